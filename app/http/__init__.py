@@ -1,0 +1,1 @@
+"""The HTTP front end: it translates requests, then calls the shared operations."""

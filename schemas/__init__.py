@@ -1,0 +1,1 @@
+"""The vocabulary: errors, values and their ordering, field types and definitions. No I/O."""

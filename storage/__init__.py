@@ -1,0 +1,1 @@
+"""The engine: synchronous, with no sockets and no web framework."""

@@ -1,0 +1,52 @@
+"""How long the current piece of work may run.
+
+Every loop whose length depends on the data calls `check`. That ends work which is out of time, and
+is where a server's own `Budget` lets other requests have a turn.
+"""
+
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from time import monotonic
+from typing import Self, TypeVar
+
+from schemas.errors import Code, Problem
+
+T = TypeVar("T")
+
+
+class Budget:
+    """A deadline for the work inside a `with` block."""
+
+    def __init__(self, seconds: float, code: Code = Code.TIMEOUT, work: str = "query") -> None:
+        self._seconds = seconds
+        self._code = code
+        self._work = work
+        self.deadline = monotonic() + seconds
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._token)
+
+    def check(self) -> None:
+        if monotonic() > self.deadline:
+            raise self.exceeded()
+
+    def block(self, work: Callable[[], T]) -> T:
+        """Run a long call that cannot `check`, but releases the GIL and ends by the deadline."""
+        return work()
+
+    def exceeded(self) -> Problem:
+        limit = f"{self._seconds * 1000:.0f} ms"
+        return Problem(self._code, f"The {self._work} ran past its time limit of {limit}.")
+
+
+_current: ContextVar[Budget] = ContextVar("budget", default=Budget(math.inf))  # noqa: B039
+current = _current.get
+
+
+def check() -> None:
+    current().check()

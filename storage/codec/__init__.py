@@ -1,0 +1,1 @@
+"""How records become bytes. Pure: nothing here touches LMDB."""
