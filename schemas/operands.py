@@ -1,0 +1,61 @@
+"""How a typed collection reads a filter's operands: networks and versions may be given as text."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from schemas.errors import Problem
+from schemas.fields import ObjectField, Schema
+from schemas.networks import read_network, returned_form
+from schemas.values import Casts, CidrText, VersionText
+from schemas.versions import read_version, returned_version
+
+
+def as_cidr(operand: Any) -> Any:
+    try:
+        version, address, prefix = read_network(operand)
+    except Problem:
+        return operand
+    return returned_form(address.to_bytes(16), prefix, version)
+
+
+def as_cidr_text(operand: Any) -> Any:
+    try:
+        return CidrText(read_network(operand)) if isinstance(operand, str) else operand
+    except Problem:
+        return operand
+
+
+def as_version(operand: Any) -> Any:
+    try:
+        return returned_version(*read_version(operand)) if isinstance(operand, str) else operand
+    except ValueError:
+        return operand
+
+
+def as_version_text(operand: Any) -> Any:
+    return operand if as_version(operand) is operand else VersionText(operand)
+
+
+def casts_of(schema: Schema) -> Casts:
+    casts: dict[str, Callable[[Any], Any]] = {}
+    for path, field in schema.paths().items():
+        if field.type in _CASTS:
+            casts[path], id_cast = _CASTS[field.type]
+            if path == schema.key:
+                casts["_id"] = id_cast
+        elif isinstance(field, ObjectField):
+            casts[path] = partial(_as_object, casts, path)
+    return casts
+
+
+def _as_object(casts: Casts, path: str, operand: Any) -> Any:
+    if type(operand) is not dict:
+        return operand
+    return {
+        name: cast(child) if (cast := casts.get(f"{path}.{name}")) else child
+        for name, child in operand.items()
+    }
+
+
+_CASTS = {"cidr": (as_cidr, as_cidr_text), "version": (as_version, as_version_text)}

@@ -1,0 +1,122 @@
+"""Schemaless documents as bytes.
+
+One byte names the encoding. A document of plain JSON values is kept as the JSON that a GET sends,
+so that reading it parses nothing. Any other is kept as BSON, which holds every type.
+"""
+
+import math
+from typing import Any
+
+import bson
+import orjson
+from bson import CodecOptions, DBRef, Regex
+from bson.codec_options import DatetimeConversion, TypeRegistry
+from bson.errors import BSONError
+
+from schemas import extjson
+from schemas.errors import Code, Problem
+from schemas.values import (
+    MAX_DEPTH,
+    MAX_DOCUMENT_BYTES,
+    Casts,
+    Document,
+    JavaScript,
+    check_depth,
+    new_id,
+)
+from storage.codec.record import Record, id_key
+
+JSON = b"J"
+BSON = b"B"
+
+_OPTIONS: CodecOptions[Document] = CodecOptions(
+    datetime_conversion=DatetimeConversion.DATETIME_MS,
+    type_registry=TypeRegistry(fallback_encoder=lambda code: bson.Code(code.source)),
+)
+
+
+class DocumentCodec:
+    casts: Casts = {}
+
+    def encode(self, document: Any) -> tuple[Any, Record]:
+        """Validate a document, and return its `_id` and its record."""
+        id = take_id(document)
+        if next(iter(document), None) != "_id":
+            document = {"_id": id, **document}
+        body = pack(document)
+        if len(body) > MAX_DOCUMENT_BYTES + 1:
+            detail = f"The document takes {len(body) - 1} bytes, and may take {MAX_DOCUMENT_BYTES}."
+            raise Problem(Code.TOO_LARGE, detail)
+        if body[:1] == BSON or body.count(b"{") + body.count(b"[") > MAX_DEPTH:
+            check_depth(document)
+        return id, Record(id_key(id), body)
+
+    def decode(self, record: Record) -> Document:
+        return unpack(record.body)
+
+    def to_json(self, record: Record) -> bytes:
+        return to_json(record.body)
+
+
+def take_id(document: Any) -> Any:
+    """Return the document's `_id`, or a new one."""
+    if not isinstance(document, dict):
+        detail = f"A document is a JSON object, and {extjson.show(document)} is not."
+        raise Problem(Code.INVALID_DOCUMENT, detail)
+    id = document["_id"] if "_id" in document else new_id()
+    if isinstance(id, list | Regex) or (isinstance(id, dict) and any(n[:1] == "$" for n in id)):
+        detail = f"_id cannot be {extjson.show(id)}: no array, regex or $-prefixed name is an id."
+        raise Problem(Code.INVALID_DOCUMENT, detail, path="_id")
+    return id
+
+
+def pack(document: Document) -> bytes:
+    try:
+        text = orjson.dumps(document, option=orjson.OPT_PASSTHROUGH_SUBCLASS)
+    except TypeError:
+        return _pack_bson(document)
+    # orjson prints NaN as null. A name that holds NUL is for BSON to refuse.
+    if b"null" in text and not _finite(document):
+        return _pack_bson(document)
+    if b"\\u0000" in text:
+        _pack_bson(document)
+    return JSON + text
+
+
+def unpack(body: bytes) -> Document:
+    if body[:1] == JSON:
+        document: Document = orjson.loads(body[1:])
+        return document
+    document = bson.decode(body[1:], _OPTIONS)
+    # bson turns these into classes of its own: {"$ref", "$id"} objects, and type 13, code.
+    return _plain(document) if b"$ref\0" in body or b"\x0d" in body else document  # type: ignore[no-any-return]
+
+
+def to_json(body: bytes) -> bytes:
+    return body[1:] if body[:1] == JSON else extjson.dumps(unpack(body))
+
+
+def _pack_bson(document: Document) -> bytes:
+    check_depth(document, MAX_DEPTH + 20)
+    try:
+        return BSON + bson.encode(document, codec_options=_OPTIONS)
+    except BSONError:
+        raise Problem(Code.INVALID_DOCUMENT, "A field's name may not hold NUL.") from None
+
+
+def _finite(value: Any) -> bool:
+    if type(value) is dict:
+        return all(map(_finite, value.values()))
+    if type(value) is list:
+        return all(map(_finite, value))
+    return type(value) is not float or math.isfinite(value)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, DBRef):
+        value = dict(value.as_doc())
+    if type(value) is dict:
+        return {name: _plain(child) for name, child in value.items()}
+    if type(value) is list:
+        return [_plain(child) for child in value]
+    return JavaScript(str(value)) if isinstance(value, bson.Code) else value
