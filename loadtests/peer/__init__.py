@@ -1,0 +1,3 @@
+"""The MongoDB-backed service that Lodestore is measured against."""
+
+DATABASE = "peer"
