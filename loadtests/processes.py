@@ -1,0 +1,96 @@
+"""A program that the harness starts, together with every process it starts in turn."""
+
+import resource
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from loadtests import HarnessError
+
+STOP_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Program:
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def family(self) -> list[psutil.Process]:
+        if self.process.poll() is not None:
+            return []
+        parent = psutil.Process(self.process.pid)
+        return [parent, *parent.children(recursive=True)]
+
+    def send(self, number: signal.Signals) -> None:
+        for member in self.family():
+            with suppress(psutil.NoSuchProcess):
+                member.send_signal(number)
+
+    def cpu_seconds(self) -> float:
+        total = 0.0
+        for member in self.family():
+            with suppress(psutil.NoSuchProcess):
+                times = member.cpu_times()
+                total += times.user + times.system
+        return total
+
+    def last_output(self) -> str:
+        return self.log.read_text(errors="replace")[-2000:]
+
+    def check_alive(self) -> None:
+        if self.process.poll() is not None:
+            status = self.process.returncode
+            raise HarnessError(f"{self.log.stem} exited with {status}:\n{self.last_output()}")
+
+
+@contextmanager
+def running(
+    command: Sequence[str | Path],
+    log: Path,
+    *,
+    core: int | None = None,
+    environment: Mapping[str, str] | None = None,
+    folder: Path | None = None,
+) -> Iterator[Program]:
+    """Run a program for the length of the block, in `folder`, with its output sent to `log`."""
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            pinned(command, core), stdout=output, stderr=output, env=environment, cwd=folder
+        )
+    program = Program(process, log)
+    try:
+        yield program
+    finally:
+        program.send(signal.SIGCONT)  # A paused process cannot act on SIGTERM.
+        process.terminate()
+        try:
+            process.wait(STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            program.send(signal.SIGKILL)
+            process.wait()
+
+
+def pinned(command: Sequence[str | Path], core: int | None) -> list[str | Path]:
+    return [*command] if core is None else ["taskset", "--cpu-list", str(core), *command]
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port: int = listener.getsockname()[1]
+        return port
+
+
+def prepare_to_supervise() -> None:
+    """Let children hold thousands of sockets, and make SIGTERM unwind, so that they are stopped."""
+    if sys.platform != "linux":
+        raise HarnessError("This needs Linux, to pin processes and to read their private memory.")
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))

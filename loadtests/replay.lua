@@ -1,0 +1,87 @@
+-- A wrk script that sends each request in a file once, then waits for every answer.
+--
+-- Left to itself wrk stops at its deadline and forgets the requests in flight. With thousands of
+-- connections those can outnumber the answered ones, which would understate the slower server and
+-- leave it a backlog. So this script keeps its own clock: it stops sending at the deadline, and
+-- times from the first request to the last answer.
+--
+-- Arguments: the file (lines of "METHOD PATH BODY"), the seconds to send for, and the seconds to
+-- wait first while connections open. It needs a single thread.
+
+local ffi = require("ffi")
+ffi.cdef [[
+  typedef struct { long seconds, nanoseconds; } timespec;
+  int clock_gettime(int clock, timespec *time);
+  int getpid(void);
+  int kill(int pid, int signal);
+]]
+local CLOCK_MONOTONIC, SIGINT = 1, 2
+
+local time = ffi.new("timespec")
+local function now()
+  ffi.C.clock_gettime(CLOCK_MONOTONIC, time)
+  return tonumber(time.seconds) + tonumber(time.nanoseconds) / 1e9
+end
+
+local requests, seconds, started, checked = {}
+-- Globals, because done() runs in another interpreter and can fetch only those.
+sent, answered, refused, elapsed = 0, 0, 0, 0
+
+function init(args)
+  for line in io.lines(args[1]) do
+    local method, path, body = line:match("^(%S+) (%S+) (.*)$")
+    requests[#requests + 1] = wrk.format(method, path, nil, body ~= "" and body or nil)
+  end
+  seconds = tonumber(args[2])
+
+  local lead = tonumber(args[3])
+  if lead > 0 then
+    local gate = now() + lead
+    delay = function() return math.max(0, math.ceil((gate - now()) * 1000)) end
+  end
+end
+
+local function over()
+  return sent == #requests or now() - started >= seconds
+end
+
+function request()
+  if not checked then -- wrk asks for one request only to check its syntax.
+    checked = true
+    return requests[1]
+  end
+  started = started or now()
+  if over() then
+    return "" -- Nothing is written, so the connection falls idle.
+  end
+  sent = sent + 1
+  return requests[sent]
+end
+
+function response(status)
+  answered = answered + 1
+  if status < 200 or status > 299 then
+    refused = refused + 1
+  end
+  elapsed = now() - started
+  if answered == sent and over() then
+    wrk.thread:stop()
+    ffi.C.kill(ffi.C.getpid(), SIGINT) -- Wakes wrk's main thread to report.
+  end
+end
+
+local thread
+function setup(only_thread)
+  thread = only_thread
+end
+
+function done(summary, latency)
+  local errors = summary.errors
+  -- A broken connection usually loses its request too, and should count once.
+  local lost = math.max(
+    thread:get("sent") - thread:get("answered"), errors.connect + errors.read + errors.write)
+  print(string.format(
+    '{"answers": %d, "errors": %d, "seconds": %f, "median_ms": %f, "p99_ms": %f}',
+    thread:get("answered"), thread:get("refused") + lost, thread:get("elapsed"),
+    latency:percentile(50) / 1000, latency:percentile(99) / 1000))
+end

@@ -1,0 +1,183 @@
+"""The two sides of a comparison: how each is started, loaded and kept out of the other's way."""
+
+import os
+import secrets
+import signal
+import sys
+import sysconfig
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import ClassVar, Self
+from urllib.parse import quote
+
+import bson
+import httpx
+from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS
+from pymongo import MongoClient
+
+from loadtests import HarnessError, tools
+from loadtests.datasets import Dataset
+from loadtests.peer import DATABASE
+from loadtests.peer.store import Document
+from loadtests.processes import Program, free_port, running
+
+MONGODB = "mongodb=7.0.34"
+START_SECONDS = 60
+SETTLE_SECONDS = 30
+POLL_SECONDS = 0.1
+IDLE_CPU_SHARE = 0.25
+
+
+class Side(ABC):
+    """A running service, with its files in `folder` and all its processes on `core`, if given."""
+
+    name: ClassVar[str]
+    version: str
+
+    def __init__(self, folder: Path, core: int | None = None) -> None:
+        self.folder = folder
+        self.core = core
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.key = secrets.token_urlsafe()
+        self.headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
+        self.programs: list[Program] = []
+        self._exits = ExitStack()
+
+    def __enter__(self) -> Self:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as self._exits:
+            self.http = self._exits.enter_context(
+                httpx.Client(base_url=self.url, headers=self.headers, timeout=600, trust_env=False)
+            )
+            self._start()
+            self._exits = self._exits.pop_all()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._exits.close()
+
+    @abstractmethod
+    def _start(self) -> None:
+        """Start the programs, wait until they serve, and set `version`."""
+
+    @abstractmethod
+    def load(self, dataset: Dataset, size: int, cache: Path) -> None:
+        """Store the first `size` records of a data set."""
+
+    def pause(self) -> None:
+        for program in self.programs:
+            program.send(signal.SIGSTOP)
+
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        """Run a paused side for the length of the block, once its overdue chores are done."""
+        for program in self.programs:
+            program.send(signal.SIGCONT)
+        try:
+            self._wait_until(self._is_idle, SETTLE_SECONDS, "fall idle")
+            yield
+        finally:
+            self.pause()
+
+    def _run(self, name: str, command: Sequence[str | Path], **settings: str) -> None:
+        # Settings left in the caller's environment would change what is measured.
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("LODESTORE_")}
+        program = running(
+            command,
+            self.folder / f"{name}.log",
+            core=self.core,
+            environment=inherited | settings,
+            folder=tools.CHECKOUT,
+        )
+        self.programs.append(self._exits.enter_context(program))
+
+    def _wait_until(self, condition: Callable[[], bool], seconds: float, goal: str) -> None:
+        deadline = time.monotonic() + seconds
+        while True:
+            for program in self.programs:
+                program.check_alive()
+            if condition():
+                return
+            if time.monotonic() > deadline:
+                raise HarnessError(f"{self.name} did not {goal} in {seconds} s.")
+            time.sleep(POLL_SECONDS)
+
+    def _is_ready(self) -> bool:
+        try:
+            return self.http.get("/ready").is_success
+        except httpx.TransportError:
+            return False
+
+    def _is_idle(self) -> bool:
+        before = sum(program.cpu_seconds() for program in self.programs)
+        time.sleep(POLL_SECONDS)
+        after = sum(program.cpu_seconds() for program in self.programs)
+        return after - before < IDLE_CPU_SHARE * POLL_SECONDS
+
+
+class Lodestore(Side):
+    name = "lodestore"
+
+    def _start(self) -> None:
+        # The default is a worker for each usable core, so a pinned server has one.
+        executable = Path(sysconfig.get_path("scripts"), "lodestore")
+        if not executable.exists():
+            raise HarnessError(f"Lodestore is not installed at {executable}.")
+        options = ["--data", str(self.folder / "data"), "--port", str(self.port)]
+        self._run("lodestore", [executable, "serve", *options], LODESTORE_ADMIN_KEY=self.key)
+        self._wait_until(self._is_ready, START_SECONDS, "start")
+        self.version = self.http.get("/openapi.json").json()["info"]["version"]
+
+    def load(self, dataset: Dataset, size: int, cache: Path) -> None:
+        path = f"/v1/collections/{dataset.collection}/import?format=ndjson"
+        with dataset.ndjson(size, cache).open("rb") as file:
+            response = self.http.post(path, content=file)
+        if not response.is_success or response.json()["imported"] != size:
+            raise HarnessError(f"Lodestore did not import {size} records: {response.text[:500]}")
+
+
+class Peer(Side):
+    name = "mongodb"
+
+    def _start(self) -> None:
+        data = self.folder / "data"
+        data.mkdir()
+        port = free_port()
+        mongod = [tools.install(MONGODB) / "mongod", "--dbpath", data, "--port", str(port)]
+        self._run("mongod", [*map(str, mongod), "--bind_ip", "127.0.0.1", "--quiet"])
+
+        # mongod also listens here, and answers faster than it does over TCP.
+        socket = Path(f"/tmp/mongodb-{port}.sock")
+        self._wait_until(socket.exists, START_SECONDS, "start")
+        self._uri = f"mongodb://{quote(str(socket), safe='')}"
+        with MongoClient[Document](self._uri) as client:
+            self.version = release_version(client.server_info())
+
+        options = ["--mongo", self._uri, "--port", str(self.port)]
+        self._run("peer", [sys.executable, "-m", "loadtests.peer", *options])
+        self._wait_until(self._is_ready, START_SECONDS, "start")
+
+    def load(self, dataset: Dataset, size: int, cache: Path) -> None:
+        path = dataset.bson(size, cache)
+        with path.open("rb") as file, MongoClient[Document](self._uri) as client:
+            collection = client[DATABASE][dataset.collection]
+            documents = bson.decode_file_iter(file, DEFAULT_RAW_BSON_OPTIONS)
+            while batch := list(islice(documents, 10_000)):
+                collection.insert_many(batch, ordered=False)
+            # Otherwise the checkpoint of the whole load would fall in a measured round.
+            client.admin.command("fsync")
+
+
+def release_version(build_info: Document) -> str:
+    """MongoDB's version, unless it is a debug build, which would flatter Lodestore."""
+    if build_info["debug"]:
+        raise HarnessError(f"MongoDB {build_info['version']} is a debug build, too slow to time.")
+    return str(build_info["version"])
+
+
+SIDES: dict[str, type[Side]] = {side.name: side for side in (Lodestore, Peer)}

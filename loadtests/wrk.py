@@ -1,0 +1,75 @@
+"""Peak throughput, measured by wrk replaying a script of requests."""
+
+import math
+import shutil
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+from loadtests import HarnessError
+from loadtests.processes import pinned
+
+REPLAY = Path(__file__).with_name("replay.lua")
+DRAIN_SECONDS = 60
+# A busy event loop accepts slowly, so a crowd has to connect before any of it starts to send.
+CROWD = 256
+CONNECT_SECONDS = 1.5
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    body: bytes = b""
+
+
+@dataclass(frozen=True)
+class Round:
+    answers: int
+    errors: int
+    """Answers that were not 2xx, and requests that got none."""
+    seconds: float
+    median_ms: float
+    p99_ms: float
+
+    @property
+    def rate(self) -> float:
+        return self.answers / self.seconds if self.answers else 0.0
+
+
+def check_installed() -> None:
+    if shutil.which("wrk") is None:
+        raise HarnessError("The benchmarks need wrk on PATH (on Debian: apt-get install wrk).")
+
+
+def write_script(path: Path, requests: Iterable[Request]) -> None:
+    with path.open("wb") as file:
+        file.writelines(
+            b"%b %b %b\n" % (method.encode(), target.encode(), body)
+            for method, target, body in requests
+        )
+
+
+def replay(
+    script: Path,
+    url: str,
+    *,
+    headers: Mapping[str, str],
+    connections: int,
+    seconds: float,
+    core: int | None = None,
+) -> Round:
+    """Send the script's requests until time or the script runs out, and wait for the answers."""
+    lead = CONNECT_SECONDS if connections > CROWD else 0
+    limit = math.ceil(lead + seconds + DRAIN_SECONDS)
+    command = ["wrk", "--threads=1", f"--connections={connections}", f"--script={REPLAY}"]
+    command += [f"--duration={limit}", f"--timeout={limit}"]
+    command += [f"--header={name}: {value}" for name, value in headers.items()]
+    command += [url, "--", str(script), str(seconds), str(lead)]
+    result = subprocess.run(pinned(command, core), capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        raise HarnessError(f"wrk failed: {(result.stderr or result.stdout).strip()}")
+    return Round(**orjson.loads(result.stdout.splitlines()[-1]))
