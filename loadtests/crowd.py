@@ -1,0 +1,128 @@
+"""Start a server, hold a crowd of Locust users on it, and report failures, latency and memory."""
+
+import argparse
+import csv
+import math
+import os
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from loadtests import HarnessError, tools
+from loadtests.datasets import GEO
+from loadtests.processes import Program, prepare_to_supervise, running
+from loadtests.sides import SIDES, Lodestore, Side
+
+CROWDS = {"Writer": 4_000, "Reader": 10_000}
+RECORDS = 100_000
+USERS_A_SECOND = 1_000
+SAMPLE_SECONDS = 0.5
+
+
+@dataclass
+class Peak:
+    """The most that one server process was seen to use."""
+
+    command: str
+    private_bytes: int = 0
+    open_files: int = 0
+
+    def sample(self, process: psutil.Process) -> None:
+        # This is RssAnon. It leaves out the mapped database, which is the kernel's page cache.
+        memory = process.memory_info()
+        self.private_bytes = max(self.private_bytes, memory.rss - memory.shared)
+        self.open_files = max(self.open_files, process.num_fds())
+
+
+def hold(side: Side, user: str, users: int, seconds: int, records: int) -> bool:
+    """Hold one crowd and print its report. Say whether all of it came and nothing failed."""
+    print(f"\n{users:,} {user} users on {side.name}, held for {seconds} s", flush=True)
+    prefix = side.folder / user
+    command = [sys.executable, "-m", "locust", "-f", "loadtests/locustfile.py", user, "--headless"]
+    command += [f"--host={side.url}", f"--records={records}", f"--csv={prefix}", "--only-summary"]
+    command += [f"--users={users}", f"--spawn-rate={USERS_A_SECOND}"]
+    command += [f"--run-time={math.ceil(users / USERS_A_SECOND) + seconds}"]
+    # Long enough for a request that hangs to time out, and so be counted.
+    command += ["--stop-timeout=90"]
+    with running(
+        command,
+        prefix.with_suffix(".log"),
+        environment={**os.environ, "LODESTORE_KEY": side.key},
+        folder=tools.CHECKOUT,
+    ) as locust:
+        peaks = watch(side, until=locust)
+
+    history = read_table(prefix, "stats_history")
+    if not history:
+        raise HarnessError(f"Locust recorded nothing:\n{locust.last_output()}")
+    held = max(int(moment["User Count"]) for moment in history)
+    total = read_table(prefix, "stats")[-1]
+    print(f"  {held:,} users, {total['Request Count']} requests, {total['Failure Count']} failures")
+    print(f"  median {total['50%']} ms, p99 {total['99%']} ms, slowest {total['100%']} ms")
+    for pid, peak in peaks.items():
+        usage = f"{peak.private_bytes / 1e6:.0f} MB private, {peak.open_files:,} open files"
+        print(f"  process {pid} ({peak.command}): at most {usage}")
+    # The tables are written once a second, so only the exit status covers the last requests.
+    if locust.process.returncode != 0:
+        print(locust.last_output())
+    return locust.process.returncode == 0 and held == users
+
+
+def watch(side: Side, until: Program) -> dict[int, Peak]:
+    peaks: dict[int, Peak] = {}
+    while until.process.poll() is None:
+        for program in side.programs:
+            program.check_alive()
+            for process in program.family():
+                with suppress(psutil.NoSuchProcess):
+                    peaks.setdefault(process.pid, Peak(process.name())).sample(process)
+        time.sleep(SAMPLE_SECONDS)
+    return peaks
+
+
+def read_table(prefix: Path, name: str) -> list[dict[str, str]]:
+    with suppress(FileNotFoundError), Path(f"{prefix}_{name}.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+    return []
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m loadtests.crowd", description=__doc__)
+    add = parser.add_argument
+    add("--scale", type=float, default=1, help="share of the full data and crowds (default: 1)")
+    add("--seconds", type=int, default=20, help="how long to hold each crowd (default: 20)")
+    add("--side", choices=SIDES, default=Lodestore.name, help="default: lodestore")
+    add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data")
+    options = parser.parse_args()
+    if min(options.scale, options.seconds) <= 0:
+        parser.error("--scale and --seconds must be positive")
+    return options
+
+
+def run(options: argparse.Namespace) -> bool:
+    prepare_to_supervise()
+    work: Path = options.work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    records = math.ceil(RECORDS * options.scale)
+    with (
+        TemporaryDirectory(prefix="run-", dir=work) as scratch,
+        SIDES[options.side](Path(scratch)) as side,
+    ):
+        side.load(GEO, records, work / "data")
+        held = [
+            hold(side, user, math.ceil(users * options.scale), options.seconds, records)
+            for user, users in CROWDS.items()
+        ]
+    return all(held)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(0 if run(parse_options()) else "Some users failed, or never arrived.")
+    except HarnessError as error:
+        sys.exit(str(error))

@@ -1,0 +1,248 @@
+"""The load tests notice what they should, and run from end to end at a tiny scale."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, nullcontext
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ipaddress import ip_address, ip_network
+from types import SimpleNamespace
+
+import httpx
+import psutil
+import pytest
+from pydantic import ValidationError
+
+from loadtests import HarnessError, geo, report, sides, tools, wrk
+from loadtests.measure import Result, check_answers
+from loadtests.peer.records import geo_document
+from loadtests.workloads import WORKLOADS
+from loadtests.wrk import Request, Round
+
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+needs_wrk = pytest.mark.skipif(
+    sys.platform != "linux" or not shutil.which("wrk") or len(os.sched_getaffinity(0)) < 2,
+    reason="needs wrk and two cores, on Linux",
+)
+needs_mongodb = pytest.mark.skipif(
+    not tools.programs(sides.MONGODB).is_dir(),
+    reason=f"needs MongoDB: python -m loadtests.tools {sides.MONGODB}",
+)
+
+
+@contextmanager
+def stub(answer):
+    """Serve `answer(path, body) -> (status, content)`, and yield the URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, content = answer(self.path, body)
+            encoded = json.dumps(content).encode()
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(encoded)))
+            self.end_headers()
+            self.wfile.write(encoded)
+
+        do_POST = do_GET
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 1024
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def run_module(*arguments):
+    command = [sys.executable, "-m", *map(str, arguments)]
+    return subprocess.run(command, cwd=tools.CHECKOUT, capture_output=True, text=True)
+
+
+def test_each_generated_address_has_its_own_network_as_longest_prefix():
+    spare = [geo.spare_network(lap * geo.BLOCKS + n) for lap in (0, 7) for n in range(200)]
+    texts = [*map(geo.network, range(200)), *spare]
+    networks = [ip_network(text) for text in texts]
+    assert [str(network) for network in networks] == texts
+    assert len(set(networks)) == len(networks)
+
+    depths = set()
+    for number in range(200):
+        address = ip_address(geo.address(number))
+        holders = [network for network in networks if address in network]
+        assert max(holders, key=lambda network: network.prefixlen) == networks[number]
+        depths.add(len(holders))
+    assert depths == {1, 2}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"cidr": "192.0.2.1/24"},
+        {"position": {"lat": 91, "lon": 0}},
+        {"radius": "1"},
+        {"country_code": "USA"},
+        {"software_source_version": "0.0.65536"},
+        {"colour": "red"},
+    ],
+)
+def test_the_peer_validates_records(change):
+    record = geo.record("192.0.2.0/24")
+    assert geo_document(json.dumps(record).encode())["_id"] == "192.0.2.0/24"
+    with pytest.raises(ValidationError):
+        geo_document(json.dumps(record | change).encode())
+
+
+@needs_mongodb
+def test_the_peer_finds_the_longest_prefix(tmp_path):
+    with sides.Peer(tmp_path) as peer:
+
+        def post(cidr):
+            return peer.http.post("/v1/collections/geo/documents", json={"cidr": cidr}).status_code
+
+        def lookup(address):
+            return peer.http.get(f"/v1/collections/geo/lookup/{address}").json().get("_id")
+
+        networks = ["10.0.0.0/8", "10.1.2.0/23", "10.1.2.3/32", "2001:db8::/32"]
+        assert [post(cidr) for cidr in [*networks, networks[0]]] == [201, 201, 201, 201, 409]
+        addresses = ["10.9.9.9", "10.1.3.3", "10.1.2.3", "2001:db8::1", "11.0.0.0"]
+        assert [lookup(address) for address in addresses] == [*networks, None]
+
+
+def test_a_debug_build_of_mongodb_is_refused():
+    with pytest.raises(HarnessError, match="debug build"):
+        sides.release_version({"version": "8.0.4", "debug": True})
+
+
+def test_a_missing_installer_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(tools, "CHECKOUT", tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(HarnessError, match="micromamba, mamba or conda"):
+        tools.install(sides.MONGODB)
+
+
+@needs_wrk
+@pytest.mark.parametrize("connections", [1, wrk.CROWD + 1])
+def test_wrk_sends_each_request_once_and_counts_refusals(tmp_path, connections):
+    requests = [Request("POST", f"/{n}", b'{"n": %d}' % n) for n in range(20)]
+    wrk.write_script(tmp_path / "script", requests)
+    seen = []
+
+    def answer(path, body):
+        seen.append(Request("POST", path, body))
+        return 409 if path == "/7" else 201, {}
+
+    with stub(answer) as url:
+        timed = wrk.replay(
+            tmp_path / "script", url, headers={}, connections=connections, seconds=60
+        )
+    assert sorted(seen) == sorted(requests)
+    assert (timed.answers, timed.errors) == (20, 1)
+
+
+@needs_wrk
+def test_wrk_waits_for_requests_in_flight_at_the_deadline(tmp_path):
+    wrk.write_script(tmp_path / "script", [Request("GET", "/")] * 100)
+    seen = []
+
+    def answer(path, _body):
+        seen.append(path)
+        time.sleep(0.3)
+        return 200, {}
+
+    with stub(answer) as url:
+        timed = wrk.replay(tmp_path / "script", url, headers={}, connections=4, seconds=0.2)
+    assert 0 < len(seen) <= 4
+    assert (timed.answers, timed.errors) == (len(seen), 0)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "agree"),
+    [
+        ((200, b'{"a": 1, "b": 2}'), (200, b'{"b":2,"a":1}'), True),
+        ((200, b'{"a": 1}'), (200, b'{"a": 2}'), False),
+        ((404, b"{}"), (404, b"{}"), False),
+    ],
+)
+def test_answers_must_succeed_and_agree(first, second, agree):
+    def side(name, status, body):
+        transport = httpx.MockTransport(lambda _request: httpx.Response(status, content=body))
+        http = httpx.Client(transport=transport, base_url="http://127.0.0.1")
+        return SimpleNamespace(name=name, awake=nullcontext, http=http)
+
+    failures = check_answers([side("one", *first), side("two", *second)], [Request("GET", "/")])
+    assert (failures == []) == agree
+
+
+def test_a_ratio_is_of_medians_and_a_failure_withholds_it():
+    def result(failures):
+        rates = {"lodestore": [900, 400, 300], "mongodb": [100, 100, 100]}
+        rounds = {side: [Round(n, 0, 1, 1, 1) for n in each] for side, each in rates.items()}
+        return Result(WORKLOADS[0], 64, rounds, failures)
+
+    expected = "geo-read get 400 ±75% 100 ± 0% 4.00x 8x 15x misses now by 50%"
+    assert report.row(result([])).split() == expected.split()
+    assert result(["an error"]).ratio is None
+    assert "FAILED" in report.row(result(["an error"]))
+
+
+def test_locust_users_count_a_wrong_answer_as_a_failure():
+    def answer(_path, body):
+        return 201 if body else 200, {"_id": "192.0.2.0/24", **geo.record("192.0.2.0/24")}
+
+    with stub(answer) as url:
+        result = run_module(
+            *["locust", "-f", "loadtests/locustfile.py", "Mixed", "--headless", "--json"],
+            *["--host", url, "--users", 60, "--spawn-rate", 60, "--run-time", 2],
+        )
+    stats = json.loads(result.stdout)
+    assert {each["name"] for each in stats} == {"write", "get", "lookup"}
+    assert all(each["num_failures"] == each["num_requests"] for each in stats)
+    assert "not the expected record" in result.stderr
+    assert result.returncode != 0
+
+
+@needs_linux
+def test_a_paused_side_is_stopped_whole_and_leaves_nothing_behind(tmp_path):
+    with sides.Lodestore(tmp_path) as side:
+        family = side.programs[0].family()
+        side.pause()
+        deadline = time.monotonic() + 30
+        while {process.status() for process in family} != {psutil.STATUS_STOPPED}:
+            assert time.monotonic() < deadline
+    assert len(family) > 1
+    assert psutil.wait_procs(family, timeout=30)[1] == []
+
+
+@needs_wrk
+@pytest.mark.parametrize(
+    "options",
+    [["--only", "lodestore", "geo-write"], pytest.param([], marks=needs_mongodb)],
+    ids=["one side", "both sides"],
+)
+def test_the_benchmarks_run(tmp_path, options):
+    tiny = ["--scale", 0.001, "--rounds", 1, "--seconds", 0.1, "--work", tmp_path]
+    result = run_module("loadtests.bench", *tiny, *options)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+    (path,) = (tmp_path / "results").iterdir()
+    results = json.loads(path.read_text())["results"]
+    assert len(results) == (1 if options else len(WORKLOADS))
+    assert all((each["ratio"] is None) == bool(options) for each in results)
+
+
+@needs_linux
+def test_the_crowd_runs(tmp_path):
+    result = run_module("loadtests.crowd", "--scale", 0.005, "--seconds", 2, "--work", tmp_path)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count(" 0 failures") == 2
+    assert "MB private" in result.stdout
