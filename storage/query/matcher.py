@@ -1,0 +1,191 @@
+"""A filter as a function of one document.
+
+The function is a tree of closures, so a user's text never becomes source code. A leaf is two parts:
+a walk, which depends only on the path, and a test of one value, which depends only on the operand.
+Tests compare order keys, unless Python's own comparison is known to give the same answer.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias, assert_never
+
+from bson import Decimal128, Int64
+
+from schemas.networks import Network, parse_network, returned_text
+from schemas.ordering import ARRAY, MAX_KEY, MIN_KEY, NAN, NULL, OBJECT, order_key
+from schemas.values import Cidr, CidrText, Document, VersionText
+from storage.budget import check
+from storage.query.filter import (
+    And,
+    Compare,
+    Comparison,
+    Exists,
+    Filter,
+    In,
+    Leaf,
+    NetworkRelation,
+    NetworkTest,
+    Not,
+    Or,
+)
+from storage.query.paths import MISSING, descend, reach, split
+
+Matcher: TypeAlias = Callable[[Document], bool]
+ValueTest: TypeAlias = Callable[[Any], bool]
+
+COMPARISONS: dict[Comparison, Callable[[Any, Any], Any]] = {
+    "$eq": operator.eq,
+    "$gt": operator.gt,
+    "$gte": operator.ge,
+    "$lt": operator.lt,
+    "$lte": operator.le,
+}
+
+#: An And or Or with more children than this looks at the clock for every document.
+_WIDE = 16
+_NUMBERS = frozenset({int, float, Int64})
+_STRINGS = frozenset({str})
+#: By an operand's type: the types that Python compares with it exactly as MongoDB does, and the
+#: other types of its bracket, which need order keys.
+_NATIVE: dict[type, tuple[frozenset[type], frozenset[type]]] = {
+    **dict.fromkeys(_NUMBERS, (_NUMBERS, frozenset({Decimal128}))),
+    str: (_STRINGS, frozenset({CidrText, VersionText})),
+    bool: (frozenset({bool}), frozenset()),
+}
+
+
+def compile_filter(filter: Filter) -> Matcher:
+    if isinstance(filter, And):
+        return _all([compile_filter(child) for child in filter.children])
+    if isinstance(filter, Or):
+        return _any([compile_filter(child) for child in filter.children])
+    if isinstance(filter, Not):
+        child = compile_filter(filter.child)
+        return lambda document: not child(document)
+    return _at(filter.path, value_test(filter))
+
+
+def value_test(leaf: Leaf) -> ValueTest:
+    """Return a leaf's test of one value, which may be MISSING. An array is taken as a whole."""
+    if isinstance(leaf, Compare):
+        return _compare(leaf.op, leaf.value)
+    if isinstance(leaf, In):
+        return _among(leaf.values)
+    if isinstance(leaf, Exists):
+        return lambda value: value is not MISSING
+    if isinstance(leaf, NetworkTest):
+        return _related(leaf.op, leaf.network)
+    assert_never(leaf)
+
+
+def _all(children: list[Matcher]) -> Matcher:
+    wide = len(children) > _WIDE
+
+    def matches(document: Document) -> bool:
+        if wide:
+            check()
+        for child in children:  # noqa: SIM110 (a generator would double the cost)
+            if not child(document):
+                return False
+        return True
+
+    return matches
+
+
+def _any(children: list[Matcher]) -> Matcher:
+    wide = len(children) > _WIDE
+
+    def matches(document: Document) -> bool:
+        if wide:
+            check()
+        for child in children:  # noqa: SIM110
+            if child(document):
+                return True
+        return False
+
+    return matches
+
+
+def _at(path: str, test: ValueTest) -> Matcher:
+    if "." not in path:
+
+        def matches_field(document: Document) -> bool:
+            value = document.get(path, MISSING)
+            if type(value) is list:
+                return any(map(test, value)) or test(value)
+            return test(value)
+
+        return matches_field
+
+    parts = split(path)
+
+    def matches_path(document: Document) -> bool:
+        value, _ = descend(document, parts)
+        if type(value) is list:
+            return any(map(test, reach(document, parts)))
+        return test(value)
+
+    return matches_path
+
+
+def _compare(op: Comparison, operand: Any) -> ValueTest:
+    if type(operand) not in _NATIVE or operand != operand:
+        return _compare_keys(op, order_key(operand))
+    compare: Callable[[Any, Any], bool] = COMPARISONS[op]
+    native, keyed = _NATIVE[type(operand)]
+
+    def test(value: Any) -> bool:
+        if type(value) in native:
+            return compare(value, operand)
+        return type(value) in keyed and _compare_keys(op, order_key(operand))(value)
+
+    return test
+
+
+def _compare_keys(op: Comparison, operand: bytes) -> ValueTest:
+    compare: Callable[[bytes, bytes], bool] = COMPARISONS[op]
+    if operand in (MIN_KEY, MAX_KEY):  # These two compare with every type.
+        return lambda value: compare(_key(value, nested=False), operand)
+    if operand in (NULL, NAN):  # These two are neither above nor below anything.
+        inclusive = compare(operand, operand)
+        return lambda value: inclusive and _key(value, nested=False) == operand
+    nested = operand.startswith((OBJECT, ARRAY))
+
+    def test(value: Any) -> bool:
+        key = _key(value, nested)
+        return key[0] == operand[0] and key != NAN and compare(key, operand)
+
+    return test
+
+
+def _among(operands: tuple[Any, ...]) -> ValueTest:
+    keys = set()
+    for operand in operands:
+        check()
+        keys.add(order_key(operand))
+    nested = any(isinstance(operand, dict | list) for operand in operands)
+    awkward = NAN in keys or Decimal128 in map(type, operands)
+    native = _STRINGS if awkward else _STRINGS | _NUMBERS
+    plain = {operand for operand in operands if type(operand) in native}
+    return lambda value: value in plain if type(value) in native else _key(value, nested) in keys
+
+
+def _key(value: Any, nested: bool) -> bytes:
+    """Return an order key; of an object or array only the tag, unless the operand is `nested`."""
+    if value is MISSING:
+        return NULL
+    if not nested and isinstance(value, dict | list):
+        return ARRAY if type(value) is list else OBJECT
+    return order_key(value)
+
+
+def _related(op: NetworkRelation, operand: Network) -> ValueTest:
+    def test(value: Any) -> bool:
+        if type(value) not in (Cidr, CidrText):
+            return False
+        network = parse_network(returned_text(value) if type(value) is Cidr else value)
+        return (op != "$within" and network.contains(operand)) or (
+            op != "$contains" and operand.contains(network)
+        )
+
+    return test

@@ -1,0 +1,150 @@
+"""Dotted paths, and MongoDB's two ways of following one through arrays.
+
+A filter asks whether *any* value at a path passes a test (`reach`). A sort or an index needs *keys*,
+in which the paths that cross one array take their values from the same element (`key_rows`). In
+both, a part such as `0` also names a position in an array. The two differ in the corners, as they do
+in MongoDB: a filter on `a.b` finds nothing in `{"a": [1]}`, not even null, while its key is null.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Final, NamedTuple, TypeAlias
+
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.ordering import EMPTY_ARRAY, NULL, order_key
+from schemas.values import MAX_DEPTH, Document
+from storage.budget import check
+
+Parts: TypeAlias = tuple[str, ...]
+
+#: What a path leads to in a document that lacks it.
+MISSING: Final = object()
+#: The members of a DBRef: the only names that start with $ and are not operators.
+REFERENCE_NAMES = ("$ref", "$id", "$db")
+
+
+class NoKeys(Exception):
+    """A document's arrays leave its keys undefined. The message completes "the document …"."""
+
+
+def split(path: str) -> Parts:
+    return tuple(path.split("."))
+
+
+def split_strictly(path: str, code: Code) -> Parts:
+    """Split a path for a sort or a projection, which allow fewer names than a filter does."""
+    parts = split(path)
+    if len(parts) > MAX_DEPTH:
+        raise Problem(code, f"The path {show(path)} has more than {MAX_DEPTH} parts.")
+    for part in parts:
+        if not part or "\0" in part or (part[0] == "$" and part not in REFERENCE_NAMES):
+            expected = "no part of it may be empty, start with $ or hold a NUL"
+            raise Problem(code, f"{show(path)} is not a field path: {expected}.")
+    return parts
+
+
+def descend(value: Any, parts: Parts) -> tuple[Any, Parts]:
+    """Follow a path to its end or its first array. Return what is there, and the parts left."""
+    depth = 0
+    for part in parts:
+        if isinstance(value, dict):
+            value = value.get(part, MISSING)
+        elif type(value) is list:
+            return value, parts[depth:]
+        else:
+            return MISSING, ()
+        depth += 1  # noqa: SIM113 (a third faster than `enumerate`, on every scanned document)
+    return value, ()
+
+
+def reach(document: Document, parts: Parts) -> Iterator[Any]:
+    """Yield the values that a filter tests. An array at the end is its elements, then itself."""
+    value, rest = descend(document, parts)
+    if rest:
+        yield from _reach_into(value, rest)
+        return
+    if type(value) is list:
+        yield from value
+    yield value
+
+
+def _reach_into(array: list[Any], parts: Parts) -> Iterator[Any]:
+    check()
+    for element in array:
+        if isinstance(element, dict):
+            yield from reach(element, parts)
+    element, rest = _element(array, parts[0]), parts[1:]
+    if element is MISSING:
+        return
+    if not rest:
+        yield element
+    elif isinstance(element, dict):
+        yield from reach(element, rest)
+    elif type(element) is list:
+        yield from _reach_into(element, rest)
+
+
+def key_rows(document: Document, paths: Sequence[Parts]) -> Iterator[list[bytes]]:
+    """Yield a document's keys, each as one order key per path. There is at least one.
+
+    A missing value is NULL, and an empty array EMPTY_ARRAY. Raises NoKeys.
+    """
+    return _expand([_Walk(*descend(document, parts)) for parts in paths])
+
+
+class _Walk(NamedTuple):
+    """How far one path has got."""
+
+    value: Any
+    rest: Parts
+    #: The value was picked out of an array by position, so it is a key even if it is an array.
+    whole: bool = False
+
+
+def _expand(walks: list[_Walk]) -> Iterator[list[bytes]]:
+    arrays = [walk.value for walk in walks if type(walk.value) is list]
+    if not arrays:
+        yield [_key(walk.value) for walk in walks]
+        return
+    check()
+    array = arrays[0]
+    if any(other is not array for other in arrays):
+        raise NoKeys("has parallel arrays: two of the paths cross different ones")
+    whole = any(walk.whole for walk in walks if walk.value is array)
+    for element in array or [MISSING]:
+        yield from _expand(
+            [_step(walk, element, whole) if walk.value is array else walk for walk in walks]
+        )
+
+
+def _step(walk: _Walk, element: Any, whole: bool) -> _Walk:
+    """Move a walk that stands at an array on to one of its elements."""
+    array, rest, _ = walk
+    if not rest:
+        return _Walk(_Key(order_key(array if whole else element) if array else EMPTY_ARRAY), ())
+    picked = _element(array, rest[0])
+    if picked is MISSING:
+        return _Walk(*descend(element, rest)) if isinstance(element, dict) else _Walk(MISSING, ())
+    if isinstance(element, dict) and rest[0] in element:
+        raise NoKeys(f"has {show(rest[0])} both as a position in an array and as a name inside it")
+    return _Walk(*descend(picked, rest[1:]), whole=type(picked) is list)
+
+
+class _Key(bytes):
+    """The order key of a finished walk."""
+
+
+def _key(value: Any) -> bytes:
+    if type(value) is _Key:
+        return bytes(value)
+    return NULL if value is MISSING else order_key(value)
+
+
+def _element(array: list[Any], part: str) -> Any:
+    position = _position(part)
+    return MISSING if position is None or position >= len(array) else array[position]
+
+
+def _position(part: str) -> int | None:
+    plain = len(part) < 10 and part.isascii() and part.isdigit()
+    return int(part) if plain and (part == "0" or part[0] != "0") else None

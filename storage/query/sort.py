@@ -1,0 +1,62 @@
+"""A sort order, as a key whose bytes compare the way the documents should."""
+
+from collections.abc import Sequence
+
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.ordering import NULL, invert, order_key
+from schemas.values import Document
+from storage.query.paths import MISSING, NoKeys, descend, key_rows, split_strictly
+
+MAX_SORT_FIELDS = 32
+_DIRECTIONS = {order_key(1): 1, order_key(-1): -1}
+
+
+class Sort:
+    def __init__(self, fields: Sequence[tuple[str, int]]) -> None:
+        #: Each path, with 1 for ascending or -1 for descending. Empty when there is no sort.
+        self.fields = tuple(fields)
+        self._paths = [split_strictly(path, Code.BAD_SORT) for path, _ in fields]
+        self._descending = [direction < 0 for _, direction in fields]
+
+    def key(self, document: Document) -> bytes:
+        """Return the document's place in the order. With arrays, the earliest that it could take."""
+        joined = b""
+        for parts, descending in zip(self._paths, self._descending, strict=True):
+            value, _ = descend(document, parts)
+            if type(value) is list:
+                return self._earliest(document)
+            key = NULL if value is MISSING else order_key(value)
+            joined += invert(key) if descending else key
+        return joined
+
+    def _earliest(self, document: Document) -> bytes:
+        try:
+            return min(map(self._join, key_rows(document, self._paths)))
+        except NoKeys as reason:
+            detail = f"Cannot sort: the document {show(document.get('_id'))} {reason}."
+            raise Problem(Code.BAD_SORT, detail) from None
+
+    def _join(self, keys: list[bytes]) -> bytes:
+        pairs = zip(keys, self._descending, strict=True)
+        return b"".join(invert(key) if descending else key for key, descending in pairs)
+
+
+def parse_sort(raw: Document | None) -> Sort:
+    if raw is None:
+        return Sort(())
+    if not isinstance(raw, dict):
+        raise Problem(Code.BAD_SORT, f'A sort is an object such as {{"a": -1}}, not {show(raw)}.')
+    if len(raw) > MAX_SORT_FIELDS:
+        raise Problem(
+            Code.BAD_SORT, f"A sort has at most {MAX_SORT_FIELDS} fields, not {len(raw)}."
+        )
+    return Sort([(path, _direction(path, value)) for path, value in raw.items()])
+
+
+def _direction(path: str, value: object) -> int:
+    direction = _DIRECTIONS.get(order_key(value))
+    if direction is None:
+        detail = f"The direction of {show(path)} is 1 or -1, not {show(value)}."
+        raise Problem(Code.BAD_SORT, detail, path=path)
+    return direction
