@@ -55,13 +55,13 @@ def loads(text: bytes, malformed: Code = Code.INVALID_DOCUMENT) -> Any:
 
 def dumps(value: Any) -> bytes:
     """Print the relaxed form, which does not tell a small long from an int."""
-    text = orjson.dumps(value, default=_wrap)
-    return orjson.dumps(_spell(value, False), default=_wrap) if b"null" in text else text
+    text = _print(value)
+    return _print(_spell(value, False)) if b"null" in text else text
 
 
 def dumps_exact(value: Any) -> bytes:
     """Print the relaxed form, but with `$numberLong` where a type would otherwise be lost."""
-    return orjson.dumps(_spell(value, True), default=_wrap)
+    return _print(_spell(value, True))
 
 
 def show(value: Any, limit: int = 100) -> str:
@@ -197,6 +197,10 @@ _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "$minKey": (lambda one: {1: MinKey()}[one], "1"),
     "$maxKey": (lambda one: {1: MaxKey()}[one], "1"),
 }
+
+
+def _print(value: Any) -> bytes:
+    return orjson.dumps(value, _wrap, orjson.OPT_PASSTHROUGH_DATACLASS)
 
 
 def _wrap(value: Any) -> dict[str, Any]:

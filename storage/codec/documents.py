@@ -5,6 +5,7 @@ so that reading it parses nothing. Any other is kept as BSON, which holds every 
 """
 
 import math
+from types import MappingProxyType
 from typing import Any
 
 import bson
@@ -36,7 +37,8 @@ _OPTIONS: CodecOptions[Document] = CodecOptions(
 
 
 class DocumentCodec:
-    casts: Casts = {}
+    casts: Casts = MappingProxyType({})
+    keyed = keyed_by_network = False
 
     def encode(self, document: Any) -> tuple[Any, Record]:
         """Validate a document, and return its `_id` and its record."""
@@ -57,6 +59,9 @@ class DocumentCodec:
     def to_json(self, record: Record) -> bytes:
         return to_json(record.body)
 
+    def cast_id(self, id: Any) -> Any:
+        return id
+
 
 def take_id(document: Any) -> Any:
     """Return the document's `_id`, or a new one."""
@@ -72,7 +77,9 @@ def take_id(document: Any) -> Any:
 
 def pack(document: Document) -> bytes:
     try:
-        text = orjson.dumps(document, option=orjson.OPT_PASSTHROUGH_SUBCLASS)
+        text = orjson.dumps(
+            document, _untyped, orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
+        )
     except TypeError:
         return _pack_bson(document)
     # orjson prints NaN as null. A name that holds NUL is for BSON to refuse.
@@ -104,8 +111,17 @@ def _pack_bson(document: Document) -> bytes:
         raise Problem(Code.INVALID_DOCUMENT, "A field's name may not hold NUL.") from None
 
 
+def _untyped(value: Any) -> Any:
+    """Let a typed collection's values through as plain JSON."""
+    if isinstance(value, dict):
+        return dict(value)
+    if isinstance(value, str):
+        return str(value)
+    raise TypeError
+
+
 def _finite(value: Any) -> bool:
-    if type(value) is dict:
+    if isinstance(value, dict):
         return all(map(_finite, value.values()))
     if type(value) is list:
         return all(map(_finite, value))

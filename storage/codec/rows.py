@@ -54,6 +54,8 @@ class RowCodec:
         starts = {offset: at for at, (offset, _) in enumerate(scalars)}
         self._steps = self._plan(schema.fields, "", starts)
         self._key = next((step for step in self._steps if step.name == schema.key), None)
+        self.keyed = self._key is not None
+        self.keyed_by_network = self._key is not None and self._key.type == "cidr"
 
     def encode(self, document: Any) -> tuple[Any, Record]:
         """Validate a document, and return its `_id` and its record."""
@@ -76,7 +78,7 @@ class RowCodec:
         found: Document = {}
         _read([self._key], flat, 0, ["", *symbols].__getitem__, found)
         id = self._id(found)
-        if self._key.type == "cidr":  # The parts are at hand, which saves parsing the text.
+        if self.keyed_by_network:  # The parts are at hand, which saves parsing the text.
             address, prefix, version = flat[self._key.at : self._key.at + 3]
             key = b"%b%c%b%c" % (NETWORK_TEXT, version, address[12 * (version == 4) :], prefix)
         else:

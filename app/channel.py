@@ -1,0 +1,144 @@
+"""The link between the workers and the writer.
+
+A worker makes a socket pair and passes one end over the *switchboard*, a datagram pair that every
+process inherits. So there is no socket file to secure or clean up, and a connection made while the
+writer is being replaced waits there for the new one.
+
+A frame is a length and a MessagePack list: of requests one way, and of their outcomes the other. A
+worker has one frame in flight. What arrives meanwhile gathers for the next, so batches grow with
+the load, and all queueing happens in the worker, where it can be refused.
+"""
+
+import asyncio
+import socket
+from collections import deque
+from collections.abc import Callable
+from time import monotonic
+from typing import Any, NamedTuple, cast
+
+import msgspec
+
+from schemas.errors import Code, Problem
+from storage.batch import Request
+from storage.outcomes import Outcome, Refusal
+
+_FRAME_BYTES = 4 << 20
+_QUEUE_BYTES = 128 << 20
+#: How long a write waits for a writer that is not answering.
+_PATIENCE_SECONDS = 30
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_outcomes = msgspec.msgpack.Decoder(list[Outcome]).decode
+
+_UNKNOWN = Refusal(
+    Code.OUTCOME_UNKNOWN,
+    "The writer did not answer, so the write may or may not have been applied. "
+    "Retry it with an Idempotency-Key, or read to find out.",
+    {},
+)
+_NOT_SENT = Refusal(Code.OVERLOADED, "The write waited too long, and was not applied.", {})
+
+
+class Frames(asyncio.Protocol):
+    def __init__(
+        self, received: Callable[["Frames", bytes], None], lost: Callable[[], None]
+    ) -> None:
+        self._received = received
+        self._lost = lost
+        self._buffer = bytearray()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._lost()
+
+    def data_received(self, data: bytes) -> None:
+        buffer = self._buffer
+        buffer += data
+        while len(buffer) >= (end := 4 + int.from_bytes(buffer[:4])):
+            frame = bytes(memoryview(buffer)[4:end])
+            del buffer[:end]
+            self._received(self, frame)
+
+    def send(self, items: list[Any]) -> None:
+        if not self._transport.is_closing():
+            frame = _encode(items)
+            self._transport.writelines((len(frame).to_bytes(4), frame))
+
+
+class _Waiting(NamedTuple):
+    request: bytes
+    future: "asyncio.Future[Outcome]"
+    since: float
+
+
+class WriterLink:
+    """A worker's end."""
+
+    def __init__(self, switchboard: socket.socket, capacity: int) -> None:
+        self._switchboard = switchboard
+        self._capacity = capacity
+        self._loop = asyncio.get_running_loop()
+        self._frames: Frames | None = None
+        self._queue: deque[_Waiting] = deque()
+        self._queued_bytes = 0
+        self._sent: list[_Waiting] = []
+        self._tasks = [self._loop.create_task(work) for work in (self._connect(), self._watch())]
+
+    def submit(self, request: Request) -> "asyncio.Future[Outcome]":
+        if len(self._queue) >= self._capacity or self._queued_bytes > _QUEUE_BYTES:
+            raise Problem(Code.OVERLOADED, "Too many writes are waiting; try again shortly.")
+        waiting = _Waiting(_encode(request), self._loop.create_future(), monotonic())
+        if not self._queue and not self._sent:
+            self._loop.call_soon(self._flush)  # After the requests that are ready now.
+        self._queue.append(waiting)
+        self._queued_bytes += len(waiting.request)
+        return waiting.future
+
+    def _flush(self) -> None:
+        if self._sent or not self._queue or self._frames is None:
+            return
+        floor = max(self._queued_bytes - _FRAME_BYTES, 0)
+        while self._queued_bytes > floor:
+            self._sent.append(self._take())
+        self._frames.send([msgspec.Raw(waiting.request) for waiting in self._sent])
+
+    def _take(self) -> _Waiting:
+        waiting = self._queue.popleft()
+        self._queued_bytes -= len(waiting.request)
+        return waiting
+
+    def _received(self, _: Frames, frame: bytes) -> None:
+        _settle(self._sent, _decode_outcomes(frame))
+        self._sent = []
+        self._flush()
+
+    async def _connect(self) -> None:
+        while True:
+            lost = asyncio.Event()
+            ours, theirs = socket.socketpair()
+            with theirs:
+                socket.send_fds(self._switchboard, [b"."], [theirs.fileno()])
+            frames = Frames(self._received, lost.set)
+            await self._loop.create_unix_connection(lambda: frames, sock=ours)  # noqa: B023
+            self._frames = frames
+            self._flush()
+            await lost.wait()
+            _settle(self._sent, [_UNKNOWN] * len(self._sent))
+            self._frames, self._sent = None, []
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            overdue = monotonic() - _PATIENCE_SECONDS
+            if self._sent and self._sent[0].since < overdue - _PATIENCE_SECONDS:
+                _settle(self._sent, [_UNKNOWN] * len(self._sent))
+            while self._queue and self._queue[0].since < overdue:
+                _settle([self._take()], [_NOT_SENT])
+
+
+def _settle(waiting: list[_Waiting], outcomes: list[Outcome]) -> None:
+    for (_, future, _), outcome in zip(waiting, outcomes, strict=True):
+        if not future.done():
+            future.set_result(outcome)

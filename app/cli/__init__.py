@@ -1,0 +1,32 @@
+"""The `lodestore` command."""
+
+import os
+import sys
+
+import typer
+
+from app.cli.serve import serve
+from schemas.errors import Failure
+
+cli = typer.Typer(
+    help="A fast HTTP/JSON document service on LMDB.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+cli.command()(serve)
+
+
+@cli.callback()
+def _group() -> None:
+    pass
+
+
+def main() -> None:
+    # numpy would start a pool of threads for linear algebra, which nothing here uses.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        cli()
+    except Failure as failure:
+        sys.exit(str(failure))

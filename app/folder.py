@@ -1,0 +1,53 @@
+"""Taking charge of a data folder."""
+
+import fcntl
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from app.settings import Settings
+from schemas.errors import Failure, Problem
+from schemas.geo import GEO
+from storage import batch
+from storage.catalog import schema_bytes
+from storage.commands.collections import Create
+from storage.outcomes import result_of
+from storage.store import Store
+
+#: The children of a server that was just killed hold its lock for a moment longer.
+_LOCK_WAIT_SECONDS = 1.5
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock, which child processes inherit."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (folder / "lodestore.lock").open("a")
+    except OSError as error:
+        raise Failure(f"Cannot use {folder} as a data folder: {error.strerror}.") from None
+    with lock:
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise Failure(f"Another Lodestore is already using {folder}.") from None
+                time.sleep(0.02)
+        yield
+
+
+def prepare(settings: Settings) -> None:
+    """Check that the folder opens, and give a new one its `geo` collection."""
+    try:
+        with closing(Store.open_or_create(settings.data, settings.map_bytes)) as store:
+            with store.snapshot() as snapshot:
+                new = snapshot.load_state().revision == 0
+            if new:
+                create = batch.Request(Create("geo", schema_bytes(GEO)))
+                result_of(*batch.run(store, settings.limits, [create]))
+    except Problem as problem:
+        raise Failure(problem.detail) from None

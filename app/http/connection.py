@@ -1,0 +1,79 @@
+"""uvicorn's HTTP connection, with the limits that it lacks: on headers, and on half-sent requests."""
+
+import asyncio
+from time import monotonic
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.server import ServerState
+
+from app.http.response import problem_response
+from schemas.errors import Code, Problem
+
+_MAX_HEADER_BYTES = 64 << 10
+#: A body must grow by this much within each timeout, so that a trickle cannot hold a connection.
+_MIN_PROGRESS_BYTES = 1024
+
+
+class Connection(HttpToolsProtocol):
+    _received = 0
+    _header_bytes = 0
+    _progress: object = None
+    _progress_time = 0.0
+
+    def data_received(self, data: bytes) -> None:
+        in_headers = self._in_headers()
+        scope = self.scope
+        super().data_received(data)
+        self._received += len(data)
+        # Only a read that lies wholly inside one request's headers is known to hold nothing else.
+        if in_headers and scope is self.scope and self._in_headers():
+            self._header_bytes += len(data)
+            if self._header_bytes > _MAX_HEADER_BYTES:
+                detail = f"A request's line and headers may take {_MAX_HEADER_BYTES} bytes."
+                self._refuse(Problem(Code.HEADERS_TOO_LARGE, detail))
+        else:
+            self._header_bytes = 0
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(Problem(Code.MALFORMED_REQUEST, "This is not a valid HTTP/1.1 request."))
+
+    def enforce_deadline(self, now: float, timeout: float) -> None:
+        progress: object
+        if self.cycle is None or self._in_headers():
+            progress = id(self.scope)
+        elif self.cycle.more_body and not self.flow.read_paused:
+            progress = id(self.scope), self._received // _MIN_PROGRESS_BYTES
+        else:
+            progress = None
+        if progress is None or progress != self._progress:
+            self._progress, self._progress_time = progress, now
+        elif now - self._progress_time > timeout:
+            if self.scope is None or (not self._in_headers() and self.cycle.response_started):
+                self.transport.close()
+            else:
+                detail = f"The request stopped arriving for {timeout:g} seconds."
+                self._refuse(Problem(Code.REQUEST_TIMEOUT, detail))
+
+    def _in_headers(self) -> bool:
+        return self.scope is not (self.cycle and self.cycle.scope)
+
+    def _refuse(self, problem: Problem) -> None:
+        if self.transport.is_closing():
+            return
+        response = problem_response(problem)
+        headers = b"".join(b"%b: %b\r\n" % header for header in response.headers)
+        self.transport.write(
+            b"%b%bconnection: close\r\n\r\n%b"
+            % (STATUS_LINE[response.status], headers, response.body)
+        )
+        self.transport.close()
+
+
+async def watch_connections(state: ServerState, timeout: float) -> None:
+    """One sweep for all connections costs less than a timer for each request."""
+    while True:
+        await asyncio.sleep(min(timeout / 4, 2))
+        now = monotonic()
+        for connection in list(state.connections):
+            if isinstance(connection, Connection):
+                connection.enforce_deadline(now, timeout)

@@ -1,0 +1,77 @@
+"""The ASGI application. Every request gets the same access check and the same kind of error."""
+
+import logging
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.access import Role
+from app.http import routes
+from app.http.guard import Guard, denial
+from app.http.request import Request
+from app.http.response import Response, problem_response
+from app.http.routing import Route, Router
+from app.service import Service
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+
+_logger = logging.getLogger("lodestore")
+
+
+def application(service: Service) -> ASGIApp:
+    gateway = Gateway(service)
+    if not service.settings.cors_origin:
+        return gateway
+    return CORSMiddleware(
+        gateway,
+        allow_origins=service.settings.cors_origin,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["ETag", "Location", "Retry-After"],
+    )
+
+
+class Gateway:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._guard = Guard(service.settings)
+        self._router = Router(routes.ROUTES)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(self._service, scope, receive)
+        methods, request.parameters = self._router.match(scope["raw_path"])
+        route = methods.get(scope["method"])
+        try:
+            request.role = self._guard.role(request.headers)
+            needed = route.role if route else Role.READ
+            if request.role < needed:
+                raise denial(request.role, needed)
+            if route is None:
+                response = _no_route(scope, methods)
+            else:
+                if scope["query_string"] and not route.query and (extra := request.query_pairs()):
+                    detail = f"{show(extra[0][0])} is not a parameter of this route."
+                    raise Problem(Code.BAD_PARAMETER, detail)
+                response = await route.handler(request)
+        except Problem as problem:
+            if problem.code.status == 500:
+                _logger.error("%s", problem.detail)
+            response = problem_response(problem)
+        except Exception:
+            _logger.exception("%s %s failed.", scope["method"], route and route.path)
+            response = problem_response(Problem(Code.INTERNAL, "The server's log has the cause."))
+        finally:
+            request.release()
+        await send(
+            {"type": "http.response.start", "status": response.status, "headers": response.headers}
+        )
+        await send({"type": "http.response.body", "body": response.body})
+
+
+def _no_route(scope: Scope, methods: dict[str, Route]) -> Response:
+    path = show(scope["raw_path"].decode())
+    if not methods:
+        raise Problem(Code.ROUTE_NOT_FOUND, f"There is no route {path}; /docs lists them.")
+    allowed = ", ".join(methods)
+    problem = Problem(Code.METHOD_NOT_ALLOWED, f"{path} takes {allowed}, not {scope['method']}.")
+    return problem_response(problem).with_header(b"allow", allowed)

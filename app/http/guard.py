@@ -1,0 +1,46 @@
+"""Who a request is from."""
+
+import re
+
+from app.access import Keys, Role
+from app.settings import Settings
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+
+_LOOPBACK_HOST = re.compile(rb"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?", re.IGNORECASE)
+
+
+class Guard:
+    def __init__(self, settings: Settings) -> None:
+        self._keys = Keys(settings)
+        self._origins = {origin.encode() for origin in settings.cors_origin}
+        self._own_host = settings.host.lower().encode()
+
+    def role(self, headers: dict[bytes, bytes]) -> Role:
+        if self._keys.by_role:
+            scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+            return self._keys.role_of(key.lstrip()) if scheme.lower() == b"bearer" else Role.ANYONE
+        # With no key to steal, all that keeps a web page out is where its request says it is from.
+        host = headers.get(b"host", b"localhost")
+        if not _LOOPBACK_HOST.fullmatch(host) and host.partition(b":")[0].lower() != self._own_host:
+            raise _foreign("Host", host, "Set an access key to serve under another name.")
+        origin = headers.get(b"origin")
+        if origin is not None and not self._allows(origin, host):
+            raise _foreign("Origin", origin, "Name it with --cors-origin to let its pages in.")
+        return Role.ADMIN
+
+    def _allows(self, origin: bytes, host: bytes) -> bool:
+        return origin in (b"http://" + host, b"https://" + host) or origin in self._origins
+
+
+def denial(held: Role, needed: Role) -> Problem:
+    if held is Role.ANYONE:
+        detail = "Send a valid access key, as `Authorization: Bearer KEY`."
+        return Problem(Code.UNAUTHENTICATED, detail)
+    detail = f"This needs the {needed.name.lower()} role, and the key grants {held.name.lower()}."
+    return Problem(Code.FORBIDDEN, detail)
+
+
+def _foreign(header: str, value: bytes, advice: str) -> Problem:
+    detail = f"The {header} {show(value.decode('latin-1'))} is foreign. {advice}"
+    return Problem(Code.FOREIGN_ORIGIN, detail)

@@ -1,0 +1,61 @@
+"""Ids in paths. One spelling can mean a string, an integer or an ObjectId."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+from bson import ObjectId
+
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.networks import parse_network
+from schemas.ordering import NETWORK_TEXT, network_key, order_key
+from schemas.values import INT64, CidrText
+from storage.catalog import Codec
+from storage.records import Records
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_OBJECT_ID = re.compile(r"[0-9a-fA-F]{24}")
+
+
+def meanings(codec: Codec, text: str, id_type: str | None) -> dict[bytes, Any]:
+    """Return the ids that a path may mean, by key, with the string first."""
+    if codec.keyed_by_network and id_type in (None, "string"):
+        try:
+            return {NETWORK_TEXT + network_key(parse_network(text)): CidrText(text)}
+        except Problem as problem:
+            if problem.code is Code.INVALID_NETWORK:
+                raise
+    ids: dict[str, Any] = {"string": text}
+    if _INTEGER.fullmatch(text) and int(text) in INT64:
+        ids["int"] = int(text)
+    if _OBJECT_ID.fullmatch(text):
+        ids["objectid"] = ObjectId(text)
+    if id_type is not None:
+        if id_type not in ids:
+            raise Problem(Code.BAD_PARAMETER, f"{show(text)} does not spell an {id_type} id.")
+        ids = {id_type: ids[id_type]}
+    return {order_key(id): id for id in map(codec.cast_id, ids.values())}
+
+
+def resolve(records: Records | None, ids: dict[bytes, Any]) -> bytes:
+    """Return the key of the one that exists, or else of the first."""
+    existing = [key for key in ids if records.has(key)] if records and len(ids) > 1 else []
+    if len(existing) > 1:
+        found = " and ".join(show(ids[key]) for key in existing)
+        detail = f"The ids {found} both exist; choose with ?id_type=string, int or objectid."
+        raise Problem(Code.AMBIGUOUS_ID, detail)
+    return existing[0] if existing else next(iter(ids))
+
+
+def location(collection: str, id: Any) -> str | None:
+    """Return a document's path, if one can spell its id."""
+    if isinstance(id, CidrText):
+        spelling = str(id)
+    elif isinstance(id, str | int | ObjectId) and not isinstance(id, bool):
+        spelling = quote(str(int(id) if isinstance(id, int) else id), safe="")
+        if not spelling.strip("."):  # Clients would take it for a step along the path.
+            spelling = spelling.replace(".", "%2E")
+    else:
+        return None
+    return f"/v1/collections/{quote(collection, safe='')}/documents/{spelling}"

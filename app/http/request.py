@@ -1,0 +1,194 @@
+"""A request, read lazily: a handler pays only for the parts that it uses."""
+
+import re
+from collections.abc import AsyncIterator
+from functools import cache, lru_cache
+from hashlib import blake2b
+from typing import Any, Literal, TypeVar, get_args, get_origin
+from urllib.parse import parse_qsl, unquote_to_bytes
+
+from pydantic import BaseModel
+from starlette.types import Receive, Scope
+
+from app.access import Role
+from app.service import Service
+from schemas import extjson
+from schemas.definitions import collection_name
+from schemas.errors import Code, Problem
+from schemas.validation import validate
+from storage.commands.target import Condition
+from storage.outcomes import Once
+
+M = TypeVar("M", bound=BaseModel)
+
+MAX_BODY_BYTES = 64 << 20
+#: The most that all of a worker's large request bodies may take together.
+_MAX_HELD_BYTES = 256 << 20
+_MAX_IDEMPOTENCY_KEY_BYTES = 255
+_ENTITY_TAG = re.compile(r'(?:W/)?"[^"]*"|[^\s,]+')
+
+
+class Request:
+    __slots__ = ("_body", "_held", "_receive", "headers", "parameters", "role", "scope", "service")
+
+    _held_by_all = 0
+
+    def __init__(self, service: Service, scope: Scope, receive: Receive) -> None:
+        self.service = service
+        self.scope = scope
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.role = Role.ANYONE
+        self.parameters: list[bytes] = []
+        self._receive = receive
+        self._body: bytes | None = None
+        self._held = 0
+
+    @property
+    def collection(self) -> str:
+        return _collection(self.parameters[0])
+
+    @property
+    def tail(self) -> str:
+        """The path's last parameter."""
+        return _unquote(self.parameters[-1])
+
+    def query(self, model: type[M]) -> M:
+        """Read the query parameters. Those that are not text are written as JSON."""
+        if not self.scope["query_string"]:
+            return _defaults(model)  # type: ignore[return-value]
+        values: dict[str, Any] = {}
+        for name, text in self.query_pairs():
+            field = model.model_fields.get(name)
+            if name in values:
+                raise Problem(
+                    Code.BAD_PARAMETER, f"{extjson.show(name)} is given twice.", path=name
+                )
+            if field is None or (_takes_text(field.annotation) and not text.startswith("{")):
+                values[name] = text
+                continue
+            try:
+                values[name] = extjson.loads(text.encode(), Code.BAD_PARAMETER)
+            except Problem as problem:
+                detail = f"{name} cannot be {extjson.show(text)}. {problem.detail}"
+                raise Problem(problem.code, detail, path=name) from None
+        return validate(model, values, Code.BAD_PARAMETER)
+
+    def query_pairs(self) -> list[tuple[str, str]]:
+        try:
+            text = self.scope["query_string"].decode()
+            pairs = parse_qsl(text, keep_blank_values=True, errors="strict")
+        except UnicodeError:
+            raise Problem(Code.BAD_PARAMETER, "The query string is not UTF-8.") from None
+        # A single node's reads are all both local and linearizable.
+        accepted = (("consistency", "local"), ("consistency", "linearizable"))
+        return [pair for pair in pairs if pair not in accepted]
+
+    async def model(self, model: type[M], code: Code = Code.BAD_PARAMETER) -> M:
+        """Read a JSON body, whatever its Content-Type. An empty one is an empty object."""
+        return validate(model, extjson.loads(await self.body() or b"{}", code), code)
+
+    async def body(self) -> bytes:
+        if self._body is None:
+            parts = []
+            self._check_length(MAX_BODY_BYTES)
+            while True:
+                message = await self._receive()
+                parts.append(part := _content(message))
+                if len(parts) == 1 and not message["more_body"]:
+                    break
+                self._hold(len(part))
+                if not message["more_body"]:
+                    break
+            self._body = b"".join(parts)
+        return self._body
+
+    async def stream(self, limit: int) -> AsyncIterator[bytes]:
+        """Yield a body that is too large to hold."""
+        self._check_length(limit)
+        size, more = 0, True
+        while more:
+            message = await self._receive()
+            size += len(part := _content(message))
+            if size > limit:
+                raise _too_large(limit)
+            more = message["more_body"]
+            yield part
+
+    def release(self) -> None:
+        if self._held:
+            Request._held_by_all -= self._held
+
+    async def once(self) -> Once | None:
+        key = self.headers.get(b"idempotency-key")
+        if key is None:
+            return None
+        if not 0 < len(key) <= _MAX_IDEMPOTENCY_KEY_BYTES:
+            detail = f"An Idempotency-Key takes 1 to {_MAX_IDEMPOTENCY_KEY_BYTES} bytes."
+            raise Problem(Code.BAD_PARAMETER, detail)
+        scope = self.scope
+        line = b"%b %b?%b\n" % (scope["method"].encode(), scope["raw_path"], scope["query_string"])
+        digest = blake2b(line, digest_size=16)
+        digest.update(await self.body())
+        return Once(self.role.to_bytes(1) + key, digest.digest())
+
+    def condition(self) -> Condition | None:
+        if b"if-match" not in self.headers and b"if-none-match" not in self.headers:
+            return None
+        return Condition(self._entity_tags(b"if-match"), self._entity_tags(b"if-none-match"))
+
+    def prefers_minimal(self) -> bool:
+        return b"prefer" in self.headers and "return=minimal" in self._joined(b"prefer").lower()
+
+    def _entity_tags(self, name: bytes) -> tuple[str, ...] | None:
+        return tuple(_ENTITY_TAG.findall(self._joined(name))) if name in self.headers else None
+
+    def _joined(self, name: bytes) -> str:
+        values = (value for header, value in self.scope["headers"] if header == name)
+        return b",".join(values).decode("latin-1")
+
+    def _check_length(self, limit: int) -> None:
+        if int(self.headers.get(b"content-length", 0)) > limit:
+            raise _too_large(limit)
+
+    def _hold(self, size: int) -> None:
+        self._held += size
+        Request._held_by_all += size
+        if self._held > MAX_BODY_BYTES:
+            raise _too_large(MAX_BODY_BYTES)
+        if Request._held_by_all > _MAX_HELD_BYTES:
+            raise Problem(Code.OVERLOADED, "Too many large requests are in progress; try again.")
+
+
+def _content(message: Any) -> bytes:
+    if message["type"] != "http.request":
+        raise Problem(Code.MALFORMED_REQUEST, "The client left before it had sent the whole body.")
+    return message["body"]  # type: ignore[no-any-return]
+
+
+def _too_large(limit: int) -> Problem:
+    return Problem(Code.TOO_LARGE, f"The body may take at most {limit} bytes.")
+
+
+def _unquote(parameter: bytes) -> str:
+    try:
+        return (unquote_to_bytes(parameter) if b"%" in parameter else parameter).decode()
+    except UnicodeError:
+        raise Problem(Code.BAD_PARAMETER, "The path is not UTF-8.") from None
+
+
+@lru_cache(maxsize=1024)
+def _collection(parameter: bytes) -> str:
+    return collection_name(_unquote(parameter))
+
+
+@cache
+def _defaults(model: type[BaseModel]) -> BaseModel:
+    return model()
+
+
+def _takes_text(annotation: Any) -> bool:
+    if annotation is str or get_origin(annotation) is Literal:
+        return True
+    return get_origin(annotation) not in (dict, list) and any(
+        map(_takes_text, get_args(annotation))
+    )

@@ -1,0 +1,172 @@
+"""Routes for single documents, and for arrays of new ones."""
+
+from typing import Any
+
+from app.access import Role
+from app.http import ids
+from app.http.request import Request
+from app.http.response import Response, json_response
+from app.http.routing import COLLECTION, route
+from app.service import destination
+from schemas import extjson
+from schemas.errors import Code, Problem
+from schemas.requests import IdOptions
+from storage import budget
+from storage.catalog import Codec
+from storage.codec import documents
+from storage.codec.record import Record
+from storage.commands.documents import Insert, Patch, Remove, Save
+from storage.commands.target import Place, Target, not_found
+from storage.outcomes import Result
+from storage.records import Records, revision_of
+from storage.store import Snapshot
+
+DOCUMENT = COLLECTION + "/documents/{id:path}"
+
+
+@route("GET", DOCUMENT, Role.READ, query=IdOptions)
+async def get_document(request: Request) -> Response:
+    """Get a document"""
+    with request.service.store.snapshot() as snapshot:
+        records = snapshot.named(request.collection)
+        stored = records.get(ids.resolve(records, _meanings(request, records.collection.codec)))
+        if stored is None:
+            raise not_found(request.collection, extjson.show(request.tail))
+        return stored_response(request, snapshot, records, stored)
+
+
+@route("POST", COLLECTION + "/documents", Role.WRITE)
+async def insert_documents(request: Request) -> Response:
+    """Insert a document, or an array of them
+
+    An array is stored whole or not at all. A missing collection is created.
+    """
+    body = extjson.loads(await request.body())
+    if type(body) is list:
+        return await _insert_many(request, body)
+    return await _save(request, body, None)
+
+
+@route("PUT", DOCUMENT, Role.WRITE, query=IdOptions)
+async def put_document(request: Request) -> Response:
+    """Replace or create a document"""
+    return await _save(request, extjson.loads(await request.body()), request.tail)
+
+
+@route("PATCH", DOCUMENT, Role.WRITE, query=IdOptions)
+async def patch_document(request: Request) -> Response:
+    """Change a document
+
+    The body is a JSON merge patch (RFC 7396).
+    """
+    patch = extjson.loads(await request.body())
+    if type(patch) is not dict:
+        raise Problem(Code.BAD_UPDATE, f"A patch is an object, and {extjson.show(patch)} is not.")
+    echo = not request.prefers_minimal()
+    result = await request.service.write(
+        lambda snapshot: Patch(*_place(request, snapshot), documents.pack(patch), echo),
+        await request.once(),
+    )
+    return _written(result, documents.to_json(result.document) if result.document else b"")
+
+
+@route("DELETE", DOCUMENT, Role.WRITE, query=IdOptions)
+async def delete_document(request: Request) -> Response:
+    """Delete a document"""
+    await request.service.write(
+        lambda snapshot: Remove(*_place(request, snapshot)), await request.once()
+    )
+    return Response(status=204)
+
+
+def stored_response(
+    request: Request, snapshot: Snapshot, records: Records, stored: bytes
+) -> Response:
+    etag = snapshot.etag(revision_of(stored))
+    if condition := request.condition():
+        condition.require_match(etag)
+        if condition.is_known(etag):
+            return Response(status=304).with_header(b"etag", etag)
+    return Response(records.json(stored)).with_header(b"etag", etag)
+
+
+async def _insert_many(request: Request, body: list[Any]) -> Response:
+    once = await request.once()
+    inserted: list[Any] = []
+
+    def prepare(snapshot: Snapshot) -> Insert:
+        target, codec = destination(snapshot, request.collection)
+        inserted.clear()
+        records = []
+        for index, document in enumerate(body):
+            budget.check()
+            try:
+                id, record = codec.encode(document)
+            except Problem as problem:
+                raise problem.at(index=index) from None
+            inserted.append(id)
+            records.append(record)
+        return Insert(target, records, echo=once is not None)
+
+    result = await request.service.write(prepare, once, long=True)
+    if result.ids:
+        inserted = documents.unpack(result.ids)["ids"]
+    return json_response({"inserted": len(inserted), "ids": inserted}, 201)
+
+
+async def _save(request: Request, body: Any, spelling: str | None) -> Response:
+    """Insert a document, or put it at the id that the path spells."""
+    once = await request.once()
+    name = request.collection
+    codec: Codec
+    record: Record
+    id: Any = None
+
+    def prepare(snapshot: Snapshot) -> Save:
+        nonlocal codec, id, record
+        target, codec = destination(snapshot, name)
+        if spelling is None:
+            id, record = codec.encode(body)
+            return Save(target, record, None, echo=once is not None)
+        meant = _meanings(request, codec)
+        rivals: tuple[bytes, ...] = ()
+        document = body
+        if type(body) is dict and "_id" not in body and not codec.keyed:
+            key = ids.resolve(snapshot.named(name) if target.id else None, meant)
+            rivals = tuple(meant.keys() - {key})
+            document = {"_id": meant[key], **body}
+        id, record = codec.encode(document)
+        if record.key not in meant:
+            detail = f"The path names {extjson.show(spelling)}, but the _id is {extjson.show(id)}."
+            raise Problem(Code.INVALID_DOCUMENT, detail, path="_id")
+        place = Place(record.key, rivals, request.condition())
+        return Save(target, record, place, echo=once is not None)
+
+    result = await request.service.write(prepare, once)
+    if result.document:
+        id = documents.unpack(result.document)["_id"]
+    if request.prefers_minimal():
+        text = b""
+    else:
+        text = documents.to_json(result.document) if result.document else codec.to_json(record)
+    response = _written(result, text)
+    if result.created and (path := ids.location(name, id)):
+        response.with_header(b"location", path)
+    return response
+
+
+def _written(result: Result, document: bytes) -> Response:
+    response = Response(document, 201 if result.created else 200).with_header(b"etag", result.etag)
+    return response if document else response.with_header(b"preference-applied", "return=minimal")
+
+
+def _meanings(request: Request, codec: Codec) -> dict[bytes, Any]:
+    return ids.meanings(codec, request.tail, request.query(IdOptions).id_type)
+
+
+def _place(request: Request, snapshot: Snapshot) -> tuple[Target, Place]:
+    records = snapshot.named(request.collection)
+    meant = _meanings(request, records.collection.codec)
+    key = ids.resolve(records, meant)
+    place = Place(key, tuple(meant.keys() - {key}), request.condition())
+    return Target(request.collection, records.collection.id), place

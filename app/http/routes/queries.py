@@ -1,0 +1,89 @@
+"""Routes that search."""
+
+from app.access import Role
+from app.http.request import Request
+from app.http.response import Response, documents_response, json_response
+from app.http.routes.documents import stored_response
+from app.http.routing import COLLECTION, route
+from schemas.errors import Code, Problem
+from schemas.networks import parse_address
+from schemas.requests import Count, Find, LookupBatch, LookupOptions
+from storage import budget
+from storage.find import find
+from storage.lookup import Lookup
+from storage.selection import Selection
+from storage.store import Snapshot
+
+
+@route("GET", COLLECTION + "/documents", Role.READ, query=Find)
+async def list_documents(request: Request) -> Response:
+    """List documents
+
+    The same as `/find`, with its members as query parameters.
+    """
+    return await _find(request, request.query(Find))
+
+
+@route("POST", COLLECTION + "/find", Role.READ, body=Find)
+async def find_documents(request: Request) -> Response:
+    """Find documents
+
+    For the next page, send the same request with `cursor` set to the answer's `next`.
+    """
+    return await _find(request, await request.model(Find))
+
+
+@route("POST", COLLECTION + "/count", Role.READ, body=Count)
+async def count_documents(request: Request) -> Response:
+    """Count documents"""
+    body = await request.model(Count)
+    count = await request.service.read(
+        lambda snapshot: Selection(snapshot.named(request.collection), body.filter).count(),
+        body.timeout_ms,
+    )
+    return json_response({"count": count})
+
+
+@route("GET", COLLECTION + "/lookup/{ip:path}", Role.READ, query=LookupOptions)
+async def look_up_address(request: Request) -> Response:
+    """Find the longest network that holds an address"""
+    with request.service.store.snapshot() as snapshot:
+        records = snapshot.named(request.collection)
+        lookup = Lookup(records, request.query(LookupOptions).field)
+        stored = lookup.find(parse_address(request.tail))
+        if stored is None:
+            raise Problem(Code.DOCUMENT_NOT_FOUND, f"No network holds {request.tail}.")
+        return stored_response(request, snapshot, records, stored)
+
+
+@route("POST", COLLECTION + "/lookup", Role.READ, query=LookupOptions, body=LookupBatch)
+async def look_up_addresses(request: Request) -> Response:
+    """Look up many addresses
+
+    The answer has a record or null for each, in order.
+    """
+    body = await request.model(LookupBatch)
+
+    def look_up(snapshot: Snapshot) -> list[bytes]:
+        records = snapshot.named(request.collection)
+        lookup = Lookup(records, request.query(LookupOptions).field)
+        found = []
+        for index, ip in enumerate(body.ips):
+            budget.check()
+            try:
+                stored = lookup.find(parse_address(ip))
+            except Problem as problem:
+                raise problem.at(index=index) from None
+            found.append(b"null" if stored is None else records.json(stored))
+        return found
+
+    return documents_response(await request.service.read(look_up, body.timeout_ms))
+
+
+async def _find(request: Request, query: Find) -> Response:
+    max_bytes = request.service.settings.answer_bytes
+    page = await request.service.read(
+        lambda snapshot: find(snapshot.named(request.collection), query, max_bytes),
+        query.timeout_ms,
+    )
+    return documents_response(page.documents, next=page.next)

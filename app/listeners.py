@@ -1,0 +1,44 @@
+"""The sockets that the workers accept connections on."""
+
+import ipaddress
+import socket
+import sys
+
+from schemas.errors import Failure
+
+_BACKLOG = 65_535
+
+
+def listen(host: str, port: int, count: int, loopback_only: bool) -> list[socket.socket]:
+    """Return a socket for each worker.
+
+    On Linux each has its own, and the kernel spreads connections over them; on a shared socket a
+    burst lands on one worker. Elsewhere the kernel does not spread them, so they share.
+    """
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        family, *_, address = min(found, key=lambda entry: entry[0])
+        if loopback_only and not ipaddress.ip_address(address[0]).is_loopback:
+            raise Failure(
+                f"Serving on {host} needs an access key: set LODESTORE_ADMIN_KEY, or serve on 127.0.0.1."
+            )
+        # A socket that does not share its port finds out whether another server has it.
+        with _socket(family, share=False) as probe:
+            probe.bind(address)
+            address = probe.getsockname()
+        spread = sys.platform == "linux"
+        sockets = [_socket(family, share=spread) for _ in range(count if spread else 1)]
+        for listener in sockets:
+            listener.bind(address)
+            listener.listen(_BACKLOG)
+    except OSError as error:
+        raise Failure(f"Cannot serve on {host} port {port}: {error.strerror}.") from None
+    return sockets if spread else sockets * count
+
+
+def _socket(family: int, share: bool) -> socket.socket:
+    # asyncio turns off Nagle's algorithm only where the protocol is named.
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, share)
+    return listener

@@ -1,0 +1,76 @@
+"""The operations that every front end calls: read from a snapshot, or send the writer a command."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+from app.channel import WriterLink
+from app.settings import Settings
+from app.slices import Slicer
+from schemas.errors import Code, Problem
+from storage import outcomes
+from storage.batch import Request
+from storage.catalog import Codec, codec_for
+from storage.commands import Command
+from storage.commands.target import Target
+from storage.outcomes import Once, Result, result_of
+from storage.store import Snapshot, Store
+
+T = TypeVar("T")
+
+_ATTEMPTS = 5
+
+
+class Service:
+    """One for each worker."""
+
+    def __init__(self, settings: Settings, store: Store, link: WriterLink) -> None:
+        self.settings = settings
+        self.store = store
+        self._link = link
+        self._slicer = Slicer()
+
+    async def read(self, work: Callable[[Snapshot], T], timeout_ms: float = math.inf) -> T:
+        """Run work that may be long on one snapshot, giving other requests their turns."""
+
+        def run() -> T:
+            with self.store.snapshot() as snapshot:
+                return work(snapshot)
+
+        return await self._slicer.run(run, timeout_ms / 1000)
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        """The same for work that needs no snapshot."""
+        return await self._slicer.run(work, math.inf)
+
+    async def submit(self, command: Command, once: Once | None = None) -> Result:
+        """Returns once the change is durable."""
+        return result_of(await self._link.submit(Request(command, once)))
+
+    async def write(
+        self, prepare: Callable[[Snapshot], Command], once: Once | None = None, long: bool = False
+    ) -> Result:
+        """Prepare a command against a snapshot and submit it, again if it went stale on the way."""
+        attempts = _ATTEMPTS
+        while True:
+            with self.store.snapshot() as snapshot:
+                # A repeat gets its first answer even if it could no longer be prepared.
+                if once and (first := outcomes.recall(snapshot.txn, once)):
+                    return result_of(first)
+                command = (
+                    await self.compute(lambda: prepare(snapshot)) if long else prepare(snapshot)
+                )
+            try:
+                return result_of(await self._link.submit(Request(command, once)))
+            except Problem as problem:
+                attempts -= 1
+                if problem.code is not Code.COLLECTION_CHANGED or not attempts:
+                    raise
+
+
+def destination(snapshot: Snapshot, name: str) -> tuple[Target, Codec]:
+    """Return where a write goes, and how to encode it. A missing collection takes any document."""
+    collection = snapshot.catalog.live.get(name)
+    if collection is None:
+        return Target(name, 0), codec_for(b"")
+    return Target(name, collection.id), collection.codec

@@ -1,0 +1,108 @@
+"""Settings. Each comes from its flag, else LODESTORE_<NAME>, else the TOML file, else its default."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import ByteSize, Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+
+from schemas.errors import Failure
+from storage.edit import Limits
+from storage.environment import DEFAULT_MAP_BYTES
+
+_KEY = r"^[!-~]+$"
+_LIMITS = Limits()
+
+
+def _default_workers() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return min(len(affinity(0)) if affinity else os.cpu_count() or 1, 8)
+
+
+def _size(default: int, description: str) -> Any:
+    return Field(ByteSize(default), gt=0, description=description)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="LODESTORE_", env_ignore_empty=True, frozen=True)
+
+    data: Path = Field(Path("data"), description="The data folder, created if it is missing.")
+    host: str = Field(
+        "127.0.0.1", description="The address to serve on; loopback unless keys are set."
+    )
+    port: int = Field(8000, ge=0, le=65_535, description="The HTTP port; 0 picks a free one.")
+    workers: int = Field(
+        default_factory=_default_workers,
+        ge=1,
+        le=64,
+        description="Processes that serve requests; by default one for each core, up to 8.",
+    )
+    admin_key: str | None = Field(None, pattern=_KEY, description="The key of the admin role.")
+    write_key: str | None = Field(None, pattern=_KEY, description="The key of the write role.")
+    read_key: str | None = Field(None, pattern=_KEY, description="The key of the read role.")
+    cors_origin: Annotated[list[str], NoDecode] = Field(
+        [], description="Origins whose web pages may call the server."
+    )
+    map_bytes: ByteSize = _size(DEFAULT_MAP_BYTES, "The most that the data file may grow to.")
+    import_bytes: ByteSize = _size(16 << 30, "The largest import.")
+    answer_bytes: ByteSize = _size(64 << 20, "The largest answer to a query.")
+    write_bytes: ByteSize = _size(_LIMITS.write_bytes, "The most that one atomic write may change.")
+    write_seconds: float = Field(
+        _LIMITS.write_seconds, gt=0, description="How long one atomic write may hold the writer."
+    )
+    write_queue: int = Field(
+        16_384, ge=1, description="How many writes may wait in a worker before it answers 503."
+    )
+    log_bytes: ByteSize = _size(_LIMITS.log_bytes, "The most that the log of changes keeps.")
+    log_seconds: float = Field(
+        _LIMITS.log_seconds, gt=0, description="How long the log of changes keeps an entry."
+    )
+    read_timeout: float = Field(
+        20, gt=0, description="Seconds after which a request that has stopped arriving is refused."
+    )
+    drain_seconds: float = Field(
+        8, gt=0, description="How long requests in progress may go on after SIGTERM."
+    )
+
+    @field_validator("cors_origin", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        parts = [value] if isinstance(value, str) else value
+        if not isinstance(parts, list):
+            return value
+        return [o.strip().rstrip("/") for part in parts for o in str(part).split(",") if o.strip()]
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.admin_key or self.write_key or self.read_key)
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.write_seconds, self.write_bytes, self.log_bytes, self.log_seconds)
+
+
+def load_settings(flags: dict[str, Any], config: Path | None) -> Settings:
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        return Settings(**_read_file(config) | EnvSettingsSource(Settings)() | given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = str(fault["loc"][0])
+        if fault["type"] == "extra_forbidden":
+            raise Failure(f"{config} names the setting {name!r}, which does not exist.") from None
+        if name.endswith("_key"):
+            raise Failure(f"The setting {name} must be printable ASCII with no spaces.") from None
+        reason = fault["msg"][0].lower() + fault["msg"][1:]
+        raise Failure(f"The setting {name} cannot be {fault['input']!r}: {reason}.") from None
+
+
+def _read_file(config: Path | None) -> dict[str, Any]:
+    if config is None:
+        return {}
+    try:
+        content = tomllib.loads(config.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise Failure(f"Cannot read the settings in {config}: {error}.") from None
+    return {name.replace("-", "_"): value for name, value in content.items()}

@@ -1,0 +1,82 @@
+"""Long reads that share a worker's event loop with short ones.
+
+The engine is plain synchronous code. Here it runs in a greenlet, and when its slice of time is up,
+`budget.check` switches back to the loop. A thread would not do: each LMDB call releases the GIL, and
+a point read would then wait out the scan's turn several times over.
+"""
+
+import asyncio
+import contextvars
+from collections.abc import Awaitable, Callable
+from time import monotonic
+from typing import Any, TypeVar, cast
+
+from greenlet import getcurrent, greenlet
+
+from schemas.errors import Code, Problem
+from storage.budget import Budget
+
+T = TypeVar("T")
+
+_SLICE_SECONDS = 0.001
+#: Each holds a snapshot and its working memory.
+_MAX_LONG_READS = 256
+
+
+class _Sliced(Budget):
+    """Pauses by handing the loop something to wait for."""
+
+    def __init__(self, seconds: float, next_turn: Callable[[], Awaitable[None]]) -> None:
+        super().__init__(seconds)
+        self._next_turn = next_turn
+        self._driver = getcurrent()
+        self._slice_end = min(monotonic() + _SLICE_SECONDS, self.deadline)
+
+    def check(self) -> None:
+        if monotonic() > self._slice_end:
+            self._driver.switch(self._next_turn)
+            super().check()
+            self._slice_end = min(monotonic() + _SLICE_SECONDS, self.deadline)
+
+    def block(self, work: Callable[[], T]) -> T:
+        return cast(T, self._driver.switch(lambda: asyncio.to_thread(work)))
+
+
+class Slicer:
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._long_reads = 0
+
+    async def run(self, work: Callable[[], T], seconds: float) -> T:
+        budget = _Sliced(seconds, self._next_turn)
+
+        def start() -> T:
+            with budget:
+                return work()
+
+        runner = greenlet(start)
+        runner.gr_context = contextvars.Context()
+        step: Any = runner.switch()
+        if runner.dead:
+            return cast(T, step)
+        if self._long_reads >= _MAX_LONG_READS:
+            runner.throw(Problem(Code.OVERLOADED, "Too many long queries are running; try again."))
+        self._long_reads += 1
+        try:
+            while not runner.dead:
+                try:
+                    value = await step()
+                except (
+                    BaseException
+                ) as error:  # Cancellation too: the work must close its snapshot.
+                    step = runner.throw(error)
+                else:
+                    step = runner.switch(value)
+        finally:
+            self._long_reads -= 1
+        return cast(T, step)
+
+    async def _next_turn(self) -> None:
+        """However many reads are paused, the loop runs one slice between its other work."""
+        async with self._turn:
+            await asyncio.sleep(0)

@@ -1,0 +1,159 @@
+"""The parent process: it starts the writer and the workers, replaces any that dies, and stops them.
+
+It owns the listening sockets, so connections wait in the kernel while a worker is replaced. Children
+are forked, which makes a replacement quick and lets them share the imported code. Each watches a
+pipe that only the parent writes to, and exits when that closes, however the parent went.
+"""
+
+import gc
+import logging
+import multiprocessing
+import os
+import resource
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+import uvloop
+
+from app import folder, worker, writer
+from app.listeners import listen
+from app.settings import Settings
+from schemas.errors import Failure
+
+#: A child that dies younger than this is replaced only after a pause, so that none spins.
+_SHORT_LIFE_SECONDS = 1
+_PAUSE_SECONDS = 0.2
+
+_logger = logging.getLogger("lodestore")
+
+
+@dataclass
+class _Role:
+    name: str
+    #: Takes a function to call once it is serving.
+    serve: Callable[[Callable[[], None]], Coroutine[Any, Any, None]]
+    listener: socket.socket | None = None
+
+
+def serve(settings: Settings) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
+    _raise_file_limit()
+    listeners = listen(settings.host, settings.port, settings.workers, not settings.has_keys)
+    with folder.locked(settings.data):
+        folder.prepare(settings)
+        calling, answering = socket.socketpair(type=socket.SOCK_DGRAM)
+        roles = [_Role("writer", partial(writer.serve, settings, answering))]
+        roles += [
+            _Role("worker", partial(worker.serve, settings, calling, listener), listener)
+            for listener in listeners
+        ]
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"http://{host}:{listeners[0].getsockname()[1]}"
+        _Supervisor(roles, settings.drain_seconds).run(
+            f"Lodestore is ready at {url} with its docs at {url}/docs"
+        )
+
+
+class _Supervisor:
+    def __init__(self, roles: list[_Role], drain_seconds: float) -> None:
+        self._roles = roles
+        self._drain_seconds = drain_seconds
+        self._children: dict[int, tuple[BaseProcess, _Role, float]] = {}
+        self._lifeline, self._lifeline_held = os.pipe()
+        self._readiness, self._report_ready = os.pipe()
+        self._stop, self._request_stop = os.pipe()
+
+    def run(self, greeting: str) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: os.write(self._request_stop, b"."))
+        # Thousands of connections make full collections costly, and little here forms cycles.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 100)
+        try:
+            for role in self._roles:
+                self._start(role)
+            self._watch(greeting)
+        finally:
+            self._drain()
+
+    def _watch(self, greeting: str) -> None:
+        starting = len(self._roles)
+        while self._stop not in (events := wait([self._stop, self._readiness, *self._children])):
+            if self._readiness in events:
+                starting -= len(os.read(self._readiness, 1))
+                if starting == 0:
+                    print(greeting, flush=True)
+            for sentinel in self._children.keys() & events:
+                process, role, born = self._children.pop(sentinel)
+                process.join()
+                if starting > 0:
+                    raise Failure(f"The {role.name} could not start.")
+                _logger.warning(
+                    "The %s %s ended (%s); replacing it.", role.name, process.pid, process.exitcode
+                )
+                if time.monotonic() - born < _SHORT_LIFE_SECONDS:
+                    time.sleep(_PAUSE_SECONDS)
+                self._start(role)
+
+    def _start(self, role: _Role) -> None:
+        process = multiprocessing.get_context("fork").Process(target=self._child, args=(role,))
+        process.start()
+        self._children[process.sentinel] = process, role, time.monotonic()
+        _logger.info("The %s is process %s.", role.name, process.pid)
+
+    def _child(self, role: _Role) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        os.close(self._lifeline_held)
+        self._close_listeners(keep=role.listener)
+        with suppress(OSError):
+            Path("/proc/self/comm").write_text(f"lode-{role.name}")
+        threading.Thread(target=self._exit_with_parent, daemon=True).start()
+        try:
+            uvloop.run(role.serve(self._ready))
+        except Failure as failure:
+            sys.exit(str(failure))
+
+    def _ready(self) -> None:
+        os.write(self._report_ready, b".")
+
+    def _exit_with_parent(self) -> None:
+        os.read(self._lifeline, 1)
+        os._exit(1)
+
+    def _close_listeners(self, keep: socket.socket | None = None) -> None:
+        for role in self._roles:
+            if role.listener and role.listener is not keep:
+                role.listener.close()
+
+    def _drain(self) -> None:
+        self._close_listeners()
+        processes = [process for process, _, _ in self._children.values()]
+        for process in processes:
+            process.terminate()
+        deadline = time.monotonic() + self._drain_seconds + 1
+        for process in processes:
+            process.join(max(deadline - time.monotonic(), 0))
+            process.kill()
+            process.join()
+
+
+def _raise_file_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS reports no hard limit, and has one.
+    for wanted in (hard, 65_536, 10_240):
+        with suppress(ValueError, OSError):
+            if wanted > soft:
+                return resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return None

@@ -1,0 +1,40 @@
+"""What the catalog records about a collection."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+
+MAX_NAME_BYTES = 255
+DEFAULT_DATABASE = "default"
+
+
+class Definition(Struct, frozen=True, omit_defaults=True):
+    #: Prefixes the collection's keys in every table. Never reused.
+    id: int
+    name: str
+    #: The schema as JSON; empty for a document collection.
+    schema: bytes = b""
+    #: Only a live collection answers to its name. A staged one is being filled to replace it, and a
+    #: dropped one is waiting for its space to be reclaimed.
+    state: Literal["live", "staged", "dropped"] = "live"
+
+
+def collection_name(text: str) -> str:
+    """Return the canonical form of a name, which leaves out the default database."""
+    database, dot, name = text.partition(".")
+    if not dot:
+        database, name = DEFAULT_DATABASE, text
+    if (
+        not (database and name and text.isprintable())
+        or "$" in text
+        or len(text.encode()) > MAX_NAME_BYTES
+    ):
+        raise Problem(
+            Code.BAD_PARAMETER,
+            f"{show(text)} is not a collection name: expected `name` or `database.name`, "
+            f"at most {MAX_NAME_BYTES} bytes of printable characters other than $.",
+        )
+    return name if database == DEFAULT_DATABASE and "." not in name else text

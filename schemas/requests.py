@@ -1,0 +1,59 @@
+"""The bodies and parameters of requests. Documents inside them are left for the engine to check."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from schemas.fields import Schema, Strict
+from schemas.geo import GEO
+from schemas.values import Document
+
+MAX_LIMIT = 10_000
+
+
+def _named_schema(value: Any) -> Any:
+    if isinstance(value, str) and value != "geo":
+        raise ValueError('Expected a schema, or "geo"')
+    return GEO if value == "geo" else value
+
+
+class CreateCollection(Strict):
+    schema_: Annotated[
+        Schema | None,
+        BeforeValidator(_named_schema, json_schema_input_type=Schema | Literal["geo"] | None),
+    ] = Field(None, alias="schema", description="Leave it out for a document collection.")
+
+
+class RenameCollection(Strict):
+    to: str
+    replace: bool = Field(False, description="Drop a collection that already has the name.")
+
+
+class IdOptions(Strict):
+    id_type: Literal["string", "int", "objectid"] | None = Field(
+        None, description="Which id is meant, when the path spells more than one that exists."
+    )
+
+
+class Timed(Strict):
+    timeout_ms: int = Field(30_000, ge=1, le=86_400_000)
+
+
+class Count(Timed):
+    filter: Document = Field({}, description="A MongoDB filter.")
+
+
+class Find(Count):
+    sort: Document | None = None
+    projection: Document | None = None
+    limit: int = Field(100, ge=1, le=MAX_LIMIT)
+    skip: int = Field(0, ge=0, description="Applies to the first page only.")
+    cursor: str | None = Field(None, description="The previous page's `next`.")
+
+
+class LookupOptions(Strict):
+    field: str | None = Field(None, description="The `cidr` field to search.")
+
+
+class LookupBatch(Timed):
+    ips: list[str] = Field(max_length=MAX_LIMIT)

@@ -1,0 +1,24 @@
+"""Commands: every change that can be asked of the writer.
+
+A command is plain data, prepared and validated in a worker. Executing it reads the edit and applies
+effects to it; it may raise at any point, and then its effects are undone.
+"""
+
+from storage.commands.collections import Create, Drop, Publish, Rename, Stage, Unstage
+from storage.commands.documents import Insert, Load, Patch, Remove, Save
+from storage.commands.target import Ping
+
+Command = (
+    Ping
+    | Create
+    | Drop
+    | Rename
+    | Stage
+    | Publish
+    | Unstage
+    | Insert
+    | Load
+    | Save
+    | Patch
+    | Remove
+)

@@ -1,0 +1,96 @@
+"""Commands that define collections."""
+
+from msgspec.structs import replace
+
+from schemas.definitions import Definition
+from schemas.errors import Code, Problem
+from schemas.extjson import loads, show
+from storage.commands.target import BaseCommand, Target, changed
+from storage.edit import Edit
+from storage.effects import Define
+from storage.outcomes import Result
+
+
+class Create(BaseCommand):
+    name: str
+    schema: bytes = b""
+
+    def execute(self, edit: Edit) -> Result:
+        existing = edit.catalog.live.get(self.name)
+        if existing is None:
+            edit.apply(Define(Definition(edit.new_id(), self.name, self.schema)))
+        elif loads(existing.definition.schema or b"null") != loads(self.schema or b"null"):
+            raise Problem(
+                Code.COLLECTION_EXISTS,
+                f"{show(self.name)} exists with another definition. To change it, import into a "
+                "new collection and rename that with `replace`.",
+            )
+        return Result(created=existing is None)
+
+
+class Drop(BaseCommand):
+    name: str
+
+    def execute(self, edit: Edit) -> Result:
+        drop(edit, edit.catalog.named(self.name).definition)
+        return Result()
+
+
+class Rename(BaseCommand):
+    name: str
+    to: str
+    replace: bool = False
+
+    def execute(self, edit: Edit) -> Result:
+        definition = edit.catalog.named(self.name).definition
+        if self.to in edit.catalog.live and (self.to == self.name or not self.replace):
+            advice = "" if self.to == self.name else '; send "replace": true to drop it'
+            raise Problem(Code.COLLECTION_EXISTS, f"{show(self.to)} already exists{advice}.")
+        _publish(edit, replace(definition, name=self.to))
+        return Result()
+
+
+class Stage(BaseCommand):
+    """Makes an empty, hidden twin of a collection, to be filled and then published in its place."""
+
+    target: Target
+
+    def execute(self, edit: Edit) -> Result:
+        original = Definition(0, self.target.name)
+        if self.target.id:
+            original = self.target.records(edit).collection.definition
+        staged = replace(original, id=edit.new_id(), state="staged")
+        edit.apply(Define(staged))
+        return Result(collection=staged.id)
+
+
+class Publish(BaseCommand):
+    staged: Target
+
+    def execute(self, edit: Edit) -> Result:
+        definition = self.staged.records(edit).collection.definition
+        current = edit.catalog.live.get(definition.name)
+        if current and current.definition.schema != definition.schema:
+            raise changed(definition.name)
+        _publish(edit, replace(definition, state="live"))
+        return Result()
+
+
+class Unstage(BaseCommand):
+    staged: Target
+
+    def execute(self, edit: Edit) -> Result:
+        collection = edit.catalog.by_id.get(self.staged.id)
+        if collection and collection.definition.state == "staged":
+            drop(edit, collection.definition)
+        return Result()
+
+
+def drop(edit: Edit, definition: Definition) -> None:
+    edit.apply(Define(replace(definition, state="dropped")))
+
+
+def _publish(edit: Edit, definition: Definition) -> None:
+    if current := edit.catalog.live.get(definition.name):
+        drop(edit, current.definition)
+    edit.apply(Define(definition))

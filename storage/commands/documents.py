@@ -1,0 +1,124 @@
+"""Commands that write documents which are named by their ids."""
+
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.ordering import order_key
+from schemas.values import Document
+from storage import budget
+from storage.codec import documents
+from storage.codec.record import Record
+from storage.commands.target import BaseCommand, Place, Target
+from storage.edit import Edit
+from storage.effects import Delete, Put
+from storage.outcomes import Result
+from storage.query.merge import merge_patch
+from storage.records import Records
+
+
+class Insert(BaseCommand):
+    """Stores new documents: all of them, or none."""
+
+    target: Target
+    records: list[Record]
+    #: Whether to return the ids. The worker knows them, unless this is a repeat of another's request.
+    echo: bool = False
+
+    def execute(self, edit: Edit) -> Result:
+        records = self.target.records(edit, create=True)
+        for index, record in enumerate(self.records):
+            budget.check()
+            try:
+                store(edit, records, record, replace=False)
+            except Problem as problem:
+                raise problem.at(index=index) from None
+        if not self.echo:
+            return Result()
+        ids = [records.collection.codec.decode(record)["_id"] for record in self.records]
+        return Result(ids=documents.pack({"ids": ids}))
+
+
+class Load(BaseCommand):
+    """Stores one part of an import."""
+
+    target: Target
+    records: list[Record]
+    replace: bool
+    #: Whether a duplicate is passed over, rather than failing the command.
+    skip: bool
+
+    def execute(self, edit: Edit) -> Result:
+        records = self.target.records(edit, create=True)
+        skipped = []
+        for index, record in enumerate(self.records):
+            try:
+                store(edit, records, record, self.replace)
+            except Problem as problem:
+                if not self.skip or problem.code is not Code.DUPLICATE_KEY:
+                    raise problem.at(index=index) from None
+                skipped.append((index, problem.detail))
+        return Result(count=len(self.records) - len(skipped), skipped=skipped)
+
+
+class Save(BaseCommand):
+    """Stores one document."""
+
+    target: Target
+    record: Record
+    #: Given when the document may replace another.
+    place: Place | None = None
+    #: Whether to return the document. The worker has it, unless this is a repeat.
+    echo: bool = False
+
+    def execute(self, edit: Edit) -> Result:
+        records = self.target.records(edit, create=True)
+        created = self.place is None or self.place.find(edit, records) is None
+        revision = store(edit, records, self.record, replace=not created)
+        echo = documents.pack(records.collection.codec.decode(self.record)) if self.echo else b""
+        return Result(created, edit.etag(revision), echo)
+
+
+class Patch(BaseCommand):
+    target: Target
+    place: Place
+    #: An encoded JSON merge patch.
+    patch: bytes
+    echo: bool
+
+    def execute(self, edit: Edit) -> Result:
+        records = self.target.records(edit)
+        stored = self.place.require(edit, records)
+        old = records.decode(stored)
+        record = reencode(records, old, merge_patch(old, documents.unpack(self.patch)))
+        revision = store(edit, records, record, replace=True)
+        echo = documents.pack(records.collection.codec.decode(record)) if self.echo else b""
+        return Result(etag=edit.etag(revision), document=echo)
+
+
+class Remove(BaseCommand):
+    target: Target
+    place: Place
+
+    def execute(self, edit: Edit) -> Result:
+        records = self.target.records(edit)
+        id = records.decode(self.place.require(edit, records))["_id"]
+        edit.apply(Delete(records.collection.id, self.place.key, documents.pack({"_id": id})))
+        return Result()
+
+
+def store(edit: Edit, records: Records, record: Record, replace: bool) -> int:
+    """Put a record, and return its revision."""
+    exists = records.has(record.key)
+    if exists and not replace:
+        id = records.collection.codec.decode(record)["_id"]
+        detail = f"{show(records.collection.name)} already has a document with the _id {show(id)}."
+        raise Problem(Code.DUPLICATE_KEY, detail, path="_id")
+    return edit.apply(Put(records.collection.id, record, not exists))
+
+
+def reencode(records: Records, old: Document, new: Document) -> Record:
+    """Validate an updated document as if it were new."""
+    codec = records.collection.codec
+    if "_id" not in new or order_key(codec.cast_id(new["_id"])) != order_key(old["_id"]):
+        detail = f"An update may not change _id, which is {show(old['_id'])}."
+        raise Problem(Code.UPDATE_FAILED, detail, path="_id")
+    return codec.encode(new)[1]

@@ -1,0 +1,94 @@
+"""Which collection, and which document, a command is for."""
+
+from msgspec import Struct
+
+from schemas.definitions import Definition
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.ordering import describe_key
+from storage.edit import Edit
+from storage.effects import Define
+from storage.outcomes import Result
+from storage.records import Records, revision_of
+
+
+class BaseCommand(Struct, array_like=True, gc=False, tag=True):
+    pass
+
+
+class Ping(BaseCommand):
+    """Changes nothing: its answer shows that the writer is working."""
+
+    def execute(self, edit: Edit) -> Result:
+        return Result()
+
+
+class Target(Struct, array_like=True, frozen=True, gc=False):
+    """A collection as the worker saw it. If it has since changed, the worker prepares again."""
+
+    name: str
+    #: The collection's id, or 0 if it did not exist.
+    id: int
+
+    def records(self, edit: Edit, create: bool = False) -> Records:
+        collection = edit.catalog.by_id.get(self.id)
+        if collection and collection.name == self.name and collection.definition.state != "dropped":
+            return edit.records(collection)
+        if self.id == 0:
+            if create and self.name not in edit.catalog.live:
+                edit.apply(Define(Definition(edit.new_id(), self.name)))
+            collection = edit.catalog.named(self.name)
+            if not collection.definition.schema:
+                return edit.records(collection)
+        raise changed(self.name)
+
+
+class Condition(Struct, array_like=True, frozen=True, gc=False):
+    """HTTP's preconditions: lists of entity tags, where `*` stands for any."""
+
+    if_match: tuple[str, ...] | None = None
+    if_none_match: tuple[str, ...] | None = None
+
+    def require_match(self, etag: str | None) -> None:
+        if self.if_match is not None and not (etag and {etag, "*"} & set(self.if_match)):
+            now = f"its ETag is {etag}" if etag else "it does not exist"
+            raise Problem(Code.PRECONDITION_FAILED, f"The document fails If-Match: {now}.")
+
+    def is_known(self, etag: str | None) -> bool:
+        return bool(etag and {etag, f"W/{etag}", "*"} & set(self.if_none_match or ()))
+
+
+class Place(Struct, array_like=True, frozen=True, gc=False):
+    """One document, and what must be true of it."""
+
+    key: bytes
+    #: The other ids that the client's spelling could have meant; none existed when it was resolved.
+    rivals: tuple[bytes, ...] = ()
+    condition: Condition | None = None
+
+    def find(self, edit: Edit, records: Records) -> bytes | None:
+        if any(map(records.has, self.rivals)):
+            raise changed(records.collection.name)
+        stored = records.get(self.key)
+        if self.condition:
+            etag = None if stored is None else edit.etag(revision_of(stored))
+            self.condition.require_match(etag)
+            if self.condition.is_known(etag):
+                detail = f"The document fails If-None-Match: it exists, with the ETag {etag}."
+                raise Problem(Code.PRECONDITION_FAILED, detail)
+        return stored
+
+    def require(self, edit: Edit, records: Records) -> bytes:
+        stored = self.find(edit, records)
+        if stored is None:
+            raise not_found(records.collection.name, describe_key(self.key))
+        return stored
+
+
+def not_found(collection: str, id: str) -> Problem:
+    return Problem(Code.DOCUMENT_NOT_FOUND, f"{show(collection)} has no document {id}.")
+
+
+def changed(name: str) -> Problem:
+    detail = f"The collection {show(name)} changed while the write was being prepared; try again."
+    return Problem(Code.COLLECTION_CHANGED, detail)

@@ -1,0 +1,117 @@
+"""The write transaction. `Edit.apply` is the one function that changes records and definitions."""
+
+import time
+from dataclasses import dataclass
+
+from schemas.errors import Code, Problem
+from storage import log, outcomes
+from storage.catalog import Collection
+from storage.effects import Define, Delete, Effect, Forget, Put, Remember, size_of
+from storage.records import Records
+from storage.store import Snapshot, Store, save_state
+from storage.tables import TOTALS
+
+
+@dataclass(frozen=True)
+class Limits:
+    write_seconds: float = 5
+    write_bytes: int = 128 << 20
+    log_bytes: int = 256 << 20
+    log_seconds: float = 86_400
+
+
+class Edit(Snapshot):
+    """A snapshot that sees its own changes. Leaving its `with` block uncommitted discards them."""
+
+    def __init__(self, store: Store, limits: Limits, now: int | None = None) -> None:
+        self.store = store
+        self.limits = limits
+        self.now = time.time_ns() // 1_000_000 if now is None else now
+        #: While a command runs, how large `bytes` may grow.
+        self.byte_limit: int | None = None
+        self._begin()
+
+    def __exit__(self, *_: object) -> None:
+        self._discard()
+
+    def records(self, collection: Collection) -> Records:
+        records = self._records.get(collection.id)
+        if records is None:
+            records = self._records[collection.id] = super().records(collection)
+        return records
+
+    def new_id(self) -> int:
+        return self.state.last_id + 1
+
+    def apply(self, effect: Effect) -> int:
+        """Make one change, and return its revision."""
+        self.effects.append(effect)
+        self.bytes += size_of(effect)
+        if self.byte_limit is not None and self.bytes > self.byte_limit:
+            detail = f"One write may change {self.limits.write_bytes} bytes, and this changes more."
+            raise Problem(Code.LIMIT_EXCEEDED, detail)
+        revision = self.state.revision = self.state.revision + 1
+        match effect:
+            case Put():
+                self._changing(effect.collection).put(effect.record, revision, effect.created)
+            case Delete():
+                self._changing(effect.collection).delete(effect.key)
+            case Define(definition):
+                self.catalog = self.catalog.with_definition(self.txn, definition, revision)
+                self.state.last_id = max(self.state.last_id, definition.id)
+                self._changing(definition.id).collection = self.catalog.by_id[definition.id]
+            case Forget(id):
+                self.catalog = self.catalog.without(self.txn, id, revision)
+                self.txn.delete(TOTALS, id.to_bytes(4))
+            case Remember():
+                outcomes.save(self.txn, effect, self.now)
+        return revision
+
+    def rewind(self, count: int) -> None:
+        """Undo all but the first `count` effects.
+
+        Starting again is rare, and leaves no cache to unpick. A nested transaction for each command
+        would make every command pay for the few that fail half-way.
+        """
+        kept = self.effects[:count]
+        self._discard()
+        self._begin()
+        for effect in kept:
+            self.apply(effect)
+
+    def trim_log(self) -> None:
+        """Drop the log's oldest entry."""
+        self.state.trimmed, size = log.pop(self.txn)
+        self.state.log_bytes -= size
+
+    def commit(self) -> None:
+        """Returns once the data and its log entries are on disk."""
+        for records in self._changed.values():
+            records.flush(self.now)
+        first = self.state.revision - len(self.effects) + 1
+        self.state.log_bytes += log.append(self.txn, first, self.now, self.effects)
+        while self.state.log_bytes > self.limits.log_bytes:
+            self.trim_log()
+        save_state(self.txn, self.state)
+        self.txn.commit()
+        self.effects = []
+
+    def _changing(self, id: int) -> Records:
+        records = self._changed.get(id)
+        if records is None:
+            records = self._changed[id] = self.records(self.catalog.by_id[id])
+        return records
+
+    def _begin(self) -> None:
+        self.txn = self.store.environment.begin(write=True)
+        self.catalog = self.store.committed_catalog(self.txn)
+        self.state = self.load_state()
+        self.effects: list[Effect] = []
+        self.bytes = 0
+        self._records: dict[int, Records] = {}
+        self._changed: dict[int, Records] = {}
+
+    def _discard(self) -> None:
+        self.txn.abort()
+        if self.effects:
+            self.store.symbols.clear()  # They may hold numbers that were never committed.

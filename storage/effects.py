@@ -1,0 +1,54 @@
+"""Effects: what a command changed, with every choice already made.
+
+Applying the same effects in the same order gives the same data on any copy. Each effect takes the
+next revision. They are stored in the log, so their encoding is part of the data format: tags are
+never reused, and fields are only added, at the end and with a default.
+"""
+
+from msgspec import Struct
+
+from schemas.definitions import Definition
+from storage.codec.record import Record
+
+
+class Put(Struct, array_like=True, gc=False, tag=1):
+    collection: int
+    record: Record
+    created: bool
+
+
+class Delete(Struct, array_like=True, gc=False, tag=2):
+    collection: int
+    key: bytes
+    #: `{"_id": …}`, encoded: a key does not keep its value's type.
+    id: bytes
+
+
+class Define(Struct, array_like=True, gc=False, tag=3):
+    """Creates, renames, publishes or drops a collection."""
+
+    definition: Definition
+
+
+class Forget(Struct, array_like=True, gc=False, tag=4):
+    """Removes a dropped collection from the catalog."""
+
+    collection: int
+
+
+class Remember(Struct, array_like=True, gc=False, tag=5):
+    """Keeps the outcome of a request that had an idempotency key."""
+
+    key: bytes
+    fingerprint: bytes
+    outcome: bytes
+
+
+Effect = Put | Delete | Define | Forget | Remember
+
+
+def size_of(effect: Effect) -> int:
+    """Return roughly how many bytes an effect writes."""
+    if isinstance(effect, Put):
+        return len(effect.record.key) + len(effect.record.body)
+    return len(effect.outcome) if isinstance(effect, Remember) else 64

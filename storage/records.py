@@ -1,0 +1,126 @@
+"""One collection's records, within one transaction.
+
+Both kinds of collection hand out a record as its *stored bytes*: an 8-byte revision, the body and a
+checksum, already verified. They are a copy, and stay decodable while the transaction is open.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+
+import msgspec
+
+from schemas import extjson
+from schemas.errors import Problem
+from schemas.ordering import describe_key
+from schemas.values import Document
+from storage.catalog import Collection
+from storage.codec import documents
+from storage.codec.checksum import is_sound, seal
+from storage.codec.record import Record
+from storage.environment import Transaction, damaged
+from storage.tables import DOCUMENTS, TOTALS, Table
+
+#: Above every key.
+END = b"\xff"
+
+
+class Totals(msgspec.Struct, omit_defaults=True):
+    count: int = 0
+    bytes: int = 0
+    #: Rows ever handed out, free ones included.
+    rows: int = 0
+    symbols: int = 0
+    #: When the collection last changed, in milliseconds.
+    changed: int = 0
+
+
+class Records(ABC):
+    #: The table that has an entry for each `_id`.
+    table: Table
+
+    def __init__(self, txn: Transaction, collection: Collection) -> None:
+        self.txn = txn
+        self.collection = collection
+        self.prefix = collection.prefix
+
+    @cached_property
+    def totals(self) -> Totals:
+        stored = self.txn.get(TOTALS, self.prefix)
+        return msgspec.msgpack.decode(stored, type=Totals) if stored else Totals()
+
+    def has(self, key: bytes) -> bool:
+        return self.txn.view(self.table, self.prefix + key) is not None
+
+    def get(self, key: bytes) -> bytes | None:
+        entry = self.txn.view(self.table, self.prefix + key)
+        return None if entry is None else self._stored(key, entry)
+
+    def keys(self, low: bytes, high: bytes) -> Iterator[bytes]:
+        for key, _ in self.txn.scan(self.table, self.prefix + low, self.prefix + high):
+            yield key[4:]
+
+    def walk(self, low: bytes, high: bytes, reverse: bool = False) -> Iterator[tuple[bytes, bytes]]:
+        """Yield the key and stored bytes of each record with `low <= key < high`."""
+        for key, entry in self.txn.scan(self.table, self.prefix + low, self.prefix + high, reverse):
+            key = key[4:]
+            yield key, self._stored(key, entry)
+
+    def json(self, stored: bytes) -> bytes:
+        return extjson.dumps(self.decode(stored))
+
+    def flush(self, now: int) -> None:
+        """Write out what changes have kept in memory."""
+        self.totals.changed = now
+        self.txn.put(TOTALS, self.prefix, seal(msgspec.msgpack.encode(self.totals)))
+
+    def damaged(self, key: bytes) -> Problem:
+        return damaged(f"The record {describe_key(key)} of {extjson.show(self.collection.name)}")
+
+    @abstractmethod
+    def decode(self, stored: bytes) -> Document: ...
+
+    @abstractmethod
+    def put(self, record: Record, revision: int, created: bool) -> None: ...
+
+    @abstractmethod
+    def delete(self, key: bytes) -> None: ...
+
+    @abstractmethod
+    def _stored(self, key: bytes, entry: memoryview) -> bytes:
+        """Return the verified record behind an entry of `table`."""
+
+
+class DocumentRecords(Records):
+    table = DOCUMENTS
+
+    def decode(self, stored: bytes) -> Document:
+        return documents.unpack(stored[8:-4])
+
+    def json(self, stored: bytes) -> bytes:
+        return documents.to_json(stored[8:-4])
+
+    def put(self, record: Record, revision: int, created: bool) -> None:
+        if not created:
+            self._discount(record.key)
+        stored = seal(revision.to_bytes(8, "little") + record.body)
+        self.txn.put(DOCUMENTS, self.prefix + record.key, stored)
+        self.totals.count += 1
+        self.totals.bytes += len(stored)
+
+    def delete(self, key: bytes) -> None:
+        self._discount(key)
+        self.txn.delete(DOCUMENTS, self.prefix + key)
+
+    def _discount(self, key: bytes) -> None:
+        self.totals.count -= 1
+        self.totals.bytes -= len(self.txn.view(DOCUMENTS, self.prefix + key) or b"")
+
+    def _stored(self, key: bytes, entry: memoryview) -> bytes:
+        if not is_sound(entry):
+            raise self.damaged(key)
+        return entry.tobytes()
+
+
+def revision_of(stored: bytes) -> int:
+    return int.from_bytes(stored[:8], "little")

@@ -1,0 +1,103 @@
+"""A data folder, and snapshots of it."""
+
+import secrets
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from storage.blocks import RowRecords
+from storage.catalog import Catalog, Collection, Stamp, save_stamp
+from storage.codec.checksum import seal
+from storage.codec.rows import RowCodec
+from storage.environment import DATA_FILE, DEFAULT_MAP_BYTES, Environment, Transaction
+from storage.records import DocumentRecords, Records
+from storage.symbols import SymbolCache
+from storage.tables import META
+
+
+class State(msgspec.Struct):
+    #: The last effect's. Ours, because LMDB's transaction id starts again in a compacted copy.
+    revision: int = 0
+    #: The last id given to a collection.
+    last_id: int = 0
+    log_bytes: int = 0
+    #: The log holds every effect after this revision.
+    trimmed: int = 0
+
+
+class Store:
+    def __init__(self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> None:
+        self.environment = Environment(folder, map_bytes)
+        self.symbols: dict[int, SymbolCache] = {}
+        self._catalog: Catalog | None = None
+        self._catalog_seen = -1
+
+    @classmethod
+    def open_or_create(cls, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> Self:
+        if not (folder / DATA_FILE).exists():
+            Environment.create(folder, map_bytes)
+        store = cls(folder, map_bytes)
+        txn = store.environment.begin(write=True)
+        try:
+            if txn.get(META, b"catalog") is None:
+                save_stamp(txn, Stamp(secrets.token_hex(4), 0))
+                txn.commit()
+        finally:
+            txn.abort()
+        return store
+
+    def snapshot(self) -> "Snapshot":
+        """Return a consistent view, for a `with` block that never waits for a client."""
+        txn = self.environment.begin()
+        seen = txn.id()
+        if seen == self._catalog_seen and self._catalog:
+            return Snapshot(self, txn, self._catalog)
+        catalog = self.committed_catalog(txn)
+        self._catalog_seen = seen
+        return Snapshot(self, txn, catalog)
+
+    def committed_catalog(self, txn: Transaction) -> Catalog:
+        """Return the catalog of a transaction that has changed nothing yet."""
+        catalog = Catalog.load(txn, self._catalog)
+        if catalog is not self._catalog:
+            self._catalog, self._catalog_seen = catalog, -1
+            self.symbols = {id: c for id, c in self.symbols.items() if id in catalog.by_id}
+        return catalog
+
+    def close(self) -> None:
+        self.environment.close()
+
+
+class Snapshot:
+    def __init__(self, store: Store, txn: Transaction, catalog: Catalog) -> None:
+        self.store = store
+        self.txn = txn
+        self.catalog = catalog
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.txn.abort()
+
+    def named(self, name: str) -> Records:
+        return self.records(self.catalog.named(name))
+
+    def records(self, collection: Collection) -> Records:
+        if not isinstance(collection.codec, RowCodec):
+            return DocumentRecords(self.txn, collection)
+        caches = self.store.symbols
+        cache = caches.get(collection.id) or caches.setdefault(collection.id, SymbolCache())
+        return RowRecords(self.txn, collection, collection.codec, cache)
+
+    def load_state(self) -> State:
+        stored = self.txn.get(META, b"state")
+        return msgspec.msgpack.decode(stored, type=State) if stored else State()
+
+    def etag(self, revision: int) -> str:
+        return f'"{self.catalog.stamp.epoch}-{revision:x}"'
+
+
+def save_state(txn: Transaction, state: State) -> None:
+    txn.put(META, b"state", seal(msgspec.msgpack.encode(state)))

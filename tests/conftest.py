@@ -1,0 +1,66 @@
+import itertools
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.server import Server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_names = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A real server with no keys, shared by the tests. Each test uses collections of its own."""
+    with Server(tmp_path_factory.mktemp("shared") / "data") as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    return server.client
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start a server of the test's own: `start("--flag", env={...})`. Restarts reuse its folder."""
+    started = []
+
+    def start(*flags, data=tmp_path / "data", **options):
+        started.append(Server(data, *flags, **options))
+        return started[-1]
+
+    yield start
+    for running in started:
+        running.stop()
+
+
+@pytest.fixture
+def create(client):
+    """Create a collection on the shared server, and return its path."""
+
+    def create(schema=None, **options):
+        path = f"/v1/collections/c{next(_names)}"
+        response = client.put(path, json={"schema": schema, **options})
+        assert response.status_code == 201, response.text
+        return path
+
+    return create
+
+
+@pytest.fixture
+def geo(create):
+    return create("geo")
+
+
+@pytest.fixture
+def docs(create):
+    return create()
