@@ -23,6 +23,9 @@ class Limits:
 class Edit(Snapshot):
     """A snapshot that sees its own changes. Leaving its `with` block uncommitted discards them."""
 
+    #: Those applied and not yet committed.
+    effects: list[Effect]
+
     def __init__(self, store: Store, limits: Limits, now: int | None = None) -> None:
         self.store = store
         self.limits = limits
@@ -106,7 +109,7 @@ class Edit(Snapshot):
         self.txn = self.store.environment.begin(write=True)
         self.catalog = self.store.committed_catalog(self.txn)
         self.state = self.load_state()
-        self.effects: list[Effect] = []
+        self.effects = []
         self.bytes = 0
         self._records: dict[int, Records] = {}
         self._changed: dict[int, Records] = {}

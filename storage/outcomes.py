@@ -69,7 +69,7 @@ def recall(txn: Transaction, once: Once) -> Outcome | None:
     if remembered.fingerprint != once.fingerprint:
         detail = "This idempotency key was first used with another method, path or body."
         return Refusal(Code.IDEMPOTENCY_MISMATCH, detail, {})
-    return _decode_outcome(remembered.outcome)  # type: ignore[no-any-return]
+    return _decode_outcome(remembered.outcome)
 
 
 def save(txn: Transaction, effect: Remember, now: int) -> None:

@@ -96,7 +96,7 @@ def unpack(body: bytes) -> Document:
         return document
     document = bson.decode(body[1:], _OPTIONS)
     # bson turns these into classes of its own: {"$ref", "$id"} objects, and type 13, code.
-    return _plain(document) if b"$ref\0" in body or b"\x0d" in body else document  # type: ignore[no-any-return]
+    return _plain(document) if b"$ref\0" in body or b"\x0d" in body else document
 
 
 def to_json(body: bytes) -> bytes:
