@@ -1,6 +1,7 @@
 """IP networks of both families: parsing, canonical text and containment."""
 
 import ipaddress
+import sys
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from schemas.values import Cidr
 
 UNUSED_IPV4 = "255.255.255.255"
 UNUSED_IPV6 = "ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff"
+#: macOS lets zones and leading zeros through.
+_LENIENT_LIBC = sys.platform != "linux"
 _PREFIXES = {str(length): length for length in range(129)}
 
 
@@ -77,8 +80,7 @@ def parse_network(text: str) -> Network:
         packed = inet_pton(family, host)
     except (OSError, ValueError):
         raise _unreadable(text, host) from None
-    # macOS lets zones and leading zeros through.
-    if "%" in host or ((".0" in host or ":0" in host or host[0] == "0") and _zero_padded(host)):
+    if _LENIENT_LIBC and ("%" in host or _zero_padded(host)):
         raise _unreadable(text, host)
     prefix = _PREFIXES.get(length, 129) if slash else bits
     if prefix > bits:
