@@ -102,6 +102,7 @@ def test_the_peer_validates_records(change):
         geo_document(json.dumps(record | change).encode())
 
 
+@pytest.mark.slow
 @needs_mongodb
 def test_the_peer_finds_the_longest_prefix(tmp_path):
     with sides.Peer(tmp_path) as peer:
@@ -130,6 +131,7 @@ def test_a_missing_installer_is_named(monkeypatch, tmp_path):
         tools.install(sides.MONGODB)
 
 
+@pytest.mark.slow
 @needs_wrk
 @pytest.mark.parametrize("connections", [1, wrk.CROWD + 1])
 def test_wrk_sends_each_request_once_and_counts_refusals(tmp_path, connections):
@@ -149,6 +151,7 @@ def test_wrk_sends_each_request_once_and_counts_refusals(tmp_path, connections):
     assert (timed.answers, timed.errors) == (20, 1)
 
 
+@pytest.mark.slow
 @needs_wrk
 def test_wrk_waits_for_requests_in_flight_at_the_deadline(tmp_path):
     wrk.write_script(tmp_path / "script", [Request("GET", "/")] * 100)
@@ -195,6 +198,7 @@ def test_a_ratio_is_of_medians_and_a_failure_withholds_it():
     assert "FAILED" in report.row(result(["an error"]))
 
 
+@pytest.mark.slow
 def test_locust_users_count_a_wrong_answer_as_a_failure():
     def answer(_path, body):
         return 201 if body else 200, {"_id": "192.0.2.0/24", **geo.record("192.0.2.0/24")}
@@ -223,6 +227,7 @@ def test_a_paused_side_is_stopped_whole_and_leaves_nothing_behind(tmp_path):
     assert psutil.wait_procs(family, timeout=30)[1] == []
 
 
+@pytest.mark.slow
 @needs_wrk
 @pytest.mark.parametrize(
     "options",
@@ -240,6 +245,7 @@ def test_the_benchmarks_run(tmp_path, options):
     assert all((each["ratio"] is None) == bool(options) for each in results)
 
 
+@pytest.mark.slow
 @needs_linux
 def test_the_crowd_runs(tmp_path):
     result = run_module("loadtests.crowd", "--scale", 0.005, "--seconds", 2, "--work", tmp_path)

@@ -1,0 +1,56 @@
+# Every target sets up what it needs in .venv. Pass options on with ARGS, as in
+# `make run ARGS="--port 9000"` or `make test ARGS="-k lookup"`.
+
+# A system's python3 is often older than one installed beside it.
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test test-slow lint format bench crowd pins
+
+run: .venv/service.installed
+	$(BIN)/lodestore serve $(ARGS)
+
+test: .venv/dev.installed
+	$(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+# One at a time, since many of these need the machine's cores to themselves.
+test-slow: .venv/dev.installed
+	$(BIN)/pytest -m slow $(ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/dev.installed
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: .venv/dev.installed
+	$(BIN)/python -m loadtests.bench $(ARGS)
+
+crowd: .venv/dev.installed
+	$(BIN)/python -m loadtests.crowd $(ARGS)
+
+# Keeps the versions that still fit; ARGS=--upgrade takes the newest.
+pins: | $(BIN)/python
+	$(INSTALL) uv
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --quiet \
+		--no-annotate --custom-compile-command "make pins" --output-file constraints.txt $(ARGS)
+
+$(BIN)/python:
+	$(or $(PYTHON),$(error Lodestore needs Python 3.11 or later; name one with PYTHON=)) -m venv .venv \
+		|| { rm -rf .venv; false; }
+
+.venv/service.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Lodestore into .venv"
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/dev.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Lodestore and its development tools into .venv"
+	$(INSTALL) --editable ".[dev]"
+	@touch $@ .venv/service.installed
