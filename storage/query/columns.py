@@ -66,7 +66,7 @@ class Column:
         if self.presence is None:
             return np.full(len(rows) // self.row_size, self.kind != "missing")
         byte, bit = self.presence
-        return (byte.read(rows) & bit).astype(np.bool_)
+        return np.asarray(byte.read(rows) & bit, np.bool_)
 
 
 def revisions(layout: Layout) -> Word:

@@ -16,7 +16,7 @@ from bson.datetime_ms import DatetimeMS
 
 from schemas.networks import Network, read_network, returned_form
 from schemas.ordering import NAN, order_key
-from schemas.values import Cidr, CidrText, VersionText
+from schemas.values import Cidr, CidrText, Point, VersionText
 from schemas.versions import read_version
 from storage.query.columns import Column, Kind
 
@@ -54,7 +54,7 @@ def _integer(column: Column, operand: Any) -> Floor:
     number = _exactly(operand)
     if number < limits.min:
         return Floor((limits.min - 1,), False)  # numpy compares with any Python integer exactly.
-    floor = math.floor(min(number, limits.max))
+    floor = limits.max if number > limits.max else math.floor(number)
     return Floor((floor,), floor == number)
 
 
@@ -95,6 +95,7 @@ def _point(column: Column, operand: dict[str, Any]) -> Floor | None:
 
 
 _NUMBERS = (int, float, Int64, Decimal128)
+_OBJECTS = (dict, Point)
 _FLOATS = Domain(_NUMBERS, 0.0, _float)
 
 DOMAINS: dict[Kind, Domain] = {
@@ -104,10 +105,10 @@ DOMAINS: dict[Kind, Domain] = {
     "date": Domain((DatetimeMS,), DatetimeMS(0), lambda _, operand: Floor((int(operand),), True)),
     "string": Domain((str,), "", _string),
     "symbol": Domain((str,), ""),
-    "point": Domain((dict,), {}, _point),
+    "point": Domain(_OBJECTS, {}, _point),
     "cidr": Domain((Cidr,), returned_form(bytes(16), 0, 4), _network),
-    "version": Domain((dict,), {}, _version),
-    "object": Domain((dict,), {}),
+    "version": Domain(_OBJECTS, {}, _version),
+    "object": Domain(_OBJECTS, {}),
     "cidr_text": Domain((CidrText,), CidrText("0.0.0.0/0"), _network),
     "version_text": Domain((VersionText,), VersionText("0.0.0"), _version),
     "address_text": Domain((str,), ""),

@@ -8,6 +8,7 @@ them. A new operator is a row in `_FIELD_OPERATORS` or `_FILTER_OPERATORS`, and 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
 
 from bson import Decimal128, Regex
@@ -16,8 +17,9 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.networks import Network, read_network
 from schemas.operands import as_cidr, as_cidr_text
-from schemas.values import Casts, Document
+from schemas.values import MAX_DEPTH, Casts, Document
 from storage.budget import check
+from storage.query.paths import REFERENCE_NAMES
 
 Comparison: TypeAlias = Literal["$eq", "$gt", "$gte", "$lt", "$lte"]
 NetworkRelation: TypeAlias = Literal["$contains", "$within", "$overlaps"]
@@ -69,18 +71,18 @@ Leaf: TypeAlias = Compare | In | Exists | NetworkTest
 Filter: TypeAlias = And | Or | Not | Leaf
 
 
-def parse_filter(raw: Document, casts: Casts = {}) -> Filter:
+def parse_filter(raw: Document, casts: Casts = MappingProxyType({})) -> Filter:
     """Parse a filter. The empty one is `And(())`; no other And or Or has under two children."""
     if not isinstance(raw, dict):
         raise Problem(Code.BAD_FILTER, f"A filter is an object, not {show(raw)}.")
     clauses: list[Filter] = []
     for name, operand in raw.items():
-        if name.startswith("$"):
+        if name.startswith("$") and name not in REFERENCE_NAMES:
             if name not in _FILTER_OPERATORS:
                 raise _misplaced(name)
             clauses.append(_FILTER_OPERATORS[name](name, operand, casts))
-        elif "\0" in name:
-            raise Problem(Code.BAD_FILTER, f"The path {show(name)} may not hold a NUL.")
+        elif "\0" in name or name.count(".") >= MAX_DEPTH:
+            raise _bad(name, f"a path has at most {MAX_DEPTH} parts, and holds no NUL")
         elif _is_operators(operand):
             clauses.append(_operators(name, operand, casts))
         elif type(operand) is Regex:

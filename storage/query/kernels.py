@@ -1,5 +1,8 @@
-"""Tests of one column over many rows at once. A kernel's answer for an absent field is arbitrary,
-but is the same as its answer for a row of zeros."""
+"""Tests of one column over many rows at once.
+
+A kernel answers for an absent field as it does for a row of zeros, which may not be what the filter
+means. The caller corrects that, and masks out the free rows.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias

@@ -3,6 +3,9 @@
 The function is a tree of closures, so a user's text never becomes source code. A leaf is two parts:
 a walk, which depends only on the path, and a test of one value, which depends only on the operand.
 Tests compare order keys, unless Python's own comparison is known to give the same answer.
+
+Nothing is cached by a filter's shape. A leaf compiles in under a microsecond, so there is little
+to save, and finding the shape would be one more walk of the same tree.
 """
 
 import operator

@@ -1,9 +1,9 @@
 """Dotted paths, and MongoDB's two ways of following one through arrays.
 
-A filter asks whether *any* value at a path passes a test (`reach`). A sort or an index needs *keys*,
-in which the paths that cross one array take their values from the same element (`key_rows`). In
-both, a part such as `0` also names a position in an array. The two differ in the corners, as they do
-in MongoDB: a filter on `a.b` finds nothing in `{"a": [1]}`, not even null, while its key is null.
+A filter asks whether *any* value at a path passes a test (`reach`). A sort or an index needs
+*keys*, in which paths that cross one array take their values from the same element (`key_rows`).
+In both, a part such as `0` also names a position in an array. The two differ in the corners, as
+MongoDB's do: a filter finds nothing at `a.b` in `{"a": [1]}`, not even null, yet the key is null.
 """
 
 from collections.abc import Iterator, Sequence

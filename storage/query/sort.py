@@ -20,7 +20,7 @@ class Sort:
         self._descending = [direction < 0 for _, direction in fields]
 
     def key(self, document: Document) -> bytes:
-        """Return the document's place in the order. With arrays, the earliest that it could take."""
+        """Return the document's place in the order. With arrays, the earliest of its keys."""
         joined = b""
         for parts, descending in zip(self._paths, self._descending, strict=True):
             value, _ = descend(document, parts)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from schemas.fields import MAX_SYMBOL_BYTES
 from storage.budget import check
 from storage.codec.layout import Layout
 from storage.query import kernels
@@ -103,7 +104,8 @@ class _Compiler:
         for operand in operands:
             check()
             if column.kind == "symbol":
-                if (number := self._symbols.number(operand)) is not None:
+                storable = len(operand.encode()) <= MAX_SYMBOL_BYTES
+                if storable and (number := self._symbols.number(operand)) is not None:
                     values.add((number,))
             elif (floor := DOMAINS[column.kind].floor(column, operand)) is None:
                 return None
