@@ -1,0 +1,126 @@
+from itertools import pairwise, product
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from schemas.geo import GEO
+from schemas.operands import casts_of
+from schemas.ordering import MIN_KEY, invert, order_key
+from storage.query.bounds import intersect, key_ranges, path_ranges, union
+from storage.query.filter import Compare, Exists, In, parse_filter
+from storage.query.matcher import compile_filter, value_test
+
+from .values import COMPARISONS, SCALARS, seeded, values
+
+CASTS = casts_of(GEO)
+NETWORKS = [
+    *("0.0.0.0/0", "10.0.0.0/7", "10.0.0.0/8", "10.0.0.0/16", "10.255.255.255", "11.0.0.0/8"),
+    *("255.255.255.255", "::/0", "::1", "2001:db8::/32", "2001:db8::1", "ffff::/16"),
+]
+
+
+def inside(ranges, key):
+    return any(low <= key < high for low, high in ranges)
+
+
+def assert_tidy(ranges):
+    assert all(low < high for low, high in ranges)
+    assert all(left[1] <= right[0] for left, right in pairwise(ranges))
+
+
+def assert_exact(leaf, candidates):
+    ranges, test = key_ranges(leaf, CASTS), value_test(leaf)
+    assert_tidy(ranges)
+    for value in candidates:
+        for suffix in (b"", b"\0", invert(MIN_KEY)):
+            assert inside(ranges, order_key(value) + suffix) == test(value), (leaf, value)
+
+
+@pytest.mark.parametrize("op", COMPARISONS)
+def test_comparisons_of_scalars_agree_with_the_matcher(op):
+    for operand in SCALARS:
+        assert_exact(Compare("a", op, operand), [*SCALARS, [], {}])
+
+
+@seeded
+@given(st.lists(values, min_size=1, max_size=4))
+def test_any_values_agree_with_the_matcher(operands):
+    assert_exact(In("a", tuple(operands[1:])), operands + SCALARS)
+    for op, operand in product(COMPARISONS, operands):
+        assert_exact(Compare("a", op, operand), operands)
+
+
+@pytest.mark.parametrize("path", ["cidr", "_id"])
+@pytest.mark.parametrize("op", ["$contains", "$within", "$overlaps", *COMPARISONS])
+def test_networks_agree_with_the_matcher(path, op):
+    stored = [CASTS[path](text) for text in NETWORKS]
+    for text in NETWORKS:
+        assert_exact(parse_filter({path: {op: text}}, CASTS), [*stored, None])
+
+
+@pytest.mark.parametrize(
+    ("raw", "count"),
+    [
+        ({"_id": {"$in": [1, 2, 1.0]}}, 2),
+        ({"_id": {"$contains": "2001:db8::1"}}, 129),
+        ({"_id": {"$within": "10.0.0.0/8"}}, 1),
+        ({"_id": {"$gt": 1, "$lt": 5}, "b": 1}, 1),
+        ({"_id": {"$gt": 1, "$lt": "a"}}, 0),
+        ({"$or": [{"_id": {"$lt": 1}}, {"_id": {"$gte": 1}}]}, 1),
+        ({"$or": [{"_id": 1}, {"b": 1}]}, None),
+        ({"_id": {"$ne": 1}}, None),
+        ({"_id.a": 1}, None),
+        ({}, None),
+    ],
+)
+def test_number_of_ranges(raw, count):
+    ranges = path_ranges(parse_filter(raw, CASTS), "_id", CASTS)
+    assert (None if ranges is None else len(ranges)) == count
+
+
+def test_keys_cannot_tell_missing_from_null():
+    assert key_ranges(Exists("a"), {}) is None
+
+
+filters = st.recursive(
+    st.builds(
+        lambda path, op, operand: {path: {op: operand}},
+        st.sampled_from("aaab"),
+        st.sampled_from([*COMPARISONS, "$ne"]),
+        st.integers(0, 4),
+    ),
+    lambda inner: st.dictionaries(
+        st.sampled_from(["$and", "$or"]), st.lists(inner, min_size=1, max_size=3), min_size=1
+    ),
+    max_leaves=6,
+)
+
+
+@seeded
+@given(filters)
+def test_path_ranges_lose_no_match(raw):
+    filter = parse_filter(raw)
+    ranges, matches = path_ranges(filter, "a", {}), compile_filter(filter)
+    for a, b in product(range(-1, 6), repeat=2):
+        if ranges is not None and matches({"a": a, "b": b}):
+            assert inside(ranges, order_key(a))
+
+
+KEYS = [bytes([byte]) for byte in range(10)]
+range_lists = (
+    st.sets(st.sampled_from(KEYS))
+    .map(sorted)
+    .map(lambda ends: list(zip(ends[::2], ends[1::2], strict=False)))
+)
+
+
+@seeded
+@given(range_lists, range_lists)
+def test_intersect_and_union(left, right):
+    both, either = intersect(left, right), union(left, right)
+    assert_tidy(both)
+    assert_tidy(either)
+    for key in KEYS:
+        assert inside(both, key) == (inside(left, key) and inside(right, key))
+        assert inside(either, key) == (inside(left, key) or inside(right, key))
