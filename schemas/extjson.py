@@ -26,6 +26,7 @@ from schemas.values import INT32, INT64, MAX_DEPTH, JavaScript, check_depth, too
 #: How much deeper than a document a request may nest, for the envelope around it.
 _ENVELOPE_DEPTH = 10
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789[", b"000000000{")
+_DOLLAR, _BACKSLASH = b"$\\"  # Searching for one byte is several times faster than for two.
 _LONG_NUMBER = b"0" * 19
 _INTEGER = re.compile(r"-?[0-9]{1,19}")
 _REGEX_FLAGS = {"i": re.I, "l": re.L, "m": re.M, "s": re.S, "u": re.U, "x": re.X}
@@ -41,11 +42,11 @@ def loads(text: bytes, malformed: Code = Code.INVALID_DOCUMENT) -> Any:
         if "depth" in error.msg or "recursion" in error.msg:
             raise too_deep() from None
         raise Problem(Code.MALFORMED_JSON, f"This is not valid JSON: {error}.") from None
-    if outline.count(b"{") > MAX_DEPTH:
+    if len(text) > MAX_DEPTH and outline.count(b"{") > MAX_DEPTH:
         check_depth(value, MAX_DEPTH + _ENVELOPE_DEPTH)
-    if _LONG_NUMBER in outline:
+    if outline.find(_LONG_NUMBER) >= 0:
         value = json.loads(text, parse_int=_exact_integer)
-    elif b'"$' not in text and b"\\u0024" not in text:
+    elif _DOLLAR not in text and (_BACKSLASH not in text or b"\\u0024" not in text):
         return value
     try:
         return _revive(value)

@@ -80,6 +80,8 @@ class Schema(_Fields):
     def _check(self) -> Self:
         if any(path.count(".") >= MAX_OBJECT_DEPTH for path in self.paths()):
             raise ValueError(f"Objects may nest at most {MAX_OBJECT_DEPTH} deep")
+        if len(self.paths()) > MAX_FIELDS:
+            raise ValueError(f"A schema may have at most {MAX_FIELDS} fields")
         if self.key is not None:
             field = self.fields.get(self.key)
             if field is None or field.optional or field.type not in KEY_TYPES:
