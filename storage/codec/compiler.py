@@ -74,7 +74,7 @@ class _Compiler:
             *self._unpack,
             " return document_0",
         ]
-        namespace = self._constants | {
+        namespace: dict[str, Any] = self._constants | {
             "row": struct.Struct(_format(self._scalars)),
             "DatetimeMS": DatetimeMS,
             "Point": Point,
