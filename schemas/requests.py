@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, RootModel
 
 from schemas.fields import Schema, Strict
 from schemas.geo import GEO
@@ -15,6 +15,10 @@ def _named_schema(value: Any) -> Any:
     if isinstance(value, str) and value != "geo":
         raise ValueError('Expected a schema, or "geo"')
     return GEO if value == "geo" else value
+
+
+class NewDocument(RootModel[Document]):
+    """A document to store: any object, or in a typed collection a record of its schema."""
 
 
 class CreateCollection(Strict):
@@ -57,3 +61,20 @@ class LookupOptions(Strict):
 
 class LookupBatch(Timed):
     ips: list[str] = Field(max_length=MAX_LIMIT)
+
+
+ImportFormat = Literal["ndjson", "geofeed", "mmdb"]
+
+
+class ImportOptions(Strict):
+    format: ImportFormat | None = Field(
+        None, description="ndjson, geofeed or mmdb; detected from the content when absent."
+    )
+    mode: Literal["upsert", "insert", "replace"] = Field(
+        "upsert",
+        description="upsert overwrites a taken id, insert refuses it, and replace swaps the "
+        "collection's whole content atomically.",
+    )
+    on_error: Literal["abort", "skip"] = Field(
+        "abort", description="abort stores nothing if any row is bad; skip stores the good rows."
+    )

@@ -4,8 +4,9 @@ A route is declared once, here, and the gateway serves it directly: FastAPI's pe
 would cost two thirds of the throughput. FastAPI describes the same table in OpenAPI.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from enum import Flag, auto
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
@@ -21,18 +22,42 @@ Handler = Callable[["Request"], Awaitable[Response]]
 COLLECTION = "/v1/collections/{collection}"
 
 
+class Honours(Flag):
+    """The optional request headers that a handler acts on."""
+
+    NONE = 0
+    #: Idempotency-Key, by `Request.once`.
+    ONCE = auto()
+    #: If-Match and If-None-Match, by `Request.condition`.
+    CONDITION = auto()
+    #: Prefer, by `Request.prefers_minimal`.
+    MINIMAL = auto()
+
+
+class Media:
+    """A body that is not one JSON value, in any of these media types."""
+
+    def __init__(self, *types: str) -> None:
+        self.types = types
+
+
 @dataclass(frozen=True)
 class Route:
     method: str
     #: `{name}` stands for one segment, and a final `{name:path}` for all the rest.
     path: str
     role: Role
-    #: Its docstring describes the route.
+    #: Its docstring describes the route, its module is the tag, and its name finds its example.
     handler: Handler
     #: The model of the query parameters; without one, any parameter is refused.
     query: type[BaseModel] | None = None
-    #: The model of the JSON body, where that is not a document.
-    body: type[BaseModel] | None = None
+    #: The type of the JSON body, or a `Media`.
+    body: Any = None
+    #: By successful status: the type of the JSON answer, a `Media`, or None for no body.
+    answers: Mapping[int, Any] = field(default_factory=dict)
+    honours: Honours = Honours.NONE
+    #: Whether OpenAPI describes it. Pages for a browser are left out.
+    listed: bool = True
 
 
 ROUTES: list[Route] = []

@@ -1,0 +1,60 @@
+"""The OpenAPI document: the routes, which are fixed, and the typed collections, which are not."""
+
+import re
+from functools import cache, lru_cache
+
+from app.http.routing import ROUTES
+from schemas import extjson
+from schemas.requests import NewDocument
+from schemas.responses import StoredDocument
+from schemas.shapes import accepted_shape, returned_shape
+from schemas.values import Document
+from storage.catalog import Catalog
+from storage.codec.rows import RowCodec
+
+_FORMS = (("input", NewDocument, accepted_shape), ("returned", StoredDocument, returned_shape))
+_FREE_FORM = {"title": "In a document collection", "type": "object"}
+
+
+@lru_cache(maxsize=2)
+def render(catalog: Catalog | None) -> bytes:
+    """Return the document as JSON. Without a catalog, it says nothing about any collection."""
+    document = _routes()
+    schemas = dict(document["components"]["schemas"])
+    typed = {
+        name: collection.codec.layout.schema
+        for name, collection in sorted(catalog.live.items() if catalog else ())
+        if isinstance(collection.codec, RowCodec)
+    }
+    records: Document = {}
+    for form, model, shape_of in _FORMS:
+        # Swagger UI capitalises a title, so the name does not come first.
+        shapes = {
+            f"{_component(name)}.{form}": {
+                "title": f"{form.capitalize()}: {name}",
+                **shape_of(schema),
+            }
+            for name, schema in typed.items()
+        }
+        records |= shapes
+        references = [{"$ref": f"#/components/schemas/{key}"} for key in shapes]
+        schemas[model.__name__] = {
+            "title": model.__name__,
+            "description": model.__doc__,
+            "anyOf": [*references, _FREE_FORM],
+        }
+    components = document["components"] | {"schemas": dict(sorted(records.items())) | schemas}
+    return extjson.dumps(document | {"components": components})
+
+
+@cache
+def _routes() -> Document:
+    # FastAPI is slow to import, and most workers are never asked for this.
+    from app.http.openapi.operations import describe
+
+    return describe(ROUTES)
+
+
+def _component(name: str) -> str:
+    """Spell a name in the few characters that OpenAPI allows a component."""
+    return re.sub(r"[^A-Za-z0-9._]", lambda found: f"-{ord(found[0]):x}-", name)

@@ -1,0 +1,61 @@
+"""An example of every route, by its handler's name.
+
+The document lists routes in this order, and the examples succeed in it on a new data folder. Swagger
+UI groups by tag and then by path, so keep those together. An example that destroys anything aims at
+the database `example`, because people also try them on servers that they care about.
+"""
+
+from typing import Any
+
+
+class Example:
+    """A body, and the path and query parameters by name."""
+
+    def __init__(self, body: Any = None, /, **parameters: Any) -> None:
+        self.body = body
+        self.parameters = parameters
+
+
+_NETWORK = {
+    "cidr": "198.51.100.0/24",
+    "country_code": "PT",
+    "nearest_city": "Porto",
+    "position": {"lat": 41.1496, "lon": -8.611},
+    "radius": 12.5,
+}
+_PARTS = {
+    "key": "sku",
+    "fields": {
+        "sku": {"type": "string", "max_bytes": 16},
+        "stock": {"type": "int32", "min": 0, "default": 0},
+        "maker": {"type": "symbol", "optional": True},
+    },
+}
+_NOTE = {"collection": "example.notes", "id": "first"}
+
+EXAMPLES = {
+    "insert_documents": Example(_NETWORK, collection="geo"),
+    "get_document": Example(collection="geo", id="198.51.100.0/24"),
+    "put_document": Example({"text": "Renew the certificate", "tags": ["ops"]}, **_NOTE),
+    "patch_document": Example({"done": True, "tags": None}, **_NOTE),
+    "delete_document": Example(**_NOTE),
+    "list_documents": Example(collection="geo", filter={"country_code": "PT"}),
+    "find_documents": Example(
+        {"filter": {"radius": {"$lt": 50}}, "sort": {"radius": -1}, "limit": 10}, collection="geo"
+    ),
+    "count_documents": Example(
+        {"filter": {"cidr": {"$within": "198.51.0.0/16"}}}, collection="geo"
+    ),
+    "look_up_address": Example(collection="geo", ip="198.51.100.7"),
+    "look_up_addresses": Example({"ips": ["198.51.100.7", "2001:db8::1"]}, collection="geo"),
+    "import_documents": Example("203.0.113.0/24,NZ,NZ-WGN,Wellington,6011\n", collection="geo"),
+    "list_collections": Example(),
+    "create_collection": Example({"schema": _PARTS}, collection="example.parts"),
+    "get_collection": Example(collection="example.parts"),
+    "drop_collection": Example(collection="example.parts"),
+    "rename_collection": Example(
+        {"to": "example.memos", "replace": True}, collection="example.notes"
+    ),
+    "health": Example(),
+    "ready": Example(),
+}

@@ -1,0 +1,49 @@
+"""Swagger UI, served whole from this server."""
+
+import re
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from importlib import resources
+
+#: By name: the package that holds it, and its media type.
+ASSETS = {
+    "swagger-ui-bundle.js": ("fastapi_swagger.resources", b"text/javascript; charset=utf-8"),
+    "swagger-ui.css": ("fastapi_swagger.resources", b"text/css; charset=utf-8"),
+    "favicon-32x32.png": ("fastapi_swagger.resources", b"image/png"),
+    "authorize.js": ("app.http.openapi", b"text/javascript; charset=utf-8"),
+}
+
+
+@cache
+def asset(name: str) -> tuple[bytes, bytes]:
+    """Return an asset and its media type."""
+    package, media_type = ASSETS[name]
+    return resources.files(package).joinpath(name).read_bytes(), media_type
+
+
+@cache
+def page() -> tuple[bytes, str]:
+    """Return the page and its Content-Security-Policy."""
+    from fastapi.openapi.docs import get_swagger_ui_html  # Slow, and seldom needed.
+
+    response = get_swagger_ui_html(
+        title="Lodestore",
+        openapi_url="/openapi.json",
+        swagger_js_url="/docs/swagger-ui-bundle.js",
+        swagger_css_url="/docs/swagger-ui.css",
+        swagger_favicon_url="/docs/favicon-32x32.png",
+        swagger_ui_parameters={
+            "validatorUrl": None,
+            "tryItOutEnabled": True,
+            "displayRequestDuration": True,
+        },
+    )
+    html = bytes(response.body)
+    (script,) = re.findall(rb"<script>(.*?)</script>", html, re.DOTALL)
+    # The page can do all that its key can, so it runs no other script and no other page may frame it.
+    policy = (
+        f"default-src 'self'; script-src 'self' 'sha256-{b64encode(sha256(script).digest()).decode()}'; "
+        "style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'none'"
+    )
+    return html.replace(b"</body>", b'<script src="/docs/authorize.js"></script></body>'), policy

@@ -1,0 +1,79 @@
+"""The shapes of answers. They describe: for speed, handlers write their JSON without them."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, RootModel
+
+from schemas.errors import Code
+from schemas.fields import Schema
+from schemas.values import Document
+
+
+class StoredDocument(RootModel[Document]):
+    """A stored document, in relaxed Extended JSON."""
+
+
+class Inserted(BaseModel):
+    inserted: int
+    ids: list[Any] = Field(description="Each document's `_id`, in the order sent.")
+
+
+class Page(BaseModel):
+    documents: list[StoredDocument]
+    next: str | None = Field(description="The cursor of the next page; null on the last.")
+
+
+class Counted(BaseModel):
+    count: int
+
+
+class LookedUp(BaseModel):
+    documents: list[StoredDocument | None] = Field(description="One for each address, in order.")
+
+
+class BadRow(BaseModel):
+    line: int = Field(description="Counted from 1, header included.")
+    message: str
+
+
+class Imported(BaseModel):
+    imported: int = Field(description="Records stored.")
+    skipped: int = Field(description="Bad rows passed over.")
+    errors: list[BadRow] = Field(description="The first 100 of them.")
+    superseded: int = Field(0, description="Rows that gave way to a later one with the same id.")
+    dropped: list[str] = Field([], description="Columns that no field took.")
+
+
+class Index(BaseModel):
+    name: str
+    keys: Document
+
+
+class Collection(BaseModel):
+    name: str
+    schema_: Schema | None = Field(alias="schema", description="Null in a document collection.")
+    count: int
+    bytes: int = Field(description="What its records take, before the data file's overhead.")
+    indexes: list[Index]
+    compression: None
+    record_bytes: int | None = Field(None, description="The size of a typed collection's struct.")
+
+
+class Collections(BaseModel):
+    collections: list[Collection]
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+class ProblemDetails(BaseModel):
+    """An error, as in RFC 9457."""
+
+    status: int
+    title: str
+    detail: str = Field(description="The bad value, and what was expected.")
+    code: Code
+    path: str | None = Field(None, description="The field or parameter at fault.")
+    index: int | None = Field(None, description="The place in an array, counted from 0.")
+    line: int | None = Field(None, description="The line of a file, counted from 1.")
