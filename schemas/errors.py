@@ -31,6 +31,7 @@ class Code(Enum):
     INVALID_DOCUMENT = "invalid_document", 422, "Invalid document"
     INVALID_NETWORK = "invalid_network", 422, "Invalid network"
     INVALID_ROW = "invalid_row", 422, "Invalid row"
+    UNREADABLE_FILE = "unreadable_file", 422, "Unreadable file"
     UPDATE_FAILED = "update_failed", 422, "Update cannot apply"
     LIMIT_EXCEEDED = "limit_exceeded", 422, "Limit exceeded"
     IDEMPOTENCY_MISMATCH = "idempotency_mismatch", 422, "Idempotency key reused"

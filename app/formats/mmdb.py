@@ -1,0 +1,80 @@
+"""MaxMind DB files, in MaxMind's nested layout or DB-IP's flat one.
+
+Such a file has no lines, so a row's number is its network's place in address order.
+"""
+
+import os
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import maxminddb
+
+from app.formats.rows import Location, Row, Rows
+from schemas.errors import Code, Problem
+from schemas.networks import unmap
+
+_MARKER = b"\xab\xcd\xefMaxMind.com"
+#: The format puts the marker within this much of the end.
+_TAIL_BYTES = 128 << 10
+_FLAT = frozenset(("country_code", "state1", "city", "postcode", "latitude", "longitude"))
+_NESTED = frozenset(("country", "subdivisions", "city", "postal", "location"))
+_NESTED_LOCATION = frozenset(("latitude", "longitude", "accuracy_radius"))
+
+
+def recognises(file: BinaryIO) -> bool:
+    start = max(os.fstat(file.fileno()).st_size - _TAIL_BYTES, 0)
+    return _MARKER in os.pread(file.fileno(), _TAIL_BYTES, start)
+
+
+def read(file: BinaryIO, dropped: set[str]) -> Rows:
+    for number, (network, record) in enumerate(_networks(file), 1):
+        row: Row
+        try:
+            is_flat = "country_code" in record or "latitude" in record
+            location = _flat(record, dropped) if is_flat else _nested(record, dropped)
+            hash(location)  # Fails if a map or an array stands where one value should.
+            row = unmap(network.version, int(network.network_address), network.prefixlen), location
+        except (AttributeError, LookupError, TypeError):
+            detail = f"The record of {network} has neither MaxMind's layout nor DB-IP's."
+            row = Problem(Code.INVALID_ROW, detail)
+        yield number, row
+
+
+def _networks(file: BinaryIO) -> Iterator[tuple[Any, Any]]:
+    try:
+        # The C extension opens only paths, and the file has no other name.
+        with maxminddb.open_database(f"/dev/fd/{file.fileno()}") as database:
+            yield from database
+    except (maxminddb.InvalidDatabaseError, TypeError, ValueError):
+        raise Problem(Code.UNREADABLE_FILE, "The file is not an .mmdb, or is damaged.") from None
+
+
+def _flat(record: dict[str, Any], dropped: set[str]) -> Location:
+    dropped |= record.keys() - _FLAT
+    country, lat, lon = record.get("country_code"), record.get("latitude"), record.get("longitude")
+    if not country or country == "ZZ":
+        country = None
+        if lat == lon == 0:
+            lat = lon = None
+    region, city, postal = record.get("state1"), record.get("city"), record.get("postcode")
+    return Location(country, region or None, city or None, postal or None, lat, lon)
+
+
+def _nested(record: dict[str, Any], dropped: set[str]) -> Location:
+    location = record.get("location", {})
+    dropped |= record.keys() - _NESTED
+    dropped.update(f"location.{name}" for name in location.keys() - _NESTED_LOCATION)
+    country = record.get("country", {}).get("iso_code")
+    return Location(
+        None if country in ("", "ZZ") else country,
+        _english_name((record.get("subdivisions") or [{}])[0]),
+        _english_name(record.get("city", {})),
+        record.get("postal", {}).get("code") or None,
+        location.get("latitude"),
+        location.get("longitude"),
+        location.get("accuracy_radius"),
+    )
+
+
+def _english_name(place: dict[str, Any]) -> object:
+    return place.get("names", {}).get("en") or None
