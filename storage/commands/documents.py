@@ -109,10 +109,14 @@ def store(edit: Edit, records: Records, record: Record, replace: bool) -> int:
     """Put a record, and return its revision."""
     exists = records.has(record.key)
     if exists and not replace:
-        id = records.collection.codec.decode(record)["_id"]
-        detail = f"{show(records.collection.name)} already has a document with the _id {show(id)}."
-        raise Problem(Code.DUPLICATE_KEY, detail, path="_id")
+        raise duplicate(records, record)
     return edit.apply(Put(records.collection.id, record, not exists))
+
+
+def duplicate(records: Records, record: Record) -> Problem:
+    id = records.collection.codec.decode(record)["_id"]
+    detail = f"{show(records.collection.name)} already has a document with the _id {show(id)}."
+    return Problem(Code.DUPLICATE_KEY, detail, path="_id")
 
 
 def reencode(records: Records, old: Document, new: Document) -> Record:

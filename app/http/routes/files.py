@@ -1,0 +1,36 @@
+"""Routes that move whole files."""
+
+from app.access import Role
+from app.http.guard import denial
+from app.http.request import Request
+from app.http.response import Response, json_response
+from app.http.routing import COLLECTION, Media, route
+from app.importing import import_file
+from schemas.errors import Code, Problem
+from schemas.requests import ImportOptions
+from schemas.responses import Imported
+
+
+@route(
+    "POST",
+    COLLECTION + "/import",
+    Role.WRITE,
+    query=ImportOptions,
+    body=Media("text/plain", "application/octet-stream"),
+    answers={200: Imported},
+)
+async def import_documents(request: Request) -> Response:
+    """Import a file
+
+    The body is the file itself: NDJSON, an RFC 8805 geofeed or an `.mmdb`. Every row is checked
+    before any is stored. `mode=replace` needs the admin role.
+    """
+    options = request.query(ImportOptions)
+    if options.mode == "replace" and request.role < Role.ADMIN:
+        raise denial(request.role, Role.ADMIN)
+    if b"idempotency-key" in request.headers:
+        detail = "An import takes no Idempotency-Key, since it is not applied in one step."
+        raise Problem(Code.BAD_PARAMETER, detail)
+    content = request.stream(request.service.settings.import_bytes)
+    report = await import_file(request.service, request.collection, content, options)
+    return json_response(report.as_document())

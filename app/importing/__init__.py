@@ -1,0 +1,82 @@
+"""Imports: a file of any size, in flat memory, beside other requests.
+
+    upload ──> scratch file ──> rows ──> records, sorted in a spool ──> Load, Load, …
+
+Nothing reaches the writer until every row has been judged, which is how `abort` stores nothing when
+the last row is bad. Sorting puts the rows that share an id side by side, and lets LMDB fill each
+page once, where a random key would dirty a page for every record.
+
+The price is that only `replace` is atomic: it loads a hidden twin, which one command publishes.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import closing
+from typing import BinaryIO
+
+from app import formats
+from app.importing.encoder import Encoder
+from app.importing.loader import Loader
+from app.importing.report import Report
+from app.importing.scratch import scratch_file
+from app.importing.spool import Spool
+from app.service import Service, destination
+from schemas.errors import Code, Problem
+from schemas.requests import ImportFormat, ImportOptions
+from storage import budget
+
+#: One import's memory is bounded, and this bounds a worker's. The rest wait, already on disk.
+_running = asyncio.Semaphore(2)
+
+
+async def import_file(
+    service: Service, name: str, content: AsyncIterator[bytes], options: ImportOptions
+) -> Report:
+    settings = service.settings
+    report = Report(skip=options.on_error == "skip")
+    async with scratch_file(settings.data) as upload, scratch_file(settings.data) as runs:
+        async for part in content:
+            upload.write(part)
+        upload.flush()
+        async with _running:
+            with service.store.snapshot() as snapshot:
+                target, codec = destination(snapshot, name)
+            encoder = Encoder(name, codec, report.dropped)
+            spool = Spool(runs, settings.write_bytes)
+            await service.compute(lambda: _validate(upload, options.format, encoder, spool, report))
+            await asyncio.to_thread(upload.close)  # The records may need its space.
+            if options.mode == "replace" and not spool:
+                _refuse_accidental_emptying(options, report)
+            loader = Loader(service, spool, report)
+            modes = {"upsert": loader.upsert, "insert": loader.insert, "replace": loader.replace}
+            await modes[options.mode](target)
+    return report
+
+
+def _validate(
+    file: BinaryIO, format: ImportFormat | None, encoder: Encoder, spool: Spool, report: Report
+) -> None:
+    read = formats.READERS[format or formats.detect(file)]
+    check = budget.current().check
+    with closing(read(file, report.dropped)) as rows:
+        for line, row in rows:
+            check()
+            if isinstance(row, Problem):
+                report.refuse(line, row)
+            elif row is not None:
+                try:
+                    spool.add(line, encoder.encode(row))
+                except Problem as problem:
+                    report.refuse(line, problem)
+    spool.finish()
+
+
+def _refuse_accidental_emptying(options: ImportOptions, report: Report) -> None:
+    """A failed download leaves an error page or an empty file, which should erase nothing."""
+    if report.errors:
+        line, message = report.errors[0]
+        detail = f"{message} No row is good, so nothing was replaced."
+        raise Problem(Code.INVALID_ROW, detail, line=line)
+    if options.format is None:
+        detail = "The file has no rows; to empty the collection with it, name its format."
+        raise Problem(Code.UNREADABLE_FILE, detail)

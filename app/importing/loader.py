@@ -1,0 +1,117 @@
+"""A spool's records on their way to the writer, in each of the three modes."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from app.importing.report import Report
+from app.importing.spool import Entry, Spool, portions, unpack_record
+from app.service import Service
+from schemas.errors import Code, Problem
+from schemas.ordering import describe_key
+from storage import budget
+from storage.commands.collections import Publish, Stage, Unstage
+from storage.commands.documents import Load, duplicate
+from storage.commands.target import Target, changed
+from storage.store import Snapshot
+
+#: About 2,000 `geo` records: enough to share a sync, and few enough that other writes barely wait.
+_LOAD_BYTES = 600_000
+
+
+class Loader:
+    def __init__(self, service: Service, spool: Spool, report: Report) -> None:
+        self._service = service
+        self._spool = spool
+        self._report = report
+        self._load_bytes = min(_LOAD_BYTES, service.settings.write_bytes)
+
+    async def upsert(self, target: Target) -> None:
+        await self._load_live(target, self._last_of_each(), replace=True)
+
+    async def insert(self, target: Target) -> None:
+        if not self._report.skip:
+            batches = self._batches(self._first_of_each())
+            # A snapshot for each batch, since one that stayed open would make the data file grow.
+            while batch := await self._service.compute(partial(next, batches, [])):
+                await self._service.read(partial(self._refuse_stored, target, batch))
+        await self._load_live(target, self._first_of_each(), replace=False)
+
+    async def replace(self, target: Target) -> None:
+        staged = Target(target.name, (await self._service.submit(Stage(target))).collection)
+        try:
+            await self._load(staged, self._last_of_each(), replace=True)
+            await self._service.submit(Publish(staged))
+        except BaseException:
+            with suppress(Problem):  # The writer also drops a twin that is left idle.
+                await self._service.submit(Unstage(staged))
+            raise
+
+    async def _load_live(self, target: Target, entries: Iterator[Entry], replace: bool) -> None:
+        try:
+            await self._load(target, entries, replace)
+        except Problem as problem:
+            if stored := self._report.imported:
+                detail = f"{problem.detail} The import had already stored {stored} records."
+                raise Problem(problem.code, detail, **problem.where) from None
+            raise
+
+    async def _load(self, target: Target, entries: Iterator[Entry], replace: bool) -> None:
+        """Read each batch while the writer stores the one before."""
+        batches = self._batches(entries)
+        batch = await self._service.compute(partial(next, batches, []))
+        while batch:
+            storing = asyncio.create_task(self._store(target, batch, replace))
+            try:
+                await asyncio.sleep(0)  # Lets it be sent.
+                batch = await self._service.compute(partial(next, batches, []))
+            finally:
+                await storing
+
+    async def _store(self, target: Target, batch: list[Entry], replace: bool) -> None:
+        records = [unpack_record(packed) for _, _, packed in batch]
+        try:
+            result = await self._service.submit(Load(target, records, replace, self._report.skip))
+        except Problem as problem:
+            if "index" in problem.where:
+                problem.at(line=batch[problem.where.pop("index")][1])
+            raise
+        self._report.imported += result.count
+        for index, detail in result.skipped:
+            self._report.refuse(batch[index][1], Problem(Code.DUPLICATE_KEY, detail))
+
+    def _batches(self, entries: Iterator[Entry]) -> Iterator[list[Entry]]:
+        return (batch for batch, _ in portions(entries, self._load_bytes))
+
+    def _last_of_each(self) -> Iterator[Entry]:
+        last = None
+        for entry in self._spool:
+            if last and last[0] == entry[0]:
+                self._report.superseded += 1
+            elif last:
+                yield last
+            last = entry
+        if last:
+            yield last
+
+    def _first_of_each(self) -> Iterator[Entry]:
+        first = None
+        for entry in self._spool:
+            if first and first[0] == entry[0]:
+                detail = f"The _id {describe_key(entry[0])} is also on line {first[1]}."
+                self._report.refuse(entry[1], Problem(Code.DUPLICATE_KEY, detail, path="_id"))
+            else:
+                yield (first := entry)
+
+    def _refuse_stored(self, target: Target, batch: list[Entry], snapshot: Snapshot) -> None:
+        collection = snapshot.catalog.live.get(target.name)
+        if collection is None:
+            return
+        if target.id not in (0, collection.id):
+            raise changed(target.name)
+        records = snapshot.records(collection)
+        for key, line, packed in batch:
+            budget.check()
+            if records.has(key):
+                self._report.refuse(line, duplicate(records, unpack_record(packed)))
