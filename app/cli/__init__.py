@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from app.cli.files import import_files
 from app.cli.serve import serve
 from schemas.errors import Failure
 
@@ -16,11 +17,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 cli.command()(serve)
-
-
-@cli.callback()
-def _group() -> None:
-    pass
+cli.command("import")(import_files)
 
 
 def main() -> None:
