@@ -1,0 +1,119 @@
+"""Import a real .mmdb, report the time and memory it takes, and check lookups against maxminddb."""
+
+import argparse
+import ipaddress
+import os
+import random
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import maxminddb
+
+from loadtests import HarnessError, tools
+from loadtests.crowd import watch
+from loadtests.processes import prepare_to_supervise, running
+from loadtests.sides import Lodestore
+
+BATCH = 10_000
+MAX_PRIVATE_BYTES = 500_000_000
+
+
+def load(side: Lodestore, file: Path) -> bool:
+    """Import the file and print what it took. Say whether every process kept within its memory."""
+    command = [sys.executable, "-c", "from app.cli import main; main()"]
+    command += ["import", "geo", str(file), "--url", side.url]
+    environment = {**os.environ, "LODESTORE_KEY": side.key}
+    started = time.monotonic()
+    with running(command, side.folder / "import.log", environment=environment) as importer:
+        peaks = watch(side, until=importer)
+    if importer.process.returncode != 0:
+        raise HarnessError(importer.last_output())
+    print(f"{importer.last_output().strip()}\n  {time.monotonic() - started:.1f} s")
+    for pid, peak in peaks.items():
+        print(f"  process {pid}: at most {peak.private_bytes / 1e6:.0f} MB private")
+    return all(peak.private_bytes <= MAX_PRIVATE_BYTES for peak in peaks.values())
+
+
+def sample_addresses(database: maxminddb.Reader, count: int) -> list[str]:
+    """Half are in the file's networks, however small those are, and half anywhere in IPv4."""
+    chance = random.Random(0)
+    share = count / 2 / database.metadata().node_count
+    networks = [network for network, _ in database if chance.random() < share]
+    inside = [n[chance.randrange(n.num_addresses)] for n in chance.choices(networks, k=count // 2)]
+    anywhere = [ipaddress.IPv4Address(chance.getrandbits(32)) for _ in range(count - len(inside))]
+    return [str(address) for address in inside + anywhere]
+
+
+def expected(database: maxminddb.Reader, address: str) -> tuple[object, ...] | None:
+    record: Any
+    record, prefix = database.get_with_prefix_len(address)
+    if record is None:
+        return None
+    if "country_code" in record:
+        country, city, place = record["country_code"], record.get("city"), record
+    else:
+        country = record.get("country", {}).get("iso_code")
+        city = record.get("city", {}).get("names", {}).get("en")
+        place = record.get("location", {})
+    network = str(ipaddress.ip_network((address, prefix), strict=False))
+    position = place.get("latitude"), place.get("longitude")
+    if country in (None, "", "ZZ"):
+        country, position = None, (None, None) if position == (0, 0) else position
+    return network, country, city or None, *position
+
+
+def found(document: dict[str, Any] | None) -> tuple[object, ...] | None:
+    if document is None:
+        return None
+    position = document.get("position", {})
+    names = document["_id"], document.get("country_code"), document.get("nearest_city")
+    return *names, position.get("lat"), position.get("lon")
+
+
+def compare(side: Lodestore, file: Path, count: int) -> bool:
+    hits = wrong = 0
+    with maxminddb.open_database(file) as database:
+        addresses = sample_addresses(database, count)
+        for start in range(0, count, BATCH):
+            batch = addresses[start : start + BATCH]
+            response = side.http.post("/v1/collections/geo/lookup", json={"ips": batch})
+            documents = response.raise_for_status().json()["documents"]
+            for address, document in zip(batch, documents, strict=True):
+                hits += document is not None
+                if (ours := found(document)) != (theirs := expected(database, address)):
+                    wrong += 1
+                    if wrong <= 10:
+                        print(f"  {address}: {ours}, but maxminddb has {theirs}")
+    print(f"{count:,} lookups, {hits:,} of them hits: {wrong:,} differ from maxminddb")
+    return wrong == 0
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m loadtests.realdata", description=__doc__)
+    add = parser.add_argument
+    add("file", type=Path, help="an .mmdb in MaxMind's layout or DB-IP's")
+    add("--lookups", type=int, default=100_000, help="how many to compare (default: 100,000)")
+    add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data")
+    options = parser.parse_args()
+    if options.lookups < 100:
+        parser.error("--lookups must be at least 100")
+    return options
+
+
+def run(options: argparse.Namespace) -> bool:
+    prepare_to_supervise()
+    work: Path = options.work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix="run-", dir=work) as scratch, Lodestore(Path(scratch)) as side:
+        lean = load(side, options.file)
+        return compare(side, options.file, options.lookups) and lean
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(0 if run(parse_options()) else "A lookup differed, or a process passed 500 MB.")
+    except HarnessError as error:
+        sys.exit(str(error))
