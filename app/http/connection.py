@@ -1,8 +1,10 @@
 """uvicorn's HTTP connection, with the limits that it lacks: on headers, and on half-sent requests."""
 
 import asyncio
+import sys
 from time import monotonic
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.server import ServerState
 
@@ -19,11 +21,15 @@ class Connection(HttpToolsProtocol):
     _header_bytes = 0
     _progress: object = None
     _progress_time = 0.0
+    _upgrade_at: int | None = None
 
     def data_received(self, data: bytes) -> None:
         in_headers = self._in_headers()
         scope = self.scope
         super().data_received(data)
+        if self._upgrade_at is not None:
+            self._decline_upgrade(data[self._upgrade_at :])
+            return
         self._received += len(data)
         # Only a read that lies wholly inside one request's headers is known to hold nothing else.
         if in_headers and scope is self.scope and self._in_headers():
@@ -53,6 +59,25 @@ class Connection(HttpToolsProtocol):
             else:
                 detail = f"The request stopped arriving for {timeout:g} seconds."
                 self._refuse(Problem(Code.REQUEST_TIMEOUT, detail))
+
+    def _should_upgrade(self) -> bool:
+        """Take over every offer to upgrade, since the parser drops the body that comes with one."""
+        return self.parser.get_method() != b"CONNECT"
+
+    def handle_websocket_upgrade(self) -> None:
+        signal = sys.exception()
+        assert isinstance(signal, httptools.HttpParserUpgrade)
+        self._upgrade_at = signal.args[0]
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Parse the request again without the offer. Java's client and `curl --http2` make one."""
+        self._upgrade_at = None
+        version = self.parser.get_http_version().encode()
+        line = b"%b %b HTTP/%b\r\n" % (self.parser.get_method(), self.url, version)
+        headers = (b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade")
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn does.
+        self.data_received(b"".join((line, *headers, b"\r\n", rest)))
 
     def _in_headers(self) -> bool:
         return self.scope is not (self.cycle and self.cycle.scope)

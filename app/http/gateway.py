@@ -2,6 +2,8 @@
 
 import logging
 
+from starlette import responses
+from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -22,13 +24,25 @@ def application(service: Service) -> ASGIApp:
     gateway = Gateway(service)
     if not service.settings.cors_origin:
         return gateway
-    return CORSMiddleware(
+    return _Cors(
         gateway,
         allow_origins=service.settings.cors_origin,
         allow_methods=["*"],
         allow_headers=["*"],
         expose_headers=["ETag", "Location", "Retry-After"],
     )
+
+
+class _Cors(CORSMiddleware):
+    def preflight_response(self, request_headers: Headers) -> responses.Response:
+        """Starlette refuses in plain text."""
+        answer = super().preflight_response(request_headers)
+        if answer.status_code == 200:
+            return answer
+        origin = show(request_headers["origin"])
+        detail = f"{bytes(answer.body).decode()} in a request from {origin}; see --cors-origin."
+        refusal = problem_response(Problem(Code.FOREIGN_ORIGIN, detail))
+        return responses.Response(refusal.body, refusal.status, Headers(raw=refusal.headers))
 
 
 class Gateway:
