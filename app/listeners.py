@@ -33,6 +33,8 @@ def listen(host: str, port: int, count: int, loopback_only: bool) -> list[socket
             listener.listen(_BACKLOG)
     except OSError as error:
         raise Failure(f"Cannot serve on {host} port {port}: {error.strerror}.") from None
+    except UnicodeError:
+        raise Failure(f"Cannot serve on {host!r}: it is not a host name or an address.") from None
     return sockets if spread else sockets * count
 
 

@@ -22,11 +22,13 @@ def _default_workers() -> int:
 
 
 def _size(default: int, description: str) -> Any:
-    return Field(ByteSize(default), gt=0, description=description)
+    return Field(ByteSize(default), gt=0, lt=1 << 63, description=description)
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="LODESTORE_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="LODESTORE_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
+    )
 
     data: Path = Field(Path("data"), description="The data folder, created if it is missing.")
     host: str = Field(
@@ -90,8 +92,6 @@ def load_settings(flags: dict[str, Any], config: Path | None) -> Settings:
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
-        if fault["type"] == "extra_forbidden":
-            raise Failure(f"{config} names the setting {name!r}, which does not exist.") from None
         if name.endswith("_key"):
             raise Failure(f"The setting {name} must be printable ASCII with no spaces.") from None
         reason = fault["msg"][0].lower() + fault["msg"][1:]
@@ -105,4 +105,7 @@ def _read_file(config: Path | None) -> dict[str, Any]:
         content = tomllib.loads(config.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise Failure(f"Cannot read the settings in {config}: {error}.") from None
-    return {name.replace("-", "_"): value for name, value in content.items()}
+    content = {name.replace("-", "_"): value for name, value in content.items()}
+    if unknown := content.keys() - Settings.model_fields.keys():
+        raise Failure(f"{config} names the setting {min(unknown)!r}, which does not exist.")
+    return content
