@@ -41,6 +41,9 @@ def loads(text: bytes, malformed: Code = Code.INVALID_DOCUMENT) -> Any:
     except orjson.JSONDecodeError as error:
         if "depth" in error.msg or "recursion" in error.msg:
             raise too_deep() from None
+        if "infinity" in error.msg:
+            detail = f"The number at character {error.pos} does not fit in 64 bits."
+            raise Problem(Code.LIMIT_EXCEEDED, detail) from None
         raise Problem(Code.MALFORMED_JSON, f"This is not valid JSON: {error}.") from None
     if len(text) > MAX_DEPTH and outline.count(b"{") > MAX_DEPTH:
         check_depth(value, MAX_DEPTH + _ENVELOPE_DEPTH)

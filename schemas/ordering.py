@@ -48,6 +48,7 @@ CODE = b"\xc0"
 MAX_KEY = b"\xf0"
 
 NAN = NUMBER + bytes(9)
+VERSION_TEXT = STRING + b"\xfd"
 NETWORK_TEXT = STRING + b"\xfe"
 NETWORK_OBJECT = OBJECT + b"\xfe"
 
@@ -86,6 +87,8 @@ def describe_key(key: bytes) -> str:
     """Name an `_id` in a message, for when its record cannot be read."""
     if key.startswith(NETWORK_TEXT):
         return show(str(network_from_key(key[2:])))
+    if key.startswith(VERSION_TEXT) and len(key) == 8:
+        return show("{}.{}.{}".format(*struct.unpack(">3H", key[2:])))
     if key.startswith(STRING):
         return show(key[1:-1].translate(_LOWER).decode(errors="replace"))
     if key.startswith(OBJECT_ID) and len(key) == 13:
@@ -152,7 +155,7 @@ _ENCODERS: dict[type, Callable[[Any], bytes]] = {
     float: _double,
     Decimal128: lambda value: _decimal(value.to_decimal()),
     str: _string,
-    VersionText: lambda value: STRING + struct.pack(">B3H", 0xFD, *map(int, value.split("."))),
+    VersionText: lambda value: VERSION_TEXT + struct.pack(">3H", *map(int, value.split("."))),
     CidrText: lambda value: NETWORK_TEXT + network_key(parse_network(value)),
     dict: _object,
     Point: _object,

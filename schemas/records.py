@@ -59,8 +59,12 @@ def record_model(fields: dict[str, AnyField]) -> type[BaseModel]:
         except ValidationError as error:
             reason = as_problem(error, Code.BAD_DEFINITION).detail
             raise Problem(Code.BAD_DEFINITION, f"Bad default for {name!r}. {reason}") from None
-        nullable = kind | None if field.optional else kind
-        attributes[f"field_{number}"] = (nullable, Field(default, alias=name))
+        if field.optional:
+            kind |= None
+        if field.optional and default is not None:
+            # Were null left out, putting the document back would bring the default in.
+            kind = Annotated[kind, AfterValidator(partial(_or_default, default))]
+        attributes[f"field_{number}"] = (kind, Field(default, alias=name))
     return create_model("Record", __config__=_CONFIG, **attributes)
 
 
@@ -75,6 +79,9 @@ def _annotation(field: AnyField) -> Any:
             low, high = INTEGER_RANGES[field.type]
             low = low if field.min is None else max(low, math.ceil(field.min))
             high = high if field.max is None else min(high, math.floor(field.max))
+            if low > high:
+                detail = f"No {field.type} lies within a field's min and max, {low} and {high}."
+                raise Problem(Code.BAD_DEFINITION, detail)
             return Annotated[int, Field(ge=low, le=high)]
         case StringField():
             steps: list[Any] = [StringConstraints(pattern=field.pattern)]
@@ -82,6 +89,10 @@ def _annotation(field: AnyField) -> Any:
                 steps.append(BeforeValidator(_upper))
             return Annotated[str, *steps, AfterValidator(partial(_utf8, field.max_bytes))]
     return bool if field.type == "bool" else Annotated[object, PlainValidator(_READERS[field.type])]
+
+
+def _or_default(default: Any, value: Any) -> Any:
+    return default if value is None else value
 
 
 def _unrounded(value: Any) -> Any:

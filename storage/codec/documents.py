@@ -10,9 +10,10 @@ from typing import Any
 
 import bson
 import orjson
-from bson import CodecOptions, DBRef, Regex
+from bson import CodecOptions, Regex
 from bson.codec_options import DatetimeConversion, TypeRegistry
 from bson.errors import BSONError
+from bson.raw_bson import RawBSONDocument
 
 from schemas import extjson
 from schemas.errors import Code, Problem
@@ -34,6 +35,7 @@ _OPTIONS: CodecOptions[Document] = CodecOptions(
     datetime_conversion=DatetimeConversion.DATETIME_MS,
     type_registry=TypeRegistry(fallback_encoder=lambda code: bson.Code(code.source)),
 )
+_RAW_OPTIONS = _OPTIONS.with_options(document_class=RawBSONDocument)
 
 
 class DocumentCodec:
@@ -94,9 +96,11 @@ def unpack(body: bytes) -> Document:
     if body[:1] == JSON:
         document: Document = orjson.loads(body[1:])
         return document
-    document = bson.decode(body[1:], _OPTIONS)
     # bson turns these into classes of its own: {"$ref", "$id"} objects, and type 13, code.
-    return _plain(document) if b"$ref\0" in body or b"\x0d" in body else document
+    if b"$ref\0" in body:
+        return dict(_plain(RawBSONDocument(body[1:], _RAW_OPTIONS)))
+    document = bson.decode(body[1:], _OPTIONS)
+    return _plain(document) if b"\x0d" in body else document
 
 
 def to_json(body: bytes) -> bytes:
@@ -129,9 +133,7 @@ def _finite(value: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, DBRef):
-        value = dict(value.as_doc())
-    if type(value) is dict:
+    if type(value) in (dict, RawBSONDocument):
         return {name: _plain(child) for name, child in value.items()}
     if type(value) is list:
         return [_plain(child) for child in value]
