@@ -20,6 +20,11 @@ class Limits:
     log_seconds: float = 86_400
 
 
+def too_much_change(write_bytes: int) -> Problem:
+    detail = f"One write may change {write_bytes} bytes, and this changes more."
+    return Problem(Code.LIMIT_EXCEEDED, detail)
+
+
 class Edit(Snapshot):
     """A snapshot that sees its own changes. Leaving its `with` block uncommitted discards them."""
 
@@ -51,8 +56,7 @@ class Edit(Snapshot):
         self.effects.append(effect)
         self.bytes += size_of(effect)
         if self.byte_limit is not None and self.bytes > self.byte_limit:
-            detail = f"One write may change {self.limits.write_bytes} bytes, and this changes more."
-            raise Problem(Code.LIMIT_EXCEEDED, detail)
+            raise too_much_change(self.limits.write_bytes)
         revision = self.state.revision = self.state.revision + 1
         match effect:
             case Put():

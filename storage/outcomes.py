@@ -19,7 +19,7 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
 
     created: bool = False
     etag: str = ""
-    #: The stored document, encoded, if it was asked for.
+    #: The stored document if it was asked for, or a collection's description; encoded.
     document: bytes = b""
     #: `{"ids": [...]}`, encoded, if they were asked for.
     ids: bytes = b""

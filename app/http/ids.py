@@ -15,6 +15,7 @@ from storage.catalog import Codec
 from storage.records import Records
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_NETWORK = re.compile(r"[0-9a-f:][0-9a-f.:]*/[0-9]+")
 _OBJECT_ID = re.compile(r"[0-9a-fA-F]{24}")
 
 
@@ -50,7 +51,7 @@ def resolve(records: Records | None, ids: dict[bytes, Any]) -> bytes:
 
 def location(collection: str, id: Any) -> str | None:
     """Return a document's path, if one can spell its id."""
-    if isinstance(id, CidrText):
+    if isinstance(id, CidrText) or (type(id) is str and _NETWORK.fullmatch(id)):
         spelling = str(id)
     elif isinstance(id, str | int | ObjectId) and not isinstance(id, bool):
         spelling = quote(str(int(id) if isinstance(id, int) else id), safe="")

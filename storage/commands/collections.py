@@ -5,7 +5,9 @@ from msgspec.structs import replace
 from schemas.definitions import Definition
 from schemas.errors import Code, Problem
 from schemas.extjson import loads, show
+from storage.codec import documents
 from storage.commands.target import BaseCommand, Target, changed
+from storage.description import describe
 from storage.edit import Edit
 from storage.effects import Define
 from storage.outcomes import Result
@@ -25,7 +27,7 @@ class Create(BaseCommand):
                 f"{show(self.name)} exists with another definition. To change it, import into a "
                 "new collection and rename that with `replace`.",
             )
-        return Result(created=existing is None)
+        return Result(created=existing is None, document=_described(edit, self.name))
 
 
 class Drop(BaseCommand):
@@ -47,7 +49,7 @@ class Rename(BaseCommand):
             advice = "" if self.to == self.name else '; send "replace": true to drop it'
             raise Problem(Code.COLLECTION_EXISTS, f"{show(self.to)} already exists{advice}.")
         _publish(edit, replace(definition, name=self.to))
-        return Result()
+        return Result(document=_described(edit, self.to))
 
 
 class Stage(BaseCommand):
@@ -88,6 +90,11 @@ class Unstage(BaseCommand):
 
 def drop(edit: Edit, definition: Definition) -> None:
     edit.apply(Define(replace(definition, state="dropped")))
+
+
+def _described(edit: Edit, name: str) -> bytes:
+    """Part of the outcome, so that a repeat gets the same answer whatever has happened since."""
+    return documents.pack(describe(edit.named(name)))
 
 
 def _publish(edit: Edit, definition: Definition) -> None:

@@ -66,11 +66,12 @@ class Place(Struct, array_like=True, frozen=True, gc=False):
     rivals: tuple[bytes, ...] = ()
     condition: Condition | None = None
 
-    def find(self, edit: Edit, records: Records) -> bytes | None:
+    def find(self, edit: Edit, records: Records, required: bool = False) -> bytes | None:
         if any(map(records.has, self.rivals)):
             raise changed(records.collection.name)
         stored = records.get(self.key)
-        if self.condition:
+        # A request that would fail anyway ignores its preconditions (RFC 9110, 13.2.1).
+        if self.condition and (stored or not required):
             etag = None if stored is None else edit.etag(revision_of(stored))
             self.condition.require_match(etag)
             if self.condition.is_known(etag):
@@ -79,7 +80,7 @@ class Place(Struct, array_like=True, frozen=True, gc=False):
         return stored
 
     def require(self, edit: Edit, records: Records) -> bytes:
-        stored = self.find(edit, records)
+        stored = self.find(edit, records, required=True)
         if stored is None:
             raise not_found(records.collection.name, describe_key(self.key))
         return stored

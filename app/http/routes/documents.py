@@ -6,17 +6,20 @@ from app.access import Role
 from app.http import ids
 from app.http.request import Request
 from app.http.response import Response, json_response
-from app.http.routing import COLLECTION, route
+from app.http.routing import COLLECTION, Honours, route
 from app.service import destination
 from schemas import extjson
 from schemas.errors import Code, Problem
-from schemas.requests import IdOptions
+from schemas.requests import IdOptions, NewDocument
+from schemas.responses import Inserted, StoredDocument
+from schemas.values import Document
 from storage import budget
 from storage.catalog import Codec
 from storage.codec import documents
 from storage.codec.record import Record
 from storage.commands.documents import Insert, Patch, Remove, Save
 from storage.commands.target import Place, Target, not_found
+from storage.edit import too_much_change
 from storage.outcomes import Result
 from storage.records import Records, revision_of
 from storage.store import Snapshot
@@ -24,9 +27,19 @@ from storage.store import Snapshot
 DOCUMENT = COLLECTION + "/documents/{id:path}"
 
 
-@route("GET", DOCUMENT, Role.READ, query=IdOptions)
+@route(
+    "GET",
+    DOCUMENT,
+    Role.READ,
+    query=IdOptions,
+    answers={200: StoredDocument},
+    honours=Honours.CONDITION,
+)
 async def get_document(request: Request) -> Response:
-    """Get a document"""
+    """Get a document
+
+    The path finds the string, the integer or the ObjectId that it spells.
+    """
     with request.service.store.snapshot() as snapshot:
         records = snapshot.named(request.collection)
         stored = records.get(ids.resolve(records, _meanings(request, records.collection.codec)))
@@ -35,7 +48,14 @@ async def get_document(request: Request) -> Response:
         return stored_response(request, snapshot, records, stored)
 
 
-@route("POST", COLLECTION + "/documents", Role.WRITE)
+@route(
+    "POST",
+    COLLECTION + "/documents",
+    Role.WRITE,
+    body=NewDocument | list[NewDocument],
+    answers={201: StoredDocument | Inserted},
+    honours=Honours.ONCE | Honours.MINIMAL,
+)
 async def insert_documents(request: Request) -> Response:
     """Insert a document, or an array of them
 
@@ -47,13 +67,32 @@ async def insert_documents(request: Request) -> Response:
     return await _save(request, body, None)
 
 
-@route("PUT", DOCUMENT, Role.WRITE, query=IdOptions)
+@route(
+    "PUT",
+    DOCUMENT,
+    Role.WRITE,
+    query=IdOptions,
+    body=NewDocument,
+    answers={200: StoredDocument, 201: StoredDocument},
+    honours=Honours.ONCE | Honours.CONDITION | Honours.MINIMAL,
+)
 async def put_document(request: Request) -> Response:
-    """Replace or create a document"""
+    """Replace or create a document
+
+    An `_id` in the body must agree with the path. A missing collection is created.
+    """
     return await _save(request, extjson.loads(await request.body()), request.tail)
 
 
-@route("PATCH", DOCUMENT, Role.WRITE, query=IdOptions)
+@route(
+    "PATCH",
+    DOCUMENT,
+    Role.WRITE,
+    query=IdOptions,
+    body=Document,
+    answers={200: StoredDocument},
+    honours=Honours.ONCE | Honours.CONDITION | Honours.MINIMAL,
+)
 async def patch_document(request: Request) -> Response:
     """Change a document
 
@@ -62,6 +101,9 @@ async def patch_document(request: Request) -> Response:
     patch = extjson.loads(await request.body())
     if type(patch) is not dict:
         raise Problem(Code.BAD_UPDATE, f"A patch is an object, and {extjson.show(patch)} is not.")
+    if operator := next((name for name in patch if name.startswith("$")), None):
+        detail = f"{extjson.show(operator)} is not a known update operator."
+        raise Problem(Code.BAD_UPDATE, detail, path=operator)
     echo = not request.prefers_minimal()
     result = await request.service.write(
         lambda snapshot: Patch(*_place(request, snapshot), documents.pack(patch), echo),
@@ -70,9 +112,19 @@ async def patch_document(request: Request) -> Response:
     return _written(result, documents.to_json(result.document) if result.document else b"")
 
 
-@route("DELETE", DOCUMENT, Role.WRITE, query=IdOptions)
+@route(
+    "DELETE",
+    DOCUMENT,
+    Role.WRITE,
+    query=IdOptions,
+    answers={204: None},
+    honours=Honours.ONCE | Honours.CONDITION,
+)
 async def delete_document(request: Request) -> Response:
-    """Delete a document"""
+    """Delete a document
+
+    Deleting one that does not exist is a 404.
+    """
     await request.service.write(
         lambda snapshot: Remove(*_place(request, snapshot)), await request.once()
     )
@@ -92,18 +144,22 @@ def stored_response(
 
 async def _insert_many(request: Request, body: list[Any]) -> Response:
     once = await request.once()
+    limit = request.service.settings.write_bytes
     inserted: list[Any] = []
 
     def prepare(snapshot: Snapshot) -> Insert:
         target, codec = destination(snapshot, request.collection)
         inserted.clear()
-        records = []
+        records, size = [], 0
         for index, document in enumerate(body):
             budget.check()
             try:
                 id, record = codec.encode(document)
             except Problem as problem:
                 raise problem.at(index=index) from None
+            # The writer checks too, but a few bytes of JSON can make a wide row.
+            if (size := size + len(record.body)) > limit:
+                raise too_much_change(limit)
             inserted.append(id)
             records.append(record)
         return Insert(target, records, echo=once is not None)

@@ -4,10 +4,11 @@ from app.access import Role
 from app.http.request import Request
 from app.http.response import Response, documents_response, json_response
 from app.http.routes.documents import stored_response
-from app.http.routing import COLLECTION, route
+from app.http.routing import COLLECTION, Honours, route
 from schemas.errors import Code, Problem
 from schemas.networks import parse_address
 from schemas.requests import Count, Find, LookupBatch, LookupOptions
+from schemas.responses import Counted, LookedUp, Page, StoredDocument
 from storage import budget
 from storage.find import find
 from storage.lookup import Lookup
@@ -15,7 +16,7 @@ from storage.selection import Selection
 from storage.store import Snapshot
 
 
-@route("GET", COLLECTION + "/documents", Role.READ, query=Find)
+@route("GET", COLLECTION + "/documents", Role.READ, query=Find, answers={200: Page})
 async def list_documents(request: Request) -> Response:
     """List documents
 
@@ -24,7 +25,7 @@ async def list_documents(request: Request) -> Response:
     return await _find(request, request.query(Find))
 
 
-@route("POST", COLLECTION + "/find", Role.READ, body=Find)
+@route("POST", COLLECTION + "/find", Role.READ, body=Find, answers={200: Page})
 async def find_documents(request: Request) -> Response:
     """Find documents
 
@@ -33,9 +34,12 @@ async def find_documents(request: Request) -> Response:
     return await _find(request, await request.model(Find))
 
 
-@route("POST", COLLECTION + "/count", Role.READ, body=Count)
+@route("POST", COLLECTION + "/count", Role.READ, body=Count, answers={200: Counted})
 async def count_documents(request: Request) -> Response:
-    """Count documents"""
+    """Count documents
+
+    The count is exact, and is of one snapshot.
+    """
     body = await request.model(Count)
     count = await request.service.read(
         lambda snapshot: Selection(snapshot.named(request.collection), body.filter).count(),
@@ -44,9 +48,19 @@ async def count_documents(request: Request) -> Response:
     return json_response({"count": count})
 
 
-@route("GET", COLLECTION + "/lookup/{ip:path}", Role.READ, query=LookupOptions)
+@route(
+    "GET",
+    COLLECTION + "/lookup/{ip:path}",
+    Role.READ,
+    query=LookupOptions,
+    answers={200: StoredDocument},
+    honours=Honours.CONDITION,
+)
 async def look_up_address(request: Request) -> Response:
-    """Find the longest network that holds an address"""
+    """Find the longest network that holds an address
+
+    The collection must be keyed by a `cidr` field. An address in no network is a 404.
+    """
     with request.service.store.snapshot() as snapshot:
         records = snapshot.named(request.collection)
         lookup = Lookup(records, request.query(LookupOptions).field)
@@ -56,18 +70,26 @@ async def look_up_address(request: Request) -> Response:
         return stored_response(request, snapshot, records, stored)
 
 
-@route("POST", COLLECTION + "/lookup", Role.READ, query=LookupOptions, body=LookupBatch)
+@route(
+    "POST",
+    COLLECTION + "/lookup",
+    Role.READ,
+    query=LookupOptions,
+    body=LookupBatch,
+    answers={200: LookedUp},
+)
 async def look_up_addresses(request: Request) -> Response:
     """Look up many addresses
 
     The answer has a record or null for each, in order.
     """
     body = await request.model(LookupBatch)
+    max_bytes = request.service.settings.answer_bytes
 
     def look_up(snapshot: Snapshot) -> list[bytes]:
         records = snapshot.named(request.collection)
         lookup = Lookup(records, request.query(LookupOptions).field)
-        found = []
+        found, size = [], 0
         for index, ip in enumerate(body.ips):
             budget.check()
             try:
@@ -75,6 +97,9 @@ async def look_up_addresses(request: Request) -> Response:
             except Problem as problem:
                 raise problem.at(index=index) from None
             found.append(b"null" if stored is None else records.json(stored))
+            if (size := size + len(found[-1])) > max_bytes:
+                detail = f"An answer may take {max_bytes} bytes; look up fewer addresses at once."
+                raise Problem(Code.LIMIT_EXCEEDED, detail)
         return found
 
     return documents_response(await request.service.read(look_up, body.timeout_ms))
