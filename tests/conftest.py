@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.server import Server
 
+pytest.register_assert_rewrite("tests.answers")
+
 settings.register_profile(
     "seeded",
     derandomize=True,

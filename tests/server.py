@@ -35,6 +35,13 @@ def wait_until(condition, seconds=20):
     return result
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 class Server:
     def __init__(self, data, *flags, env=None, workers=2):
         self.data = Path(data)

@@ -1,0 +1,286 @@
+"""The engine on real LMDB: stored bytes, damage, batches and upkeep."""
+
+import ctypes
+import json
+import time
+import zlib
+from contextlib import closing
+from dataclasses import replace
+
+import lmdb
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from schemas.errors import Code, Failure, Problem
+from schemas.geo import GEO
+from schemas.ordering import order_key
+from schemas.requests import Find
+from storage import batch, log, outcomes, tables, upkeep
+from storage.catalog import codec_for, schema_bytes
+from storage.codec.checksum import seal
+from storage.codec.layout import Layout
+from storage.commands.collections import Create, Drop
+from storage.commands.documents import Insert, Remove, Save
+from storage.commands.target import Place, Target
+from storage.edit import Limits
+from storage.environment import DATA_FILE, FORMAT, after
+from storage.find import find
+from storage.outcomes import Once, Refusal, Result
+from storage.selection import Selection
+from storage.store import Store
+
+LIMITS = Limits()
+SCHEMAS = {"geo": schema_bytes(GEO), "plain": b""}
+TARGETS = {"geo": Target("geo", 1), "plain": Target("plain", 2)}
+
+
+def create(folder):
+    store = Store.open_or_create(folder)
+    run(store, *(Create(name, schema) for name, schema in SCHEMAS.items()))
+    return store
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(create(tmp_path)) as store:
+        yield store
+
+
+def run(store, *commands, limits=LIMITS, once=None):
+    requests, results = [batch.Request(command, once) for command in commands], []
+    while len(results) < len(requests):
+        results += batch.run(store, limits, requests[len(results) :])
+    return results
+
+
+def encode(name, number, **fields):
+    network = f"10.{number >> 8}.{number & 255}.0/24"
+    return codec_for(SCHEMAS[name]).encode({"_id": network, "cidr": network, **fields})[1]
+
+
+def insert(name, *numbers, **fields):
+    return Insert(TARGETS[name], [encode(name, number, **fields) for number in numbers])
+
+
+def everything(store, name, **request):
+    with store.snapshot() as snapshot:
+        page = find(snapshot.named(name), Find(limit=10_000, **request), 1 << 30)
+    return list(map(json.loads, page.documents))
+
+
+def entries(store, *which):
+    with store.snapshot() as snapshot:
+        return [key for table in which for key, _ in snapshot.txn.scan(table, b"", after(b""))]
+
+
+def tidy(store, later_ms=0):
+    steps = 0
+    while upkeep.step(store, LIMITS, time.time_ns() // 1_000_000 + later_ms):
+        steps += 1
+    return steps
+
+
+def raw(folder):
+    return lmdb.open(str(folder), max_dbs=len(tables.ALL), lib_version=0)
+
+
+def test_a_stored_row_is_the_published_c_struct(tmp_path):
+    fields = {"country_code": "us", "region": "NJ", "position": {"lat": 40.5, "lon": -74.25}}
+    with closing(create(tmp_path)) as store:
+        run(store, insert("geo", 1, 2, **fields, timestamp=-5))
+    with raw(tmp_path) as environment:
+        blocks, symbols = map(environment.open_db, (tables.BLOCKS, tables.SYMBOLS))
+        with environment.begin() as txn:
+            ((_, block),) = txn.cursor(blocks)
+            ((symbol_key, symbol),) = txn.cursor(symbols)
+    structure = Layout(GEO).structure
+    assert len(block) == 2 * ctypes.sizeof(structure)
+    row = structure.from_buffer_copy(block, ctypes.sizeof(structure))
+    stored = row.fields
+    assert bytes(stored.cidr.address) == bytes(12) + bytes([10, 0, 2, 0])
+    assert (stored.cidr.prefix, stored.cidr.version) == (24, 4)
+    assert (bytes(stored.country_code.bytes), stored.country_code.length) == (b"US", 2)
+    assert (stored.db_version.major, stored.db_version.minor, stored.db_version.patch) == (0, 1, 0)
+    assert (stored.position.lat, stored.position.lon, stored.timestamp) == (40.5, -74.25, -5)
+    assert (stored.region, b"NJ") == (int.from_bytes(symbol_key[4:]), symbol[:-4])
+    optional = [name for name, field in GEO.fields.items() if field.optional]
+    present = int.from_bytes(bytes(row.present), "little")
+    assert {name for bit, name in enumerate(optional) if present >> bit & 1} == {
+        *fields,
+        "timestamp",
+    }
+    assert row.revision > 0
+    assert row.checksum == zlib.crc32(bytes(row)[:-4])
+
+
+def flip(store, table, key, position):
+    txn = store.environment.begin(write=True)
+    value = bytearray(txn.view(table, key))
+    value[position] ^= 0x10
+    txn.put(table, key, value)
+    txn.commit()
+    store.symbols.clear()
+
+
+def assert_damaged(read):
+    with pytest.raises(Problem) as raised:
+        read()
+    assert raised.value.code is Code.DAMAGED
+    return raised.value.detail
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("plain", tables.DOCUMENTS),
+        *(("geo", table) for table in (tables.BLOCKS, tables.ROW_NUMBERS, tables.SYMBOLS)),
+    ],
+)
+def test_any_changed_byte_is_an_error_and_never_wrong_data(store, name, table):
+    run(store, insert(name, 1, region="North"))
+    (key,) = entries(store, table)
+    with store.snapshot() as snapshot:
+        size = len(snapshot.txn.view(table, key))
+    for position in range(size):
+        flip(store, table, key, position)
+        assert_damaged(lambda: everything(store, name, filter={"_id": "10.0.1.0/24"}))
+        assert_damaged(lambda: everything(store, name, sort={"radius": 1}))
+        flip(store, table, key, position)
+    assert len(everything(store, name)) == 1
+
+
+def test_a_vectorised_scan_names_the_damaged_record_and_its_neighbours_still_read(store):
+    run(store, insert("geo", *range(1000), radius=1))
+    flip(store, tables.BLOCKS, entries(store, tables.BLOCKS)[0], 7 * Layout(GEO).size + 20)
+    with store.snapshot() as snapshot:
+        selection = Selection(snapshot.named("geo"), {"radius": 2})
+        assert "10.0.7.0/24" in assert_damaged(selection.count)
+    assert everything(store, "geo", filter={"_id": "10.0.8.0/24"})
+
+
+def test_a_changed_byte_in_the_file_is_a_500(start, tmp_path):
+    with closing(create(tmp_path)) as store:
+        run(store, insert("plain", 1, region="North"))
+    file = tmp_path / DATA_FILE
+    file.write_bytes(file.read_bytes().replace(b"North", b"Forth"))
+    response = start(data=tmp_path, workers=1).client.get("/v1/collections/plain/documents")
+    assert (response.status_code, response.json()["code"]) == (500, "damaged")
+
+
+@pytest.mark.parametrize("name", SCHEMAS)
+def test_a_failed_command_leaves_nothing_and_spares_its_batch(store, name):
+    results = run(
+        store,
+        insert(name, 1, region="kept"),
+        insert(name, 2, 3, 1, region="undone"),
+        Insert(Target("new", 0), [encode("plain", 1)] * 2),
+        insert(name, 3, region="later"),
+        insert(name, 4, region="undone"),
+    )
+    assert list(map(type, results)) == [Result, Refusal, Refusal, Result, Result]
+    store.symbols.clear()
+    assert [found["region"] for found in everything(store, name)] == ["kept", "later", "undone"]
+    with store.snapshot() as snapshot:
+        assert snapshot.named(name).totals.count == 3
+        assert "new" not in snapshot.catalog.live
+        logged = [effect for entry in log.entries(snapshot.txn, 2) for effect in entry.effects]
+        assert len(logged) == snapshot.load_state().revision - 2 == 3
+
+
+@pytest.mark.parametrize("limit", [{"write_seconds": 1e-9}, {"write_bytes": 500}], ids=str)
+def test_a_command_past_a_limit_is_not_applied(store, limit):
+    (refusal,) = run(store, insert("geo", *range(100)), limits=replace(LIMITS, **limit))
+    assert refusal.code is Code.LIMIT_EXCEEDED
+    assert entries(store, *tables.OWNED) == []
+
+
+def test_a_record_is_not_written_into_a_collection_that_was_replaced(store):
+    *_, refusal = run(store, Drop("geo"), Create("geo"), insert("geo", 1))
+    assert refusal.code is Code.COLLECTION_CHANGED
+
+
+def test_a_snapshot_does_not_see_later_writes(store):
+    run(store, insert("geo", 1))
+    with store.snapshot() as snapshot:
+        run(store, insert("geo", 2), Drop("geo"))
+        tidy(store)
+        assert Selection(snapshot.named("geo"), {"radius": None}).count() == 1
+
+
+def test_a_drop_is_reclaimed_in_steps(store):
+    run(store, insert("geo", *range(4500), region="North"), insert("plain", 1))
+    run(store, Remove(TARGETS["geo"], Place(encode("geo", 1).key)), Drop("geo"))
+    assert tidy(store) > 2
+    assert entries(store, *tables.OWNED) == [(2).to_bytes(4) + order_key("10.0.1.0/24")]
+    assert entries(store, tables.CATALOG, tables.TOTALS) == [(2).to_bytes(4)] * 2
+
+
+def test_an_idempotency_key_lasts_a_day(store):
+    once = Once(b"key", b"request")
+    assert run(store, insert("plain", 1), insert("plain", 1), once=once) == [Result(), Result()]
+    tidy(store, outcomes.RETENTION_MS - 600_000)
+    assert run(store, insert("plain", 1), once=once) == [Result()]
+    tidy(store, outcomes.RETENTION_MS + 600_000)
+    assert entries(store, tables.OUTCOMES, tables.OUTCOME_TIMES, tables.LOG) == []
+
+
+def test_the_log_is_bounded(store):
+    for number in range(30):
+        run(store, insert("geo", number), limits=replace(LIMITS, log_bytes=1000))
+    with store.snapshot() as snapshot:
+        state = snapshot.load_state()
+        assert 0 < state.log_bytes <= 1000
+        assert next(log.entries(snapshot.txn, 0)).revision == state.trimmed + 1
+
+
+CHANGES = st.tuples(st.integers(0, 7), st.sampled_from([None, "a", "b", "c"]))
+
+
+@settings(max_examples=25)
+@given(st.sampled_from(list(SCHEMAS)), st.lists(st.lists(CHANGES, max_size=8), max_size=5))
+def test_batches_of_puts_and_deletes_agree_with_a_dict(tmp_path_factory, name, batches):
+    expected = {}
+    with closing(create(tmp_path_factory.mktemp("model"))) as store:
+        for changes in batches:
+            commands = []
+            for number, region in changes:
+                record = encode(name, number, region=region)
+                place = Place(record.key)
+                target = TARGETS[name]
+                commands.append(Save(target, record, place) if region else Remove(target, place))
+                expected[number] = region
+            run(store, *commands)
+            regions = [region for _, region in sorted(expected.items()) if region]
+            assert [found["region"] for found in everything(store, name)] == regions
+            with store.snapshot() as snapshot:
+                records = snapshot.named(name)
+                assert Selection(records, {"region": "a"}).count() == regions.count("a")
+                assert records.totals.count == len(regions)
+                assert records.totals.rows <= 8
+
+
+def set_newer_format(file):
+    with raw(file.parent) as environment:
+        meta = environment.open_db(tables.META)
+        with environment.begin(meta, write=True) as txn:
+            txn.put(b"format", seal(b"%d" % (FORMAT + 1)))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "advice"),
+    [
+        (set_newer_format, "upgrade Lodestore"),
+        (lambda file: file.write_bytes(b""), "is empty"),
+        (lambda file: file.write_bytes(file.read_bytes()[: file.stat().st_size // 2]), "cut short"),
+        (lambda file: file.write_bytes(b"not a database" * 1000), "Cannot open"),
+    ],
+    ids=["newer", "empty", "cut", "foreign"],
+)
+def test_a_file_that_cannot_be_served_is_refused_untouched(tmp_path, spoil, advice):
+    create(tmp_path).close()
+    spoil(file := tmp_path / DATA_FILE)
+    before = file.read_bytes()
+    with pytest.raises(Failure, match=advice):
+        Store.open_or_create(tmp_path)
+    assert file.read_bytes() == before
