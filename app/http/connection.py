@@ -8,6 +8,7 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.server import ServerState
 
+from app.http.cork import Corked
 from app.http.response import problem_response
 from schemas.errors import Code, Problem
 
@@ -22,6 +23,10 @@ class Connection(HttpToolsProtocol):
     _progress: object = None
     _progress_time = 0.0
     _upgrade_at: int | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.transport = Corked(transport)
 
     def data_received(self, data: bytes) -> None:
         in_headers = self._in_headers()
@@ -40,6 +45,12 @@ class Connection(HttpToolsProtocol):
         else:
             self._header_bytes = 0
 
+    def on_response_complete(self) -> None:
+        """uvicorn's, less its keep-alive timer: `enforce_deadline` closes idle connections."""
+        self.flow.resume_reading()
+        if self.pipeline and not self.transport.is_closing():
+            self._start_asgi_task(*self.pipeline.pop())
+
     def send_400_response(self, msg: str) -> None:
         self._refuse(Problem(Code.MALFORMED_REQUEST, "This is not a valid HTTP/1.1 request."))
 
@@ -49,6 +60,8 @@ class Connection(HttpToolsProtocol):
             progress = id(self.scope)
         elif self.cycle.more_body and not self.flow.read_paused:
             progress = id(self.scope), self._received // _MIN_PROGRESS_BYTES
+        elif self.cycle.response_complete:
+            progress, timeout = self._received, self.timeout_keep_alive
         else:
             progress = None
         if progress is None or progress != self._progress:
