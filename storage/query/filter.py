@@ -67,7 +67,17 @@ class NetworkTest:
     network: Network
 
 
-Leaf: TypeAlias = Compare | In | Exists | NetworkTest
+@dataclass(frozen=True, slots=True)
+class ElemMatch:
+    """One element of the array at `path` meets all of `child`."""
+
+    path: str
+    child: "Filter"
+    #: The child tests the element itself, and its leaves have the path "". Otherwise its fields.
+    on_values: bool
+
+
+Leaf: TypeAlias = Compare | In | Exists | NetworkTest | ElemMatch
 Filter: TypeAlias = And | Or | Not | Leaf
 
 
@@ -90,6 +100,25 @@ def parse_filter(raw: Document, casts: Casts = MappingProxyType({})) -> Filter:
         else:
             clauses.append(Compare(name, "$eq", _cast(name, operand, casts)))
     return _join(And, clauses)
+
+
+def paths_of(filter: Filter) -> frozenset[str] | None:
+    """Return the dotted paths that a filter reads, each with all below it. None means any path."""
+    if isinstance(filter, Not):
+        return paths_of(filter.child)
+    if not isinstance(filter, And | Or):
+        return frozenset({filter.path})
+    paths: set[str] = set()
+    for child in filter.children:
+        if (more := paths_of(child)) is None:
+            return None
+        paths |= more
+    return frozenset(paths)
+
+
+def starts_with_operator(operand: Any) -> bool:
+    """Say whether this is an object whose first name is an operator for a field."""
+    return isinstance(operand, dict) and next(iter(operand), "") in _FIELD_OPERATORS
 
 
 def truthy(value: Any) -> bool:
@@ -188,6 +217,15 @@ def _not(path: str, operand: Any, casts: Casts) -> Filter:
     return _negate(_operators(path, operand, casts))
 
 
+def _elem_match(path: str, operand: Any, casts: Casts) -> Filter:
+    if not isinstance(operand, dict):
+        raise _bad(path, f"$elemMatch takes an object, not {show(operand)}")
+    first = next(iter(operand), "")
+    if _is_operators(operand) and first not in _FILTER_OPERATORS and first not in REFERENCE_NAMES:
+        return ElemMatch(path, _operators("", operand, {}), on_values=True)
+    return ElemMatch(path, parse_filter(operand), on_values=False)
+
+
 def _network(op: NetworkRelation, path: str, operand: Any, casts: Casts) -> Filter:
     if casts.get(path) not in (as_cidr, as_cidr_text):
         raise _bad(path, f"{op} works only on a cidr field of a typed collection")
@@ -234,6 +272,7 @@ _FIELD_OPERATORS: dict[str, Callable[[str, Any, Casts], Filter]] = {
     "$nin": _not_in,
     "$exists": _exists,
     "$not": _not,
+    "$elemMatch": _elem_match,
     "$contains": partial(_network, "$contains"),
     "$within": partial(_network, "$within"),
     "$overlaps": partial(_network, "$overlaps"),

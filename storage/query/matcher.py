@@ -12,7 +12,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, assert_never
 
-from bson import Decimal128, Int64
+from bson import Decimal128, Int64, Regex
 
 from schemas.networks import Network, parse_network, returned_text
 from schemas.ordering import ARRAY, MAX_KEY, MIN_KEY, NAN, NULL, OBJECT, order_key
@@ -22,6 +22,7 @@ from storage.query.filter import (
     And,
     Compare,
     Comparison,
+    ElemMatch,
     Exists,
     Filter,
     In,
@@ -30,6 +31,8 @@ from storage.query.filter import (
     NetworkTest,
     Not,
     Or,
+    parse_filter,
+    starts_with_operator,
 )
 from storage.query.paths import MISSING, descend, reach, split
 
@@ -58,14 +61,33 @@ _NATIVE: dict[type, tuple[frozenset[type], frozenset[type]]] = {
 
 
 def compile_filter(filter: Filter) -> Matcher:
-    if isinstance(filter, And):
-        return _all([compile_filter(child) for child in filter.children])
-    if isinstance(filter, Or):
-        return _any([compile_filter(child) for child in filter.children])
-    if isinstance(filter, Not):
-        child = compile_filter(filter.child)
-        return lambda document: not child(document)
-    return _at(filter.path, value_test(filter))
+    return _compile(filter, _at)
+
+
+def element_test(condition: Any) -> ValueTest:
+    """Return the test of an array's element that a `$pull` condition means."""
+    if type(condition) is Regex or starts_with_operator(condition):
+        # Unlike in `$elemMatch`, an element that is an array is opened in its turn.
+        as_field = compile_filter(parse_filter({"": condition}))
+        return lambda element: as_field({"": element})
+    if isinstance(condition, dict):
+        matches = compile_filter(parse_filter(condition))
+        return lambda element: isinstance(element, dict) and matches(element)
+    return _compare("$eq", condition)
+
+
+def member_test(leaf: ElemMatch) -> ValueTest:
+    """Return the test that an `$elemMatch` puts to each element."""
+    if leaf.on_values:
+        return _compile(leaf.child, value_test)
+    matches = compile_filter(leaf.child)
+
+    def test(element: Any) -> bool:
+        if type(element) is list:  # MongoDB takes it for an object whose names are positions.
+            return matches({str(position): value for position, value in enumerate(element)})
+        return isinstance(element, dict) and matches(element)
+
+    return test
 
 
 def value_test(leaf: Leaf) -> ValueTest:
@@ -78,7 +100,20 @@ def value_test(leaf: Leaf) -> ValueTest:
         return lambda value: value is not MISSING
     if isinstance(leaf, NetworkTest):
         return _related(leaf.op, leaf.network)
+    if isinstance(leaf, ElemMatch):
+        return _some(member_test(leaf))
     assert_never(leaf)
+
+
+def _compile(filter: Filter, compile_leaf: Callable[[Leaf], ValueTest]) -> ValueTest:
+    if isinstance(filter, And):
+        return _all([_compile(child, compile_leaf) for child in filter.children])
+    if isinstance(filter, Or):
+        return _any([_compile(child, compile_leaf) for child in filter.children])
+    if isinstance(filter, Not):
+        child = _compile(filter.child, compile_leaf)
+        return lambda subject: not child(subject)
+    return compile_leaf(filter)
 
 
 def _all(children: list[Matcher]) -> Matcher:
@@ -109,12 +144,13 @@ def _any(children: list[Matcher]) -> Matcher:
     return matches
 
 
-def _at(path: str, test: ValueTest) -> Matcher:
+def _at(leaf: Leaf) -> Matcher:
+    path, test, opened = leaf.path, value_test(leaf), not isinstance(leaf, ElemMatch)
     if "." not in path:
 
         def matches_field(document: Document) -> bool:
             value = document.get(path, MISSING)
-            if type(value) is list:
+            if type(value) is list and opened:
                 return any(map(test, value)) or test(value)
             return test(value)
 
@@ -125,10 +161,20 @@ def _at(path: str, test: ValueTest) -> Matcher:
     def matches_path(document: Document) -> bool:
         value, _ = descend(document, parts)
         if type(value) is list:
-            return any(map(test, reach(document, parts)))
+            return any(map(test, reach(document, parts, opened)))
         return test(value)
 
     return matches_path
+
+
+def _some(member: ValueTest) -> ValueTest:
+    def test(value: Any) -> bool:
+        if type(value) is not list:
+            return False
+        check()
+        return any(map(member, value))
+
+    return test
 
 
 def _compare(op: Comparison, operand: Any) -> ValueTest:

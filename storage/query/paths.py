@@ -57,31 +57,31 @@ def descend(value: Any, parts: Parts) -> tuple[Any, Parts]:
     return value, ()
 
 
-def reach(document: Document, parts: Parts) -> Iterator[Any]:
-    """Yield the values that a filter tests. An array at the end is its elements, then itself."""
+def reach(document: Document, parts: Parts, opened: bool = True) -> Iterator[Any]:
+    """Yield the values that a filter tests. If `opened`, a last array's elements come before it."""
     value, rest = descend(document, parts)
     if rest:
-        yield from _reach_into(value, rest)
+        yield from _reach_into(value, rest, opened)
         return
-    if type(value) is list:
+    if opened and type(value) is list:
         yield from value
     yield value
 
 
-def _reach_into(array: list[Any], parts: Parts) -> Iterator[Any]:
+def _reach_into(array: list[Any], parts: Parts, opened: bool) -> Iterator[Any]:
     check()
     for element in array:
         if isinstance(element, dict):
-            yield from reach(element, parts)
-    element, rest = _element(array, parts[0]), parts[1:]
+            yield from reach(element, parts, opened)
+    element, rest = element_at(array, parts[0]), parts[1:]
     if element is MISSING:
         return
     if not rest:
         yield element
     elif isinstance(element, dict):
-        yield from reach(element, rest)
+        yield from reach(element, rest, opened)
     elif type(element) is list:
-        yield from _reach_into(element, rest)
+        yield from _reach_into(element, rest, opened)
 
 
 def key_rows(document: Document, paths: Sequence[Parts]) -> Iterator[list[bytes]]:
@@ -122,7 +122,7 @@ def _step(walk: _Walk, element: Any, whole: bool) -> _Walk:
     array, rest, _ = walk
     if not rest:
         return _Walk(_Key(order_key(array if whole else element) if array else EMPTY_ARRAY), ())
-    picked = _element(array, rest[0])
+    picked = element_at(array, rest[0])
     if picked is MISSING:
         return _Walk(*descend(element, rest)) if isinstance(element, dict) else _Walk(MISSING, ())
     if isinstance(element, dict) and rest[0] in element:
@@ -140,7 +140,8 @@ def _key(value: Any) -> bytes:
     return NULL if value is MISSING else order_key(value)
 
 
-def _element(array: list[Any], part: str) -> Any:
+def element_at(array: list[Any], part: str) -> Any:
+    """Return the element whose position a path's part spells, or MISSING."""
     position = _position(part)
     return MISSING if position is None or position >= len(array) else array[position]
 

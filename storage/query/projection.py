@@ -10,14 +10,16 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
 from storage.budget import check
-from storage.query.filter import truthy
+from storage.query.filter import Filter, truthy
 from storage.query.paths import split_strictly
 
 #: The named paths, part by part. None ends a path.
 _Tree: TypeAlias = "dict[str, _Tree | None]"
 
 
-def compile_projection(raw: Document | None) -> Callable[[Document], Document] | None:
+def compile_projection(
+    raw: Document | None, filter: Filter | None = None
+) -> Callable[[Document], Document] | None:
     """Return the projection, or None if it changes nothing.
 
     It leaves its input as it was, but shares with it the values that it keeps whole.

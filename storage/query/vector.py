@@ -20,7 +20,18 @@ from storage.codec.layout import Layout
 from storage.query import kernels
 from storage.query.columns import Column, find_column, revisions
 from storage.query.domains import DOMAINS
-from storage.query.filter import And, Compare, Exists, Filter, In, Leaf, NetworkTest, Not, Or
+from storage.query.filter import (
+    And,
+    Compare,
+    ElemMatch,
+    Exists,
+    Filter,
+    In,
+    Leaf,
+    NetworkTest,
+    Not,
+    Or,
+)
 from storage.query.kernels import Kernel, SymbolSource
 from storage.query.matcher import ValueTest, value_test
 from storage.query.paths import MISSING
@@ -85,6 +96,8 @@ class _Compiler:
         match leaf:
             case Exists():
                 return self._constant(True)
+            case ElemMatch():
+                return self._constant(False)
             case NetworkTest(_, op, network):
                 return kernels.related(column, op, network)
             case In(_, operands):
