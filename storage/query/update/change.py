@@ -1,0 +1,73 @@
+"""What an operator is: a function from the value at its path to the value that should be there."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.values import MAX_DOCUMENT_BYTES, Document
+from storage.budget import check
+
+
+class Fault(Exception):
+    """Why an operand or a value will not do, as a clause. Whoever catches it knows where."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+        #: Filled in as the walk unwinds, so that an update which succeeds builds no paths.
+        self.parts: list[str] = []
+
+    @classmethod
+    def expected(cls, wanted: str, found: Any) -> "Fault":
+        return cls(f"expected {wanted}, not {show(found)}")
+
+
+@contextmanager
+def refusing_filters() -> Iterator[None]:
+    """Make a bad filter inside an update the update's fault."""
+    try:
+        yield
+    except Problem as problem:
+        if problem.code is not Code.BAD_FILTER:
+            raise
+        raise Fault(f"the condition is not valid. {problem.detail.removesuffix('.')}") from None
+
+
+@dataclass(slots=True)
+class Run:
+    """One application of an update to one document."""
+
+    document: Document
+    now: int
+    inserting: bool = False
+    #: The position that `$` stands for.
+    position: int | None = None
+    _written: int = 0
+
+    def copy(self, operand: Any) -> Any:
+        """Return an operand's value for the document to own."""
+        if isinstance(operand, dict):
+            check()
+            self.grow(1 + sum(map(len, operand)))
+            return type(operand)({name: self.copy(child) for name, child in operand.items()})
+        if type(operand) is list:
+            check()
+            self.grow(1)
+            return [self.copy(element) for element in operand]
+        self.grow(len(operand) if isinstance(operand, str | bytes) else 1)
+        return operand
+
+    def grow(self, size: int) -> None:
+        """Count bytes written, at the least. With `$[]`, a short update could fill the memory."""
+        self._written += size
+        if self._written > MAX_DOCUMENT_BYTES:
+            detail = f"The update would make a document of over {MAX_DOCUMENT_BYTES >> 20} MiB."
+            raise Problem(Code.TOO_LARGE, detail)
+
+
+#: Takes the old value, which it may alter, and returns the new one. Either may be MISSING.
+Change: TypeAlias = Callable[[Any, Run], Any]
+#: How a typed collection reads an operand for the path in question, if in any special way.
+Cast: TypeAlias = Callable[[Any], Any] | None

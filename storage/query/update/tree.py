@@ -1,0 +1,160 @@
+"""An update's paths as one tree, and its walk through a document.
+
+`{"$set": {"a.b": 1}, "$inc": {"a.c.$[]": 1}}` is Fields{a: Fields{b: Leaf, c: Elements{Leaf}}}.
+The tree is what gives an update MongoDB's behaviour:
+
+- Two paths conflict exactly when their trees cannot be merged. Which paths `$` and `$[name]` stand
+  for depends on the document, so those branches are merged again during the walk.
+- Fields are visited in the order of their names, so that is the order in which new ones are added.
+
+Every node maps the old value at its place to the new one, and a parent stores what comes back. So
+a missing object is created only if something is put in it. The document is altered as the walk
+goes, and is of no use after a Fault; the tree is never altered once it is built.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cmp_to_key, reduce
+from typing import Any, TypeAlias
+
+from schemas.extjson import show
+from storage.budget import check
+from storage.query.matcher import ValueTest
+from storage.query.paths import MISSING, Parts
+from storage.query.update.change import Change, Fault, Run
+from storage.query.update.slots import Blocked, child, put
+
+
+@dataclass(slots=True)
+class Leaf:
+    operator: str
+    change: Change
+    #: A blocked path is an error only if there turns out to be something to put there.
+    lenient: bool
+
+    def apply(self, value: Any, run: Run) -> Any:
+        try:
+            if type(value) is not Blocked:
+                return self.change(value, run)
+            if self.lenient and self.change(MISSING, run) is MISSING:
+                return value
+            raise Fault(value.reason)
+        except Fault as fault:
+            raise Fault(f"for {self.operator}, {fault.reason}") from None
+
+
+@dataclass(slots=True)
+class Fields:
+    """Branches by name, or by position in an array. One may be `$`."""
+
+    children: "dict[str, Node]" = field(default_factory=dict)
+
+    def apply(self, value: Any, run: Run) -> Any:
+        holder = {} if value is MISSING else value
+        children = self._placed(run.position) if "$" in self.children else self.children
+        for name in _in_order(children) if len(children) > 1 else children:
+            check()
+            old = child(holder, name)
+            try:
+                new = children[name].apply(old, run)
+                if new is not old:
+                    put(holder, name, new, run)
+            except Fault as fault:
+                fault.parts.insert(0, name)
+                raise
+        return MISSING if value is MISSING and not holder else holder
+
+    def _placed(self, position: int | None) -> "dict[str, Node]":
+        if position is None:
+            raise Fault("$ needs a filter that matches an element of an array")
+        children = self.children.copy()
+        positional = children.pop("$")
+        return _merge_children(children, {str(position): positional})
+
+
+@dataclass(slots=True)
+class Elements:
+    """Branches for the elements of an array, by the part that picks them: `$[]` or `$[name]`."""
+
+    tests: Mapping[str, ValueTest]
+    children: "dict[str, Node]" = field(default_factory=dict)
+
+    def apply(self, value: Any, run: Run) -> Any:
+        if type(value) is not list:
+            found = "nothing" if value is MISSING or type(value) is Blocked else show(value)
+            raise Fault(f"{next(iter(self.children))} needs an array, and found {found}")
+        for index, element in enumerate(value):
+            check()
+            nodes = [node for part, node in self.children.items() if self._picks(part, element)]
+            try:
+                if nodes:
+                    new = reduce(_merge, nodes).apply(element, run)
+                    value[index] = None if new is MISSING else new
+            except Fault as fault:
+                fault.parts.insert(0, str(index))
+                raise
+        return value
+
+    def _picks(self, part: str, element: Any) -> bool:
+        return part == "$[]" or self.tests[part](element)
+
+
+Node: TypeAlias = Leaf | Fields | Elements
+
+
+def picks_elements(part: str) -> bool:
+    return part.startswith("$[") and part.endswith("]")
+
+
+def graft(root: Fields, parts: Parts, leaf: Leaf, tests: Mapping[str, ValueTest]) -> None:
+    """Add a path to a tree that is being built."""
+    node: Fields | Elements = root
+    for depth in range(1, len(parts)):
+        fresh = Elements(tests) if picks_elements(parts[depth]) else Fields()
+        branch = node.children.setdefault(parts[depth - 1], fresh)
+        if isinstance(branch, Leaf) or type(branch) is not type(fresh):
+            raise _conflict(parts[:depth])
+        node = branch
+    if node.children.setdefault(parts[-1], leaf) is not leaf:
+        raise _conflict(parts)
+
+
+def _conflict(parts: Parts) -> Fault:
+    return Fault(f"it conflicts with another path of the update at {show('.'.join(parts))}")
+
+
+def _merge(left: Node, right: Node) -> Node:
+    if isinstance(left, Fields) and isinstance(right, Fields):
+        return Fields(_merge_children(left.children, right.children))
+    if isinstance(left, Elements) and isinstance(right, Elements):
+        return Elements(left.tests, _merge_children(left.children, right.children))
+    raise Fault("two paths of the update conflict there")
+
+
+def _merge_children(left: dict[str, Node], right: dict[str, Node]) -> dict[str, Node]:
+    check()
+    merged = left | right
+    for name, node in right.items():
+        try:
+            if name in left:
+                merged[name] = _merge(left[name], node)
+        except Fault as fault:
+            fault.parts.insert(0, name)
+            raise
+    return merged
+
+
+def _in_order(children: dict[str, Node]) -> list[str]:
+    names = sorted(children)
+    return sorted(names, key=cmp_to_key(_compare)) if any(map(str.isdigit, names)) else names
+
+
+def _compare(left: str, right: str) -> int:
+    """Order two numbers by value, and any other two names as text."""
+    if len(left) != len(right) and _is_number(left) and _is_number(right):
+        return len(left) - len(right)
+    return -1 if left < right else 1
+
+
+def _is_number(name: str) -> bool:
+    return name.isascii() and name.isdigit() and (name == "0" or name[0] != "0")
