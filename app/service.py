@@ -48,7 +48,13 @@ class Service:
         return result_of(await self._link.submit(Request(command, once)))
 
     async def write(
-        self, prepare: Callable[[Snapshot], Command], once: Once | None = None, long: bool = False
+        self,
+        prepare: Callable[[Snapshot], Command],
+        once: Once | None = None,
+        *,
+        long: bool = False,
+        dry_run: bool = False,
+        timeout_ms: float = math.inf,
     ) -> Result:
         """Prepare a command against a snapshot and submit it, again if it went stale on the way."""
         attempts = _ATTEMPTS
@@ -61,7 +67,9 @@ class Service:
                     await self.compute(lambda: prepare(snapshot)) if long else prepare(snapshot)
                 )
             try:
-                return result_of(await self._link.submit(Request(command, once)))
+                return result_of(
+                    await self._link.submit(Request(command, once, dry_run, timeout_ms / 1000))
+                )
             except Problem as problem:
                 attempts -= 1
                 if problem.code is not Code.COLLECTION_CHANGED or not attempts:

@@ -20,6 +20,8 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     #: Only a live collection answers to its name. A staged one is being filled to replace it, and a
     #: dropped one is waiting for its space to be reclaimed.
     state: Literal["live", "staged", "dropped"] = "live"
+    #: Documents of at least this many bytes are compressed; with None, none are.
+    compress_from: int | None = None
 
 
 def collection_name(text: str) -> str:

@@ -67,5 +67,12 @@ class Problem(Exception):
         return self
 
 
+def answer_too_large(max_bytes: int) -> Problem:
+    detail = (
+        f"An answer may take {max_bytes} bytes (the answer_bytes setting), and this takes more."
+    )
+    return Problem(Code.LIMIT_EXCEEDED, detail)
+
+
 class Failure(Exception):
     """An error for the operator: one plain sentence, printed before a command exits."""

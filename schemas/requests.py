@@ -1,8 +1,8 @@
 """The bodies and parameters of requests. Documents inside them are left for the engine to check."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, RootModel
+from pydantic import BeforeValidator, Field, RootModel, model_validator
 
 from schemas.fields import Schema, Strict
 from schemas.geo import GEO
@@ -21,11 +21,25 @@ class NewDocument(RootModel[Document]):
     """A document to store: any object, or in a typed collection a record of its schema."""
 
 
+class Compression(Strict):
+    algorithm: Literal["lz4"]
+    min_bytes: int = Field(256, ge=0, description="Smaller documents are stored as they are.")
+
+
 class CreateCollection(Strict):
     schema_: Annotated[
         Schema | None,
         BeforeValidator(_named_schema, json_schema_input_type=Schema | Literal["geo"] | None),
     ] = Field(None, alias="schema", description="Leave it out for a document collection.")
+    compression: Compression | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.schema_ and self.compression:
+            raise ValueError(
+                "A typed collection's records have a fixed size, and are not compressed"
+            )
+        return self
 
 
 class RenameCollection(Strict):
@@ -53,6 +67,24 @@ class Find(Count):
     limit: int = Field(100, ge=1, le=MAX_LIMIT)
     skip: int = Field(0, ge=0, description="Applies to the first page only.")
     cursor: str | None = Field(None, description="The previous page's `next`.")
+
+
+class Distinct(Count):
+    field: str = Field(description="A dotted path.")
+
+
+class DeleteMatching(Timed):
+    filter: Document = Field(description="A MongoDB filter; `{}` matches every document.")
+    many: bool = Field(False, description="Take every match, not only the first.")
+    dry_run: bool = Field(False, description="Answer as if it were done, and change nothing.")
+
+
+class UpdateMatching(DeleteMatching):
+    update: Document = Field(description="Update operators, or a replacement.")
+    upsert: bool = Field(False, description="Insert a document if none matches.")
+    array_filters: list[Document] | None = Field(
+        None, description="What each `$[name]` stands for."
+    )
 
 
 class LookupOptions(Strict):

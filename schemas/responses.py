@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field, RootModel
 
 from schemas.errors import Code
 from schemas.fields import Schema
+from schemas.requests import Compression
 from schemas.values import Document
 
 
@@ -25,6 +26,20 @@ class Page(BaseModel):
 
 class Counted(BaseModel):
     count: int
+
+
+class Values(BaseModel):
+    values: list[Any] = Field(description="In MongoDB's order of values.")
+
+
+class Updated(BaseModel):
+    matched: int
+    modified: int = Field(description="The matches that the update changed.")
+    upserted_id: Any = Field(description="The inserted document's `_id`, or null.")
+
+
+class Deleted(BaseModel):
+    deleted: int
 
 
 class LookedUp(BaseModel):
@@ -55,7 +70,7 @@ class Collection(BaseModel):
     count: int
     bytes: int = Field(description="What its records take, before the data file's overhead.")
     indexes: list[Index]
-    compression: None
+    compression: Compression | None
     record_bytes: int | None = Field(None, description="The size of a typed collection's struct.")
 
 

@@ -1,6 +1,7 @@
 """Group commit: many commands, one transaction, one sync."""
 
 import logging
+import math
 from collections.abc import Sequence
 from time import monotonic
 
@@ -24,6 +25,10 @@ _logger = logging.getLogger("lodestore")
 class Request(Struct, array_like=True, gc=False):
     command: Command
     once: Once | None = None
+    #: Undo the command once its outcome is known.
+    dry_run: bool = False
+    #: The client's own time limit, which counts if it is below the writer's.
+    seconds: float = math.inf
 
 
 def run(store: Store, limits: Limits, requests: Sequence[Request]) -> list[Outcome]:
@@ -46,10 +51,10 @@ def run(store: Store, limits: Limits, requests: Sequence[Request]) -> list[Outco
 
 def _run_once(edit: Edit, request: Request) -> Outcome:
     if request.once is None:
-        return _execute(edit, request.command)
+        return _execute(edit, request)
     outcome = outcomes.recall(edit.txn, request.once)
     if outcome is None:
-        outcome = _execute(edit, request.command)
+        outcome = _execute(edit, request)
         if not (isinstance(outcome, Refusal) and _is_passing(outcome.code)):
             edit.apply(outcomes.remembering(request.once, outcome))
     return outcome
@@ -59,19 +64,22 @@ def _is_passing(code: Code) -> bool:
     return code.status >= 500 or code is Code.COLLECTION_CHANGED
 
 
-def _execute(edit: Edit, command: Command) -> Outcome:
-    mark = len(edit.effects)
+def _execute(edit: Edit, request: Request) -> Outcome:
+    command, mark = request.command, len(edit.effects)
+    outcome: Outcome
     edit.byte_limit = edit.bytes + edit.limits.write_bytes
+    seconds = min(request.seconds, edit.limits.write_seconds)
+    code = Code.LIMIT_EXCEEDED if seconds == edit.limits.write_seconds else Code.TIMEOUT
     try:
-        with Budget(edit.limits.write_seconds, Code.LIMIT_EXCEEDED, "write"):
-            return command.execute(edit)
+        with Budget(seconds, code, "write"):
+            outcome = command.execute(edit)
     except Problem as problem:
-        refusal = Refusal.of(problem)
+        outcome = Refusal.of(problem)
     except Exception:
         _logger.exception("The command %s failed.", type(command).__name__)
-        refusal = Refusal(Code.INTERNAL, "The write failed, and was not applied.", {})
+        outcome = Refusal(Code.INTERNAL, "The write failed, and was not applied.", {})
     finally:
         edit.byte_limit = None
-    if len(edit.effects) > mark:
+    if len(edit.effects) > mark and (request.dry_run or isinstance(outcome, Refusal)):
         edit.rewind(mark)
-    return refusal
+    return outcome

@@ -32,7 +32,7 @@ class Collection:
         self.id = definition.id
         self.name = definition.name
         self.prefix = definition.id.to_bytes(4)
-        self.codec = codec_for(definition.schema)
+        self.codec = codec_for(definition.schema, definition.compress_from)
 
 
 class Catalog:
@@ -85,10 +85,12 @@ def save_stamp(txn: Transaction, stamp: Stamp) -> None:
 def schema_bytes(schema: Schema | None) -> bytes:
     """Return a schema as a definition holds it, having checked that it can be compiled."""
     text = extjson.dumps(schema.as_document()) if schema else b""
-    codec_for(text)
+    codec_for(text, None)
     return text
 
 
 @lru_cache(maxsize=4096)
-def codec_for(schema: bytes) -> Codec:
-    return RowCodec(Schema.model_validate(extjson.loads(schema))) if schema else DocumentCodec()
+def codec_for(schema: bytes, compress_from: int | None = None) -> Codec:
+    if schema:
+        return RowCodec(Schema.model_validate(extjson.loads(schema)))
+    return DocumentCodec(compress_from)

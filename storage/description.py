@@ -6,13 +6,14 @@ from storage.records import Records
 
 
 def describe(records: Records) -> Document:
+    least = records.collection.definition.compress_from
     description: Document = {
         "name": records.collection.name,
         "schema": None,
         "count": records.totals.count,
         "bytes": records.totals.bytes,
         "indexes": [{"name": "_id_", "keys": {"_id": 1}}],
-        "compression": None,
+        "compression": None if least is None else {"algorithm": "lz4", "min_bytes": least},
     }
     if isinstance(records, RowRecords):
         description["schema"] = records.codec.layout.schema.as_document()

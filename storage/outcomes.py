@@ -24,6 +24,7 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     #: `{"ids": [...]}`, encoded, if they were asked for.
     ids: bytes = b""
     count: int = 0
+    modified: int = 0
     #: The places of records that were passed over, each with the reason.
     skipped: list[tuple[int, str]] = []
     #: The id of the collection that was staged.

@@ -5,7 +5,7 @@ checksum, already verified. They are a copy, and stay decodable while the transa
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import msgspec
@@ -56,6 +56,13 @@ class Records(ABC):
         entry = self.txn.view(self.table, self.prefix + key)
         return None if entry is None else self._stored(key, entry)
 
+    def require(self, key: bytes) -> bytes:
+        """Return a record that is known to exist."""
+        stored = self.get(key)
+        if stored is None:
+            raise self.damaged(key)
+        return stored
+
     def keys(self, low: bytes, high: bytes) -> Iterator[bytes]:
         for key, _ in self.txn.scan(self.table, self.prefix + low, self.prefix + high):
             yield key[4:]
@@ -68,6 +75,18 @@ class Records(ABC):
 
     def json(self, stored: bytes) -> bytes:
         return extjson.dumps(self.decode(stored))
+
+    def packed(self, stored: bytes) -> bytes:
+        """Return a record as an encoded document."""
+        return documents.pack(self.decode(stored))
+
+    def decoder(self, paths: frozenset[str] | None) -> Callable[[bytes], Document]:
+        """Return a `decode` that may leave out all but these paths and `_id`."""
+        return self.decode
+
+    def is_unchanged(self, stored: bytes, record: Record) -> bool:
+        """Whether storing a record would change no value, type or order."""
+        return self.packed(stored) == documents.pack(self.collection.codec.decode(record))
 
     def flush(self, now: int) -> None:
         """Write out what changes have kept in memory."""
@@ -99,6 +118,16 @@ class DocumentRecords(Records):
 
     def json(self, stored: bytes) -> bytes:
         return documents.to_json(stored[8:-4])
+
+    def packed(self, stored: bytes) -> bytes:
+        return stored[8:-4]
+
+    def decoder(self, paths: frozenset[str] | None) -> Callable[[bytes], Document]:
+        unpack = documents.partial_unpacker(None if paths is None else paths | {"_id"})
+        return lambda stored: unpack(memoryview(stored)[8:-4])
+
+    def is_unchanged(self, stored: bytes, record: Record) -> bool:
+        return stored[8:-4] == record.body
 
     def put(self, record: Record, revision: int, created: bool) -> None:
         if not created:

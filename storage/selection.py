@@ -1,41 +1,88 @@
-"""The records that a filter selects, and the ways of reaching them."""
+"""The records that a filter selects, in order.
 
+Every match has a *position*: its sort key, then its `_id`'s key, which breaks ties in the direction
+of the last sort field. Matches come in the order of positions, of which a sort holds only the first.
+"""
+
+import heapq
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
+from operator import itemgetter
 
 import numpy as np
+from msgspec import Struct
 
-from schemas.ordering import NETWORK_OBJECT, NETWORK_TEXT
+from schemas.ordering import NETWORK_OBJECT, NETWORK_TEXT, invert, order_key
 from schemas.values import Document
 from storage import budget
 from storage.blocks import RowRecords
-from storage.query.bounds import intersect, path_ranges
-from storage.query.filter import And, parse_filter
+from storage.query.bounds import Ranges, intersect, path_ranges
+from storage.query.filter import And, parse_filter, paths_of
 from storage.query.matcher import compile_filter
+from storage.query.sort import parse_sort
 from storage.query.vector import Vectorised, vectorise
-from storage.records import END, Records
-
-Ranges = list[tuple[bytes, bytes]]
-#: A record's stored bytes, and its document if it had to be decoded.
-Match = tuple[bytes, Document | None]
+from storage.records import END, DocumentRecords, Records
+from storage.sieve import Sieve
 
 #: How many rows a vectorised scan passes in the time that one is fetched and decoded.
 _SCAN_ADVANTAGE = 300
+#: The most positions that a sort holds. It makes another pass if more are wanted.
+_SORT_PASS = 200_000
 _EVERYTHING = [(b"", END)]
 
 
+class Match(Struct, gc=False):
+    """A record that matches, with whatever had to be read to know it. The rest is read on demand."""
+
+    #: Its `_id`'s key; empty if `stored` is at hand instead.
+    key: bytes
+    stored: bytes = b""
+    #: Holds at least the fields that the query reads.
+    document: Document | None = None
+
+
 class Selection:
-    def __init__(self, records: Records, filter: Document) -> None:
+    def __init__(
+        self,
+        records: Records,
+        filter: Document,
+        sort: Document | None = None,
+        fields: frozenset[str] | None = None,
+    ) -> None:
+        """`fields` are the paths that will be read from `document`; None stands for all."""
         self.records = records
         self.filter = parse_filter(filter, records.collection.codec.casts)
+        self._sort = parse_sort(sort)
+        tested, sorted_by = paths_of(self.filter), (path for path, _ in self._sort.fields)
+        read = None if fields is None or tested is None else fields.union(tested, sorted_by)
+        self._decode = records.decoder(read)
         self._test = None if self.filter == And(()) else compile_filter(self.filter)
         self._ranges = self._key_ranges()
+        fields_ = self._sort.fields
+        self._by_id = not fields_ or fields_[0][0] == "_id"
+        self._reverse = bool(fields_) and fields_[0 if self._by_id else -1][1] < 0
+
+    def stored(self, match: Match) -> bytes:
+        match.stored = match.stored or self.records.require(match.key)
+        return match.stored
+
+    def document(self, match: Match) -> Document:
+        if match.document is None:
+            match.document = self._decode(self.stored(match))
+        return match.document
+
+    def key(self, match: Match) -> bytes:
+        return match.key or order_key(self.document(match)["_id"])
+
+    def position(self, match: Match) -> bytes:
+        key = invert(self.key(match)) if self._reverse else self.key(match)
+        return key if self._by_id else self._sort.key(self.document(match)) + key
 
     def count(self) -> int:
         if self._test is None:
             return self.records.totals.count
-        if isinstance(self.records, RowRecords) and self.should_scan() and self._vector.exact:
+        if isinstance(self.records, RowRecords) and self._should_scan() and self._vector.exact:
             total = 0
             for _, rows in self.records.chunks():
                 budget.check()
@@ -44,25 +91,46 @@ class Selection:
         return sum(1 for _ in self.unordered())
 
     def unordered(self) -> Iterator[Match]:
-        if isinstance(self.records, RowRecords) and self.should_scan():
+        if isinstance(self.records, RowRecords) and self._should_scan():
             return self._scan(self.records)
-        return (match for _, match in self.in_key_order())
+        return self._walk(self._ranges, False)
 
-    def in_key_order(
-        self, reverse: bool = False, after: bytes | None = None
-    ) -> Iterator[tuple[bytes, Match]]:
-        ranges, records, test = self._ranges, self.records, self._test
+    def ordered(self, wanted: int | None = None, after: bytes | None = None) -> Iterator[Match]:
+        """`wanted` is how many will be taken, if that is known. More may be."""
+        wanted = min(wanted or _SORT_PASS, _SORT_PASS)
+        if not self._by_id or self._should_scan(wanted):
+            return self._sorted(after or b"", wanted)
+        ranges = self._ranges
         if after is not None:
-            ranges = intersect(ranges, [(b"", after) if reverse else (after + END, END)])
+            rest = (b"", invert(after)) if self._reverse else (after + END, END)
+            ranges = intersect(ranges, [rest])
+        return self._walk(ranges, self._reverse)
+
+    def _sorted(self, after: bytes, size: int) -> Iterator[Match]:
+        while True:
+            placed = ((self.position(match), self.key(match)) for match in self.unordered())
+            start = after
+            leading = heapq.nsmallest(size, (p for p in placed if p[0] > start), key=itemgetter(0))
+            for after, key in leading:  # noqa: B007
+                yield Match(key)
+            if len(leading) < size:
+                return
+
+    def _walk(self, ranges: Ranges, reverse: bool) -> Iterator[Match]:
+        records, test = self.records, self._test
+        sifts = test and self._ranges is _EVERYTHING and not reverse
         for low, high in reversed(ranges) if reverse else ranges:
+            if sifts and isinstance(records, DocumentRecords):
+                sifted = Sieve(records, self.filter).sift(low, high)
+                yield from (Match(b"", stored) for _, stored in sifted if stored)
+                continue
             for key, stored in records.walk(low, high, reverse):
                 budget.check()
-                if test is None:
-                    yield key, (stored, None)
-                elif test(document := records.decode(stored)):
-                    yield key, (stored, document)
+                match = Match(key, stored)
+                if test is None or test(self.document(match)):
+                    yield match
 
-    def should_scan(self, wanted: int | None = None) -> bool:
+    def _should_scan(self, wanted: int | None = None) -> bool:
         """Whether a scan of all rows beats walking the keys, until `wanted` records have matched."""
         if not isinstance(self.records, RowRecords):
             return False
@@ -87,11 +155,9 @@ class Selection:
             budget.check()
             for index in np.flatnonzero(self._vector.mask(rows)).tolist():
                 budget.check()
-                stored = records.stored_at(rows, first, index)
-                if test is None:
-                    yield stored, None
-                elif test(document := records.decode(stored)):
-                    yield stored, document
+                match = Match(b"", records.stored_at(rows, first, index))
+                if test is None or test(self.document(match)):
+                    yield match
 
     def _key_ranges(self) -> Ranges:
         codec = self.records.collection.codec

@@ -1,14 +1,19 @@
 """Schemaless documents as bytes.
 
 One byte names the encoding. A document of plain JSON values is kept as the JSON that a GET sends,
-so that reading it parses nothing. Any other is kept as BSON, which holds every type.
+so that reading it parses nothing. Any other is kept as BSON, which holds every type. In a
+collection with compression, either may be wrapped in an LZ4 block.
 """
 
 import math
+from collections.abc import Callable
+from functools import lru_cache
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypedDict
 
 import bson
+import lz4.block
+import msgspec
 import orjson
 from bson import CodecOptions, Regex
 from bson.codec_options import DatetimeConversion, TypeRegistry
@@ -30,6 +35,7 @@ from storage.codec.record import Record, id_key
 
 JSON = b"J"
 BSON = b"B"
+LZ4 = b"Z"
 
 _OPTIONS: CodecOptions[Document] = CodecOptions(
     datetime_conversion=DatetimeConversion.DATETIME_MS,
@@ -42,6 +48,9 @@ class DocumentCodec:
     casts: Casts = MappingProxyType({})
     keyed = keyed_by_network = False
 
+    def __init__(self, compress_from: int | None = None) -> None:
+        self._compress_from = compress_from
+
     def encode(self, document: Any) -> tuple[Any, Record]:
         """Validate a document, and return its `_id` and its record."""
         id = take_id(document)
@@ -53,6 +62,8 @@ class DocumentCodec:
             raise Problem(Code.TOO_LARGE, detail)
         if body[:1] == BSON or body.count(b"{") + body.count(b"[") > MAX_DEPTH:
             check_depth(document)
+        if self._compress_from is not None and len(body) > self._compress_from:
+            body = min(body, LZ4 + lz4.block.compress(body), key=len)
         return id, Record(id_key(id), body)
 
     def decode(self, record: Record) -> Document:
@@ -93,6 +104,7 @@ def pack(document: Document) -> bytes:
 
 
 def unpack(body: bytes) -> Document:
+    body = _expanded(body)
     if body[:1] == JSON:
         document: Document = orjson.loads(body[1:])
         return document
@@ -103,8 +115,27 @@ def unpack(body: bytes) -> Document:
     return _plain(document) if b"\x0d" in body else document
 
 
+@lru_cache(maxsize=1024)
+def partial_unpacker(paths: frozenset[str] | None) -> Callable[[memoryview], Document]:
+    """Return an `unpack` that may leave out all but these paths; with None, nothing.
+
+    Skipping over a JSON field is several times faster than building its value.
+    """
+    if paths is None:
+        return lambda body: unpack(body.tobytes())
+    names = {path.partition(".")[0]: Any for path in paths}
+    decode = msgspec.json.Decoder(TypedDict("Fields", names, total=False)).decode  # type: ignore[operator]
+    plain = JSON[0]
+    return lambda body: decode(body[1:]) if body[0] == plain else unpack(body.tobytes())
+
+
 def to_json(body: bytes) -> bytes:
+    body = _expanded(body)
     return body[1:] if body[:1] == JSON else extjson.dumps(unpack(body))
+
+
+def _expanded(body: bytes) -> bytes:
+    return lz4.block.decompress(body[1:]) if body[:1] == LZ4 else body
 
 
 def _pack_bson(document: Document) -> bytes:

@@ -5,8 +5,9 @@ effects to it; it may raise at any point, and then its effects are undone.
 """
 
 from storage.commands.collections import Create, Drop, Publish, Rename, Stage, Unstage
-from storage.commands.documents import Insert, Load, Patch, Remove, Save
+from storage.commands.documents import Insert, Load, Remove, Save
 from storage.commands.target import Ping
+from storage.commands.updates import DeleteWhere, Patch, UpdateWhere
 
 Command = (
     Ping
@@ -20,5 +21,7 @@ Command = (
     | Load
     | Save
     | Patch
+    | UpdateWhere
+    | DeleteWhere
     | Remove
 )

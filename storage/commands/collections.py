@@ -16,12 +16,16 @@ from storage.outcomes import Result
 class Create(BaseCommand):
     name: str
     schema: bytes = b""
+    compress_from: int | None = None
 
     def execute(self, edit: Edit) -> Result:
         existing = edit.catalog.live.get(self.name)
         if existing is None:
-            edit.apply(Define(Definition(edit.new_id(), self.name, self.schema)))
-        elif loads(existing.definition.schema or b"null") != loads(self.schema or b"null"):
+            definition = Definition(
+                edit.new_id(), self.name, self.schema, "live", self.compress_from
+            )
+            edit.apply(Define(definition))
+        elif _shape(existing.definition) != _shape(self):
             raise Problem(
                 Code.COLLECTION_EXISTS,
                 f"{show(self.name)} exists with another definition. To change it, import into a "
@@ -72,7 +76,7 @@ class Publish(BaseCommand):
     def execute(self, edit: Edit) -> Result:
         definition = self.staged.records(edit).collection.definition
         current = edit.catalog.live.get(definition.name)
-        if current and current.definition.schema != definition.schema:
+        if current and _shape(current.definition) != _shape(definition):
             raise changed(definition.name)
         _publish(edit, replace(definition, state="live"))
         return Result()
@@ -90,6 +94,10 @@ class Unstage(BaseCommand):
 
 def drop(edit: Edit, definition: Definition) -> None:
     edit.apply(Define(replace(definition, state="dropped")))
+
+
+def _shape(definition: Definition | Create) -> object:
+    return loads(definition.schema or b"null"), definition.compress_from
 
 
 def _described(edit: Edit, name: str) -> bytes:

@@ -2,8 +2,6 @@
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.ordering import order_key
-from schemas.values import Document
 from storage import budget
 from storage.codec import documents
 from storage.codec.record import Record
@@ -11,7 +9,6 @@ from storage.commands.target import BaseCommand, Place, Target
 from storage.edit import Edit
 from storage.effects import Delete, Put
 from storage.outcomes import Result
-from storage.query.merge import merge_patch
 from storage.records import Records
 
 
@@ -77,31 +74,13 @@ class Save(BaseCommand):
         return Result(created, edit.etag(revision), echo)
 
 
-class Patch(BaseCommand):
-    target: Target
-    place: Place
-    #: An encoded JSON merge patch.
-    patch: bytes
-    echo: bool
-
-    def execute(self, edit: Edit) -> Result:
-        records = self.target.records(edit)
-        stored = self.place.require(edit, records)
-        old = records.decode(stored)
-        record = reencode(records, old, merge_patch(old, documents.unpack(self.patch)))
-        revision = store(edit, records, record, replace=True)
-        echo = documents.pack(records.collection.codec.decode(record)) if self.echo else b""
-        return Result(etag=edit.etag(revision), document=echo)
-
-
 class Remove(BaseCommand):
     target: Target
     place: Place
 
     def execute(self, edit: Edit) -> Result:
         records = self.target.records(edit)
-        id = records.decode(self.place.require(edit, records))["_id"]
-        edit.apply(Delete(records.collection.id, self.place.key, documents.pack({"_id": id})))
+        remove(edit, records, self.place.key, self.place.require(edit, records))
         return Result()
 
 
@@ -113,16 +92,12 @@ def store(edit: Edit, records: Records, record: Record, replace: bool) -> int:
     return edit.apply(Put(records.collection.id, record, not exists))
 
 
+def remove(edit: Edit, records: Records, key: bytes, stored: bytes) -> None:
+    id = records.decoder(frozenset())(stored)["_id"]
+    edit.apply(Delete(records.collection.id, key, documents.pack({"_id": id})))
+
+
 def duplicate(records: Records, record: Record) -> Problem:
     id = records.collection.codec.decode(record)["_id"]
     detail = f"{show(records.collection.name)} already has a document with the _id {show(id)}."
     return Problem(Code.DUPLICATE_KEY, detail, path="_id")
-
-
-def reencode(records: Records, old: Document, new: Document) -> Record:
-    """Validate an updated document as if it were new."""
-    codec = records.collection.codec
-    if "_id" not in new or order_key(codec.cast_id(new["_id"])) != order_key(old["_id"]):
-        detail = f"An update may not change _id, which is {show(old['_id'])}."
-        raise Problem(Code.UPDATE_FAILED, detail, path="_id")
-    return codec.encode(new)[1]

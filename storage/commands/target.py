@@ -38,7 +38,7 @@ class Target(Struct, array_like=True, frozen=True, gc=False):
             if create and self.name not in edit.catalog.live:
                 edit.apply(Define(Definition(edit.new_id(), self.name)))
             collection = edit.catalog.named(self.name)
-            if not collection.definition.schema:
+            if not collection.definition.schema and collection.definition.compress_from is None:
                 return edit.records(collection)
         raise changed(self.name)
 

@@ -39,6 +39,13 @@ EXAMPLES = {
     "put_document": Example({"text": "Renew the certificate", "tags": ["ops"]}, **_NOTE),
     "patch_document": Example({"done": True, "tags": None}, **_NOTE),
     "delete_document": Example(**_NOTE),
+    "update_matching": Example(
+        {"filter": {"name": "visits"}, "update": {"$inc": {"n": 1}}, "upsert": True},
+        collection="example.notes",
+    ),
+    "delete_matching": Example(
+        {"filter": {"n": {"$lt": 0}}, "many": True}, collection="example.notes"
+    ),
     "list_documents": Example(collection="geo", filter={"country_code": "PT"}),
     "find_documents": Example(
         {"filter": {"radius": {"$lt": 50}}, "sort": {"radius": -1}, "limit": 10}, collection="geo"
@@ -46,6 +53,7 @@ EXAMPLES = {
     "count_documents": Example(
         {"filter": {"cidr": {"$within": "198.51.0.0/16"}}}, collection="geo"
     ),
+    "distinct_values": Example({"field": "country_code"}, collection="geo"),
     "look_up_address": Example(collection="geo", ip="198.51.100.7"),
     "look_up_addresses": Example({"ips": ["198.51.100.7", "2001:db8::1"]}, collection="geo"),
     "import_documents": Example("203.0.113.0/24,NZ,NZ-WGN,Wellington,6011\n", collection="geo"),

@@ -1,6 +1,6 @@
 """The routes. Importing a module adds its own to the table."""
 
-from app.http.routes import collections, docs, documents, files, queries, server
+from app.http.routes import collections, docs, documents, files, queries, server, updates
 from app.http.routing import ROUTES
 
-__all__ = ["ROUTES", "collections", "docs", "documents", "files", "queries", "server"]
+__all__ = ["ROUTES", "collections", "docs", "documents", "files", "queries", "server", "updates"]

@@ -49,7 +49,8 @@ async def create_collection(request: Request) -> Response:
     Sending the same definition again changes nothing, and sending another is a conflict.
     """
     body = await request.model(CreateCollection, Code.BAD_DEFINITION)
-    command = Create(request.collection, schema_bytes(body.schema_))
+    compress_from = body.compression.min_bytes if body.compression else None
+    command = Create(request.collection, schema_bytes(body.schema_), compress_from)
     result = await request.service.submit(command, await request.once())
     return Response(documents.to_json(result.document), 201 if result.created else 200)
 

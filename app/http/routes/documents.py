@@ -17,8 +17,9 @@ from storage import budget
 from storage.catalog import Codec
 from storage.codec import documents
 from storage.codec.record import Record
-from storage.commands.documents import Insert, Patch, Remove, Save
+from storage.commands.documents import Insert, Remove, Save
 from storage.commands.target import Place, Target, not_found
+from storage.commands.updates import Patch, pack_request
 from storage.edit import too_much_change
 from storage.outcomes import Result
 from storage.records import Records, revision_of
@@ -96,17 +97,14 @@ async def put_document(request: Request) -> Response:
 async def patch_document(request: Request) -> Response:
     """Change a document
 
-    The body is a JSON merge patch (RFC 7396).
+    The body is MongoDB's update operators, or else a JSON merge patch (RFC 7396).
     """
     patch = extjson.loads(await request.body())
     if type(patch) is not dict:
         raise Problem(Code.BAD_UPDATE, f"A patch is an object, and {extjson.show(patch)} is not.")
-    if operator := next((name for name in patch if name.startswith("$")), None):
-        detail = f"{extjson.show(operator)} is not a known update operator."
-        raise Problem(Code.BAD_UPDATE, detail, path=operator)
     echo = not request.prefers_minimal()
     result = await request.service.write(
-        lambda snapshot: Patch(*_place(request, snapshot), documents.pack(patch), echo),
+        lambda snapshot: Patch(*_place(request, snapshot), pack_request(patch), echo),
         await request.once(),
     )
     return _written(result, documents.to_json(result.document) if result.document else b"")

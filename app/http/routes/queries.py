@@ -5,11 +5,12 @@ from app.http.request import Request
 from app.http.response import Response, documents_response, json_response
 from app.http.routes.documents import stored_response
 from app.http.routing import COLLECTION, Honours, route
-from schemas.errors import Code, Problem
+from schemas.errors import Code, Problem, answer_too_large
 from schemas.networks import parse_address
-from schemas.requests import Count, Find, LookupBatch, LookupOptions
-from schemas.responses import Counted, LookedUp, Page, StoredDocument
+from schemas.requests import Count, Distinct, Find, LookupBatch, LookupOptions
+from schemas.responses import Counted, LookedUp, Page, StoredDocument, Values
 from storage import budget
+from storage.distinct import distinct
 from storage.find import find
 from storage.lookup import Lookup
 from storage.selection import Selection
@@ -42,10 +43,29 @@ async def count_documents(request: Request) -> Response:
     """
     body = await request.model(Count)
     count = await request.service.read(
-        lambda snapshot: Selection(snapshot.named(request.collection), body.filter).count(),
+        lambda snapshot: Selection(
+            snapshot.named(request.collection), body.filter, fields=frozenset()
+        ).count(),
         body.timeout_ms,
     )
     return json_response({"count": count})
+
+
+@route("POST", COLLECTION + "/distinct", Role.READ, body=Distinct, answers={200: Values})
+async def distinct_values(request: Request) -> Response:
+    """List a field's distinct values
+
+    An array gives its elements.
+    """
+    body = await request.model(Distinct)
+    max_bytes = request.service.settings.answer_bytes
+    values = await request.service.read(
+        lambda snapshot: distinct(
+            snapshot.named(request.collection), body.field, body.filter, max_bytes
+        ),
+        body.timeout_ms,
+    )
+    return json_response({"values": values})
 
 
 @route(
@@ -98,8 +118,7 @@ async def look_up_addresses(request: Request) -> Response:
                 raise problem.at(index=index) from None
             found.append(b"null" if stored is None else records.json(stored))
             if (size := size + len(found[-1])) > max_bytes:
-                detail = f"An answer may take {max_bytes} bytes; look up fewer addresses at once."
-                raise Problem(Code.LIMIT_EXCEEDED, detail)
+                raise answer_too_large(max_bytes)
         return found
 
     return documents_response(await request.service.read(look_up, body.timeout_ms))
