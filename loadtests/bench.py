@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,10 +9,11 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from loadtests import HarnessError, report, tools, wrk
-from loadtests.measure import Method, measure
 from loadtests.processes import prepare_to_supervise
+from loadtests.rounds import Method
 from loadtests.sides import SIDES, Side
-from loadtests.workloads import WORKLOADS, Draw, Workload
+from loadtests.stage import Stage
+from loadtests.workloads import WORKLOADS, Workload
 
 NAMES = list(dict.fromkeys(workload.name for workload in WORKLOADS))
 
@@ -21,36 +21,24 @@ NAMES = list(dict.fromkeys(workload.name for workload in WORKLOADS))
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m loadtests.bench", description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(NAMES)}")
+    add("names", nargs="*", metavar="NAME[:CASE]", help=f"default: all of {', '.join(NAMES)}")
     add("--scale", type=float, default=1, help="share of the full data and crowd (default: 1)")
     add("--rounds", type=int, default=3, help="measured rounds for each side (default: 3)")
-    add("--seconds", type=float, default=3, help="length of a round (default: 3)")
+    add("--seconds", type=float, default=2, help="length of a round (default: 2)")
     add("--only", choices=SIDES, help="run one side alone")
     add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data and results")
     options = parser.parse_args()
-    if unknown := set(options.names).difference(NAMES):
-        parser.error(f"no workload is named {min(unknown)}; choose from {', '.join(NAMES)}")
+    for name in options.names:
+        if not choose([name]):
+            parser.error(f"no workload is named {name}; choose from {', '.join(NAMES)}")
     if min(options.scale, options.rounds, options.seconds) <= 0:
         parser.error("--scale, --rounds and --seconds must be positive")
     return options
 
 
 def choose(names: list[str]) -> list[Workload]:
-    chosen = [workload for workload in WORKLOADS if workload.name in (names or NAMES)]
-    # The faster side stores more in a timed round, so reads go first, while the data is equal.
-    return sorted(chosen, key=lambda workload: workload.writes)
-
-
-def load(workloads: list[Workload], sides: list[Side], scale: float, cache: Path) -> None:
-    for dataset in dict.fromkeys(workload.dataset for workload in workloads):
-        size = dataset.size(scale)
-        for side in sides:
-            print(f"Loading {size:,} {dataset.collection} records into {side.name}", end="")
-            sys.stdout.flush()
-            started = time.monotonic()
-            with side.awake():
-                side.load(dataset, size, cache)
-            print(f": {time.monotonic() - started:.0f} s")
+    wanted = set(names or NAMES)
+    return [each for each in WORKLOADS if wanted & {each.name, f"{each.name}:{each.case}"}]
 
 
 def run(options: argparse.Namespace) -> bool:
@@ -61,7 +49,6 @@ def run(options: argparse.Namespace) -> bool:
     if len(cores) < 2:
         raise HarnessError("The benchmarks need two cores: one to serve and one to make the load.")
     method = Method(options.rounds, options.seconds, options.scale, load_core=cores[0])
-    workloads = choose(options.names)
     work: Path = options.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
 
@@ -72,19 +59,18 @@ def run(options: argparse.Namespace) -> bool:
         for name in [options.only] if options.only else SIDES:
             sides.append(stack.enter_context(SIDES[name](scratch / name, core=cores[-1])))
             sides[-1].pause()
-        load(workloads, sides, method.scale, work / "data")
+        stage = Stage(sides, method, cache=work / "data")
 
-        print(f"\n{report.HEADER}")
-        draws = {each.dataset: Draw.seeded(each.dataset.size(method.scale)) for each in workloads}
+        print(report.HEADER, flush=True)
         results = []
-        for workload in workloads:
-            draw = draws[workload.dataset]
-            results.append(measure(workload, sides, draw, method, scratch / "requests"))
-            print(report.row(results[-1]), flush=True)
+        for workload in choose(options.names):
+            result = workload.trial.run(stage)
+            print(report.row(workload, result), flush=True)
+            results.append((workload, result))
 
     versions = {side.name: side.version for side in sides}
     print(f"\nSaved {report.save(results, method, versions, work / 'results')}")
-    return not any(result.failures for result in results)
+    return not any(result.failures for _, result in results)
 
 
 if __name__ == "__main__":

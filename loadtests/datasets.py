@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import bson
 import orjson
 
-from loadtests import geo
+from loadtests import generated, geo
 from loadtests.peer.records import geo_document
 
 SMALLEST = 100
@@ -21,8 +21,11 @@ class Dataset:
     full_size: int
     record: Callable[[int], dict[str, Any]]
     """The record with a given number, as a client sends it."""
-    peer_document: Callable[[bytes], dict[str, Any]]
+    peer_document: Callable[[bytes], dict[str, Any]] = orjson.loads
     """What the peer stores when it is sent a record."""
+    schema: str | dict[str, Any] | None = None
+    indexes: tuple[dict[str, Any], ...] = ()
+    """Bodies for `POST /indexes`, sent once the records are in."""
 
     def size(self, scale: float) -> int:
         return max(SMALLEST, round(self.full_size * scale))
@@ -57,4 +60,39 @@ def _write_whole(path: Path, chunks: Iterable[bytes]) -> None:
     partial.replace(path)
 
 
-GEO = Dataset("geo", 1_000_000, geo.numbered_record, geo_document)
+def _index(**keys: int) -> dict[str, Any]:
+    return {"keys": keys}
+
+
+GEO = Dataset("geo", 1_000_000, geo.numbered_record, geo_document, schema="geo")
+ORDERS = Dataset("orders", 1_000_000, generated.order)
+WIDE = Dataset("wide", 10_000, generated.wide)
+FILES = Dataset(
+    "files",
+    1_000_000,
+    generated.file,
+    indexes=(
+        _index(server_id=1, deleted=1),
+        _index(user_id=1, last_updated=1),
+        _index(user_id=1, path=1),
+    ),
+)
+# The warm-up brings these to nine tenths of 2M, and the timed rounds add the last tenth.
+URIS = Dataset(
+    "uris",
+    1_780_000,
+    generated.uri,
+    indexes=(
+        _index(uri=1) | {"clustering": True},
+        _index(name=1),
+        _index(origin=1),
+        _index(created=1),
+    ),
+)
+# One for each order of the queries, so that each order meets a planner that has seen nothing.
+SKEW_A = Dataset("skew_a", 100_000, generated.skewed, indexes=(_index(a=1), _index(b=1)))
+SKEW_B = replace(SKEW_A, collection="skew_b")
+SCORES = Dataset(
+    "scores", 500_000, generated.score, schema=generated.SCORE_SCHEMA, indexes=(_index(score=1),)
+)
+MANY_SCORES = replace(SCORES, collection="many_scores", full_size=5_000_000)

@@ -29,7 +29,8 @@ sent, answered, refused, elapsed = 0, 0, 0, 0
 
 function init(args)
   for line in io.lines(args[1]) do
-    local method, path, body = line:match("^(%S+) (%S+) (.*)$")
+    local method, path, rest = line:match("^(%S+) (%S+) ()")
+    local body = line:sub(rest)
     requests[#requests + 1] = wrk.format(method, path, nil, body ~= "" and body or nil)
   end
   seconds = tonumber(args[2])
@@ -81,7 +82,8 @@ function done(summary, latency)
   local lost = math.max(
     thread:get("sent") - thread:get("answered"), errors.connect + errors.read + errors.write)
   print(string.format(
-    '{"answers": %d, "errors": %d, "seconds": %f, "median_ms": %f, "p99_ms": %f}',
-    thread:get("answered"), thread:get("refused") + lost, thread:get("elapsed"),
-    latency:percentile(50) / 1000, latency:percentile(99) / 1000))
+    '{"sent": %d, "answers": %d, "errors": %d, "seconds": %f, ' ..
+      '"median_ms": %f, "p99_ms": %f, "slowest_ms": %f}',
+    thread:get("sent"), thread:get("answered"), thread:get("refused") + lost, thread:get("elapsed"),
+    latency:percentile(50) / 1000, latency:percentile(99) / 1000, latency.max / 1000))
 end

@@ -9,41 +9,43 @@ from pathlib import Path
 import orjson
 import psutil
 
-from loadtests.measure import Method, Result
+from loadtests.rounds import Method, Result
+from loadtests.workloads import Workload
 
-ROW = "{:<20} {:>18} {:>18} {:>8} {:>6} {:>6}  {}"
+ROW = "{:<22} {:>18} {:>18} {:>8} {:>6} {:>6}  {}"
 SIDE_COLUMNS = ("lodestore", "mongodb")
 HEADER = ROW.format(
-    "workload", *(f"{side} req/s" for side in SIDE_COLUMNS), "ratio", "now", "goal", ""
+    "workload", *(f"{side} /s" for side in SIDE_COLUMNS), "ratio", "now", "goal", ""
 ).rstrip()
 
 
-def row(result: Result) -> str:
-    """One line of the table, with any failures beneath it."""
-    workload = result.workload
+def row(workload: Workload, result: Result) -> str:
+    """One line of the table, with any notes and failures beneath it."""
     line = ROW.format(
         f"{workload.name} {workload.case}",
         *(_rate(result, side) for side in SIDE_COLUMNS),
         "-" if result.ratio is None else f"{result.ratio:.2f}x",
-        f"{workload.now:g}x",
-        f"{workload.goal:g}x",
-        verdict(result),
+        *("-" if target is None else f"{target:g}x" for target in (workload.now, workload.goal)),
+        verdict(workload, result),
     )
-    return "\n    ".join([line.rstrip(), *result.failures])
+    return "\n    ".join([line.rstrip(), *result.notes, *result.failures])
 
 
-def verdict(result: Result) -> str:
+def verdict(workload: Workload, result: Result) -> str:
     if result.failures:
         return "FAILED"
-    if result.ratio is None:
+    if result.ratio is None or workload.now is None or workload.goal is None:
         return ""
-    if result.ratio < result.workload.now:
-        return f"misses now by {1 - result.ratio / result.workload.now:.0%}"
-    return "meets goal" if result.ratio >= result.workload.goal else "meets now"
+    if result.ratio < workload.now:
+        return f"misses now by {1 - result.ratio / workload.now:.0%}"
+    return "meets goal" if result.ratio >= workload.goal else "meets now"
 
 
 def save(
-    results: Sequence[Result], method: Method, versions: Mapping[str, str], folder: Path
+    results: Sequence[tuple[Workload, Result]],
+    method: Method,
+    versions: Mapping[str, str],
+    folder: Path,
 ) -> Path:
     finished = datetime.now(UTC)
     content = {
@@ -57,17 +59,17 @@ def save(
         },
         "results": [
             {
-                "name": result.workload.name,
-                "case": result.workload.case,
-                "connections": result.connections,
-                "rates": {side: result.rate(side) for side in result.rounds},
+                "name": workload.name,
+                "case": workload.case,
+                "rates": {series: result.rate(series) for series in result.rounds},
                 "ratio": result.ratio,
-                "now": result.workload.now,
-                "goal": result.workload.goal,
+                "now": workload.now,
+                "goal": workload.goal,
+                "notes": result.notes,
                 "failures": result.failures,
                 "rounds": result.rounds,
             }
-            for result in results
+            for workload, result in results
         ],
     }
     folder.mkdir(parents=True, exist_ok=True)

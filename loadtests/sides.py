@@ -8,10 +8,10 @@ import sysconfig
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 from urllib.parse import quote
 
 import bson
@@ -25,10 +25,12 @@ from loadtests.peer import DATABASE
 from loadtests.peer.store import Document
 from loadtests.processes import Program, free_port, running
 
+LODESTORE = Path(sysconfig.get_path("scripts"), "lodestore")
 MONGODB = "mongodb=7.0.34"
+MONGO_TOOLS = "mongo-tools"
 START_SECONDS = 60
 SETTLE_SECONDS = 30
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.05
 IDLE_CPU_SHARE = 0.25
 
 
@@ -66,8 +68,26 @@ class Side(ABC):
         """Start the programs, wait until they serve, and set `version`."""
 
     @abstractmethod
+    def _store(self, dataset: Dataset, size: int, cache: Path) -> None:
+        """Store the first `size` records of a data set, by the quickest way."""
+
+    @abstractmethod
+    def time_import(self, dataset: Dataset, file: Path) -> float:
+        """Seconds that the side's own command takes to load NDJSON into a new collection."""
+
     def load(self, dataset: Dataset, size: int, cache: Path) -> None:
-        """Store the first `size` records of a data set."""
+        """Store the first `size` records of a data set, and index them."""
+        self._store(dataset, size, cache)
+        for index in dataset.indexes:
+            self.call("POST", f"{dataset.collection}/indexes", index)
+
+    def call(self, method: str, route: str, body: object = None) -> Any:
+        """The answer to a request under /v1/collections, without which the run cannot go on."""
+        response = self.http.request(method, f"/v1/collections/{route}", json=body)
+        if not response.is_success:
+            said = f"{response.status_code} {response.text[:500]}"
+            raise HarnessError(f"{self.name} answered {method} {route} with {said}")
+        return response.json() if response.content else None
 
     def pause(self) -> None:
         for program in self.programs:
@@ -85,16 +105,27 @@ class Side(ABC):
             self.pause()
 
     def _run(self, name: str, command: Sequence[str | Path], **settings: str) -> None:
+        self.programs.append(self._exits.enter_context(self._running(name, command, **settings)))
+
+    def _time(self, name: str, command: Sequence[str | Path], **settings: str) -> float:
+        started = time.monotonic()
+        with self._running(name, command, **settings) as program:
+            if program.process.wait() != 0:
+                raise HarnessError(f"{name} failed:\n{program.last_output()}")
+            return time.monotonic() - started
+
+    def _running(
+        self, name: str, command: Sequence[str | Path], **settings: str
+    ) -> AbstractContextManager[Program]:
         # Settings left in the caller's environment would change what is measured.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("LODESTORE_")}
-        program = running(
+        return running(
             command,
             self.folder / f"{name}.log",
             core=self.core,
             environment=inherited | settings,
             folder=tools.CHECKOUT,
         )
-        self.programs.append(self._exits.enter_context(program))
 
     def _wait_until(self, condition: Callable[[], bool], seconds: float, goal: str) -> None:
         deadline = time.monotonic() + seconds
@@ -125,15 +156,23 @@ class Lodestore(Side):
 
     def _start(self) -> None:
         # The default is a worker for each usable core, so a pinned server has one.
-        executable = Path(sysconfig.get_path("scripts"), "lodestore")
-        if not executable.exists():
-            raise HarnessError(f"Lodestore is not installed at {executable}.")
+        if not LODESTORE.exists():
+            raise HarnessError(f"Lodestore is not installed at {LODESTORE}.")
         options = ["--data", str(self.folder / "data"), "--port", str(self.port)]
-        self._run("lodestore", [executable, "serve", *options], LODESTORE_ADMIN_KEY=self.key)
+        self._run("lodestore", [LODESTORE, "serve", *options], LODESTORE_ADMIN_KEY=self.key)
         self._wait_until(self._is_ready, START_SECONDS, "start")
         self.version = self.http.get("/openapi.json").json()["info"]["version"]
 
-    def load(self, dataset: Dataset, size: int, cache: Path) -> None:
+    def time_import(self, dataset: Dataset, file: Path) -> float:
+        self._create(dataset)
+        arguments = ["import", dataset.collection, str(file), "--url", self.url]
+        return self._time("import", [LODESTORE, *arguments], LODESTORE_KEY=self.key)
+
+    def _create(self, dataset: Dataset) -> None:
+        self.call("PUT", dataset.collection, {"schema": dataset.schema} if dataset.schema else {})
+
+    def _store(self, dataset: Dataset, size: int, cache: Path) -> None:
+        self._create(dataset)
         path = f"/v1/collections/{dataset.collection}/import?format=ndjson"
         with dataset.ndjson(size, cache).open("rb") as file:
             response = self.http.post(path, content=file)
@@ -162,15 +201,24 @@ class Peer(Side):
         self._run("peer", [sys.executable, "-m", "loadtests.peer", *options])
         self._wait_until(self._is_ready, START_SECONDS, "start")
 
+    def time_import(self, dataset: Dataset, file: Path) -> float:
+        options = [f"--uri={self._uri}", f"--db={DATABASE}", f"--collection={dataset.collection}"]
+        options += ["--writeConcern={w: 1, j: true}", f"--file={file}"]
+        return self._time("mongoimport", [tools.install(MONGO_TOOLS) / "mongoimport", *options])
+
     def load(self, dataset: Dataset, size: int, cache: Path) -> None:
+        super().load(dataset, size, cache)
+        # Otherwise the checkpoint of the whole load would fall in a measured round.
+        with MongoClient[Document](self._uri) as client:
+            client.admin.command("fsync")
+
+    def _store(self, dataset: Dataset, size: int, cache: Path) -> None:
         path = dataset.bson(size, cache)
         with path.open("rb") as file, MongoClient[Document](self._uri) as client:
             collection = client[DATABASE][dataset.collection]
             documents = bson.decode_file_iter(file, DEFAULT_RAW_BSON_OPTIONS)
             while batch := list(islice(documents, 10_000)):
                 collection.insert_many(batch, ordered=False)
-            # Otherwise the checkpoint of the whole load would fall in a measured round.
-            client.admin.command("fsync")
 
 
 def release_version(build_info: Document) -> str:

@@ -1,87 +1,74 @@
-"""Every benchmark: what it sends, over how many connections, and the ratio it should reach."""
+"""Every benchmark: its data, how it is tried, and the ratio it should reach."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count
-from random import Random
+from functools import partial
 
-import orjson
-
-from loadtests import geo
-from loadtests.datasets import GEO, Dataset
-from loadtests.wrk import Request
-
-
-@dataclass(frozen=True)
-class Draw:
-    """What a request is made from. One is shared by a whole run."""
-
-    size: int
-    """How many records were loaded."""
-    random: Random
-    unused: Iterator[int]
-    """Numbers that no request has had yet."""
-
-    @classmethod
-    def seeded(cls, size: int) -> "Draw":
-        return cls(size, Random(0), count())
-
-    def stored(self) -> int:
-        return self.random.randrange(self.size)
+from loadtests import traffic
+from loadtests.datasets import FILES, GEO, MANY_SCORES, ORDERS, SCORES, SKEW_A, SKEW_B, URIS, WIDE
+from loadtests.trials import Trial
+from loadtests.trials.growth import Growth
+from loadtests.trials.importing import Import
+from loadtests.trials.plans import Plans
+from loadtests.trials.replay import Replay
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
     case: str
-    dataset: Dataset
-    request: Callable[[Draw], Request]
-    connections: int
-    now: float
+    trial: Trial
+    now: float | None = None
     """The ratio to MongoDB's throughput that Lodestore must reach."""
-    goal: float
+    goal: float | None = None
     """The ratio that it is heading for."""
-    writes: bool = False
-    ceiling: int = 40_000
-    """Requests to prepare for each second. A side that is faster still ends its round early."""
-    samples: int = 100
-    """Requests whose answers are compared between the sides."""
 
 
-def geo_get(draw: Draw) -> Request:
-    return Request("GET", f"/v1/collections/geo/documents/{geo.network(draw.stored())}")
+_scan = partial(Replay, samples=2)
+_wide = partial(Replay, WIDE, quota=3_000, minimal=True, audit=traffic.wide_audit, samples=10)
+_uris = partial(Replay, URIS, samples=2)
+_files = partial(Replay, FILES, connections=64)
 
-
-def geo_lookup(draw: Draw) -> Request:
-    return Request("GET", f"/v1/collections/geo/lookup/{geo.address(draw.stored())}")
-
-
-def geo_read(draw: Draw) -> Request:
-    return draw.random.choice((geo_get, geo_lookup))(draw)
-
-
-def geo_post(draw: Draw) -> Request:
-    record = geo.record(geo.spare_network(next(draw.unused)))
-    return Request("POST", "/v1/collections/geo/documents", orjson.dumps(record))
-
-
-def geo_count(draw: Draw) -> Request:
-    # The bounds change with every request, so no answer can be reused.
-    radius = geo.MAX_RADIUS * draw.random.uniform(0.4, 0.6)
-    timestamp = geo.FIRST_TIMESTAMP + round(geo.TIMESTAMP_SPAN * draw.random.uniform(0.4, 0.6))
-    filter_ = {"radius": {"$gt": radius}, "timestamp": {"$lt": timestamp}}
-    return Request("POST", "/v1/collections/geo/count", orjson.dumps({"filter": filter_}))
-
-
+# They run in this order. The faster side stores more in a timed round, so on each data set
+# the reads come first, while both sides hold the same records.
 WORKLOADS = (
-    Workload("geo-read", "get", GEO, geo_get, connections=64, now=8, goal=15),
-    Workload("geo-read", "lookup", GEO, geo_lookup, connections=64, now=8, goal=15),
-    Workload("geo-write", "post", GEO, geo_post, connections=64, now=6, goal=15, writes=True),
-    Workload("geo-crowd", "read", GEO, geo_read, connections=4000, now=5, goal=15),
-    Workload("geo-crowd", "post", GEO, geo_post, connections=4000, now=5, goal=15, writes=True),
-    Workload("geo-single", "read", GEO, geo_read, connections=1, now=1.5, goal=5),
-    Workload("geo-single", "post", GEO, geo_post, connections=1, now=1.5, goal=5, writes=True),
+    Workload("geo-read", "get", Replay(GEO, traffic.geo_get, connections=64), now=8, goal=15),
+    Workload("geo-read", "lookup", Replay(GEO, traffic.geo_lookup, connections=64), now=8, goal=15),
+    Workload("geo-crowd", "read", Replay(GEO, traffic.geo_read, connections=4000), now=5, goal=15),
+    Workload("geo-single", "read", Replay(GEO, traffic.geo_read), now=1.5, goal=5),
+    Workload("geo-scan", "count", _scan(GEO, traffic.geo_count), now=10, goal=30),
+    Workload("geo-scan", "group", _scan(GEO, traffic.geo_group, tolerance=1e-9), now=10, goal=30),
+    Workload("geo-write", "post", Replay(GEO, traffic.geo_post, connections=64), now=6, goal=15),
+    Workload("geo-crowd", "post", Replay(GEO, traffic.geo_post, connections=4000), now=5, goal=15),
+    Workload("geo-single", "post", Replay(GEO, traffic.geo_post), now=1.5, goal=5),
+    Workload("geo-import", "ndjson", Import(GEO), now=1, goal=3),
+    Workload("docs-scan", "equality", _scan(ORDERS, traffic.orders_of_customer), now=1, goal=2),
+    Workload("docs-scan", "range", _scan(ORDERS, traffic.orders_in_range), now=0.4, goal=2),
+    Workload("wide-docs", "load", _wide(traffic.wide_load), now=1, goal=4),
+    Workload("wide-docs", "save", _wide(traffic.wide_save), now=1, goal=4),
+    Workload("wide-docs", "inc", _wide(traffic.wide_inc), now=1, goal=4),
+    Workload("wide-docs", "set", _wide(traffic.wide_set), now=1, goal=4),
+    Workload("wide-docs", "delete", _wide(traffic.wide_delete), now=1, goal=4),
+    Workload("files-latest", "find", _files(traffic.files_latest), now=3, goal=10),
+    Workload("files-count", "count", _files(traffic.files_deleted), now=3, goal=50),
     Workload(
-        "geo-scan", "count", GEO, geo_count, connections=1, now=10, goal=30, ceiling=1000, samples=3
+        "files-mixed",
+        "find",
+        _files(traffic.files_latest, writer=traffic.file_post),
+        now=3,
+        goal=10,
     ),
+    Workload(
+        "uri-insert",
+        "batch",
+        _uris(traffic.uri_batch, quota=200, audit=traffic.uri_range),
+        now=1,
+        goal=11,
+    ),
+    Workload(
+        "uri-range", "find", _uris(traffic.uri_range, writer=traffic.uri_batch), now=2, goal=10
+    ),
+    Workload("skew", "a-first", Plans(SKEW_A, {"a_1": traffic.rare_a, "b_1": traffic.rare_b})),
+    Workload("skew", "b-first", Plans(SKEW_B, {"b_1": traffic.rare_b, "a_1": traffic.rare_a})),
+    Workload("growth", "query", Growth(SCORES, MANY_SCORES, traffic.scores_from, page=1)),
+    Workload("growth", "page", Growth(SCORES, MANY_SCORES, traffic.scores_from, page=1_000)),
 )

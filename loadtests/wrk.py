@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 import orjson
@@ -28,12 +29,14 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Round:
+    sent: int
     answers: int
     errors: int
     """Answers that were not 2xx, and requests that got none."""
     seconds: float
-    median_ms: float
-    p99_ms: float
+    median_ms: float = math.nan
+    p99_ms: float = math.nan
+    slowest_ms: float = math.nan
 
     @property
     def rate(self) -> float:
@@ -45,16 +48,8 @@ def check_installed() -> None:
         raise HarnessError("The benchmarks need wrk on PATH (on Debian: apt-get install wrk).")
 
 
-def write_script(path: Path, requests: Iterable[Request]) -> None:
-    with path.open("wb") as file:
-        file.writelines(
-            b"%b %b %b\n" % (method.encode(), target.encode(), body)
-            for method, target, body in requests
-        )
-
-
 def replay(
-    script: Path,
+    requests: Iterable[Request],
     url: str,
     *,
     headers: Mapping[str, str],
@@ -62,14 +57,20 @@ def replay(
     seconds: float,
     core: int | None = None,
 ) -> Round:
-    """Send the script's requests until time or the script runs out, and wait for the answers."""
+    """Send requests until they or the time run out, and wait for the answers."""
     lead = CONNECT_SECONDS if connections > CROWD else 0
     limit = math.ceil(lead + seconds + DRAIN_SECONDS)
     command = ["wrk", "--threads=1", f"--connections={connections}", f"--script={REPLAY}"]
     command += [f"--duration={limit}", f"--timeout={limit}"]
     command += [f"--header={name}: {value}" for name, value in headers.items()]
-    command += [url, "--", str(script), str(seconds), str(lead)]
-    result = subprocess.run(pinned(command, core), capture_output=True, text=True, check=False)
+    with NamedTemporaryFile() as script:
+        script.writelines(
+            b"%b %b %b\n" % (method.encode(), target.encode(), body)
+            for method, target, body in requests
+        )
+        script.flush()
+        command += [url, "--", script.name, str(seconds), str(lead)]
+        result = subprocess.run(pinned(command, core), capture_output=True, text=True, check=False)
     if result.returncode != 0:
         raise HarnessError(f"wrk failed: {(result.stderr or result.stdout).strip()}")
     return Round(**orjson.loads(result.stdout.splitlines()[-1]))

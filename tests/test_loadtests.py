@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager, nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_address, ip_network
+from itertools import count
 from types import SimpleNamespace
 
 import httpx
@@ -17,9 +18,12 @@ import psutil
 import pytest
 from pydantic import ValidationError
 
-from loadtests import HarnessError, geo, report, sides, tools, wrk
-from loadtests.measure import Result, check_answers
+from loadtests import HarnessError, generated, geo, report, sides, tools, wrk
+from loadtests.answers import check_answers
+from loadtests.bench import choose
+from loadtests.client import Client
 from loadtests.peer.records import geo_document
+from loadtests.rounds import Result
 from loadtests.workloads import WORKLOADS
 from loadtests.wrk import Request, Round
 
@@ -31,6 +35,10 @@ needs_wrk = pytest.mark.skipif(
 needs_mongodb = pytest.mark.skipif(
     not tools.programs(sides.MONGODB).is_dir(),
     reason=f"needs MongoDB: python -m loadtests.tools {sides.MONGODB}",
+)
+needs_mongoimport = pytest.mark.skipif(
+    not tools.programs(sides.MONGO_TOOLS).is_dir(),
+    reason=f"needs mongoimport: python -m loadtests.tools {sides.MONGO_TOOLS}",
 )
 
 
@@ -66,6 +74,29 @@ def stub(answer):
 def run_module(*arguments):
     command = [sys.executable, "-m", *map(str, arguments)]
     return subprocess.run(command, cwd=tools.CHECKOUT, capture_output=True, text=True)
+
+
+def run_tiny(work, names, *options):
+    tiny = ["--scale", 0.001, "--rounds", 1, "--seconds", 0.1, "--work", work]
+    process = run_module("loadtests.bench", *tiny, *options, *names)
+    assert process.returncode == 0, process.stdout + process.stderr
+
+    (path,) = (work / "results").iterdir()
+    results = json.loads(path.read_text())["results"]
+    assert len(results) == len(choose(names))
+    return results
+
+
+def test_generated_documents_have_the_stated_shapes():
+    wide = generated.wide(1)
+    assert len(wide) == 1 + 1_000
+    assert len(json.dumps(wide, separators=(",", ":"))) == pytest.approx(16_000, rel=0.02)
+
+    files = [generated.file(number) for number in range(10_000)]
+    assert {len(file["path"]) for file in files} == set(range(32, 129))
+    assert {file["server_id"] for file in files} == set(range(33))
+    assert sum(file["deleted"] for file in files) == pytest.approx(100, rel=0.3)
+    assert len({file["last_updated"] for file in files}) == len(files)
 
 
 def test_each_generated_address_has_its_own_network_as_longest_prefix():
@@ -134,9 +165,8 @@ def test_a_missing_installer_is_named(monkeypatch, tmp_path):
 @pytest.mark.slow
 @needs_wrk
 @pytest.mark.parametrize("connections", [1, wrk.CROWD + 1])
-def test_wrk_sends_each_request_once_and_counts_refusals(tmp_path, connections):
+def test_wrk_sends_each_request_once_and_counts_refusals(connections):
     requests = [Request("POST", f"/{n}", b'{"n": %d}' % n) for n in range(20)]
-    wrk.write_script(tmp_path / "script", requests)
     seen = []
 
     def answer(path, body):
@@ -144,17 +174,15 @@ def test_wrk_sends_each_request_once_and_counts_refusals(tmp_path, connections):
         return 409 if path == "/7" else 201, {}
 
     with stub(answer) as url:
-        timed = wrk.replay(
-            tmp_path / "script", url, headers={}, connections=connections, seconds=60
-        )
+        timed = wrk.replay(requests, url, headers={}, connections=connections, seconds=60)
     assert sorted(seen) == sorted(requests)
     assert (timed.answers, timed.errors) == (20, 1)
 
 
 @pytest.mark.slow
 @needs_wrk
-def test_wrk_waits_for_requests_in_flight_at_the_deadline(tmp_path):
-    wrk.write_script(tmp_path / "script", [Request("GET", "/")] * 100)
+def test_wrk_waits_for_requests_in_flight_at_the_deadline():
+    requests = [Request("GET", "/")] * 100
     seen = []
 
     def answer(path, _body):
@@ -163,9 +191,27 @@ def test_wrk_waits_for_requests_in_flight_at_the_deadline(tmp_path):
         return 200, {}
 
     with stub(answer) as url:
-        timed = wrk.replay(tmp_path / "script", url, headers={}, connections=4, seconds=0.2)
+        timed = wrk.replay(requests, url, headers={}, connections=4, seconds=0.2)
     assert 0 < len(seen) <= 4
     assert (timed.answers, timed.errors) == (len(seen), 0)
+
+
+@pytest.mark.slow
+@needs_wrk
+def test_a_client_resumes_where_its_last_round_stopped():
+    seen = []
+
+    def answer(path, _body):
+        seen.append(path)
+        return 200, {}
+
+    with stub(answer) as url:
+        requests = (Request("GET", f"/{n}") for n in count())
+        client = Client(
+            SimpleNamespace(url=url, headers={}), requests, min(os.sched_getaffinity(0))
+        )
+        answers = sum(client.send_for(0.1).answers for _ in range(3))
+    assert seen == [f"/{n}" for n in range(answers)]
 
 
 @pytest.mark.parametrize(
@@ -173,6 +219,12 @@ def test_wrk_waits_for_requests_in_flight_at_the_deadline(tmp_path):
     [
         ((200, b'{"a": 1, "b": 2}'), (200, b'{"b":2,"a":1}'), True),
         ((200, b'{"a": 1}'), (200, b'{"a": 2}'), False),
+        ((200, b'{"a": [1]}'), (200, b'{"a": [1, 2]}'), False),
+        ((200, b'{"a": [0.3]}'), (200, b'{"a": [0.30000000000000004]}'), True),
+        ((200, b'{"a": [0.3]}'), (200, b'{"a": [0.3001]}'), False),
+        ((200, b'{"documents": [], "next": "x"}'), (200, b'{"documents": []}'), True),
+        ((204, b""), (204, b""), True),
+        ((200, b""), (200, b'{"a": 1}'), False),
         ((404, b"{}"), (404, b"{}"), False),
     ],
 )
@@ -182,20 +234,21 @@ def test_answers_must_succeed_and_agree(first, second, agree):
         http = httpx.Client(transport=transport, base_url="http://127.0.0.1")
         return SimpleNamespace(name=name, awake=nullcontext, http=http)
 
-    failures = check_answers([side("one", *first), side("two", *second)], [Request("GET", "/")])
+    both = [side("one", *first), side("two", *second)]
+    failures = check_answers(both, [Request("GET", "/")], tolerance=1e-9)
     assert (failures == []) == agree
 
 
 def test_a_ratio_is_of_medians_and_a_failure_withholds_it():
     def result(failures):
         rates = {"lodestore": [900, 400, 300], "mongodb": [100, 100, 100]}
-        rounds = {side: [Round(n, 0, 1, 1, 1) for n in each] for side, each in rates.items()}
-        return Result(WORKLOADS[0], 64, rounds, failures)
+        rounds = {side: [Round(n, n, 0, 1) for n in each] for side, each in rates.items()}
+        return Result(rounds, failures)
 
     expected = "geo-read get 400 ±75% 100 ± 0% 4.00x 8x 15x misses now by 50%"
-    assert report.row(result([])).split() == expected.split()
+    assert report.row(WORKLOADS[0], result([])).split() == expected.split()
     assert result(["an error"]).ratio is None
-    assert "FAILED" in report.row(result(["an error"]))
+    assert "FAILED" in report.row(WORKLOADS[0], result(["an error"]))
 
 
 @pytest.mark.slow
@@ -229,20 +282,36 @@ def test_a_paused_side_is_stopped_whole_and_leaves_nothing_behind(tmp_path):
 
 @pytest.mark.slow
 @needs_wrk
-@pytest.mark.parametrize(
-    "options",
-    [["--only", "lodestore", "geo-write"], pytest.param([], marks=needs_mongodb)],
-    ids=["one side", "both sides"],
-)
-def test_the_benchmarks_run(tmp_path, options):
-    tiny = ["--scale", 0.001, "--rounds", 1, "--seconds", 0.1, "--work", tmp_path]
-    result = run_module("loadtests.bench", *tiny, *options)
-    assert result.returncode == 0, result.stdout + result.stderr
+def test_one_side_runs_alone(tmp_path):
+    (result,) = run_tiny(tmp_path, ["geo-write"], "--only", "lodestore")
+    assert result["ratio"] is None
 
-    (path,) = (tmp_path / "results").iterdir()
-    results = json.loads(path.read_text())["results"]
-    assert len(results) == (1 if options else len(WORKLOADS))
-    assert all((each["ratio"] is None) == bool(options) for each in results)
+
+@pytest.mark.slow
+@needs_wrk
+@needs_mongodb
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["geo-read", "geo-write", "geo-crowd", "geo-single", "geo-scan:count"],
+        ["docs-scan", "wide-docs"],
+        pytest.param(["geo-import"], marks=needs_mongoimport),
+    ],
+    ids=["geo", "documents", "import"],
+)
+def test_both_sides_run_and_agree(tmp_path, names):
+    assert all(result["ratio"] for result in run_tiny(tmp_path, names))
+
+
+@pytest.mark.slow
+@needs_wrk
+@needs_mongodb
+def test_the_peer_serves_indexes_and_pipelines(tmp_path):
+    names = ["geo-scan:group", "files-count", "files-mixed", "uri-insert", "uri-range", "skew"]
+    results = run_tiny(tmp_path, names, "--only", "mongodb")
+    notes = {result["name"]: " ".join(result["notes"]) for result in results}
+    assert "slowest read" in notes["files-mixed"]
+    assert "40 of 40" in notes["skew"]
 
 
 @pytest.mark.slow

@@ -1,77 +1,95 @@
-"""The peer's geo collections in MongoDB.
+"""A collection of the peer's in MongoDB.
 
-Reads and inserts are sent as raw commands, which spares the driver's cursor and retry machinery.
-
-A lookup is one `$in` on the primary key, naming the address's network at each prefix length in
-use. It is right on nested networks, costs no more for a miss than for a hit, and needs no
-secondary index to slow the writes. The lengths are kept in memory, so one process must do all
-the writing.
+Everything is sent as a raw command, which spares the driver's cursor and retry machinery.
 """
 
-import socket
 from typing import Any
 
-from pymongo import ReplaceOne
-from pymongo.collection import Collection
+from pymongo.database import Database
 
 Document = dict[str, Any]
 
 DUPLICATE_KEY = 11000
+DEFAULT_LIMIT = 100
+ONE_BATCH = 2**31 - 1
 
 
-class Networks:
-    def __init__(self, collection: Collection[Document]) -> None:
-        self._collection = collection
-        self._name = collection.name
-        self._command = collection.database.command
-        self._lengths: dict[int, set[int]] = {
-            version: set(collection.distinct("cidr.bitmask", {"cidr.net_addr.version": version}))
-            for version in (4, 6)
-        }
+class TakenError(Exception):
+    """An insert met a document with the same id."""
+
+
+class Store:
+    def __init__(self, database: Database[Document], name: str) -> None:
+        self._collection = database[name]
+        self._name = name
+        self._command = database.command
 
     def get(self, id_: str) -> Document | None:
-        return next(iter(self._find({"_id": id_})), None)
+        return next(iter(self.find({"filter": {"_id": id_}, "limit": 1})), None)
 
-    def lookup(self, address: str) -> Document | None:
-        """The longest network that holds the address. Raises OSError if it is not an address."""
-        version, family = (6, socket.AF_INET6) if ":" in address else (4, socket.AF_INET)
-        packed = socket.inet_pton(family, address)
-        number, size = int.from_bytes(packed), len(packed)
-        ids = []
-        for length in tuple(self._lengths[version]):  # A copy: writer threads add to the set.
-            host_bits = 8 * size - length
-            base = (number >> host_bits << host_bits).to_bytes(size)
-            ids.append(f"{socket.inet_ntop(family, base)}/{length}")
-        holders = self._find({"_id": {"$in": ids}})
-        return max(holders, key=lambda document: document["cidr"]["bitmask"], default=None)
+    def find(self, query: Document) -> list[Document]:
+        return _batch(self._command(self._find_command(query)))
 
     def count(self, filter_: Document) -> int:
-        return self._collection.count_documents(filter_)
+        return int(self._command({"count": self._name, "query": filter_})["n"])
 
-    def insert(self, document: Document) -> bool:
-        """Store a document durably, or return False if its id is taken."""
-        self._note_length(document)
-        reply = self._command(
-            {"insert": self._name, "documents": [document], "writeConcern": {"j": True}}
-        )
-        if reply["n"] and "writeConcernError" not in reply:
-            return True
+    def aggregate(self, pipeline: list[Document]) -> list[Document]:
+        command = {
+            "aggregate": self._name,
+            "pipeline": pipeline,
+            "cursor": {"batchSize": ONE_BATCH},
+        }
+        return _batch(self._command(command))
+
+    def explain(self, query: Document) -> Document:
+        reply = self._command({"explain": self._find_command(query), "verbosity": "executionStats"})
+        plan = stage = reply["queryPlanner"]["winningPlan"]
+        while inner := stage.get("inputStage"):
+            stage = inner
+        counts = reply["executionStats"]
+        return {
+            "index": stage.get("indexName"),
+            "keys_examined": counts["totalKeysExamined"],
+            "documents_examined": counts["totalDocsExamined"],
+            "returned": counts["nReturned"],
+            "plan": plan,
+        }
+
+    def insert(self, documents: list[Document]) -> None:
+        self._write({"insert": self._name, "documents": documents, "ordered": False})
+
+    def replace(self, id_: str, document: Document) -> bool:
+        """Store a document under an id, and say whether it is new."""
+        change = {"q": {"_id": id_}, "u": document, "upsert": True}
+        return "upserted" in self._write({"update": self._name, "updates": [change]})
+
+    def update(self, id_: str, operators: Document) -> bool:
+        change = {"q": {"_id": id_}, "u": operators}
+        return bool(self._write({"update": self._name, "updates": [change]})["n"])
+
+    def delete(self, id_: str) -> bool:
+        target = {"q": {"_id": id_}, "limit": 1}
+        return bool(self._write({"delete": self._name, "deletes": [target]})["n"])
+
+    def create_index(self, keys: dict[str, int]) -> str:
+        return self._collection.create_index(list(keys.items()))
+
+    def drop(self) -> None:
+        self._collection.drop()
+
+    def _find_command(self, query: Document) -> Document:
+        options = {"limit": DEFAULT_LIMIT, "batchSize": ONE_BATCH, "singleBatch": True}
+        return {"find": self._name, **options, **query}
+
+    def _write(self, command: Document) -> Document:
+        reply = self._command({**command, "writeConcern": {"j": True}})
         if any(error["code"] == DUPLICATE_KEY for error in reply.get("writeErrors", ())):
-            return False
-        raise RuntimeError(f"MongoDB did not store {document['_id']}: {reply}")
+            raise TakenError(reply["writeErrors"][0]["errmsg"])
+        if "writeErrors" in reply or "writeConcernError" in reply:
+            raise RuntimeError(f"MongoDB did not write to {self._name}: {reply}")
+        return reply
 
-    def upsert(self, documents: list[Document]) -> None:
-        for document in documents:
-            self._note_length(document)
-        writes = [ReplaceOne({"_id": each["_id"]}, each, upsert=True) for each in documents]
-        self._collection.bulk_write(writes, ordered=False)
 
-    def _find(self, filter_: Document) -> list[Document]:
-        # An address lies in at most 129 networks, so one batch holds them all.
-        command = {"find": self._name, "filter": filter_, "batchSize": 129, "singleBatch": True}
-        documents: list[Document] = self._command(command)["cursor"]["firstBatch"]
-        return documents
-
-    def _note_length(self, document: Document) -> None:
-        cidr = document["cidr"]
-        self._lengths[cidr["net_addr"]["version"]].add(cidr["bitmask"])
+def _batch(reply: Document) -> list[Document]:
+    documents: list[Document] = reply["cursor"]["firstBatch"]
+    return documents

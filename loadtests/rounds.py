@@ -1,0 +1,59 @@
+"""Timing contenders in turn, under the same conditions, and summing up their rounds."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from loadtests.sides import Lodestore, Peer
+from loadtests.wrk import Round
+
+WARM_UP_SHARE = 1 / 4
+
+Turn = Callable[[float], dict[str, Round]]
+"""Does the given share of a round's work, and names the series that each timing belongs to."""
+
+
+@dataclass(frozen=True)
+class Method:
+    rounds: int
+    seconds: float
+    scale: float
+    load_core: int
+
+
+@dataclass(frozen=True)
+class Result:
+    rounds: dict[str, list[Round]] = field(default_factory=dict)
+    """The measured rounds of each series. A side's main series has that side's name."""
+    failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def rate(self, series: str) -> float:
+        return statistics.median(each.rate for each in self.rounds[series])
+
+    def spread(self, series: str) -> float:
+        """Half the range of a series' rounds, as a share of their median."""
+        rates = [each.rate for each in self.rounds[series]]
+        return (max(rates) - min(rates)) / 2 / (self.rate(series) or 1)
+
+    @property
+    def ratio(self) -> float | None:
+        """Lodestore's throughput over the peer's, if both ran and nothing failed."""
+        if self.failures or not self.rounds.keys() >= {Lodestore.name, Peer.name}:
+            return None
+        return self.rate(Lodestore.name) / self.rate(Peer.name)
+
+
+def take_turns(turns: Sequence[Turn], rounds: int, warm_up: float = WARM_UP_SHARE) -> Result:
+    """Warm each contender up, then time them, with the order reversed in every other round."""
+    result = Result()
+    for number in range(1 + rounds):
+        for turn in reversed(turns) if number % 2 else turns:
+            for series, timed in turn(1 if number else warm_up).items():
+                if timed.errors or not timed.answers:
+                    result.failures.append(
+                        f"{series}: {timed.errors} errors, {timed.answers} answers"
+                    )
+                if number:
+                    result.rounds.setdefault(series, []).append(timed)
+    return result

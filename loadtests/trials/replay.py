@@ -1,0 +1,116 @@
+"""Peak throughput for one kind of request, alone or beside a writer."""
+
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import tee
+
+from loadtests.answers import check_answers
+from loadtests.client import Client
+from loadtests.datasets import Dataset
+from loadtests.peer import SOLE_CLIENT
+from loadtests.rounds import Method, Result, Turn, take_turns
+from loadtests.sides import Side
+from loadtests.stage import Stage
+from loadtests.traffic import Draw, Maker
+from loadtests.wrk import Round
+
+FEW_CONNECTIONS = 64  # A small scale thins a crowd down to this, and no further.
+WRITER_MARGIN_SECONDS = 0.2  # The writer starts this long before the readers, and ends after them.
+
+
+@dataclass(frozen=True)
+class Replay:
+    dataset: Dataset
+    request: Maker
+    connections: int = 1
+    quota: int | None = None
+    """Requests for all the rounds together, in place of a time. It keeps the sides' data equal."""
+    writer: Maker | None = None
+    """What one more client sends meanwhile, without pause."""
+    minimal: bool = False
+    """Whether writes ask not to have the document sent back."""
+    samples: int = 100
+    """Requests whose answers are compared between the sides."""
+    tolerance: float = 0
+    """The share by which doubles in those answers may differ."""
+    audit: Maker | None = None
+    """A read that must still get equal answers after the rounds."""
+
+    def run(self, stage: Stage) -> Result:
+        sides = stage.sides
+        draw = stage.load(self.dataset, sides)
+        samples = draw.sample(self.request, self.samples)
+        if failures := check_answers(sides, samples, self._headers(), self.tolerance):
+            return Result(failures=failures)
+
+        result = take_turns(self._turns(stage, draw), stage.method.rounds)
+        if self.audit:
+            result.failures.extend(check_answers(sides, draw.sample(self.audit, self.samples)))
+        if self.writer and not result.failures:
+            result.notes.extend(_describe_sharing(result, side.name) for side in sides)
+        return result
+
+    def _headers(self) -> dict[str, str]:
+        headers = {"Prefer": "return=minimal"} if self.minimal else {}
+        if self.connections == 1 and not self.writer:
+            headers[SOLE_CLIENT] = "true"
+        return headers
+
+    def _turns(self, stage: Stage, draw: Draw) -> list[Turn]:
+        method = stage.method
+        scaled = max(FEW_CONNECTIONS, round(self.connections * method.scale))
+
+        def clients(make: Maker, connections: int) -> list[Client]:
+            # Each side goes through the same requests at its own pace, and so uses up its own ids.
+            streams = tee(draw.stream(make), len(stage.sides))
+            return [
+                Client(side, stream, method.load_core, connections, self._headers())
+                for side, stream in zip(stage.sides, streams, strict=True)
+            ]
+
+        main = clients(self.request, min(self.connections, scaled))
+        if self.writer:
+            casts = zip(stage.sides, main, clients(self.writer, 1), strict=True)
+            return [partial(_beside_writer, method, *cast) for cast in casts]
+        return [partial(self._alone, method, *cast) for cast in zip(stage.sides, main, strict=True)]
+
+    def _alone(self, method: Method, side: Side, client: Client, share: float) -> dict[str, Round]:
+        with side.awake():
+            if self.quota is None:
+                return {side.name: client.send_for(method.seconds * share)}
+            length = math.ceil(self.quota * method.scale / method.rounds * share)
+            return {side.name: client.send_exactly(length)}
+
+
+def _beside_writer(
+    method: Method, side: Side, readers: Client, writer: Client, share: float
+) -> dict[str, Round]:
+    seconds = method.seconds * share
+    writing_seconds = seconds + 2 * WRITER_MARGIN_SECONDS
+    with side.awake(), ThreadPoolExecutor(1) as background:
+        alone = readers.send_for(seconds)
+        while True:
+            readers.prepare(seconds)
+            writer.prepare(writing_seconds)
+            writing = background.submit(writer.send_prepared, writing_seconds)
+            time.sleep(WRITER_MARGIN_SECONDS)
+            read, written = readers.send_prepared(seconds), writing.result()
+            # A writer that stopped early let the readers off; it is given more the next time.
+            if not writer.ran_dry or read.errors or written.errors:
+                return {
+                    side.name: read,
+                    f"{side.name} alone": alone,
+                    f"{side.name} writer": written,
+                }
+
+
+def _describe_sharing(result: Result, side: str) -> str:
+    alone = result.rate(f"{side} alone")
+    slowest = max(each.slowest_ms for each in result.rounds[side])
+    return (
+        f"{side}: readers keep {result.rate(side) / alone:.0%} of {alone:,.0f}/s alone;"
+        f" slowest read {slowest:,.0f} ms; {result.rate(f'{side} writer'):,.1f} writes/s"
+    )
