@@ -1,22 +1,30 @@
-"""The document that an upsert starts from: the fields that its filter fixes."""
+"""The document that an upsert starts from: the fields that its filter fixes.
+
+This reads the filter as it was written. Its tree will not do, for there two negations cancel, and
+MongoDB takes nothing from under a negation.
+"""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import order_key
-from schemas.values import Document
+from schemas.values import Casts, Document
 from storage.budget import check
-from storage.query.filter import And, Compare, Filter, In
-from storage.query.paths import split
+from storage.query.filter import And, Compare, Filter, In, Or, parse_filter, starts_with_operator
+from storage.query.paths import Parts, split
 from storage.query.update.change import Run
 
+_Equalities: TypeAlias = Iterator[tuple[str, Any]]
 
-def seed(filter: Filter, run: Run, only_id: bool) -> None:
+
+def seed(raw: Document, casts: Casts, run: Run, only_id: bool) -> None:
     """Put a filter's equalities into the run's empty document, in the order of their paths."""
-    fixed: set[tuple[str, ...]] = set()
-    for path, value in sorted(_equalities(filter), key=lambda equality: equality[0]):
+    if _is_void(parse_filter(raw, casts)):
+        return
+    fixed: set[Parts] = set()
+    for path, value in sorted(_equalities(raw, casts), key=lambda equality: equality[0]):
         check()
         parts = split(path)
         if only_id and parts[0] != "_id":
@@ -26,20 +34,46 @@ def seed(filter: Filter, run: Run, only_id: bool) -> None:
         if any(parts[: depth + 1] in fixed for depth in range(len(parts))):
             raise _unclear(path, "the filter fixes it more than once")
         fixed.add(parts)
-        holder: Document = run.document
+        holder = run.document
         for part in parts[:-1]:
             holder = holder.setdefault(part, {})
         holder[parts[-1]] = run.copy(value)
 
 
-def _equalities(filter: Filter) -> Iterator[tuple[str, Any]]:
+def _equalities(raw: Document, casts: Casts) -> _Equalities:
+    for name, operand in raw.items():
+        check()
+        if name == "$and":
+            for clause in operand:
+                yield from _equalities(clause, casts)
+        elif name == "$or":
+            live = [clause for clause in operand if not _is_void(parse_filter(clause, casts))]
+            if len(set(map(order_key, live))) == 1:
+                yield from _equalities(live[0], casts)
+        elif starts_with_operator(operand):
+            for operator in filter(operand.__contains__, ("$eq", "$in", "$all")):
+                yield from _fixed_by(parse_filter({name: {operator: operand[operator]}}, casts))
+        elif name != "$nor":
+            yield from _fixed_by(parse_filter({name: operand}, casts))
+
+
+def _fixed_by(filter: Filter) -> _Equalities:
     if isinstance(filter, And):
         for child in filter.children:
-            yield from _equalities(child)
-    elif isinstance(filter, Compare) and filter.op == "$eq":
+            yield from _fixed_by(child)
+    elif isinstance(filter, Compare):
         yield filter.path, filter.value
     elif isinstance(filter, In) and len(set(map(order_key, filter.values))) == 1:
         yield filter.path, filter.values[0]
+
+
+def _is_void(filter: Filter) -> bool:
+    """Tell whether an empty `$in` leaves nothing to match. MongoDB then drops the whole clause."""
+    if isinstance(filter, And):
+        return any(map(_is_void, filter.children))
+    if isinstance(filter, Or):
+        return all(map(_is_void, filter.children))
+    return isinstance(filter, In) and not filter.values
 
 
 def _unclear(path: str, reason: str) -> Problem:

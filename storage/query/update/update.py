@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from schemas.errors import Code, Problem
-from schemas.extjson import show
+from schemas.extjson import dumps_exact, show
 from schemas.ordering import order_key
 from schemas.values import Casts, Document
-from storage.query.filter import Filter, parse_filter
-from storage.query.paths import MISSING, REFERENCE_NAMES
+from storage.query.filter import Filter
 from storage.query.position import matched_position
 from storage.query.update.array_filters import parse_array_filters
 from storage.query.update.change import Fault, Run
@@ -32,7 +31,7 @@ class Update:
         """Return the new form of a document that `filter` matched. `now` is in milliseconds.
 
         The document given may be altered, even by an update that fails. The caller checks the
-        result's `_id`, size and depth.
+        result's size and depth.
         """
         position = matched_position(filter, document) if self._positional else None
         return self._run(Run(document, now, position=position))
@@ -40,30 +39,13 @@ class Update:
     def insert(self, raw_filter: Document, now: int) -> Document:
         """Return the document of an upsert. It has an `_id` if the filter or update gives one."""
         run = Run({}, now, inserting=True)
-        seed(parse_filter(raw_filter, self._casts), run, only_id=self.is_replacement)
-        wanted = run.copy(run.document.get("_id", MISSING))
-        document = self._run(run)
-        given = document.pop("_id", MISSING)
-        if wanted is not MISSING and (given is MISSING or self._key(given) != self._key(wanted)):
-            detail = f"The update may not change the _id {show(wanted)} that its filter gives."
-            raise Problem(Code.UPDATE_FAILED, detail, path="_id")
-        return document if given is MISSING else {"_id": given} | document
-
-    def _key(self, id: object) -> bytes:
-        return order_key(self._casts["_id"](id) if "_id" in self._casts else id)
+        seed(raw_filter, self._casts, run, only_id=self.is_replacement)
+        return _id_of(document := self._run(run)) | document
 
     def _run(self, run: Run) -> Document:
-        document = run.document
-        if not isinstance(self._body, Fields):
-            kept = {"_id": document["_id"]} if "_id" in document else {}
-            return {**kept, **run.copy(self._body)}
-        try:
-            self._body.apply(document, run)
-        except Fault as fault:
-            path = ".".join(fault.parts)
-            detail = f"Cannot update {show(path)}: {fault.reason}."
-            raise Problem(Code.UPDATE_FAILED, detail, path=path) from None
-        return document
+        if isinstance(self._body, Fields):
+            return _modify(self._body, run)
+        return _replace(self._body, run, self._casts)
 
 
 def parse_update(
@@ -73,10 +55,7 @@ def parse_update(
     if not isinstance(raw, dict):
         raise Problem(Code.BAD_UPDATE, f"An update is an object, not {show(raw)}.")
     tests = parse_array_filters(array_filters) if array_filters else {}
-    for name in raw:
-        if name.startswith("$") and name not in REFERENCE_NAMES:
-            break
-    else:
+    if not any(name.startswith("$") for name in raw):
         return Update(raw, casts)
     root, positionals = parse_operators(raw, tests, casts)
     for part in tests:
@@ -84,3 +63,36 @@ def parse_update(
             detail = f"There is an array filter for {part}, but no path of the update uses it."
             raise Problem(Code.BAD_UPDATE, detail)
     return Update(root, casts, "$" in positionals)
+
+
+def _modify(root: Fields, run: Run) -> Document:
+    document = run.document
+    # As text, because no operator may change even the type of an `_id`.
+    id = dumps_exact(document["_id"]) if "_id" in root.children and "_id" in document else b""
+    try:
+        root.apply(document, run)
+    except Fault as fault:
+        raise _failed(".".join(fault.parts), fault.reason) from None
+    if id and ("_id" not in document or dumps_exact(document["_id"]) != id):
+        raise _failed("_id", f"it must stay {id.decode()}")
+    for name in root.children:
+        if name[0] == "$" and name in document and not run.inserting:
+            raise _failed(name, "a top-level name may not start with $")
+    return document
+
+
+def _replace(replacement: Document, run: Run, casts: Casts) -> Document:
+    kept = _id_of(run.document)
+    if kept and "_id" in replacement:
+        id = casts["_id"](replacement["_id"]) if "_id" in casts else replacement["_id"]
+        if order_key(id) != order_key(kept["_id"]):
+            raise _failed("_id", f"it must stay {show(kept['_id'])}")
+    return {**kept, **run.copy(replacement)}
+
+
+def _id_of(document: Document) -> Document:
+    return {"_id": document["_id"]} if "_id" in document else {}
+
+
+def _failed(path: str, reason: str) -> Problem:
+    return Problem(Code.UPDATE_FAILED, f"Cannot update {show(path)}: {reason}.", path=path)
