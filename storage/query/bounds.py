@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import TypeAlias
 
-from schemas.operands import as_cidr_text
+from bson import Regex
+
+from schemas.operands import as_cidr_text, as_version_text
 from schemas.ordering import (
     MAX_KEY,
     MIN_KEY,
@@ -18,12 +20,25 @@ from schemas.ordering import (
     NETWORK_TEXT,
     NULL,
     NUMBER,
+    STRING,
+    VERSION_TEXT,
     network_key,
     order_key,
 )
 from schemas.values import Casts
 from storage.budget import check
-from storage.query.filter import And, Compare, Comparison, Filter, In, Leaf, NetworkTest, Not, Or
+from storage.query.nodes import (
+    And,
+    Compare,
+    Comparison,
+    Filter,
+    In,
+    Leaf,
+    Matches,
+    NetworkTest,
+    Not,
+    Or,
+)
 
 Range: TypeAlias = tuple[bytes, bytes]
 Ranges: TypeAlias = list[Range]
@@ -32,7 +47,10 @@ _PAST = b"\xff"
 
 
 def key_ranges(leaf: Leaf, casts: Casts) -> Ranges | None:
-    """Return the keys of exactly the values that pass, or None if keys cannot tell."""
+    """Return the keys of the values that pass, or None if keys cannot tell.
+
+    They are exact, except that those of `Matches` are a superset.
+    """
     if isinstance(leaf, Compare):
         low, high = _compared(leaf.op, order_key(leaf.value))
         return [(low, high)] if low < high else []
@@ -41,6 +59,8 @@ def key_ranges(leaf: Leaf, casts: Casts) -> Ranges | None:
     if isinstance(leaf, NetworkTest):
         tag = NETWORK_TEXT if casts.get(leaf.path) is as_cidr_text else NETWORK_OBJECT
         return _related(leaf, tag)
+    if isinstance(leaf, Matches) and leaf.pattern.prefix:
+        return _prefixed(leaf, casts)
     return None
 
 
@@ -111,6 +131,18 @@ def _bracket(key: bytes) -> Range:
         return key, key + _PAST
     tag = key[:1]
     return NAN + _PAST if tag == NUMBER else tag, bytes([key[0] + 1])
+
+
+def _prefixed(leaf: Matches, casts: Casts) -> Ranges:
+    low = order_key(leaf.pattern.prefix)[:-1]
+    # Not `low + _PAST`: a range of that form is taken for one value.
+    strings = [(low, low[:-1] + bytes([low[-1] + 1]))]
+    if casts.get(leaf.path) in (
+        as_cidr_text,
+        as_version_text,
+    ):  # These keys do not hold their text.
+        strings.append((VERSION_TEXT, STRING + _PAST))
+    return strings + _points([order_key(Regex(leaf.pattern.source, leaf.pattern.options))])
 
 
 def _related(leaf: NetworkTest, tag: bytes) -> Ranges:

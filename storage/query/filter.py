@@ -1,84 +1,62 @@
-"""A filter, parsed once into a tree that knows nothing of storage.
+"""A filter, parsed once into the tree of `nodes`.
 
-Every leaf is positive: it holds when *some* value at its path passes. MongoDB's negative operators
-mean "no value passes", so they are `Not` over a leaf, and evaluators need no rule of their own for
-them. A new operator is a row in `_FIELD_OPERATORS` or `_FILTER_OPERATORS`, and perhaps a new leaf.
+A new operator is a row in `_FIELD_OPERATORS` or `_FILTER_OPERATORS`, and perhaps a new leaf.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from types import MappingProxyType
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
-from bson import Decimal128, Regex
+from bson import Regex
 
 from schemas.errors import Code, Problem
-from schemas.extjson import show
-from schemas.networks import Network, read_network
+from schemas.extjson import regex_options, show
+from schemas.networks import read_network
 from schemas.operands import as_cidr, as_cidr_text
 from schemas.values import MAX_DEPTH, Casts, Document
 from storage.budget import check
+from storage.query.nodes import (
+    And,
+    BitRelation,
+    Bits,
+    Compare,
+    Comparison,
+    ElemMatch,
+    Exists,
+    Filter,
+    HasType,
+    In,
+    Matches,
+    Mod,
+    NetworkRelation,
+    NetworkTest,
+    Not,
+    Or,
+    Size,
+    paths_of,
+)
+from storage.query.numbers import truncated, truthy, whole
 from storage.query.paths import REFERENCE_NAMES
+from storage.query.patterns import Pattern
+from storage.query.pcre import BadPattern
+from storage.query.types import types_named
 
-Comparison: TypeAlias = Literal["$eq", "$gt", "$gte", "$lt", "$lte"]
-NetworkRelation: TypeAlias = Literal["$contains", "$within", "$overlaps"]
+__all__ = [
+    "And",
+    "Compare",
+    "Filter",
+    "In",
+    "Not",
+    "Or",
+    "parse_filter",
+    "paths_of",
+    "starts_with_operator",
+]
 
-
-@dataclass(frozen=True, slots=True)
-class And:
-    children: "tuple[Filter, ...]"
-
-
-@dataclass(frozen=True, slots=True)
-class Or:
-    children: "tuple[Filter, ...]"
-
-
-@dataclass(frozen=True, slots=True)
-class Not:
-    child: "Filter"
-
-
-@dataclass(frozen=True, slots=True)
-class Compare:
-    path: str
-    op: Comparison
-    value: Any
-
-
-@dataclass(frozen=True, slots=True)
-class In:
-    path: str
-    values: tuple[Any, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Exists:
-    path: str
-
-
-@dataclass(frozen=True, slots=True)
-class NetworkTest:
-    """The network at `path` contains, is within or overlaps `network`."""
-
-    path: str
-    op: NetworkRelation
-    network: Network
-
-
-@dataclass(frozen=True, slots=True)
-class ElemMatch:
-    """One element of the array at `path` meets all of `child`."""
-
-    path: str
-    child: "Filter"
-    #: The child tests the element itself, and its leaves have the path "". Otherwise its fields.
-    on_values: bool
-
-
-Leaf: TypeAlias = Compare | In | Exists | NetworkTest | ElemMatch
-Filter: TypeAlias = And | Or | Not | Leaf
+_COUNTS = range(1 << 31)
+_JAVASCRIPT = ("$where", "$function", "$accumulator")
 
 
 def parse_filter(raw: Document, casts: Casts = MappingProxyType({})) -> Filter:
@@ -95,37 +73,14 @@ def parse_filter(raw: Document, casts: Casts = MappingProxyType({})) -> Filter:
             raise _bad(name, f"a path has at most {MAX_DEPTH} parts, and holds no NUL")
         elif _is_operators(operand):
             clauses.append(_operators(name, operand, casts))
-        elif type(operand) is Regex:
-            raise _no_patterns(name)
         else:
-            clauses.append(Compare(name, "$eq", _cast(name, operand, casts)))
+            clauses.append(_literal(name, operand, casts))
     return _join(And, clauses)
 
 
-def paths_of(filter: Filter) -> frozenset[str] | None:
-    """Return the dotted paths that a filter reads, each with all below it. None means any path."""
-    if isinstance(filter, Not):
-        return paths_of(filter.child)
-    if not isinstance(filter, And | Or):
-        return frozenset({filter.path})
-    paths: set[str] = set()
-    for child in filter.children:
-        if (more := paths_of(child)) is None:
-            return None
-        paths |= more
-    return frozenset(paths)
-
-
 def starts_with_operator(operand: Any) -> bool:
-    """Say whether this is an object whose first name is an operator for a field."""
-    return isinstance(operand, dict) and next(iter(operand), "") in _FIELD_OPERATORS
-
-
-def truthy(value: Any) -> bool:
-    """Read a flag as MongoDB does: only false, null and zero are false."""
-    if type(value) is Decimal128:
-        return not value.to_decimal().is_zero()
-    return bool(value) if isinstance(value, int | float) else value is not None
+    """Say whether this is an object that starts with a field's operator. `$not` does not count."""
+    return _first_name(operand) in _FIELD_NAMES and _first_name(operand) != "$not"
 
 
 def _join(kind: type[And] | type[Or], clauses: list[Filter]) -> Filter:
@@ -152,23 +107,59 @@ def _clauses(name: str, operand: Any, casts: Casts) -> list[Filter]:
     return clauses
 
 
+def _first_name(operand: Any) -> str:
+    return next(iter(operand), "") if isinstance(operand, dict) else ""
+
+
 def _is_operators(operand: Any) -> bool:
     """Tell operators from an object to compare with: the first name decides, except in a DBRef."""
-    return (
-        isinstance(operand, dict)
-        and next(iter(operand), "").startswith("$")
-        and not ("$ref" in operand and "$id" in operand)
-    )
+    return _first_name(operand).startswith("$") and not ("$ref" in operand and "$id" in operand)
 
 
 def _operators(path: str, operators: Document, casts: Casts) -> Filter:
     clauses = []
-    for name, operand in operators.items():
+    for name, operand in _with_options(path, operators).items():
+        if name in _JAVASCRIPT:
+            raise _misplaced(name)
         if name not in _FIELD_OPERATORS:
-            expected = ", ".join(_FIELD_OPERATORS)
+            expected = ", ".join(_FIELD_NAMES)
             raise _bad(path, f"{show(name)} is not an operator for a field; expected {expected}")
         clauses.append(_FIELD_OPERATORS[name](path, operand, casts))
     return _join(And, clauses)
+
+
+def _with_options(path: str, operators: Document) -> Document:
+    """Make the operand of `$regex` a pair of it and the options, which are no test of their own."""
+    if "$regex" not in operators:
+        if "$options" in operators:
+            raise _bad(path, "$options needs a $regex beside it")
+        return operators
+    source, options = operators["$regex"], operators.get("$options", "")
+    if type(options) is not str:
+        raise _bad(path, f"$options takes a string, not {show(options)}")
+    if type(source) is Regex:
+        names, own = list(operators), regex_options(source)
+        # MongoDB lets even an empty $options clash, unless it comes first.
+        if own and (options or "$options" in names[names.index("$regex") :]):
+            raise _bad(path, "options are set in both $regex and $options")
+        source, options = source.pattern, own or options
+    elif type(source) is not str:
+        raise _bad(path, f"$regex takes a string or a regular expression, not {show(source)}")
+    others = {name: operand for name, operand in operators.items() if name != "$options"}
+    return others | {"$regex": (source, options)}
+
+
+def _literal(path: str, operand: Any, casts: Casts) -> Filter:
+    if type(operand) is Regex:
+        return _matches(path, operand.pattern, regex_options(operand))
+    return Compare(path, "$eq", _cast(path, operand, casts))
+
+
+def _matches(path: str, source: str, options: str) -> Filter:
+    try:
+        return Matches(path, Pattern(source, options))
+    except BadPattern as reason:
+        raise _bad(path, f"the regular expression {show(source)} {reason}") from None
 
 
 def _cast(path: str, operand: Any, casts: Casts) -> Any:
@@ -190,15 +181,16 @@ def _not_equal(path: str, operand: Any, casts: Casts) -> Filter:
 def _in(name: str, path: str, operand: Any, casts: Casts) -> Filter:
     if type(operand) is not list:
         raise _bad(path, f"{name} takes an array, not {show(operand)}")
-    values = []
+    values, patterns = [], []
     for value in operand:
         check()
-        if type(value) is Regex:
-            raise _no_patterns(path)
         if _is_operators(value):
             raise _bad(path, f"{name} takes values, and {show(value)} is an operator")
-        values.append(_cast(path, value, casts))
-    return In(path, tuple(values))
+        if type(value) is Regex:
+            patterns.append(_literal(path, value, casts))
+        else:
+            values.append(_cast(path, value, casts))
+    return _join(Or, [In(path, tuple(values)), *patterns] if values or not patterns else patterns)
 
 
 def _not_in(path: str, operand: Any, casts: Casts) -> Filter:
@@ -211,19 +203,83 @@ def _exists(path: str, operand: Any, casts: Casts) -> Filter:
 
 def _not(path: str, operand: Any, casts: Casts) -> Filter:
     if type(operand) is Regex:
-        raise _no_patterns(path)
+        return Not(_literal(path, operand, casts))
     if not isinstance(operand, dict) or not operand:
-        raise _bad(path, f'$not takes operators, such as {{"$gt": 1}}, not {show(operand)}')
+        raise _bad(path, f"$not takes operators or a regular expression, not {show(operand)}")
     return _negate(_operators(path, operand, casts))
 
 
 def _elem_match(path: str, operand: Any, casts: Casts) -> Filter:
     if not isinstance(operand, dict):
         raise _bad(path, f"$elemMatch takes an object, not {show(operand)}")
-    first = next(iter(operand), "")
+    first = _first_name(operand)
     if _is_operators(operand) and first not in _FILTER_OPERATORS and first not in REFERENCE_NAMES:
-        return ElemMatch(path, _operators("", operand, {}), on_values=True)
+        # Parsed under the array's path, so that an error names it.
+        return ElemMatch(path, _of_element(_operators(path, operand, {})), on_values=True)
     return ElemMatch(path, parse_filter(operand), on_values=False)
+
+
+def _of_element(filter: Filter) -> Filter:
+    if isinstance(filter, And | Or):
+        return type(filter)(tuple(map(_of_element, filter.children)))
+    return Not(_of_element(filter.child)) if isinstance(filter, Not) else replace(filter, path="")
+
+
+def _all(path: str, operand: Any, casts: Casts) -> Filter:
+    if type(operand) is not list:
+        raise _bad(path, f"$all takes an array, not {show(operand)}")
+    by_element = bool(operand) and _first_name(operand[0]) == "$elemMatch"
+    clauses = []
+    for value in operand:
+        check()
+        if by_element and _first_name(value) == "$elemMatch":
+            clauses.append(_elem_match(path, value["$elemMatch"], casts))
+        elif by_element or starts_with_operator(value):
+            raise _bad(path, f"$all takes only values or only $elemMatch, not {show(value)}")
+        else:
+            clauses.append(_literal(path, value, casts))
+    return _join(And, clauses) if clauses else In(path, ())
+
+
+def _size(path: str, operand: Any, casts: Casts) -> Filter:
+    if (size := whole(operand)) is None or size not in _COUNTS:
+        raise _bad(path, f"$size takes a whole number from 0 to {_COUNTS[-1]}, not {show(operand)}")
+    return Size(path, size)
+
+
+def _type(path: str, operand: Any, casts: Casts) -> Filter:
+    names: set[str] = set()
+    for alias in operand if type(operand) is list and operand else [operand]:
+        check()
+        if not (named := types_named(alias)):
+            raise _bad(path, f'$type takes a type, such as "string" or 2, not {show(alias)}')
+        names.update(named)
+    return HasType(path, frozenset(names))
+
+
+def _mod(path: str, operand: Any, casts: Casts) -> Filter:
+    if type(operand) is list and len(operand) == 2:
+        divisor, remainder = map(truncated, operand)
+        if divisor and remainder is not None:
+            return Mod(path, divisor, remainder)
+    expected = "[divisor, remainder], within 64 bits and with a divisor other than 0"
+    raise _bad(path, f"$mod takes {expected}, not {show(operand)}")
+
+
+def _bits(op: BitRelation, path: str, operand: Any, casts: Casts) -> Filter:
+    if type(operand) is list:
+        positions = set()
+        for value in operand:
+            check()
+            if (position := whole(value)) is None or position not in _COUNTS:
+                raise _bad(path, f"{op} takes positions from 0 to {_COUNTS[-1]}, not {show(value)}")
+            positions.add(position)
+        return Bits(path, op, tuple((position, 1) for position in positions))
+    mask = int.from_bytes(operand, "little") if isinstance(operand, bytes) else whole(operand)
+    if mask is None or mask < 0:
+        expected = "positions, binary data or a whole number that is not negative"
+        raise _bad(path, f"{op} takes {expected}, not {show(operand)}")
+    return Bits(path, op, ((0, mask),))
 
 
 def _network(op: NetworkRelation, path: str, operand: Any, casts: Casts) -> Filter:
@@ -240,12 +296,10 @@ def _bad(path: str, reason: str) -> Problem:
     return Problem(Code.BAD_FILTER, f"In the filter on {show(path)}, {reason}.", path=path)
 
 
-def _no_patterns(path: str) -> Problem:
-    return _bad(path, "matching by regular expression is not supported")
-
-
 def _misplaced(name: str) -> Problem:
-    if name in _FIELD_OPERATORS:
+    if name in _JAVASCRIPT:
+        detail = f"{name} is refused: JavaScript is never run. Use the other operators instead."
+    elif name in _FIELD_NAMES:
         detail = f'{name} needs a field, as in {{"field": {{"{name}": …}}}}.'
     else:
         expected = ", ".join(_FILTER_OPERATORS)
@@ -258,6 +312,7 @@ _FILTER_OPERATORS: dict[str, Callable[[str, Any, Casts], Filter]] = {
     "$and": lambda name, operand, casts: _join(And, _clauses(name, operand, casts)),
     "$or": lambda name, operand, casts: _join(Or, _clauses(name, operand, casts)),
     "$nor": lambda name, operand, casts: _negate(_join(Or, _clauses(name, operand, casts))),
+    "$comment": lambda name, operand, casts: And(()),
 }
 
 #: Operators under a field. Each is given the field's path, its operand and the casts.
@@ -272,8 +327,18 @@ _FIELD_OPERATORS: dict[str, Callable[[str, Any, Casts], Filter]] = {
     "$nin": _not_in,
     "$exists": _exists,
     "$not": _not,
+    "$type": _type,
+    "$regex": lambda path, operand, casts: _matches(path, *operand),
+    "$mod": _mod,
+    "$all": _all,
     "$elemMatch": _elem_match,
+    "$size": _size,
+    "$bitsAllSet": partial(_bits, "$bitsAllSet"),
+    "$bitsAnySet": partial(_bits, "$bitsAnySet"),
+    "$bitsAllClear": partial(_bits, "$bitsAllClear"),
+    "$bitsAnyClear": partial(_bits, "$bitsAnyClear"),
     "$contains": partial(_network, "$contains"),
     "$within": partial(_network, "$within"),
     "$overlaps": partial(_network, "$overlaps"),
 }
+_FIELD_NAMES = (*_FIELD_OPERATORS, "$options")

@@ -14,8 +14,8 @@ from schemas.networks import Network
 from storage.budget import check
 from storage.query.columns import Column, Mask, Word
 from storage.query.domains import Floor, network_words
-from storage.query.filter import Comparison, NetworkRelation
-from storage.query.matcher import COMPARISONS, ValueTest
+from storage.query.matcher import BIT_RELATIONS, COMPARISONS, ValueTest
+from storage.query.nodes import BitRelation, Comparison, NetworkRelation
 
 #: Takes whole rows joined, and returns a new mask that the caller may change.
 Kernel: TypeAlias = Callable[[bytes], Mask]
@@ -23,6 +23,7 @@ Kernel: TypeAlias = Callable[[bytes], Mask]
 #: Up to this many values, comparing with each is faster than a binary search.
 _FEW = 4
 _UNSEEN = 2
+_SIGN_BIT = 63
 
 
 class SymbolSource(Protocol):
@@ -85,6 +86,27 @@ def among(column: Column, values: set[tuple[Any, ...]]) -> Kernel:
     return kernel
 
 
+def modulo(column: Column, divisor: int, remainder: int) -> Kernel:
+    divisor = 1 if divisor == -1 else divisor  # The least integer over -1 would overflow.
+    return lambda rows: np.fmod(column.words[0].read(rows), divisor, dtype=np.int64) == remainder
+
+
+def bits(column: Column, op: BitRelation, masks: Sequence[tuple[int, int]]) -> Kernel:
+    wants_set, wants_all = BIT_RELATIONS[op]
+    wanted = 0
+    for shift, mask in masks:
+        check()
+        shifted = mask << min(shift, _SIGN_BIT)
+        # Every bit above the sign is a copy of it.
+        wanted |= shifted % (1 << _SIGN_BIT) | bool(shifted >> _SIGN_BIT) << _SIGN_BIT
+
+    def finds_one(rows: bytes) -> Mask:
+        numbers = column.words[0].read(rows).astype(np.uint64)
+        return np.asarray((numbers if wants_set != wants_all else ~numbers) & wanted, np.bool_)
+
+    return negate(finds_one) if wants_all else finds_one
+
+
 def related(column: Column, op: NetworkRelation, network: Network) -> Kernel:
     if op == "$contains":
         return _contains(column, network)
@@ -104,6 +126,7 @@ def by_symbol(column: Column, test: ValueTest, symbols: SymbolSource, live: Kern
         if (highest := int(numbers.max(initial=0))) >= len(answers):
             answers = np.pad(answers, (0, highest + 1), constant_values=_UNSEEN)
         for number in set(numbers[answers[numbers] == _UNSEEN].tolist()):
+            check()
             answers[number] = test(symbols.text(number))
         mask[mask] = answers[numbers]
         return mask

@@ -14,27 +14,37 @@ from typing import Any, TypeAlias, assert_never
 
 from bson import Decimal128, Int64, Regex
 
+from schemas.extjson import regex_options
 from schemas.networks import Network, parse_network, returned_text
 from schemas.ordering import ARRAY, MAX_KEY, MIN_KEY, NAN, NULL, OBJECT, order_key
 from schemas.values import Cidr, CidrText, Document, VersionText
 from storage.budget import check
-from storage.query.filter import (
+from storage.query.filter import parse_filter, starts_with_operator
+from storage.query.nodes import (
     And,
+    ArrayLeaf,
+    BitRelation,
+    Bits,
     Compare,
     Comparison,
     ElemMatch,
     Exists,
     Filter,
+    HasType,
     In,
     Leaf,
+    Matches,
+    Mod,
     NetworkRelation,
     NetworkTest,
     Not,
     Or,
-    parse_filter,
-    starts_with_operator,
+    Size,
 )
+from storage.query.numbers import truncated, whole
 from storage.query.paths import MISSING, descend, reach, split
+from storage.query.patterns import Pattern
+from storage.query.types import type_name
 
 Matcher: TypeAlias = Callable[[Document], bool]
 ValueTest: TypeAlias = Callable[[Any], bool]
@@ -45,6 +55,13 @@ COMPARISONS: dict[Comparison, Callable[[Any, Any], Any]] = {
     "$gte": operator.ge,
     "$lt": operator.lt,
     "$lte": operator.le,
+}
+#: Whether each asks for set bits rather than clear ones, and for all of them rather than any.
+BIT_RELATIONS: dict[BitRelation, tuple[bool, bool]] = {
+    "$bitsAllSet": (True, True),
+    "$bitsAnySet": (True, False),
+    "$bitsAllClear": (False, True),
+    "$bitsAnyClear": (False, False),
 }
 
 #: An And or Or with more children than this looks at the clock for every document.
@@ -98,6 +115,16 @@ def value_test(leaf: Leaf) -> ValueTest:
         return _among(leaf.values)
     if isinstance(leaf, Exists):
         return lambda value: value is not MISSING
+    if isinstance(leaf, HasType):
+        return lambda value: type_name(value) in leaf.names
+    if isinstance(leaf, Matches):
+        return _matching(leaf.pattern)
+    if isinstance(leaf, Mod):
+        return _modulo(abs(leaf.divisor), leaf.remainder)
+    if isinstance(leaf, Bits):
+        return _bits(leaf.op, leaf.masks)
+    if isinstance(leaf, Size):
+        return lambda value: type(value) is list and len(value) == leaf.size
     if isinstance(leaf, NetworkTest):
         return _related(leaf.op, leaf.network)
     if isinstance(leaf, ElemMatch):
@@ -145,7 +172,7 @@ def _any(children: list[Matcher]) -> Matcher:
 
 
 def _at(leaf: Leaf) -> Matcher:
-    path, test, opened = leaf.path, value_test(leaf), not isinstance(leaf, ElemMatch)
+    path, test, opened = leaf.path, value_test(leaf), not isinstance(leaf, ArrayLeaf)
     if "." not in path:
 
         def matches_field(document: Document) -> bool:
@@ -226,6 +253,45 @@ def _key(value: Any, nested: bool) -> bytes:
     if not nested and isinstance(value, dict | list):
         return ARRAY if type(value) is list else OBJECT
     return order_key(value)
+
+
+def _matching(pattern: Pattern) -> ValueTest:
+    search, itself = pattern.search, (pattern.source, pattern.options)
+
+    def test(value: Any) -> bool:
+        if isinstance(value, str):
+            return search(value)
+        return type(value) is Regex and (value.pattern, regex_options(value)) == itself
+
+    return test
+
+
+def _modulo(divisor: int, remainder: int) -> ValueTest:
+    def test(value: Any) -> bool:
+        if (number := truncated(value)) is None:
+            return False
+        # As in C, a remainder has the sign of the dividend.
+        return remainder == (number % divisor if number >= 0 else -(-number % divisor))
+
+    return test
+
+
+def _bits(op: BitRelation, masks: tuple[tuple[int, int], ...]) -> ValueTest:
+    wants_set, wants_all = BIT_RELATIONS[op]
+
+    def test(value: Any) -> bool:
+        number = int.from_bytes(value, "little") if isinstance(value, bytes) else whole(value)
+        if number is None:
+            return False
+        # All are wanted unless one is not, so every relation is a search for one bit.
+        sought = number if wants_set != wants_all else ~number
+        for shift, mask in masks:
+            check()
+            if sought >> shift & mask:
+                return not wants_all
+        return wants_all
+
+    return test
 
 
 def _related(op: NetworkRelation, operand: Network) -> ValueTest:

@@ -9,13 +9,37 @@ A negation notes nothing, and nor does an `$or`, unless it amounts to an `$in`.
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+from schemas.ordering import order_key
 from schemas.values import Document
 from storage.budget import check
-from storage.query.filter import And, ElemMatch, Filter, Leaf, Not, Or
 from storage.query.matcher import member_test, value_test
+from storage.query.nodes import (
+    And,
+    ArrayLeaf,
+    Bits,
+    Compare,
+    ElemMatch,
+    Exists,
+    Filter,
+    HasType,
+    In,
+    Leaf,
+    Matches,
+    Mod,
+    NetworkTest,
+    Not,
+    Or,
+    Size,
+)
 from storage.query.paths import Parts, descend, reach, split
 
 Locator: TypeAlias = Callable[[Document], int | None]
+
+_ORDER = (
+    *(And, Or, (ElemMatch, False), (ElemMatch, True), Size, Not),
+    *("$eq", "$lte", "$lt", "$gt", "$gte", Matches, Mod, Exists, In),
+    *("$bitsAllSet", "$bitsAllClear", "$bitsAnySet", "$bitsAnyClear", HasType, NetworkTest),
+)
 
 
 def matched_position(filter: Filter, document: Document) -> int | None:
@@ -25,7 +49,8 @@ def matched_position(filter: Filter, document: Document) -> int | None:
 
 def compile_position(filter: Filter) -> Locator:
     clauses = filter.children if isinstance(filter, And) else (filter,)
-    locators = [_locator(c) for c in reversed(clauses) if not isinstance(c, And | Or | Not)]
+    latest_first = reversed(sorted(clauses, key=_rank))  # noqa: C413 (ties must be reversed too)
+    locators = [_locator(leaves) for leaves in map(_alternatives, latest_first) if leaves]
 
     def locate(document: Document) -> int | None:
         positions = (locator(document) for locator in locators)
@@ -34,13 +59,53 @@ def compile_position(filter: Filter) -> Locator:
     return locate
 
 
-def _locator(leaf: Leaf) -> Locator:
-    parts, test = split(leaf.path), value_test(leaf)
-    member = member_test(leaf) if isinstance(leaf, ElemMatch) else None
+def _alternatives(clause: Filter) -> list[Leaf]:
+    """Return the leaves, all on one path, of a clause that notes a position."""
+    if not isinstance(clause, Or):
+        return [] if isinstance(clause, And | Not) else [clause]
+    leaves: list[Leaf] = [c for c in clause.children if isinstance(c, Compare | In | Matches)]
+    if len(leaves) < len(clause.children) or len({leaf.path for leaf in leaves}) > 1:
+        return []
+    first, *rest = map(_operator, leaves)
+    # The second form is how an `$in` with patterns is parsed.
+    is_in = {first, *rest} <= {"$eq", Matches} or (first is In and set(rest) == {Matches})
+    return leaves if is_in else []
+
+
+def _rank(clause: Filter) -> tuple[Any, ...]:
+    check()
+    if isinstance(clause, Or) and (leaves := _alternatives(clause)):
+        return _ORDER.index(In), leaves[0].path, []
+    path = clause.path if isinstance(clause, Leaf) else ""
+    return _ORDER.index(_operator(clause)), path, sorted(map(_rank, _children(clause)))
+
+
+def _children(clause: Filter) -> tuple[Filter, ...]:
+    match clause:
+        case And(children) | Or(children) | ElemMatch(_, And(children), True):
+            return children
+        case Not(child) | ElemMatch(_, child):
+            return (child,)
+    return ()
+
+
+def _operator(clause: Filter) -> object:
+    if isinstance(clause, ElemMatch):
+        return ElemMatch, clause.on_values
+    if isinstance(clause, In) and len(set(map(order_key, clause.values))) == 1:
+        return "$eq"
+    return clause.op if isinstance(clause, Compare | Bits) else type(clause)
+
+
+def _locator(leaves: list[Leaf]) -> Locator:
+    first, tests = leaves[0], list(map(value_test, leaves))
+    parts, opened = split(first.path), not isinstance(first, ArrayLeaf)
+    member = member_test(first) if isinstance(first, ElemMatch) else None
 
     def locate(document: Document) -> int | None:
-        for position, value in _reach(document, parts, opened=member is None):
-            if test(value):
+        for position, value in _reach(document, parts, opened):
+            check()
+            if any(test(value) for test in tests):
                 if position is None and member:
                     return next(index for index, element in enumerate(value) if member(element))
                 return position
@@ -68,7 +133,7 @@ def _reach_into(array: list[Any], parts: Parts, opened: bool) -> Iterator[tuple[
         if str(position) != parts[0]:
             continue
         if len(parts) == 1:
-            yield position, element
+            yield None, element
         elif isinstance(element, dict):
             yield from _reach(element, parts[1:], opened)
         elif type(element) is list:

@@ -6,10 +6,10 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import NULL, invert, order_key
 from schemas.values import Document
+from storage.query.numbers import clamped
 from storage.query.paths import MISSING, NoKeys, descend, key_rows, split_strictly
 
 MAX_SORT_FIELDS = 32
-_DIRECTIONS = {order_key(1): 1, order_key(-1): -1}
 
 
 class Sort:
@@ -55,8 +55,8 @@ def parse_sort(raw: Document | None) -> Sort:
 
 
 def _direction(path: str, value: object) -> int:
-    direction = _DIRECTIONS.get(order_key(value))
-    if direction is None:
+    direction = clamped(value)
+    if direction not in (1, -1):
         detail = f"The direction of {show(path)} is 1 or -1, not {show(value)}."
         raise Problem(Code.BAD_SORT, detail, path=path)
     return direction

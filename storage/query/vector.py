@@ -15,25 +15,31 @@ from typing import Any
 import numpy as np
 
 from schemas.fields import MAX_SYMBOL_BYTES
+from schemas.values import INT32
 from storage.budget import check
 from storage.codec.layout import Layout
 from storage.query import kernels
 from storage.query.columns import Column, find_column, revisions
-from storage.query.domains import DOMAINS
-from storage.query.filter import (
+from storage.query.domains import DOMAINS, Floor
+from storage.query.kernels import Kernel, SymbolSource
+from storage.query.matcher import ValueTest, value_test
+from storage.query.nodes import (
     And,
+    Bits,
     Compare,
     ElemMatch,
     Exists,
     Filter,
+    HasType,
     In,
     Leaf,
+    Matches,
+    Mod,
     NetworkTest,
     Not,
     Or,
+    Size,
 )
-from storage.query.kernels import Kernel, SymbolSource
-from storage.query.matcher import ValueTest, value_test
 from storage.query.paths import MISSING
 
 __all__ = ["SymbolSource", "Vectorised", "vectorise"]
@@ -94,10 +100,18 @@ class _Compiler:
     def _when_present(self, leaf: Leaf, column: Column, test: ValueTest) -> Kernel | None:
         domain = DOMAINS[column.kind]
         match leaf:
-            case Exists():
-                return self._constant(True)
-            case ElemMatch():
-                return self._constant(False)
+            case HasType(_, names) if column.kind == "integer":
+                return self._integer_type(column, names)
+            case Matches() if column.kind == "symbol":
+                return kernels.by_symbol(column, test, self._symbols, self.live)
+            case Matches() if isinstance(domain.sample, str):
+                return None
+            case Mod(_, divisor, remainder) if column.kind == "integer":
+                return kernels.modulo(column, divisor, remainder)
+            case Bits(_, relation, masks) if column.kind == "integer":
+                return kernels.bits(column, relation, masks)
+            case Mod() | Bits() if column.kind == "float64":
+                return None
             case NetworkTest(_, op, network):
                 return kernels.related(column, op, network)
             case In(_, operands):
@@ -111,6 +125,17 @@ class _Compiler:
                     return kernels.by_symbol(column, test, self._symbols, self.live)
                 floor = domain.floor(column, operand)
                 return None if floor is None else kernels.compare(column, op, floor)
+            case Exists() | HasType() | Matches() | Mod() | Bits() | Size() | ElemMatch():
+                return self._constant(test(domain.sample))
+
+    def _integer_type(self, column: Column, names: frozenset[str]) -> Kernel:
+        """A returned integer is an int or a long by its value, whatever its field's width."""
+        if ("int" in names) == ("long" in names):
+            return self._constant("int" in names)
+        above = kernels.compare(column, "$gt", Floor((INT32[-1],), True))
+        below = kernels.compare(column, "$lt", Floor((INT32[0],), True))
+        is_long = kernels.any_of([above, below])
+        return is_long if "long" in names else kernels.negate(is_long)
 
     def _among(self, column: Column, operands: list[Any]) -> Kernel | None:
         values: set[tuple[Any, ...]] = set()

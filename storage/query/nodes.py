@@ -1,0 +1,121 @@
+"""The tree that a filter is parsed into. It knows nothing of storage.
+
+Every leaf is positive: it holds when *some* value at its path passes. MongoDB's negative operators
+mean "no value passes", so they are `Not` over a leaf, and evaluators need no rule of their own for
+them.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from schemas.networks import Network
+from storage.query.patterns import Pattern
+
+Comparison: TypeAlias = Literal["$eq", "$gt", "$gte", "$lt", "$lte"]
+BitRelation: TypeAlias = Literal["$bitsAllSet", "$bitsAllClear", "$bitsAnySet", "$bitsAnyClear"]
+NetworkRelation: TypeAlias = Literal["$contains", "$within", "$overlaps"]
+
+
+@dataclass(frozen=True, slots=True)
+class And:
+    children: "tuple[Filter, ...]"
+
+
+@dataclass(frozen=True, slots=True)
+class Or:
+    children: "tuple[Filter, ...]"
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    child: "Filter"
+
+
+@dataclass(frozen=True, slots=True)
+class Compare:
+    path: str
+    op: Comparison
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class In:
+    path: str
+    values: tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Exists:
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class HasType:
+    path: str
+    names: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Matches:
+    path: str
+    pattern: Pattern
+
+
+@dataclass(frozen=True, slots=True)
+class Mod:
+    path: str
+    divisor: int
+    remainder: int
+
+
+@dataclass(frozen=True, slots=True)
+class Bits:
+    path: str
+    op: BitRelation
+    #: Each as a shift and a mask, so that naming a high bit does not make a huge integer.
+    masks: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class NetworkTest:
+    """The network at `path` contains, is within or overlaps `network`."""
+
+    path: str
+    op: NetworkRelation
+    network: Network
+
+
+@dataclass(frozen=True, slots=True)
+class Size:
+    path: str
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class ElemMatch:
+    """One element of the array at `path` meets all of `child`."""
+
+    path: str
+    child: "Filter"
+    #: The child tests the element itself, and its leaves have the path "". Otherwise its fields.
+    on_values: bool
+
+
+#: The leaves that take an array whole. The others are also put to each of its elements.
+ArrayLeaf: TypeAlias = Size | ElemMatch
+Leaf: TypeAlias = Compare | In | Exists | HasType | Matches | Mod | Bits | NetworkTest | ArrayLeaf
+Filter: TypeAlias = And | Or | Not | Leaf
+
+
+def paths_of(filter: Filter) -> frozenset[str] | None:
+    """Return the dotted paths that a filter reads, each with all below it. None means any path."""
+    if isinstance(filter, Not):
+        return paths_of(filter.child)
+    if not isinstance(filter, And | Or):
+        return frozenset({filter.path})
+    paths: set[str] = set()
+    for child in filter.children:
+        if (more := paths_of(child)) is None:
+            return None
+        paths |= more
+    return frozenset(paths)

@@ -1,0 +1,54 @@
+"""How the query language reads a number of any type as a flag or an integer."""
+
+import decimal
+from typing import Any
+
+from bson import Decimal128, Int64
+
+from schemas.values import INT64
+
+
+def truthy(value: Any) -> bool:
+    """Read a flag as MongoDB does: only false, null and zero are false."""
+    if type(value) is Decimal128:
+        return not value.to_decimal().is_zero()
+    return bool(value) if isinstance(value, int | float) else value is not None
+
+
+def truncated(value: Any) -> int | None:
+    """Return a number without its fraction. None for any other value, and beyond 64 bits."""
+    return _rounded(value, decimal.ROUND_DOWN)
+
+
+def whole(value: Any) -> int | None:
+    """As `truncated`, but None for a number with a fraction too."""
+    number = truncated(value)
+    return number if number == _rounded(value, decimal.ROUND_UP) else None
+
+
+def clamped(value: Any) -> int | None:
+    """Read a count leniently, as MongoDB does a `$slice` or a sort's direction.
+
+    A double loses its fraction but a decimal is rounded, and NaN is 0. None if it is no number.
+    """
+    if type(value) not in (int, Int64, float, Decimal128):
+        return None
+    exact = _decimal(value)
+    if exact.is_nan():
+        return 0
+    rounding = decimal.ROUND_HALF_EVEN if type(value) is Decimal128 else decimal.ROUND_DOWN
+    number = _rounded(value, rounding)
+    return number if number is not None else INT64[0] if exact < 0 else INT64[-1]
+
+
+def _rounded(value: Any, rounding: str) -> int | None:
+    if type(value) in (int, Int64):
+        return int(value)
+    if type(value) not in (float, Decimal128):
+        return None
+    number = _decimal(value).to_integral_value(rounding)
+    return int(number) if number.is_finite() and INT64.start <= number < INT64.stop else None
+
+
+def _decimal(number: Any) -> decimal.Decimal:
+    return number.to_decimal() if type(number) is Decimal128 else decimal.Decimal(number)
