@@ -1,15 +1,18 @@
 from itertools import pairwise, product
 
 import pytest
+from bson import Regex
 from hypothesis import given
 from hypothesis import strategies as st
 
 from schemas.geo import GEO
-from schemas.operands import casts_of
+from schemas.operands import as_cidr_text, as_version_text, casts_of
 from schemas.ordering import MIN_KEY, invert, order_key
+from schemas.values import CidrText, VersionText
 from storage.query.bounds import intersect, key_ranges, path_ranges, union
-from storage.query.filter import Compare, Exists, In, parse_filter
+from storage.query.filter import parse_filter
 from storage.query.matcher import compile_filter, value_test
+from storage.query.nodes import Compare, Exists, In
 
 from .values import COMPARISONS, SCALARS, seeded, values
 
@@ -70,6 +73,7 @@ def test_networks_agree_with_the_matcher(path, op):
         ({"$or": [{"_id": {"$lt": 1}}, {"_id": {"$gte": 1}}]}, 1),
         ({"$or": [{"_id": 1}, {"b": 1}]}, None),
         ({"_id": {"$ne": 1}}, None),
+        ({"_id": {"$regex": "^a", "$options": "i"}}, None),
         ({"_id.a": 1}, None),
         ({}, None),
     ],
@@ -77,6 +81,21 @@ def test_networks_agree_with_the_matcher(path, op):
 def test_number_of_ranges(raw, count):
     ranges = path_ranges(parse_filter(raw, CASTS), "_id", CASTS)
     assert (None if ranges is None else len(ranges)) == count
+
+
+@pytest.mark.parametrize("source", ["^a", "^ab?", "^a.c", "^é", "^\uffff", "^1\\.", "^10"])
+@pytest.mark.parametrize(
+    ("cast", "typed"),
+    [(as_cidr_text, CidrText("10.0.0.0/8")), (as_version_text, VersionText("1.2.3"))],
+)
+def test_a_prefix_bounds_a_pattern(source, cast, typed):
+    leaf = parse_filter({"a": Regex(source)})
+    ranges = key_ranges(leaf, {"a": cast})
+    assert_tidy(ranges)
+    for value in filter(value_test(leaf), [*SCALARS, Regex(source), typed]):
+        assert inside(ranges, order_key(value))
+    assert not inside(ranges, order_key("b"))
+    assert ranges[0][1] != ranges[0][0] + b"\xff"
 
 
 def test_keys_cannot_tell_missing_from_null():

@@ -7,7 +7,8 @@ from schemas.networks import parse_network
 from schemas.operands import casts_of
 from schemas.values import Cidr, CidrText
 from schemas.versions import returned_version
-from storage.query.filter import And, Compare, Exists, In, NetworkTest, Not, Or, parse_filter
+from storage.query.filter import parse_filter, paths_of
+from storage.query.nodes import And, Compare, ElemMatch, Exists, In, NetworkTest, Not, Or
 
 CASTS = casts_of(GEO)
 A, B = Compare("a", "$eq", 1), Compare("b", "$eq", 2)
@@ -34,10 +35,20 @@ A, B = Compare("a", "$eq", 1), Compare("b", "$eq", 2)
         ({"_id": {"$within": "::/0"}}, NetworkTest("_id", "$within", parse_network("::/0"))),
         ({"db_version": "1.2.3"}, Compare("db_version", "$eq", returned_version(1, 2, 3))),
         ({"$id": 1}, Compare("$id", "$eq", 1)),
+        ({"a": 1, "$comment": {"any": "value"}}, A),
+        ({"a": {"$all": [1]}}, A),
+        ({"c": {"$elemMatch": {"a": 1}}}, ElemMatch("c", A, on_values=False)),
+        ({"c": {"$elemMatch": {"$exists": 1}}}, ElemMatch("c", Exists(""), on_values=True)),
     ],
 )
 def test_tree(raw, tree):
     assert parse_filter(raw, CASTS) == tree
+
+
+def test_paths_of():
+    raw = {"a.b": {"$ne": 1}, "$or": [{"c": {"$elemMatch": {"d": 1}}}, {"e": Regex("x")}]}
+    assert paths_of(parse_filter(raw)) == {"a.b", "c", "e"}
+    assert paths_of(parse_filter({})) == frozenset()
 
 
 def test_network_operands_are_cast():
@@ -64,8 +75,25 @@ def test_network_operands_are_cast():
         ({"a": {"$in": [{"$gt": 1}]}}, "is an operator"),
         ({"a": {"$not": 1}}, "$not takes operators"),
         ({"a": {"$not": {"b": 1}}}, "not an operator"),
-        ({"a": Regex("x")}, "regular expression"),
-        ({"a": {"$in": [Regex("x")]}}, "regular expression"),
+        ({"$where": "true"}, "JavaScript"),
+        ({"a": {"$elemMatch": {"$where": "true"}}}, "JavaScript"),
+        ({"a": {"$comment": "x"}}, "not an operator"),
+        ({"a": {"$elemMatch": 1}}, "takes an object"),
+        ({"a": {"$elemMatch": {"$size": -1}}}, 'on "a", $size'),
+        ({"a": {"$all": 1}}, "takes an array"),
+        ({"a": {"$all": [{"$gt": 1}]}}, "only values or"),
+        ({"a": {"$all": [{"$elemMatch": {}}, 1]}}, "only values or"),
+        *(({"a": {"$size": size}}, "$size takes") for size in (1.5, "1", True, 2**31)),
+        *(({"a": {"$type": name}}, "$type takes") for name in ("text", 0, 1.5, True, [], [[1]])),
+        *(({"a": {"$mod": pair}}, "$mod takes") for pair in (2, [2], [0.5, 0], [2, 1e19])),
+        *(({"a": {"$bitsAnySet": mask}}, "$bitsAnySet takes") for mask in (-1, 0.5, "1", [-1])),
+        ({"a": {"$regex": 1}}, "$regex takes"),
+        ({"a": {"$options": "i"}}, "needs a $regex"),
+        ({"a": {"$regex": "x", "$options": 1}}, "$options takes"),
+        ({"a": {"$regex": "x", "$options": "g"}}, "an option other than"),
+        ({"a": {"$regex": Regex("x", "i"), "$options": "m"}}, "in both"),
+        ({"a": {"$in": [{"$regex": "x"}]}}, "is an operator"),
+        ({"a": {"$in": [Regex("(")]}}, "closing parenthesis"),
         ({"a": {"$gt": Regex("x")}}, "regular expression"),
         ({"a": {"$ne": Regex("x")}}, "regular expression"),
         ({"radius": {"$within": "10.0.0.0/8"}}, "only on a cidr field"),

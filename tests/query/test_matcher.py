@@ -10,7 +10,7 @@ from schemas.operands import as_cidr, as_cidr_text, casts_of
 from schemas.values import MAX_DEPTH
 from storage.budget import Budget
 from storage.query.filter import parse_filter
-from storage.query.matcher import compile_filter
+from storage.query.matcher import compile_filter, element_test
 
 # A condition on `a`, the values of `a` that match, and those that do not. `...` leaves `a` out.
 FIELD_CASES = [
@@ -43,8 +43,36 @@ FIELD_CASES = [
     ({"$not": {"$gt": 1}}, [1, "2", ...], [2, [0, 2]]),
     ({"$exists": True}, [None, []], [...]),
     ({"$eq": Regex("x", "i")}, [Regex("x", "i")], ["x", Regex("x")]),
+    (Regex("x", "i"), ["aXb", ["x"], Regex("x", "i")], ["a", Regex("x"), [["x"]], 1, ...]),
+    ({"$options": "i", "$regex": "^x"}, ["Xa"], ["ax"]),
+    ({"$not": Regex("x")}, ["a", 1, ...], ["x", ["a", "x"]]),
+    ({"$in": [1, Regex("^x")]}, [1, "xa"], [2, "ax"]),
+    ({"$nin": [1, Regex("^x")]}, [2, "ax", ...], [1, "xa"]),
+    ({"$type": "int"}, [1, ["a", 1]], [Int64(1), 2**31, 1.0, True]),
+    ({"$type": [18, "null"]}, [Int64(1), 2**31, None], [1, ...]),
+    ({"$type": "number"}, [1, nan, Int64(1), Decimal128("1")], ["1", True]),
+    ({"$type": "array"}, [[], [1]], [{}]),
+    ({"$all": [1, Regex("x")]}, [["x", 2, 1]], [[1], "x"]),
+    ({"$all": [[1]]}, [[1], [[1]]], [1]),
+    ({"$all": []}, [], [[], ...]),
+    ({"$all": [{"$elemMatch": {"$gt": 1}}, {"$elemMatch": {"$lt": 1}}]}, [[0, 2]], [[2]]),
+    ({"$size": 1.0}, [[0], [[1, 2]]], [[], [[1], [2]], "a", {"b": 1}]),
+    ({"$elemMatch": {"$gt": 1, "$lt": 3}}, [[0, 2]], [2, [0, 4], [[2]]]),
+    ({"$elemMatch": {"$ne": 1}}, [[1, 2], [[1]]], [[1], [], 2]),
+    ({"$elemMatch": {"$elemMatch": {"$eq": 1}}}, [[[1]]], [[1]]),
+    ({"$elemMatch": {"b": 1, "c": 2}}, [[{"b": [1], "c": 2}]], [[{"b": 1}, {"c": 2}]]),
+    ({"$elemMatch": {"$or": [{"b": 1}, {"0": 1}]}}, [[{"b": 1}], [[1]]], [[1]]),
+    ({"$elemMatch": {}}, [[{}], [[]]], [[1], [], {}]),
+    ({"$mod": [3, 1]}, [4, 4.9, Decimal128("4.9"), Int64(4)], [-2, 5, nan, inf, 2.0**64, True]),
+    ({"$mod": [-3.9, -2]}, [-2, -5], [1]),
+    ({"$bitsAllSet": 5}, [7, 5.0, -1, b"\x05"], [4, 5.5, "5", b"", 2.0**63]),
+    ({"$bitsAnySet": [1, 200]}, [2, -4, bytes(25) + b"\x01"], [1, b"\xfd"]),
+    ({"$bitsAllClear": b"\x00\x01"}, [255, b"\xff"], [256, None]),
+    ({"$bitsAnyClear": [0, 1]}, [1, b""], [3, -1]),
+    ({"$bitsAllSet": []}, [0], ["a"]),
 ]
 PATH_CASES = [
+    ({"a.b": {"$size": 1}}, [{"b": [1]}, [{"b": [1]}]], [[{"b": 1}], [{"b": [[1], 2]}]]),
     ({"a.b": 1}, [{"b": 1}, {"b": [1]}, [{"b": 2}, {"b": [1]}]], [1, [[{"b": 1}]]]),
     ({"a.b": None}, [..., 1, {}, [{"b": 1}, {}]], [[], [1], [None], [{"b": 1}]]),
     ({"a.b": {"$exists": True}}, [{"b": None}, [1, {"b": []}]], [1, [], [{}]]),
@@ -69,6 +97,20 @@ def test_matches(raw, hits, misses):
     matches = compile_filter(parse_filter(raw))
     found = [value for value in hits + misses if matches({} if value is ... else {"a": value})]
     assert repr(found) == repr(hits)
+
+
+@pytest.mark.parametrize(
+    ("condition", "hits", "misses"),
+    [
+        (1, [1.0], [[1], True]),
+        ([1], [[1]], [1, [[1]]]),
+        (Regex("x"), ["ax", ["x"]], ["a"]),
+        ({"$gt": 1}, [2, [0, 2]], [1, {"a": 2}]),
+        ({"a": None}, [{}, {"a": None, "b": 1}], [None, [], {"a": 1}]),
+    ],
+)
+def test_element_test(condition, hits, misses):
+    assert repr(list(filter(element_test(condition), hits + misses))) == repr(hits)
 
 
 NETWORKS = ["9.0.0.0/8", "10.0.0.0/8", "10.1.0.0/16", "10.1.2.3/32", "10.2.0.0/16", "::/0"]

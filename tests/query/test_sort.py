@@ -1,7 +1,7 @@
 from math import inf, nan
 
 import pytest
-from bson import MaxKey, MinKey
+from bson import Decimal128, MaxKey, MinKey
 
 from schemas.errors import Code, Problem
 from storage.query.sort import parse_sort
@@ -35,13 +35,14 @@ def test_missing_sorts_as_null():
 
 def test_fields():
     assert parse_sort({"b": -1.0, "a": 1}).fields == (("b", -1), ("a", 1))
+    assert parse_sort({"b": -1.9, "a": Decimal128("0.6")}).fields == (("b", -1), ("a", 1))
     assert parse_sort(None).fields == parse_sort({}).fields == ()
 
 
 @pytest.mark.parametrize(
     "raw",
     [
-        *({"a": direction} for direction in (0, 2, True, "asc", None, {})),
+        *({"a": direction} for direction in (0, 0.5, 2, nan, True, "asc", None, {})),
         *({path: 1} for path in ("", "a.", "a..b", "$a", "a.$b", "a\0")),
         {f"a{number}": 1 for number in range(33)},
         [["a", 1]],

@@ -2,14 +2,14 @@ from functools import cache
 
 import numpy as np
 import pytest
-from bson import Decimal128
+from bson import Decimal128, Regex
 from hypothesis import given
 from hypothesis import strategies as st
 
 from schemas.ordering import order_key
 from storage.query.columns import find_column
 from storage.query.filter import parse_filter
-from storage.query.matcher import compile_filter
+from storage.query.matcher import BIT_RELATIONS, compile_filter
 from storage.query.paths import MISSING, descend, split
 from storage.query.vector import vectorise
 
@@ -37,6 +37,20 @@ OBJECTS = [
     {"lat": Decimal128("0.1"), "lon": 128},
     {"lat": 0, "lon": "a"},
 ]
+ON_ANYTHING = [
+    *({"$type": name} for name in ("int", "long", "number", "double", "string", "object", "null")),
+    *({"$type": ["bool", "date", "long"]}, {"$size": 0}, {"$elemMatch": {}}, {"$all": [None]}),
+]
+ON_TEXT = [*({"$regex": source} for source in ("", "^a", "b$", r"\.0")), {"$in": [1, Regex("^.$")]}]
+ON_NUMBERS = [
+    *({"$mod": pair} for pair in ([2, 0], [-3, -2], [-1, 0], [2**32, 1], [-(2**63), 0])),
+    *(
+        {op: mask}
+        for op in BIT_RELATIONS
+        for mask in (0, 3, 256, [0, 31], [63], [1, 200], bytes(9) + b"\x01")
+    ),
+]
+OTHER_CONDITIONS = ON_ANYTHING + ON_TEXT + ON_NUMBERS
 
 
 def evaluate(raw, table=TABLE):
@@ -81,6 +95,17 @@ def test_a_leaf_without_a_kernel_loses_no_match(path):
         evaluate({path: {"$not": condition}})
 
 
+@pytest.mark.parametrize("path", EXACT_PATHS + OTHER_PATHS)
+def test_types_patterns_and_arithmetic(path):
+    inexact = {
+        "float64": ON_NUMBERS,
+        **dict.fromkeys(["string", "cidr_text", "address_text"], ON_TEXT),
+    }.get(find_column(TABLE.layout, path).kind, [])
+    for condition in OTHER_CONDITIONS:
+        assert evaluate({path: condition})[1] == (condition not in inexact), condition
+        evaluate({path: {"$not": condition}})
+
+
 @pytest.mark.parametrize("key", [None, "int64", "string3", "symbol", "version"])
 def test_id(key):
     table = table_of(key)
@@ -103,6 +128,7 @@ def leaves_at(path):
         st.dictionaries(st.sampled_from([*COMPARISONS, "$ne"]), operands, min_size=1, max_size=1),
         st.fixed_dictionaries({"$in": st.lists(operands, min_size=1, max_size=8)}),
         st.fixed_dictionaries({"$exists": st.booleans()}),
+        st.sampled_from(OTHER_CONDITIONS),
     )
     return st.fixed_dictionaries({path: condition})
 
@@ -144,9 +170,10 @@ def test_free_rows_and_no_rows(raw):
     assert vectorise(parse_filter(raw), TABLE.layout, TABLE.symbols).mask(b"").tolist() == []
 
 
-def test_each_symbol_is_read_once():
+@pytest.mark.parametrize("condition", [{"$gt": "a"}, {"$regex": "a+"}])
+def test_each_symbol_is_read_once(condition):
     table = Table()
-    vectorised = vectorise(parse_filter({"symbol": {"$gt": "a"}}), table.layout, table.symbols)
+    vectorised = vectorise(parse_filter({"symbol": condition}), table.layout, table.symbols)
     vectorised.mask(table.rows[: table.layout.size * 3])
     vectorised.mask(table.rows)
     asked = [table.symbols.texts[number] for number in table.symbols.asked]
