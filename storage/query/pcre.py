@@ -256,7 +256,7 @@ class _Reader:
         word = f"[{self._sets['word']}]"
         inside, outside = ("!", "=") if letter == "b" else ("=", "!")
         source = f"(?:(?<={word})(?{inside}{word})|(?<!{word})(?{outside}{word}))"
-        return _Piece(source, size=10, repeatable=False)
+        return _Piece(source, size=30, repeatable=False)
 
     def _literal(self, character: str) -> _Piece:
         if not self._has("i") or character.lower() == character.upper() or character in "İ\u0131":

@@ -101,3 +101,18 @@ def test_a_worker_serves_others_during_an_endless_search(start):
             served += server.client.get(f"{path}/documents/one").status_code == 200
     assert (search.result().status_code, search.result().json()["code"]) == (503, "timeout")
     assert served > 20, "a stalled worker answers only before and after"
+
+
+@pytest.mark.parametrize(
+    ("schema", "field", "texts", "source"),
+    [
+        (None, "_id", ["ab", "ac", "b"], "^a.*c"),
+        ("geo", "cidr", ["9.0.0.0/8", "10.0.0.0/8", "10.1.0.0/16"], r"^10\..*6$"),
+    ],
+)
+def test_a_prefix_only_narrows_the_ids_to_test(client, create, schema, field, texts, source):
+    path = create(schema)
+    client.post(f"{path}/documents", json=[{field: text} for text in texts])
+    query = {"filter": {"_id": {"$regex": source}}}
+    assert client.post(f"{path}/count", json=query).json() == {"count": 1}
+    assert len(client.post(f"{path}/find", json=query).json()["documents"]) == 1
