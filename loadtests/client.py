@@ -46,7 +46,7 @@ class Client:
         rate = self._best_rate or FIRST_BYTES_A_SECOND / (len(first.path) + len(first.body))
         self._top_up(self._connections + math.ceil(HEADROOM * rate * seconds))
 
-    def send_prepared(self, seconds: float) -> Round:
+    def send_prepared(self, seconds: float, start: float = 0) -> Round:
         timed = wrk.replay(
             self._unsent,
             self._side.url,
@@ -54,6 +54,7 @@ class Client:
             connections=self._connections,
             seconds=seconds,
             core=self._core,
+            start=start,
         )
         del self._unsent[: timed.sent]
         self._best_rate = max(self._best_rate, timed.rate)

@@ -26,7 +26,7 @@ def customer(number: int) -> str:
 
 
 def order(number: int) -> Record:
-    """About 250 bytes, with a nested object, an array and a field that is often missing."""
+    """About 220 bytes, with a nested object, an array and a field that is often missing."""
     (buyer, cents, status, city, age), text = _noise(number, words=5, characters=40)
     record = {
         "_id": number,

@@ -5,13 +5,15 @@
 -- leave it a backlog. So this script keeps its own clock: it stops sending at the deadline, and
 -- times from the first request to the last answer.
 --
--- Arguments: the file (lines of "METHOD PATH BODY"), the seconds to send for, and the seconds to
--- wait first while connections open. It needs a single thread.
+-- Arguments: the file (lines of "METHOD PATH BODY"), the seconds to send for, the seconds to wait
+-- first while connections open, and a time on the monotonic clock before which not to start.
+-- It needs a single thread.
 
 local ffi = require("ffi")
 ffi.cdef [[
   typedef struct { long seconds, nanoseconds; } timespec;
   int clock_gettime(int clock, timespec *time);
+  int usleep(unsigned microseconds);
   int getpid(void);
   int kill(int pid, int signal);
 ]]
@@ -23,7 +25,7 @@ local function now()
   return tonumber(time.seconds) + tonumber(time.nanoseconds) / 1e9
 end
 
-local requests, seconds, started, checked = {}
+local requests, seconds, started, checked, finished = {}
 -- Globals, because done() runs in another interpreter and can fetch only those.
 sent, answered, refused, elapsed = 0, 0, 0, 0
 
@@ -35,15 +37,23 @@ function init(args)
   end
   seconds = tonumber(args[2])
 
-  local lead = tonumber(args[3])
-  if lead > 0 then
-    local gate = now() + lead
+  local gate = math.max(now() + tonumber(args[3]), tonumber(args[4]))
+  if gate > now() then
     delay = function() return math.max(0, math.ceil((gate - now()) * 1000)) end
   end
 end
 
 local function over()
   return sent == #requests or now() - started >= seconds
+end
+
+local function finish_if_answered()
+  if answered == sent and not finished then
+    finished = true
+    wrk.thread:stop()
+    ffi.C.usleep(20000) -- After a very short run, wrk's main thread may not be listening yet.
+    ffi.C.kill(ffi.C.getpid(), SIGINT) -- Wakes it to report.
+  end
 end
 
 function request()
@@ -53,6 +63,7 @@ function request()
   end
   started = started or now()
   if over() then
+    finish_if_answered() -- The deadline may have passed since the last answer.
     return "" -- Nothing is written, so the connection falls idle.
   end
   sent = sent + 1
@@ -65,9 +76,8 @@ function response(status)
     refused = refused + 1
   end
   elapsed = now() - started
-  if answered == sent and over() then
-    wrk.thread:stop()
-    ffi.C.kill(ffi.C.getpid(), SIGINT) -- Wakes wrk's main thread to report.
+  if over() then
+    finish_if_answered()
   end
 end
 

@@ -56,8 +56,12 @@ def replay(
     connections: int,
     seconds: float,
     core: int | None = None,
+    start: float = 0,
 ) -> Round:
-    """Send requests until they or the time run out, and wait for the answers."""
+    """Send requests until they or the time run out, and wait for the answers.
+
+    Nothing is sent before `time.monotonic()` reaches `start`.
+    """
     lead = CONNECT_SECONDS if connections > CROWD else 0
     limit = math.ceil(lead + seconds + DRAIN_SECONDS)
     command = ["wrk", "--threads=1", f"--connections={connections}", f"--script={REPLAY}"]
@@ -69,7 +73,7 @@ def replay(
             for method, target, body in requests
         )
         script.flush()
-        command += [url, "--", script.name, str(seconds), str(lead)]
+        command += [url, "--", script.name, str(seconds), str(lead), str(start)]
         result = subprocess.run(pinned(command, core), capture_output=True, text=True, check=False)
     if result.returncode != 0:
         raise HarnessError(f"wrk failed: {(result.stderr or result.stdout).strip()}")

@@ -18,7 +18,7 @@ from loadtests.traffic import Draw, Maker
 from loadtests.wrk import Round
 
 FEW_CONNECTIONS = 64  # A small scale thins a crowd down to this, and no further.
-WRITER_MARGIN_SECONDS = 0.2  # The writer starts this long before the readers, and ends after them.
+GATHER_SECONDS = 0.5  # For readers and writer to connect, so that they start together.
 
 
 @dataclass(frozen=True)
@@ -89,15 +89,14 @@ def _beside_writer(
     method: Method, side: Side, readers: Client, writer: Client, share: float
 ) -> dict[str, Round]:
     seconds = method.seconds * share
-    writing_seconds = seconds + 2 * WRITER_MARGIN_SECONDS
     with side.awake(), ThreadPoolExecutor(1) as background:
         alone = readers.send_for(seconds)
         while True:
             readers.prepare(seconds)
-            writer.prepare(writing_seconds)
-            writing = background.submit(writer.send_prepared, writing_seconds)
-            time.sleep(WRITER_MARGIN_SECONDS)
-            read, written = readers.send_prepared(seconds), writing.result()
+            writer.prepare(seconds)
+            start = time.monotonic() + GATHER_SECONDS
+            writing = background.submit(writer.send_prepared, seconds, start)
+            read, written = readers.send_prepared(seconds, start), writing.result()
             # A writer that stopped early let the readers off; it is given more the next time.
             if not writer.ran_dry or read.errors or written.errors:
                 return {
