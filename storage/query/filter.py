@@ -50,6 +50,7 @@ __all__ = [
     "In",
     "Not",
     "Or",
+    "is_condition",
     "parse_filter",
     "paths_of",
     "starts_with_operator",
@@ -79,8 +80,13 @@ def parse_filter(raw: Document, casts: Casts = MappingProxyType({})) -> Filter:
 
 
 def starts_with_operator(operand: Any) -> bool:
-    """Say whether this is an object that starts with a field's operator. `$not` does not count."""
-    return _first_name(operand) in _FIELD_NAMES and _first_name(operand) != "$not"
+    """Say whether this is an object that starts with a field's operator."""
+    return _first_name(operand) in _FIELD_NAMES
+
+
+def is_condition(operand: Any) -> bool:
+    """Tell operators from a value as `$all` and `$pull` do, which overlook `$not`."""
+    return starts_with_operator(operand) and _first_name(operand) != "$not"
 
 
 def _join(kind: type[And] | type[Or], clauses: list[Filter]) -> Filter:
@@ -234,7 +240,7 @@ def _all(path: str, operand: Any, casts: Casts) -> Filter:
         check()
         if by_element and _first_name(value) == "$elemMatch":
             clauses.append(_elem_match(path, value["$elemMatch"], casts))
-        elif by_element or starts_with_operator(value):
+        elif by_element or is_condition(value):
             raise _bad(path, f"$all takes only values or only $elemMatch, not {show(value)}")
         else:
             clauses.append(_literal(path, value, casts))

@@ -19,7 +19,7 @@ from schemas.networks import Network, parse_network, returned_text
 from schemas.ordering import ARRAY, MAX_KEY, MIN_KEY, NAN, NULL, OBJECT, order_key
 from schemas.values import Cidr, CidrText, Document, VersionText
 from storage.budget import check
-from storage.query.filter import parse_filter, starts_with_operator
+from storage.query.filter import is_condition, parse_filter
 from storage.query.nodes import (
     And,
     ArrayLeaf,
@@ -83,7 +83,7 @@ def compile_filter(filter: Filter) -> Matcher:
 
 def element_test(condition: Any) -> ValueTest:
     """Return the test of an array's element that a `$pull` condition means."""
-    if type(condition) is Regex or starts_with_operator(condition):
+    if type(condition) is Regex or is_condition(condition):
         # Unlike in `$elemMatch`, an element that is an array is opened in its turn.
         as_field = compile_filter(parse_filter({"": condition}))
         return lambda element: as_field({"": element})
