@@ -8,6 +8,7 @@ a point read would then wait out the scan's turn several times over.
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import Any, TypeVar, cast
 
@@ -21,6 +22,8 @@ T = TypeVar("T")
 _SLICE_SECONDS = 0.001
 #: Each holds a snapshot and its working memory.
 _MAX_LONG_READS = 256
+#: As many threads as long reads, so that none waits past its deadline for one.
+_threads = ThreadPoolExecutor(_MAX_LONG_READS)
 
 
 class _Sliced(Budget):
@@ -39,7 +42,7 @@ class _Sliced(Budget):
             self._slice_end = min(monotonic() + _SLICE_SECONDS, self.deadline)
 
     def block(self, work: Callable[[], T]) -> T:
-        return cast(T, self._driver.switch(lambda: asyncio.to_thread(work)))
+        return cast(T, self._driver.switch(lambda: asyncio.wrap_future(_threads.submit(work))))
 
 
 class Slicer:

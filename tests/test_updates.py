@@ -150,3 +150,12 @@ def test_concurrent_increments_are_all_kept(server, client, docs):
     with ThreadPoolExecutor(clients) as pool:
         list(pool.map(increment, range(clients)))
     assert ok(client.get(f"{docs}/documents/counter"))["n"] == clients * each
+
+
+def test_a_slow_pattern_ends_at_the_writers_budget(start):
+    client, path = start("--write-seconds", "0.2").client, "/v1/collections/c"
+    ok(client.post(f"{path}/documents", json={"_id": 1, "t": "a" * 60 + "!"}), 201)
+    slow = {"t": {"$regex": "^(a|aa)+$"}}
+    refused(update(client, path, slow, {"$set": {"b": 1}}), 422, "limit_exceeded")
+    refused(update(client, path, slow, {"$set": {"b": 1}}, timeout_ms=20), 503, "timeout")
+    assert ok(update(client, path, {}, {"$set": {"b": 1}}))["modified"] == 1
