@@ -46,6 +46,7 @@ class Writer:
     async def keep_up(self) -> None:
         while True:
             self._store.environment.release_dead_readers()
+            self._store.environment.pad()
             try:
                 while upkeep.step(self._store, self._limits):
                     await asyncio.sleep(_UPKEEP_PAUSE_SECONDS)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import lmdb
+import lmdb.verify
 
 from schemas.errors import Code, Failure, Problem
 from storage import tables
@@ -61,6 +62,12 @@ class Environment:
             return Transaction(self._lmdb.begin(None, None, write, True), self._handles)
         except lmdb.Error as error:
             raise _translate(error) from None
+
+    def pad(self) -> None:
+        """LMDB never writes last pages that are already free, which makes the file look cut."""
+        file, needed = self.folder / DATA_FILE, _length(self._lmdb)
+        if file.stat().st_size < needed:
+            os.truncate(file, needed)
 
     def release_dead_readers(self) -> None:
         """A killed process's transactions pin their pages until someone notices."""
@@ -180,6 +187,14 @@ def damaged(what: str) -> Problem:
     return Problem(Code.DAMAGED, f"{what} is damaged on disk. Restore the data from a backup.")
 
 
+def page_faults(file: Path) -> list[str]:
+    """Walk every page without mapping the file. Beside a writer, hold a snapshot meanwhile."""
+    try:
+        return list(lmdb.verify.verify(str(file), subdir=False))  # type: ignore[no-untyped-call]
+    except lmdb.verify.VerifyError as error:
+        return [str(error)]
+
+
 def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -224,12 +239,22 @@ def _check_file(file: Path) -> None:
 
 
 def _check_length(environment: lmdb.Environment, file: Path) -> None:
-    """Reading past the end of a cut file would kill the process with SIGBUS."""
-    needed = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+    """Reading past the end of a cut file would kill the process with SIGBUS.
+
+    A sound file is also short if a crash came before `Environment.pad`, so its pages decide.
+    """
+    needed = _length(environment)
     if (size := file.stat().st_size) < needed:
+        with environment.begin():
+            if not page_faults(file):
+                return
         raise Failure(
             f"{file} is cut short, at {size} of {needed} bytes: restore a backup into a new folder."
         )
+
+
+def _length(environment: lmdb.Environment) -> int:
+    return (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
 
 
 def _check_format(environment: lmdb.Environment, folder: Path) -> None:

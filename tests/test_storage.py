@@ -2,6 +2,8 @@
 
 import ctypes
 import json
+import os
+import random
 import time
 import zlib
 from contextlib import closing
@@ -284,3 +286,25 @@ def test_a_file_that_cannot_be_served_is_refused_untouched(tmp_path, spoil, advi
     with pytest.raises(Failure, match=advice):
         Store.open_or_create(tmp_path)
     assert file.read_bytes() == before
+
+
+def test_a_file_whose_last_pages_were_never_written_opens(tmp_path):
+    store, file = Store.open_or_create(tmp_path), tmp_path / "data.mdb"
+    dice = random.Random(1)
+    for _ in range(50):
+        txn = store.environment.begin(write=True)
+        keys = [b"%d" % dice.randrange(300) for _ in range(dice.randrange(60))]
+        for key in keys:
+            txn.put(tables.DOCUMENTS, key, bytes(dice.choice([10, 1000, 9000, 100_000])))
+        for key in keys[len(keys) // 3 :]:
+            txn.delete(tables.DOCUMENTS, key)
+        txn.commit()
+        short = file.stat().st_size
+        store.environment.pad()
+        if file.stat().st_size > short:
+            break
+    else:
+        pytest.fail("LMDB wrote every page")
+    store.close()
+    os.truncate(file, short)
+    Store(tmp_path).close()
