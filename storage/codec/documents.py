@@ -121,7 +121,8 @@ def partial_unpacker(paths: frozenset[str] | None) -> Callable[[memoryview], Doc
 
     Skipping over a JSON field is several times faster than building its value.
     """
-    if paths is None:
+    # msgspec can overlook a TypedDict's field whose name is not ASCII.
+    if paths is None or not all(map(str.isascii, paths)):
         return lambda body: unpack(body.tobytes())
     names = {path.partition(".")[0]: Any for path in paths}
     decode = msgspec.json.Decoder(TypedDict("Fields", names, total=False)).decode  # type: ignore[operator]
