@@ -98,10 +98,6 @@ def _join(kind: type[And] | type[Or], clauses: list[Filter]) -> Filter:
     return children[0] if len(children) == 1 else kind(tuple(children))
 
 
-def _negate(filter: Filter) -> Filter:
-    return filter.child if isinstance(filter, Not) else Not(filter)
-
-
 def _clauses(name: str, operand: Any, casts: Casts) -> list[Filter]:
     if type(operand) is not list or not operand:
         detail = f"{name} takes an array of one or more filters, not {show(operand)}."
@@ -212,7 +208,7 @@ def _not(path: str, operand: Any, casts: Casts) -> Filter:
         return Not(_literal(path, operand, casts))
     if not isinstance(operand, dict) or not operand:
         raise _bad(path, f"$not takes operators or a regular expression, not {show(operand)}")
-    return _negate(_operators(path, operand, casts))
+    return Not(_operators(path, operand, casts))
 
 
 def _elem_match(path: str, operand: Any, casts: Casts) -> Filter:
@@ -317,7 +313,7 @@ def _misplaced(name: str) -> Problem:
 _FILTER_OPERATORS: dict[str, Callable[[str, Any, Casts], Filter]] = {
     "$and": lambda name, operand, casts: _join(And, _clauses(name, operand, casts)),
     "$or": lambda name, operand, casts: _join(Or, _clauses(name, operand, casts)),
-    "$nor": lambda name, operand, casts: _negate(_join(Or, _clauses(name, operand, casts))),
+    "$nor": lambda name, operand, casts: Not(_join(Or, _clauses(name, operand, casts))),
     "$comment": lambda name, operand, casts: And(()),
 }
 

@@ -70,6 +70,9 @@ def reach(document: Document, parts: Parts, opened: bool = True) -> Iterator[Any
 
 def _reach_into(array: list[Any], parts: Parts, opened: bool) -> Iterator[Any]:
     check()
+    if parts == ("",):  # To MongoDB, `a.` is `a` when that is an array.
+        yield from reach({"": array}, parts, opened)
+        return
     for element in array:
         if isinstance(element, dict):
             yield from reach(element, parts, opened)

@@ -127,6 +127,9 @@ def _reach(document: Document, parts: Parts, opened: bool) -> Iterator[tuple[int
 
 def _reach_into(array: list[Any], parts: Parts, opened: bool) -> Iterator[tuple[int | None, Any]]:
     check()
+    if parts == ("",):
+        yield from _reach({"": array}, parts, opened)
+        return
     for position, element in enumerate(array):
         if isinstance(element, dict):
             yield from ((position, value) for value in reach(element, parts, opened))

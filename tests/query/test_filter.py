@@ -25,7 +25,7 @@ A, B = Compare("a", "$eq", 1), Compare("b", "$eq", 2)
         ({"$or": [{"$or": [{"a": 1}, {"b": 2}]}, {"a": 1}]}, Or((A, B, A))),
         ({"$nor": [{"a": 1}, {"b": 2}]}, Not(Or((A, B)))),
         ({"a": {"$ne": 1}}, Not(A)),
-        ({"a": {"$not": {"$ne": 1}}}, A),
+        ({"a": {"$not": {"$ne": 1}}}, Not(Not(A))),
         ({"a": {"$nin": [1, 2]}}, Not(In("a", (1, 2)))),
         ({"a": {"$exists": ""}}, Exists("a")),
         ({"a": {"$exists": None}}, Not(Exists("a"))),

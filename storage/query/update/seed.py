@@ -1,7 +1,7 @@
 """The document that an upsert starts from: the fields that its filter fixes.
 
-This reads the filter as it was written. Its tree will not do, for there two negations cancel, and
-MongoDB takes nothing from under a negation.
+This reads the filter as it was written. MongoDB takes nothing from under a negation, even a double
+one.
 """
 
 from collections.abc import Iterator
@@ -31,6 +31,8 @@ def seed(raw: Document, casts: Casts, run: Run, only_id: bool) -> None:
             continue
         if only_id and len(parts) > 1:
             raise _unclear(path, "a replacement needs the whole _id")
+        if not path:
+            raise _unclear(path, "it is empty")
         if any(parts[: depth + 1] in fixed for depth in range(len(parts))):
             raise _unclear(path, "the filter fixes it more than once")
         fixed.add(parts)
