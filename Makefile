@@ -7,17 +7,24 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-slow lint format bench crowd pins
+.PHONY: run test test-slow compat compat-record lint format bench crowd pins
 
 run: .venv/service.installed
 	$(BIN)/lodestore serve $(ARGS)
 
 test: .venv/dev.installed
-	$(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+	$(BIN)/pytest -m "not slow and not compat" --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 # One at a time, since many of these need the machine's cores to themselves.
 test-slow: .venv/dev.installed
 	$(BIN)/pytest -m slow $(ARGS)
+
+# Takes CASES and SEED, as in `make compat CASES=100000 SEED=7`.
+compat: .venv/dev.installed
+	$(BIN)/pytest -m compat tests/compat $(ARGS)
+
+compat-record: .venv/dev.installed
+	$(BIN)/python -m tests.compat.recording
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check
