@@ -13,6 +13,7 @@ from schemas.ordering import order_key
 from schemas.values import Casts, Document
 from storage.budget import check
 from storage.query.filter import And, Compare, Filter, In, Or, parse_filter, starts_with_operator
+from storage.query.nodes import ElemMatch
 from storage.query.paths import Parts, split
 from storage.query.update.change import Run
 
@@ -75,6 +76,8 @@ def _is_void(filter: Filter) -> bool:
         return any(map(_is_void, filter.children))
     if isinstance(filter, Or):
         return all(map(_is_void, filter.children))
+    if isinstance(filter, ElemMatch):
+        return _is_void(filter.child)
     return isinstance(filter, In) and not filter.values
 
 
