@@ -2,6 +2,7 @@
 
 from bson import Int64, Regex
 
+from schemas.extjson import dumps
 from tests.compat import values
 from tests.compat.draw import places
 
@@ -87,7 +88,10 @@ def on_element(draw, path, array, place):
             {tested: value},
         ]
     )
-    return found | filter(draw, 1) if draw.chance(0.15) else found
+    if draw.chance(0.15):
+        found |= filter(draw, 0)
+    # MongoDB may simplify an `$or`, a `$nor` or a `$not` into something that gives a position.
+    return {tested: value} if b'"$not"' in dumps(found) else found
 
 
 def _clause(draw, depth):

@@ -43,9 +43,11 @@ def projected(draw):
 def projected_by_position(draw):
     parts, array = draw.outer_array()
     path = draw.blur(parts)
+    # Past a missing part of the path, MongoDB would look among the other fields.
+    others = _projection(draw) if "." not in path and draw.chance(0.25) else {}
     return {
         "filter": filters.on_element(draw, path, array, draw.inside(array)),
-        "projection": {f"{path}.$": 1} | (_projection(draw) if draw.chance(0.15) else {}),
+        "projection": {f"{path}.$": 1} | others,
     }
 
 

@@ -6,7 +6,7 @@ from tests.compat import values
 from tests.compat.cases import Case
 
 NUMBERS = [*values.SMALL_NUMBERS, *values.EDGE_NUMBERS]
-SCALARS = [*NUMBERS, *values.STRINGS, *values.OTHERS, None, True, False]
+SCALARS = [*NUMBERS, *values.STRINGS, *values.OTHERS, b"\x80", None, True, False]
 
 
 def comparisons():

@@ -43,6 +43,18 @@ CORNERS = {
         ),
         {"documents": [{"_id": 1, "c": [{}, {}]}, {"_id": 2}]},
     ),
+    "an upsert takes nothing from a filter that cannot match": (
+        Case(
+            ARRAY,
+            "update",
+            {
+                "filter": {"b": 1, "a": {"$elemMatch": {"$in": []}}},
+                "update": {"$set": {"_id": 2}},
+                "upsert": True,
+            },
+        ),
+        {"matched": 0, "modified": 0, "upserted_id": 2, "documents": [*ARRAY, {"_id": 2}]},
+    ),
     "an upsert refuses an empty path": (
         Case(ARRAY, "update", {"filter": {"": 1}, "update": {"$set": {}}, "upsert": True}),
         UNCHANGED,

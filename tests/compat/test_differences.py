@@ -34,6 +34,10 @@ ONLY_MONGODB = {
         update([{"$set": {"c": 1}}]),
     ],
     "Patterns": [find(filter={"s": {"$regex": "(a)(?1)"}})],
+    "Simplified position": [
+        update({"$set": {"a.$": 0}}, {"$or": [{"a": 2}, {"a": 2, "z": 1}]}),
+        find(filter={"$nor": [{"a": {"$ne": 2}}, {"z": 1}], "s": "aa"}, projection={"a.$": 1}),
+    ],
     "No limit": [find(limit=0)],
     "Long ids": [update({"$set": {}}, {"_id": "x" * 500}, upsert=True)],
     "Empty names": [Case([DOCUMENT], "distinct", {"field": "a.0..b", "filter": {}})],
@@ -42,6 +46,7 @@ ONLY_MONGODB = {
 ONLY_LODESTORE = {
     "Division": [update({"$div": {"a.0": 2}})],
     "Sort by id first": [find(sort={"_id": 1, "a": 1, "b": 1})],
+    "Missing positional path": [find(projection={"c.a.$": 1, "a": 1})],
     "Empty array filter": [update({"$set": {"a.$[e]": 0}}, array_filters=[{"e": {"$all": []}}])],
 }
 #: The rows that the tests at the end of this file show.
@@ -52,6 +57,8 @@ OTHER_ANSWERS = [
     "New ids",
     "Empty timestamp",
     "Natural order",
+    "Binary masks",
+    "Simplified upsert",
 ]
 
 refusals = pytest.mark.parametrize(
@@ -154,3 +161,21 @@ def test_natural_order(client, docs, theirs):
 
     theirs.insert_many(documents)
     assert list(theirs.find()) == list(theirs.find().sort("$natural")) == documents
+
+
+@pytest.mark.compat
+def test_binary_masks(lodestore, mongodb):
+    documents, bit_seven = [{"_id": 1, "a": [256]}], {"$bitsAnySet": b"\x80"}
+    count = Case(documents, "count", {"filter": {"a": bit_seven}})
+    assert lodestore.answer(count) == mongodb.answer(count) == {"count": 0}
+
+    pull = Case(documents, "update", {"filter": {}, "update": {"$pull": {"a": bit_seven}}})
+    assert lodestore.answer(pull)["modified"] == 0
+    assert mongodb.answer(pull)["modified"] == 1
+
+
+@pytest.mark.compat
+def test_simplified_upsert(lodestore, mongodb):
+    case = update({"$set": {}}, {"$or": [{"k": 1}, {"k": 1, "z": 1}]}, upsert=True)
+    assert "k" not in lodestore.answer(case)["documents"][-1]
+    assert "k" in mongodb.answer(case)["documents"][-1]

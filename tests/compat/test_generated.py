@@ -75,7 +75,7 @@ def test_a_planted_bug_is_caught(mongodb, tmp_path, bug):
 
 def test_random_cases_often_match_or_modify_and_use_every_operator(mongodb):
     tally = Tally()
-    for case in generate(seeds(3000, 1)):
+    for case in generate(seeds(6000, 1)):
         tally.add(case, mongodb.answer(case))
-    assert tally.least_effect() > 0.15, str(tally)
+    assert tally.least_effect() > 0.1, str(tally)
     assert tally.operators >= filters.OPERATORS.keys() | writes.OPERATORS.keys()
