@@ -55,6 +55,18 @@ CORNERS = {
         ),
         {"matched": 0, "modified": 0, "upserted_id": 2, "documents": [*ARRAY, {"_id": 2}]},
     ),
+    "an upsert sees one equality in an $or that spells it three ways": (
+        Case(
+            ARRAY,
+            "update",
+            {
+                "filter": {"$or": [{"_id": 2}, {"_id": {"$eq": 2}}, {"_id": {"$in": [2]}}]},
+                "update": {},
+                "upsert": True,
+            },
+        ),
+        {"matched": 0, "modified": 0, "upserted_id": 2, "documents": [*ARRAY, {"_id": 2}]},
+    ),
     "an upsert refuses an empty path": (
         Case(ARRAY, "update", {"filter": {"": 1}, "update": {"$set": {}}, "upsert": True}),
         UNCHANGED,

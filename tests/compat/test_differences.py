@@ -58,7 +58,6 @@ OTHER_ANSWERS = [
     "Empty timestamp",
     "Natural order",
     "Binary masks",
-    "Simplified upsert",
 ]
 
 refusals = pytest.mark.parametrize(
@@ -172,10 +171,3 @@ def test_binary_masks(lodestore, mongodb):
     pull = Case(documents, "update", {"filter": {}, "update": {"$pull": {"a": bit_seven}}})
     assert lodestore.answer(pull)["modified"] == 0
     assert mongodb.answer(pull)["modified"] == 1
-
-
-@pytest.mark.compat
-def test_simplified_upsert(lodestore, mongodb):
-    case = update({"$set": {}}, {"$or": [{"k": 1}, {"k": 1, "z": 1}]}, upsert=True)
-    assert "k" not in lodestore.answer(case)["documents"][-1]
-    assert "k" in mongodb.answer(case)["documents"][-1]

@@ -131,10 +131,8 @@ def _seed(draw, depth=1):
 
     def clause():
         if depth and draw.chance(0.2):
-            name, first = draw.pick(["$and", "$and", "$or", "$nor"]), _seed(draw, depth - 1)
-            # Branches that overlap are left out, since MongoDB may simplify them into one.
-            second = _seed(draw, depth - 1) if name == "$and" else {"z": 1}
-            return name, draw.pick([[first], [first, second]])
+            clauses = draw.several(lambda: _seed(draw, depth - 1), 1, 2)
+            return draw.pick(["$and", "$and", "$or", "$nor"]), clauses
         path, value = dotted(draw.several(draw.name, 1, 2)), draw.value()
         if draw.chance(0.2):
             path, value = "_id", draw.pick(values.IDS)

@@ -51,13 +51,20 @@ def _equalities(raw: Document, casts: Casts) -> _Equalities:
                 yield from _equalities(clause, casts)
         elif name == "$or":
             live = [clause for clause in operand if not _is_void(parse_filter(clause, casts))]
-            if len(set(map(order_key, live))) == 1:
+            if len({_branch_key(clause, casts) for clause in live}) == 1:
                 yield from _equalities(live[0], casts)
         elif starts_with_operator(operand):
             for operator in filter(operand.__contains__, ("$eq", "$in", "$all")):
                 yield from _fixed_by(parse_filter({name: {operator: operand[operator]}}, casts))
         elif name != "$nor":
             yield from _fixed_by(parse_filter({name: operand}, casts))
+
+
+def _branch_key(raw: Document, casts: Casts) -> bytes:
+    """Return what tells the branches of an `$or` apart. An equality has several spellings."""
+    filter = parse_filter(raw, casts)
+    equates = isinstance(filter, In) or (isinstance(filter, Compare) and filter.op == "$eq")
+    return order_key((equates and dict(_fixed_by(filter))) or raw)
 
 
 def _fixed_by(filter: Filter) -> _Equalities:
