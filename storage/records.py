@@ -123,8 +123,11 @@ class DocumentRecords(Records):
         return stored[8:-4]
 
     def decoder(self, paths: frozenset[str] | None) -> Callable[[bytes], Document]:
-        unpack = documents.partial_unpacker(None if paths is None else paths | {"_id"})
-        return lambda stored: unpack(memoryview(stored)[8:-4])
+        parse = documents.json_parser(None if paths is None else paths | {"_id"})
+        plain = documents.JSON[0]
+        return lambda stored: (
+            parse(memoryview(stored)[9:-4]) if stored[8] == plain else self.decode(stored)
+        )
 
     def is_unchanged(self, stored: bytes, record: Record) -> bool:
         return stored[8:-4] == record.body

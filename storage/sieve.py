@@ -6,13 +6,15 @@ batch's raw bytes for it, and the documents that remain are parsed only for the 
 
 from bisect import bisect
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, compress
+from operator import itemgetter
 
 import orjson
 
+from schemas.values import Document
 from storage import budget
 from storage.codec.checksum import all_sound
-from storage.codec.documents import partial_unpacker
+from storage.codec.documents import JSON, json_parser
 from storage.query.filter import And, Compare, Filter, In, Or, paths_of
 from storage.query.matcher import compile_filter
 from storage.records import DocumentRecords
@@ -24,46 +26,58 @@ _BATCH_BYTES = 256_000
 _MAX_NEEDLES = 8
 _MIN_NEEDLE_BYTES = 2
 
+_encoding, _text = itemgetter(8), itemgetter(slice(9, -4))
+
 
 class Sieve:
     def __init__(self, records: DocumentRecords, filter: Filter) -> None:
         self._records = records
         self._test = compile_filter(filter)
-        self._unpack = partial_unpacker(paths_of(filter))
+        self._parse = json_parser(paths := paths_of(filter))
+        self._decode = records.decoder(paths)
         self._needles = (
             _needles(filter) if records.collection.definition.compress_from is None else None
         )
 
     def sift(self, low: bytes, high: bytes) -> Iterator[tuple[int, bytes]]:
         """Yield how many more documents were examined, and the last one's stored bytes if it matches."""
-        records, test, unpack = self._records, self._test, self._unpack
+        records = self._records
         totals, prefix = records.totals, records.prefix
         size = min(_BATCH_DOCUMENTS, _BATCH_BYTES * totals.count // (totals.bytes or 1) + 1)
         for first, views in records.txn.batches(DOCUMENTS, prefix + low, prefix + high, size):
             budget.check()
-            if not all_sound(views):
+            sizes = list(map(len, views))
+            joined = b"".join(views) if sum(sizes) <= 16 * _BATCH_BYTES else None
+            if not all_sound(views, joined, sizes):
                 for _ in records.walk(first[len(prefix) :], high):  # It stops at the damaged one.
                     pass
+            numbers, suspects = self._suspects(views, joined, sizes)
             done = 0
-            for number in self._suspects(views):
-                if test(unpack(views[number][8:-4])):
-                    yield number + 1 - done, views[number].tobytes()
-                    done = number + 1
+            for number in compress(numbers, map(self._test, self._documents(suspects))):
+                yield number + 1 - done, views[number].tobytes()
+                done = number + 1
             yield len(views) - done, b""
 
-    def _suspects(self, views: list[memoryview]) -> Iterable[int]:
-        if self._needles is None:
-            return range(len(views))
-        ends = list(accumulate(map(len, views)))
-        if ends[-1] > 16 * _BATCH_BYTES:
-            return range(len(views))
-        joined, found = b"".join(views), set()
+    def _suspects(
+        self, views: list[memoryview], joined: bytes | None, sizes: list[int]
+    ) -> tuple[Iterable[int], list[memoryview]]:
+        if self._needles is None or joined is None:
+            return range(len(views)), views
+        ends, found = list[int](), set()
         for needle in self._needles:
             at = joined.find(needle)
             while at >= 0:
+                ends = ends or list(accumulate(sizes))
                 found.add(number := bisect(ends, at))
                 at = joined.find(needle, ends[number])
-        return sorted(found)
+        numbers = sorted(found)
+        return numbers, [views[number] for number in numbers]
+
+    def _documents(self, views: list[memoryview]) -> Iterator[Document]:
+        """Where all are JSON, no Python runs for each."""
+        if set(map(_encoding, views)) == {JSON[0]}:
+            return map(self._parse, map(_text, views))
+        return map(self._decode, map(bytes, views))
 
 
 def _needles(filter: Filter) -> list[bytes] | None:

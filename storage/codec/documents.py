@@ -116,18 +116,16 @@ def unpack(body: bytes) -> Document:
 
 
 @lru_cache(maxsize=1024)
-def partial_unpacker(paths: frozenset[str] | None) -> Callable[[memoryview], Document]:
-    """Return an `unpack` that may leave out all but these paths; with None, nothing.
+def json_parser(paths: frozenset[str] | None) -> Callable[[memoryview], Document]:
+    """Return a parser of JSON bodies that may leave out all but these paths; with None, nothing.
 
-    Skipping over a JSON field is several times faster than building its value.
+    Skipping over a field is several times faster than building its value.
     """
     # msgspec can overlook a TypedDict's field whose name is not ASCII.
     if paths is None or not all(map(str.isascii, paths)):
-        return lambda body: unpack(body.tobytes())
+        return orjson.loads
     names = {path.partition(".")[0]: Any for path in paths}
-    decode = msgspec.json.Decoder(TypedDict("Fields", names, total=False)).decode  # type: ignore[operator]
-    plain = JSON[0]
-    return lambda body: decode(body[1:]) if body[0] == plain else unpack(body.tobytes())
+    return msgspec.json.Decoder(TypedDict("Fields", names, total=False)).decode  # type: ignore[operator]
 
 
 def to_json(body: bytes) -> bytes:
