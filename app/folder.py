@@ -9,7 +9,7 @@ from pathlib import Path
 from app.settings import Settings
 from schemas.errors import Failure, Problem
 from schemas.geo import GEO
-from storage import batch
+from storage import batch, upkeep
 from storage.catalog import schema_bytes
 from storage.commands.collections import Create
 from storage.outcomes import result_of
@@ -46,6 +46,7 @@ def prepare(settings: Settings) -> None:
         with closing(Store.open_or_create(settings.data, settings.map_bytes)) as store:
             with store.snapshot() as snapshot:
                 new = snapshot.load_state().revision == 0
+            upkeep.abandon_unfinished(store, settings.limits)
             if new:
                 create = batch.Request(Create("geo", schema_bytes(GEO)))
                 result_of(*batch.run(store, settings.limits, [create]))

@@ -50,6 +50,7 @@ class Settings(BaseSettings):
     map_bytes: ByteSize = _size(DEFAULT_MAP_BYTES, "The most that the data file may grow to.")
     import_bytes: ByteSize = _size(16 << 30, "The largest import.")
     answer_bytes: ByteSize = _size(64 << 20, "The largest answer to a query.")
+    stage_bytes: ByteSize = _size(256 << 20, "The memory that one stage of a pipeline may hold.")
     write_bytes: ByteSize = _size(_LIMITS.write_bytes, "The most that one atomic write may change.")
     write_seconds: float = Field(
         _LIMITS.write_seconds, gt=0, description="How long one atomic write may hold the writer."

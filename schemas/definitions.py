@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
+from schemas.indexes import IndexDefinition
 
 MAX_NAME_BYTES = 255
 DEFAULT_DATABASE = "default"
@@ -22,6 +23,11 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     state: Literal["live", "staged", "dropped"] = "live"
     #: Documents of at least this many bytes are compressed; with None, none are.
     compress_from: int | None = None
+    indexes: tuple[IndexDefinition, ...] = ()
+
+    @property
+    def live_indexes(self) -> tuple[IndexDefinition, ...]:
+        return tuple(index for index in self.indexes if index.state == "live")
 
 
 def collection_name(text: str) -> str:

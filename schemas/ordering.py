@@ -27,7 +27,7 @@ from typing import Any
 from bson import Binary, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
 from bson.datetime_ms import DatetimeMS
 
-from schemas.extjson import regex_options, show
+from schemas.extjson import regex_options
 from schemas.networks import Network, parse_network, returned_text
 from schemas.values import Cidr, CidrText, JavaScript, Point, VersionText
 
@@ -53,11 +53,9 @@ NETWORK_TEXT = STRING + b"\xfe"
 NETWORK_OBJECT = OBJECT + b"\xfe"
 
 _RAISE = bytes((byte + 1) % 256 for byte in range(256))
-_LOWER = bytes((byte - 1) % 256 for byte in range(256))
 _INVERT = bytes(255 - byte for byte in range(256))
 _EXACT = 1 << 53
 _pack_double = struct.Struct(">d").pack
-_unpack_double = struct.Struct(">d").unpack
 
 
 def order_key(value: Any) -> bytes:
@@ -81,24 +79,6 @@ def network_from_key(key: bytes) -> Network:
     """Undo `network_key`, ignoring any bytes that follow."""
     end = 5 if key[0] == 4 else 17
     return Network(key[0], int.from_bytes(key[1:end]), key[end])
-
-
-def describe_key(key: bytes) -> str:
-    """Name an `_id` in a message, for when its record cannot be read."""
-    if key.startswith(NETWORK_TEXT):
-        return show(str(network_from_key(key[2:])))
-    if key.startswith(VERSION_TEXT) and len(key) == 8:
-        return show("{}.{}.{}".format(*struct.unpack(">3H", key[2:])))
-    if key.startswith(STRING):
-        return show(key[1:-1].translate(_LOWER).decode(errors="replace"))
-    if key.startswith(OBJECT_ID) and len(key) == 13:
-        return show(ObjectId(key[1:]))
-    if key.startswith(NUMBER) and len(key) == 10:
-        number = (
-            -_unpack_double(key[1:9])[0] if key[1] & 0x80 else _unpack_double(invert(key[1:9]))[0]
-        )
-        return show(int(number) if number.is_integer() else number)
-    return f"with the key {key.hex()}"
 
 
 def _double(value: float, rest: bytes = b"\x00") -> bytes:

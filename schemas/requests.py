@@ -66,11 +66,18 @@ class Find(Count):
     projection: Document | None = None
     limit: int = Field(100, ge=1, le=MAX_LIMIT)
     skip: int = Field(0, ge=0, description="Applies to the first page only.")
+    hint: str | Document | None = Field(
+        None, description="The name or the keys of the index to use."
+    )
     cursor: str | None = Field(None, description="The previous page's `next`.")
 
 
 class Distinct(Count):
     field: str = Field(description="A dotted path.")
+
+
+class Aggregate(Timed):
+    pipeline: list[Any] = Field(description="MongoDB's aggregation stages.")
 
 
 class DeleteMatching(Timed):
@@ -80,7 +87,7 @@ class DeleteMatching(Timed):
 
 
 class UpdateMatching(DeleteMatching):
-    update: Document = Field(description="Update operators, or a replacement.")
+    update: Document | list[Document] = Field(description="Operators, a replacement or a pipeline.")
     upsert: bool = Field(False, description="Insert a document if none matches.")
     array_filters: list[Document] | None = Field(
         None, description="What each `$[name]` stands for."

@@ -28,6 +28,10 @@ class Counted(BaseModel):
     count: int
 
 
+class Documents(BaseModel):
+    documents: list[Document]
+
+
 class Values(BaseModel):
     values: list[Any] = Field(description="In MongoDB's order of values.")
 
@@ -62,6 +66,27 @@ class Imported(BaseModel):
 class Index(BaseModel):
     name: str
     keys: Document
+    unique: bool = False
+    sparse: bool = False
+    clustering: bool = False
+    partial_filter: Document | None = None
+    expire_after_seconds: int | None = None
+
+
+class Indexes(BaseModel):
+    indexes: list[Index]
+
+
+class Named(BaseModel):
+    name: str
+
+
+class Explanation(BaseModel):
+    index: str | None = Field(description="The index that was used.")
+    keys_examined: int
+    documents_examined: int
+    returned: int
+    plan: Document = Field(description="For people to read; its shape may change.")
 
 
 class Collection(BaseModel):

@@ -69,7 +69,7 @@ class RowRecords(Records):
         row = rows[index * self.size : (index + 1) * self.size]
         return row + self._id(first + index) if self._keyless else row
 
-    def put(self, record: Record, revision: int, created: bool) -> None:
+    def put(self, record: Record, revision: int, created: bool) -> bytes:
         if created:
             number = self._allocate()
             entry = seal(number.to_bytes(_NUMBER_BYTES))
@@ -79,7 +79,9 @@ class RowRecords(Records):
         if self._keyless:
             self.txn.put(ROW_IDS, self._row_key(number), seal(record.id))
         body = self._numbered(record) if record.symbols else record.body
-        self._write(number, seal(revision.to_bytes(8, "little") + body))
+        row = seal(revision.to_bytes(8, "little") + body)
+        self._write(number, row)
+        return row + record.id
 
     def delete(self, key: bytes) -> None:
         number = self._number(key)

@@ -1,7 +1,7 @@
 """The collections that exist, as of one revision."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import msgspec
 
@@ -11,6 +11,7 @@ from schemas.errors import Code, Problem
 from schemas.fields import Schema
 from storage.codec.checksum import seal
 from storage.codec.documents import DocumentCodec
+from storage.codec.entries import IndexCodec
 from storage.codec.rows import RowCodec
 from storage.environment import Transaction, after, unseal
 from storage.tables import CATALOG, META
@@ -33,6 +34,12 @@ class Collection:
         self.name = definition.name
         self.prefix = definition.id.to_bytes(4)
         self.codec = codec_for(definition.schema, definition.compress_from)
+
+    @cached_property
+    def indexes(self) -> list[IndexCodec]:
+        """Those that writes maintain: the live and the building."""
+        kept = (index for index in self.definition.indexes if index.state != "dropped")
+        return [IndexCodec(index, self.codec.casts) for index in kept]
 
 
 class Catalog:

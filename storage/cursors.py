@@ -1,28 +1,41 @@
 """Cursors: where a page ended, as text that holds all that the next page needs."""
 
 import base64
+from contextlib import suppress
 from hashlib import blake2b
+
+import msgspec
 
 from schemas.errors import Code, Problem
 
 _CHECK_BYTES = 6
 
 
-def encode(query: bytes, position: bytes) -> str:
+class Bookmark(msgspec.Struct, array_like=True):
+    """Where a page ended."""
+
+    position: bytes
+    #: The index that the position is an entry of, if it is one.
+    index: str = ""
+
+
+def encode(query: bytes, bookmark: Bookmark) -> str:
     """`query` identifies the request, so that the cursor is refused by any other."""
+    position = msgspec.msgpack.encode(bookmark)
     return base64.urlsafe_b64encode(_check(query, position) + position).decode().rstrip("=")
 
 
-def decode(query: bytes, cursor: str) -> bytes:
+def decode(query: bytes, cursor: str) -> Bookmark:
     try:
         data = base64.urlsafe_b64decode(cursor + "==")
     except ValueError:
         data = b""
     position = data[_CHECK_BYTES:]
-    if data[:_CHECK_BYTES] != _check(query, position):
-        detail = "The cursor is not a `next` that this collection, filter and sort gave."
-        raise Problem(Code.BAD_CURSOR, detail)
-    return position
+    if data[:_CHECK_BYTES] == _check(query, position):
+        with suppress(ValueError):
+            return msgspec.msgpack.decode(position, type=Bookmark)
+    detail = "The cursor is not a `next` that this collection, filter and sort gave."
+    raise Problem(Code.BAD_CURSOR, detail)
 
 
 def _check(query: bytes, position: bytes) -> bytes:

@@ -1,12 +1,11 @@
 """The distinct values of a field."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from schemas.errors import Code, answer_too_large
 from schemas.ordering import order_key
 from schemas.values import Document
-from storage.query.paths import MISSING, Parts, descend, element_at, split_strictly
+from storage.query.paths import split_strictly, values_at
 from storage.records import Records
 from storage.selection import Selection
 
@@ -18,22 +17,10 @@ def distinct(records: Records, field: str, filter: Document, max_bytes: int) -> 
     found: dict[bytes, Any] = {}
     size = 0
     for match in selection.unordered():
-        for value in _values(selection.document(match), parts):
+        for value in values_at(selection.document(match), parts):
             if (key := order_key(value)) not in found:
                 found[key] = value
                 size += len(key)
                 if size > max_bytes:
                     raise answer_too_large(max_bytes)
     return [found[key] for key in sorted(found)]
-
-
-def _values(value: Any, parts: Parts) -> Iterator[Any]:
-    value, rest = descend(value, parts)
-    if not rest:
-        yield from value if type(value) is list else () if value is MISSING else (value,)
-    elif rest[0].isascii() and rest[0].isdigit():
-        yield from _values(element_at(value, rest[0]), rest[1:])
-    else:
-        for element in value:
-            if isinstance(element, dict):
-                yield from _values(element, rest)

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from schemas.errors import Code, Problem
 from storage import log, outcomes
 from storage.catalog import Collection
-from storage.effects import Define, Delete, Effect, Forget, Put, Remember, size_of
+from storage.codec.record import Record
+from storage.effects import Backfill, Define, Delete, Effect, Forget, Put, Remember, size_of
+from storage.index import Change, Index, indexes_of
 from storage.records import Records
 from storage.store import Snapshot, Store, save_state
 from storage.tables import TOTALS
@@ -52,27 +54,42 @@ class Edit(Snapshot):
         return self.state.last_id + 1
 
     def apply(self, effect: Effect) -> int:
-        """Make one change, and return its revision."""
-        self.effects.append(effect)
-        self.bytes += size_of(effect)
-        if self.byte_limit is not None and self.bytes > self.byte_limit:
-            raise too_much_change(self.limits.write_bytes)
-        revision = self.state.revision = self.state.revision + 1
+        """Make one change, and return its revision. A record that is refused has changed nothing."""
         match effect:
-            case Put():
-                self._changing(effect.collection).put(effect.record, revision, effect.created)
-            case Delete():
-                self._changing(effect.collection).delete(effect.key)
+            case Put(id, record, created):
+                records = self._changing(id)
+                changes = self._index_changes(records, record.key, not created, record)
+                stored = records.put(record, self._start(effect), created)
+                for index, change in changes:
+                    index.apply(record.key, change, stored)
+            case Delete(id, key):
+                records = self._changing(id)
+                changes = self._index_changes(records, key, True, None)
+                self._start(effect)
+                records.delete(key)
+                for index, change in changes:
+                    index.apply(key, change, b"")
+            case Backfill(id, number, keys):
+                self._start(effect)
+                self._backfill(self._changing(id), number, keys)
             case Define(definition):
-                self.catalog = self.catalog.with_definition(self.txn, definition, revision)
+                self.catalog = self.catalog.with_definition(
+                    self.txn, definition, self._start(effect)
+                )
                 self.state.last_id = max(self.state.last_id, definition.id)
-                self._changing(definition.id).collection = self.catalog.by_id[definition.id]
+                records = self._changing(definition.id)
+                records.collection = self.catalog.by_id[definition.id]
+                numbers = {index.number for index in definition.indexes}
+                totals = records.totals
+                totals.built = self.now
+                totals.arrays = {n: bits for n, bits in totals.arrays.items() if n in numbers}
             case Forget(id):
-                self.catalog = self.catalog.without(self.txn, id, revision)
+                self.catalog = self.catalog.without(self.txn, id, self._start(effect))
                 self.txn.delete(TOTALS, id.to_bytes(4))
             case Remember():
+                self._start(effect)
                 outcomes.save(self.txn, effect, self.now)
-        return revision
+        return self.state.revision
 
     def rewind(self, count: int) -> None:
         """Undo all but the first `count` effects.
@@ -102,6 +119,36 @@ class Edit(Snapshot):
         save_state(self.txn, self.state)
         self.txn.commit()
         self.effects = []
+
+    def _start(self, effect: Effect) -> int:
+        self._spend(size_of(effect))
+        self.effects.append(effect)
+        self.state.revision += 1
+        return self.state.revision
+
+    def _spend(self, size: int) -> None:
+        self.bytes += size
+        if self.byte_limit is not None and self.bytes > self.byte_limit:
+            raise too_much_change(self.limits.write_bytes)
+
+    def _index_changes(
+        self, records: Records, key: bytes, exists: bool, record: Record | None
+    ) -> list[tuple[Index, Change]]:
+        if not records.collection.indexes:
+            return []
+        old = records.decode(records.require(key)) if exists else None
+        new = records.collection.codec.decode(record) if record else None
+        changes = [(index, index.change(key, old, new)) for index in indexes_of(records)]
+        size = len(record.body) if record else 0
+        self._spend(sum(change.size(size * i.definition.clustering) for i, change in changes))
+        return changes
+
+    def _backfill(self, records: Records, number: int, keys: list[bytes]) -> None:
+        index = next(index for index in indexes_of(records) if index.definition.number == number)
+        for key in keys:
+            if stored := records.get(key):
+                index.apply(key, index.change(key, None, records.decode(stored)), stored)
+        records.totals.built = self.now
 
     def _changing(self, id: int) -> Records:
         records = self._changed.get(id)

@@ -44,11 +44,21 @@ class Remember(Struct, array_like=True, gc=False, tag=5):
     outcome: bytes
 
 
-Effect = Put | Delete | Define | Forget | Remember
+class Backfill(Struct, array_like=True, gc=False, tag=6):
+    """Adds records that are already stored to an index that is being built."""
+
+    collection: int
+    index: int
+    keys: list[bytes]
+
+
+Effect = Backfill | Put | Delete | Define | Forget | Remember
 
 
 def size_of(effect: Effect) -> int:
     """Return roughly how many bytes an effect writes."""
     if isinstance(effect, Put):
         return len(effect.record.key) + len(effect.record.body)
+    if isinstance(effect, Backfill):
+        return sum(map(len, effect.keys))
     return len(effect.outcome) if isinstance(effect, Remember) else 64

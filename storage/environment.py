@@ -6,6 +6,7 @@ with its next change. So a view is used or copied at once, and none is returned 
 
 import errno
 import os
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -15,7 +16,7 @@ import lmdb
 import lmdb.verify
 
 from schemas.errors import Code, Failure, Problem
-from storage import tables
+from storage import budget, tables
 from storage.codec.checksum import is_sound, seal
 from storage.tables import Table
 
@@ -143,6 +144,23 @@ class Transaction:
                 yield first, values
         except lmdb.Error as error:
             raise _translate(error) from None
+
+    def count(self, table: Table, low: bytes, high: bytes, limit: int) -> int:
+        """Count a range's entries, stopping at `limit`."""
+        total, size = 0, 16
+        try:
+            cursor = self._txn.cursor(self._handles[table])
+            more = _seek(cursor, low)
+            while more and total < limit:
+                budget.check()
+                wanted = min(size, limit - total)
+                keys = list(islice(cursor.iternext(values=False), wanted))
+                if len(keys) < wanted or keys[-1].tobytes() >= high:
+                    return total + bisect_left(keys, high, key=bytes)
+                total, size, more = total + wanted, min(size * 2, 4096), cursor.next()
+        except lmdb.Error as error:
+            raise _translate(error) from None
+        return total
 
     def put(self, table: Table, key: bytes, value: bytes | bytearray) -> None:
         try:

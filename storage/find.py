@@ -7,21 +7,23 @@ from schemas import extjson
 from schemas.ordering import order_key
 from schemas.requests import Find
 from storage import budget, cursors
-from storage.query.projection import compile_projection
+from storage.query.projection import compile_projection, included_paths
 from storage.records import Records
 from storage.selection import Selection
 
 
-class Page(NamedTuple):
+class Found(NamedTuple):
     #: Each as JSON.
     documents: list[bytes]
     next: str | None
+    selection: Selection
 
 
-def find(records: Records, request: Find, max_bytes: int) -> Page:
-    selection = Selection(records, request.filter, request.sort)
+def find(records: Records, request: Find, max_bytes: int) -> Found:
+    fields = included_paths(request.projection)
+    selection = Selection(records, request.filter, request.sort, fields, request.hint)
     project = compile_projection(request.projection, selection.filter)
-    query = order_key([records.collection.name, request.filter, request.sort or {}])
+    query = order_key([records.collection.name, request.filter, request.sort or {}, request.hint])
     after, skip = None, request.skip
     if request.cursor is not None:
         after, skip = cursors.decode(query, request.cursor), 0
@@ -37,7 +39,7 @@ def find(records: Records, request: Find, max_bytes: int) -> Page:
                 text = records.json(selection.stored(match))
             size += len(text) + 1
         if last and (len(documents) == request.limit or size > max_bytes):
-            return Page(documents, cursors.encode(query, selection.position(last)))
+            return Found(documents, cursors.encode(query, selection.bookmark(last)), selection)
         documents.append(text)
         last = match
-    return Page(documents, None)
+    return Found(documents, None, selection)

@@ -27,8 +27,10 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     modified: int = 0
     #: The places of records that were passed over, each with the reason.
     skipped: list[tuple[int, str]] = []
-    #: The id of the collection that was staged.
+    #: The id of the collection that was staged, or given an index.
     collection: int = 0
+    #: The number of an index that is declared, and has yet to be filled.
+    building: int | None = None
 
 
 class Refusal(msgspec.Struct, gc=False, tag="refusal"):

@@ -12,7 +12,7 @@ import msgspec
 
 from schemas import extjson
 from schemas.errors import Problem
-from schemas.ordering import describe_key
+from schemas.keys import describe_key
 from schemas.values import Document
 from storage.catalog import Collection
 from storage.codec import documents
@@ -33,6 +33,10 @@ class Totals(msgspec.Struct, omit_defaults=True):
     symbols: int = 0
     #: When the collection last changed, in milliseconds.
     changed: int = 0
+    #: When an index's build last made progress.
+    built: int = 0
+    #: By index number, a bit for each of its fields that has ever crossed an array.
+    arrays: dict[int, int] = {}
 
 
 class Records(ABC):
@@ -67,6 +71,10 @@ class Records(ABC):
         for key, _ in self.txn.scan(self.table, self.prefix + low, self.prefix + high):
             yield key[4:]
 
+    def count(self, low: bytes, high: bytes, limit: int) -> int:
+        """Count the keys in a range, stopping at `limit`."""
+        return self.txn.count(self.table, self.prefix + low, self.prefix + high, limit)
+
     def walk(self, low: bytes, high: bytes, reverse: bool = False) -> Iterator[tuple[bytes, bytes]]:
         """Yield the key and stored bytes of each record with `low <= key < high`."""
         for key, entry in self.txn.scan(self.table, self.prefix + low, self.prefix + high, reverse):
@@ -100,7 +108,8 @@ class Records(ABC):
     def decode(self, stored: bytes) -> Document: ...
 
     @abstractmethod
-    def put(self, record: Record, revision: int, created: bool) -> None: ...
+    def put(self, record: Record, revision: int, created: bool) -> bytes:
+        """Store a record, and return its stored bytes."""
 
     @abstractmethod
     def delete(self, key: bytes) -> None: ...
@@ -132,13 +141,14 @@ class DocumentRecords(Records):
     def is_unchanged(self, stored: bytes, record: Record) -> bool:
         return stored[8:-4] == record.body
 
-    def put(self, record: Record, revision: int, created: bool) -> None:
+    def put(self, record: Record, revision: int, created: bool) -> bytes:
         if not created:
             self._discount(record.key)
         stored = seal(revision.to_bytes(8, "little") + record.body)
         self.txn.put(DOCUMENTS, self.prefix + record.key, stored)
         self.totals.count += 1
         self.totals.bytes += len(stored)
+        return stored
 
     def delete(self, key: bytes) -> None:
         self._discount(key)

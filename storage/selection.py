@@ -1,174 +1,185 @@
 """The records that a filter selects, in order.
 
-Every match has a *position*: its sort key, then its `_id`'s key, which breaks ties in the direction
-of the last sort field. Matches come in the order of positions, of which a sort holds only the first.
+Every match has a *position*, and matches come in the order of their positions. With a sort it is
+the sort key, then the `_id`'s key in the direction of the last sort field; that is the same under
+every plan, so a later page may use another. Without a sort it is the `_id`'s key, or the entry of
+the index being walked, to which later pages then have to keep.
+
+A plan gives its matches in *runs*: each run precedes the next, but is itself in no order. The whole
+answer of a scan is one run. Only the leading positions of a run are ever held in memory.
 """
 
 import heapq
-from collections.abc import Iterator
-from functools import cached_property
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
 import numpy as np
-from msgspec import Struct
 
-from schemas.ordering import NETWORK_OBJECT, NETWORK_TEXT, invert, order_key
+from schemas.errors import Code, Problem
+from schemas.indexes import PRIMARY
+from schemas.keys import key_value, split_keys
+from schemas.ordering import invert, order_key
 from schemas.values import Document
 from storage import budget
 from storage.blocks import RowRecords
-from storage.query.bounds import Ranges, intersect, path_ranges
-from storage.query.filter import And, parse_filter, paths_of
-from storage.query.matcher import compile_filter
+from storage.cursors import Bookmark
+from storage.execution import Execution, Match
+from storage.index import indexes_of
+from storage.planning.narrowing import clauses_of
+from storage.planning.planner import Planner
+from storage.planning.plans import EVERYTHING, Plan, Query, Rings, RowScan, Union, Walk, index_of
+from storage.query.filter import parse_filter
+from storage.query.leaders import leaders_for
+from storage.query.nodes import Near, leaves_of
 from storage.query.sort import parse_sort
-from storage.query.vector import Vectorised, vectorise
-from storage.records import END, DocumentRecords, Records
-from storage.sieve import Sieve
+from storage.records import Records
 
-#: How many rows a vectorised scan passes in the time that one is fetched and decoded.
-_SCAN_ADVANTAGE = 300
 #: The most positions that a sort holds. It makes another pass if more are wanted.
 _SORT_PASS = 200_000
-_EVERYTHING = [(b"", END)]
+#: A sort that holds few positions holds small records with them, rather than fetch them again.
+_HELD_MATCHES = 10_001
+_HELD_BYTES = 4096
 
 
-class Match(Struct, gc=False):
-    """A record that matches, with whatever had to be read to know it. The rest is read on demand."""
-
-    #: Its `_id`'s key; empty if `stored` is at hand instead.
-    key: bytes
-    stored: bytes = b""
-    #: Holds at least the fields that the query reads.
-    document: Document | None = None
-
-
-class Selection:
+class Selection(Execution):
     def __init__(
         self,
         records: Records,
         filter: Document,
         sort: Document | None = None,
         fields: frozenset[str] | None = None,
+        hint: str | Document | None = None,
     ) -> None:
         """`fields` are the paths that will be read from `document`; None stands for all."""
-        self.records = records
         self.filter = parse_filter(filter, records.collection.codec.casts)
         self._sort = parse_sort(sort)
-        tested, sorted_by = paths_of(self.filter), (path for path, _ in self._sort.fields)
-        read = None if fields is None or tested is None else fields.union(tested, sorted_by)
-        self._decode = records.decoder(read)
-        self._test = None if self.filter == And(()) else compile_filter(self.filter)
-        self._ranges = self._key_ranges()
-        fields_ = self._sort.fields
-        self._by_id = not fields_ or fields_[0][0] == "_id"
-        self._reverse = bool(fields_) and fields_[0 if self._by_id else -1][1] < 0
-
-    def stored(self, match: Match) -> bytes:
-        match.stored = match.stored or self.records.require(match.key)
-        return match.stored
-
-    def document(self, match: Match) -> Document:
-        if match.document is None:
-            match.document = self._decode(self.stored(match))
-        return match.document
-
-    def key(self, match: Match) -> bytes:
-        return match.key or order_key(self.document(match)["_id"])
-
-    def position(self, match: Match) -> bytes:
-        key = invert(self.key(match)) if self._reverse else self.key(match)
-        return key if self._by_id else self._sort.key(self.document(match)) + key
+        near = next((c for c in clauses_of(self.filter) if isinstance(c, Near)), None)
+        if sum(isinstance(leaf, Near) for leaf in leaves_of(self.filter)) > bool(near):
+            detail = "A filter may have one $near, and not under $or, $nor or $not."
+            raise Problem(Code.BAD_FILTER, detail)
+        query = Query(self.filter, self._sort.fields, near, fields)
+        live = {i.definition.name: i for i in indexes_of(records) if i.definition.state == "live"}
+        super().__init__(records, live, query)
+        self._planner = Planner(records, live, query, self._sample)
+        self._hint = hint
+        self._descending = [direction < 0 for _, direction in query.sort] or [False] * bool(near)
+        self._descending += self._descending[-1:] or [False]
+        self.plan: Plan | None = None
 
     def count(self) -> int:
-        if self._test is None:
+        if self.filter == EVERYTHING and self._hint is None:
             return self.records.totals.count
-        if isinstance(self.records, RowRecords) and self._should_scan() and self._vector.exact:
+        self._query.fields = frozenset()
+        plan = self._choose(ordered=False)
+        if isinstance(plan, Walk) and plan.residual == EVERYTHING and not plan.repeats:
+            source = self.records if plan.index == PRIMARY else self._indexes[plan.index]
+            return sum(source.count(low, high, 1 << 62) for low, high in plan.ranges)
+        if isinstance(plan, RowScan) and isinstance(self.records, RowRecords) and self.vector.exact:
             total = 0
             for _, rows in self.records.chunks():
                 budget.check()
-                total += int(np.count_nonzero(self._vector.mask(rows)))
+                total += int(np.count_nonzero(self.vector.mask(rows)))
             return total
-        return sum(1 for _ in self.unordered())
+        return sum(1 for run in self._runs(plan, None) for _ in run)
 
     def unordered(self) -> Iterator[Match]:
-        if isinstance(self.records, RowRecords) and self._should_scan():
-            return self._scan(self.records)
-        return self._walk(self._ranges, False)
+        return (match for run in self._runs(self._choose(ordered=False), None) for match in run)
 
-    def ordered(self, wanted: int | None = None, after: bytes | None = None) -> Iterator[Match]:
+    def ordered(self, wanted: int | None = None, after: Bookmark | None = None) -> Iterator[Match]:
         """`wanted` is how many will be taken, if that is known. More may be."""
-        wanted = min(wanted or _SORT_PASS, _SORT_PASS)
-        if not self._by_id or self._should_scan(wanted):
-            return self._sorted(after or b"", wanted)
-        ranges = self._ranges
-        if after is not None:
-            rest = (b"", invert(after)) if self._reverse else (after + END, END)
-            ranges = intersect(ranges, [rest])
-        return self._walk(ranges, self._reverse)
+        self._query.wanted = wanted
+        plan = self._choose(ordered=True, after=after)
+        position = after.position if after else None
+        if (isinstance(plan, Walk) and plan.complete) or (
+            isinstance(plan, Union) and not self._query.is_sorted
+        ):
+            return next(iter(self._runs(plan, position)))
+        return self._sorted(plan, position, min(wanted or _SORT_PASS, _SORT_PASS))
 
-    def _sorted(self, after: bytes, size: int) -> Iterator[Match]:
+    def bookmark(self, match: Match) -> Bookmark:
+        if isinstance(self.plan, Walk) and match.entry and not self._query.is_sorted:
+            return Bookmark(match.entry, self.plan.index)
+        return Bookmark(self._position(match))
+
+    def explain(self) -> Document:
+        assert self.plan is not None
+        return {
+            "index": index_of(self.plan),
+            "keys_examined": self.keys_examined,
+            "documents_examined": self.documents_examined,
+            "plan": self.plan.describe(),
+        }
+
+    def _choose(self, ordered: bool, after: Bookmark | None = None) -> Plan:
+        self._query.ordered = ordered
+        if not ordered:
+            self._query.sort = ()
+        hint = after.index if after and after.index else self._hint
+        if after and after.index and after.index not in self._indexes:
+            detail = "The index that the cursor was following has been dropped; start again."
+            raise Problem(Code.BAD_CURSOR, detail)
+        if hint is not None:
+            self.plan = self._planner.hinted(hint)
+        else:
+            self.plan = self._planner.choose(
+                id_order=after is not None and not self._query.is_sorted
+            )
+        return self.plan
+
+    def _position(self, match: Match) -> bytes:
+        key, near = self.key(match), self._query.near
+        if self._query.sort:
+            return self._sort.key(self.document(match)) + (
+                invert(key) if self._descending[-1] else key
+            )
+        return order_key(near.distance(self.document(match))) + key if near else key
+
+    def _runs(self, plan: Plan, after: bytes | None, size: int = 0) -> Iterable[Iterator[Match]]:
+        """Start a plan at or before the position `after`; just past it, if it gives the order."""
+        query = self._query
+        parts = split_keys(after, self._descending) if after and query.is_sorted else []
+        match plan:
+            case Walk(complete=True) if not query.is_sorted or not query.ordered:
+                return [self.walk(plan, after)]
+            case Walk():
+                start = (
+                    b"".join(parts[part] for part in plan.gives) if parts and plan.gives else None
+                )
+                if start and plan.index == PRIMARY and plan.reverse != self._descending[-1]:
+                    start = invert(start)  # The sort began with `_id`, and ended the other way.
+                matches = self.walk(plan, start, past=plan.complete)
+                return [matches] if plan.complete or not plan.gives else self.ties(plan, matches)
+            case Union():
+                return [self.union(plan, after if after and not parts else b"")]
+            case Rings():
+                return self.rings(plan, key_value(parts[0]) if parts else 0)
+        assert isinstance(self.records, RowRecords)
+        layout = self.records.codec.layout
+        leaders = leaders_for(layout, query.sort, query.near, parts[0] if parts else None, size)
+        return [self.scan_rows(leaders)]
+
+    def _sorted(self, plan: Plan, after: bytes | None, size: int) -> Iterator[Match]:
         while True:
-            placed = ((self.position(match), self.key(match)) for match in self.unordered())
-            start = after
-            leading = heapq.nsmallest(size, (p for p in placed if p[0] > start), key=itemgetter(0))
-            for after, key in leading:  # noqa: B007
-                yield Match(key)
-            if len(leading) < size:
+            for run in self._runs(plan, after, size):
+                leading = heapq.nsmallest(size, self._placed(run, after, size), key=itemgetter(0))
+                yield from map(itemgetter(1), leading)
+                if len(leading) == size:
+                    after = leading[-1][0]
+                    break  # The run may have more, which another pass will find.
+            else:
                 return
 
-    def _walk(self, ranges: Ranges, reverse: bool) -> Iterator[Match]:
-        records, test = self.records, self._test
-        sifts = test and self._ranges is _EVERYTHING and not reverse
-        for low, high in reversed(ranges) if reverse else ranges:
-            if sifts and isinstance(records, DocumentRecords):
-                sifted = Sieve(records, self.filter).sift(low, high)
-                yield from (Match(b"", stored) for _, stored in sifted if stored)
-                continue
-            for key, stored in records.walk(low, high, reverse):
-                budget.check()
-                match = Match(key, stored)
-                if test is None or test(self.document(match)):
-                    yield match
+    def _placed(
+        self, run: Iterator[Match], after: bytes | None, size: int
+    ) -> Iterator[tuple[bytes, Match]]:
+        for match in run:
+            position = self._position(match)
+            if after is None or position > after:
+                match.key, match.document = self.key(match), None
+                if size > _HELD_MATCHES or len(match.stored) > _HELD_BYTES:
+                    match.stored = b""
+                yield position, match
 
-    def _should_scan(self, wanted: int | None = None) -> bool:
-        """Whether a scan of all rows beats walking the keys, until `wanted` records have matched."""
-        if not isinstance(self.records, RowRecords):
-            return False
-        rows = self.records.totals.rows
-        cost = rows // _SCAN_ADVANTAGE + 10
-        keys = (key for low, high in self._ranges for key in self.records.keys(low, high))
-        if self._ranges is not _EVERYTHING and next(islice(keys, cost, None), None) is None:
-            return False
-        if wanted is None or self._test is None or not rows:
-            return wanted is None
-        share = float(np.mean(self._vector.mask(self.records.sample(16))))
-        return wanted > share * (cost + share * rows)
-
-    @cached_property
-    def _vector(self) -> Vectorised:
+    def _sample(self) -> float:
         assert isinstance(self.records, RowRecords)
-        return vectorise(self.filter, self.records.codec.layout, self.records.symbols)
-
-    def _scan(self, records: RowRecords) -> Iterator[Match]:
-        test = None if self._vector.exact else self._test
-        for first, rows in records.chunks():
-            budget.check()
-            for index in np.flatnonzero(self._vector.mask(rows)).tolist():
-                budget.check()
-                match = Match(b"", records.stored_at(rows, first, index))
-                if test is None or test(self.document(match)):
-                    yield match
-
-    def _key_ranges(self) -> Ranges:
-        codec = self.records.collection.codec
-        ranges = path_ranges(self.filter, "_id", codec.casts)
-        if ranges is None and isinstance(self.records, RowRecords):
-            schema = self.records.codec.layout.schema
-            if schema.key and schema.fields[schema.key].type != "version":
-                ranges = path_ranges(self.filter, schema.key, codec.casts)
-            if ranges and codec.keyed_by_network:
-                networks = intersect(ranges, [(NETWORK_OBJECT, NETWORK_OBJECT + END)])
-                ranges = [
-                    (NETWORK_TEXT + low[2:], NETWORK_TEXT + high[2:]) for low, high in networks
-                ]
-        return _EVERYTHING if ranges is None else ranges
+        return float(np.mean(self.vector.mask(self.records.sample(16))))

@@ -31,6 +31,8 @@ FREE_ROWS = Table(b"free_rows")
 SYMBOLS = Table(b"symbols")
 #: id, text → symbol number.
 SYMBOL_NUMBERS = Table(b"symbol_numbers")
+#: id, index number, entry → see `storage/index.py`.
+INDEXES = Table(b"indexes")
 #: revision of its last effect → an entry of the log.
 LOG = Table(b"log")
 #: idempotency key → the request's fingerprint and outcome.
@@ -39,5 +41,5 @@ OUTCOMES = Table(b"outcomes")
 OUTCOME_TIMES = Table(b"outcome_times")
 
 #: The tables whose keys start with a collection's id.
-OWNED = (DOCUMENTS, BLOCKS, ROW_NUMBERS, ROW_IDS, FREE_ROWS, SYMBOLS, SYMBOL_NUMBERS)
+OWNED = (DOCUMENTS, BLOCKS, ROW_NUMBERS, ROW_IDS, FREE_ROWS, SYMBOLS, SYMBOL_NUMBERS, INDEXES)
 ALL = (META, CATALOG, TOTALS, *OWNED, LOG, OUTCOMES, OUTCOME_TIMES)

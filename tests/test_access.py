@@ -32,9 +32,13 @@ def promised_role(method, path):
     if path in ("/", "/health", "/ready", "/openapi.json") or path.startswith("/docs"):
         return Role.ANYONE
     action = path.rpartition("/")[2]
-    if method == "GET" or action in ("find", "count", "distinct", "lookup"):
+    if method == "GET" or action in ("find", "count", "distinct", "explain", "aggregate", "lookup"):
         return Role.READ
-    return Role.WRITE if "/documents" in path or action in ("import", "update", "delete") else Role.ADMIN
+    return (
+        Role.WRITE
+        if "/documents" in path or action in ("import", "update", "delete")
+        else Role.ADMIN
+    )
 
 
 @pytest.mark.parametrize("route", ROUTES, ids=lambda route: f"{route.method} {route.path}")

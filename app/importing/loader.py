@@ -9,7 +9,7 @@ from app.importing.report import Report
 from app.importing.spool import Entry, Spool, portions, unpack_record
 from app.service import Service
 from schemas.errors import Code, Problem
-from schemas.ordering import describe_key
+from schemas.keys import describe_key
 from storage import budget
 from storage.commands.collections import Publish, Stage, Unstage
 from storage.commands.documents import Load, duplicate

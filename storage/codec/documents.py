@@ -46,6 +46,7 @@ _RAW_OPTIONS = _OPTIONS.with_options(document_class=RawBSONDocument)
 
 class DocumentCodec:
     casts: Casts = MappingProxyType({})
+    key = ""
     keyed = keyed_by_network = False
 
     def __init__(self, compress_from: int | None = None) -> None:

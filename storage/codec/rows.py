@@ -32,9 +32,9 @@ class RowCodec:
         ]
         self._validate = self.model.__pydantic_validator__.validate_python
         self._pack, self._unpack = compile_row(layout)
-        self._key = schema.key or ""
+        self.key = schema.key or ""
         self._key_type = schema.fields[schema.key].type if schema.key else None
-        self._key_attribute = f"field_{[*schema.fields, ''].index(self._key)}"
+        self._key_attribute = f"field_{[*schema.fields, ''].index(self.key)}"
         self.keyed = schema.key is not None
         self.keyed_by_network = self._key_type == "cidr"
 
@@ -55,7 +55,7 @@ class RowCodec:
         id, key = self._identify(getattr(valid, self._key_attribute))
         if fields is not document and order_key(self.cast_id(document["_id"])) != key:
             given, right = extjson.show(document["_id"]), extjson.show(id)
-            detail = f"_id cannot be {given}: it is made from {self._key}, so it is {right}."
+            detail = f"_id cannot be {given}: it is made from {self.key}, so it is {right}."
             raise Problem(Code.INVALID_DOCUMENT, detail, path="_id")
         return id, Record(key, body, symbols)
 
@@ -71,11 +71,11 @@ class RowCodec:
         """Return the document whose fields begin at `start`: just past a stored row's revision."""
         document = self._unpack(data, start, symbol)
         if self.keyed_by_network:
-            document["_id"] = CidrText(returned_text(document[self._key]))
+            document["_id"] = CidrText(returned_text(document[self.key]))
         elif self._key_type == "version":
-            document["_id"] = VersionText("{major}.{minor}.{patch}".format_map(document[self._key]))
+            document["_id"] = VersionText("{major}.{minor}.{patch}".format_map(document[self.key]))
         else:
-            document["_id"] = document[self._key] if self.keyed else documents.unpack(id)["_id"]
+            document["_id"] = document[self.key] if self.keyed else documents.unpack(id)["_id"]
         return document
 
     def cast_id(self, id: Any) -> Any:

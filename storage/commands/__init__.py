@@ -6,6 +6,7 @@ effects to it; it may raise at any point, and then its effects are undone.
 
 from storage.commands.collections import Create, Drop, Publish, Rename, Stage, Unstage
 from storage.commands.documents import Insert, Load, Remove, Save
+from storage.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
 from storage.commands.target import Ping
 from storage.commands.updates import DeleteWhere, Patch, UpdateWhere
 
@@ -14,6 +15,10 @@ Command = (
     | Create
     | Drop
     | Rename
+    | DeclareIndex
+    | FillIndex
+    | PublishIndex
+    | DropIndex
     | Stage
     | Publish
     | Unstage

@@ -65,7 +65,7 @@ class Stage(BaseCommand):
         original = Definition(0, self.target.name)
         if self.target.id:
             original = self.target.records(edit).collection.definition
-        staged = replace(original, id=edit.new_id(), state="staged")
+        staged = replace(original, id=edit.new_id(), state="staged", indexes=original.live_indexes)
         edit.apply(Define(staged))
         return Result(collection=staged.id)
 
@@ -76,7 +76,10 @@ class Publish(BaseCommand):
     def execute(self, edit: Edit) -> Result:
         definition = self.staged.records(edit).collection.definition
         current = edit.catalog.live.get(definition.name)
-        if current and _shape(current.definition) != _shape(definition):
+        if current and (
+            _shape(current.definition) != _shape(definition)
+            or [index.definition for index in current.indexes] != list(definition.indexes)
+        ):
             raise changed(definition.name)
         _publish(edit, replace(definition, state="live"))
         return Result()

@@ -5,7 +5,7 @@ from msgspec import Struct
 from schemas.definitions import Definition
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.ordering import describe_key
+from schemas.keys import describe_key
 from storage.edit import Edit
 from storage.effects import Define
 from storage.outcomes import Result

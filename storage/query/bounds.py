@@ -6,7 +6,6 @@ of one value at a time: a missing one is null, and an array is not opened.
 """
 
 from collections.abc import Iterable
-from functools import reduce
 from typing import TypeAlias
 
 from bson import Regex
@@ -28,16 +27,12 @@ from schemas.ordering import (
 from schemas.values import Casts
 from storage.budget import check
 from storage.query.nodes import (
-    And,
     Compare,
     Comparison,
-    Filter,
     In,
     Leaf,
     Matches,
     NetworkTest,
-    Not,
-    Or,
 )
 
 Range: TypeAlias = tuple[bytes, bytes]
@@ -62,23 +57,6 @@ def key_ranges(leaf: Leaf, casts: Casts) -> Ranges | None:
     if isinstance(leaf, Matches) and leaf.pattern.prefix:
         return _prefixed(leaf, casts)
     return None
-
-
-def path_ranges(filter: Filter, path: str, casts: Casts) -> Ranges | None:
-    """Return ranges that hold `path` in every matching document, or None if it is unbounded.
-
-    The path must hold no array, since different elements could meet an And's conditions.
-    """
-    if isinstance(filter, And | Or):
-        check()
-        children = [path_ranges(child, path, casts) for child in filter.children]
-        bounded = [ranges for ranges in children if ranges is not None]
-        if isinstance(filter, And):
-            return reduce(intersect, bounded) if bounded else None
-        return union(*bounded) if len(bounded) == len(children) else None
-    if isinstance(filter, Not) or filter.path != path:
-        return None
-    return key_ranges(filter, casts)
 
 
 def union(*lists: Ranges) -> Ranges:

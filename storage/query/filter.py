@@ -17,6 +17,8 @@ from schemas.networks import read_network
 from schemas.operands import as_cidr, as_cidr_text
 from schemas.values import MAX_DEPTH, Casts, Document
 from storage.budget import check
+from storage.query.expressions import Compiler
+from storage.query.geo.operators import parse_near, parse_region
 from storage.query.nodes import (
     And,
     BitRelation,
@@ -25,16 +27,20 @@ from storage.query.nodes import (
     Comparison,
     ElemMatch,
     Exists,
+    Expr,
     Filter,
+    GeoWithin,
     HasType,
     In,
     Matches,
     Mod,
+    Near,
     NetworkRelation,
     NetworkTest,
     Not,
     Or,
     Size,
+    leaves_of,
     paths_of,
 )
 from storage.query.numbers import truncated, truthy, whole
@@ -119,6 +125,9 @@ def _is_operators(operand: Any) -> bool:
 
 
 def _operators(path: str, operators: Document, casts: Casts) -> Filter:
+    for name in ("$near", "$nearSphere"):
+        if name in operators:  # It takes the operators beside it as its own.
+            return _FIELD_OPERATORS[name](path, operators, casts)
     clauses = []
     for name, operand in _with_options(path, operators).items():
         if name in _JAVASCRIPT:
@@ -217,13 +226,18 @@ def _elem_match(path: str, operand: Any, casts: Casts) -> Filter:
     first = _first_name(operand)
     if _is_operators(operand) and first not in _FILTER_OPERATORS and first not in REFERENCE_NAMES:
         # Parsed under the array's path, so that an error names it.
-        return ElemMatch(path, _of_element(_operators(path, operand, {})), on_values=True)
-    return ElemMatch(path, parse_filter(operand), on_values=False)
+        leaf = ElemMatch(path, _of_element(_operators(path, operand, {})), on_values=True)
+    else:
+        leaf = ElemMatch(path, parse_filter(operand), on_values=False)
+    if any(isinstance(inner, Expr | Near) for inner in leaves_of(leaf.child)):
+        raise _bad(path, "$elemMatch cannot hold $expr or $near")
+    return leaf
 
 
 def _of_element(filter: Filter) -> Filter:
     if isinstance(filter, And | Or):
         return type(filter)(tuple(map(_of_element, filter.children)))
+    assert not isinstance(filter, Expr)
     return Not(_of_element(filter.child)) if isinstance(filter, Not) else replace(filter, path="")
 
 
@@ -309,11 +323,31 @@ def _misplaced(name: str) -> Problem:
     return Problem(Code.BAD_FILTER, detail)
 
 
+def _expression(name: str, operand: Any, casts: Casts) -> Filter:
+    compiler = Compiler(Code.BAD_FILTER)
+    return Expr(compiler.compile(operand), compiler.paths, compiler.correlated)
+
+
+def _geo_within(path: str, operand: Any, casts: Casts) -> Filter:
+    try:
+        return GeoWithin(path, parse_region(operand))
+    except ValueError as reason:
+        raise _bad(path, str(reason)) from None
+
+
+def _near(name: str, path: str, operators: Any, casts: Casts) -> Filter:
+    try:
+        return parse_near(name, path, operators)
+    except ValueError as reason:
+        raise _bad(path, str(reason)) from None
+
+
 #: Operators that stand where a field would. Each is given its own name, its operand and the casts.
 _FILTER_OPERATORS: dict[str, Callable[[str, Any, Casts], Filter]] = {
     "$and": lambda name, operand, casts: _join(And, _clauses(name, operand, casts)),
     "$or": lambda name, operand, casts: _join(Or, _clauses(name, operand, casts)),
     "$nor": lambda name, operand, casts: Not(_join(Or, _clauses(name, operand, casts))),
+    "$expr": _expression,
     "$comment": lambda name, operand, casts: And(()),
 }
 
@@ -339,6 +373,9 @@ _FIELD_OPERATORS: dict[str, Callable[[str, Any, Casts], Filter]] = {
     "$bitsAnySet": partial(_bits, "$bitsAnySet"),
     "$bitsAllClear": partial(_bits, "$bitsAllClear"),
     "$bitsAnyClear": partial(_bits, "$bitsAnyClear"),
+    "$geoWithin": _geo_within,
+    "$near": partial(_near, "$near"),
+    "$nearSphere": partial(_near, "$nearSphere"),
     "$contains": partial(_network, "$contains"),
     "$within": partial(_network, "$within"),
     "$overlaps": partial(_network, "$overlaps"),

@@ -8,8 +8,10 @@ Nothing is cached by a filter's shape. A leaf compiles in under a microsecond, s
 to save, and finding the shape would be one more walk of the same tree.
 """
 
+import math
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias, assert_never
 
 from bson import Decimal128, Int64, Regex
@@ -19,7 +21,9 @@ from schemas.networks import Network, parse_network, returned_text
 from schemas.ordering import ARRAY, MAX_KEY, MIN_KEY, NAN, NULL, OBJECT, order_key
 from schemas.values import Cidr, CidrText, Document, VersionText
 from storage.budget import check
+from storage.query.expressions import is_true
 from storage.query.filter import is_condition, parse_filter
+from storage.query.geo.sphere import read_place
 from storage.query.nodes import (
     And,
     ArrayLeaf,
@@ -29,12 +33,15 @@ from storage.query.nodes import (
     Comparison,
     ElemMatch,
     Exists,
+    Expr,
     Filter,
+    GeoWithin,
     HasType,
     In,
     Leaf,
     Matches,
     Mod,
+    Near,
     NetworkRelation,
     NetworkTest,
     Not,
@@ -129,6 +136,13 @@ def value_test(leaf: Leaf) -> ValueTest:
         return _related(leaf.op, leaf.network)
     if isinstance(leaf, ElemMatch):
         return _some(member_test(leaf))
+    if isinstance(leaf, GeoWithin):
+        return lambda value: (
+            (place := read_place(value)) is not None and leaf.region.contains(place)
+        )
+    if isinstance(leaf, Near):
+        alone = replace(leaf, path="")
+        return lambda value: alone.distance({"": [value]}) < math.inf
     assert_never(leaf)
 
 
@@ -140,6 +154,8 @@ def _compile(filter: Filter, compile_leaf: Callable[[Leaf], ValueTest]) -> Value
     if isinstance(filter, Not):
         child = _compile(filter.child, compile_leaf)
         return lambda subject: not child(subject)
+    if isinstance(filter, Expr):
+        return lambda document: is_true(filter.evaluate(document))
     return compile_leaf(filter)
 
 

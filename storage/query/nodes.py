@@ -5,10 +5,16 @@ mean "no value passes", so they are `Not` over a leaf, and evaluators need no ru
 them.
 """
 
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from schemas.networks import Network
+from schemas.values import Document
+from storage.query.geo.regions import Cap, Region
+from storage.query.geo.sphere import EARTH_METRES, Place, places_at
+from storage.query.paths import split
 from storage.query.patterns import Pattern
 
 Comparison: TypeAlias = Literal["$eq", "$gt", "$gte", "$lt", "$lte"]
@@ -101,21 +107,79 @@ class ElemMatch:
     on_values: bool
 
 
+@dataclass(frozen=True, slots=True)
+class GeoWithin:
+    path: str
+    region: Region
+
+
+@dataclass(frozen=True, slots=True)
+class Near:
+    """Some place at `path` is from `least` to `most` metres away. It also orders the answer."""
+
+    path: str
+    centre: Place
+    least: float
+    most: float
+
+    @property
+    def region(self) -> Cap:
+        return Cap(self.centre, self.most / EARTH_METRES)
+
+    def distance(self, document: Document) -> float:
+        """Return the metres to the document's nearest place in range, or infinity if it has none."""
+        metres = (
+            self.centre.angle(p) * EARTH_METRES for p in places_at(document, split(self.path))
+        )
+        return min((m for m in metres if self.least <= m <= self.most), default=math.inf)
+
+
+@dataclass(frozen=True, slots=True)
+class Expr:
+    """An aggregation expression, which is put to the whole document."""
+
+    evaluate: Callable[[Document], Any]
+    paths: frozenset[str] | None
+    #: Whether it reads a variable of an enclosing `$lookup`.
+    correlated: bool
+
+
 #: The leaves that take an array whole. The others are also put to each of its elements.
 ArrayLeaf: TypeAlias = Size | ElemMatch
-Leaf: TypeAlias = Compare | In | Exists | HasType | Matches | Mod | Bits | NetworkTest | ArrayLeaf
-Filter: TypeAlias = And | Or | Not | Leaf
+Leaf: TypeAlias = (
+    Compare
+    | In
+    | Exists
+    | HasType
+    | Matches
+    | Mod
+    | Bits
+    | NetworkTest
+    | GeoWithin
+    | Near
+    | ArrayLeaf
+)
+Filter: TypeAlias = And | Or | Not | Leaf | Expr
+
+
+def leaves_of(filter: Filter) -> Iterator[Leaf | Expr]:
+    if isinstance(filter, Not):
+        yield from leaves_of(filter.child)
+    elif isinstance(filter, And | Or):
+        for child in filter.children:
+            yield from leaves_of(child)
+    else:
+        yield filter
 
 
 def paths_of(filter: Filter) -> frozenset[str] | None:
     """Return the dotted paths that a filter reads, each with all below it. None means any path."""
-    if isinstance(filter, Not):
-        return paths_of(filter.child)
-    if not isinstance(filter, And | Or):
-        return frozenset({filter.path})
     paths: set[str] = set()
-    for child in filter.children:
-        if (more := paths_of(child)) is None:
+    for leaf in leaves_of(filter):
+        if not isinstance(leaf, Expr):
+            paths.add(leaf.path)
+        elif leaf.paths is None:
             return None
-        paths |= more
+        else:
+            paths |= leaf.paths
     return frozenset(paths)

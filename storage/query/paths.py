@@ -87,6 +87,19 @@ def _reach_into(array: list[Any], parts: Parts, opened: bool) -> Iterator[Any]:
         yield from _reach_into(element, rest, opened)
 
 
+def values_at(value: Any, parts: Parts) -> Iterator[Any]:
+    """Yield the values that are at a path. An array at its end gives its elements."""
+    value, rest = descend(value, parts)
+    if not rest:
+        yield from value if type(value) is list else () if value is MISSING else (value,)
+    elif rest[0].isascii() and rest[0].isdigit():
+        yield from values_at(element_at(value, rest[0]), rest[1:])
+    else:
+        for element in value:
+            if isinstance(element, dict):
+                yield from values_at(element, rest)
+
+
 def key_rows(document: Document, paths: Sequence[Parts]) -> Iterator[list[bytes]]:
     """Yield a document's keys, each as one order key per path. There is at least one.
 

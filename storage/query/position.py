@@ -20,12 +20,15 @@ from storage.query.nodes import (
     Compare,
     ElemMatch,
     Exists,
+    Expr,
     Filter,
+    GeoWithin,
     HasType,
     In,
     Leaf,
     Matches,
     Mod,
+    Near,
     NetworkTest,
     Not,
     Or,
@@ -39,6 +42,9 @@ _ORDER = (
     *(And, Or, (ElemMatch, False), (ElemMatch, True), Size, Not),
     *("$eq", "$lte", "$lt", "$gt", "$gte", Matches, Mod, Exists, In),
     *("$bitsAllSet", "$bitsAllClear", "$bitsAnySet", "$bitsAnyClear", HasType, NetworkTest),
+    GeoWithin,
+    Near,
+    Expr,
 )
 
 
@@ -62,7 +68,7 @@ def compile_position(filter: Filter) -> Locator:
 def _alternatives(clause: Filter) -> list[Leaf]:
     """Return the leaves, all on one path, of a clause that notes a position."""
     if not isinstance(clause, Or):
-        return [] if isinstance(clause, And | Not) else [clause]
+        return [] if isinstance(clause, And | Not | Expr) else [clause]
     leaves: list[Leaf] = [c for c in clause.children if isinstance(c, Compare | In | Matches)]
     if len(leaves) < len(clause.children) or len({leaf.path for leaf in leaves}) > 1:
         return []

@@ -10,6 +10,7 @@ lets more rows through: true, or false under a Not. The mask is then a superset 
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from storage.codec.layout import Layout
 from storage.query import kernels
 from storage.query.columns import Column, find_column, revisions
 from storage.query.domains import DOMAINS, Floor
+from storage.query.geo.kernels import in_boxes
 from storage.query.kernels import Kernel, SymbolSource
 from storage.query.matcher import ValueTest, value_test
 from storage.query.nodes import (
@@ -29,12 +31,15 @@ from storage.query.nodes import (
     Compare,
     ElemMatch,
     Exists,
+    Expr,
     Filter,
+    GeoWithin,
     HasType,
     In,
     Leaf,
     Matches,
     Mod,
+    Near,
     NetworkTest,
     Not,
     Or,
@@ -80,9 +85,15 @@ class _Compiler:
             if isinstance(filter, Or):
                 return kernels.any_of(children)
             return kernels.all_of(children) if children else self._constant(True)
-        column = find_column(self._layout, filter.path)
-        if column is None:
+        if isinstance(filter, Expr) or (column := find_column(self._layout, filter.path)) is None:
             return self._assumed(assume)
+        if isinstance(filter, GeoWithin | Near):
+            if column.kind != "point" or not assume:
+                return self._assumed(assume)
+            self.exact = False
+            return kernels.all_of(
+                [column.present, partial(in_boxes, column, filter.region.bounds())]
+            )
         test = value_test(filter)
         if column.kind == "missing":
             return self._constant(test(MISSING))
@@ -125,6 +136,8 @@ class _Compiler:
                     return kernels.by_symbol(column, test, self._symbols, self.live)
                 floor = domain.floor(column, operand)
                 return None if floor is None else kernels.compare(column, op, floor)
+            case GeoWithin() | Near():
+                return None
             case Exists() | HasType() | Matches() | Mod() | Bits() | Size() | ElemMatch():
                 return self._constant(test(domain.sample))
 

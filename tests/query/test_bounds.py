@@ -9,7 +9,8 @@ from schemas.geo import GEO
 from schemas.operands import as_cidr_text, as_version_text, casts_of
 from schemas.ordering import MIN_KEY, invert, order_key
 from schemas.values import CidrText, VersionText
-from storage.query.bounds import intersect, key_ranges, path_ranges, union
+from storage.planning.narrowing import clauses_of, narrow
+from storage.query.bounds import intersect, key_ranges, union
 from storage.query.filter import parse_filter
 from storage.query.matcher import compile_filter, value_test
 from storage.query.nodes import Compare, Exists, In
@@ -72,14 +73,14 @@ def test_networks_agree_with_the_matcher(path, op):
         ({"_id": {"$gt": 1, "$lt": "a"}}, 0),
         ({"$or": [{"_id": {"$lt": 1}}, {"_id": {"$gte": 1}}]}, 1),
         ({"$or": [{"_id": 1}, {"b": 1}]}, None),
-        ({"_id": {"$ne": 1}}, None),
+        ({"_id": {"$ne": 1}}, 2),
         ({"_id": {"$regex": "^a", "$options": "i"}}, None),
         ({"_id.a": 1}, None),
         ({}, None),
     ],
 )
 def test_number_of_ranges(raw, count):
-    ranges = path_ranges(parse_filter(raw, CASTS), "_id", CASTS)
+    ranges = narrow(clauses_of(parse_filter(raw, CASTS)), "_id", CASTS)[0]
     assert (None if ranges is None else len(ranges)) == count
 
 
@@ -120,7 +121,7 @@ filters = st.recursive(
 @given(filters)
 def test_path_ranges_lose_no_match(raw):
     filter = parse_filter(raw)
-    ranges, matches = path_ranges(filter, "a", {}), compile_filter(filter)
+    ranges, matches = narrow(clauses_of(filter), "a", {})[0], compile_filter(filter)
     for a, b in product(range(-1, 6), repeat=2):
         if ranges is not None and matches({"a": a, "b": b}):
             assert inside(ranges, order_key(a))

@@ -50,13 +50,21 @@ EXAMPLES = {
     "find_documents": Example(
         {"filter": {"radius": {"$lt": 50}}, "sort": {"radius": -1}, "limit": 10}, collection="geo"
     ),
+    "explain_find": Example({"filter": {"cidr": {"$contains": "198.51.100.7"}}}, collection="geo"),
     "count_documents": Example(
         {"filter": {"cidr": {"$within": "198.51.0.0/16"}}}, collection="geo"
+    ),
+    "run_pipeline": Example(
+        {"pipeline": [{"$group": {"_id": "$country_code", "radius": {"$avg": "$radius"}}}]},
+        collection="geo",
     ),
     "distinct_values": Example({"field": "country_code"}, collection="geo"),
     "look_up_address": Example(collection="geo", ip="198.51.100.7"),
     "look_up_addresses": Example({"ips": ["198.51.100.7", "2001:db8::1"]}, collection="geo"),
     "import_documents": Example("203.0.113.0/24,NZ,NZ-WGN,Wellington,6011\n", collection="geo"),
+    "create_index": Example({"keys": {"name": 1, "n": -1}}, collection="example.notes"),
+    "list_indexes": Example(collection="example.notes"),
+    "drop_index": Example(collection="example.notes", name="name_1_n_-1"),
     "list_collections": Example(),
     "create_collection": Example({"schema": _PARTS}, collection="example.parts"),
     "get_collection": Example(collection="example.parts"),

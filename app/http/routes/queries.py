@@ -7,12 +7,21 @@ from app.http.routes.documents import stored_response
 from app.http.routing import COLLECTION, Honours, route
 from schemas.errors import Code, Problem, answer_too_large
 from schemas.networks import parse_address
-from schemas.requests import Count, Distinct, Find, LookupBatch, LookupOptions
-from schemas.responses import Counted, LookedUp, Page, StoredDocument, Values
+from schemas.requests import Aggregate, Count, Distinct, Find, LookupBatch, LookupOptions
+from schemas.responses import (
+    Counted,
+    Documents,
+    Explanation,
+    LookedUp,
+    Page,
+    StoredDocument,
+    Values,
+)
 from storage import budget
 from storage.distinct import distinct
-from storage.find import find
+from storage.find import Found, find
 from storage.lookup import Lookup
+from storage.pipeline import aggregate
 from storage.selection import Selection
 from storage.store import Snapshot
 
@@ -35,6 +44,17 @@ async def find_documents(request: Request) -> Response:
     return await _find(request, await request.model(Find))
 
 
+@route("POST", COLLECTION + "/explain", Role.READ, body=Find, answers={200: Explanation})
+async def explain_find(request: Request) -> Response:
+    """Explain a query
+
+    It is run as `/find` would run it, so the counts are true.
+    """
+    query = await request.model(Find)
+    page = await _page(request, query)
+    return json_response(page.selection.explain() | {"returned": len(page.documents)})
+
+
 @route("POST", COLLECTION + "/count", Role.READ, body=Count, answers={200: Counted})
 async def count_documents(request: Request) -> Response:
     """Count documents
@@ -49,6 +69,21 @@ async def count_documents(request: Request) -> Response:
         body.timeout_ms,
     )
     return json_response({"count": count})
+
+
+@route("POST", COLLECTION + "/aggregate", Role.READ, body=Aggregate, answers={200: Documents})
+async def run_pipeline(request: Request) -> Response:
+    """Run an aggregation pipeline
+
+    All of it, joins included, sees one snapshot.
+    """
+    body, settings = await request.model(Aggregate), request.service.settings
+    limits = settings.stage_bytes, settings.answer_bytes
+    documents = await request.service.read(
+        lambda snapshot: aggregate(snapshot, request.collection, body.pipeline, *limits),
+        body.timeout_ms,
+    )
+    return documents_response(documents)
 
 
 @route("POST", COLLECTION + "/distinct", Role.READ, body=Distinct, answers={200: Values})
@@ -125,9 +160,13 @@ async def look_up_addresses(request: Request) -> Response:
 
 
 async def _find(request: Request, query: Find) -> Response:
+    page = await _page(request, query)
+    return documents_response(page.documents, next=page.next)
+
+
+async def _page(request: Request, query: Find) -> Found:
     max_bytes = request.service.settings.answer_bytes
-    page = await request.service.read(
+    return await request.service.read(
         lambda snapshot: find(snapshot.named(request.collection), query, max_bytes),
         query.timeout_ms,
     )
-    return documents_response(page.documents, next=page.next)

@@ -1,14 +1,18 @@
 """An update, parsed once and applied to any number of documents."""
 
 from dataclasses import dataclass
+from functools import reduce
 from types import MappingProxyType
+from typing import Any
 
 from schemas.errors import Code, Problem
 from schemas.extjson import dumps_exact, show
 from schemas.ordering import order_key
 from schemas.values import Casts, Document
+from storage.query.expressions import Compiler
 from storage.query.filter import Filter
 from storage.query.position import matched_position
+from storage.query.reshape import RESHAPES, Reshape
 from storage.query.update.array_filters import parse_array_filters
 from storage.query.update.change import Fault, Run
 from storage.query.update.operators import parse_operators
@@ -18,14 +22,14 @@ from storage.query.update.tree import Fields
 
 @dataclass(slots=True)
 class Update:
-    #: The tree of operators, or the replacement.
-    _body: Fields | Document
+    #: The tree of operators, the replacement, or the stages of a pipeline.
+    _body: Fields | Document | list[Reshape]
     _casts: Casts
     _positional: bool = False
 
     @property
     def is_replacement(self) -> bool:
-        return not isinstance(self._body, Fields)
+        return isinstance(self._body, dict)
 
     def apply(self, document: Document, filter: Filter, now: int) -> Document:
         """Return the new form of a document that `filter` matched. `now` is in milliseconds.
@@ -45,15 +49,27 @@ class Update:
     def _run(self, run: Run) -> Document:
         if isinstance(self._body, Fields):
             return _modify(self._body, run)
+        if isinstance(self._body, list):
+            reshaped = reduce(
+                lambda document, stage: stage.apply(document), self._body, run.document
+            )
+            return _replace(reshaped, run, self._casts)
         return _replace(self._body, run, self._casts)
 
 
 def parse_update(
-    raw: Document, array_filters: list[Document] | None = None, casts: Casts = MappingProxyType({})
+    raw: Document | list[Any],
+    array_filters: list[Document] | None = None,
+    casts: Casts = MappingProxyType({}),
 ) -> Update:
     """Parse an object of operators. An object with none is a replacement."""
+    if type(raw) is list and not array_filters:
+        return Update(list(map(_stage, raw)), casts)
     if not isinstance(raw, dict):
-        raise Problem(Code.BAD_UPDATE, f"An update is an object, not {show(raw)}.")
+        raise Problem(
+            Code.BAD_UPDATE,
+            f"An update is an object, or a pipeline with no array_filters, not {show(raw)}.",
+        )
     tests = parse_array_filters(array_filters) if array_filters else {}
     if not any(name.startswith("$") for name in raw):
         return Update(raw, casts)
@@ -63,6 +79,14 @@ def parse_update(
             detail = f"There is an array filter for {part}, but no path of the update uses it."
             raise Problem(Code.BAD_UPDATE, detail)
     return Update(root, casts, "$" in positionals)
+
+
+def _stage(raw: Any) -> Reshape:
+    if type(raw) is not dict or len(raw) != 1 or next(iter(raw)) not in RESHAPES:
+        detail = f"An update's pipeline takes the stages {', '.join(RESHAPES)}, not {show(raw)}."
+        raise Problem(Code.BAD_UPDATE, detail)
+    [(name, spec)] = raw.items()
+    return RESHAPES[name](Compiler(Code.BAD_UPDATE), name, spec)
 
 
 def _modify(root: Fields, run: Run) -> Document:

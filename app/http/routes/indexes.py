@@ -1,0 +1,57 @@
+"""Routes that define indexes."""
+
+from app.access import Role
+from app.http.request import Request
+from app.http.response import Response, json_response
+from app.http.routing import COLLECTION, Honours, route
+from app.indexing import create_index as build
+from schemas.errors import Code
+from schemas.indexes import CreateIndex
+from schemas.responses import Indexes, Named
+from storage.commands.indexes import DropIndex
+from storage.description import describe_indexes
+
+
+@route(
+    "POST",
+    COLLECTION + "/indexes",
+    Role.ADMIN,
+    body=CreateIndex,
+    answers={201: Named, 200: Named},
+    honours=Honours.ONCE,
+)
+async def create_index(request: Request) -> Response:
+    """Create an index
+
+    The answer comes once the index is usable. Reads and writes go on meanwhile.
+    """
+    index = (await request.model(CreateIndex, Code.BAD_DEFINITION)).definition()
+    created = await build(request.service, request.collection, index, await request.once())
+    return json_response({"name": index.name}, 201 if created else 200)
+
+
+@route("GET", COLLECTION + "/indexes", Role.READ, answers={200: Indexes})
+async def list_indexes(request: Request) -> Response:
+    """List the indexes
+
+    The first is the primary key.
+    """
+    with request.service.store.snapshot() as snapshot:
+        definition = snapshot.catalog.named(request.collection).definition
+        return json_response({"indexes": describe_indexes(definition)})
+
+
+@route(
+    "DELETE",
+    COLLECTION + "/indexes/{name:path}",
+    Role.ADMIN,
+    answers={204: None},
+    honours=Honours.ONCE,
+)
+async def drop_index(request: Request) -> Response:
+    """Drop an index
+
+    Its space is reclaimed in the background.
+    """
+    await request.service.submit(DropIndex(request.collection, request.tail), await request.once())
+    return Response(status=204)

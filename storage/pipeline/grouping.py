@@ -1,0 +1,117 @@
+"""The stages that make one document of many. Groups come in the order of their `_id`."""
+
+from bisect import bisect
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from schemas.extjson import show
+from schemas.ordering import order_key
+from schemas.values import Document
+from storage.budget import check
+from storage.pipeline.stage import Context, Documents, Memory, Stage, bad
+from storage.pipeline.streams import field_name
+from storage.query.accumulators import ACCUMULATORS, Accumulator, size_of
+from storage.query.expressions import Compiler, Evaluate
+from storage.query.expressions.values import failure, or_null
+
+#: What an empty accumulator takes.
+ACCUMULATOR_BYTES = 200
+
+
+class Output(NamedTuple):
+    name: str
+    operator: str
+    operand: Any
+
+
+def outputs_of(stage: str, fields: Document) -> list[Output]:
+    outputs = []
+    for name, raw in fields.items():
+        if type(raw) is not dict or len(raw) != 1:
+            raise bad(f"In {stage}, {show(name)} takes one accumulator, not {show(raw)}")
+        [(operator, operand)] = ({"$sum": 1} if raw == {"$count": {}} else raw).items()
+        if operator not in ACCUMULATORS or type(operand) is list:
+            raise bad(f"The accumulator {show(raw)} is not supported; it takes one expression")
+        outputs.append(Output(field_name(stage, name), operator, operand))
+    return outputs
+
+
+def group(context: Context, name: str, spec: Any) -> Stage:
+    if type(spec) is not dict or "_id" not in spec:
+        raise bad(f"$group takes an object with an _id, not {show(spec)}")
+    compiler = Compiler()
+    fields = {key: raw for key, raw in spec.items() if key != "_id"}
+    return _grouping(context, name, spec, compiler, compiler.compile(spec["_id"]), fields)
+
+
+def count(context: Context, name: str, spec: Any) -> Stage:
+    field = field_name(name, spec)
+
+    def run(stream: Documents) -> Documents:
+        if total := sum(1 for _ in stream):
+            yield {field: total}
+
+    return Stage(name, spec, run, keeps_rest=False, needs_order=False)
+
+
+def sort_by_count(spec: Any) -> list[Document]:
+    """Return the stages that it stands for."""
+    first = next(iter(spec), "") if type(spec) is dict else spec
+    if type(first) is not str or not first.startswith("$"):
+        raise bad(f"$sortByCount takes a field path or an expression, not {show(spec)}")
+    return [{"$group": {"_id": spec, "count": {"$sum": 1}}}, {"$sort": {"count": -1}}]
+
+
+def bucket(context: Context, name: str, spec: Any) -> Stage:
+    compiler = Compiler()
+    members = compiler.members(name, spec, ("groupBy", "boundaries"), ("default", "output"))
+    bounds, fields = members["boundaries"], members.get("output", {"count": {"$sum": 1}})
+    keys = list(map(order_key, bounds)) if type(bounds) is list else []
+    if len(keys) < 2 or any(low >= high or low[0] != high[0] for low, high in pairwise(keys)):
+        raise bad(f"$bucket takes two or more rising boundaries of one type, not {show(bounds)}")
+    if "default" in members and keys[0] <= order_key(members["default"]) < keys[-1]:
+        raise bad("The default of $bucket must lie outside its boundaries")
+    if type(fields) is not dict or "_id" in fields:
+        raise bad(f"The output of $bucket is an object of accumulators, not {show(fields)}")
+    value = compiler.compile(members["groupBy"])
+
+    def lower_bound(document: Document) -> Any:
+        found = or_null(value(document))
+        if 0 < (number := bisect(keys, order_key(found))) < len(keys):
+            return bounds[number - 1]
+        if "default" not in members:
+            raise failure(name, f"has no default, and {show(found)} is outside its boundaries")
+        return members["default"]
+
+    return _grouping(context, name, spec, compiler, lower_bound, fields)
+
+
+def _grouping(
+    context: Context, name: str, spec: Any, compiler: Compiler, identify: Evaluate, fields: Document
+) -> Stage:
+    outputs = outputs_of(name, fields)
+    kinds = [ACCUMULATORS[output.operator] for output in outputs]
+    operands = [compiler.compile(output.operand) for output in outputs]
+
+    def run(stream: Documents) -> Documents:
+        memory = Memory(context, name)
+        groups: dict[bytes, tuple[Any, list[Accumulator]]] = {}
+        for document in stream:
+            id = or_null(identify(document))
+            found = groups.get(key := order_key(id))
+            if found is None:
+                memory.take(2 * size_of(id) + ACCUMULATOR_BYTES * (len(kinds) + 1))
+                found = groups[key] = id, [kind() for kind in kinds]
+            for accumulator, operand in zip(found[1], operands):  # noqa: B905
+                if grown := accumulator.add(operand(document)):
+                    memory.take(grown)
+        for key in sorted(groups):
+            check()
+            id, accumulators = groups.pop(key)
+            yield {
+                "_id": id,
+                **{o.name: a.result() for o, a in zip(outputs, accumulators, strict=True)},
+            }
+
+    ordered = any(kind.ordered for kind in kinds)
+    return Stage(name, spec, run, compiler.paths, False, ordered, compiler.correlated)

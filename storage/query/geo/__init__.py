@@ -1,0 +1,1 @@
+"""Places on a sphere, and the regions that queries draw on it."""
