@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from tests.compat import reads, writes
+from tests.compat import pipelines, reads, writes
 from tests.compat.draw import Draw
 
 CASES_PER_COLLECTION = 50
@@ -27,6 +27,11 @@ KINDS = {
     ("update", writes.replace): 2,
     ("update", writes.upsert): 5,
     ("delete", writes.delete): 2,
+    ("aggregate", pipelines.reshaped): 6,
+    ("aggregate", pipelines.unwound): 2,
+    ("aggregate", pipelines.grouped): 5,
+    ("aggregate", pipelines.joined): 3,
+    ("aggregate", pipelines.faceted): 1,
 }
 
 

@@ -10,9 +10,9 @@ from pymongo.errors import OperationFailure
 from loadtests import tools
 from loadtests.processes import free_port, running
 from tests.compat.answers import REFUSED, settled, with_documents
+from tests.compat.pipelines import COLLECTION
 
 PACKAGE = "mongodb=8.0.23"
-COLLECTION = "cases"
 #: Documents are inserted in order of `_id`, so a scan meets them in the order that Lodestore does.
 SCAN = {"$natural": 1}
 
@@ -83,6 +83,11 @@ class MongoDB:
     def _distinct(self, field, filter):
         return {"values": self._run("distinct", key=field, query=filter, hint=SCAN)["values"]}
 
+    def _aggregate(self, pipeline):
+        stages, cursor = _in_order(pipeline), {"batchSize": 100_000}
+        reply = self._run("aggregate", pipeline=stages, cursor=cursor)
+        return {"documents": reply["cursor"]["firstBatch"]}
+
     def _update(self, filter, update, many=False, upsert=False, array_filters=None):
         statement = {"q": filter, "u": update, "multi": many, "upsert": upsert, "hint": SCAN}
         if array_filters:
@@ -104,3 +109,38 @@ class MongoDB:
         if "writeErrors" in reply:
             raise OperationFailure(reply["writeErrors"][0]["errmsg"])
         return reply
+
+
+def _in_order(pipeline):
+    """Have groups, and the values of `$addToSet`, come sorted, as Lodestore's do."""
+    stages = []
+    for stage in pipeline:
+        match stage:
+            case {"$facet": dict(branches)} if all(type(b) is list for b in branches.values()):
+                stages.append({"$facet": {name: _in_order(b) for name, b in branches.items()}})
+            case {"$group": dict(outputs)} | {"$bucket": {"output": dict(outputs)}}:
+                stages += [stage, *_sorted_sets(outputs), *_sorted_groups()]
+            case {"$bucket": _}:
+                stages += [stage, *_sorted_groups()]
+            case {"$sortByCount": _}:
+                stages += [stage, *_sorted_groups({"group.count": -1})]
+            case _:
+                stages.append(stage)
+    return stages
+
+
+def _sorted_sets(outputs):
+    return [
+        {"$set": {name: {"$sortArray": {"input": f"${name}", "sortBy": 1}}}}
+        for name, output in outputs.items()
+        if isinstance(output, dict) and "$addToSet" in output
+    ]
+
+
+def _sorted_groups(first=()):
+    """An `_id` is wrapped, so that an array sorts as a whole."""
+    return [
+        {"$replaceWith": {"key": {"id": "$_id"}, "group": "$$ROOT"}},
+        {"$sort": dict(first, key=1)},
+        {"$replaceWith": "$group"},
+    ]

@@ -28,11 +28,7 @@ ONLY_MONGODB = {
         find(filter={name: operand})
         for name, operand in {"$jsonSchema": {}, "$sampleRate": 1, "$alwaysTrue": 1}.items()
     ],
-    "Expressions": [
-        find(filter={"$expr": True}),
-        find(projection={"c": "$s"}),
-        update([{"$set": {"c": 1}}]),
-    ],
+    "Computed projection": [find(projection={"c": "$s"})],
     "Patterns": [find(filter={"s": {"$regex": "(a)(?1)"}})],
     "Simplified position": [
         update({"$set": {"a.$": 0}}, {"$or": [{"a": 2}, {"a": 2, "z": 1}]}),
