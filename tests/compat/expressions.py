@@ -21,6 +21,8 @@ LITERALS = {
     "date": [
         *map(DatetimeMS, (0, -86_400_000, 951_782_400_000, 1_615_705_199_999, 1_706_743_290_123))
     ],
+    # MongoDB can lose a second when it shifts a date before 1970.
+    "recent": [*map(DatetimeMS, (0, 951_782_400_000, 1_615_705_199_999, 1_706_743_290_123))],
     "date_text": ["2021-06-15", "2020-02-29T23:59:58.123Z", "2021-01-01T01:00:00+02:00"],
     "format": ["%Y-%m-%d", "%H:%M:%S.%L %z %Z", "%j %w %U %u %V %G %%", "%b %B"],
     "zone": ["UTC", "America/New_York", "Asia/Kolkata", "+02:00", "-0330"],
@@ -28,13 +30,15 @@ LITERALS = {
     "year": [1969, 2000, 2024],
     "type": ["int", "long", "bool", "objectId"],
     "array": [[], [1], [3, 1, 2, 1], ["a", None, 2.5], [[1], {"a": 1}, 0]],
+    # Which of two equal numbers a union keeps is left open, so these have one type of number.
+    "set": [[], [3, 1, 2, 1], [2, "a", None], [[1], 3, "a"]],
     "object": [{}, {"a": 1}, {"b": [2], "a": None}],
     "pairs": [[], [["a", 1], ["b", 2], ["a", 3]], [{"k": "a", "v": 1}]],
 }
 #: What a stored value must be to stand for a kind.
 STORED = {"string": str, "array": list, "object": dict, "any": object}
 ZONED = {"timezone?": "zone"}
-SHIFT = {"startDate": "date", "unit": "unit", "amount": "offset"} | ZONED
+SHIFT = {"startDate": "recent", "unit": "unit", "amount": "offset"} | ZONED
 
 #: By the kind of result: operators, and their operand. In it a kind's name stands for an
 #: expression of that kind, and a member that ends in `?` is optional.
@@ -79,7 +83,7 @@ FORMS = {
     ],
     "date": [
         ("$dateAdd $dateSubtract", SHIFT),
-        ("$dateTrunc", {"date": "date", "unit": "unit", "binSize?": "step"}),
+        ("$dateTrunc", {"date": "date", "unit": "unit", "binSize?": "step"} | ZONED),
         ("$dateFromParts", {"year": "year", "month?": "offset", "day?": "offset"} | ZONED),
         ("$dateFromString", {"dateString": "date_text"}),
         ("$toDate", ["date_text"]),
@@ -87,6 +91,7 @@ FORMS = {
     ],
     "array": [
         ("$concatArrays $setDifference", ["array", "array"]),
+        ("$setUnion $setIntersection", ["set", "set"]),
         ("$reverseArray", ["array"]),
         ("$slice", ["array", "offset"]),
         ("$slice", ["array", "offset", "step"]),

@@ -17,6 +17,7 @@ from storage.query.expressions.values import (
     is_null,
     is_true,
     limit_length,
+    limit_nesting,
     or_null,
     text,
 )
@@ -205,6 +206,6 @@ def _reduce(compiler: Compiler, name: str, operand: Any) -> Evaluate:
         for this[0] in values:
             check()
             value[0] = body(document)
-        return value[0]
+        return limit_nesting(value[0])
 
     return evaluate

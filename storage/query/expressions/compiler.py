@@ -222,6 +222,9 @@ def call(name: str, apply: Callable[..., Any], arguments: list[Evaluate], nulls:
         except Fault as fault:
             raise failure(name, fault) from None
         except (ArithmeticError, ValueError):
-            raise failure(name, f"is out of range for {show(list(map(or_null, values)))}") from None
+            given = [or_null(value) for value in values if value is not ABSENT]
+            raise failure(name, f"is out of range for {show(given)}") from None
+        except RecursionError:
+            raise failure(name, "was given a value that is nested too deeply") from None
 
     return evaluate

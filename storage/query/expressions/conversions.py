@@ -1,5 +1,6 @@
 """Conversions between types."""
 
+import base64
 import math
 import re
 from collections.abc import Callable
@@ -7,7 +8,8 @@ from decimal import Context, Decimal
 from functools import partial
 from typing import Any
 
-from bson import Decimal128, Int64, ObjectId
+from bson import Binary, Decimal128, Int64, ObjectId
+from bson.binary import UUID_SUBTYPE
 from bson.datetime_ms import DatetimeMS
 
 from schemas.extjson import show
@@ -32,6 +34,10 @@ def to_string(value: Any) -> str:
         return str(format_date(value))
     if isinstance(value, int):
         return str(int(value))
+    if type(value) is Binary and value.subtype == UUID_SUBTYPE:
+        return str(value.as_uuid())
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
     if not isinstance(value, str | Decimal128 | ObjectId):
         raise ValueError
     return str(value)

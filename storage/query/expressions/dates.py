@@ -12,12 +12,14 @@ from bson import Int64, ObjectId, Timestamp
 from bson.datetime_ms import DatetimeMS
 
 from schemas.dates import EPOCH
+from schemas.extjson import show
 from storage.query.arithmetic import to_long
 from storage.query.expressions.compiler import ABSENT, Compiler, Evaluate, call, named, syntax
 from storage.query.expressions.values import Fault, expected, integer, is_null, text
 
 _MILLISECOND = timedelta(milliseconds=1)
 _OFFSET = re.compile(r"([+-])([0-9]{2})(?::?([0-9]{2}))?")
+_SPECIFIER = re.compile("%(.?)", re.DOTALL)
 _MONTHS = {"year": 12, "quarter": 3, "month": 1}
 _DAYS = {"week": 7, "day": 1}
 _MILLISECONDS = {"hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
@@ -60,15 +62,26 @@ def milliseconds(value: Any) -> int:
     return int(value)
 
 
-def parse_text(value: str, zone: Any = ABSENT) -> DatetimeMS:
-    """Read ISO 8601. Text with no offset is in the zone."""
+def parse_text(value: str, zone: Any = ABSENT, format: Any = ABSENT) -> DatetimeMS:
+    """Read a date in the format, or else in ISO 8601. Text with no offset is in the zone."""
     try:
-        moment = datetime.fromisoformat(value.strip())
-    except ValueError:
-        raise expected("an ISO 8601 date", value) from None
+        if format is ABSENT:
+            moment = datetime.fromisoformat(value.strip())
+        else:
+            moment = datetime.strptime(value, _SPECIFIER.sub(_directive, format))
+    except (ValueError, re.error):
+        spelling = "ISO 8601" if format is ABSENT else show(format)
+        raise expected(f"a date in {spelling}", value) from None
     if moment.tzinfo and zone is not ABSENT:
         raise Fault("takes a timezone or text with an offset, not both")
     return _date(moment if moment.tzinfo else moment.replace(tzinfo=_zone(zone)))
+
+
+def _directive(found: re.Match[str]) -> str:
+    """Spell a specifier as `strptime` does."""
+    if found[1] not in set("YmdHMSLzbBGVu%"):
+        raise expected("a format specifier that can be read", found[0])
+    return "%f" if found[1] == "L" else found[0]
 
 
 @named("$dateToString", ["date"], ("format", "timezone", "onNull"))
@@ -78,7 +91,7 @@ def format_date(date: Any, format: Any = ABSENT, zone: Any = ABSENT, on_null: An
     moment = _local(date, zone)
     if format is ABSENT:
         format = ISO_FORMAT if zone is ABSENT or moment.tzname() == "UTC" else ISO_FORMAT[:-1]
-    return re.sub("%(.?)", partial(_specifier, moment), text(format), flags=re.DOTALL)
+    return _SPECIFIER.sub(partial(_specifier, moment), text(format))
 
 
 def _specifier(moment: datetime, found: re.Match[str]) -> str:
@@ -105,13 +118,15 @@ def _part(compiler: Compiler, name: str, operand: Any) -> Evaluate:
     )
 
 
-@named("$dateFromString", ["dateString"], ("timezone", "onError", "onNull"))
-def _from_string(value: Any, zone: Any, on_error: Any, on_null: Any) -> Any:
-    if is_null(value) or is_null(zone):
+@named("$dateFromString", ["dateString"], ("format", "timezone", "onError", "onNull"))
+def _from_string(value: Any, format: Any, zone: Any, on_error: Any, on_null: Any) -> Any:
+    if is_null(value) or is_null(format) or is_null(zone):
         return on_null if is_null(value) and on_null is not ABSENT else None
-    _zone(zone)
+    _zone(zone)  # `onError` excuses neither a bad zone nor a bad format.
+    if format is not ABSENT:
+        _SPECIFIER.sub(_directive, text(format))
     try:
-        return parse_text(text(value), zone)
+        return parse_text(text(value), zone, format)
     except Fault:
         if on_error is ABSENT:
             raise

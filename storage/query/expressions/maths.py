@@ -17,7 +17,8 @@ from storage.query.expressions.compiler import function
 from storage.query.expressions.values import Fault, expected, integer, number
 
 _DECIMAL128 = Context(prec=34, Emin=-6143, Emax=6144, clamp=1, traps=[])
-_WIDE = Context(prec=7000)
+#: Enough digits for the quotient of any two decimals.
+_WIDE = Context(prec=12_400, traps=[])
 
 
 def _widening(combine: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -84,7 +85,7 @@ def _divide(left: Any, right: Any) -> Any:
 def _mod(left: Any, right: Any) -> Any:
     kinds = {type(number(left)), type(_divisor(right))}
     if Decimal128 in kinds:
-        return Decimal128(_DECIMAL128.remainder(to_decimal(left), to_decimal(right)))
+        return Decimal128(_WIDE.remainder(to_decimal(left), to_decimal(right)))
     if float in kinds:
         return math.nan if math.isinf(left) else math.fmod(left, right)
     return combine_integers(lambda a, b: abs(a) % abs(b) * (-1 if a < 0 else 1), left, right)
@@ -153,8 +154,11 @@ function("$log10", 1)(partial(_real, math.log10, _DECIMAL128.log10))
 
 
 @function("$log", 2)
-def _log(value: Any, base: Any) -> float:
-    return math.log(to_double(number(value))) / math.log(to_double(number(base)))
+def _log(value: Any, base: Any) -> Any:
+    result = math.log(to_double(number(value))) / math.log(to_double(number(base)))
+    if Decimal128 not in (type(value), type(base)):
+        return result
+    return Decimal128(_DECIMAL128.divide(*(_DECIMAL128.ln(to_decimal(n)) for n in (value, base))))
 
 
 def _accumulated(name: str, *values: Any) -> Any:

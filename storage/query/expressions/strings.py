@@ -7,7 +7,7 @@ from typing import Any
 from bson import Regex
 from bson.datetime_ms import DatetimeMS
 
-from schemas.extjson import regex_options
+from schemas.extjson import regex_options, show
 from storage.query.arithmetic import NUMBERS
 from storage.query.expressions.compiler import ABSENT, function, named
 from storage.query.expressions.conversions import to_string
@@ -22,6 +22,7 @@ from storage.query.expressions.values import (
 )
 from storage.query.numbers import truncated
 from storage.query.patterns import Pattern
+from storage.query.pcre import BadPattern
 
 _BLANKS = "\0 \t\n\v\f\r\xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B)))
 
@@ -64,7 +65,8 @@ def _bytes(value: Any, start: Any, count: Any) -> str:
     if at is None or length is None or at < 0:
         raise expected("a start that is not negative", start)
     try:
-        return _coerced(value).encode()[at:][: length if length >= 0 else None].decode()
+        rest = _coerced(value).encode()[at:].decode()
+        return rest.encode()[:length].decode() if length >= 0 else rest
     except UnicodeError:
         raise Fault("would cut a character in two") from None
 
@@ -123,5 +125,8 @@ def _regex_match(value: Any, regex: Any, options: Any) -> bool:
             raise Fault("takes options in its regex or beside it, not both")
         regex, options = regex.pattern, options or regex_options(regex)
     subject = None if is_null(value) else text(value)
-    pattern = None if is_null(regex) else Pattern(text(regex), options)
+    try:
+        pattern = None if is_null(regex) else Pattern(text(regex), options)
+    except BadPattern as reason:
+        raise Fault(f"was given the pattern {show(regex)}, which {reason}") from None
     return subject is not None and pattern is not None and pattern.search(subject)

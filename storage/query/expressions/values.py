@@ -7,7 +7,8 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.operands import as_cidr, as_cidr_text, as_version_text
 from schemas.ordering import EMPTY_ARRAY, order_key
-from schemas.values import MAX_DOCUMENT_BYTES, Cidr, CidrText, VersionText
+from schemas.values import MAX_DEPTH, MAX_DOCUMENT_BYTES, Cidr, CidrText, VersionText
+from storage.budget import check
 from storage.query.arithmetic import NUMBERS, to_long
 from storage.query.numbers import truthy
 from storage.query.paths import MISSING
@@ -89,6 +90,19 @@ def limit_length(length: int) -> None:
     if length > MAX_LENGTH:
         detail = f"An expression may build a string or array of {MAX_LENGTH} items, not {length}."
         raise Problem(Code.LIMIT_EXCEEDED, detail)
+
+
+def limit_nesting(value: Any) -> Any:
+    """Return a value, unless it is nested more deeply than a document may be."""
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        check()
+        holders = [v.values() if type(v) is dict else v for v in level if type(v) in (dict, list)]
+        if not holders:
+            return value
+        limit_length(sum(map(len, holders)))
+        level = [child for holder in holders for child in holder]
+    raise Problem(Code.LIMIT_EXCEEDED, f"An expression may nest a value {MAX_DEPTH} levels deep.")
 
 
 def _like(value: Any, other: Any) -> Any:
