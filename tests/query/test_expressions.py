@@ -32,6 +32,8 @@ def reduced(count, body):
         ("$n.a", [[2]]),
         ({"$log": [Decimal128("2"), 2]}, Decimal128("1")),
         ({"$mod": [Decimal128("1E+400"), 3]}, Decimal128("1")),
+        ({"$add": [DatetimeMS(0), 2.5]}, DatetimeMS(3)),
+        ({"$add": [DatetimeMS(0), Decimal128("2.5")]}, DatetimeMS(2)),
         ({"$substr": ["aéb", 1, -1]}, "éb"),
         ({"$toString": b"\x05\x40"}, "BUA="),
         ({"$toString": Binary(bytes(16), 4)}, "00000000-0000-0000-0000-000000000000"),

@@ -2,7 +2,15 @@
 
 import math
 from collections.abc import Callable
-from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from decimal import (
+    ROUND_CEILING,
+    ROUND_DOWN,
+    ROUND_FLOOR,
+    ROUND_HALF_EVEN,
+    ROUND_HALF_UP,
+    Context,
+    Decimal,
+)
 from functools import partial, reduce
 from typing import Any
 
@@ -34,7 +42,8 @@ def _negated(value: Any) -> Any:
 
 def _shifted(date: DatetimeMS, milliseconds: Any) -> DatetimeMS:
     exact = Decimal(milliseconds) if type(milliseconds) is float else to_decimal(milliseconds)
-    time = int(date) + int(exact.to_integral_value("ROUND_HALF_UP"))
+    rounding = ROUND_HALF_UP if type(milliseconds) is float else ROUND_HALF_EVEN
+    time = int(date) + int(exact.to_integral_value(rounding))
     if time not in INT64:
         raise OverflowError
     return DatetimeMS(time)
