@@ -139,3 +139,32 @@ def test_a_pipeline_update(client, docs):
         )
     )
     assert find(client, docs) == [{"_id": 1, "b": 3, "c": 6}]
+
+
+DEEP_PATH = ".".join("a" * 150)
+
+
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        [{"$set": {"a": ["$a", "$a"]}}] * 60,
+        [{"$replaceWith": {"a": "$$ROOT", "b": "$$ROOT"}}] * 60,
+        [{"$project": {"a": [[["$a"]]]}}] * 100,
+        [{"$group": {"_id": [[["$_id"]]]}}] * 100,
+    ],
+)
+def test_a_document_that_outgrows_the_limits_is_refused(server, pipeline):
+    path = "/v1/collections/outgrown"
+    server.client.put(path, json={})
+    ok(server.client.post(f"{path}/documents", json={"a": 1}), 201)
+    response = server.client.post(f"{path}/aggregate", json={"pipeline": pipeline})
+    refused(response, 422, "limit_exceeded")
+
+
+def test_a_join_too_deep_to_print_is_refused(server):
+    path = "/v1/collections/nested"
+    server.client.put(path, json={})
+    ok(server.client.post(f"{path}/documents", json={"a": 1}), 201)
+    join = {"from": "nested", "as": DEEP_PATH, "pipeline": [{"$set": {DEEP_PATH: 1}}]}
+    response = server.client.post(f"{path}/aggregate", json={"pipeline": [{"$lookup": join}]})
+    refused(response, 422, "limit_exceeded")

@@ -12,7 +12,7 @@ from typing import Any
 from schemas import extjson
 from schemas.definitions import DEFAULT_DATABASE
 from schemas.errors import answer_too_large
-from schemas.values import Document
+from schemas.values import Document, check_depth
 from storage.blocks import RowRecords
 from storage.pipeline import grouping, joins, nearness, streams
 from storage.pipeline.columnar import Unsuitable, group_rows
@@ -49,10 +49,18 @@ def aggregate(
     context = Context(snapshot, database, stage_bytes, casts, _parse, _select)
     answer, size = [], 0
     for document in _select(context, name, _parse(context, pipeline)):
-        answer.append(extjson.dumps(document))
+        answer.append(_printed(document))
         if (size := size + len(answer[-1]) + 1) > answer_bytes:
             raise answer_too_large(answer_bytes)
     return answer
+
+
+def _printed(document: Document) -> bytes:
+    try:
+        return extjson.dumps(document)
+    except TypeError:  # Joins and groups can nest a document deeper than orjson prints.
+        check_depth(document)
+        raise
 
 
 def _parse(context: Context, pipeline: Any) -> list[Stage]:

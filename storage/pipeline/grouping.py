@@ -45,7 +45,8 @@ def group(context: Context, name: str, spec: Any) -> Stage:
 
 
 def count(context: Context, name: str, spec: Any) -> Stage:
-    field = field_name(name, spec)
+    if (field := field_name(name, spec)) == "_id":
+        raise bad("$count cannot name its field _id")
 
     def run(stream: Documents) -> Documents:
         if total := sum(1 for _ in stream):
@@ -56,10 +57,15 @@ def count(context: Context, name: str, spec: Any) -> Stage:
 
 def sort_by_count(spec: Any) -> list[Document]:
     """Return the stages that it stands for."""
-    first = next(iter(spec), "") if type(spec) is dict else spec
+    key = _key("$sortByCount", spec)
+    return [{"$group": {"_id": key, "count": {"$sum": 1}}}, {"$sort": {"count": -1}}]
+
+
+def _key(stage: str, raw: Any) -> Any:
+    first = next(iter(raw), "") if type(raw) is dict else raw
     if type(first) is not str or not first.startswith("$"):
-        raise bad(f"$sortByCount takes a field path or an expression, not {show(spec)}")
-    return [{"$group": {"_id": spec, "count": {"$sum": 1}}}, {"$sort": {"count": -1}}]
+        raise bad(f"{stage} groups by a field path or an expression, not {show(raw)}")
+    return raw
 
 
 def bucket(context: Context, name: str, spec: Any) -> Stage:
@@ -73,7 +79,7 @@ def bucket(context: Context, name: str, spec: Any) -> Stage:
         raise bad("The default of $bucket must lie outside its boundaries")
     if type(fields) is not dict or "_id" in fields:
         raise bad(f"The output of $bucket is an object of accumulators, not {show(fields)}")
-    value = compiler.compile(members["groupBy"])
+    value = compiler.compile(_key(name, members["groupBy"]))
 
     def lower_bound(document: Document) -> Any:
         found = or_null(value(document))

@@ -132,7 +132,10 @@ def unwind(context: Context, name: str, spec: Any) -> Stage:
                     yield numbered(with_value(document, parts, element), Int64(position))
             elif type(value) is list:
                 if preserve:
-                    yield numbered(with_value(document, parts, MISSING), None)
+                    # An index that takes the array's name also takes its place.
+                    replaced = index_parts[: len(parts)] == parts
+                    emptied = with_value(document, parts, None if replaced else MISSING)
+                    yield numbered(emptied, None)
             elif preserve or not (value is None or value is MISSING):
                 yield numbered(document, None)
 

@@ -4,7 +4,7 @@ As in MongoDB, it works in two steps. Paths are included or excluded; then each 
 an array in what is left, though it chooses the elements by looking at the whole document.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -229,19 +229,6 @@ def _cut_to_position(parts: Parts, locate: Locator, document: Document, kept: Do
 def _replace(parent: Document, parts: Parts, value: Any) -> Document:
     name, rest = parts[0], parts[1:]
     return {**parent, name: _replace(parent[name], rest, value) if rest else value}
-
-
-def inclusion(paths: Iterable[str], parents: Iterable[str]) -> Callable[[Document], Document]:
-    """Return what keeps `paths`, and the objects and arrays on the way to each of `parents`."""
-    tree: _Tree = {}
-    for path in paths:
-        _plant(tree, path)
-    for path in parents:
-        branch = tree
-        for part in path.split("."):
-            if (inner := branch.setdefault(part, {})) is not None:
-                branch = inner
-    return partial(_include, tree)
 
 
 def included_paths(raw: Document | None) -> frozenset[str] | None:

@@ -1,19 +1,24 @@
 """The stages that make one document from one: what a pipeline update may use."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.values import Document
+from schemas.values import MAX_DEPTH, MAX_DOCUMENT_BYTES, Document, too_deep
+from storage.budget import check
 from storage.query.arithmetic import NUMBERS
 from storage.query.expressions import Compiler, Evaluate, is_true
 from storage.query.expressions.values import expected, failure
 from storage.query.paths import MISSING, split_strictly
-from storage.query.projection import compile_projection, inclusion
+from storage.query.projection import compile_projection
 
-#: Computed fields by name, and those below them.
-_Tree: TypeAlias = "dict[str, _Tree | Evaluate]"
+#: Fields by name, and those below them. Each is computed, or with None, kept.
+_Tree: TypeAlias = "dict[str, _Tree | Evaluate | None]"
+
+#: How large a computed document may be, where each value counts as its text and `_VALUE_BYTES`.
+_MAX_BYTES = 4 * MAX_DOCUMENT_BYTES
+_VALUE_BYTES = 16
 
 
 class Reshape(NamedTuple):
@@ -44,21 +49,27 @@ def _project(compiler: Compiler, name: str, spec: Any) -> Reshape:
         flags["_id"] = True
     kept = {path for path, included in flags.items() if included}
     _selection(dict.fromkeys(fields, True))  # Refuses paths that collide.
-    select = inclusion(kept, parents=[path.rpartition(".")[0] for path in computed if "." in path])
-    tree = _tree(compiler, computed)
+    tree = _tree(
+        {
+            path: None if path in kept else compiler.compile(computed[path])
+            for path in fields | flags
+            if flags.get(path, True)
+        },
+        compiler,
+    )
     reads = compiler.paths
     if reads is not None:
         reads = reads.union(kept, (path.partition(".")[0] for path in computed if "." in path))
-    return Reshape(lambda document: _assign(tree, select(document), document), reads, False)
+    return Reshape(lambda document: _bounded(_include(tree, document, document)), reads, False)
 
 
 def _add_fields(compiler: Compiler, name: str, spec: Any) -> Reshape:
     fields = _fields(compiler, name, spec)
-    tree = _tree(compiler, fields)
+    tree = _tree({path: compiler.compile(raw) for path, raw in fields.items()}, compiler)
     reads = compiler.paths
     if reads is not None:
         reads = reads.union(path.partition(".")[0] for path in fields)
-    return Reshape(lambda document: _assign(tree, document, document), reads, True)
+    return Reshape(lambda document: _bounded(_assign(tree, document, document)), reads, True)
 
 
 def _unset(compiler: Compiler, name: str, spec: Any) -> Reshape:
@@ -76,7 +87,7 @@ def _replace(compiler: Compiler, name: str, spec: Any) -> Reshape:
         value = root(document)
         if not isinstance(value, dict):
             raise failure(name, expected("an object", value))
-        return value
+        return _bounded(value)
 
     return Reshape(apply, compiler.paths, False)
 
@@ -129,31 +140,83 @@ def _flattened(spec: Document, prefix: str) -> Iterator[tuple[str, Any]]:
             yield prefix + name, raw
 
 
-def _tree(compiler: Compiler, fields: Document) -> _Tree:
+def _tree(leaves: Mapping[str, Evaluate | None], compiler: Compiler) -> _Tree:
     root: _Tree = {}
-    for path, raw in fields.items():
+    for path, leaf in leaves.items():
         *parents, last = split_strictly(path, Code.BAD_PIPELINE)
-        branch: _Tree | Evaluate = root
+        branch: _Tree | Evaluate | None = root
         for parent in parents:
             branch = branch.setdefault(parent, {}) if isinstance(branch, dict) else branch
         if not isinstance(branch, dict) or last in branch:
             raise compiler.bad(f"{show(path)} collides with another path: one holds the other")
-        branch[last] = compiler.compile(raw)
+        branch[last] = leaf
     return root
 
 
 def _assign(tree: _Tree, target: Any, document: Document) -> Any:
     if type(target) is list:
+        check()
         return [_assign(tree, element, document) for element in target]
-    result = dict(target) if isinstance(target, dict) else {}
+    return _filled(tree, dict(target) if isinstance(target, dict) else {}, document, _assign)
+
+
+def _include(tree: _Tree, target: Any, document: Document) -> Any:
+    """What is kept stays in its order, and what is computed follows."""
+    if type(target) is list:
+        check()
+        elements = (_include(tree, element, document) for element in target)
+        return [element for element in elements if element is not MISSING]
+    if not isinstance(target, dict):
+        return _filled(tree, {}, document, _include) if _computes(tree) else MISSING
+    kept = {n: value for n, value in target.items() if n in tree and not callable(tree[n])}
+    return _filled(tree, kept, document, _include)
+
+
+def _computes(tree: _Tree) -> bool:
+    return any(_computes(b) if isinstance(b, dict) else b is not None for b in tree.values())
+
+
+def _filled(
+    tree: _Tree, result: Document, document: Document, enter: Callable[[_Tree, Any, Document], Any]
+) -> Document:
     for name, branch in tree.items():
-        value = (
-            _assign(branch, result.get(name), document)
-            if isinstance(branch, dict)
-            else branch(document)
-        )
+        if branch is None:
+            continue
+        if isinstance(branch, dict):
+            value = enter(branch, result.get(name), document)
+        else:
+            value = branch(document)
         if value is MISSING:
             result.pop(name, None)
         else:
             result[name] = value
     return result
+
+
+def _bounded(document: Document) -> Document:
+    """Refuse a document too deep or too large to walk.
+
+    Sharing lets one double at every stage, so a shared value is visited once a level, with a count.
+    """
+    level: dict[int, tuple[Any, int]] = {0: (document, 1)}
+    total = 0
+    for _ in range(MAX_DEPTH):
+        parents, level = level, {}
+        for parent, copies in parents.values():
+            size = _VALUE_BYTES * len(parent)
+            if isinstance(parent, dict):
+                size += sum(map(len, parent))
+                parent = parent.values()
+            for child in parent:
+                if isinstance(child, (str, bytes)):
+                    size += len(child)
+                elif isinstance(child, (dict, list)):
+                    level[id(child)] = child, copies + level.get(id(child), (None, 0))[1]
+            total += copies * size
+        if total > _MAX_BYTES:
+            detail = f"A stage may make a document of at most {_MAX_BYTES} bytes."
+            raise Problem(Code.LIMIT_EXCEEDED, detail)
+        if not level:
+            return document
+        check()
+    raise too_deep()

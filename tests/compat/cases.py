@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from tests.compat import pipelines, reads, writes
+from tests.compat import expressions, pipelines, reads, writes
 from tests.compat.draw import Draw
 
 CASES_PER_COLLECTION = 50
@@ -32,6 +32,9 @@ KINDS = {
     ("aggregate", pipelines.grouped): 5,
     ("aggregate", pipelines.joined): 3,
     ("aggregate", pipelines.faceted): 1,
+    ("aggregate", expressions.projected): 12,
+    ("find", expressions.filtered): 2,
+    ("update", expressions.updated): 2,
 }
 
 
@@ -67,4 +70,5 @@ def generate(seeds):
     for draw in map(Draw, map(Random, seeds)):
         for _ in range(CASES_PER_COLLECTION):
             route, make_body = draw.weighted(KINDS)
-            yield Case(draw.documents, route, make_body(draw), f"{route}: {make_body.__name__}")
+            kind = f"{make_body.__module__.rpartition('.')[2]}.{make_body.__name__}"
+            yield Case(draw.documents, route, make_body(draw), f"{route}: {kind}")

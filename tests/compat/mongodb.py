@@ -37,6 +37,8 @@ def started(folder):
     port = free_port()
     command = [install(), "--dbpath", folder, "--port", str(port)]
     command += ["--bind_ip", "127.0.0.1", "--nounixsocket", "--quiet"]
+    # Its newer engine, which takes `$group` and `$lookup`, garbles keys such as MaxKey and code.
+    command += ["--setParameter", "internalQueryFrameworkControl=forceClassicEngine"]
     with running(command, folder / "mongod.log"), MongoClient("127.0.0.1", port) as client:
         yield MongoDB(client.compat)
 

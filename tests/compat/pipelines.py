@@ -9,21 +9,25 @@ ACCUMULATORS = ["$sum", "$avg", "$min", "$max", "$first", "$last", "$push", "$ad
 
 
 def reshaped(draw):
-    return _body(draw, *draw.several(lambda: _reshape(draw), 1, 2))
+    stage = _reshape(draw)
+    # MongoDB moves a `$skip` ahead of a new root, and so past the documents that it would fail on.
+    fails = stage.keys() & {"$replaceRoot", "$replaceWith"}
+    return _body(draw, stage, then=() if fails else (_match, _cut, _count))
 
 
 def unwound(draw):
-    return _body(draw, _unwind(draw))
+    return _body(draw, _unwind(draw), then=(_match, _cut, _count))
 
 
 def grouped(draw):
     before = [_unwind(draw)] if draw.chance(0.2) else []
-    return _body(draw, *before, draw.pick([_group, _group, _bucket, _sort_by_count])(draw))
+    stage = draw.pick([_group, _group, _bucket, _sort_by_count])(draw)
+    return _body(draw, *before, stage, then=(_cut, _count))
 
 
 def joined(draw):
     after = [{"$unwind": "$j"}] if draw.chance(0.2) else []
-    return _body(draw, _lookup(draw), *after)
+    return _body(draw, _lookup(draw), *after, then=(_match, _cut))
 
 
 def faceted(draw):
@@ -32,10 +36,10 @@ def faceted(draw):
     return _body(draw, {"$facet": draw.spoil(dict(branches))})
 
 
-def _body(draw, *stages):
+def _body(draw, *stages, then=()):
     """A `$sort` comes only where `_id` still breaks its ties."""
     head = [make(draw) for make in (_match, _sort, _cut) if draw.chance(0.2)]
-    tail = [make(draw) for make in (_match, _cut, _count) if draw.chance(0.1)]
+    tail = [make(draw) for make in then if draw.chance(0.1)]
     return {"pipeline": [*head, *stages, *tail]}
 
 
@@ -66,7 +70,10 @@ def _match(draw):
 
 
 def _sort(draw):
-    return {"$sort": {_path(draw): draw.pick([1, -1]), "_id": draw.pick([1, -1])}}
+    """A position can make a path ambiguous, which only a sort that is carried out refuses."""
+    first, *rest = _path(draw).split(".")
+    path = ".".join([first, *(part for part in rest if not part.isdigit())])
+    return {"$sort": {path: draw.pick([1, -1]), "_id": draw.pick([1, -1])}}
 
 
 def _cut(draw):

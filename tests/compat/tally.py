@@ -32,7 +32,7 @@ class Tally:
     def __str__(self):
         rows = [*sorted(self.kinds.items()), ("all", sum(self.kinds.values(), Counter()))]
         return "\n".join(
-            f"{kind:30} {counts.total():7,} cases, {counts['effect'] / counts.total():4.0%} with "
+            f"{kind:36} {counts.total():7,} cases, {counts['effect'] / counts.total():4.0%} with "
             f"an effect, {counts['refused'] / counts.total():4.0%} refused"
             for kind, counts in rows
         )
