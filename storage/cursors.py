@@ -17,6 +17,8 @@ class Bookmark(msgspec.Struct, array_like=True):
     position: bytes
     #: The index that the position is an entry of, if it is one.
     index: str = ""
+    #: A checksum of that index's definition, since another may take its name.
+    shape: int = 0
 
 
 def encode(query: bytes, bookmark: Bookmark) -> str:
@@ -34,8 +36,12 @@ def decode(query: bytes, cursor: str) -> Bookmark:
     if data[:_CHECK_BYTES] == _check(query, position):
         with suppress(ValueError):
             return msgspec.msgpack.decode(position, type=Bookmark)
+    raise foreign()
+
+
+def foreign() -> Problem:
     detail = "The cursor is not a `next` that this collection, filter and sort gave."
-    raise Problem(Code.BAD_CURSOR, detail)
+    return Problem(Code.BAD_CURSOR, detail)
 
 
 def _check(query: bytes, position: bytes) -> bytes:

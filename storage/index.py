@@ -57,6 +57,12 @@ class Index:
         """Bit i is set if the i-th field has ever crossed an array."""
         return self._records.totals.arrays.get(self.definition.number, 0)
 
+    @property
+    def shape(self) -> int:
+        """A checksum of what decides its entries."""
+        definition = self.definition
+        return crc32(repr((definition.keys, definition.sparse, definition.partial_filter)).encode())
+
     def scan(self, low: bytes, high: bytes, reverse: bool = False) -> Iterator[Hit]:
         """Yield the entries with `low <= entry < high`."""
         orient, hint_bytes = self.codec.oriented_id, len(self.codec.descending)

@@ -22,7 +22,7 @@ from schemas.ordering import invert, order_key
 from schemas.values import Document
 from storage import budget
 from storage.blocks import RowRecords
-from storage.cursors import Bookmark
+from storage.cursors import Bookmark, foreign
 from storage.execution import Execution, Match
 from storage.index import indexes_of
 from storage.planning.narrowing import clauses_of
@@ -88,6 +88,8 @@ class Selection(Execution):
     def ordered(self, wanted: int | None = None, after: Bookmark | None = None) -> Iterator[Match]:
         """`wanted` is how many will be taken, if that is known. More may be."""
         self._query.wanted = wanted
+        if after:
+            self._require_usable(after)
         plan = self._choose(ordered=True, after=after)
         position = after.position if after else None
         if (isinstance(plan, Walk) and plan.complete) or (
@@ -98,7 +100,7 @@ class Selection(Execution):
 
     def bookmark(self, match: Match) -> Bookmark:
         if isinstance(self.plan, Walk) and match.entry and not self._query.is_sorted:
-            return Bookmark(match.entry, self.plan.index)
+            return Bookmark(match.entry, self.plan.index, self._indexes[self.plan.index].shape)
         return Bookmark(self._position(match))
 
     def explain(self) -> Document:
@@ -110,14 +112,27 @@ class Selection(Execution):
             "plan": self.plan.describe(),
         }
 
+    def _require_usable(self, after: Bookmark) -> None:
+        """A cursor's checksum is no secret, so its position may be any bytes."""
+        if after.index:
+            index = self._indexes.get(after.index)
+            if index is None or index.shape != after.shape:
+                detail = "The index that the cursor was following has been dropped; start again."
+                raise Problem(Code.BAD_CURSOR, detail)
+        if self._query.is_sorted:
+            try:
+                first = split_keys(after.position, self._descending)[0]
+                value = key_value(invert(first) if self._descending[0] else first)
+            except (IndexError, ValueError, OverflowError, RecursionError):
+                raise foreign() from None
+            if not self._query.sort and type(value) is not float:
+                raise foreign()
+
     def _choose(self, ordered: bool, after: Bookmark | None = None) -> Plan:
         self._query.ordered = ordered
         if not ordered:
             self._query.sort = ()
         hint = after.index if after and after.index else self._hint
-        if after and after.index and after.index not in self._indexes:
-            detail = "The index that the cursor was following has been dropped; start again."
-            raise Problem(Code.BAD_CURSOR, detail)
         if hint is not None:
             self.plan = self._planner.hinted(hint)
         else:

@@ -62,7 +62,9 @@ def index_plan(index: Index, query: Query, casts: Casts) -> Walk | Rings | None:
     keys, filter = definition.keys, query.filter
     if index.codec.partial is not None and not implies(filter, index.codec.partial, casts):
         return None
-    if definition.sparse and not any(requires(filter, path, casts) for path, _ in keys):
+    # A 2dsphere index, sparse or not, holds just the documents that have a place.
+    sparse = definition.sparse and index.codec.spatial is None
+    if sparse and not any(requires(filter, path, casts) for path, _ in keys):
         return None
     clauses = clauses_of(filter)
     area = None
