@@ -71,11 +71,12 @@ def _key(stage: str, raw: Any) -> Any:
 def bucket(context: Context, name: str, spec: Any) -> Stage:
     compiler = Compiler()
     members = compiler.members(name, spec, ("groupBy", "boundaries"), ("default", "output"))
-    bounds, fields = members["boundaries"], members.get("output", {"count": {"$sum": 1}})
+    bounds, default = _constant(members["boundaries"]), _constant(members.get("default"))
+    fields = members.get("output", {"count": {"$sum": 1}})
     keys = list(map(order_key, bounds)) if type(bounds) is list else []
     if len(keys) < 2 or any(low >= high or low[0] != high[0] for low, high in pairwise(keys)):
         raise bad(f"$bucket takes two or more rising boundaries of one type, not {show(bounds)}")
-    if "default" in members and keys[0] <= order_key(members["default"]) < keys[-1]:
+    if "default" in members and keys[0] <= order_key(default) < keys[-1]:
         raise bad("The default of $bucket must lie outside its boundaries")
     if type(fields) is not dict or "_id" in fields:
         raise bad(f"The output of $bucket is an object of accumulators, not {show(fields)}")
@@ -87,9 +88,17 @@ def bucket(context: Context, name: str, spec: Any) -> Stage:
             return bounds[number - 1]
         if "default" not in members:
             raise failure(name, f"has no default, and {show(found)} is outside its boundaries")
-        return members["default"]
+        return default
 
     return _grouping(context, name, spec, compiler, lower_bound, fields)
+
+
+def _constant(raw: Any) -> Any:
+    compiler = Compiler()
+    value = compiler.compile(raw)
+    if compiler.paths != frozenset() or compiler.correlated:
+        raise bad(f"The boundaries and default of $bucket are constants, unlike {show(raw)}")
+    return or_null(value({}))
 
 
 def _grouping(

@@ -54,7 +54,7 @@ def lookup(context: Context, name: str, spec: Any) -> Stage:
     def join(document: Document) -> Document:
         with bind({key: variable(document) for key, variable in variables.items()}):
             partners = foreign.partners(
-                (list(values_at(document, local)) or [None]) if joins else None
+                (list(values_at(document, local, padded=False)) or [None]) if joins else None
             )
             return with_value(document, target, Memory(context, name).hold(partners))
 

@@ -87,17 +87,22 @@ def _reach_into(array: list[Any], parts: Parts, opened: bool) -> Iterator[Any]:
         yield from _reach_into(element, rest, opened)
 
 
-def values_at(value: Any, parts: Parts) -> Iterator[Any]:
-    """Yield the values that are at a path. An array at its end gives its elements."""
+def values_at(value: Any, parts: Parts, padded: bool = True) -> Iterator[Any]:
+    """Yield the values that are at a path. An array at its end gives its elements.
+
+    Only if `padded` is a number with a leading zero taken for a position.
+    """
     value, rest = descend(value, parts)
     if not rest:
         yield from value if type(value) is list else () if value is MISSING else (value,)
-    elif rest[0].isascii() and rest[0].isdigit():
-        yield from values_at(element_at(value, rest[0]), rest[1:])
+    elif (
+        rest[0].isascii() and rest[0].isdigit() and (padded or rest[0] == "0" or rest[0][0] != "0")
+    ):
+        yield from values_at(element_at(value, rest[0]), rest[1:], padded)
     else:
         for element in value:
             if isinstance(element, dict):
-                yield from values_at(element, rest)
+                yield from values_at(element, rest, padded)
 
 
 def key_rows(document: Document, paths: Sequence[Parts]) -> Iterator[list[bytes]]:

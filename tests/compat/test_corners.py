@@ -83,6 +83,34 @@ CORNERS = {
         ),
         {"matched": 0, "modified": 0, "upserted_id": 2, "documents": [*ARRAY, {"_id": 2}]},
     ),
+    "a join takes a number with a leading zero for a name": (
+        Case(
+            [{"_id": 1, "a": [{"01": 1}]}],
+            "aggregate",
+            {
+                "pipeline": [
+                    {
+                        "$lookup": {
+                            "from": "cases",
+                            "localField": "a.01",
+                            "foreignField": "_id",
+                            "as": "a",
+                        }
+                    },
+                    {"$project": {"a._id": 1}},
+                ]
+            },
+        ),
+        {"documents": [{"_id": 1, "a": [{"_id": 1}]}]},
+    ),
+    "a bucket's boundaries are expressions": (
+        Case(
+            ARRAY,
+            "aggregate",
+            {"pipeline": [{"$bucket": {"groupBy": "$_id", "boundaries": [0, {"$add": [1, 1]}]}}]},
+        ),
+        {"documents": [{"_id": 0, "count": 1}]},
+    ),
 }
 
 
