@@ -12,7 +12,7 @@ def reshaped(draw):
     stage = _reshape(draw)
     # MongoDB moves a `$skip` ahead of a new root, and so past the documents that it would fail on.
     fails = stage.keys() & {"$replaceRoot", "$replaceWith"}
-    return _body(draw, stage, then=() if fails else (_match, _cut, _count))
+    return _body(draw, stage, then=() if fails else (_cut, _count))
 
 
 def unwound(draw):
@@ -27,7 +27,7 @@ def grouped(draw):
 
 def joined(draw):
     after = [{"$unwind": "$j"}] if draw.chance(0.2) else []
-    return _body(draw, _lookup(draw), *after, then=(_match, _cut))
+    return _body(draw, _lookup(draw), *after)
 
 
 def faceted(draw):
@@ -140,8 +140,8 @@ def _sort_by_count(draw):
 
 def _lookup(draw):
     spec = {"from": COLLECTION, "as": "j" if draw.chance(0.7) else draw.spoil(_path(draw))}
-    local = _path(draw)
-    foreign = draw.pick([local, "_id", _path(draw)])
+    local = _path(draw) or "a"
+    foreign = draw.pick([local, "_id", _path(draw) or "a"])
     if draw.chance(0.6):
         spec |= {"localField": local, "foreignField": foreign}
         return {"$lookup": spec | {"pipeline": [_cut(draw)]} if draw.chance(0.2) else spec}
