@@ -141,13 +141,17 @@ def assert_damaged(read):
 )
 def test_any_changed_byte_is_an_error_and_never_wrong_data(store, name, table):
     run(store, insert(name, 1, region="North"))
+    sound = everything(store, name)
     (key,) = entries(store, table)
     with store.snapshot() as snapshot:
         size = len(snapshot.txn.view(table, key))
     for position in range(size):
         flip(store, table, key, position)
         assert_damaged(lambda: everything(store, name, filter={"_id": "10.0.1.0/24"}))
-        assert_damaged(lambda: everything(store, name, sort={"radius": 1}))
+        if table == tables.ROW_NUMBERS:  # A scan of rows does not go through their keys.
+            assert everything(store, name, sort={"radius": 1}) == sound
+        else:
+            assert_damaged(lambda: everything(store, name, sort={"radius": 1}))
         flip(store, table, key, position)
     assert len(everything(store, name)) == 1
 

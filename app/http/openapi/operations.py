@@ -32,6 +32,7 @@ _BEARER = HTTPBearer(scheme_name="key", description="Needed only if the server h
 _PATH_PARAMETERS = {
     "collection": "`name`, or `database.name`.",
     "id": "The document's `_id`. It may contain `/`.",
+    "name": "The index's name.",
     "ip": "An IPv4 or IPv6 address.",
 }
 _REQUEST_HEADERS = {
