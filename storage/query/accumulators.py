@@ -1,6 +1,8 @@
 """The accumulators of `$group`, some of which are also expressions over an array."""
 
 import math
+from decimal import Context
+from functools import reduce
 from typing import Any, ClassVar
 
 from bson import Decimal128, Int64
@@ -57,14 +59,13 @@ class Sum(Accumulator):
         total: Any = self._integers
         if self._doubles or total not in INT64:
             high = float(total)
-            total = _condensed([*self._doubles, high, float(total - int(high))])[0]
+            parts = _condensed([*self._doubles, high, float(total - int(high))])
+            if self._decimal is None:
+                return parts[0]
+            total = reduce(arithmetic.add, map(_as_decimal, parts))
         elif self._long:
             total = Int64(total)
-        if self._decimal is None:
-            return total
-        return arithmetic.add(
-            self._decimal, Decimal128(str(total)) if type(total) is float else total
-        )
+        return total if self._decimal is None else arithmetic.add(self._decimal, total)
 
 
 class Average(Sum):
@@ -165,6 +166,11 @@ def size_of(value: Any) -> int:
     if isinstance(value, dict | list):
         return _OVERHEAD_BYTES + 3 * len(pack({"": value}))
     return 40 + (len(value) if isinstance(value, str | bytes) else 0)
+
+
+def _as_decimal(double: float) -> Decimal128:
+    """Keep 34 digits, where adding a double to a decimal would keep 15."""
+    return Decimal128(Context(prec=34).create_decimal_from_float(double))
 
 
 def _condensed(doubles: list[float]) -> list[float]:
