@@ -62,7 +62,8 @@ class Sum(Accumulator):
             parts = _condensed([*self._doubles, high, float(total - int(high))])
             if self._decimal is None:
                 return parts[0]
-            total = reduce(arithmetic.add, map(_as_decimal, parts))
+            decimals: list[Any] = list(map(_as_decimal, parts))
+            total = reduce(arithmetic.add, decimals)
         elif self._long:
             total = Int64(total)
         return total if self._decimal is None else arithmetic.add(self._decimal, total)
