@@ -147,17 +147,17 @@ class Transaction:
 
     def count(self, table: Table, low: bytes, high: bytes, limit: int) -> int:
         """Count a range's entries, stopping at `limit`."""
-        total, size = 0, 16
+        total = 0
         try:
             cursor = self._txn.cursor(self._handles[table])
             more = _seek(cursor, low)
             while more and total < limit:
                 budget.check()
-                wanted = min(size, limit - total)
+                wanted = min(32 + total // 8, 4096, limit - total)  # Keys past the end are wasted.
                 keys = list(islice(cursor.iternext(values=False), wanted))
                 if len(keys) < wanted or keys[-1].tobytes() >= high:
                     return total + bisect_left(keys, high, key=bytes)
-                total, size, more = total + wanted, min(size * 2, 4096), cursor.next()
+                total, more = total + wanted, cursor.next()
         except lmdb.Error as error:
             raise _translate(error) from None
         return total

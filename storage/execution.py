@@ -167,7 +167,7 @@ class Execution:
 
     def _walk_primary(self, plan: Walk, ranges: Ranges) -> Iterator[Match]:
         records = self.records
-        sifts = plan.residual != EVERYTHING and not (plan.bounded or plan.reverse)
+        sifts = plan.residual is not EVERYTHING and not (plan.bounded or plan.reverse)
         if sifts and isinstance(records, DocumentRecords):
             sieve = Sieve(records, plan.residual)
             for low, high in ranges:
@@ -176,7 +176,7 @@ class Execution:
                     if stored:
                         yield Match(b"", stored)
             return
-        passes = None if plan.residual == EVERYTHING else self._tester(plan.residual)
+        passes = None if plan.residual is EVERYTHING else self._tester(plan.residual)
         counts_keys = bool(plan.bounded or plan.gives)
         for low, high in reversed(ranges) if plan.reverse else ranges:
             for key, stored in records.walk(low, high, plan.reverse):
@@ -188,8 +188,8 @@ class Execution:
                     yield match
 
     def _matching(self, plan: Walk, index: Index, hits: Iterator[Hit]) -> Iterator[Match]:
-        test = None if plan.residual == EVERYTHING else compile_filter(plan.residual)
-        passes = self._tester(plan.residual)
+        test = None if plan.residual is EVERYTHING else compile_filter(plan.residual)
+        passes = test and self._tester(plan.residual)
         self._covering = index
         check = budget.current().check
         for entry, key, hints, stored in hits:
@@ -198,7 +198,7 @@ class Execution:
             if stored:
                 self.documents_examined += 1
             match = Match(key, stored, None, entry, hints if plan.covers_fields else b"")
-            if test:
+            if test and passes:
                 held = index.codec.document(entry, hints) if plan.covers_residual else None
                 if not (test(held) if held else passes(match)):
                     continue

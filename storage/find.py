@@ -4,7 +4,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from schemas import extjson
-from schemas.ordering import order_key
 from schemas.requests import Find
 from storage import budget, cursors
 from storage.query.projection import compile_projection, included_paths
@@ -23,7 +22,9 @@ def find(records: Records, request: Find, max_bytes: int) -> Found:
     fields = included_paths(request.projection)
     selection = Selection(records, request.filter, request.sort, fields, request.hint)
     project = compile_projection(request.projection, selection.filter)
-    query = order_key([records.collection.name, request.filter, request.sort or {}, request.hint])
+    query = extjson.dumps(
+        [records.collection.name, request.filter, request.sort or {}, request.hint or {}]
+    )
     after, skip = None, request.skip
     if request.cursor is not None:
         after, skip = cursors.decode(query, request.cursor), 0

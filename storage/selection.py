@@ -51,10 +51,11 @@ class Selection(Execution):
         hint: str | Document | None = None,
     ) -> None:
         """`fields` are the paths that will be read from `document`; None stands for all."""
-        self.filter = parse_filter(filter, records.collection.codec.casts)
+        self.filter = parse_filter(filter, records.collection.codec.casts) if filter else EVERYTHING
         self._sort = parse_sort(sort)
-        near = next((c for c in clauses_of(self.filter) if isinstance(c, Near)), None)
-        if sum(isinstance(leaf, Near) for leaf in leaves_of(self.filter)) > bool(near):
+        nears = [leaf for leaf in leaves_of(self.filter) if type(leaf) is Near]
+        near = nears[0] if nears else None
+        if nears[1:] or (near and not any(clause is near for clause in clauses_of(self.filter))):
             detail = "A filter may have one $near, and not under $or, $nor or $not."
             raise Problem(Code.BAD_FILTER, detail)
         query = Query(self.filter, self._sort.fields, near, fields)
@@ -67,11 +68,11 @@ class Selection(Execution):
         self.plan: Plan | None = None
 
     def count(self) -> int:
-        if self.filter == EVERYTHING and self._hint is None:
+        if self.filter is EVERYTHING and self._hint is None:
             return self.records.totals.count
         self._query.fields = frozenset()
         plan = self._choose(ordered=False)
-        if isinstance(plan, Walk) and plan.residual == EVERYTHING and not plan.repeats:
+        if isinstance(plan, Walk) and plan.residual is EVERYTHING and not plan.repeats:
             source = self.records if plan.index == PRIMARY else self._indexes[plan.index]
             return sum(source.count(low, high, 1 << 62) for low, high in plan.ranges)
         if isinstance(plan, RowScan) and isinstance(self.records, RowRecords) and self.vector.exact:

@@ -130,8 +130,9 @@ def json_parser(paths: frozenset[str] | None) -> Callable[[memoryview], Document
 
 
 def to_json(body: bytes) -> bytes:
-    body = _expanded(body)
-    return body[1:] if body[:1] == JSON else extjson.dumps(unpack(body))
+    if body[:1] == JSON:
+        return body[1:]
+    return to_json(_expanded(body)) if body[:1] == LZ4 else extjson.dumps(unpack(body))
 
 
 def _expanded(body: bytes) -> bytes:

@@ -18,7 +18,7 @@ from storage.planning.narrowing import (
     requires,
     reversed_ranges,
 )
-from storage.planning.plans import Query, Rings, Stream, Walk
+from storage.planning.plans import EVERYTHING, Query, Rings, Stream, Walk
 from storage.query.bounds import Ranges, intersect
 from storage.query.geo.cells import cover
 from storage.query.nodes import And, Filter, GeoWithin, Near, paths_of
@@ -112,7 +112,7 @@ def index_plan(index: Index, query: Query, casts: Casts) -> Walk | Rings | None:
     ]
     fixed = sum(1 << number for number, values in enumerate(points) if len(values) == 1)
     walk.repeats = bool(arrays & ~fixed)
-    if not definition.clustering:
+    if not definition.clustering and (query.fields is not None or walk.residual is not EVERYTHING):
         held = {"_id", *(path for path, direction in keys if direction != "2dsphere")}
         tested = paths_of(walk.residual)
         walk.covers_residual = tested is not None and tested <= held
@@ -156,8 +156,8 @@ def _joined(points: list[list[bytes]]) -> list[bytes]:
 
 
 def _without(clauses: tuple[Filter, ...], settled: list[int]) -> Filter:
-    rest = tuple(clause for number, clause in enumerate(clauses) if number not in settled)
-    return rest[0] if len(rest) == 1 else And(rest)
+    rest = [clause for number, clause in enumerate(clauses) if number not in settled]
+    return rest[0] if len(rest) == 1 else And(tuple(rest)) if rest else EVERYTHING
 
 
 def _key_field(records: Records) -> str | None:

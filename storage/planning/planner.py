@@ -5,7 +5,7 @@ grows until the cheapest plan is one whose size is known, or does not matter. Co
 fiftieth of fetching its record, so probing stays a small part of the work that it saves.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from schemas.errors import Code, Problem
@@ -16,9 +16,9 @@ from storage import budget
 from storage.blocks import RowRecords
 from storage.index import Index
 from storage.planning.candidates import index_plan, primary_walk
-from storage.planning.narrowing import clauses_of
+from storage.planning.narrowing import clauses_of, is_point
 from storage.planning.plans import EVERYTHING, Plan, Query, Rings, RowScan, Union, Walk
-from storage.query.nodes import Or
+from storage.query.nodes import Expr, Or, leaves_of
 from storage.records import Records
 
 # Costs, in about a microsecond each.
@@ -86,11 +86,13 @@ class Planner:
     def choose(self, id_order: bool = False) -> Plan:
         """`id_order` leaves out the plans that give an unsorted answer in another order."""
         query, total = self._query, self._records.totals.count
-        primary = primary_walk(self._records, query)
-        if primary.bounded and len(primary.ranges) == 1 and self._count(primary, 2) < 2:
-            return primary
-        plans = [] if id_order else self._index_plans(query)
-        walks = [primary, *(plan for plan in plans if isinstance(plan, Walk))]
+        plans: list[Walk | Rings] = []
+        for plan in self._plans(query, id_order):
+            if isinstance(plan, Walk) and self._is_unbeatable(plan):
+                return plan
+            plans.append(plan)
+        walks = [plan for plan in plans if isinstance(plan, Walk)]
+        [primary] = [walk for walk in walks if walk.index == PRIMARY]
         rings = next((plan for plan in plans if isinstance(plan, Rings)), None)
         if rings is None and (ideal := [walk for walk in walks if self._is_ideal(walk)]):
             return min(ideal, key=self._per_match)
@@ -109,18 +111,33 @@ class Planner:
             candidates.append(_Candidate(RowScan(), total, True))
         return self._race(candidates, total) if len(candidates) > 1 else primary
 
-    def _index_plans(self, query: Query) -> list[Walk | Rings]:
-        plans = [(i, index_plan(i, query, self._casts)) for i in self._indexes.values()]
-        return [
-            plan
-            for index, plan in plans
-            if isinstance(plan, Rings)
-            or (plan and (plan.bounded or plan.gives or index.definition.partial_filter))
-            or (plan and index.definition.sparse)
-        ]
+    def _plans(self, query: Query, id_order: bool = False) -> Iterator[Walk | Rings]:
+        """Yield the primary key's plan and each useful index's, the likeliest first."""
+        paths = [leaf.path for leaf in leaves_of(query.filter) if not isinstance(leaf, Expr)]
+        named = {path.partition(".")[0] for path in (*paths, *dict(query.sort))}
+        by_id = "_id" in named or self._records.collection.codec.key in named or not named
+        if by_id:
+            yield primary_walk(self._records, query)
+        for index in () if id_order else self._indexes.values():
+            selective = index.definition.sparse or index.definition.partial_filter
+            if selective or index.codec.spatial is not None or index.codec.paths[0][0] in named:
+                plan = index_plan(index, query, self._casts)
+                if plan and (selective or isinstance(plan, Rings) or plan.bounded or plan.gives):
+                    yield plan
+        if not by_id:
+            yield primary_walk(self._records, query)
+
+    def _is_unbeatable(self, walk: Walk) -> bool:
+        """Whether the plans that have not been made yet are not worth making."""
+        if walk.index == PRIMARY and walk.bounded and len(ranges := walk.ranges) == 1:
+            return is_point(*ranges[0])
+        if not self._is_ideal(walk) or self._query.near:
+            return False
+        clustering = any(index.definition.clustering for index in self._indexes.values())
+        return not (self._per_match(walk) and (clustering or self._query.fields is not None))
 
     def _is_ideal(self, walk: Walk) -> bool:
-        if walk.residual != EVERYTHING or walk.repeats:
+        if walk.residual is not EVERYTHING or walk.repeats:
             return False
         if not self._query.ordered:
             return self._query.fields == frozenset()
@@ -141,7 +158,7 @@ class Planner:
                 sampled = self._share() * total if sampled is None else sampled
                 matches = min(matches, sampled)
             elif not any(
-                isinstance(c.plan, Walk) and c.plan.residual == EVERYTHING for c in candidates
+                isinstance(c.plan, Walk) and c.plan.residual is EVERYTHING for c in candidates
             ):
                 matches *= _UNKNOWN_SHARE
             best = min(candidates, key=lambda candidate: self._cost(candidate, matches))
@@ -180,13 +197,13 @@ class Planner:
             cost += _SCAN
             if not isinstance(self._records, RowRecords):
                 return cost + reads * _SIFT
-        if plan.residual == EVERYTHING and not plan.repeats:
+        if plan.residual is EVERYTHING and not plan.repeats:
             return cost + reads * _KEY
         fetches = not (plan.covers_residual or self._holds_records(plan))
         return cost + reads * (_KEY + _TEST + _FETCH * fetches)
 
     def _per_match(self, walk: Walk) -> float:
-        at_hand = walk.covers_fields or self._holds_records(walk) or walk.residual != EVERYTHING
+        at_hand = walk.covers_fields or self._holds_records(walk) or walk.residual is not EVERYTHING
         return 0 if at_hand else _FETCH
 
     def _holds_records(self, walk: Walk) -> bool:
@@ -204,7 +221,7 @@ class Planner:
 
     def _narrowest(self, branch: Query) -> Walk | None:
         budget.check()
-        plans = [primary_walk(self._records, branch), *self._index_plans(branch)]
+        plans = self._plans(branch)
         walks = [plan for plan in plans if isinstance(plan, Walk) and plan.bounded]
         if len(walks) < 2:
             return next(iter(walks), None)

@@ -8,6 +8,7 @@ from schemas.values import Document
 from storage.query.bounds import Ranges
 from storage.query.nodes import And, Filter, Near, paths_of
 
+#: The filter that tests nothing. There is one of it, so that `is` can tell.
 EVERYTHING = And(())
 
 
@@ -78,7 +79,7 @@ class Walk:
             "access": "index" if index_of(self) else "collection scan",
             "ranges": len(self.ranges),
             "direction": "backward" if self.reverse else "forward",
-            "filter": self.residual != EVERYTHING,
+            "filter": self.residual is not EVERYTHING,
             "covered": self.covers_fields and self.covers_residual,
             "sort": sort,
         }
