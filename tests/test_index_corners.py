@@ -4,6 +4,7 @@ from itertools import product
 
 import pytest
 
+from schemas import extjson
 from schemas.ordering import invert, order_key
 from storage import cursors
 from tests.answers import ids, ok, refused
@@ -89,7 +90,7 @@ def test_a_made_up_position_is_answered_or_refused(client, plant, indexes):
     keys += [*map(invert, keys), b"", b"\xff"]
     positions = [b"".join(pair) for pair in product(keys, repeat=2)]
     for filter, sort in (({}, {}), ({}, {"n": -1}), ({}, {"_id": -1}), (near(1, 0), {})):
-        query = order_key([path.rpartition("/")[2], filter, sort, None])
+        query = extjson.dumps([path.rpartition("/")[2], filter, sort, {}])
         outcomes = set()
         for position in positions:
             body = {"filter": filter, "sort": sort, "limit": 1}
