@@ -1,8 +1,9 @@
 """The bodies and parameters of requests. Documents inside them are left for the engine to check."""
 
+import io
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, RootModel, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, RootModel, model_validator
 
 from schemas.fields import Schema, Strict
 from schemas.geo import GEO
@@ -102,12 +103,20 @@ class LookupBatch(Timed):
     ips: list[str] = Field(max_length=MAX_LIMIT)
 
 
-ImportFormat = Literal["ndjson", "geofeed", "mmdb"]
+ImportFormat = Literal["ndjson", "json", "csv", "tsv", "geofeed", "mmdb"]
+
+
+def _text_encoding(name: str | None) -> str | None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name)
+    except LookupError:
+        raise ValueError("Expected the name of a text encoding, such as cp1252") from None
+    return name
 
 
 class ImportOptions(Strict):
     format: ImportFormat | None = Field(
-        None, description="ndjson, geofeed or mmdb; detected from the content when absent."
+        None, description="ndjson, json, csv, tsv, geofeed or mmdb; detected when absent."
     )
     mode: Literal["upsert", "insert", "replace"] = Field(
         "upsert",
@@ -117,3 +126,25 @@ class ImportOptions(Strict):
     on_error: Literal["abort", "skip"] = Field(
         "abort", description="abort stores nothing if any row is bad; skip stores the good rows."
     )
+    map: list[Annotated[str, Field(pattern=r"^.+=[^=]+$")]] = Field(
+        [], description="column=field: fill a field from a column of another name. May be repeated."
+    )
+    encoding: Annotated[str | None, AfterValidator(_text_encoding)] = Field(
+        None, description="Such as utf-8, cp1250 or shift_jis; detected when absent."
+    )
+    delimiter: Literal[",", ";", "\t", "|", ":"] | None = Field(
+        None, description="What separates a table's cells; detected when absent."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark; detected when absent."
+    )
+    header_line: int | None = Field(
+        None, ge=1, description="The line of a table's header; detected when absent."
+    )
+
+    def renames(self) -> dict[str, str]:
+        return {pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in self.map}
+
+
+class ExportOptions(Count):
+    format: Literal["ndjson", "json", "csv", "geofeed"] = "ndjson"

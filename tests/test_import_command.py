@@ -35,7 +35,7 @@ def test_files_and_pipes_are_imported_and_bad_rows_printed(run, client, geo):
     [
         (["bad.csv"], "bad.csv, line 3: "),
         (["good.csv", "missing.csv"], "Cannot read missing.csv"),
-        (["good.csv", "bad.csv", "--mode", "replace"], "takes one file"),
+        (["good.csv", "bad.csv", "--mode", "replace"], 'line 3: In "2:bad.csv"'),
         (["good.csv", "--url", "nowhere"], "is not a URL"),
     ],
 )

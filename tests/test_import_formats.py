@@ -108,7 +108,7 @@ def test_each_bad_geofeed_row_is_named_with_its_line(client, geo):
     rows = {
         b"192.168.1.67/24,US": "192.168.1.0/24",
         b"10.0.0.0/8,USA": "USA",
-        b'10.0.0.0/8,US,,"Open': "quotation mark",
+        '10.0.0.0/8,US,,"Öpen'.encode(): "quotation mark",
         b"10.0.0.0/8,BR,,S\xe3o Paulo": "0xe3",
         b"nonsense,US": "nonsense",
     }
@@ -189,9 +189,9 @@ def test_mmdb_in_both_layouts(client, geo):
 @pytest.mark.parametrize(
     ("content", "options", "said"),
     [
-        (gzip.compress(FEED.encode(), mtime=0), {}, "gzip"),
-        (FEED.encode("utf-16"), {"format": "geofeed"}, "UTF-16"),
-        (b"name,age\nAda,36\n", {}, "not NDJSON"),
+        (gzip.compress(FEED.encode(), mtime=0)[:-9], {}, "damaged"),
+        (FEED.encode("utf-16")[:-1], {"format": "geofeed"}, "utf-16"),
+        (b"name,age\nAda,36\n", {}, "--map"),
         (FEED.encode(), {"format": "mmdb"}, "not an .mmdb"),
         (mmdb({"country_code": "US"})[:-20], {}, "damaged"),
         (mmdb({"country_code": b"\x42\xff\xff"}), {}, "damaged"),

@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from app.cli.export import export
 from app.cli.files import import_files
 from app.cli.serve import serve
 from schemas.errors import Failure
@@ -18,6 +19,7 @@ cli = typer.Typer(
 )
 cli.command()(serve)
 cli.command("import")(import_files)
+cli.command()(export)
 
 
 def main() -> None:

@@ -37,7 +37,7 @@ def connect(url: str) -> Iterator[httpx.Client]:
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         raise Failure(f"Cannot reach a server at {url} ({error}).") from None
     except httpx.TransportError:
-        raise Failure(f"The connection to {url} was lost before the server answered.") from None
+        raise Failure(f"The connection to {url} was lost before the answer was whole.") from None
 
 
 def collection_path(name: str) -> str:

@@ -1,10 +1,15 @@
 """`lodestore import`."""
 
+import gzip
 import os
+import shutil
 import stat
 import sys
+import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Annotated, Any, BinaryIO
 
 import httpx
@@ -30,37 +35,80 @@ def import_files(
     format: Annotated[str | None, _option("format")] = None,
     mode: Annotated[str, _option("mode")] = "upsert",
     on_error: Annotated[str, _option("on_error")] = "abort",
+    map: Annotated[list[str] | None, _option("map")] = None,
+    encoding: Annotated[str | None, _option("encoding")] = None,
+    delimiter: Annotated[str | None, _option("delimiter")] = None,
+    decimal: Annotated[str | None, _option("decimal")] = None,
+    header_line: Annotated[int | None, _option("header_line")] = None,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """Load files into a collection, through a running server."""
-    flags = {"format": format, "mode": mode, "on_error": on_error}
+    """Load files into a collection, through a running server. The file - is standard input."""
+    flags = {
+        "format": format,
+        "mode": mode,
+        "on_error": on_error,
+        "map": map or [],
+        "encoding": encoding,
+    }
+    flags |= {"delimiter": delimiter, "decimal": decimal}
+    paths = [Path("/dev/stdin") if str(path) == "-" else path for path in files]
     try:
-        options = validate(ImportOptions, flags, Code.BAD_PARAMETER)
-    except Problem as problem:
-        raise Failure(problem.detail) from None
-    if options.mode == "replace" and len(files) > 1:
-        raise Failure("--mode replace takes one file, since each would replace the one before.")
-    try:
-        for path in files:
+        options = validate(ImportOptions, {**flags, "header_line": header_line}, Code.BAD_PARAMETER)
+        for path in paths:
             path.stat()  # A misspelt name should stop the command before it has stored anything.
         with connect(url) as client:
-            for path in files:
-                _print_report(str(path), _send(client, collection, path, options))
+            # GeoLite2's blocks need its locations, and a replacement is all the files at once.
+            if len(paths) > 1 and (
+                options.mode == "replace" or any(_is_geolite(path) for path in paths)
+            ):
+                with _bundle(paths) as file:
+                    _send(client, collection, f"{len(paths)} files", file, options)
+                return
+            for path in paths:
+                with path.open("rb") as file:
+                    _send(client, collection, str(path), file, options)
+    except Problem as problem:
+        raise Failure(problem.detail) from None
     except OSError as error:
-        raise Failure(f"Cannot read {path}: {error.strerror}.") from None
+        raise Failure(f"Cannot read {error.filename or 'the file'}: {error.strerror}.") from None
 
 
-def _send(client: httpx.Client, collection: str, path: Path, options: ImportOptions) -> Any:
-    with path.open("rb") as file, _progress() as progress:
+def _opened(path: Path) -> BinaryIO | gzip.GzipFile:
+    return gzip.GzipFile(path) if path.suffix == ".gz" else path.open("rb")
+
+
+def _is_geolite(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with _opened(path) as file:
+        return b"geoname_id" in file.readline(1000).lower()
+
+
+@contextmanager
+def _bundle(paths: list[Path]) -> Iterator[BinaryIO]:
+    with TemporaryFile() as bundle:
+        with zipfile.ZipFile(bundle, "w") as archive:
+            for number, path in enumerate(paths, 1):
+                name = f"{number}:{path.name.removesuffix('.gz')}"
+                with _opened(path) as file, archive.open(name, "w", force_zip64=True) as member:
+                    shutil.copyfileobj(file, member)
+        bundle.seek(0)
+        yield bundle
+
+
+def _send(
+    client: httpx.Client, collection: str, name: str, file: BinaryIO, options: ImportOptions
+) -> None:
+    with _progress() as progress:
         status = os.fstat(file.fileno())
         size = status.st_size if stat.S_ISREG(status.st_mode) else None
         response = client.post(
             f"{collection_path(collection)}/import",
             params=options.model_dump(exclude_none=True),
             headers={} if size is None else {"Content-Length": str(size)},
-            content=_parts(file, path.name, size, progress),
+            content=_parts(file, Path(name).name, size, progress),
         )
-    return answer(response, str(path))
+    _print_report(name, answer(response, name))
 
 
 def _progress() -> Progress:

@@ -1,30 +1,86 @@
-"""The kinds of file that can be imported. A reader knows its file's layout, and no collection."""
+"""The kinds of file that can be imported and exported. None of them knows storage."""
 
+from collections.abc import Iterator
 from typing import BinaryIO
 
-from app.formats import geofeed, mmdb, ndjson
-from app.formats.rows import Reader
-from app.formats.text import first_lines
-from schemas.errors import Code, Problem
-from schemas.requests import ImportFormat
-
-READERS: dict[ImportFormat, Reader] = {
-    "ndjson": ndjson.read,
-    "geofeed": geofeed.read,
-    "mmdb": mmdb.read,
-}
+from app.formats import geofeed, mmdb, ndjson, vendors
+from app.formats.columns import Columns, cell_types
+from app.formats.rows import Destination, Rows, unreadable
+from app.formats.table import Table
+from app.formats.text import Text, checked
+from schemas.values import Document
+from storage import budget
 
 
-def detect(file: BinaryIO) -> ImportFormat:
-    if mmdb.recognises(file):
-        return "mmdb"
-    lines = first_lines(file)
-    if ndjson.recognises(lines):
-        return "ndjson"
-    if geofeed.recognises(lines):
-        return "geofeed"
-    raise Problem(
-        Code.UNREADABLE_FILE,
-        "The file is not NDJSON (an object on each line), a geofeed (a network on each line, "
-        "with commas between the columns) or a whole .mmdb; if it is, name its format.",
+def read(files: dict[str, BinaryIO], destination: Destination) -> Iterator[tuple[str, Rows]]:
+    """Yield the rows of each file that has any of its own, with its name."""
+    options = destination.options
+    sources: dict[str, Rows | Table] = {
+        name: _open(file, destination) for name, file in files.items()
+    }
+    places = None
+    lists = {
+        n: t
+        for n, t in sources.items()
+        if destination.network_key and isinstance(t, Table) and vendors.is_locations(t)
+    }
+    if lists:
+        if len(lists) == len(sources):
+            raise unreadable(
+                "These are GeoLite2's locations; import them together with its blocks."
+            )
+        places = _places(
+            lists[min(lists, key=lambda name: not name.endswith("-en.csv"))], destination
+        )
+    for name, source in sources.items():
+        if name in lists:
+            continue
+        if not isinstance(source, Table):
+            yield name, source
+        elif options.format == "geofeed" or (
+            options.format is None and geofeed.recognises(source, destination)
+        ):
+            yield name, geofeed.read(source, destination.dropped)
+        else:
+            yield name, Columns(source, destination, places).rows()
+
+
+def _open(file: BinaryIO, destination: Destination) -> Rows | Table:
+    options = destination.options
+    if options.format == "mmdb" or (options.format is None and mmdb.recognises(file)):
+        return mmdb.read(file, destination.dropped)
+    text = Text(file, options.encoding)
+    layout = ndjson.layout(text)
+    if options.format == "ndjson" or (options.format in (None, "json") and layout == "ndjson"):
+        return ndjson.read_lines(text)
+    if options.format == "json" or (options.format is None and layout):
+        return ndjson.read_values(text)
+    if options.format is None and text.head[0].lstrip().lower().startswith(
+        ("<!doctype", "<html", "<?xml")
+    ):
+        raise unreadable("The file is HTML or XML, perhaps from a download that failed.")
+    return Table(text, options.delimiter or ("\t" if options.format == "tsv" else None))
+
+
+def _places(table: Table, destination: Destination) -> dict[str, Document]:
+    """Read GeoLite2's locations: about 100,000, whatever the number of blocks."""
+    line, header = table.sample[0]
+    names = list(map(vendors.plain, header))
+    fields = cell_types(destination.schema) if destination.schema else {}
+    wanted = {
+        path: next((names.index(alias) for alias in aliases if alias in names), None)
+        for path, aliases in vendors.ALIASES.items()
+        if path in ("country_code", "region", "nearest_city") and path in fields
+    }
+    id = names.index("geonameid")
+    destination.dropped.update(
+        n for at, n in enumerate(header) if at != id and at not in wanted.values()
     )
+    places = {}
+    for _, cells in table.rows(line):
+        budget.check()
+        cells += [""] * (len(header) - len(cells))
+        places[cells[id]] = {
+            path: checked(cells[at]) for path, at in wanted.items() if at is not None and cells[at]
+        }
+    return places

@@ -5,83 +5,95 @@ The RFC has no header. Where a publisher adds one, it says which column is which
 
 import csv
 import re
-from typing import BinaryIO
 
-from app.formats.rows import Location, Row, Rows
-from app.formats.text import parse_lines
+from app.formats import vendors
+from app.formats.cells import unguarded
+from app.formats.rows import Destination, Location, Row, Rows
+from app.formats.table import Table
 from schemas.errors import Code, Problem
 from schemas.networks import parse_network
 
 _MAX_LINE = 64 << 10
-#: The RFC's columns in order, each with the names that headers give it, in letters and digits.
-_COLUMNS = {
-    "prefix": ("prefix", "ipprefix", "network", "cidr", "subnet", "iprange", "ip"),
-    "country": ("country", "countrycode", "alpha2code", "cc"),
-    "region": ("region", "regioncode", "state", "subdivision"),
-    "city": ("city", "cityname", "nearestcity"),
-    "postal": ("postal", "postalcode", "postcode", "zip", "zipcode"),
-}
-_BY_NAME = {name: column for column, names in _COLUMNS.items() for name in names}
+_COLUMNS = (vendors.KEY, "country_code", "region", "nearest_city", "postal_code")
+_BY_NAME = {name: column for column in _COLUMNS for name in vendors.ALIASES[column]}
 _BEFORE_COMMENT = re.compile(r'(?:"[^"]*"|[^#])*')
-_NETWORK = re.compile(r"([0-9]+(\.[0-9]+){3}|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*)(/[0-9]+)?", re.I)
+_NETWORK = re.compile(
+    r"([0-9]+(\.[0-9]+){3}|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*)(/[0-9]+)?\s*(#.*)?", re.I
+)
 _REGION_CODE = re.compile(r"[a-z]{2}-[a-z0-9]{1,3}", re.I)
 
 
-def recognises(lines: list[str]) -> bool:
-    rows = [
-        [cell.strip(' \t"') for cell in content.split(",")]
-        for line in lines
-        if (content := line.partition("#")[0])
-    ]
-    return not rows or any(_NETWORK.fullmatch(row[0]) or _is_header(row) for row in rows[:20])
+def recognises(table: Table, destination: Destination) -> bool:
+    """A table whose header names more than a geofeed has is read by its names instead."""
+    options = destination.options
+    if options.map or options.header_line or vendors.implied_header(table):
+        return False
+    rows = [cells for _, cells in table.sample if not cells[0].startswith("#")]
+    for cells in rows[:20]:
+        if _NETWORK.fullmatch(cells[0]):
+            return cells is rows[0] or destination.network_key is not None
+        names, key = set(map(vendors.plain, cells)), destination.network_key
+        if key and not names.isdisjoint({*vendors.NAMES, "id", vendors.plain(key)}):
+            return _is_header(cells) and names <= _BY_NAME.keys()
+    return not rows
 
 
-def read(file: BinaryIO, dropped: set[str]) -> Rows:
-    return parse_lines(file, _Feed(dropped).parse, _MAX_LINE)
+def read(table: Table, dropped: set[str]) -> Rows:
+    # A title is what stands above the header, or else one cell set off from the rows by a gap.
+    start = 1
+    for (number, cells), (following, _) in zip(table.sample[:20], table.sample[1:], strict=False):
+        if _is_header(cells) or _NETWORK.fullmatch(cells[0]):
+            start = number if _is_header(cells) else start
+            break
+        if (
+            not cells[0].startswith("#")
+            and not cells[0][:1].isdigit()
+            and (len(cells) == 1 or following > number + 1)
+        ):
+            start = following
+    return table.text.parse_lines(_Feed(table.delimiter, dropped).parse, _MAX_LINE, start)
 
 
 class _Feed:
-    def __init__(self, dropped: set[str]) -> None:
+    def __init__(self, delimiter: str, dropped: set[str]) -> None:
+        self._delimiter = delimiter
         self._dropped = dropped
         self._columns = list(_COLUMNS)
-        self._started = False
 
     def parse(self, line: str) -> Row:
-        cells = _cells(line)
+        cells = self._cells(line)
         # A spreadsheet quotes a comment that holds a comma.
-        if not any(cells) or cells[0].startswith("#"):
+        if not any(cells) or cells[0].startswith(("#", "sep=")):
             return None
-        if not self._started and _is_header(cells):
+        if not cells[0][:1].isdigit() and _is_header(cells):
             self._columns = _header(cells)
             return None
         values = {}
         for place, cell in enumerate(cells):
             column = self._columns[place] if place < len(self._columns) else ""
             if cell and column in _COLUMNS:
-                values[column] = cell
+                values[column] = unguarded(cell)
             elif cell:
                 self._dropped.add(column or f"column {place + 1}")
-        network = parse_network(values.get("prefix", ""))
-        self._started = True
-        country, region = _code(values.get("country")), _code(values.get("region"))
-        return network, Location(country, region, values.get("city"), values.get("postal"))
+        network, country, region, city, postal = map(values.get, _COLUMNS)
+        return [parse_network(network or "")], Location(_code(country), _code(region), city, postal)
 
-
-def _cells(line: str) -> list[str]:
-    if '"' not in line:
-        return [cell.strip() for cell in line.partition("#")[0].split(",")]
-    content = line[: found.end()] if (found := _BEFORE_COMMENT.match(line)) else line
-    if content.count('"') % 2:
-        raise Problem(Code.INVALID_ROW, "A quotation mark is not closed on its line.")
-    return [cell.strip() for cell in next(csv.reader([content], skipinitialspace=True), [])]
+    def _cells(self, line: str) -> list[str]:
+        if '"' not in line:
+            return [cell.strip() for cell in line.partition("#")[0].split(self._delimiter)]
+        content = line[: found.end()] if (found := _BEFORE_COMMENT.match(line)) else line
+        if content.count('"') % 2:
+            raise Problem(Code.INVALID_ROW, "A quotation mark is not closed on its line.")
+        rows = csv.reader([content.rstrip()], delimiter=self._delimiter, skipinitialspace=True)
+        return [cell.strip() for cell in next(rows, [])]
 
 
 def _column(name: str) -> str:
-    return _BY_NAME.get("".join(filter(str.isalnum, name)).lower(), name)
+    return _BY_NAME.get(vendors.plain(name), name)
 
 
 def _is_header(cells: list[str]) -> bool:
-    return {"prefix", "country"} <= set(map(_column, cells))
+    return set(_COLUMNS[:2]) <= set(map(_column, cells))
 
 
 def _header(cells: list[str]) -> list[str]:

@@ -33,7 +33,10 @@ def read(file: BinaryIO, dropped: set[str]) -> Rows:
             is_flat = "country_code" in record or "latitude" in record
             location = _flat(record, dropped) if is_flat else _nested(record, dropped)
             hash(location)  # Fails if a map or an array stands where one value should.
-            row = unmap(network.version, int(network.network_address), network.prefixlen), location
+            row = (
+                [unmap(network.version, int(network.network_address), network.prefixlen)],
+                location,
+            )
         except (AttributeError, LookupError, TypeError):
             detail = f"The record of {network} has neither MaxMind's layout nor DB-IP's."
             row = Problem(Code.INVALID_ROW, detail)

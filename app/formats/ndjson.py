@@ -1,28 +1,93 @@
-"""NDJSON: one object of Extended JSON on each line."""
+"""Extended JSON: an object on each line, an array of objects, or objects printed over many lines."""
 
-from typing import BinaryIO
+import json
+import re
 
-from app.formats.rows import Rows
-from app.formats.text import parse_lines
+from app.formats.rows import Row, Rows, unreadable
+from app.formats.text import Text, checked
 from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.values import MAX_DOCUMENT_BYTES, Document
 
 #: Escapes and spaces make a document's text longer than the document.
-_MAX_LINE = 2 * MAX_DOCUMENT_BYTES
+_MAX_TEXT = 2 * MAX_DOCUMENT_BYTES
+_READ_CHARACTERS = 256 << 10
+_GAP = re.compile(r"[\s,\ufeff]*")
+_ARRAY = re.compile(r"\[\s*([{\]]|$)")
+#: Only finds where a value ends, so it need not build numbers.
+_skip = json.JSONDecoder(parse_int=len, parse_float=len, strict=False).raw_decode
 
 
-def recognises(lines: list[str]) -> bool:
-    return not lines or lines[0].startswith("[") or any(line.startswith("{") for line in lines)
+def layout(text: Text) -> str | None:
+    """Return the format of a file that is JSON of some kind."""
+    lines = [line.strip() for line in text.head if line.strip()]
+    if lines and _ARRAY.match(lines[0]):
+        return "json"
+    if lines and lines[0].startswith("{") and not lines[0].endswith("}"):
+        whole = any(line.startswith("{") and line.rstrip("\n").endswith("}") for line in text.head)
+        return "ndjson" if whole and not lines[0].endswith("},") else "json"
+    return (
+        "ndjson"
+        if not lines or any(line.startswith('{"') for line in lines[:3]) or lines[0][0] == "{"
+        else None
+    )
 
 
-def read(file: BinaryIO, dropped: set[str]) -> Rows:
-    return parse_lines(file, _parse, _MAX_LINE)
+def read_lines(text: Text) -> Rows:
+    return text.parse_lines(_parse, _MAX_TEXT)
+
+
+def read_values(text: Text) -> Rows:
+    """Read objects however they are laid out. A fault of syntax leaves no way to find the next."""
+    buffer, at, line, in_array = "", 0, 1, False
+    with text.open() as file:
+
+        def extend() -> bool:
+            nonlocal buffer, at
+            try:
+                more = file.read(max(_READ_CHARACTERS, len(buffer) - at))
+            except UnicodeError:
+                raise text.undecodable() from None
+            buffer, at = buffer[at:] + more, 0
+            return bool(more)
+
+        while True:
+            gap = _GAP.match(buffer, at)
+            line, at = line + (gap[0].count("\n") if gap else 0), gap.end() if gap else at
+            if at == len(buffer):
+                yield line, None
+                if not extend():
+                    break
+            elif buffer[at] == "[]"[in_array]:
+                in_array, at = not in_array, at + 1
+            else:
+                try:
+                    end = _skip(buffer, at)[1]
+                except (RecursionError, ValueError) as error:
+                    fault = line + buffer.count("\n", at, getattr(error, "pos", at))
+                    if len(buffer) - at < _MAX_TEXT and extend():
+                        continue
+                    raise unreadable(
+                        f"The JSON is malformed or cut short: {getattr(error, 'msg', 'too deep')}.",
+                        fault,
+                    ) from None
+                yield line, _row(buffer[at:end])
+                line, at = line + buffer.count("\n", at, end), end
+    if in_array:
+        raise unreadable("The file ends before its array does.", line)
+
+
+def _row(text: str) -> Row:
+    try:
+        return _parse(checked(text))
+    except Problem as problem:
+        return problem
 
 
 def _parse(line: str) -> Document:
+    line = line.strip()
     if line[0] != "{" or line[-1] != "}":
-        detail = f"Expected one whole JSON object on each line, not {extjson.show(line, 60)}."
+        detail = f"Expected one whole JSON object, not {extjson.show(line, 60)}."
         raise Problem(Code.INVALID_ROW, detail)
     try:
         document: Document = extjson.loads(line.encode())

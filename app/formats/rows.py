@@ -1,10 +1,12 @@
 """What a reader yields."""
 
-from collections.abc import Callable, Generator
-from typing import BinaryIO, NamedTuple
+from collections.abc import Generator
+from typing import NamedTuple
 
-from schemas.errors import Problem
+from schemas.errors import Code, Problem
+from schemas.fields import Schema
 from schemas.networks import Network
+from schemas.requests import ImportOptions
 from schemas.values import Document
 
 
@@ -26,11 +28,29 @@ class Location(NamedTuple):
         return fields
 
 
-#: A document, a located network, or why the row is bad. None is a line that holds no row: yielding
-#: it gives the caller its turn, however many there are.
-Row = Document | tuple[Network, Location] | Problem | None
+#: A document; networks and what they share; or why the row is bad. None is a line that holds no row:
+#: yielding it gives the caller its turn, however many there are.
+Row = Document | tuple[list[Network], Location | Document] | Problem | None
+#: Each row with its line. A fault in one row is yielded, so that reading can go on; a fault in the
+#: whole file is raised.
 Rows = Generator[tuple[int, Row], None, None]
 
-#: Yields each row with its line, and adds the columns that it has no use for to the set. A fault in
-#: one row is yielded, so that reading can go on; a fault in the whole file is raised.
-Reader = Callable[[BinaryIO, set[str]], Rows]
+
+class Destination(NamedTuple):
+    """What a reader is told."""
+
+    options: ImportOptions
+    schema: Schema | None
+    #: It adds the columns that it has no use for.
+    dropped: set[str]
+
+    @property
+    def network_key(self) -> str | None:
+        """The key field, if it is a `cidr`."""
+        key = self.schema.key if self.schema else None
+        return key if self.schema and key and self.schema.fields[key].type == "cidr" else None
+
+
+def unreadable(detail: str, line: int | None = None) -> Problem:
+    problem = Problem(Code.UNREADABLE_FILE, detail)
+    return problem.at(line=line) if line else problem

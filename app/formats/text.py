@@ -2,62 +2,110 @@
 
 import codecs
 import os
-from collections.abc import Callable
-from functools import partial
-from typing import BinaryIO
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import BinaryIO, TextIO
 
-from app.formats.rows import Row, Rows
+from app.formats.rows import Row, Rows, unreadable
 from schemas.errors import Code, Problem
+from storage import budget
 
-_HEAD_BYTES = 64 << 10
-_FOREIGN_STARTS = {
-    b"\x1f\x8b": "is compressed with gzip; unpack it first",
-    b"PK\x03\x04": "is a zip archive or a workbook; unpack it, or save it as text",
-    codecs.BOM_UTF16_LE: "is UTF-16; save it as UTF-8",
-    codecs.BOM_UTF16_BE: "is UTF-16; save it as UTF-8",
+_HEAD_CHARACTERS = 256 << 10
+_READ_BYTES = 1 << 20
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
 }
+_STRAY = re.compile("[\udc80-\udcff]")
+_BEYOND_ASCII = re.compile("[^\0-\x7f\udc80-\udcff]")
 
 
-def first_lines(file: BinaryIO) -> list[str]:
-    """Return those near the start that are not blank. The last may be cut short."""
-    _require_text(file)
-    text = os.pread(file.fileno(), _HEAD_BYTES, 0).decode("utf-8-sig", "replace")
-    return [line.strip() for line in text.splitlines() if line.strip()]
+class Text:
+    def __init__(self, file: BinaryIO, encoding: str | None) -> None:
+        self._file = file
+        self._encoding = encoding or _encoding_of(file)
 
+    @cached_property
+    def head(self) -> list[str]:
+        """The first lines, whole unless there is only one."""
+        try:
+            with self.open() as text:
+                start = text.read(_HEAD_CHARACTERS)
+        except UnicodeError:
+            raise self.undecodable() from None
+        if "\0" in start[:4]:
+            raise unreadable("The file is not text, nor a whole .mmdb.")
+        lines = [line + "\n" for line in start.removeprefix("\ufeff").split("\n")]
+        return lines[:-1] if len(start) == _HEAD_CHARACTERS and len(lines) > 1 else lines
 
-def parse_lines(file: BinaryIO, parse: Callable[[str], Row], max_length: int) -> Rows:
-    """Yield each line's number, and what `parse` returns or raises for its stripped text."""
-    _require_text(file)
-    # Escaping a stray byte leaves it to spoil only its own line.
-    with open(file.fileno(), encoding="utf-8", errors="surrogateescape", closefd=False) as text:
-        text.seek(0)
-        for number, line in enumerate(iter(partial(text.readline, max_length + 1), ""), 1):
-            if len(line) > max_length and line[-1] != "\n":
-                detail = f"A line may be at most {max_length} characters long."
-                raise Problem(Code.UNREADABLE_FILE, detail, line=number)
+    def open(self) -> TextIO:
+        os.lseek(self._file.fileno(), 0, os.SEEK_SET)
+        # Escaping a stray byte leaves it to spoil only its own row.
+        return open(
+            self._file.fileno(), encoding=self._encoding, errors="surrogateescape", closefd=False
+        )
+
+    def lines(self, max_length: int) -> Iterator[str]:
+        number = 0
+        try:
+            with self.open() as text:
+                for number, line in enumerate(iter(partial(text.readline, max_length + 1), ""), 1):
+                    if len(line) > max_length and line[-1] != "\n":
+                        raise unreadable(
+                            f"A line may be at most {max_length} characters long.", number
+                        )
+                    yield line.removeprefix("\ufeff")  # On any line, since files get joined.
+        except UnicodeError:
+            raise self.undecodable() from None
+
+    def parse_lines(self, parse: Callable[[str], Row], max_length: int, start: int = 1) -> Rows:
+        """Yield each line's number, and what `parse` returns or raises for its text."""
+        for number, line in enumerate(self.lines(max_length), 1):
             row: Row
             try:
-                line = (line if line.isascii() else _checked(line)).strip()
-                row = parse(line) if line else None
+                line = line if line.isascii() else checked(line)
+                row = None if number < start or line.isspace() or not line else parse(line)
             except Problem as problem:
                 row = problem
             yield number, row
 
-
-def _require_text(file: BinaryIO) -> None:
-    head = os.pread(file.fileno(), 4, 0)
-    for start, fault in _FOREIGN_STARTS.items():
-        if head.startswith(start):
-            raise Problem(Code.UNREADABLE_FILE, f"The file {fault}.")
-    if b"\0" in head:
-        raise Problem(Code.UNREADABLE_FILE, "The file is not UTF-8 text, nor a whole .mmdb.")
+    def undecodable(self) -> Problem:
+        return unreadable(f"The file is not whole {self._encoding} text; name its --encoding.")
 
 
-def _checked(line: str) -> str:
-    try:
-        line.encode()
-    except UnicodeEncodeError as error:
-        byte = ord(line[error.start]) & 0xFF
-        detail = f"The byte {byte:#x} in column {error.start + 1} is not valid UTF-8."
-        raise Problem(Code.INVALID_ROW, detail) from None
-    return line.removeprefix("\ufeff")  # On any line, since files get joined.
+def checked(text: str) -> str:
+    if stray := _STRAY.search(text):
+        byte = ord(stray[0]) & 0xFF
+        detail = (
+            f"The byte {byte:#x} does not fit the file's encoding, as found or given by --encoding."
+        )
+        raise Problem(Code.INVALID_ROW, detail)
+    return text
+
+
+def _encoding_of(file: BinaryIO) -> str:
+    start = os.pread(file.fileno(), 4, 0)
+    for mark, encoding in _MARKS.items():
+        if start.startswith(mark):
+            return encoding
+    if (
+        len(start) == 4
+        and start.count(0) == 2
+        and start[0] != start[1]
+        and (start[0] == 0) == (start[2] == 0)
+    ):
+        return "utf-16-be" if start[0] == 0 else "utf-16-le"
+    # Text in another encoding seldom looks like UTF-8 by chance, so whichever is commoner decides.
+    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    offset = balance = 0
+    while abs(balance) < 20 and (data := os.pread(file.fileno(), _READ_BYTES, offset)):
+        budget.check()
+        offset += len(data)
+        if not data.isascii():
+            text = decoder.decode(data, final=len(data) < _READ_BYTES)
+            balance += len(_BEYOND_ASCII.findall(text)) * 3 - len(_STRAY.findall(text))
+    return "cp1252" if balance < 0 else "utf-8"

@@ -1,6 +1,8 @@
 """The ASGI application. Every request gets the same access check and the same kind of error."""
 
+import asyncio
 import logging
+from contextlib import aclosing
 
 from starlette import responses
 from starlette.datastructures import Headers
@@ -11,7 +13,7 @@ from app.access import Role
 from app.http import routes
 from app.http.guard import Guard, denial
 from app.http.request import Request
-from app.http.response import Response, problem_response
+from app.http.response import Response, Stream, problem_response
 from app.http.routing import Route, Router
 from app.service import Service
 from schemas.errors import Code, Problem
@@ -79,7 +81,35 @@ class Gateway:
         await send(
             {"type": "http.response.start", "status": response.status, "headers": response.headers}
         )
-        await send({"type": "http.response.body", "body": response.body})
+        if isinstance(response, Stream):
+            await _stream(response, scope, receive, send)
+        else:
+            await send({"type": "http.response.body", "body": response.body})
+
+
+async def _stream(response: Stream, scope: Scope, receive: Receive, send: Send) -> None:
+    """Send parts until they end or the client leaves."""
+
+    async def pump() -> None:
+        try:
+            if scope["method"] != "HEAD":
+                async for part in response.parts:
+                    await send({"type": "http.response.body", "body": part, "more_body": True})
+                    await asyncio.sleep(0)  # A client that keeps up never makes `send` wait.
+            await send({"type": "http.response.body"})
+        except Problem as problem:
+            # The status has gone. An unfinished body makes uvicorn cut the connection.
+            _logger.error("A streamed answer was cut short: %s", problem.code.value)
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    async with aclosing(response.parts), asyncio.TaskGroup() as tasks:
+        pair = tasks.create_task(pump()), tasks.create_task(watch())
+        await asyncio.wait(pair, return_when=asyncio.FIRST_COMPLETED)
+        for task in pair:
+            task.cancel()
 
 
 def _no_route(scope: Scope, methods: dict[str, Route]) -> Response:

@@ -59,6 +59,9 @@ class Request:
         values: dict[str, Any] = {}
         for name, text in self.query_pairs():
             field = model.model_fields.get(name)
+            if field and get_origin(field.annotation) is list:
+                values.setdefault(name, []).append(text)
+                continue
             if name in values:
                 raise Problem(
                     Code.BAD_PARAMETER, f"{extjson.show(name)} is given twice.", path=name

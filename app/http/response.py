@@ -1,5 +1,6 @@
 """Responses."""
 
+from collections.abc import AsyncGenerator
 from typing import Any
 
 import orjson
@@ -27,6 +28,17 @@ class Response:
     def with_header(self, name: bytes, value: str) -> "Response":
         self.headers.append((name, value.encode()))
         return self
+
+
+class Stream(Response):
+    """A body that is made as the client takes it. It must hold no snapshot across a `yield`."""
+
+    __slots__ = ("parts",)
+
+    def __init__(self, parts: AsyncGenerator[bytes, None], media_type: bytes) -> None:
+        super().__init__()
+        self.headers = [(b"content-type", media_type)]
+        self.parts = parts
 
 
 def json_response(value: Any, status: int = 200) -> Response:

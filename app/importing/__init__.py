@@ -1,6 +1,6 @@
 """Imports: a file of any size, in flat memory, beside other requests.
 
-    upload ──> scratch file ──> rows ──> records, sorted in a spool ──> Load, Load, …
+    upload ──> scratch files, unpacked ──> rows ──> records, sorted in a spool ──> Load, Load, …
 
 Nothing reaches the writer until every row has been judged, which is how `abort` stores nothing when
 the last row is bad. Sorting puts the rows that share an id side by side, and lets LMDB fill each
@@ -11,19 +11,25 @@ The price is that only `replace` is atomic: it loads a hidden twin, which one co
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import closing
+from contextlib import ExitStack, closing
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from app import formats
+from app.formats.containers import unpack
+from app.formats.rows import Destination, Rows
 from app.importing.encoder import Encoder
 from app.importing.loader import Loader
 from app.importing.report import Report
 from app.importing.scratch import scratch_file
 from app.importing.spool import Spool
 from app.service import Service, destination
+from app.settings import Settings
 from schemas.errors import Code, Problem
-from schemas.requests import ImportFormat, ImportOptions
+from schemas.extjson import show
+from schemas.requests import ImportOptions
 from storage import budget
+from storage.codec.rows import RowCodec
 
 #: One import's memory is bounded, and this bounds a worker's. The rest wait, already on disk.
 _running = asyncio.Semaphore(2)
@@ -43,7 +49,9 @@ async def import_file(
                 target, codec = destination(snapshot, name)
             encoder = Encoder(name, codec, report.dropped)
             spool = Spool(runs, settings.write_bytes)
-            await service.compute(lambda: _validate(upload, options.format, encoder, spool, report))
+            schema = codec.layout.schema if isinstance(codec, RowCodec) else None
+            into = Destination(options, schema, report.dropped)
+            await service.compute(lambda: _validate(upload, settings, into, encoder, spool, report))
             await asyncio.to_thread(upload.close)  # The records may need its space.
             if options.mode == "replace" and not spool:
                 _refuse_accidental_emptying(options, report)
@@ -54,27 +62,53 @@ async def import_file(
 
 
 def _validate(
-    file: BinaryIO, format: ImportFormat | None, encoder: Encoder, spool: Spool, report: Report
+    upload: BinaryIO,
+    settings: Settings,
+    into: Destination,
+    encoder: Encoder,
+    spool: Spool,
+    report: Report,
 ) -> None:
-    read = formats.READERS[format or formats.detect(file)]
-    check = budget.current().check
-    with closing(read(file, report.dropped)) as rows:
-        for line, row in rows:
-            check()
-            if isinstance(row, Problem):
-                report.refuse(line, row)
-            elif row is not None:
-                try:
-                    spool.add(line, encoder.encode(row))
-                except Problem as problem:
-                    report.refuse(line, problem)
+    with ExitStack() as stack:
+        files = unpack(
+            upload,
+            settings.import_bytes,
+            lambda: stack.enter_context(TemporaryFile(dir=settings.data)),
+        )
+        for name, rows in formats.read(files, into):
+            try:
+                _add(
+                    stack.enter_context(closing(rows)),
+                    report.begin(name if len(files) > 1 else ""),
+                    encoder,
+                    spool,
+                    report,
+                )
+            except Problem as problem:
+                if problem.code is Code.UNREADABLE_FILE and len(files) > 1:
+                    problem.detail = f"In {show(name)}: {problem.detail}"
+                raise
     spool.finish()
+
+
+def _add(rows: Rows, base: int, encoder: Encoder, spool: Spool, report: Report) -> None:
+    check = budget.current().check
+    for line, row in rows:
+        check()
+        if isinstance(row, Problem):
+            report.refuse(base + line, row)
+        elif row is not None:
+            try:
+                for record in encoder.encode(row):
+                    spool.add(base + line, record)
+            except Problem as problem:
+                report.refuse(base + line, problem)
 
 
 def _refuse_accidental_emptying(options: ImportOptions, report: Report) -> None:
     """A failed download leaves an error page or an empty file, which should erase nothing."""
     if report.errors:
-        line, message = report.errors[0]
+        line, message = report.locate(*report.errors[0])
         detail = f"{message} No row is good, so nothing was replaced."
         raise Problem(Code.INVALID_ROW, detail, line=line)
     if options.format is None:

@@ -25,9 +25,9 @@ class Encoder:
         self._codec = codec
         self._networks = _network_encoder(codec, dropped)
 
-    def encode(self, row: Document | tuple[Network, Location]) -> Record:
+    def encode(self, row: Document | tuple[list[Network], Location | Document]) -> list[Record]:
         if isinstance(row, dict):
-            return self._codec.encode(row)[1]
+            return [self._codec.encode(row)[1]]
         if self._networks is None:
             raise Problem(
                 Code.UNREADABLE_FILE,
@@ -39,7 +39,7 @@ class Encoder:
 
 def _network_encoder(
     codec: Codec, dropped: set[str]
-) -> Callable[[Network, Location], Record] | None:
+) -> Callable[[list[Network], Location | Document], list[Record]] | None:
     """Millions of networks share far fewer locations, so each location is validated once."""
     if not isinstance(codec, RowCodec):
         return None
@@ -50,11 +50,22 @@ def _network_encoder(
     start = codec.layout.members[key].offset - REVISION_BYTES
     end = start + _cidr.size
 
-    def encode(network: Network, location: Location) -> Record:
-        record = template(location)
-        cidr = _cidr.pack(network.address.to_bytes(16), network.prefix, network.version)
-        body = record.body[:start] + cidr + record.body[end:]
-        return Record(NETWORK_TEXT + network_key(network), body, record.symbols)
+    def encode(networks: list[Network], shared: Location | Document) -> list[Record]:
+        if isinstance(shared, Location):
+            record = template(shared)
+        else:
+            record = codec.encode({**shared, key: "0.0.0.0/0"})[1]
+        before, after = record.body[:start], record.body[end:]
+        return [
+            Record(
+                NETWORK_TEXT + network_key(network),
+                before
+                + _cidr.pack(network.address.to_bytes(16), network.prefix, network.version)
+                + after,
+                record.symbols,
+            )
+            for network in networks
+        ]
 
     return encode
 

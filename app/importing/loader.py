@@ -6,14 +6,20 @@ from contextlib import suppress
 from functools import partial
 
 from app.importing.report import Report
+from app.importing.scratch import scratch_file
 from app.importing.spool import Entry, Spool, portions, unpack_record
 from app.service import Service
 from schemas.errors import Code, Problem
+from schemas.extjson import show
 from schemas.keys import describe_key
 from storage import budget
+from storage.catalog import Collection
+from storage.codec.record import Record
 from storage.commands.collections import Publish, Stage, Unstage
 from storage.commands.documents import Load, duplicate
 from storage.commands.target import Target, changed
+from storage.index import indexes_of
+from storage.records import END
 from storage.store import Snapshot
 
 #: About 2,000 `geo` records: enough to share a sync, and few enough that other writes barely wait.
@@ -28,6 +34,7 @@ class Loader:
         self._load_bytes = min(_LOAD_BYTES, service.settings.write_bytes)
 
     async def upsert(self, target: Target) -> None:
+        await self._check_indexes(target)
         await self._load_live(target, self._last_of_each(), replace=True)
 
     async def insert(self, target: Target) -> None:
@@ -36,6 +43,7 @@ class Loader:
             # A snapshot for each batch, since one that stayed open would make the data file grow.
             while batch := await self._service.compute(partial(next, batches, [])):
                 await self._service.read(partial(self._refuse_stored, target, batch))
+        await self._check_indexes(target)
         await self._load_live(target, self._first_of_each(), replace=False)
 
     async def replace(self, target: Target) -> None:
@@ -47,6 +55,56 @@ class Loader:
             with suppress(Problem):  # The writer also drops a twin that is left idle.
                 await self._service.submit(Unstage(staged))
             raise
+
+    async def _check_indexes(self, target: Target) -> None:
+        """Find the rows that an index would refuse, before anything is stored."""
+        with self._service.store.snapshot() as snapshot:
+            collection = snapshot.catalog.by_id.get(target.id)
+        if self._report.skip or collection is None or not collection.indexes:
+            return
+        async with scratch_file(self._service.settings.data) as file:
+            values = Spool(file, 1 << 62)
+            await self._service.compute(partial(self._spool_unique_values, collection, values))
+            batches = self._batches(self._unrepeated(iter(values)))
+            while batch := await self._service.compute(partial(next, batches, [])):
+                await self._service.read(partial(self._refuse_taken, collection, batch))
+
+    def _spool_unique_values(self, collection: Collection, values: Spool) -> None:
+        superseded = self._report.superseded
+        for key, line, packed in self._last_of_each():
+            budget.check()
+            document = collection.codec.decode(unpack_record(packed))
+            for index in collection.indexes:
+                try:
+                    entries = index.entries(document)
+                except Problem as problem:
+                    self._report.refuse(line, problem)
+                for value in entries.values if index.definition.unique else ():
+                    values.add(line, Record(index.definition.number.to_bytes(1) + value, key))
+        values.finish()
+        self._report.superseded = superseded
+
+    def _unrepeated(self, values: Iterator[Entry]) -> Iterator[Entry]:
+        previous = None
+        for entry in values:
+            if previous and previous[0] == entry[0]:
+                earlier = self._report.locate(previous[1], "")[0]
+                detail = f"A value that a unique index holds is also on line {earlier}."
+                self._report.refuse(entry[1], Problem(Code.DUPLICATE_KEY, detail))
+            yield (previous := entry)
+
+    def _refuse_taken(self, collection: Collection, batch: list[Entry], snapshot: Snapshot) -> None:
+        indexes = {
+            index.definition.number: index for index in indexes_of(snapshot.records(collection))
+        }
+        for value, line, packed in batch:
+            budget.check()
+            index = indexes[value[0]]
+            for _, holder, _, _ in index.scan(value[1:], value[1:] + END):
+                if holder != unpack_record(packed).body:
+                    name = show(index.definition.name)
+                    detail = f"The unique index {name} has this value, from {describe_key(holder)}."
+                    self._report.refuse(line, Problem(Code.DUPLICATE_KEY, detail))
 
     async def _load_live(self, target: Target, entries: Iterator[Entry], replace: bool) -> None:
         try:
@@ -75,7 +133,10 @@ class Loader:
             result = await self._service.submit(Load(target, records, replace, self._report.skip))
         except Problem as problem:
             if "index" in problem.where:
-                problem.at(line=batch[problem.where.pop("index")][1])
+                line, problem.detail = self._report.locate(
+                    batch[problem.where.pop("index")][1], problem.detail
+                )
+                problem.at(line=line)
             raise
         self._report.imported += result.count
         for index, detail in result.skipped:
@@ -99,7 +160,8 @@ class Loader:
         first = None
         for entry in self._spool:
             if first and first[0] == entry[0]:
-                detail = f"The _id {describe_key(entry[0])} is also on line {first[1]}."
+                earlier, _ = self._report.locate(first[1], "")
+                detail = f"The _id {describe_key(entry[0])} is also on line {earlier}."
                 self._report.refuse(entry[1], Problem(Code.DUPLICATE_KEY, detail, path="_id"))
             else:
                 yield (first := entry)

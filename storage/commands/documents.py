@@ -40,7 +40,7 @@ class Load(BaseCommand):
     target: Target
     records: list[Record]
     replace: bool
-    #: Whether a duplicate is passed over, rather than failing the command.
+    #: Whether a record that is refused is passed over, rather than failing the command.
     skip: bool
 
     def execute(self, edit: Edit) -> Result:
@@ -50,7 +50,7 @@ class Load(BaseCommand):
             try:
                 store(edit, records, record, self.replace)
             except Problem as problem:
-                if not self.skip or problem.code is not Code.DUPLICATE_KEY:
+                if not self.skip or problem.code not in (Code.DUPLICATE_KEY, Code.INVALID_DOCUMENT):
                     raise problem.at(index=index) from None
                 skipped.append((index, problem.detail))
         return Result(count=len(self.records) - len(skipped), skipped=skipped)

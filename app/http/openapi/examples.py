@@ -62,6 +62,7 @@ EXAMPLES = {
     "look_up_address": Example(collection="geo", ip="198.51.100.7"),
     "look_up_addresses": Example({"ips": ["198.51.100.7", "2001:db8::1"]}, collection="geo"),
     "import_documents": Example("203.0.113.0/24,NZ,NZ-WGN,Wellington,6011\n", collection="geo"),
+    "export_documents": Example(collection="geo"),
     "create_index": Example({"keys": {"name": 1, "n": -1}}, collection="example.notes"),
     "list_indexes": Example(collection="example.notes"),
     "drop_index": Example(collection="example.notes", name="name_1_n_-1"),

@@ -1,13 +1,14 @@
 """Routes that move whole files."""
 
 from app.access import Role
+from app.exporting import Export
 from app.http.guard import denial
 from app.http.request import Request
-from app.http.response import Response, json_response
+from app.http.response import Response, Stream, json_response
 from app.http.routing import COLLECTION, Media, route
 from app.importing import import_file
 from schemas.errors import Code, Problem
-from schemas.requests import ImportOptions
+from schemas.requests import ExportOptions, ImportOptions
 from schemas.responses import Imported
 
 
@@ -22,8 +23,8 @@ from schemas.responses import Imported
 async def import_documents(request: Request) -> Response:
     """Import a file
 
-    The body is the file itself: NDJSON, an RFC 8805 geofeed or an `.mmdb`. Every row is checked
-    before any is stored. `mode=replace` needs the admin role.
+    The body is the file itself: JSON, CSV, a geofeed or a vendor's IP database, plain or packed.
+    Every row is checked before any is stored. `mode=replace` needs the admin role.
     """
     options = request.query(ImportOptions)
     if options.mode == "replace" and request.role < Role.ADMIN:
@@ -34,3 +35,20 @@ async def import_documents(request: Request) -> Response:
     content = request.stream(request.service.settings.import_bytes)
     report = await import_file(request.service, request.collection, content, options)
     return json_response(report.as_document())
+
+
+@route(
+    "GET",
+    COLLECTION + "/export",
+    Role.READ,
+    query=ExportOptions,
+    answers={200: Media("application/x-ndjson", "application/json", "text/csv")},
+)
+async def export_documents(request: Request) -> Response:
+    """Export a file
+
+    It is streamed, and is not one snapshot. NDJSON and JSON import again without loss.
+    """
+    export = Export(request.service, request.collection, request.query(ExportOptions))
+    writer = await export.writer()
+    return Stream(export.parts(writer), writer.media_type)

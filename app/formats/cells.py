@@ -1,0 +1,141 @@
+"""The cells of a table as values, and back."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from bson import Decimal128, ObjectId
+from bson.datetime_ms import DatetimeMS
+
+from schemas import extjson
+from schemas.dates import PRINTABLE, date_text
+from schemas.errors import Code, Problem
+from schemas.networks import returned_text
+from schemas.values import INT64, Cidr
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_REAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][+-]?[0-9]{1,3})?|e[+-][0-9]{2,3})")
+_TYPED_NUMBER = re.compile(r"[+-]?([0-9]{1,400}\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+#: By the decimal mark: a number whose thousands are grouped, and one that only that mark explains.
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9][0-9]{0,2}([, '\xa0\u202f][0-9]{3})+(\.[0-9]+)?"),
+    ",": re.compile(r"[+-]?[1-9][0-9]{0,2}([. '\xa0\u202f][0-9]{3})+(,[0-9]+)?"),
+}
+_DECIMAL = {mark: re.compile(rf"[+-]?[0-9]+[{mark}][0-9]+([eE][+-]?[0-9]+)?") for mark in ".,"}
+_EITHER = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_TRUTHS = {
+    **dict.fromkeys(("true", "yes", "y", "t", "1"), True),
+    **dict.fromkeys(("false", "no", "n", "f", "0"), False),
+}
+
+
+def guarded(text: str) -> str:
+    """Keep a spreadsheet from running text as a formula."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
+
+
+def cell_text(value: Any) -> str:
+    if value is None:
+        return ""
+    if type(value) is Cidr:
+        return returned_text(value)
+    if isinstance(value, str):
+        return guarded(value)
+    if isinstance(value, ObjectId | Decimal128):
+        return str(value)
+    if type(value) is DatetimeMS and int(value) in PRINTABLE:
+        return date_text(int(value))
+    return extjson.dumps(value).decode()
+
+
+class Cells:
+    """Converts the cells of one file, which has one decimal mark."""
+
+    def __init__(self, sample: Iterable[str], delimiter: str, mark: str | None) -> None:
+        self._stated = mark is not None
+        telling = [cell for cell in sample if not _EITHER.fullmatch(cell)]
+        seen = {
+            m
+            for m in ".,"
+            if any(
+                _DECIMAL[m].fullmatch(c) or (m in c and _GROUPED[m].fullmatch(c)) for c in telling
+            )
+        }
+        if mark is None:
+            commas = seen == {","} or (delimiter == ";" and "." not in seen)
+            mark = "," if commas and delimiter != "," else "."
+        self._mark = mark
+
+    def converter(self, kind: str | None) -> Callable[[str], Any]:
+        """Return how to read a cell for a field of this type, or with None for a document."""
+        if kind is None:
+            return self._guess
+        if kind == "float64" or "int" in kind[:4]:
+            return lambda cell: self._number(cell, whole=kind != "float64")
+        readers: dict[str, Callable[[str], Any]] = {"bool": _truth, "date": _date}
+        return readers.get(kind, unguarded)
+
+    def _guess(self, cell: str) -> Any:
+        """A cell is a number only if that loses nothing."""
+        if _INTEGER.fullmatch(cell):
+            return int(cell) if int(cell) in INT64 else cell
+        if self._mark == "," and "." in cell:
+            self._refuse_ambiguous(cell)
+        text = cell.replace(",", ".") if self._mark == "," else cell
+        if (
+            _REAL.fullmatch(text)
+            and math.isfinite(real := float(text))
+            and Decimal(repr(real)) == Decimal(text)
+        ):
+            return real
+        return unguarded(cell)
+
+    def _number(self, cell: str, whole: bool) -> Any:
+        text, other = cell, "," if self._mark == "." else "."
+        if other in cell:
+            self._refuse_ambiguous(cell)
+        if _GROUPED[self._mark].fullmatch(cell):
+            text = re.sub(f"[^-0-9{self._mark}]", "", cell)
+        elif other in cell and not self._stated:
+            text = cell.replace(",", ".")  # It cannot be a group of thousands.
+        if not _TYPED_NUMBER.fullmatch(text := text.replace(self._mark, ".")):
+            return cell  # For the schema to refuse.
+        exact = Decimal(text)
+        if whole and "e" in text.lower():
+            raise _bad(f"{cell!r} has been rounded by a spreadsheet; write the whole number.")
+        return int(exact) if whole and exact == int(exact) else float(exact)
+
+    def _refuse_ambiguous(self, cell: str) -> None:
+        if not self._stated and _EITHER.fullmatch(cell):
+            raise _bad(
+                f"{cell!r} could be thousands or a fraction; say which with --decimal . or --decimal ,"
+            )
+
+
+def _truth(cell: str) -> Any:
+    return _TRUTHS.get(cell.lower(), cell)
+
+
+def _date(cell: str) -> Any:
+    """A spreadsheet writes no offset, and means none."""
+    if cell.startswith("{"):
+        return extjson.loads(cell.encode())
+    try:
+        moment = datetime.fromisoformat(cell.upper().replace("/", "-"))
+    except ValueError:
+        raise _bad(
+            f"{cell[:60]!r} is not a date with its year first, such as 2021-06-15 16:08:10."
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
+
+
+def _bad(detail: str) -> Problem:
+    return Problem(Code.INVALID_ROW, detail)

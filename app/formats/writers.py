@@ -1,0 +1,87 @@
+"""The files that an export writes."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from app.formats.cells import cell_text, guarded
+from schemas import extjson
+from schemas.errors import Code, Problem
+from schemas.values import Cidr, Document
+
+
+class Writer:
+    media_type = b"application/x-ndjson"
+    head = tail = b""
+
+    def rows(self, documents: list[Document]) -> bytes:
+        return b"".join(extjson.dumps_exact(document) + b"\n" for document in documents)
+
+
+class JsonArray(Writer):
+    media_type = b"application/json"
+    head, tail = b"[", b"\n]\n"
+    _separator = b"\n"
+
+    def rows(self, documents: list[Document]) -> bytes:
+        parts: list[bytes] = []
+        for document in documents:
+            parts += self._separator, extjson.dumps_exact(document)
+            self._separator = b",\n"
+        return b"".join(parts)
+
+
+class Csv(Writer):
+    media_type = b"text/csv; charset=utf-8"
+
+    def __init__(self, columns: Sequence[str], versions: Iterable[str] = ()) -> None:
+        """`versions` are the paths that hold one, which is written as its text."""
+        self._columns = columns
+        self._versions = frozenset(versions)
+        self.head = _lines([map(guarded, columns)]) if columns else b""
+
+    def rows(self, documents: list[Document]) -> bytes:
+        return _lines(map(self._row, documents))
+
+    def _row(self, document: Document) -> list[str]:
+        cells = dict(cells_of(document, self._versions))
+        row = [cell_text(cells.pop(name, None)) for name in self._columns]
+        if cells:
+            raise Problem(
+                Code.COLLECTION_CHANGED, "A document gained a field after the header was sent."
+            )
+        return row
+
+
+class Geofeed(Writer):
+    media_type = b"text/csv; charset=utf-8"
+
+    def __init__(self, key: str) -> None:
+        self._fields = key, "country_code", "region", "nearest_city", "postal_code"
+
+    def rows(self, documents: list[Document]) -> bytes:
+        # A geofeed has a row on each line, and an unquoted # would begin a comment.
+        rows = (
+            [" ".join(cell_text(d.get(f)).splitlines()) for f in self._fields] for d in documents
+        )
+        return b"".join(_lines([row], quote_all="#" in "".join(row)) for row in rows)
+
+
+def cells_of(
+    document: Document, versions: frozenset[str], prefix: str = ""
+) -> Iterator[tuple[str, Any]]:
+    """Yield the dotted name and the value of each of a document's cells."""
+    for name, value in document.items():
+        if prefix + name in versions:
+            yield prefix + name, "{major}.{minor}.{patch}".format_map(value)
+        elif isinstance(value, dict) and type(value) is not Cidr:
+            yield from cells_of(value, versions, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _lines(rows: Iterable[Iterable[str]], quote_all: bool = False) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL).writerows(rows)
+    return text.getvalue().encode()
