@@ -127,7 +127,8 @@ class ImportOptions(Strict):
         "abort", description="abort stores nothing if any row is bad; skip stores the good rows."
     )
     map: list[Annotated[str, Field(pattern=r"^.+=[^=]+$")]] = Field(
-        [], description="column=field: fill a field from a column of another name. May be repeated."
+        default_factory=list,
+        description="column=field: fill a field from a column of another name. May be repeated.",
     )
     encoding: Annotated[str | None, AfterValidator(_text_encoding)] = Field(
         None, description="Such as utf-8, cp1250 or shift_jis; detected when absent."
