@@ -7,7 +7,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-slow compat compat-record lint format bench crowd pins
+.PHONY: run test test-slow test-long compat compat-record lint format bench crowd pins
 
 run: .venv/service.installed
 	$(BIN)/lodestore serve $(ARGS)
@@ -25,6 +25,12 @@ compat: .venv/dev.installed
 
 compat-record: .venv/dev.installed
 	$(BIN)/python -m tests.compat.recording
+
+# The seeded tests of crashes, fuzzing and indexes, at full length.
+test-long: .venv/dev.installed
+	LODESTORE_KILLS=200 LODESTORE_KILL_ROUNDS=20 LODESTORE_FUZZ=10 LODESTORE_SEEDS=400 LODESTORE_INCREMENTS=1000 \
+		$(BIN)/pytest tests/test_transfers.py tests/test_durability.py tests/test_fuzz.py \
+		tests/test_index_choice.py tests/test_updates.py $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check

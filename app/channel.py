@@ -76,7 +76,10 @@ class _Waiting(NamedTuple):
 class WriterLink:
     """A worker's end."""
 
-    def __init__(self, switchboard: socket.socket, capacity: int) -> None:
+    def __init__(
+        self, switchboard: socket.socket, capacity: int, report_depth: Callable[[int], None]
+    ) -> None:
+        self._report_depth = report_depth
         self._switchboard = switchboard
         self._capacity = capacity
         self._loop = asyncio.get_running_loop()
@@ -97,6 +100,7 @@ class WriterLink:
         return waiting.future
 
     def _flush(self) -> None:
+        self._report_depth(len(self._queue) + len(self._sent))
         if self._sent or not self._queue or self._frames is None:
             return
         floor = max(self._queued_bytes - _FRAME_BYTES, 0)
@@ -131,6 +135,7 @@ class WriterLink:
     async def _watch(self) -> None:
         while True:
             await asyncio.sleep(1)
+            self._report_depth(len(self._queue) + len(self._sent))
             overdue = monotonic() - _PATIENCE_SECONDS
             if self._sent and self._sent[0].since < overdue - _PATIENCE_SECONDS:
                 _settle(self._sent, [_UNKNOWN] * len(self._sent))

@@ -40,6 +40,16 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def is_locked(folder: Path) -> bool:
+    """Whether a server, or another command, is using the folder."""
+    try:
+        with (folder / "lodestore.lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def prepare(settings: Settings) -> None:
     """Check that the folder opens, and give a new one its `geo` collection."""
     try:

@@ -2,8 +2,10 @@
 
 import ipaddress
 import socket
+import ssl
 import sys
 
+from app.settings import Settings
 from schemas.errors import Failure
 
 _BACKLOG = 65_535
@@ -36,6 +38,22 @@ def listen(host: str, port: int, count: int, loopback_only: bool) -> list[socket
     except UnicodeError:
         raise Failure(f"Cannot serve on {host!r}: it is not a host name or an address.") from None
     return sockets if spread else sockets * count
+
+
+def check_tls(settings: Settings) -> None:
+    """Refuse a bad certificate once, in one sentence, rather than in every worker."""
+    if settings.tls_cert is None:
+        if settings.tls_key:
+            raise Failure("The setting tls_key needs tls_cert.")
+        return
+    try:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+    except OSError as error:
+        raise Failure(
+            f"Cannot serve TLS with {settings.tls_cert}: it must be a PEM certificate that matches "
+            f"an unencrypted key ({error.strerror})."
+        ) from None
 
 
 def _socket(family: int, share: bool) -> socket.socket:

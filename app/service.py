@@ -1,14 +1,17 @@
 """The operations that every front end calls: read from a snapshot, or send the writer a command."""
 
+import logging
 import math
 from collections.abc import Callable
 from typing import TypeVar
 
 from app.channel import WriterLink
+from app.commits import Commits
+from app.metrics import Metrics
 from app.settings import Settings
 from app.slices import Slicer
 from schemas.errors import Code, Problem
-from storage import outcomes
+from storage import budget, outcomes
 from storage.batch import Request
 from storage.catalog import Codec, codec_for
 from storage.commands import Command
@@ -20,13 +23,19 @@ T = TypeVar("T")
 
 _ATTEMPTS = 5
 
+_logger = logging.getLogger("lodestore")
+
 
 class Service:
     """One for each worker."""
 
-    def __init__(self, settings: Settings, store: Store, link: WriterLink) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, link: WriterLink, metrics: Metrics
+    ) -> None:
         self.settings = settings
         self.store = store
+        self.metrics = metrics
+        self.commits = Commits(store)
         self._link = link
         self._slicer = Slicer()
 
@@ -34,8 +43,13 @@ class Service:
         """Run work that may be long on one snapshot, giving other requests their turns."""
 
         def run() -> T:
-            with self.store.snapshot() as snapshot:
-                return work(snapshot)
+            profile = budget.current().profile
+            try:
+                with self.store.snapshot() as snapshot:
+                    return work(snapshot)
+            finally:
+                if profile.plans and profile.elapsed() * 1000 >= self.settings.slow_query_ms:
+                    _logger.warning("Slow query.", extra={"fields": profile.report()})
 
         return await self._slicer.run(run, timeout_ms / 1000)
 

@@ -3,9 +3,9 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import ByteSize, Field, ValidationError, field_validator
+from pydantic import ByteSize, Field, FilePath, ValidationError, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from schemas.errors import Failure
@@ -68,6 +68,17 @@ class Settings(BaseSettings):
     drain_seconds: float = Field(
         8, gt=0, description="How long requests in progress may go on after SIGTERM."
     )
+    tls_cert: FilePath | None = Field(None, description="A PEM certificate chain, to serve HTTPS.")
+    tls_key: FilePath | None = Field(
+        None, description="Its private key, unless the chain holds it."
+    )
+    log_format: Literal["text", "json"] = Field(
+        "text", description="The log's format: text or json."
+    )
+    log_level: Literal["info", "warning", "error"] = Field(
+        "info", description="The least that is logged: info, warning or error."
+    )
+    slow_query_ms: float = Field(500, ge=0, description="A query that takes this long is logged.")
 
     @field_validator("cors_origin", mode="before")
     @classmethod
@@ -93,7 +104,7 @@ def load_settings(flags: dict[str, Any], config: Path | None) -> Settings:
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
-        if name.endswith("_key"):
+        if name.endswith("_key") and name != "tls_key":
             raise Failure(f"The setting {name} must be printable ASCII with no spaces.") from None
         reason = fault["msg"][0].lower() + fault["msg"][1:]
         raise Failure(f"The setting {name} cannot be {fault['input']!r}: {reason}.") from None

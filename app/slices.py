@@ -37,7 +37,7 @@ class _Sliced(Budget):
 
     def check(self) -> None:
         if monotonic() > self._slice_end:
-            self._driver.switch(self._next_turn)
+            self.profile.timed("waiting", self._driver.switch, self._next_turn)
             super().check()
             self._slice_end = min(monotonic() + _SLICE_SECONDS, self.deadline)
 

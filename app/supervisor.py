@@ -26,8 +26,10 @@ from typing import Any
 
 import uvloop
 
-from app import folder, worker, writer
-from app.listeners import listen
+from app import folder, logs, worker, writer
+from app.http.gateway import MEASURED
+from app.listeners import check_tls, listen
+from app.metrics import Metrics
 from app.settings import Settings
 from schemas.errors import Failure
 
@@ -47,19 +49,23 @@ class _Role:
 
 
 def serve(settings: Settings) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
+    logs.configure(settings.log_format, settings.log_level)
+    check_tls(settings)
     _raise_file_limit()
     listeners = listen(settings.host, settings.port, settings.workers, not settings.has_keys)
     with folder.locked(settings.data):
         folder.prepare(settings)
         calling, answering = socket.socketpair(type=socket.SOCK_DGRAM)
-        roles = [_Role("writer", partial(writer.serve, settings, answering))]
+        metrics = Metrics(MEASURED, 1 + len(listeners))
+        roles = [_Role("writer", partial(writer.serve, settings, metrics, answering))]
         roles += [
-            _Role("worker", partial(worker.serve, settings, calling, listener), listener)
-            for listener in listeners
+            _Role(
+                "worker", partial(worker.serve, settings, metrics, row, calling, listener), listener
+            )
+            for row, listener in enumerate(listeners, 1)
         ]
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        url = f"http://{host}:{listeners[0].getsockname()[1]}"
+        url = f"{'https' if settings.tls_cert else 'http'}://{host}:{listeners[0].getsockname()[1]}"
         _Supervisor(roles, settings.drain_seconds).run(
             f"Lodestore is ready at {url} with its docs at {url}/docs"
         )

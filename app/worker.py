@@ -9,6 +9,7 @@ import uvicorn
 from app.channel import WriterLink
 from app.http.connection import Connection, watch_connections
 from app.http.gateway import application
+from app.metrics import Metrics
 from app.service import Service
 from app.settings import Settings
 from storage.store import Store
@@ -17,15 +18,30 @@ from storage.store import Store
 _KEEP_ALIVE_SECONDS = 120
 
 
+class _Server(uvicorn.Server):
+    def __init__(self, service: Service, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self._service = service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.commits.closing = True  # Or the drain would wait for feeds, which never end.
+        await super().shutdown(sockets)
+
+
 async def serve(
     settings: Settings,
+    metrics: Metrics,
+    row: int,
     switchboard: socket.socket,
     listener: socket.socket,
     ready: Callable[[], None],
 ) -> None:
     store = Store(settings.data, settings.map_bytes)
-    service = Service(settings, store, WriterLink(switchboard, settings.write_queue))
-    server = uvicorn.Server(
+    metrics.claim(row)
+    link = WriterLink(switchboard, settings.write_queue, metrics.queued)
+    service = Service(settings, store, link, metrics)
+    server = _Server(
+        service,
         uvicorn.Config(
             application(service),
             http=Connection,
@@ -37,10 +53,12 @@ async def serve(
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
             backlog=65_535,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=round(settings.drain_seconds),
-        )
+        ),
     )
     async with asyncio.TaskGroup() as tasks:
         watching = tasks.create_task(watch_connections(server.server_state, settings.read_timeout))

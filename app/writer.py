@@ -9,6 +9,7 @@ from collections.abc import Callable
 import msgspec
 
 from app.channel import Frames
+from app.metrics import Metrics
 from app.settings import Settings
 from schemas.errors import Problem
 from storage import batch, upkeep
@@ -24,8 +25,9 @@ _logger = logging.getLogger("lodestore")
 
 
 class Writer:
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, settings: Settings, metrics: Metrics) -> None:
         self._store = store
+        self._metrics = metrics
         self._limits = settings.limits
         self._loop = asyncio.get_running_loop()
         self._waiting: list[tuple[Frames, list[batch.Request]]] = []
@@ -47,11 +49,14 @@ class Writer:
         while True:
             self._store.environment.release_dead_readers()
             self._store.environment.pad()
+            self._store.space.restock()
             try:
                 while upkeep.step(self._store, self._limits):
                     await asyncio.sleep(_UPKEEP_PAUSE_SECONDS)
             except Problem as problem:
-                _logger.error("Upkeep failed: %s", problem.detail)
+                if not self._store.space.recycle():
+                    self._store.space.release_if_starved()
+                _logger.error("Upkeep failed: %s.", problem.code.value)
             await asyncio.sleep(_UPKEEP_SECONDS)
 
     def _lost(self) -> None:
@@ -67,15 +72,21 @@ class Writer:
         requests = [request for _, sent in waiting for request in sent]
         outcomes: list[Outcome] = []
         while len(outcomes) < len(requests):
-            outcomes += batch.run(self._store, self._limits, requests[len(outcomes) :])
+            outcomes += batch.run(
+                self._store, self._limits, requests[len(outcomes) :], self._metrics.commit
+            )
         for frames, sent in waiting:
             frames.send(outcomes[: len(sent)])
             del outcomes[: len(sent)]
 
 
-async def serve(settings: Settings, switchboard: socket.socket, ready: Callable[[], None]) -> None:
+async def serve(
+    settings: Settings, metrics: Metrics, switchboard: socket.socket, ready: Callable[[], None]
+) -> None:
     loop = asyncio.get_running_loop()
-    writer = Writer(Store(settings.data, settings.map_bytes), settings)
+    metrics.claim(0)
+    store = Store(settings.data, settings.map_bytes)
+    writer = Writer(store, settings, metrics)
     stopping = asyncio.Event()
     loop.add_signal_handler(signal.SIGTERM, stopping.set)
     loop.add_reader(switchboard, writer.accept, switchboard)
@@ -88,3 +99,4 @@ async def serve(settings: Settings, switchboard: socket.socket, ready: Callable[
         while writer.workers and loop.time() < deadline:
             await asyncio.sleep(0.01)
         keeping_up.cancel()
+    store.space.release()

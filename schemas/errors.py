@@ -30,6 +30,8 @@ class Code(Enum):
     COLLECTION_EXISTS = "collection_exists", 409, "Collection exists"
     COLLECTION_CHANGED = "collection_changed", 409, "Collection changed"
     INDEX_CONFLICT = "index_conflict", 409, "Index conflict"
+    EXPECTATION_FAILED = "expectation_failed", 409, "Expectation failed"
+    TOKEN_EXPIRED = "token_expired", 410, "Token expired"
     PRECONDITION_FAILED = "precondition_failed", 412, "Precondition failed"
     TOO_LARGE = "too_large", 413, "Too large"
     INVALID_DOCUMENT = "invalid_document", 422, "Invalid document"

@@ -68,6 +68,12 @@ def dumps_exact(value: Any) -> bytes:
     return _print(_spell(value, True))
 
 
+def documents_answer(documents: list[bytes], **others: Any) -> bytes:
+    """Wrap documents that are already JSON."""
+    rest = b"," + orjson.dumps(others)[1:] if others else b"}"
+    return b'{"documents":[%b]%b' % (b",".join(documents), rest)
+
+
 def show(value: Any, limit: int = 100) -> str:
     """Quote a value in a message."""
     try:

@@ -87,12 +87,21 @@ class DeleteMatching(Timed):
     dry_run: bool = Field(False, description="Answer as if it were done, and change nothing.")
 
 
-class UpdateMatching(DeleteMatching):
+class UpdateOptions(Strict):
     update: Document | list[Document] = Field(description="Operators, a replacement or a pipeline.")
     upsert: bool = Field(False, description="Insert a document if none matches.")
     array_filters: list[Document] | None = Field(
         None, description="What each `$[name]` stands for."
     )
+
+
+class UpdateMatching(UpdateOptions, DeleteMatching):
+    pass
+
+
+class ChangesOptions(Strict):
+    after: str | None = Field(None, description="A token to resume from, as `Last-Event-ID` is.")
+    follow: bool = Field(True, description="If false, end on reaching the present, with its token.")
 
 
 class LookupOptions(Strict):

@@ -46,6 +46,10 @@ class Deleted(BaseModel):
     deleted: int
 
 
+class Results(BaseModel):
+    results: list[Any] = Field(description="For each operation, what its own route would answer.")
+
+
 class LookedUp(BaseModel):
     documents: list[StoredDocument | None] = Field(description="One for each address, in order.")
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import monotonic
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from storage import outcomes
 from storage.budget import Budget
 from storage.commands import Command
 from storage.edit import Edit, Limits
+from storage.effects import Effect, adds_data
 from storage.outcomes import Once, Outcome, Refusal
 from storage.store import Store
 
@@ -31,9 +32,15 @@ class Request(Struct, array_like=True, gc=False):
     seconds: float = math.inf
 
 
-def run(store: Store, limits: Limits, requests: Sequence[Request]) -> list[Outcome]:
+def run(
+    store: Store,
+    limits: Limits,
+    requests: Sequence[Request],
+    committed: Callable[[int, float], None] = lambda commands, seconds: None,
+) -> list[Outcome]:
     """Execute one or more of the leading requests, and return their outcomes once they are durable."""
     results: list[Outcome] = []
+    effects: list[Effect] = []
     closing = monotonic() + _BATCH_SECONDS
     try:
         with Edit(store, limits) as edit:
@@ -41,11 +48,19 @@ def run(store: Store, limits: Limits, requests: Sequence[Request]) -> list[Outco
                 results.append(_run_once(edit, request))
                 if monotonic() > closing or edit.bytes > _BATCH_BYTES:
                     break
-            if edit.effects:
-                edit.commit()
+            if effects := edit.effects:
+                committed(len(results), edit.commit())
     except Problem as problem:
+        tried = requests[: len(results) + 1]
+        if problem.code is Code.DISK_FULL and (
+            len(tried) > 1
+            or store.space.recycle()
+            or (not adds_data(effects) and store.space.release_if_starved())
+        ):
+            # Alone, or with the room that was just found, a command may still succeed.
+            return [outcome for one in tried for outcome in run(store, limits, [one], committed)]
         # Even a refusal may have rested on a neighbour's write, which is now gone.
-        return [Refusal.of(problem)] * (len(results) or 1)
+        return [Refusal.of(problem)] * len(tried)
     return results
 
 
@@ -74,6 +89,8 @@ def _execute(edit: Edit, request: Request) -> Outcome:
         with Budget(seconds, code, "write"):
             outcome = command.execute(edit)
     except Problem as problem:
+        if problem.code is Code.DISK_FULL:
+            raise  # LMDB has given up on the whole transaction.
         outcome = Refusal.of(problem)
     except Exception:
         _logger.exception("The command %s failed.", type(command).__name__)

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from schemas import extjson
 from schemas.errors import Problem
 from schemas.values import Document
+from storage import budget
 from storage.catalog import Collection
 from storage.codec.checksum import is_sound, rows_are_sound, seal
 from storage.codec.record import Record
@@ -166,7 +167,7 @@ class RowRecords(Records):
         self._dirty.clear()
 
     def _verified(self, first: int, rows: bytes) -> bytes:
-        if not rows_are_sound(rows, self.size):
+        if not budget.current().profile.timed("checksumming", rows_are_sound, rows, self.size):
             starts = range(0, len(rows), self.size)
             bad = next(i for i, at in enumerate(starts) if not is_sound(rows[at : at + self.size]))
             raise self._damaged_row(first + bad)

@@ -7,10 +7,12 @@ is where a server's own `Budget` lets other requests have a turn.
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import cached_property
 from time import monotonic
 from typing import Self, TypeVar
 
 from schemas.errors import Code, Problem
+from storage.profile import Profile
 
 T = TypeVar("T")
 
@@ -23,6 +25,10 @@ class Budget:
         self._code = code
         self._work = work
         self.deadline = monotonic() + seconds
+
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile()
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)

@@ -7,7 +7,17 @@ from schemas.errors import Code, Problem
 from storage import log, outcomes
 from storage.catalog import Collection
 from storage.codec.record import Record
-from storage.effects import Backfill, Define, Delete, Effect, Forget, Put, Remember, size_of
+from storage.effects import (
+    Backfill,
+    Define,
+    Delete,
+    Effect,
+    Forget,
+    Put,
+    Remember,
+    adds_data,
+    size_of,
+)
 from storage.index import Change, Index, indexes_of
 from storage.records import Records
 from storage.store import Snapshot, Store, save_state
@@ -108,8 +118,8 @@ class Edit(Snapshot):
         self.state.trimmed, size = log.pop(self.txn)
         self.state.log_bytes -= size
 
-    def commit(self) -> None:
-        """Returns once the data and its log entries are on disk."""
+    def commit(self) -> float:
+        """Returns once the data and its log entries are on disk, with the seconds that that took."""
         for records in self._changed.values():
             records.flush(self.now)
         first = self.state.revision - len(self.effects) + 1
@@ -117,8 +127,12 @@ class Edit(Snapshot):
         while self.state.log_bytes > self.limits.log_bytes:
             self.trim_log()
         save_state(self.txn, self.state)
+        if adds_data(self.effects):
+            self.store.space.require_room(self.txn, self.bytes + 4096 * len(self.effects))
+        started = time.monotonic()
         self.txn.commit()
         self.effects = []
+        return time.monotonic() - started
 
     def _start(self, effect: Effect) -> int:
         self._spend(size_of(effect))

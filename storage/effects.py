@@ -55,10 +55,16 @@ class Backfill(Struct, array_like=True, gc=False, tag=6):
 Effect = Backfill | Put | Delete | Define | Forget | Remember
 
 
+def adds_data(effects: list[Effect]) -> bool:
+    return any(isinstance(effect, Put | Backfill) for effect in effects)
+
+
 def size_of(effect: Effect) -> int:
     """Return roughly how many bytes an effect writes."""
     if isinstance(effect, Put):
         return len(effect.record.key) + len(effect.record.body)
+    if isinstance(effect, Delete):
+        return len(effect.key) + len(effect.id) + 16
     if isinstance(effect, Backfill):
         return sum(map(len, effect.keys))
     return len(effect.outcome) if isinstance(effect, Remember) else 64

@@ -33,6 +33,7 @@ class Environment:
 
     def __init__(self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> None:
         self.folder = folder
+        self.map_bytes = map_bytes
         _check_file(folder / DATA_FILE)
         try:
             self._lmdb = _open(folder, map_bytes)
@@ -41,7 +42,9 @@ class Environment:
             _check_format(self._lmdb, folder)
             self._handles = {name: self._lmdb.open_db(name) for name in tables.ALL}
         except lmdb.Error as error:
-            raise Failure(f"Cannot open the data in {folder}: {error}.") from None
+            raise Failure(
+                f"Cannot open the data in {folder} ({error}); if it is damaged, restore a backup."
+            ) from None
 
     @staticmethod
     def create(folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> None:
@@ -61,6 +64,19 @@ class Environment:
     def begin(self, write: bool = False) -> "Transaction":
         try:
             return Transaction(self._lmdb.begin(None, None, write, True), self._handles)
+        except lmdb.Error as error:
+            raise _translate(error) from None
+
+    def last_commit(self) -> int:
+        return self._lmdb.info()["last_txnid"]
+
+    def unused_map_bytes(self) -> int:
+        return self.map_bytes - _length(self._lmdb)
+
+    def copy(self, descriptor: int) -> None:
+        """Write one snapshot to a file, without the free pages."""
+        try:
+            self._lmdb.copyfd(descriptor, compact=True)
         except lmdb.Error as error:
             raise _translate(error) from None
 
@@ -161,6 +177,13 @@ class Transaction:
         except lmdb.Error as error:
             raise _translate(error) from None
         return total
+
+    def used_bytes(self) -> int:
+        """Return what the tables' pages take."""
+        stats = map(self._txn.stat, self._handles.values())
+        return sum(
+            s["psize"] * (s["branch_pages"] + s["leaf_pages"] + s["overflow_pages"]) for s in stats
+        )
 
     def put(self, table: Table, key: bytes, value: bytes | bytearray) -> None:
         try:

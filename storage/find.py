@@ -29,15 +29,16 @@ def find(records: Records, request: Find, max_bytes: int) -> Found:
     if request.cursor is not None:
         after, skip = cursors.decode(query, request.cursor), 0
 
+    timed = budget.current().profile.timed
     documents: list[bytes] = []
     size, last = 0, None
     for match in islice(selection.ordered(skip + request.limit + 1, after), skip, None):
         budget.check()
         if len(documents) < request.limit:
             if project:
-                text = extjson.dumps(project(selection.document(match)))
+                text = timed("encoding", extjson.dumps, project(selection.document(match)))
             else:
-                text = records.json(selection.stored(match))
+                text = timed("encoding", records.json, selection.stored(match))
             size += len(text) + 1
         if last and (len(documents) == request.limit or size > max_bytes):
             return Found(documents, cursors.encode(query, selection.bookmark(last)), selection)

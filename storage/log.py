@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import msgspec
 
 from storage.codec.checksum import seal
-from storage.effects import Effect, size_of
+from storage.effects import Effect, adds_data, size_of
 from storage.environment import Transaction, after, unseal
 from storage.tables import LOG
 
 #: LMDB needs a run of free pages for each value, and long runs are scarce.
 _ENTRY_BYTES = 60_000
+#: On a full disk there may be no run at all, and deletes must still be logged.
+_PAGE_ENTRY_BYTES = 3000
 
 
 class Entry(msgspec.Struct, array_like=True):
@@ -27,10 +29,11 @@ _decode = msgspec.msgpack.Decoder(Entry).decode
 
 def append(txn: Transaction, revision: int, time: int, effects: list[Effect]) -> int:
     """Log effects, of which the first took `revision`. Returns the bytes added."""
+    limit = _ENTRY_BYTES if adds_data(effects) else _PAGE_ENTRY_BYTES
     added = start = size = 0
     for end, effect in enumerate(effects, 1):
         size += size_of(effect)
-        if size >= _ENTRY_BYTES or end == len(effects):
+        if size >= limit or end == len(effects):
             value = seal(_encode(Entry(revision + start, time, effects[start:end])))
             txn.put(LOG, (revision + end - 1).to_bytes(8), value)
             added, start, size = added + len(value), end, 0

@@ -23,6 +23,8 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     document: bytes = b""
     #: `{"ids": [...]}`, encoded, if they were asked for.
     ids: bytes = b""
+    #: A transaction's answer, as JSON.
+    answer: bytes = b""
     count: int = 0
     modified: int = 0
     #: The places of records that were passed over, each with the reason.

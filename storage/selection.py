@@ -134,12 +134,13 @@ class Selection(Execution):
         if not ordered:
             self._query.sort = ()
         hint = after.index if after and after.index else self._hint
+        profile = budget.current().profile
         if hint is not None:
-            self.plan = self._planner.hinted(hint)
+            self.plan = profile.timed("planning", self._planner.hinted, hint)
         else:
-            self.plan = self._planner.choose(
-                id_order=after is not None and not self._query.is_sorted
-            )
+            id_order = after is not None and not self._query.is_sorted
+            self.plan = profile.timed("planning", self._planner.choose, id_order)
+        profile.note_plan(lambda: {"collection": self.records.collection.name, **self.explain()})
         return self.plan
 
     def _position(self, match: Match) -> bytes:

@@ -48,7 +48,7 @@ class Sieve:
             budget.check()
             sizes = list(map(len, views))
             joined = b"".join(views) if sum(sizes) <= 16 * _BATCH_BYTES else None
-            if not all_sound(views, joined, sizes):
+            if not budget.current().profile.timed("checksumming", all_sound, views, joined, sizes):
                 for _ in records.walk(first[len(prefix) :], high):  # It stops at the damaged one.
                     pass
             numbers, suspects = self._suspects(views, joined, sizes)

@@ -12,6 +12,7 @@ from storage.codec.checksum import seal
 from storage.codec.rows import RowCodec
 from storage.environment import DATA_FILE, DEFAULT_MAP_BYTES, Environment, Transaction
 from storage.records import DocumentRecords, Records
+from storage.space import Space
 from storage.symbols import SymbolCache
 from storage.tables import META
 
@@ -29,6 +30,7 @@ class State(msgspec.Struct):
 class Store:
     def __init__(self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> None:
         self.environment = Environment(folder, map_bytes)
+        self.space = Space(self.environment)
         self.symbols: dict[int, SymbolCache] = {}
         self._catalog: Catalog | None = None
         self._catalog_seen = -1

@@ -31,12 +31,14 @@ def bearer(role):
 def promised_role(method, path):
     if path in ("/", "/health", "/ready", "/openapi.json") or path.startswith("/docs"):
         return Role.ANYONE
+    if path == "/v1/backup":
+        return Role.ADMIN
     action = path.rpartition("/")[2]
     if method == "GET" or action in ("find", "count", "distinct", "explain", "aggregate", "lookup"):
         return Role.READ
     return (
         Role.WRITE
-        if "/documents" in path or action in ("import", "update", "delete")
+        if "/documents" in path or action in ("import", "update", "delete", "transaction")
         else Role.ADMIN
     )
 

@@ -7,8 +7,9 @@ import typer
 
 from app.cli.export import export
 from app.cli.files import import_files
+from app.cli.folders import backup, check, compact, restore
 from app.cli.serve import serve
-from schemas.errors import Failure
+from schemas.errors import Failure, Problem
 
 cli = typer.Typer(
     help="A fast HTTP/JSON document service on LMDB.",
@@ -20,6 +21,8 @@ cli = typer.Typer(
 cli.command()(serve)
 cli.command("import")(import_files)
 cli.command()(export)
+for command in (backup, restore, check, compact):
+    cli.command()(command)
 
 
 def main() -> None:
@@ -27,5 +30,5 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         cli()
-    except Failure as failure:
+    except (Failure, Problem) as failure:
         sys.exit(str(failure))

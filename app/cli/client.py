@@ -1,6 +1,7 @@
 """How a command reaches a running server."""
 
 import os
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -29,6 +30,7 @@ def connect(url: str) -> Iterator[httpx.Client]:
             base_url=url,
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=_TIMEOUT,
+            verify=ssl.create_default_context(),  # The system's authorities, or SSL_CERT_FILE's.
             trust_env=httpx.URL(url).host not in _LOOPBACK,  # A proxy's loopback is not ours.
         ) as client:
             yield client

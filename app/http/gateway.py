@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import aclosing
+from time import monotonic
 
 from starlette import responses
 from starlette.datastructures import Headers
@@ -18,6 +19,10 @@ from app.http.routing import Route, Router
 from app.service import Service
 from schemas.errors import Code, Problem
 from schemas.extjson import show
+
+_UNROUTED = ("", "")
+#: The routes that have metrics of their own.
+MEASURED = [_UNROUTED, *((route.method, route.path) for route in routes.ROUTES)]
 
 _logger = logging.getLogger("lodestore")
 
@@ -54,6 +59,7 @@ class Gateway:
         self._router = Router(routes.ROUTES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = monotonic()
         request = Request(self._service, scope, receive)
         methods, request.parameters = self._router.match(scope["raw_path"])
         route = methods.get(scope["method"])
@@ -71,13 +77,18 @@ class Gateway:
                 response = await route.handler(request)
         except Problem as problem:
             if problem.code.status == 500:
-                _logger.error("%s", problem.detail)
+                # The detail may name a record, which is for the client alone.
+                _logger.error(
+                    "%s %s failed: %s.", scope["method"], route and route.path, problem.code.value
+                )
             response = problem_response(problem)
         except Exception:
             _logger.exception("%s %s failed.", scope["method"], route and route.path)
             response = problem_response(Problem(Code.INTERNAL, "The server's log has the cause."))
         finally:
             request.release()
+        measured = (route.method, route.path) if route else _UNROUTED
+        self._service.metrics.request(measured, response.status, monotonic() - started)
         await send(
             {"type": "http.response.start", "status": response.status, "headers": response.headers}
         )

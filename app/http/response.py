@@ -46,9 +46,7 @@ def json_response(value: Any, status: int = 200) -> Response:
 
 
 def documents_response(documents: list[bytes], **others: Any) -> Response:
-    """Wrap documents that are already JSON."""
-    rest = b"," + orjson.dumps(others)[1:] if others else b"}"
-    return Response(b'{"documents":[%b]%b' % (b",".join(documents), rest))
+    return Response(extjson.documents_answer(documents, **others))
 
 
 def problem_response(problem: Problem) -> Response:

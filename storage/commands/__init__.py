@@ -8,6 +8,7 @@ from storage.commands.collections import Create, Drop, Publish, Rename, Stage, U
 from storage.commands.documents import Insert, Load, Remove, Save
 from storage.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
 from storage.commands.target import Ping
+from storage.commands.transaction import Transact
 from storage.commands.updates import DeleteWhere, Patch, UpdateWhere
 
 Command = (
@@ -25,6 +26,7 @@ Command = (
     | Insert
     | Load
     | Save
+    | Transact
     | Patch
     | UpdateWhere
     | DeleteWhere

@@ -4,11 +4,12 @@ Filters and updates travel as encoded documents and are parsed in the writer, ag
 as it is then.
 """
 
-from typing import Any
+from typing import Any, Self
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import order_key
+from schemas.requests import UpdateOptions
 from schemas.values import Document
 from storage import budget
 from storage.codec import documents
@@ -29,7 +30,7 @@ def pack_request(value: Any) -> bytes:
     return documents.pack({"": value})
 
 
-def _unpack_request(packed: bytes) -> Any:
+def unpack_request(packed: bytes) -> Any:
     return documents.unpack(packed)[""]
 
 
@@ -42,7 +43,7 @@ class Patch(BaseCommand):
 
     def execute(self, edit: Edit) -> Result:
         records, key = self.target.records(edit), self.place.key
-        patch, update = _unpack_request(self.patch), None
+        patch, update = unpack_request(self.patch), None
         if any(name.startswith("$") for name in patch):
             update = parse_update(patch, None, records.collection.codec.casts)
         stored = self.place.require(edit, records)
@@ -63,11 +64,18 @@ class UpdateWhere(BaseCommand):
     many: bool
     upsert: bool
 
+    @classmethod
+    def of(
+        cls, target: Target, filter: Document | None, options: UpdateOptions, many: bool
+    ) -> Self:
+        update, array_filters = pack_request(options.update), pack_request(options.array_filters)
+        return cls(target, pack_request(filter), update, array_filters, many, options.upsert)
+
     def execute(self, edit: Edit) -> Result:
         records = self.target.records(edit, create=self.upsert)
-        codec, filter = records.collection.codec, _unpack_request(self.filter)
+        codec, filter = records.collection.codec, unpack_request(self.filter)
         update = parse_update(
-            _unpack_request(self.update), _unpack_request(self.array_filters), codec.casts
+            unpack_request(self.update), unpack_request(self.array_filters), codec.casts
         )
         if update.is_replacement and self.many:
             raise Problem(
@@ -102,13 +110,17 @@ class DeleteWhere(BaseCommand):
 
     def execute(self, edit: Edit) -> Result:
         records = self.target.records(edit)
-        keys = _keys(
-            Selection(records, _unpack_request(self.filter), fields=frozenset()), self.many
-        )
+        keys = _keys(Selection(records, unpack_request(self.filter), fields=frozenset()), self.many)
         for key in keys:
             budget.check()
             remove(edit, records, key, records.require(key))
         return Result(count=len(keys))
+
+
+def updated(result: Result) -> Document:
+    """Return the answer to an `UpdateWhere`."""
+    id = documents.unpack(result.ids)["ids"][0] if result.ids else None
+    return {"matched": result.count, "modified": result.modified, "upserted_id": id}
 
 
 def _keys(selection: Selection, many: bool) -> list[bytes]:

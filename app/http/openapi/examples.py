@@ -66,6 +66,31 @@ EXAMPLES = {
     "create_index": Example({"keys": {"name": 1, "n": -1}}, collection="example.notes"),
     "list_indexes": Example(collection="example.notes"),
     "drop_index": Example(collection="example.notes", name="name_1_n_-1"),
+    "run_transaction": Example(
+        {
+            "operations": [
+                {
+                    "op": "replace",
+                    "collection": "example.accounts",
+                    "id": "a",
+                    "document": {"n": 9},
+                },
+                {
+                    "op": "update",
+                    "collection": "example.accounts",
+                    "id": "a",
+                    "update": {"$inc": {"n": -5}},
+                },
+                {
+                    "op": "find",
+                    "collection": "example.accounts",
+                    "filter": {"n": {"$lt": 0}},
+                    "expect": 0,
+                },
+            ]
+        }
+    ),
+    "follow_changes": Example(collection="geo", follow=False),
     "list_collections": Example(),
     "create_collection": Example({"schema": _PARTS}, collection="example.parts"),
     "get_collection": Example(collection="example.parts"),
@@ -75,4 +100,6 @@ EXAMPLES = {
     ),
     "health": Example(),
     "ready": Example(),
+    "metrics": Example(),
+    "take_backup": Example(),
 }

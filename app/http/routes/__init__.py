@@ -1,10 +1,22 @@
 """The routes. Importing a module adds its own to the table."""
 
-from app.http.routes import collections, docs, documents, files, indexes, queries, server, updates
+from app.http.routes import (
+    changes,
+    collections,
+    docs,
+    documents,
+    files,
+    indexes,
+    queries,
+    server,
+    transactions,
+    updates,
+)
 from app.http.routing import ROUTES
 
 __all__ = [
     "ROUTES",
+    "changes",
     "collections",
     "docs",
     "documents",
@@ -12,5 +24,6 @@ __all__ = [
     "indexes",
     "queries",
     "server",
+    "transactions",
     "updates",
 ]

@@ -3,9 +3,10 @@
 import asyncio
 
 from app.access import Role
+from app.backup import backup
 from app.http.request import Request
-from app.http.response import Response, json_response
-from app.http.routing import route
+from app.http.response import Response, Stream, json_response
+from app.http.routing import Media, route
 from schemas.errors import Code, Problem
 from schemas.responses import Health
 from storage.commands.target import Ping
@@ -33,4 +34,35 @@ async def ready(request: Request) -> Response:
         await asyncio.wait_for(request.service.submit(Ping()), _READY_SECONDS)
     except TimeoutError:
         raise Problem(Code.TIMEOUT, "The writer is not answering.") from None
+    with request.service.store.snapshot() as snapshot:
+        request.service.store.space.require_room(snapshot.txn, 0)
     return json_response({"status": "ok"})
+
+
+@route("GET", "/metrics", Role.READ, answers={200: Media("text/plain")})
+async def metrics(request: Request) -> Response:
+    """Read the metrics
+
+    They are in Prometheus's text format, and summed over the workers.
+    """
+    store = request.service.store
+    with store.snapshot() as snapshot:
+        used, free = store.space.measure(snapshot.txn)
+        gauges: dict[str, tuple[str, float]] = {
+            "used_bytes": ("What the data takes in its file.", used),
+            "free_bytes": ("How much more data there is room for.", free),
+            "revision": ("The number of the last change.", snapshot.load_state().revision),
+        }
+    text = request.service.metrics.render(gauges)
+    return Response(text, media_type=b"text/plain; version=0.0.4; charset=utf-8")
+
+
+@route("GET", "/v1/backup", Role.ADMIN, answers={200: Media("application/octet-stream")})
+async def take_backup(request: Request) -> Response:
+    """Take a backup
+
+    It is one checksummed file, consistent across collections. Writes go on meanwhile.
+    """
+    parts = backup(request.service.settings)
+    await anext(parts)  # So that a failure to copy still gets a status.
+    return Stream(parts, b"application/octet-stream")

@@ -7,8 +7,7 @@ from app.http.routing import COLLECTION, Honours, route
 from app.service import destination
 from schemas.requests import DeleteMatching, UpdateMatching
 from schemas.responses import Deleted, Updated
-from storage.codec import documents
-from storage.commands.updates import DeleteWhere, UpdateWhere, pack_request
+from storage.commands.updates import DeleteWhere, UpdateWhere, pack_request, updated
 
 
 @route(
@@ -25,22 +24,15 @@ async def update_matching(request: Request) -> Response:
     All of them are changed, or none is.
     """
     body = await request.model(UpdateMatching)
-    packed = [pack_request(part) for part in (body.filter, body.update, body.array_filters)]
     result = await request.service.write(
-        lambda snapshot: UpdateWhere(
-            destination(snapshot, request.collection)[0],
-            packed[0],
-            packed[1],
-            packed[2],
-            body.many,
-            body.upsert,
+        lambda snapshot: UpdateWhere.of(
+            destination(snapshot, request.collection)[0], body.filter, body, body.many
         ),
         await request.once(),
         dry_run=body.dry_run,
         timeout_ms=body.timeout_ms,
     )
-    id = documents.unpack(result.ids)["ids"][0] if result.ids else None
-    return json_response({"matched": result.count, "modified": result.modified, "upserted_id": id})
+    return json_response(updated(result))
 
 
 @route(

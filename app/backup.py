@@ -1,0 +1,50 @@
+"""Taking a backup beside other work.
+
+The copy is made by a process of its own, since LMDB makes every transaction in a process wait for a
+copy there. It goes to a scratch file first, so that a slow client never keeps a snapshot open.
+"""
+
+import asyncio
+import sys
+from collections.abc import AsyncGenerator
+from functools import partial
+from pathlib import Path
+
+from app.importing.scratch import scratch_file
+from app.settings import Settings
+from schemas.errors import Code, Failure, Problem
+from storage import archive
+from storage.environment import Environment
+
+_READ_BYTES = 256 << 10
+
+
+async def backup(settings: Settings) -> AsyncGenerator[bytes, None]:
+    """Yield an empty part once the copy is made, and then the backup file."""
+    async with scratch_file(settings.data) as spool:
+        arguments = "-P", "-m", __name__, str(settings.data), str(int(settings.map_bytes))
+        copier = await asyncio.create_subprocess_exec(
+            sys.executable, *arguments, stdout=spool, stderr=asyncio.subprocess.PIPE
+        )
+        _, complaint = await copier.communicate()
+        if copier.returncode:
+            code = (
+                Code.DISK_FULL
+                if copier.returncode == Code.DISK_FULL.status % 256
+                else Code.INTERNAL
+            )
+            raise Problem(code, f"The backup failed. {complaint.decode().strip()[-300:]}")
+        yield b""
+        spool.seek(0)
+        for part in archive.wrap(iter(partial(spool.read, _READ_BYTES), b"")):
+            yield part
+
+
+if __name__ == "__main__":
+    try:
+        Environment(Path(sys.argv[1]), int(sys.argv[2])).copy(sys.stdout.fileno())
+    except Failure as failure:
+        sys.exit(str(failure))
+    except Problem as problem:
+        print(problem.detail, file=sys.stderr)
+        sys.exit(problem.code.status % 256)

@@ -1,0 +1,83 @@
+"""The commands that back up, restore, check and compact."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from app import maintenance
+from app.cli.client import DEFAULT_URL, Url, answer, connect
+from schemas.errors import Failure
+from storage import archive
+from storage.environment import sync_folder
+
+Data = Annotated[Path, typer.Option("--data", envvar="LODESTORE_DATA", help="The data folder.")]
+
+_MAX_FAULTS = 100
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(help="The file to write.")], url: Url = DEFAULT_URL
+) -> None:
+    """Save a snapshot of a running server."""
+    if file.exists() and not file.is_file():
+        raise Failure(f"{file} is not a regular file.")
+    try:
+        with (
+            TemporaryDirectory(dir=file.parent, prefix=f".{file.name}.") as scratch,
+            Path(scratch, "draft").open("wb") as draft,
+            connect(url) as client,
+            client.stream("GET", "/v1/backup") as response,
+        ):
+            if not response.is_success:
+                response.read()
+                answer(response, "The backup")
+
+            def saved() -> Iterator[bytes]:
+                for part in response.iter_bytes():
+                    draft.write(part)
+                    yield part
+
+            size = sum(map(len, archive.unwrap(saved(), "What the server sent")))
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.fchmod(draft.fileno(), 0o600)
+            Path(draft.name).replace(file)  # An earlier backup gives way only to a whole one.
+            sync_folder(file.parent)
+    except OSError as error:
+        raise Failure(f"Cannot write {file}: {error.strerror}.") from None
+    print(f"Saved {size:,} bytes of data in {file}.")
+
+
+def restore(file: Annotated[Path, typer.Argument(help="A backup.")], data: Data) -> None:
+    """Restore a backup into a new or empty folder."""
+    maintenance.restore(file, data)
+    print(f"Restored {file} into {data}.")
+
+
+def check(
+    data: Data,
+    repair: Annotated[
+        bool,
+        typer.Option("--repair", help="First rebuild faulty indexes; the server must be stopped."),
+    ] = False,
+) -> None:
+    """Verify a folder's pages, checksums, counts and indexes."""
+    if repair:
+        for index in maintenance.repair(data):
+            print(f"Rebuilt the index {index}.")
+    faults = list(islice(dict.fromkeys(maintenance.check(data)), _MAX_FAULTS))
+    if faults:
+        print("\n".join(faults))
+        raise Failure(f"The data in {data} is not sound.")
+    print(f"The data in {data} is sound.")
+
+
+def compact(data: Data) -> None:
+    """Give free pages back to the disk. The server must be stopped."""
+    before, after = maintenance.compact(data)
+    print(f"Compacted {data} from {before:,} to {after:,} bytes.")

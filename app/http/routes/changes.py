@@ -1,0 +1,62 @@
+"""The change feed, as server-sent events."""
+
+from collections.abc import AsyncGenerator
+from time import monotonic
+
+from app.access import Role
+from app.http.request import Request
+from app.http.response import Response, Stream
+from app.http.routing import COLLECTION, Media, route
+from app.service import Service
+from schemas.errors import Code, Problem
+from schemas.requests import ChangesOptions
+from storage.changes import Feed
+
+#: A quiet feed repeats its position this often, which keeps proxies and its token from expiring it.
+_HEARTBEAT_SECONDS = 15
+
+
+@route(
+    "GET",
+    COLLECTION + "/changes",
+    Role.READ,
+    query=ChangesOptions,
+    answers={200: Media("text/event-stream")},
+)
+async def follow_changes(request: Request) -> Response:
+    """Follow a collection's changes
+
+    Each event's `id` is a token to resume from. With no token, the feed starts now.
+    """
+    options = request.query(ChangesOptions)
+    # A browser that reconnects sends its first URL again, and its position in the header.
+    token = request.headers.get(b"last-event-id", b"").decode("latin-1") or options.after
+    with request.service.store.snapshot() as snapshot:
+        feed = Feed(snapshot, request.collection, token)
+    events = _events(request.service, feed, options.follow)
+    return Stream(events, b"text/event-stream").with_header(b"cache-control", "no-cache")
+
+
+async def _events(service: Service, feed: Feed, follow: bool) -> AsyncGenerator[bytes, None]:
+    commits, spoke = service.commits, monotonic()
+    yield b": listening\n\n"
+    while not commits.closing:
+        seen = commits.latest()
+        try:
+            events = await service.read(feed.read)
+        except Problem as problem:
+            if problem.code is Code.TOKEN_EXPIRED:
+                return  # It fell behind the log, and will be told so when it reconnects.
+            raise
+        if events:
+            yield b"".join(b"id: %b\ndata: %b\n\n" % (e.token.encode(), e.data) for e in events)
+            spoke = monotonic()
+        if feed.ended:
+            return
+        if feed.current:
+            if not follow or monotonic() - spoke >= _HEARTBEAT_SECONDS:
+                yield b"id: %b\n\n" % feed.token.encode()
+                spoke = monotonic()
+            if not follow:
+                return
+            await commits.wait(seen, _HEARTBEAT_SECONDS)

@@ -1,0 +1,42 @@
+"""The route for transactions."""
+
+from app.access import Role
+from app.http.request import Request
+from app.http.response import Response
+from app.http.routing import Honours, route
+from schemas.errors import Problem
+from schemas.responses import Results
+from schemas.transactions import Transaction
+from storage.commands.transaction import Transact
+from storage.commands.updates import pack_request
+
+
+@route(
+    "POST",
+    "/v1/transaction",
+    Role.WRITE,
+    body=Transaction,
+    answers={200: Results},
+    honours=Honours.ONCE,
+)
+async def run_transaction(request: Request) -> Response:
+    """Run operations as one
+
+    They are serializable, may span collections, and are all applied or none is. Each sees those
+    before it.
+    """
+    try:
+        body = await request.model(Transaction)
+    except Problem as problem:
+        match problem.where.get("path", "").split("."):
+            case ["operations", number, *_] if number.isdigit():
+                problem.at(index=int(number))
+        raise
+    operations = [
+        {name: getattr(op, name) for name in op.model_fields_set} for op in body.operations
+    ]
+    command = Transact(pack_request(operations), int(request.service.settings.answer_bytes))
+    result = await request.service.write(
+        lambda _: command, await request.once(), dry_run=body.dry_run, timeout_ms=body.timeout_ms
+    )
+    return Response(result.answer)

@@ -1,0 +1,154 @@
+"""What is done to a data folder from outside a server: restore, check, repair and compact.
+
+A new data file is always written under another name and renamed once it is on disk, so that any of
+these can be interrupted.
+"""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
+
+from app.folder import is_locked, locked
+from schemas.errors import Failure, Problem
+from schemas.indexes import IndexDefinition
+from storage import archive, batch, integrity
+from storage.catalog import Stamp, save_stamp
+from storage.commands import Command
+from storage.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
+from storage.commands.target import Target
+from storage.edit import Limits
+from storage.environment import DATA_FILE, Environment, page_faults, sync_folder
+from storage.index import indexes_of
+from storage.outcomes import Result, result_of
+from storage.records import END
+from storage.store import Store
+
+_READ_BYTES = 1 << 20
+_FILL_RECORDS = 5000
+_DRAFT = "draft-"
+#: What an earlier attempt, or the file system itself, may have left in a folder that is empty.
+_HARMLESS = ("lodestore.lock", "lost+found", _DRAFT)
+
+
+def restore(backup: Path, folder: Path) -> None:
+    _require_empty(folder)
+    for _ in _contents(backup):  # Nothing is touched until the whole file has passed.
+        pass
+    with locked(folder), _draft(folder) as draft:
+        _require_empty(folder)
+        with (draft / DATA_FILE).open("wb") as file:
+            file.writelines(_contents(backup))
+        with closing(Store(draft)) as store:
+            # Revisions will be used again, for other changes; a new epoch keeps ETags and tokens apart.
+            txn = store.environment.begin(write=True)
+            save_stamp(
+                txn, Stamp(secrets.token_hex(4), store.committed_catalog(txn).stamp.revision)
+            )
+            txn.commit()
+
+
+def compact(folder: Path) -> tuple[int, int]:
+    """Return the data file's size before and after."""
+    Environment(folder).close()  # Before the lock, which would create a missing folder.
+    before = (folder / DATA_FILE).stat().st_size
+    with locked(folder), _draft(folder) as draft, closing(Environment(folder)) as environment:
+        with (draft / DATA_FILE).open("wb") as file:
+            environment.copy(file.fileno())
+        if faults := page_faults(draft / DATA_FILE):
+            raise Failure(f"The copy is not sound ({faults[0]}), so nothing was changed.")
+    return before, (folder / DATA_FILE).stat().st_size
+
+
+def check(folder: Path) -> Iterator[str]:
+    """Yield a sentence for each fault."""
+    file = folder / DATA_FILE
+    # LMDB would follow a damaged page wherever it points, so the pages come first.
+    running = is_locked(folder)
+    if file.is_file() and file.stat().st_size and not running and (faults := page_faults(file)):
+        yield from (f"{file} is damaged or cut short: {fault}." for fault in faults)
+        return
+    try:
+        with closing(Store(folder)) as store, store.snapshot() as snapshot:
+            if running:  # The snapshot keeps the writer off the pages. The file may grow meanwhile.
+                faults = page_faults(file) and page_faults(file)
+                yield from (f"{file} is damaged: {fault}." for fault in faults)
+            yield from integrity.check(snapshot)
+    except Problem as problem:
+        yield problem.detail
+
+
+def repair(folder: Path) -> Iterator[str]:
+    """Rebuild each index that disagrees with its records, and yield its name."""
+    Environment(folder).close()
+    with locked(folder), closing(Store(folder)) as store:
+        if page_faults(folder / DATA_FILE):
+            return
+        with store.snapshot() as snapshot:
+            broken = [
+                (Target(collection.name, collection.id), index.definition)
+                for collection in snapshot.catalog.live.values()
+                for index in indexes_of(snapshot.records(collection))
+                if any(integrity.check_index(snapshot.records(collection), index))
+            ]
+        for target, index in broken:
+            _rebuild(store, target, replace(index, number=0))
+            yield f"{index.name} of {target.name}"
+
+
+def _rebuild(store: Store, target: Target, index: IndexDefinition) -> None:
+    def run(command: Command) -> Result:
+        return result_of(*batch.run(store, Limits(), [batch.Request(command)]))
+
+    run(DropIndex(target.name, index.name))
+    if (number := run(DeclareIndex(target, index)).building) is not None:
+        index, start = replace(index, number=number, state="building"), b""
+        while True:
+            with store.snapshot() as snapshot:
+                keys = list(islice(snapshot.named(target.name).keys(start, END), _FILL_RECORDS))
+            if not keys:
+                break
+            run(FillIndex(target, index, keys))
+            start = keys[-1] + END
+        run(PublishIndex(target, index))
+
+
+def _contents(backup: Path) -> Iterator[bytes]:
+    try:
+        with backup.open("rb") as file:
+            yield from archive.unwrap(iter(partial(file.read, _READ_BYTES), b""), str(backup))
+    except OSError as error:
+        raise Failure(f"Cannot read {backup}: {error.strerror}.") from None
+
+
+def _require_empty(folder: Path) -> None:
+    if folder.is_dir() and any(not entry.name.startswith(_HARMLESS) for entry in folder.iterdir()):
+        raise Failure(
+            f"{folder} is not empty, and a restore overwrites nothing: name a new folder."
+        )
+
+
+@contextmanager
+def _draft(folder: Path) -> Iterator[Path]:
+    """Yield a folder in which to write a data file, which then becomes the real one."""
+    for abandoned in folder.glob(f"{_DRAFT}*"):
+        shutil.rmtree(abandoned)
+    try:
+        with TemporaryDirectory(prefix=_DRAFT, dir=folder) as name:
+            yield Path(name)
+            file = Path(name, DATA_FILE)
+            file.chmod(0o600)
+            with file.open("rb") as written:
+                os.fsync(written.fileno())
+            (folder / "lock.mdb").unlink(missing_ok=True)
+            file.replace(folder / DATA_FILE)
+            sync_folder(folder)
+    except OSError as error:
+        raise Failure(f"Cannot write in {folder}: {error.strerror}; nothing was changed.") from None

@@ -1,0 +1,124 @@
+"""The change feed: the log's effects on one collection, as events.
+
+A token holds the folder's epoch, the last revision that its holder has seen, and the id of the
+collection that then had the name. With the id a feed follows its collection to the very end, even
+if that has since been renamed or dropped. After an `invalidate` the id is 0: the feed then takes up
+whichever collection gets the name next.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+from zlib import crc32
+
+from schemas import extjson
+from schemas.errors import Code, Problem
+from storage import budget, log
+from storage.catalog import Codec, Collection
+from storage.codec import documents
+from storage.effects import Define, Delete, Effect, Put
+from storage.store import Snapshot
+
+#: One read's worth: what a slow listener can hold in memory.
+_READ_BYTES = 128 << 10
+_READ_EFFECTS = 20_000
+_TOKEN = re.compile(r"([0-9a-f]{1,32})-([0-9a-f]{1,15})-([0-9a-f]{1,8})-([0-9a-f]{1,8})")
+
+
+class Event(NamedTuple):
+    token: str
+    #: As JSON.
+    data: bytes
+
+
+class Feed:
+    def __init__(self, snapshot: Snapshot, name: str, token: str | None) -> None:
+        """Start just after a token, or else now."""
+        self._name = name
+        self._check = f"{crc32(name.encode()):x}"
+        self._epoch = snapshot.catalog.stamp.epoch
+        self._codec: Codec | None = None
+        self._revision = snapshot.load_state().revision
+        #: Whether the collection has lost its name, which ends the feed.
+        self.ended = False
+        #: Whether the last read reached the end of the log.
+        self.current = False
+        if token is None:
+            self._id = snapshot.catalog.named(name).id
+            return
+        parts = _TOKEN.fullmatch(token)
+        if not parts or parts[4] != self._check:
+            detail = (
+                f"{extjson.show(token)} is not a token from the changes of {extjson.show(name)}."
+            )
+            raise Problem(Code.BAD_PARAMETER, detail, path="after")
+        if parts[1] != self._epoch or int(parts[2], 16) > self._revision:
+            raise _gone("The token is from before the data was restored")
+        self._revision, self._id = int(parts[2], 16), int(parts[3], 16)
+        self._require_retained(snapshot)
+
+    @property
+    def token(self) -> str:
+        return f"{self._epoch}-{self._revision:x}-{self._id:x}-{self._check}"
+
+    def read(self, snapshot: Snapshot) -> list[Event]:
+        """Return the next few events, and move past them."""
+        self._require_retained(snapshot)
+        events, size = [], 0
+        stop = self._revision + _READ_EFFECTS
+        self.current = False
+        for revision, effect in _effects(snapshot, self._revision):
+            self._revision = revision
+            if data := self._describe(snapshot, effect):
+                events.append(Event(self.token, data))
+                size += len(data)
+            if self.ended or size > _READ_BYTES or self._revision >= stop:
+                return events
+        self.current = True
+        return events
+
+    def _describe(self, snapshot: Snapshot, effect: Effect) -> bytes | None:
+        match effect:
+            case Put(self._id, record, created):
+                document = self._decoder(snapshot).decode(record)
+                op = "insert" if created else "update"
+                return extjson.dumps({"op": op, "_id": document["_id"], "document": document})
+            case Delete(self._id, _, id):
+                return extjson.dumps({"op": "delete", **documents.unpack(id)})
+            case Define(definition):
+                named = definition.name == self._name and definition.state == "live"
+                if named and not self._id:
+                    self._id = definition.id
+                elif not named and definition.id == self._id:
+                    self._id, self.ended = 0, True
+                    return b'{"op":"invalidate"}'
+        return None
+
+    def _decoder(self, snapshot: Snapshot) -> Codec:
+        if self._codec is None:
+            # A collection that has left the catalog has its drop further on in the log.
+            later = (effect for _, effect in _effects(snapshot, self._revision))
+            defined = (e.definition for e in later if isinstance(e, Define))
+            collection = snapshot.catalog.by_id.get(self._id)
+            self._codec = (
+                collection or Collection(next(d for d in defined if d.id == self._id))
+            ).codec
+        return self._codec
+
+    def _require_retained(self, snapshot: Snapshot) -> None:
+        if self._revision < snapshot.load_state().trimmed:
+            raise _gone("The log no longer reaches back to the token")
+
+
+def _effects(snapshot: Snapshot, since: int) -> Iterator[tuple[int, Effect]]:
+    for entry in log.entries(snapshot.txn, since):
+        for revision, effect in enumerate(entry.effects, entry.revision):
+            budget.check()
+            if revision > since:
+                yield revision, effect
+
+
+def _gone(reason: str) -> Problem:
+    return Problem(
+        Code.TOKEN_EXPIRED, f"{reason}: listen with no token, then read the collection again."
+    )

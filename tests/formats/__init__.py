@@ -1,0 +1,100 @@
+"""Data as each format version stored it, which every later release must open whole.
+
+`python -m tests.formats` writes the fixture of the current format. Those of released formats are never
+written again.
+"""
+
+SCHEMA = {
+    "fields": {
+        "on": {"type": "bool", "default": True},
+        **{
+            kind: {"type": kind, "default": 1}
+            for kind in ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
+        },
+        "real": {"type": "float64", "optional": True},
+        "text": {"type": "string", "max_bytes": 300},
+        "at": {"type": "date", "optional": True},
+        "inner": {"type": "object", "optional": True, "fields": {"net": {"type": "cidr"}}},
+    }
+}
+EVERY_TYPE = {
+    "oid": {"$oid": "507f1f77bcf86cd799439011"},
+    "date": {"$date": "2021-06-15T16:08:10.123Z"},
+    "binary": {"$binary": {"base64": "AAEC", "subType": "80"}},
+    "long": {"$numberLong": "7"},
+    "decimal": {"$numberDecimal": "1.10"},
+    "regex": {"$regularExpression": {"pattern": "^a", "options": "i"}},
+    "timestamp": {"$timestamp": {"t": 1, "i": 2}},
+    "least": {"$minKey": 1},
+    "most": {"$maxKey": 1},
+    "nan": {"$numberDouble": "NaN"},
+    "code": {"$code": "f()"},
+    "plain": [None, True, -1.5, 2**62 + 1, "é", {"a": []}],
+}
+NETWORKS = ["10.0.0.0/8", "10.1.0.0/16", "2001:db8::/32"]
+
+#: By name: the definition, the documents, and the indexes.
+COLLECTIONS = {
+    "geo": (
+        {"schema": "geo"},
+        [
+            {"cidr": net, "region": f"r{n % 2}", "position": {"lat": n, "lon": -n}}
+            for n, net in enumerate(NETWORKS)
+        ],
+        [{"keys": {"position": "2dsphere"}}, {"keys": {"region": -1}, "clustering": True}],
+    ),
+    "typed.keyless": (
+        {"schema": SCHEMA},
+        [
+            {"_id": n, "text": f"t{n}", "real": n / 4, "inner": {"net": NETWORKS[n % 3]}}
+            for n in range(100)
+        ],
+        [{"keys": {"inner.net": 1}}, {"keys": {"text": 1}, "unique": True, "clustering": True}],
+    ),
+    "typed.versions": (
+        {"schema": {"key": "v", "fields": {"v": {"type": "version"}}}},
+        [{"v": "0.10.0"}, {"v": "0.9.0"}],
+        [],
+    ),
+    "documents": (
+        {},
+        [
+            {"_id": "all", **EVERY_TYPE},
+            {"_id": {"k": 1}, "v": "x" * 2000, "until": {"$date": "9000-01-01T00:00:00Z"}},
+            *({"_id": n, "v": value, "w": n} for n, value in enumerate(EVERY_TYPE.values())),
+        ],
+        [
+            {"keys": {"v": 1, "w": -1}},
+            {"keys": {"w": 1}, "sparse": True, "unique": True},
+            {"keys": {"w": -1}, "partial_filter": {"w": {"$gt": 3}}},
+            {"keys": {"until": 1}, "expire_after_seconds": 1},
+        ],
+    ),
+    "compressed": (
+        {"compression": {"algorithm": "lz4", "min_bytes": 50}},
+        [{"_id": 1, "t": "a" * 500}, {"_id": 2, "t": "b" * 500, **EVERY_TYPE}, {"_id": 3}],
+        [],
+    ),
+}
+
+
+def fill(client):
+    for name, (definition, documents, indexes) in COLLECTIONS.items():
+        path = f"/v1/collections/{name}"
+        client.put(path, json=definition).raise_for_status()
+        headers = {"Idempotency-Key": name}
+        client.post(f"{path}/documents", json=documents, headers=headers).raise_for_status()
+        for index in indexes:
+            client.post(f"{path}/indexes", json=index).raise_for_status()
+    client.delete("/v1/collections/typed.keyless/documents/7").raise_for_status()
+
+
+def contents(client):
+    """Return all that a server holds: each collection's description and its export."""
+    return {
+        described["name"]: {
+            **described,
+            "export": client.get(f"/v1/collections/{described['name']}/export").text,
+        }
+        for described in client.get("/v1/collections").json()["collections"]
+    }
