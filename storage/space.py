@@ -57,6 +57,7 @@ class Space:
         """
         if self._environment.last_commit() == self._recycled:
             return False
+        self._fill_holes()
         with suppress(Problem):
             for _ in range(2):
                 txn = self._environment.begin(write=True)
@@ -85,6 +86,17 @@ class Space:
                     os.posix_fallocate(file.fileno(), 0, self.reserve)
                 else:
                     file.write(bytes(self.reserve))
+
+    def _fill_holes(self) -> None:
+        """Pages that were freed before they were ever written have no disk behind them."""
+        self._environment.pad()
+        status = self._file.stat()
+        holes = status.st_size - status.st_blocks * 512
+        if holes > 0 and hasattr(os, "posix_fallocate"):
+            with suppress(OSError):
+                os.truncate(self._ballast, max(self._ballast_bytes() - holes, 0))
+            with suppress(OSError), self._file.open("r+b") as file:
+                os.posix_fallocate(file.fileno(), 0, status.st_size)
 
     def _disk_free(self) -> int:
         disk = os.statvfs(self._environment.folder)

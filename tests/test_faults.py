@@ -93,7 +93,7 @@ def test_deleting_makes_room_again(request, limit, freeing):
             assert ok(client.post(f"{C}/delete", json={"filter": {}, "many": True})) == {
                 "deleted": stored
             }
-        wait_until(lambda: add(client).is_success)
+        wait_until(lambda: add(client).is_success and count(client, C) > 100)
     assert "replacing it" not in server.log()
     assert not list(maintenance.check(server.data))
 

@@ -163,12 +163,9 @@ def _complete_parameter(parameter: Document, example: Example) -> None:
     forms = [form for form in schema.pop("anyOf", []) if form != {"type": "null"}]
     schema.update({"anyOf": forms} if len(forms) > 1 else next(iter(forms), {}))
     holder = parameter
-    if schema.get("type") in ("object", "array"):
+    if schema.get("type") == "object":
         # It is sent as JSON. Without an example, Swagger UI would invent members for it.
-        holder = {
-            "schema": parameter.pop("schema"),
-            "example": {} if schema["type"] == "object" else [],
-        }
+        holder = {"schema": parameter.pop("schema"), "example": {}}
         parameter["content"] = {_JSON: holder}
     if parameter["name"] in example.parameters:
         holder["example"] = example.parameters[parameter["name"]]
