@@ -64,6 +64,7 @@ def test_every_format_opens_whole(start, tmp_path, version, source):
     succeeds("check", "--data", data)
 
 
+@pytest.mark.slow
 def test_a_restore_has_the_data_and_a_new_epoch(start, tmp_path):
     server, file, restored = start(), tmp_path / "backup", tmp_path / "restored"
     fill(server.client)
@@ -78,6 +79,7 @@ def test_a_restore_has_the_data_and_a_new_epoch(start, tmp_path):
     assert "not empty" in fails("restore", file, "--data", restored)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", ["flip", "cut", "empty"])
 def test_a_damaged_backup_touches_nothing(tmp_path, harm):
     file = unpack(FORMAT, "backup", tmp_path / "backup")
@@ -123,6 +125,7 @@ def test_check_finds_any_changed_or_lost_entry(folder, table, part):
     assert list(maintenance.check(folder))
 
 
+@pytest.mark.slow
 def test_check_names_a_changed_record_and_a_cut_file(folder):
     file = folder / DATA_FILE
     sound = file.read_bytes()
@@ -140,6 +143,7 @@ def test_repair_rebuilds_an_index(folder):
     assert "Rebuilt the index position_2dsphere" in succeeds("check", "--data", folder, "--repair")
 
 
+@pytest.mark.slow
 def test_compact_shrinks_the_file_and_is_safe_to_interrupt(start):
     server = start("--log-bytes", "1000")
     fill(server.client)

@@ -74,6 +74,7 @@ def fill(client):
     raise AssertionError("it never filled")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("freeing", ["delete", "drop"])
 @pytest.mark.parametrize("limit", ["map", "disk"])
 def test_deleting_makes_room_again(request, limit, freeing):
@@ -116,6 +117,7 @@ def test_another_program_fills_the_disk(small_disk, start):
     assert not list(maintenance.check(server.data))
 
 
+@pytest.mark.slow
 def test_under_overload_memory_stays_flat_and_service_recovers(start):
     server = start("--write-queue", "20", workers=1)
     [writer], worker = server.pids("writer"), psutil.Process(*server.pids("worker"))

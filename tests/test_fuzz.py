@@ -109,6 +109,7 @@ def garbled(data, dice):
     return bytes(data)
 
 
+@pytest.mark.slow
 def test_filters_updates_and_pipelines(filled):
     dice, accepted, total = random.Random(0), 0, 2000 * SCALE
     for case in cases.generate(cases.seeds(total, 0)):
@@ -131,6 +132,7 @@ def test_cursors_and_tokens(filled):
         sound(client.get(f"{path}/changes", params={"after": text, "follow": False}), text)
 
 
+@pytest.mark.slow
 def test_imports(filled):
     client, dice, accepted, total = filled.client, random.Random(0), 0, 500 * SCALE
     ok(client.put("/v1/collections/parts", json={"schema": PARTS}), 201)

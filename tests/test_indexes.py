@@ -155,6 +155,7 @@ def test_a_replacing_import_keeps_the_indexes(client, docs):
     assert ids(client, docs, hint="a_1") == [2, 1]
 
 
+@pytest.mark.slow
 def test_writes_go_on_during_a_build(client, server, docs):
     ok(insert(client, docs, [{"_id": n, "a": n} for n in range(12_000)]), 201)
     with ThreadPoolExecutor(1) as pool, server.connect() as builder:
@@ -180,6 +181,7 @@ def test_a_duplicate_during_a_build_leaves_nothing(start):
     wait_until(lambda: leftovers(server) == (0, 0))
 
 
+@pytest.mark.slow
 def test_a_crash_during_a_build_leaves_nothing(start):
     server, path = start(), "/v1/collections/c"
     ok(insert(server.client, path, [{"a": n} for n in range(60_000)]), 201)

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import httpx
+import pytest
 
 from app import maintenance
 from storage.records import END
@@ -133,6 +134,7 @@ def verify(folder, acknowledged):
     assert not list(maintenance.check(folder))
 
 
+@pytest.mark.slow
 def test_transfers_keep_their_total(start, tmp_path):
     bank, dice = Bank(start), random.Random(0)
     _, token = caught_up(bank.server.client, LEDGER)
