@@ -118,7 +118,9 @@ def test_the_examples_succeed_in_order_and_answer_as_described(start):
         assert response.is_success, (name, response.text)
         content = operation["responses"][str(response.status_code)].get("content", {})
         assert bool(content) == bool(response.content), name
-        if "application/json" in content:
+        kind = response.headers.get("content-type", "").partition(";")[0]
+        assert not content or kind in content, name
+        if kind == "application/json":
             assert conforms(response.json(), content["application/json"]["schema"], document), name
             model = TypeAdapter(LISTED[name].answers[response.status_code])
             model.validate_json(response.content, extra="forbid")
