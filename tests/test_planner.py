@@ -116,3 +116,10 @@ def test_a_covered_projection_keeps_types_and_order(client, docs):
     request = {"filter": {"a": 1}, "projection": {"a": 1, "b": 1}}
     assert explain(client, docs, **request) == ("a_1_b_1", 3, 0, 3)
     assert repr(sorted(find(client, docs, **request), key=lambda d: d["_id"])) == repr(documents)
+
+
+def test_conditions_that_allow_every_key_are_no_equality(client, docs):
+    ok(client.post(f"{docs}/documents", json=[{"_id": n, "a": -n, "b": 0} for n in range(3)]), 201)
+    ok(client.post(f"{docs}/indexes", json={"keys": {"a": 1, "b": 1}}), 201)
+    filter = {"$or": [{"a": 0}, {"a": {"$ne": 0}}], "b": 0}
+    assert ids(client, docs, filter=filter, sort={"a": 1}, hint="a_1_b_1") == [2, 1, 0]

@@ -97,7 +97,8 @@ def implies(filter: Filter, wider: Filter, casts: Casts) -> bool:
 
 
 def is_point(low: bytes, high: bytes) -> bool:
-    return high == low + END
+    """The range of all keys has the same form as one key's, and starts from nothing."""
+    return bool(low) and high == low + END
 
 
 def reversed_ranges(ranges: Ranges) -> Ranges:
