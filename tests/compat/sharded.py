@@ -54,7 +54,7 @@ def _replica_set(folder, name, role):
     data, port = folder / name, free_port()
     data.mkdir(parents=True)
     options = [role, "--replSet", name, "--dbpath", data, "--oplogSize", "200"]
-    options += ["--wiredTigerCacheSizeGB", "0.25"]
+    options += ["--wiredTigerCacheSizeGB", "1"]  # With less, it refuses the largest batches.
     options += ["--setParameter", "shutdownTimeoutMillisForSignaledShutdown=0"]
     with _serving("mongod", port, options, folder / f"{name}.log") as client:
         members = [{"_id": 0, "host": f"{HOST}:{port}"}]
