@@ -25,6 +25,7 @@ compat: .venv/dev.installed
 
 compat-record: .venv/dev.installed
 	$(BIN)/python -m tests.compat.recording
+	$(BIN)/python -m tests.compat.driver.recording
 
 # The seeded tests of crashes, fuzzing and indexes, at full length.
 test-long: .venv/dev.installed
