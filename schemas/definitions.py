@@ -30,11 +30,15 @@ class Definition(Struct, frozen=True, omit_defaults=True):
         return tuple(index for index in self.indexes if index.state == "live")
 
 
+def split_name(text: str) -> tuple[str, str]:
+    """Return the database that a name is in, and the rest of it."""
+    database, dot, name = text.partition(".")
+    return (database, name) if dot else (DEFAULT_DATABASE, text)
+
+
 def collection_name(text: str) -> str:
     """Return the canonical form of a name, which leaves out the default database."""
-    database, dot, name = text.partition(".")
-    if not dot:
-        database, name = DEFAULT_DATABASE, text
+    database, name = split_name(text)
     if (
         not (database and name and text.isprintable())
         or "$" in text

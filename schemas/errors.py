@@ -68,9 +68,15 @@ class Problem(Exception):
         self.code = code
         self.detail = detail
         self.where = where
+        #: What a front end with finer errors than `code` needs to choose one.
+        self.facts: dict[str, Any] = {}
 
     def at(self, **where: Any) -> Self:
         self.where.update(where)
+        return self
+
+    def because(self, **facts: Any) -> Self:
+        self.facts.update(facts)
         return self
 
 

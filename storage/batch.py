@@ -13,7 +13,7 @@ from storage.budget import Budget
 from storage.commands import Command
 from storage.edit import Edit, Limits
 from storage.effects import Effect, adds_data
-from storage.outcomes import Once, Outcome, Refusal
+from storage.outcomes import Once, Outcome, Refusal, is_passing
 from storage.store import Store
 
 #: A batch closes once it has taken this much, so that its first command is not kept waiting.
@@ -70,13 +70,9 @@ def _run_once(edit: Edit, request: Request) -> Outcome:
     outcome = outcomes.recall(edit.txn, request.once)
     if outcome is None:
         outcome = _execute(edit, request)
-        if not (isinstance(outcome, Refusal) and _is_passing(outcome.code)):
-            edit.apply(outcomes.remembering(request.once, outcome))
+        if not (isinstance(outcome, Refusal) and is_passing(outcome.code)):
+            edit.apply(outcomes.remembering(request.once, outcome, edit.now))
     return outcome
-
-
-def _is_passing(code: Code) -> bool:
-    return code.status >= 500 or code is Code.COLLECTION_CHANGED
 
 
 def _execute(edit: Edit, request: Request) -> Outcome:

@@ -8,27 +8,37 @@ whichever collection gets the name next.
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from zlib import crc32
 
 from schemas import extjson
 from schemas.errors import Code, Problem
+from schemas.values import Document
 from storage import budget, log
 from storage.catalog import Codec, Collection
 from storage.codec import documents
-from storage.effects import Define, Delete, Effect, Put
+from storage.effects import Define, Delete, Effect, Put, size_of
 from storage.store import Snapshot
 
 #: One read's worth: what a slow listener can hold in memory.
 _READ_BYTES = 128 << 10
+_EVENT_BYTES = 200
 _READ_EFFECTS = 20_000
 _TOKEN = re.compile(r"([0-9a-f]{1,32})-([0-9a-f]{1,15})-([0-9a-f]{1,8})-([0-9a-f]{1,8})")
 
 
 class Event(NamedTuple):
     token: str
-    #: As JSON.
-    data: bytes
+    op: Literal["insert", "update", "delete", "invalidate"]
+    #: Milliseconds since 1970.
+    time: int
+    revision: int
+    #: After a delete, it has only its `_id`.
+    document: Document
+    #: The top-level fields that an update named; None if it replaced the document whole.
+    fields: list[str] | None = None
+    #: The name that an invalidated collection has now, unless it was dropped.
+    renamed: str | None = None
 
 
 class Feed:
@@ -44,7 +54,7 @@ class Feed:
         #: Whether the last read reached the end of the log.
         self.current = False
         if token is None:
-            self._id = snapshot.catalog.named(name).id
+            self._id = snapshot.named_or_empty(name).collection.id
             return
         parts = _TOKEN.fullmatch(token)
         if not parts or parts[4] != self._check:
@@ -67,37 +77,38 @@ class Feed:
         events, size = [], 0
         stop = self._revision + _READ_EFFECTS
         self.current = False
-        for revision, effect in _effects(snapshot, self._revision):
+        for revision, time, effect in _effects(snapshot, self._revision):
             self._revision = revision
-            if data := self._describe(snapshot, effect):
-                events.append(Event(self.token, data))
-                size += len(data)
+            if event := self._describe(snapshot, time, effect):
+                events.append(event)
+                size += size_of(effect) + _EVENT_BYTES
             if self.ended or size > _READ_BYTES or self._revision >= stop:
                 return events
         self.current = True
         return events
 
-    def _describe(self, snapshot: Snapshot, effect: Effect) -> bytes | None:
+    def _describe(self, snapshot: Snapshot, time: int, effect: Effect) -> Event | None:
+        when = time, self._revision
         match effect:
-            case Put(self._id, record, created):
+            case Put(self._id, record, created, fields):
                 document = self._decoder(snapshot).decode(record)
-                op = "insert" if created else "update"
-                return extjson.dumps({"op": op, "_id": document["_id"], "document": document})
+                return Event(self.token, "insert" if created else "update", *when, document, fields)
             case Delete(self._id, _, id):
-                return extjson.dumps({"op": "delete", **documents.unpack(id)})
+                return Event(self.token, "delete", *when, documents.unpack(id))
             case Define(definition):
                 named = definition.name == self._name and definition.state == "live"
                 if named and not self._id:
                     self._id = definition.id
                 elif not named and definition.id == self._id:
                     self._id, self.ended = 0, True
-                    return b'{"op":"invalidate"}'
+                    renamed = definition.name if definition.state == "live" else None
+                    return Event(self.token, "invalidate", *when, {}, None, renamed)
         return None
 
     def _decoder(self, snapshot: Snapshot) -> Codec:
         if self._codec is None:
             # A collection that has left the catalog has its drop further on in the log.
-            later = (effect for _, effect in _effects(snapshot, self._revision))
+            later = (effect for _, _, effect in _effects(snapshot, self._revision))
             defined = (e.definition for e in later if isinstance(e, Define))
             collection = snapshot.catalog.by_id.get(self._id)
             self._codec = (
@@ -110,12 +121,12 @@ class Feed:
             raise _gone("The log no longer reaches back to the token")
 
 
-def _effects(snapshot: Snapshot, since: int) -> Iterator[tuple[int, Effect]]:
+def _effects(snapshot: Snapshot, since: int) -> Iterator[tuple[int, int, Effect]]:
     for entry in log.entries(snapshot.txn, since):
         for revision, effect in enumerate(entry.effects, entry.revision):
             budget.check()
             if revision > since:
-                yield revision, effect
+                yield revision, entry.time, effect
 
 
 def _gone(reason: str) -> Problem:

@@ -98,7 +98,7 @@ class Edit(Snapshot):
                 self.txn.delete(TOTALS, id.to_bytes(4))
             case Remember():
                 self._start(effect)
-                outcomes.save(self.txn, effect, self.now)
+                outcomes.save(self.txn, effect)
         return self.state.revision
 
     def rewind(self, count: int) -> None:

@@ -15,6 +15,8 @@ class Put(Struct, array_like=True, gc=False, tag=1):
     collection: int
     record: Record
     created: bool
+    #: The top-level fields that an update named; None if the record was replaced whole.
+    fields: list[str] | None = None
 
 
 class Delete(Struct, array_like=True, gc=False, tag=2):
@@ -42,6 +44,9 @@ class Remember(Struct, array_like=True, gc=False, tag=5):
     key: bytes
     fingerprint: bytes
     outcome: bytes
+    turn: int = 0
+    #: Milliseconds since 1970.
+    time: int = 0
 
 
 class Backfill(Struct, array_like=True, gc=False, tag=6):

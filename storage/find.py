@@ -1,14 +1,44 @@
 """Pages of a query's answer."""
 
+from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
 from schemas import extjson
 from schemas.requests import Find
+from schemas.values import Document
 from storage import budget, cursors
-from storage.query.projection import compile_projection, included_paths
+from storage.codec.documents import dump_bson
+from storage.cursors import Bookmark
+from storage.query.projection import included_paths
+from storage.query.reshape import projector
 from storage.records import Records
 from storage.selection import Selection
+
+
+class Form(NamedTuple):
+    """How an answer's documents are written."""
+
+    of_document: Callable[[Document], bytes]
+    of_stored: Callable[[Records], Callable[[bytes], bytes]]
+
+
+JSON = Form(extjson.dumps, lambda records: records.json)
+BSON = Form(dump_bson, lambda records: records.bson)
+
+
+class Search(NamedTuple):
+    filter: Document
+    sort: Document | None = None
+    projection: Document | None = None
+    hint: str | Document | None = None
+
+
+class Page(NamedTuple):
+    documents: list[bytes]
+    #: Where it ended, if more follows.
+    end: Bookmark | None
+    selection: Selection
 
 
 class Found(NamedTuple):
@@ -18,30 +48,51 @@ class Found(NamedTuple):
     selection: Selection
 
 
-def find(records: Records, request: Find, max_bytes: int) -> Found:
-    fields = included_paths(request.projection)
-    selection = Selection(records, request.filter, request.sort, fields, request.hint)
-    project = compile_projection(request.projection, selection.filter)
-    query = extjson.dumps(
-        [records.collection.name, request.filter, request.sort or {}, request.hint or {}]
-    )
-    after, skip = None, request.skip
-    if request.cursor is not None:
-        after, skip = cursors.decode(query, request.cursor), 0
+def page(
+    records: Records,
+    search: Search,
+    form: Form,
+    start: Bookmark | int,
+    limit: int,
+    max_bytes: int,
+    final: bool = False,
+) -> Page:
+    """Start after a bookmark, or after a number of matches.
 
-    timed = budget.current().profile.timed
+    If nothing is wanted beyond `limit`, `final` saves the search for one more match.
+    """
+    fields = included_paths(search.projection)
+    selection = Selection(records, search.filter, search.sort, fields, search.hint)
+    project = projector(search.projection, selection.filter)
+    after, skip = (None, start) if isinstance(start, int) else (start, 0)
+    wanted = skip + limit + (not final)
+
+    timed, of_stored = budget.current().profile.timed, form.of_stored(records)
     documents: list[bytes] = []
     size, last = 0, None
-    for match in islice(selection.ordered(skip + request.limit + 1, after), skip, None):
+    for match in islice(selection.ordered(wanted, after), skip, wanted):
         budget.check()
-        if len(documents) < request.limit:
+        if len(documents) < limit:
             if project:
-                text = timed("encoding", extjson.dumps, project(selection.document(match)))
+                text = timed("encoding", form.of_document, project(selection.document(match)))
             else:
-                text = timed("encoding", records.json, selection.stored(match))
+                text = timed("encoding", of_stored, selection.stored(match))
             size += len(text) + 1
-        if last and (len(documents) == request.limit or size > max_bytes):
-            return Found(documents, cursors.encode(query, selection.bookmark(last)), selection)
+        if last and (len(documents) == limit or size > max_bytes):
+            return Page(documents, selection.bookmark(last), selection)
         documents.append(text)
         last = match
-    return Found(documents, None, selection)
+    return Page(documents, None, selection)
+
+
+def find(records: Records, request: Find, max_bytes: int) -> Found:
+    """Return a page as JSON, with its end as a cursor."""
+
+    def query() -> bytes:
+        name = records.collection.name
+        return extjson.dumps([name, request.filter, request.sort or {}, request.hint or {}])
+
+    search = Search(request.filter, request.sort, request.projection, request.hint)
+    start = request.skip if request.cursor is None else cursors.decode(query(), request.cursor)
+    documents, end, selection = page(records, search, JSON, start, request.limit, max_bytes)
+    return Found(documents, cursors.encode(query(), end) if end else None, selection)

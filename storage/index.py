@@ -17,9 +17,12 @@ from zlib_ng.zlib_ng import crc32
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
+from schemas.indexes import IndexDefinition
 from schemas.keys import describe_key
 from schemas.values import Document
 from storage import budget
+from storage.codec import documents
+from storage.codec.checksum import RESIDUE
 from storage.codec.entries import NO_ENTRIES, Entries, IndexCodec
 from storage.environment import damaged
 from storage.query.paths import reach
@@ -32,7 +35,6 @@ Hit = tuple[bytes, bytes, bytes, bytes]
 _PREFIX_BYTES = 5
 _HEAD_BYTES = 480
 _ABOVE_HASHES = b"\xff" * 17
-_RESIDUE = 0x2144DF1C
 
 
 class Change(NamedTuple):
@@ -69,7 +71,7 @@ class Index:
         cut: list[Hit] = []
         for key, view in self._txn.scan(INDEXES, *self._bounds(low, high), reverse):
             value = view.tobytes()
-            if crc32(value, crc32(key)) != _RESIDUE:
+            if crc32(value, crc32(key)) != RESIDUE:
                 raise damaged(f"An entry of the index {show(self.definition.name)}")
             entry, at = key[_PREFIX_BYTES:], 2
             if cut and entry[:_HEAD_BYTES] != cut[0][0][:_HEAD_BYTES]:
@@ -146,7 +148,13 @@ class Index:
             f"The unique index {show(self.definition.name)} already has {show(values)}, "
             f"from the document {describe_key(holder)}."
         )
-        return Problem(Code.DUPLICATE_KEY, detail, path=paths[0])
+        return duplicate_key(self.definition, values, detail)
+
+
+def duplicate_key(index: IndexDefinition, values: Document, detail: str) -> Problem:
+    key = documents.pack({"pattern": dict(index.keys), "values": values})
+    problem = Problem(Code.DUPLICATE_KEY, detail, path=index.keys[0][0])
+    return problem.because(index=index.name, key=key)
 
 
 def indexes_of(records: Records) -> list[Index]:

@@ -84,6 +84,9 @@ class Records(ABC):
     def json(self, stored: bytes) -> bytes:
         return extjson.dumps(self.decode(stored))
 
+    def bson(self, stored: bytes) -> bytes:
+        return documents.dump_bson(self.decode(stored))
+
     def packed(self, stored: bytes) -> bytes:
         """Return a record as an encoded document."""
         return documents.pack(self.decode(stored))
@@ -127,6 +130,9 @@ class DocumentRecords(Records):
 
     def json(self, stored: bytes) -> bytes:
         return documents.to_json(stored[8:-4])
+
+    def bson(self, stored: bytes) -> bytes:
+        return stored[9:-4] if stored[8] == documents.BSON[0] else super().bson(stored)
 
     def packed(self, stored: bytes) -> bytes:
         return stored[8:-4]

@@ -6,6 +6,7 @@ from typing import Self
 
 import msgspec
 
+from schemas.definitions import Definition
 from storage.blocks import RowRecords
 from storage.catalog import Catalog, Collection, Stamp, save_stamp
 from storage.codec.checksum import seal
@@ -85,6 +86,13 @@ class Snapshot:
 
     def named(self, name: str) -> Records:
         return self.records(self.catalog.named(name))
+
+    def named_or_empty(self, name: str) -> Records:
+        """A missing collection reads as the one with the id 0, under which nothing is stored."""
+        collection = self.catalog.live.get(name)
+        if collection is None:
+            return DocumentRecords(self.txn, Collection(Definition(0, name)))
+        return self.records(collection)
 
     def records(self, collection: Collection) -> Records:
         if not isinstance(collection.codec, RowCodec):

@@ -13,7 +13,7 @@ from zlib_ng.zlib_ng import crc32
 
 Bytes = bytes | memoryview
 
-_RESIDUE = 0x2144DF1C
+RESIDUE = 0x2144DF1C
 _SMALL_BYTES = 2048
 
 
@@ -22,13 +22,13 @@ def seal(data: bytes) -> bytes:
 
 
 def is_sound(value: Bytes) -> bool:
-    return crc32(value) == _RESIDUE
+    return crc32(value) == RESIDUE
 
 
 def all_sound(values: Iterable[Bytes], joined: bytes | None, sizes: list[int]) -> bool:
     """Small values are verified together, if the caller has them joined."""
     if joined is None or max(sizes, default=0) > _SMALL_BYTES:
-        return set(map(crc32, values)) <= {_RESIDUE}
+        return set(map(crc32, values)) <= {RESIDUE}
     return crc32(joined) == crc32(b"".join(map(_blank, sizes)))
 
 

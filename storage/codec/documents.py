@@ -16,7 +16,7 @@ import lz4.block
 import msgspec
 import orjson
 from bson import CodecOptions, Regex
-from bson.codec_options import DatetimeConversion, TypeRegistry
+from bson.codec_options import DatetimeConversion, TypeDecoder, TypeRegistry
 from bson.errors import BSONError
 from bson.raw_bson import RawBSONDocument
 
@@ -37,9 +37,31 @@ JSON = b"J"
 BSON = b"B"
 LZ4 = b"Z"
 
+#: In the error that reading BSON raises for a type that no document can hold.
+UNSUPPORTED_TYPE = "A BSON type that MongoDB has deprecated is not supported"
+
+
+class _CodeDecoder(TypeDecoder):
+    bson_type = bson.Code
+
+    def transform_bson(self, value: bson.Code) -> JavaScript:
+        if value.scope is not None:
+            raise BSONError(f"{UNSUPPORTED_TYPE}: code with scope.")
+        return JavaScript(str(value))
+
+
+class _PointerDecoder(TypeDecoder):
+    bson_type = bson.DBRef
+
+    def transform_bson(self, value: bson.DBRef) -> None:
+        raise BSONError(f"{UNSUPPORTED_TYPE}: DBPointer.")
+
+
 _OPTIONS: CodecOptions[Document] = CodecOptions(
     datetime_conversion=DatetimeConversion.DATETIME_MS,
-    type_registry=TypeRegistry(fallback_encoder=lambda code: bson.Code(code.source)),
+    type_registry=TypeRegistry(
+        [_CodeDecoder(), _PointerDecoder()], fallback_encoder=lambda code: bson.Code(code.source)
+    ),
 )
 _RAW_OPTIONS = _OPTIONS.with_options(document_class=RawBSONDocument)
 
@@ -85,7 +107,7 @@ def take_id(document: Any) -> Any:
     id = document["_id"] if "_id" in document else new_id()
     if isinstance(id, list | Regex) or (isinstance(id, dict) and any(n[:1] == "$" for n in id)):
         detail = f"_id cannot be {extjson.show(id)}: no array, regex or $-prefixed name is an id."
-        raise Problem(Code.INVALID_DOCUMENT, detail, path="_id")
+        raise Problem(Code.INVALID_DOCUMENT, detail, path="_id").because(cause="id")
     return id
 
 
@@ -109,11 +131,22 @@ def unpack(body: bytes) -> Document:
     if body[:1] == JSON:
         document: Document = orjson.loads(body[1:])
         return document
-    # bson turns these into classes of its own: {"$ref", "$id"} objects, and type 13, code.
-    if b"$ref\0" in body:
-        return dict(_plain(RawBSONDocument(body[1:], _RAW_OPTIONS)))
-    document = bson.decode(body[1:], _OPTIONS)
-    return _plain(document) if b"\x0d" in body else document
+    [document] = load_bson(body[1:])
+    return document
+
+
+def load_bson(data: bytes) -> list[Document]:
+    """Return the documents that lie end to end in `data`."""
+    if b"$ref\0" in data:  # bson would turn a {"$ref", "$id"} object into a class of its own.
+        return [_plain(raw) for raw in bson.decode_all(data, _RAW_OPTIONS)]
+    return bson.decode_all(data, _OPTIONS)
+
+
+def dump_bson(document: Document) -> bytes:
+    try:
+        return bson.encode(document, codec_options=_OPTIONS)
+    except BSONError:
+        raise Problem(Code.INVALID_DOCUMENT, "A field's name may not hold NUL.") from None
 
 
 @lru_cache(maxsize=1024)
@@ -141,10 +174,7 @@ def _expanded(body: bytes) -> bytes:
 
 def _pack_bson(document: Document) -> bytes:
     check_depth(document, MAX_DEPTH + 20)
-    try:
-        return BSON + bson.encode(document, codec_options=_OPTIONS)
-    except BSONError:
-        raise Problem(Code.INVALID_DOCUMENT, "A field's name may not hold NUL.") from None
+    return BSON + dump_bson(document)
 
 
 def _untyped(value: Any) -> Any:
@@ -167,6 +197,4 @@ def _finite(value: Any) -> bool:
 def _plain(value: Any) -> Any:
     if type(value) in (dict, RawBSONDocument):
         return {name: _plain(child) for name, child in value.items()}
-    if type(value) is list:
-        return [_plain(child) for child in value]
-    return JavaScript(str(value)) if isinstance(value, bson.Code) else value
+    return [_plain(child) for child in value] if type(value) is list else value

@@ -4,9 +4,11 @@ A command is plain data, prepared and validated in a worker. Executing it reads 
 effects to it; it may raise at any point, and then its effects are undone.
 """
 
+from storage.commands.bulk import Bulk, Refuse
 from storage.commands.collections import Create, Drop, Publish, Rename, Stage, Unstage
 from storage.commands.documents import Insert, Load, Remove, Save
 from storage.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
+from storage.commands.replay import Replay
 from storage.commands.target import Ping
 from storage.commands.transaction import Transact
 from storage.commands.updates import DeleteWhere, Patch, UpdateWhere
@@ -31,4 +33,7 @@ Command = (
     | UpdateWhere
     | DeleteWhere
     | Remove
+    | Bulk
+    | Refuse
+    | Replay
 )

@@ -2,12 +2,14 @@
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
+from schemas.indexes import PRIMARY_DEFINITION
 from storage import budget
 from storage.codec import documents
 from storage.codec.record import Record
 from storage.commands.target import BaseCommand, Place, Target
 from storage.edit import Edit
 from storage.effects import Delete, Put
+from storage.index import duplicate_key
 from storage.outcomes import Result
 from storage.records import Records
 
@@ -29,9 +31,9 @@ class Insert(BaseCommand):
             except Problem as problem:
                 raise problem.at(index=index) from None
         if not self.echo:
-            return Result()
+            return Result(count=len(self.records))
         ids = [records.collection.codec.decode(record)["_id"] for record in self.records]
-        return Result(ids=documents.pack({"ids": ids}))
+        return Result(count=len(ids), ids=documents.pack({"ids": ids}))
 
 
 class Load(BaseCommand):
@@ -100,4 +102,4 @@ def remove(edit: Edit, records: Records, key: bytes, stored: bytes) -> None:
 def duplicate(records: Records, record: Record) -> Problem:
     id = records.collection.codec.decode(record)["_id"]
     detail = f"{show(records.collection.name)} already has a document with the _id {show(id)}."
-    return Problem(Code.DUPLICATE_KEY, detail, path="_id")
+    return duplicate_key(PRIMARY_DEFINITION, {"_id": id}, detail)

@@ -34,7 +34,8 @@ class DeclareIndex(BaseCommand):
                 return _declared(definition, index, created=index.state != "live")
             if index.name == wanted.name or _same_entries(index, wanted):
                 detail = f"It conflicts with the index {show(index.as_document(), 300)}; drop that first."
-                raise Problem(Code.INDEX_CONFLICT, detail)
+                cause = "keys" if index.keys != wanted.keys else "options"
+                raise Problem(Code.INDEX_CONFLICT, detail).because(cause=cause)
         if len(current) > MAX_INDEXES:
             raise Problem(Code.LIMIT_EXCEEDED, f"A collection may have {MAX_INDEXES} indexes.")
         free = set(range(256)).difference(index.number for index in definition.indexes)

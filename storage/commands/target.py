@@ -1,11 +1,14 @@
 """Which collection, and which document, a command is for."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from schemas.definitions import Definition
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.keys import describe_key
+from storage.codec import documents
 from storage.edit import Edit
 from storage.effects import Define
 from storage.outcomes import Result
@@ -14,6 +17,15 @@ from storage.records import Records, revision_of
 
 class BaseCommand(Struct, array_like=True, gc=False, tag=True):
     pass
+
+
+def pack_request(value: Any) -> bytes:
+    """Wrapped, because BSON would move a top-level `_id` to the front."""
+    return documents.pack({"": value})
+
+
+def unpack_request(packed: bytes) -> Any:
+    return documents.unpack(packed)[""]
 
 
 class Ping(BaseCommand):
@@ -29,6 +41,8 @@ class Target(Struct, array_like=True, frozen=True, gc=False):
     name: str
     #: The collection's id, or 0 if it did not exist.
     id: int
+    #: Whether a missing collection counts as an empty one.
+    optional: bool = False
 
     def records(self, edit: Edit, create: bool = False) -> Records:
         collection = edit.catalog.by_id.get(self.id)
@@ -37,6 +51,8 @@ class Target(Struct, array_like=True, frozen=True, gc=False):
         if self.id == 0:
             if create and self.name not in edit.catalog.live:
                 edit.apply(Define(Definition(edit.new_id(), self.name)))
+            if self.optional and self.name not in edit.catalog.live:
+                return edit.named_or_empty(self.name)
             collection = edit.catalog.named(self.name)
             if not collection.definition.schema and collection.definition.compress_from is None:
                 return edit.records(collection)

@@ -19,8 +19,8 @@ from schemas.transactions import (
 )
 from storage import budget
 from storage.commands.documents import store
-from storage.commands.target import BaseCommand, Condition, Place, Target
-from storage.commands.updates import DeleteWhere, UpdateWhere, pack_request, unpack_request, updated
+from storage.commands.target import BaseCommand, Condition, Place, Target, unpack_request
+from storage.commands.updates import DeleteWhere, UpdateWhere, Where, updated
 from storage.edit import Edit
 from storage.find import find
 from storage.outcomes import Result
@@ -89,7 +89,7 @@ def _change(edit: Edit, target: Target, operation: UpdateOperation | DeleteOpera
         _find(edit, target.records(edit), operation.id, operation.if_match)
         filter = {"_id": {"$eq": operation.id}}
     if isinstance(operation, DeleteOperation):
-        result = DeleteWhere(target, pack_request(filter), operation.many).execute(edit)
+        result = DeleteWhere(target, Where.of(filter, operation.many)).execute(edit)
         answer: dict[str, Any] = {"deleted": result.count}
     else:
         result = UpdateWhere.of(target, filter, operation, operation.many).execute(edit)

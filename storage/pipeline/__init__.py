@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from schemas import extjson
-from schemas.definitions import DEFAULT_DATABASE
+from schemas.definitions import split_name
 from schemas.errors import answer_too_large
 from schemas.values import Document, check_depth
 from storage.blocks import RowRecords
@@ -41,24 +41,37 @@ _STAGES: dict[str, Callable[[Context, str, Any], Stage]] = {
 
 
 def aggregate(
-    snapshot: Snapshot, name: str, pipeline: list[Any], stage_bytes: int, answer_bytes: int
+    snapshot: Snapshot,
+    name: str,
+    pipeline: list[Any],
+    stage_bytes: int,
+    answer_bytes: int,
+    encode: Callable[[Document], bytes] = extjson.dumps,
+    hint: str | Document | None = None,
 ) -> list[bytes]:
-    """Return the answer's documents, each as JSON."""
-    database = name.partition(".")[0] if "." in name else DEFAULT_DATABASE
-    casts = snapshot.catalog.named(name).codec.casts
-    context = Context(snapshot, database, stage_bytes, casts, _parse, _select)
+    """Return the answer's documents, each encoded. A missing collection is an empty one."""
+    casts = snapshot.named_or_empty(name).collection.codec.casts
+    context = Context(snapshot, split_name(name)[0], stage_bytes, casts, _parse, _select)
     answer, size = [], 0
-    for document in _select(context, name, _parse(context, pipeline)):
-        answer.append(_printed(document))
+    for document in _select(context, name, _parse(context, pipeline), hint):
+        answer.append(_encoded(encode, document))
         if (size := size + len(answer[-1]) + 1) > answer_bytes:
             raise answer_too_large(answer_bytes)
     return answer
 
 
-def _printed(document: Document) -> bytes:
+def transform(
+    snapshot: Snapshot, database: str, pipeline: list[Any], stage_bytes: int, source: list[Document]
+) -> list[Document]:
+    """Run a pipeline over documents that are in no collection."""
+    context = Context(snapshot, database, stage_bytes, {}, _parse, _select)
+    return list(through(_parse(context, pipeline), iter(source)))
+
+
+def _encoded(encode: Callable[[Document], bytes], document: Document) -> bytes:
     try:
-        return extjson.dumps(document)
-    except TypeError:  # Joins and groups can nest a document deeper than orjson prints.
+        return encode(document)
+    except (TypeError, RecursionError):  # Joins and groups can nest deeper than can be encoded.
         check_depth(document)
         raise
 
@@ -91,8 +104,10 @@ def _parse(context: Context, pipeline: Any) -> list[Stage]:
     ]
 
 
-def _select(context: Context, name: str, stages: list[Stage]) -> Documents:
-    records = context.snapshot.named(name)
+def _select(
+    context: Context, name: str, stages: list[Stage], hint: str | Document | None = None
+) -> Documents:
+    records = context.snapshot.named_or_empty(name)
     filters, sort = list[Document](), None
     if stages and stages[0].name == "$geoNear":
         near, stage = nearness.planned(records, stages[0].spec)
@@ -104,11 +119,11 @@ def _select(context: Context, name: str, stages: list[Stage]) -> Documents:
         else:
             sort = head.spec
     filter = filters[0] if len(filters) == 1 else {"$and": filters} if filters else {}
-    selection = Selection(records, filter, sort, paths_read(stages))
+    selection = Selection(records, filter, sort, paths_read(stages), hint)
     first = stages[0] if stages else None
-    if first and first.name == "$count":
+    if first and (counted := grouping.counter(first)):
         total = selection.count()
-        return through(stages[1:], iter([{first.spec: total}] if total else []))
+        return through(stages[1:], iter([counted(total)] if total else []))
     if next((stage.needs_order for stage in stages if stage.needs_order is not None), True):
         matches = selection.ordered(_wanted(stages))
     else:

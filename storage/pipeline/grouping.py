@@ -1,6 +1,7 @@
 """The stages that make one document of many. Groups come in the order of their `_id`."""
 
 from bisect import bisect
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -53,6 +54,18 @@ def count(context: Context, name: str, spec: Any) -> Stage:
             yield {field: total}
 
     return Stage(name, spec, run, keeps_rest=False, needs_order=False)
+
+
+def counter(stage: Stage) -> Callable[[int], Document] | None:
+    """Return how a stage's one document follows from its input's count, if that is all it needs."""
+    if stage.name == "$count":
+        return lambda total: {stage.spec: total}
+    match stage.name, stage.spec:
+        case "$group", {"_id": None | int() as id, **sums} if all(
+            raw == {"$sum": 1} and type(raw["$sum"]) is int for raw in sums.values()
+        ):
+            return lambda total: {"_id": id, **dict.fromkeys(map(str, sums), total)}
+    return None
 
 
 def sort_by_count(spec: Any) -> list[Document]:

@@ -1,7 +1,6 @@
 """The stages that filter, order, cut and unwind a stream of documents."""
 
 import heapq
-import random
 from itertools import islice
 from operator import itemgetter
 from typing import Any
@@ -22,6 +21,7 @@ from storage.pipeline.stage import (
     paths_read,
     through,
 )
+from storage.query import moment
 from storage.query.accumulators import size_of
 from storage.query.arithmetic import to_long
 from storage.query.expressions import Compiler
@@ -87,7 +87,7 @@ def sample(context: Context, name: str, spec: Any) -> Stage:
     def run(stream: Documents) -> Documents:
         memory, held = Memory(context, name), list[tuple[float, int, Document]]()
         for number, document in enumerate(stream):
-            draw = random.random()
+            draw = moment.draw()
             if len(held) < size or (held and draw > held[0][0]):
                 memory.take(size_of(document))
                 heapq.heappush(held, (draw, number, document))

@@ -62,6 +62,17 @@ def compile_projection(
     return project if cuts else select
 
 
+def computes(raw: Document) -> bool:
+    """Whether a projection holds an expression, which `compile_projection` does not take."""
+    return any(
+        not (value.keys() & {"$slice", "$elemMatch"})
+        and (any(name.startswith("$") for name in value) or computes(value))
+        if isinstance(value, dict)
+        else not isinstance(value, int | float | Decimal128)
+        for value in raw.values()
+    )
+
+
 def _entries(raw: Document, prefix: str) -> Iterator[_Entry]:
     for name, value in raw.items():
         check()

@@ -10,8 +10,9 @@ from storage.budget import check
 from storage.query.arithmetic import NUMBERS
 from storage.query.expressions import Compiler, Evaluate, is_true
 from storage.query.expressions.values import expected, failure
+from storage.query.nodes import Filter
 from storage.query.paths import MISSING, split_strictly
-from storage.query.projection import compile_projection
+from storage.query.projection import compile_projection, computes
 
 #: Fields by name, and those below them. Each is computed, or with None, kept.
 _Tree: TypeAlias = "dict[str, _Tree | Evaluate | None]"
@@ -29,6 +30,13 @@ class Reshape(NamedTuple):
     reads: frozenset[str] | None
     #: Whether fields that it does not name pass through.
     keeps_rest: bool
+
+
+def projector(raw: Document | None, filter: Filter) -> Callable[[Document], Document] | None:
+    """Return a query's projection, which may compute fields as `$project` does."""
+    if raw and computes(raw):
+        return _project(Compiler(Code.BAD_PROJECTION), "$project", raw).apply
+    return compile_projection(raw, filter)
 
 
 def _project(compiler: Compiler, name: str, spec: Any) -> Reshape:

@@ -8,9 +8,11 @@ from app.http.request import Request
 from app.http.response import Response, Stream
 from app.http.routing import COLLECTION, Media, route
 from app.service import Service
+from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.requests import ChangesOptions
-from storage.changes import Feed
+from schemas.values import Document
+from storage.changes import Event, Feed
 
 #: A quiet feed repeats its position this often, which keeps proxies and its token from expiring it.
 _HEARTBEAT_SECONDS = 15
@@ -32,9 +34,20 @@ async def follow_changes(request: Request) -> Response:
     # A browser that reconnects sends its first URL again, and its position in the header.
     token = request.headers.get(b"last-event-id", b"").decode("latin-1") or options.after
     with request.service.store.snapshot() as snapshot:
+        if token is None:
+            snapshot.catalog.named(request.collection)
         feed = Feed(snapshot, request.collection, token)
     events = _events(request.service, feed, options.follow)
     return Stream(events, b"text/event-stream").with_header(b"cache-control", "no-cache")
+
+
+def _printed(event: Event) -> bytes:
+    data: Document = {"op": event.op}
+    if event.op != "invalidate":
+        data["_id"] = event.document["_id"]
+    if event.op in ("insert", "update"):
+        data["document"] = event.document
+    return b"id: %b\ndata: %b\n\n" % (event.token.encode(), extjson.dumps(data))
 
 
 async def _events(service: Service, feed: Feed, follow: bool) -> AsyncGenerator[bytes, None]:
@@ -43,13 +56,13 @@ async def _events(service: Service, feed: Feed, follow: bool) -> AsyncGenerator[
     while not commits.closing:
         seen = commits.latest()
         try:
-            events = await service.read(feed.read)
+            events = await service.read(lambda s: b"".join(map(_printed, feed.read(s))))
         except Problem as problem:
             if problem.code is Code.TOKEN_EXPIRED:
                 return  # It fell behind the log, and will be told so when it reconnects.
             raise
         if events:
-            yield b"".join(b"id: %b\ndata: %b\n\n" % (e.token.encode(), e.data) for e in events)
+            yield events
             spoke = monotonic()
         if feed.ended:
             return

@@ -79,11 +79,12 @@ async def run_pipeline(request: Request) -> Response:
     """
     body, settings = await request.model(Aggregate), request.service.settings
     limits = settings.stage_bytes, settings.answer_bytes
-    documents = await request.service.read(
-        lambda snapshot: aggregate(snapshot, request.collection, body.pipeline, *limits),
-        body.timeout_ms,
-    )
-    return documents_response(documents)
+
+    def run(snapshot: Snapshot) -> list[bytes]:
+        name = snapshot.catalog.named(request.collection).name
+        return aggregate(snapshot, name, body.pipeline, *limits)
+
+    return documents_response(await request.service.read(run, body.timeout_ms))
 
 
 @route("POST", COLLECTION + "/distinct", Role.READ, body=Distinct, answers={200: Values})

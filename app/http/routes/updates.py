@@ -7,7 +7,7 @@ from app.http.routing import COLLECTION, Honours, route
 from app.service import destination
 from schemas.requests import DeleteMatching, UpdateMatching
 from schemas.responses import Deleted, Updated
-from storage.commands.updates import DeleteWhere, UpdateWhere, pack_request, updated
+from storage.commands.updates import DeleteWhere, UpdateWhere, Where, updated
 
 
 @route(
@@ -49,11 +49,9 @@ async def delete_matching(request: Request) -> Response:
     All of them are deleted, or none is.
     """
     body = await request.model(DeleteMatching)
-    filter = pack_request(body.filter)
+    where = Where.of(body.filter, body.many)
     result = await request.service.write(
-        lambda snapshot: DeleteWhere(
-            destination(snapshot, request.collection)[0], filter, body.many
-        ),
+        lambda snapshot: DeleteWhere(destination(snapshot, request.collection)[0], where),
         await request.once(),
         dry_run=body.dry_run,
         timeout_ms=body.timeout_ms,

@@ -3,25 +3,29 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import MAX_DOCUMENT_BYTES, Document
 from storage.budget import check
 
+#: The kinds of fault that MongoDB gives codes of their own.
+Cause: TypeAlias = Literal["value", "type", "path", "conflict", "immutable", "syntax"]
+
 
 class Fault(Exception):
     """Why an operand or a value will not do, as a clause. Whoever catches it knows where."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, cause: Cause = "value") -> None:
         self.reason = reason
+        self.cause = cause
         #: Filled in as the walk unwinds, so that an update which succeeds builds no paths.
         self.parts: list[str] = []
 
     @classmethod
-    def expected(cls, wanted: str, found: Any) -> "Fault":
-        return cls(f"expected {wanted}, not {show(found)}")
+    def expected(cls, wanted: str, found: Any, cause: Cause = "value") -> "Fault":
+        return cls(f"expected {wanted}, not {show(found)}", cause)
 
 
 @contextmanager

@@ -120,7 +120,7 @@ def _parent(value: Any, source: Parts) -> Any:
     for part in source:
         parent, value = value, child(value, part)
         if type(value) is Blocked:
-            raise Fault(f"{show('.'.join(source))} cannot be reached, as {value.reason}")
+            raise Fault(f"{show('.'.join(source))} cannot be reached, as {value.reason}", "path")
         if value is MISSING:
             return MISSING
     return parent
@@ -140,7 +140,7 @@ def _calculate(operation: Callable[[Number, Number], Number], value: Any, operan
 
 def _require_number(value: Any) -> None:
     if type(value) not in NUMBERS:
-        raise Fault.expected("a number", value)
+        raise Fault.expected("a number", value, "type")
 
 
 def _require_integer(value: Any) -> None:

@@ -62,19 +62,21 @@ def parse_operators(
                     graft(root, target, Leaf(name, fields.move(parts, target), lenient), tests)
             except Fault as fault:
                 detail = f"In {name} of {show(path)}, {fault.reason}."
-                raise Problem(Code.BAD_UPDATE, detail, path=path) from None
+                raise Problem(Code.BAD_UPDATE, detail, path=path).because(
+                    cause=fault.cause
+                ) from None
     return root, positionals
 
 
 def _operator(name: str, operands: Any) -> Operator:
     if name not in OPERATORS:
         detail = f"{show(name)} is not an update operator; expected {', '.join(OPERATORS)}."
-        raise Problem(Code.BAD_UPDATE, detail)
+        raise Problem(Code.BAD_UPDATE, detail).because(cause="syntax")
     if not isinstance(operands, dict):
         detail = (
             f'{name} takes an object, as in {{"{name}": {{"field": …}}}}, not {show(operands)}.'
         )
-        raise Problem(Code.BAD_UPDATE, detail)
+        raise Problem(Code.BAD_UPDATE, detail).because(cause="syntax")
     return OPERATORS[name]
 
 

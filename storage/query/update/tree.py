@@ -38,9 +38,9 @@ class Leaf:
                 return self.change(value, run)
             if self.lenient and self.change(MISSING, run) is MISSING:
                 return value
-            raise Fault(value.reason)
+            raise Fault(value.reason, "path")
         except Fault as fault:
-            raise Fault(f"for {self.operator}, {fault.reason}") from None
+            raise Fault(f"for {self.operator}, {fault.reason}", fault.cause) from None
 
 
 @dataclass(slots=True)
@@ -120,7 +120,9 @@ def graft(root: Fields, parts: Parts, leaf: Leaf, tests: Mapping[str, ValueTest]
 
 
 def _conflict(parts: Parts) -> Fault:
-    return Fault(f"it conflicts with another path of the update at {show('.'.join(parts))}")
+    return Fault(
+        f"it conflicts with another path of the update at {show('.'.join(parts))}", "conflict"
+    )
 
 
 def _merge(left: Node, right: Node) -> Node:
@@ -128,7 +130,7 @@ def _merge(left: Node, right: Node) -> Node:
         return Fields(_merge_children(left.children, right.children))
     if isinstance(left, Elements) and isinstance(right, Elements):
         return Elements(left.tests, _merge_children(left.children, right.children))
-    raise Fault("two paths of the update conflict there")
+    raise Fault("two paths of the update conflict there", "conflict")
 
 
 def _merge_children(left: dict[str, Node], right: dict[str, Node]) -> dict[str, Node]:

@@ -1,5 +1,6 @@
 """An update, parsed once and applied to any number of documents."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from types import MappingProxyType
@@ -14,7 +15,7 @@ from storage.query.filter import Filter
 from storage.query.position import matched_position
 from storage.query.reshape import RESHAPES, Reshape
 from storage.query.update.array_filters import parse_array_filters
-from storage.query.update.change import Fault, Run
+from storage.query.update.change import Cause, Fault, Run
 from storage.query.update.operators import parse_operators
 from storage.query.update.seed import seed
 from storage.query.update.tree import Fields
@@ -30,6 +31,11 @@ class Update:
     @property
     def is_replacement(self) -> bool:
         return isinstance(self._body, dict)
+
+    @property
+    def fields(self) -> Iterable[str] | None:
+        """The top-level fields that its operators name."""
+        return self._body.children if isinstance(self._body, Fields) else None
 
     def apply(self, document: Document, filter: Filter, now: int) -> Document:
         """Return the new form of a document that `filter` matched. `now` is in milliseconds.
@@ -77,7 +83,7 @@ def parse_update(
     for part in tests:
         if part not in positionals:
             detail = f"There is an array filter for {part}, but no path of the update uses it."
-            raise Problem(Code.BAD_UPDATE, detail)
+            raise Problem(Code.BAD_UPDATE, detail).because(cause="syntax")
     return Update(root, casts, "$" in positionals)
 
 
@@ -96,9 +102,9 @@ def _modify(root: Fields, run: Run) -> Document:
     try:
         root.apply(document, run)
     except Fault as fault:
-        raise _failed(".".join(fault.parts), fault.reason) from None
+        raise _failed(".".join(fault.parts), fault.reason, fault.cause) from None
     if id and ("_id" not in document or dumps_exact(document["_id"]) != id):
-        raise _failed("_id", f"it must stay {id.decode()}")
+        raise _failed("_id", f"it must stay {id.decode()}", "immutable")
     for name in root.children:
         if name[0] == "$" and name in document and not run.inserting:
             raise _failed(name, "a top-level name may not start with $")
@@ -110,7 +116,7 @@ def _replace(replacement: Document, run: Run, casts: Casts) -> Document:
     if kept and "_id" in replacement:
         id = casts["_id"](replacement["_id"]) if "_id" in casts else replacement["_id"]
         if order_key(id) != order_key(kept["_id"]):
-            raise _failed("_id", f"it must stay {show(kept['_id'])}")
+            raise _failed("_id", f"it must stay {show(kept['_id'])}", "immutable")
     return {**kept, **run.copy(replacement)}
 
 
@@ -118,5 +124,6 @@ def _id_of(document: Document) -> Document:
     return {"_id": document["_id"]} if "_id" in document else {}
 
 
-def _failed(path: str, reason: str) -> Problem:
-    return Problem(Code.UPDATE_FAILED, f"Cannot update {show(path)}: {reason}.", path=path)
+def _failed(path: str, reason: str, cause: Cause = "value") -> Problem:
+    detail = f"Cannot update {show(path)}: {reason}."
+    return Problem(Code.UPDATE_FAILED, detail, path=path).because(cause=cause)
