@@ -40,12 +40,11 @@ def listen(host: str, port: int, count: int, loopback_only: bool) -> list[socket
     return sockets if spread else sockets * count
 
 
-def check_tls(settings: Settings) -> None:
-    """Refuse a bad certificate once, in one sentence, rather than in every worker."""
+def tls_context(settings: Settings) -> ssl.SSLContext | None:
     if settings.tls_cert is None:
         if settings.tls_key:
             raise Failure("The setting tls_key needs tls_cert.")
-        return
+        return None
     try:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
@@ -54,6 +53,7 @@ def check_tls(settings: Settings) -> None:
             f"Cannot serve TLS with {settings.tls_cert}: it must be a PEM certificate that matches "
             f"an unencrypted key ({error.strerror})."
         ) from None
+    return context
 
 
 def _socket(family: int, share: bool) -> socket.socket:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import socket
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -27,16 +28,14 @@ _logger = logging.getLogger("lodestore")
 
 
 class Service:
-    """One for each worker."""
+    """One for each process that serves clients."""
 
-    def __init__(
-        self, settings: Settings, store: Store, link: WriterLink, metrics: Metrics
-    ) -> None:
+    def __init__(self, settings: Settings, metrics: Metrics, switchboard: socket.socket) -> None:
         self.settings = settings
-        self.store = store
+        self.store = Store(settings.data, settings.map_bytes)
         self.metrics = metrics
-        self.commits = Commits(store)
-        self._link = link
+        self.commits = Commits(self.store)
+        self._link = WriterLink(switchboard, settings.write_queue, metrics.queued)
         self._slicer = Slicer()
 
     async def read(self, work: Callable[[Snapshot], T], timeout_ms: float = math.inf) -> T:
@@ -90,9 +89,9 @@ class Service:
                     raise
 
 
-def destination(snapshot: Snapshot, name: str) -> tuple[Target, Codec]:
+def destination(snapshot: Snapshot, name: str, optional: bool = False) -> tuple[Target, Codec]:
     """Return where a write goes, and how to encode it. A missing collection takes any document."""
     collection = snapshot.catalog.live.get(name)
     if collection is None:
-        return Target(name, 0), codec_for(b"")
+        return Target(name, 0, optional), codec_for(b"")
     return Target(name, collection.id), collection.codec

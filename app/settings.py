@@ -35,6 +35,9 @@ class Settings(BaseSettings):
         "127.0.0.1", description="The address to serve on; loopback unless keys are set."
     )
     port: int = Field(8000, ge=0, le=65_535, description="The HTTP port; 0 picks a free one.")
+    mongo_port: int | None = Field(
+        None, ge=0, le=65_535, description="A port on which to speak to MongoDB drivers too."
+    )
     workers: int = Field(
         default_factory=_default_workers,
         ge=1,
@@ -64,6 +67,12 @@ class Settings(BaseSettings):
     )
     read_timeout: float = Field(
         20, gt=0, description="Seconds after which a request that has stopped arriving is refused."
+    )
+    cursor_seconds: float = Field(
+        600, gt=0, description="How long a MongoDB driver's idle cursor is kept."
+    )
+    transaction_seconds: float = Field(
+        60, gt=0, description="How long a MongoDB driver's transaction may stay open."
     )
     drain_seconds: float = Field(
         8, gt=0, description="How long requests in progress may go on after SIGTERM."

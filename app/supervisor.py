@@ -27,9 +27,12 @@ from typing import Any
 import uvloop
 
 from app import folder, logs, worker, writer
-from app.http.gateway import MEASURED
-from app.listeners import check_tls, listen
+from app.http import gateway
+from app.listeners import listen, tls_context
 from app.metrics import Metrics
+from app.mongo import dispatch
+from app.mongo import server as wire
+from app.service import Service
 from app.settings import Settings
 from schemas.errors import Failure
 
@@ -50,25 +53,35 @@ class _Role:
 
 def serve(settings: Settings) -> None:
     logs.configure(settings.log_format, settings.log_level)
-    check_tls(settings)
+    tls_context(settings)  # A bad certificate is refused once, rather than in every worker.
     _raise_file_limit()
-    listeners = listen(settings.host, settings.port, settings.workers, not settings.has_keys)
+    listen_on = partial(listen, settings.host, loopback_only=not settings.has_keys)
+    fronts = [("worker", worker.serve, each) for each in listen_on(settings.port, settings.workers)]
+    url = _url("https" if settings.tls_cert else "http", settings.host, fronts[0][2])
+    greeting = f"Lodestore is ready at {url} with its docs at {url}/docs"
+    if settings.mongo_port is not None:
+        fronts += [("wire", wire.serve, each) for each in listen_on(settings.mongo_port, 1)]
+        greeting += f" and MongoDB drivers at {_url('mongodb', settings.host, fronts[-1][2])}"
     with folder.locked(settings.data):
         folder.prepare(settings)
         calling, answering = socket.socketpair(type=socket.SOCK_DGRAM)
-        metrics = Metrics(MEASURED, 1 + len(listeners))
+        metrics = Metrics(gateway.MEASURED + dispatch.MEASURED, 1 + len(fronts))
+
+        async def serve_clients(row: int, ready: Callable[[], None]) -> None:
+            _, front, listener = fronts[row - 1]
+            metrics.claim(row)
+            await front(Service(settings, metrics, calling), listener, ready)
+
         roles = [_Role("writer", partial(writer.serve, settings, metrics, answering))]
         roles += [
-            _Role(
-                "worker", partial(worker.serve, settings, metrics, row, calling, listener), listener
-            )
-            for row, listener in enumerate(listeners, 1)
+            _Role(name, partial(serve_clients, row), listener)
+            for row, (name, _, listener) in enumerate(fronts, 1)
         ]
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        url = f"{'https' if settings.tls_cert else 'http'}://{host}:{listeners[0].getsockname()[1]}"
-        _Supervisor(roles, settings.drain_seconds).run(
-            f"Lodestore is ready at {url} with its docs at {url}/docs"
-        )
+        _Supervisor(roles, settings.drain_seconds).run(greeting)
+
+
+def _url(scheme: str, host: str, listener: socket.socket) -> str:
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
 
 
 class _Supervisor:

@@ -6,13 +6,9 @@ from collections.abc import Callable
 
 import uvicorn
 
-from app.channel import WriterLink
 from app.http.connection import Connection, watch_connections
 from app.http.gateway import application
-from app.metrics import Metrics
 from app.service import Service
-from app.settings import Settings
-from storage.store import Store
 
 #: Longer than a load balancer's usual minute, so that it is never us who closes as it sends.
 _KEEP_ALIVE_SECONDS = 120
@@ -28,18 +24,8 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-async def serve(
-    settings: Settings,
-    metrics: Metrics,
-    row: int,
-    switchboard: socket.socket,
-    listener: socket.socket,
-    ready: Callable[[], None],
-) -> None:
-    store = Store(settings.data, settings.map_bytes)
-    metrics.claim(row)
-    link = WriterLink(switchboard, settings.write_queue, metrics.queued)
-    service = Service(settings, store, link, metrics)
+async def serve(service: Service, listener: socket.socket, ready: Callable[[], None]) -> None:
+    settings = service.settings
     server = _Server(
         service,
         uvicorn.Config(

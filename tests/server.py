@@ -60,6 +60,8 @@ class Server:
         assert found, self.log()
         self.url = found[0]
         self.port = int(self.url.rpartition(":")[2])
+        wire = re.search(r"mongodb://\S+", self.greeting)
+        self.mongo_url = wire and wire[0]
         self.client = self.connect((env or {}).get("LODESTORE_ADMIN_KEY"))
 
     def __enter__(self):
@@ -78,7 +80,7 @@ class Server:
         return Path(self._log.name).read_text()
 
     def pids(self, role):
-        """Return the living processes that have a role: "writer" or "worker"."""
+        """Return the living processes that have a role: "writer", "worker" or "wire"."""
         children = {child.pid for child in psutil.Process(self.process.pid).children()}
         logged = re.findall(rf"The {role} is process (\d+)", self.log())
         return [pid for pid in map(int, logged) if pid in children]

@@ -1,0 +1,128 @@
+"""A command as its handler sees it."""
+
+import math
+from collections.abc import Callable, Set
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from app.access import Role
+from app.mongo.errors import Mongo, Refused
+from app.mongo.fields import Fields
+from app.mongo.leases import Leases
+from app.mongo.scram import Conversation, Scram
+from app.mongo.sessions import Transaction, Transactions, Turn
+from app.service import Service
+from schemas.definitions import collection_name
+from schemas.errors import Problem
+from schemas.extjson import show
+from schemas.values import Document
+from storage.commands.reads import Read
+from storage.commands.replay import Change
+from storage.outcomes import Result
+from storage.pipeline import transform
+from storage.store import Snapshot
+
+if TYPE_CHECKING:
+    from app.mongo.cursors import Cursor
+
+_NOT_IN_A_DATABASE = frozenset('/\\. "$\0')
+_MAX_DATABASE_BYTES = 63
+
+
+@dataclass
+class Node:
+    """What all the connections share."""
+
+    service: Service
+    transactions: Transactions
+    scram: Scram
+    cursors: "Leases[int, Cursor]" = field(default_factory=lambda: Leases("cursors"))
+    started: float = field(default_factory=monotonic)
+    connections: int = 0
+
+
+@dataclass
+class Client:
+    """One connection."""
+
+    node: Node
+    id: int
+    address: str
+    role: Role
+    conversation: Conversation | None = None
+
+
+class Call(Fields):
+    __slots__ = ("client", "database", "node", "service", "transaction", "turn")
+
+    def __init__(self, client: Client, command: Document, known: Set[str]) -> None:
+        super().__init__(command, next(iter(command)), known)
+        self.client = client
+        self.node = client.node
+        self.service = client.node.service
+        self.database = database_name(self.required("$db", str))
+        #: Set for a write that may be retried, and in a transaction.
+        self.turn: Turn | None = None
+        self.transaction: Transaction | None = None
+
+    @property
+    def argument(self) -> Any:
+        return self.raw[self.owner]
+
+    @property
+    def namespace(self) -> str:
+        return f"{self.database}.{self.argument}"
+
+    @property
+    def collection(self) -> str:
+        if type(self.argument) is not str:
+            message = f"{self.owner} takes a collection's name, not {show(self.argument)}."
+            raise Refused(Mongo.InvalidNamespace, message)
+        return collection_of(self.namespace)
+
+    @property
+    def timeout_ms(self) -> float:
+        return self.count("maxTimeMS") or math.inf
+
+    def session(self, lsid: Any) -> bytes:
+        """Return a session's key. Like an idempotency key, it is scoped to the role."""
+        match lsid:
+            case {"id": bytes(id)} if len(id) == 16:
+                return self.client.role.to_bytes(1) + id
+        raise Refused(Mongo.InvalidOptions, f"A session is {{id: UUID}}, not {show(lsid)}.")
+
+    async def read(self, query: Read) -> Result:
+        if self.transaction:
+            return await self.node.transactions.run(self.transaction, query, False, self.timeout_ms)
+        return await self.service.read(query.execute, self.timeout_ms)
+
+    async def write(
+        self, prepare: Callable[[Snapshot], Change], part: int = 0, long: bool = False
+    ) -> Result:
+        """`part` numbers the commands that one call is sent in. `long` is as in `Service.write`."""
+        if self.transaction:
+            step = await self.service.read(prepare)
+            return await self.node.transactions.run(self.transaction, step, True, self.timeout_ms)
+        once = self.turn.once(self.owner, part) if self.turn else None
+        return await self.service.write(prepare, once, long=long, timeout_ms=self.timeout_ms)
+
+    def transform(
+        self, snapshot: Snapshot, stages: list[Any], of: list[Document]
+    ) -> list[Document]:
+        return transform(snapshot, self.database, stages, self.service.settings.stage_bytes, of)
+
+
+def database_name(name: str) -> str:
+    if name != "$external" and not (
+        0 < len(name.encode()) <= _MAX_DATABASE_BYTES and _NOT_IN_A_DATABASE.isdisjoint(name)
+    ):
+        raise Refused(Mongo.InvalidNamespace, f"{show(name)} is not a database's name.")
+    return name
+
+
+def collection_of(namespace: str) -> str:
+    try:
+        return collection_name(namespace)
+    except Problem as problem:
+        raise Refused(Mongo.InvalidNamespace, problem.detail) from None

@@ -1,0 +1,120 @@
+"""Change streams: the change feed's events, in MongoDB's form."""
+
+from collections import deque
+from time import monotonic
+from typing import Any
+
+from bson import Timestamp
+from bson.datetime_ms import DatetimeMS
+
+from app.mongo.call import Call
+from app.mongo.cursors import Cursor, first_batch_size
+from app.mongo.errors import Mongo, Refused, unsupported
+from app.mongo.fields import Fields
+from schemas.definitions import split_name
+from schemas.extjson import show
+from schemas.values import Document
+from storage.changes import Event, Feed
+from storage.codec.documents import dump_bson
+from storage.query.reshape import RESHAPES
+from storage.store import Snapshot
+
+_WAIT_MS = 1000
+_OPTIONS = {"fullDocument", "fullDocumentBeforeChange", "resumeAfter", "startAfter"}
+
+
+class Changes(Cursor):
+    def __init__(self, call: Call, feed: Feed, stages: list[Any], full: bool) -> None:
+        super().__init__(call, call.namespace)
+        self._name = call.collection
+        self._feed = feed
+        self._stages = stages
+        self._full = full
+        #: The tokens of the buffer's events, after that of the last one sent.
+        self._tokens = deque([feed.token])
+
+    async def fill(self, call: Call, wanted: int | None) -> None:
+        """A `getMore` waits a while for the first event."""
+        commits = call.service.commits
+        wait = (call.count("maxTimeMS") or _WAIT_MS) / 1000 if self.more else 0
+        deadline = monotonic() + wait
+        while True:
+            seen = commits.latest()
+            await call.service.read(lambda snapshot: self._read(call, snapshot))
+            self.more = not self._feed.ended
+            if self.buffer or not self.more or commits.closing or monotonic() >= deadline:
+                return
+            if self._feed.current:
+                await commits.wait(seen, deadline - monotonic())
+
+    def position(self) -> Document:
+        while len(self._tokens) > len(self.buffer) + 1:
+            self._tokens.popleft()
+        if not self.buffer:
+            self._tokens[0] = self._feed.token
+        return {"postBatchResumeToken": {"_data": self._tokens[0]}}
+
+    def _read(self, call: Call, snapshot: Snapshot) -> None:
+        events = self._feed.read(snapshot)
+        described = list(map(self._describe, events))
+        for change in call.transform(snapshot, self._stages, described):
+            match change:
+                case {"_id": {"_data": str(token)}}:
+                    self._add(token, change)
+                case _:
+                    message = "A change stream's pipeline may not change _id, the resume token."
+                    raise Refused(Mongo.ChangeStreamFatalError, message)
+        if self._feed.ended:  # No pipeline filters this one out.
+            self._add(events[-1].token, _head(events[-1], "invalidate"))
+
+    def _add(self, token: str, change: Document) -> None:
+        self.buffer.append(dump_bson(change))
+        self._tokens.append(token)
+
+    def _describe(self, event: Event) -> Document:
+        document, where = event.document, {"ns": _namespace(self._name)}
+        if event.op == "invalidate":
+            if event.renamed is None:
+                return _head(event, "drop") | where
+            return _head(event, "rename") | where | {"to": _namespace(event.renamed)}
+        kind = "replace" if event.op == "update" and event.fields is None else event.op
+        change = _head(event, kind) | where | {"documentKey": {"_id": document["_id"]}}
+        if kind in ("insert", "replace") or (kind == "update" and self._full):
+            change["fullDocument"] = document
+        if event.fields is not None:
+            change["updateDescription"] = {
+                "updatedFields": {
+                    name: document[name] for name in event.fields if name in document
+                },
+                "removedFields": [name for name in event.fields if name not in document],
+                "truncatedArrays": [],
+            }
+        return change
+
+
+async def watch(call: Call, spec: Any, stages: list[Any]) -> Document:
+    options = Fields(spec, "$changeStream", _OPTIONS)
+    if options.optional("fullDocumentBeforeChange", str) not in (None, "off"):
+        raise unsupported("fullDocumentBeforeChange")
+    for stage in stages:
+        if type(stage) is dict and (others := stage.keys() - {"$match", *RESHAPES}):
+            raise unsupported(f"The stage {show(min(others))} in a change stream")
+    resume = options.optional("resumeAfter", dict) or options.optional("startAfter", dict)
+    token = Fields(resume, "a resume token", {"_data"}).required("_data", str) if resume else None
+    full = options.optional("fullDocument", str) not in (None, "default")
+    with call.service.store.snapshot() as snapshot:
+        feed = Feed(snapshot, call.collection, token)
+    return await Changes(call, feed, stages, full).open(call, first_batch_size(call))
+
+
+def _head(event: Event, kind: str) -> Document:
+    return {
+        "_id": {"_data": event.token},
+        "operationType": kind,
+        "clusterTime": Timestamp(event.time // 1000, event.revision & 0xFFFFFFFF),
+        "wallTime": DatetimeMS(event.time),
+    }
+
+
+def _namespace(name: str) -> Document:
+    return dict(zip(("db", "coll"), split_name(name), strict=True))

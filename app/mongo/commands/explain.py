@@ -1,0 +1,72 @@
+"""`explain`: the search behind a command is run, and its plan told in MongoDB's words."""
+
+from collections.abc import Callable
+
+from app.access import Role
+from app.mongo.call import Call
+from app.mongo.commands.reads import Pages, read_pipeline
+from app.mongo.commands.writes import DELETE_MEMBERS, UPDATE_MEMBERS
+from app.mongo.errors import Mongo, Refused, unsupported
+from app.mongo.fields import Fields
+from app.mongo.table import COMMANDS, command
+from schemas.extjson import show
+from schemas.values import Document
+from storage import budget
+from storage.commands.updates import Where
+from storage.store import Snapshot
+
+_VERBOSITIES = ("queryPlanner", "executionStats", "allPlansExecution")
+
+
+@command("explain", Role.READ, "verbosity")
+async def explain(call: Call) -> Document:
+    inner = call.required("explain", dict)
+    verbosity = call.optional("verbosity", str) or _VERBOSITIES[-1]
+    if verbosity not in _VERBOSITIES:
+        raise Refused(Mongo.BadValue, f"verbosity is one of {', '.join(_VERBOSITIES)}.")
+    declared = COMMANDS.get(name := next(iter(inner), ""))
+    if declared is None or declared.known is None:
+        raise unsupported(f"explain of {show(name)}")
+    explained = Call(call.client, inner | {"$db": call.database}, declared.known)
+    search = _search(explained, declared.name)
+
+    def run(snapshot: Snapshot) -> tuple[int, Document, float]:
+        profile = budget.current().profile
+        return search(snapshot), profile.plans[0](), profile.elapsed()
+
+    returned, plan, seconds = await call.service.read(run, call.timeout_ms)
+    winner: Document = {"stage": "COLLSCAN"}
+    if plan["index"]:
+        winner = {"stage": "FETCH", "inputStage": {"stage": "IXSCAN", "indexName": plan["index"]}}
+    planner = {"namespace": explained.namespace, "winningPlan": winner, "rejectedPlans": []}
+    reply: Document = {"queryPlanner": planner | {"lodestorePlan": plan["plan"]}}
+    if verbosity != "queryPlanner":
+        reply["executionStats"] = {
+            "executionSuccess": True,
+            "nReturned": returned,
+            "executionTimeMillis": round(seconds * 1000),
+            "totalKeysExamined": plan["keys_examined"],
+            "totalDocsExamined": plan["documents_examined"],
+            "executionStages": winner,
+        }
+    return reply
+
+
+def _search(call: Call, name: str) -> Callable[[Snapshot], int]:
+    """Return a function that finds what the command would, and counts it."""
+    match name:
+        case "find" | "aggregate":
+            query = Pages(call).next_page(None) if name == "find" else read_pipeline(call)
+            return lambda snapshot: len(query.execute(snapshot).documents)
+        case "count" | "distinct" | "findAndModify":
+            where = Where.of(
+                call.document("query"), name != "findAndModify", call.sort(), call.hint()
+            )
+        case "update" | "delete":
+            known = UPDATE_MEMBERS if name == "update" else DELETE_MEMBERS
+            first = Fields(next(iter(call.required(f"{name}s", list)), None), name, known)
+            many = first.flag("multi") or first.integer("limit") == 0
+            where = Where.of(first.document("q"), many, first.sort(), first.hint())
+        case _:
+            raise unsupported(f"explain of {show(name)}")
+    return lambda snapshot: len(where.find(snapshot.named_or_empty(call.collection))[1])

@@ -1,0 +1,106 @@
+"""What a driver asks of a new connection: what it has reached, and to be let in."""
+
+from importlib.metadata import version
+
+from bson.datetime_ms import DatetimeMS
+
+from app.access import Role
+from app.mongo import scram
+from app.mongo.call import Call
+from app.mongo.errors import Mongo, Refused
+from app.mongo.messages import MAX_BSON_BYTES, MAX_MESSAGE_BYTES
+from app.mongo.table import command
+from schemas.extjson import show
+from schemas.values import Document
+from storage.query import moment
+
+#: The release whose set of commands is offered. Drivers choose what to send by it.
+VERSION = "7.0.0"
+MAX_WRITES = 100_000
+_WIRE_VERSION = 21
+
+
+@command("hello isMaster ismaster", Role.ANYONE, takes=None)
+async def hello(call: Call) -> Document:
+    reply = {
+        "isWritablePrimary" if call.owner == "hello" else "ismaster": True,
+        "helloOk": True,
+        "msg": "isdbgrid",
+        "maxBsonObjectSize": MAX_BSON_BYTES,
+        "maxMessageSizeBytes": MAX_MESSAGE_BYTES,
+        "maxWriteBatchSize": MAX_WRITES,
+        "localTime": DatetimeMS(moment.now()),
+        "logicalSessionTimeoutMinutes": 30,
+        "connectionId": call.client.id,
+        "minWireVersion": 0,
+        "maxWireVersion": _WIRE_VERSION,
+    }
+    if "saslSupportedMechs" in call.raw:
+        reply["saslSupportedMechs"] = [scram.MECHANISM]
+    return reply
+
+
+@command("ping", Role.ANYONE, takes=None)
+async def ping(call: Call) -> Document:
+    return {}
+
+
+@command("buildInfo buildinfo", Role.ANYONE)
+async def build_info(call: Call) -> Document:
+    return {
+        "version": VERSION,
+        "versionArray": [*map(int, VERSION.split(".")), 0],
+        "lodestore": version("lodestore"),
+        "modules": [],
+        "bits": 64,
+        "debug": False,
+        "maxBsonObjectSize": MAX_BSON_BYTES,
+    }
+
+
+@command("whatsmyuri", Role.ANYONE)
+async def own_address(call: Call) -> Document:
+    return {"you": call.client.address}
+
+
+@command("saslStart", Role.ANYONE, "mechanism payload autoAuthorize options")
+async def sasl_start(call: Call) -> Document:
+    if (mechanism := call.required("mechanism", str)) != scram.MECHANISM:
+        message = f"The mechanism {show(mechanism)} is not supported; use {scram.MECHANISM}."
+        raise Refused(Mongo.MechanismUnavailable, message)
+    brief = call.document("options").get("skipEmptyExchange") is True
+    call.client.conversation = scram.Conversation(call.node.scram, brief)
+    return await sasl_continue(call)
+
+
+@command("saslContinue", Role.ANYONE, "conversationId payload mechanism")
+async def sasl_continue(call: Call) -> Document:
+    client = call.client
+    conversation, client.conversation = client.conversation, None  # A failure ends it.
+    if conversation is None:
+        raise scram.failed()
+    proved = conversation.role is not None
+    payload = b"" if proved else conversation.answer(call.required("payload", bytes))
+    if conversation.role is not None and (proved or conversation.brief):
+        client.role = conversation.role
+    else:
+        client.conversation = conversation
+    return {"conversationId": 1, "done": client.conversation is None, "payload": payload}
+
+
+@command("logout", Role.ANYONE)
+async def log_out(call: Call) -> Document:
+    if call.service.settings.has_keys:
+        call.client.role = Role.ANYONE
+    return {}
+
+
+@command("connectionStatus", Role.ANYONE, "showPrivileges")
+async def connection_status(call: Call) -> Document:
+    known = call.service.settings.has_keys and call.client.role is not Role.ANYONE
+    names = [call.client.role.name.lower()] if known else []
+    info = {
+        "authenticatedUsers": [{"user": name, "db": "admin"} for name in names],
+        "authenticatedUserRoles": [{"role": name, "db": "admin"} for name in names],
+    }
+    return {"authInfo": info}

@@ -1,0 +1,166 @@
+"""Commands that query, and the cursors that they leave."""
+
+from bson import Int64
+
+from app.access import Role
+from app.mongo.call import Call
+from app.mongo.commands.changes import watch
+from app.mongo.commands.stats import collection_stats_stage
+from app.mongo.cursors import BATCH_BYTES, FIRST_BATCH, Cursor, first_batch_size
+from app.mongo.errors import Mongo, Refused, unsupported
+from app.mongo.table import Use, command
+from schemas.extjson import show
+from schemas.values import Document
+from storage.codec.documents import load_bson
+from storage.commands.reads import ReadDistinct, ReadPage, ReadPipeline
+from storage.commands.target import pack_request
+from storage.cursors import Bookmark
+from storage.selection import Selection
+
+#: Each page is a new search, which may sort anew, so later ones are never small.
+_LEAST_PAGE = 1000
+_MOST_PAGE = 100_000
+_NO_LIMIT = 1 << 62
+
+
+class Pages(Cursor):
+    """A `find`. Each page starts where the last one ended, in a snapshot of its own."""
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call, call.namespace)
+        self._name = call.collection
+        self._search = pack_request(
+            [call.document("filter"), call.sort(), call.document("projection"), call.hint()]
+        )
+        self._start: Bookmark | int = min(call.count("skip") or 0, _NO_LIMIT)
+        self._left = call.count("limit") or _NO_LIMIT
+        self._collection = 0
+        if call.flag("singleBatch"):
+            self._left = min(self._left, call.count("batchSize") or self._left)
+
+    def next_page(self, wanted: int | None) -> ReadPage:
+        least = _LEAST_PAGE if self.more else 1
+        limit = min(_MOST_PAGE if wanted is None else max(wanted, least), _MOST_PAGE, self._left)
+        final = limit == self._left
+        return ReadPage(
+            self._name, self._search, self._start, limit, BATCH_BYTES, final, self._collection
+        )
+
+    async def fill(self, call: Call, wanted: int | None) -> None:
+        page = await call.read(self.next_page(wanted))
+        self.buffer.extend(page.documents)
+        self._left -= len(page.documents)
+        self.more = page.end is not None
+        if page.end:
+            self._start, self._collection = page.end, page.collection
+
+
+@command(
+    "find",
+    Role.READ,
+    "filter sort projection hint skip limit batchSize singleBatch "
+    "allowDiskUse allowPartialResults noCursorTimeout oplogReplay",
+    Use.TRANSACTION,
+)
+async def find(call: Call) -> Document:
+    size, single = call.count("batchSize"), call.flag("singleBatch")
+    if size is None and single:
+        size = call.count("limit") or FIRST_BATCH
+    return await Pages(call).open(call, size, single)
+
+
+@command(
+    "aggregate",
+    Role.READ,
+    "pipeline cursor hint allowDiskUse bypassDocumentValidation",
+    Use.TRANSACTION,
+)
+async def aggregate(call: Call) -> Document:
+    pipeline = call.required("pipeline", list)
+    call.required("cursor", dict)
+    head = next(iter(pipeline[0]), "") if pipeline and type(pipeline[0]) is dict else ""
+    if type(call.argument) is not str:
+        raise unsupported(f"{show(head)} on a whole database")
+    if head in ("$changeStream", "$collStats"):
+        if call.transaction:
+            message = f"{head} cannot be run in a transaction."
+            raise Refused(Mongo.OperationNotSupportedInTransaction, message)
+        start = watch if head == "$changeStream" else collection_stats_stage
+        return await start(call, pipeline[0][head], pipeline[1:])
+    result = await call.read(read_pipeline(call))
+    return await Cursor(call, call.namespace, result.documents).open(call, first_batch_size(call))
+
+
+def read_pipeline(call: Call) -> ReadPipeline:
+    settings, stages = call.service.settings, call.required("pipeline", list)
+    limits = int(settings.stage_bytes), int(settings.answer_bytes)
+    return ReadPipeline(call.collection, pack_request([stages, call.hint()]), *limits)
+
+
+@command("count", Role.READ, "query limit skip hint")
+async def count(call: Call) -> Document:
+    name, filter, hint = call.collection, call.document("query"), call.hint()
+    total = await call.service.read(
+        lambda snapshot: Selection(
+            snapshot.named_or_empty(name), filter, None, frozenset(), hint
+        ).count(),
+        call.timeout_ms,
+    )
+    total = max(total - (call.count("skip") or 0), 0)
+    return {"n": min(total, abs(call.integer("limit") or total))}
+
+
+@command("distinct", Role.READ, "key query", Use.TRANSACTION)
+async def distinct(call: Call) -> Document:
+    filter = pack_request(call.document("query"))
+    query = ReadDistinct(call.collection, call.required("key", str), filter, BATCH_BYTES)
+    return load_bson((await call.read(query)).documents[0])[0]
+
+
+@command("getMore", Role.READ, "collection batchSize", Use.TRANSACTION)
+async def get_more(call: Call) -> Document:
+    id = call.integer("getMore") or 0
+    cursor = call.node.cursors.get(id)
+    if cursor is None:
+        raise Refused(Mongo.CursorNotFound, f"The cursor {id} has ended, or has expired.", 404)
+    if not _owns(call, cursor, call.required("collection", str)):
+        raise Refused(
+            Mongo.Unauthorized, f"The cursor {id} is another user's or collection's.", 403
+        )
+    if cursor.transaction is not call.transaction:
+        raise Refused(Mongo.IllegalOperation, "A cursor must stay in, or out of, its transaction.")
+    if cursor.busy:
+        raise Refused(Mongo.CursorInUse, f"The cursor {id} is in use.", 409)
+    size = call.count("batchSize") or None
+    cursor.busy = True
+    try:
+        return await cursor.advance(call, size)
+    except Exception:
+        call.node.cursors.drop(id)
+        raise
+    finally:
+        cursor.busy = False
+
+
+@command("killCursors", Role.READ, "cursors", Use.TRANSACTION)
+async def kill_cursors(call: Call) -> Document:
+    killed, missing = list[Int64](), list[Int64]()
+    for id in call.required("cursors", list):
+        if not isinstance(id, int):
+            raise Refused(Mongo.TypeMismatch, f"{show(id)} is not a cursor's id.")
+        cursor = call.node.cursors.get(id)
+        if cursor and _owns(call, cursor, call.argument):
+            cursor.close(call)
+            killed.append(Int64(id))
+        else:
+            missing.append(Int64(id))
+    return {
+        "cursorsKilled": killed,
+        "cursorsNotFound": missing,
+        "cursorsAlive": [],
+        "cursorsUnknown": [],
+    }
+
+
+def _owns(call: Call, cursor: Cursor, collection: object) -> bool:
+    return cursor.role is call.client.role and cursor.namespace == f"{call.database}.{collection}"

@@ -1,0 +1,140 @@
+"""Commands that describe the server and its data. They give only what Lodestore really counts."""
+
+import os
+import socket
+from time import monotonic
+from typing import Any
+
+from bson import Int64
+from bson.datetime_ms import DatetimeMS
+
+from app.access import Role
+from app.mongo.call import Call
+from app.mongo.commands.collections import names_in
+from app.mongo.commands.handshake import VERSION
+from app.mongo.cursors import listing
+from app.mongo.errors import Mongo, Refused
+from app.mongo.fields import Fields
+from app.mongo.table import COMMANDS, command
+from schemas.values import Document
+from storage.query import moment
+from storage.records import Records
+from storage.store import Snapshot
+
+
+@command("collStats collstats", Role.READ, "scale verbose")
+async def collection_stats(call: Call) -> Document:
+    with call.service.store.snapshot() as snapshot:
+        return {"ns": call.namespace, **_storage(snapshot.named_or_empty(call.collection), call)}
+
+
+async def collection_stats_stage(call: Call, spec: Any, stages: list[Any]) -> Document:
+    """Answer a pipeline that starts with `$collStats`."""
+    options = Fields(spec, "$collStats", {"storageStats", "count"})
+
+    def read(snapshot: Snapshot) -> list[Document]:
+        records = snapshot.named(call.collection)
+        stats: Document = {"ns": call.namespace, **_here_and_now()}
+        if "storageStats" in spec:
+            scaled = Fields(options.document("storageStats"), "storageStats", {"scale"})
+            stats["storageStats"] = _storage(records, scaled)
+        if "count" in spec:
+            stats["count"] = records.totals.count
+        return call.transform(snapshot, stages, [stats])
+
+    return await listing(call, call.namespace, await call.service.read(read))
+
+
+@command("dbStats dbstats", Role.READ, "scale freeStorage")
+async def database_stats(call: Call) -> Document:
+    with call.service.store.snapshot() as snapshot:
+        every = [snapshot.named(name) for name in names_in(snapshot, call.database)]
+        count, size = sum(r.totals.count for r in every), sum(r.totals.bytes for r in every)
+    scale = _scale(call)
+    return {
+        "db": call.database,
+        "collections": len(every),
+        "views": 0,
+        "objects": count,
+        "avgObjSize": size / (count or 1),
+        "dataSize": size / scale,
+        "storageSize": size / scale,
+        "indexes": sum(1 + len(r.collection.definition.live_indexes) for r in every),
+        "scaleFactor": scale,
+    }
+
+
+@command("serverStatus", Role.READ, takes=None)
+async def server_status(call: Call) -> Document:
+    node = call.node
+    uptime = monotonic() - node.started
+    unfinished = sum(not each.committed for _, each in node.transactions.open.items())
+    return {
+        **_here_and_now(),
+        "version": VERSION,
+        "process": "lodestore",
+        "pid": Int64(os.getpid()),
+        "uptime": uptime,
+        "uptimeMillis": Int64(uptime * 1000),
+        "connections": {"current": node.connections},
+        "storageEngine": {"name": "lmdb", "persistent": True},
+        "transactions": {"currentOpen": unfinished},
+        "metrics": {"cursor": {"open": {"total": len(node.cursors)}}},
+    }
+
+
+@command("getParameter", Role.READ, takes=None)
+async def get_parameter(call: Call) -> Document:
+    settings = call.service.settings
+    parameters = {
+        "featureCompatibilityVersion": {"version": VERSION.rpartition(".")[0]},
+        "transactionLifetimeLimitSeconds": settings.transaction_seconds,
+        "cursorTimeoutMillis": settings.cursor_seconds * 1000,
+    }
+    chosen = {n: v for n, v in parameters.items() if n in call.raw or call.argument == "*"}
+    if not chosen:
+        raise Refused(Mongo.InvalidOptions, f"The parameters are {', '.join(parameters)}.")
+    return chosen
+
+
+@command("getCmdLineOpts", Role.READ)
+async def command_line(call: Call) -> Document:
+    """Lodestore was given none of MongoDB's options, and its own may hold keys."""
+    return {"argv": ["lodestore"], "parsed": {}}
+
+
+@command("getLog", Role.READ)
+async def startup_warnings(call: Call) -> Document:
+    """mongosh asks for the warnings as it starts. No log is kept to be read back."""
+    if call.argument != "startupWarnings":
+        raise Refused(Mongo.CommandNotSupported, "Reading the log is not supported.")
+    return {"totalLinesWritten": 0, "log": []}
+
+
+@command("listCommands", Role.ANYONE)
+async def list_commands(call: Call) -> Document:
+    commands = {c.name: {"requiresAuth": c.role is not Role.ANYONE} for c in COMMANDS.values()}
+    return {"commands": dict(sorted(commands.items()))}
+
+
+def _storage(records: Records, options: Fields) -> Document:
+    totals, scale = records.totals, _scale(options)
+    collection = records.collection
+    return {
+        "count": totals.count,
+        "size": totals.bytes // scale,
+        "avgObjSize": totals.bytes // (totals.count or 1),
+        "storageSize": totals.bytes // scale,
+        "nindexes": bool(collection.id) + len(collection.definition.live_indexes),
+        "capped": False,
+        "sharded": False,
+        "scaleFactor": scale,
+    }
+
+
+def _scale(options: Fields) -> int:
+    return options.count("scale") or 1
+
+
+def _here_and_now() -> Document:
+    return {"host": socket.gethostname(), "localTime": DatetimeMS(moment.now())}

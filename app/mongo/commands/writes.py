@@ -1,0 +1,207 @@
+"""Commands that change documents.
+
+Statements about one document each go to the writer many at a time, as a `Bulk`. One about many
+documents is done in parts, by `app/sweeping.py`. In a transaction, all of a command is one step.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from bson import ObjectId
+from bson.raw_bson import RawBSONDocument
+
+from app.access import Role
+from app.mongo.call import Call
+from app.mongo.commands.handshake import MAX_WRITES
+from app.mongo.errors import Mongo, Refused
+from app.mongo.fields import Fields
+from app.mongo.table import Use, command
+from app.service import destination
+from app.sweeping import sweep
+from schemas.errors import Problem
+from schemas.extjson import show
+from schemas.values import Document
+from storage import budget
+from storage.catalog import Codec
+from storage.codec import documents
+from storage.commands.bulk import Bulk, Refuse, Write
+from storage.commands.documents import Insert
+from storage.commands.target import Target, pack_request
+from storage.commands.updates import DeleteWhere, Echo, UpdateWhere, Where, upserted_id
+from storage.outcomes import Refusal, Result, is_passing
+from storage.store import Snapshot
+
+_PART_WRITES = 1000
+_PART_BYTES = 2 << 20
+#: Past this many, a reply's errors have no text, so that it stays within a document's size.
+_TOLD_ERRORS = 1000
+_USE = Use.TRANSACTION | Use.RETRY
+UPDATE_MEMBERS = frozenset({"q", "u", "upsert", "multi", "arrayFilters", "hint", "sort"})
+DELETE_MEMBERS = frozenset({"q", "limit", "hint"})
+
+
+class _Statement(NamedTuple):
+    make: Callable[[Target, Codec], Write]
+    many: bool = False
+
+
+@command("insert", Role.WRITE, "documents ordered bypassDocumentValidation", _USE)
+async def insert(call: Call) -> Document:
+    total = await _run(call, [_Statement(partial(_insert, d)) for d in _batch(call, "documents")])
+    return _reply(call, total)
+
+
+@command("update", Role.WRITE, "updates ordered bypassDocumentValidation", _USE)
+async def update(call: Call) -> Document:
+    statements = []
+    for raw in _batch(call, "updates"):
+        fields = Fields(raw, "update", UPDATE_MEMBERS)
+        where = Where.of(
+            fields.required("q", dict), fields.flag("multi"), fields.sort(), fields.hint()
+        )
+        statements.append(_Statement(_updater(fields, "u", where), where.many))
+    total = await _run(call, statements)
+    reply = _reply(call, total) | {"nModified": total.modified}
+    if total.upserted:
+        reply["upserted"] = [{"index": at, "_id": upserted_id(ids)} for at, ids in total.upserted]
+    return reply
+
+
+@command("delete", Role.WRITE, "deletes ordered", _USE)
+async def delete(call: Call) -> Document:
+    statements = []
+    for raw in _batch(call, "deletes"):
+        fields = Fields(raw, "delete", DELETE_MEMBERS)
+        if (limit := fields.integer("limit")) not in (0, 1):
+            raise Refused(Mongo.FailedToParse, f"A delete's limit is 0 or 1, not {show(limit)}.")
+        where = Where.of(fields.required("q", dict), limit == 0, None, fields.hint())
+        statements.append(_Statement(partial(_delete, where), where.many))
+    return _reply(call, await _run(call, statements))
+
+
+@command(
+    "findAndModify findandmodify",
+    Role.WRITE,
+    "query sort remove update new fields upsert arrayFilters hint bypassDocumentValidation",
+    _USE,
+)
+async def find_and_modify(call: Call) -> Document:
+    removes, after = call.flag("remove"), call.flag("new")
+    if removes and (call.raw.get("update") is not None or after or call.flag("upsert")):
+        raise Refused(Mongo.FailedToParse, "remove cannot go with update, new or upsert.")
+    where = Where.of(call.document("query"), False, call.sort(), call.hint())
+    echo = Echo(pack_request(call.document("fields")), after)
+    make = partial(_delete, where) if removes else _updater(call, "update", where)
+    result = await call.write(lambda snapshot: make(*_destination(call, snapshot), echo))
+    last: Document = {"n": result.count + result.created}
+    if not removes:
+        last["updatedExisting"] = bool(result.count)
+    if result.created:
+        last["upserted"] = upserted_id(result.ids)
+    return {"lastErrorObject": last, "value": next(map(RawBSONDocument, result.documents), None)}
+
+
+def _batch(call: Call, name: str) -> list[Any]:
+    batch = call.required(name, list)
+    if not 0 < len(batch) <= MAX_WRITES:
+        message = f"A batch takes 1 to {MAX_WRITES} writes, and this has {len(batch)}."
+        raise Refused(Mongo.InvalidLength, message)
+    return batch
+
+
+def _insert(document: Any, target: Target, codec: Codec) -> Write:
+    if type(document) is dict and "_id" not in document and not codec.keyed:
+        document = {"_id": ObjectId(), **document}
+    try:
+        return Insert(target, [codec.encode(document)[1]])
+    except Problem as problem:
+        return Refuse(Refusal.of(problem))
+
+
+def _updater(fields: Fields, name: str, where: Where) -> Callable[..., UpdateWhere]:
+    raw = fields.raw.get(name)
+    changes = raw if type(raw) is list else fields.required(name, dict)
+    update = pack_request([changes, fields.optional("arrayFilters", list)])
+    upsert = fields.flag("upsert")
+    new_id = documents.pack({"_id": ObjectId()}) if upsert else b""
+    return lambda target, _, echo=None: UpdateWhere(target, where, update, upsert, new_id, echo)
+
+
+def _delete(where: Where, target: Target, _: Codec, echo: Echo | None = None) -> DeleteWhere:
+    return DeleteWhere(target, where, echo)
+
+
+def _destination(call: Call, snapshot: Snapshot) -> tuple[Target, Codec]:
+    return destination(snapshot, call.collection, optional=True)
+
+
+async def _run(call: Call, statements: list[_Statement]) -> Result:
+    """Return what one `Bulk` of all the statements would."""
+    ordered, total, part = call.flag("ordered", True), Result(), 0
+    if call.turn and not call.transaction and any(statement.many for statement in statements):
+        raise Refused(Mongo.InvalidOptions, "A write to many documents cannot be retried.")
+    while total.done < len(statements):
+        first = statements[total.done]
+        if first.many and not call.transaction:
+            result = await _run_many(call, first)
+        else:
+            prepare = partial(_bulk, call, statements, total.done, ordered)
+            result = await call.write(prepare, part, long=len(statements) > 1)
+        total.count += result.count
+        total.modified += result.modified
+        total.refused += [(total.done + at, refusal) for at, refusal in result.refused]
+        total.upserted += [(total.done + at, ids) for at, ids in result.upserted]
+        total.done += result.done
+        part += 1
+        if total.refused and (ordered or call.transaction):
+            break
+    return total
+
+
+def _bulk(
+    call: Call, statements: list[_Statement], start: int, ordered: bool, snapshot: Snapshot
+) -> Bulk:
+    target, codec = _destination(call, snapshot)
+    if call.transaction:
+        return Bulk([statement.make(target, codec) for statement in statements], True, False)
+    writes, size = list[Write](), 0
+    for make, many in statements[start : start + _PART_WRITES]:
+        if many or size > _PART_BYTES:
+            break
+        budget.check()
+        writes.append(write := make(target, codec))
+        size += len(write.records[0].body) if isinstance(write, Insert) else 0
+    return Bulk(writes, ordered, True)
+
+
+async def _run_many(call: Call, statement: _Statement) -> Result:
+    def prepare(snapshot: Snapshot) -> UpdateWhere | DeleteWhere:
+        write = statement.make(*_destination(call, snapshot))
+        assert isinstance(write, UpdateWhere | DeleteWhere)
+        return write
+
+    total = Result(done=1)
+    try:
+        async for result in sweep(call.service, prepare, call.timeout_ms):
+            total.count += result.count
+            total.modified += result.modified
+            if result.created:
+                total.upserted.append((0, result.ids))
+    except Problem as problem:
+        if is_passing(problem.code):
+            raise
+        total.refused.append((0, Refusal.of(problem)))
+    return total
+
+
+def _reply(call: Call, total: Result) -> Document:
+    errors: list[Document] = []
+    for at, refusal in total.refused:
+        members = Refused.of(refusal.problem(), call.namespace).members
+        del members["codeName"]
+        if len(errors) >= _TOLD_ERRORS:
+            members = {"code": members["code"], "errmsg": ""}
+        errors.append({"index": at, **members})
+    reply: Document = {"n": total.count + len(total.upserted)}
+    return reply | {"writeErrors": errors} if errors else reply

@@ -1,0 +1,152 @@
+"""What happens around every command: the access check, its session, its errors and its metrics."""
+
+import logging
+import time
+from time import monotonic
+
+from bson import Timestamp
+
+from app.access import Role
+from app.mongo.call import Call, Client
+from app.mongo.commands import COMMANDS
+from app.mongo.errors import Mongo, Refused, unsupported
+from app.mongo.fields import Fields
+from app.mongo.messages import MAX_MESSAGE_BYTES, Message
+from app.mongo.sessions import Turn
+from app.mongo.table import Command, Use
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.values import MAX_DEPTH, Document, check_depth
+from storage.codec.documents import dump_bson
+
+_METHOD = "MONGO"
+#: The commands that have metrics of their own.
+MEASURED = [(_METHOD, name) for name in ("", *{c.name: None for c in COMMANDS.values()})]
+#: How much deeper than a document a command may nest.
+_ENVELOPE_DEPTH = 10
+_READ_LEVELS = ("local", "available", "majority", "linearizable")
+_TRANSIENT = (
+    Mongo.WriteConflict,
+    Mongo.NoSuchTransaction,
+    Mongo.QueryPlanKilled,
+    Mongo.ExceededTimeLimit,
+)
+
+_logger = logging.getLogger("lodestore")
+
+
+async def answer(client: Client, message: Message, raw: bytes) -> bytes:
+    started, status = monotonic(), 200
+    request = message.command
+    name = next(iter(request), "")
+    command = COMMANDS.get(name)
+    try:
+        if message.unreadable:
+            raise Refused(Mongo.CommandNotSupported, message.unreadable)
+        if command is None:
+            raise Refused(Mongo.CommandNotFound, f"The command {show(name)} is not supported.", 404)
+        if client.role < command.role:
+            raise _denial(client.role, command)
+        # Each level starts with one of these two bytes, so few messages need the walk.
+        if len(raw) > MAX_DEPTH and raw.count(3) + raw.count(4) > MAX_DEPTH:
+            check_depth(request, MAX_DEPTH + _ENVELOPE_DEPTH)
+        reply = await _run(Call(client, request, command.known or request.keys()), command)
+        encoded = dump_bson(reply | {"ok": 1.0, "operationTime": Timestamp(int(time.time()), 1)})
+        if len(encoded) > MAX_MESSAGE_BYTES - 64:
+            raise Problem(Code.TOO_LARGE, "The answer is too large for a message; use HTTP.")
+    except Exception as error:
+        refused = _refusal(error, name, f"{request.get('$db')}.{request.get(name)}")
+        status = refused.status
+        encoded = dump_bson({"ok": 0.0, **refused.members, **_labels(refused, request, command)})
+    measured = _METHOD, command.name if command else ""
+    client.node.service.metrics.request(measured, status, monotonic() - started)
+    return encoded
+
+
+async def _run(call: Call, command: Command) -> Document:
+    if "txnNumber" in call.raw or "autocommit" in call.raw or "startTransaction" in call.raw:
+        _join_session(call, command)
+    try:
+        if "readConcern" in call.raw:
+            _check_read_concern(call)
+        shortfall = _check_write_concern(call) if "writeConcern" in call.raw else None
+        reply = await command.handler(call)
+    except Exception:
+        if call.transaction:
+            call.node.transactions.abort(call.transaction)
+        raise
+    return reply | {"writeConcernError": shortfall.members} if shortfall else reply
+
+
+def _join_session(call: Call, command: Command) -> None:
+    number, transactions = call.count("txnNumber"), call.node.transactions
+    if number is None or call.flag("autocommit"):
+        raise Refused(Mongo.InvalidOptions, "A transaction needs a txnNumber, and no autocommit.")
+    call.turn = Turn(call.session(call.raw.get("lsid")), number)
+    if "autocommit" not in call.raw:
+        if Use.RETRY not in command.use or "startTransaction" in call.raw:
+            message = f"With a txnNumber, {command.name} needs autocommit: false."
+            raise Refused(Mongo.InvalidOptions, message)
+        transactions.supersede(call.turn)
+    elif Use.ENDING not in command.use:
+        start = transactions.start if call.flag("startTransaction") else transactions.resume
+        call.transaction = start(call.turn)
+        if Use.TRANSACTION not in command.use:
+            transactions.abort(call.transaction)
+            message = f"{command.name} cannot be run in a transaction."
+            raise Refused(Mongo.OperationNotSupportedInTransaction, message)
+
+
+def _check_read_concern(call: Call) -> None:
+    """Every read sees all that was acknowledged before it, which is more than any level asks."""
+    concern = Fields(call.document("readConcern"), "readConcern", {"level", "afterClusterTime"})
+    level = concern.optional("level", str) or "local"
+    if level not in _READ_LEVELS and not (level == "snapshot" and call.transaction):
+        raise unsupported(f"The read concern {show(level)}")
+
+
+def _check_write_concern(call: Call) -> Refused | None:
+    """Every write is on disk before its answer. As in MongoDB, asking too much does not stop it."""
+    known = {"w", "j", "fsync", "wtimeout", "provenance"}
+    concern = Fields(call.document("writeConcern"), "writeConcern", known)
+    w = concern.raw.get("w")
+    if w == "majority":
+        return None
+    if isinstance(w, str | dict):
+        return Refused(Mongo.UnknownReplWriteConcern, f"There is no write concern {show(w)}.")
+    if (concern.count("w") or 0) > 1:
+        return Refused(Mongo.UnsatisfiableWriteConcern, "Not enough data-bearing nodes")
+    return None
+
+
+def _denial(held: Role, command: Command) -> Refused:
+    if held is Role.ANYONE:
+        return Refused(Mongo.Unauthorized, f"Command {command.name} requires authentication.", 401)
+    needed, has = command.role.name.lower(), held.name.lower()
+    message = f"The user {has} is not authorized to run {command.name}, which needs {needed}."
+    return Refused(Mongo.Unauthorized, message, 403)
+
+
+def _refusal(error: Exception, name: str, namespace: str) -> Refused:
+    if isinstance(error, Refused):
+        return error
+    if not isinstance(error, Problem):
+        _logger.error("The command %s failed.", name, exc_info=error)
+        return Refused(Mongo.InternalError, "The server's log has the cause.", 500)
+    if error.code.status == 500:
+        _logger.error("The command %s failed: %s.", name, error.code.value)
+    return Refused.of(error, namespace)
+
+
+def _labels(refused: Refused, request: Document, command: Command | None) -> Document:
+    """Tell the driver whether to send the command again, or to run the whole transaction again."""
+    use = command.use if command else Use.NONE
+    in_transaction = "autocommit" in request
+    if refused.code is Mongo.ExceededTimeLimit:
+        if Use.ENDING in use or ("txnNumber" in request and not in_transaction):
+            return {"errorLabels": ["RetryableWriteError"]}
+        if command and command.name == "getMore" and not in_transaction:
+            return {"errorLabels": ["ResumableChangeStreamError"]}
+    if in_transaction and refused.code in _TRANSIENT:
+        return {"errorLabels": ["TransientTransactionError"]}
+    return {}

@@ -1,0 +1,93 @@
+"""Messages as bytes: OP_MSG, and the OP_QUERY with which drivers open a connection."""
+
+import struct
+from typing import NamedTuple
+
+from bson.errors import BSONError
+
+from schemas.values import Document
+from storage.codec.documents import UNSUPPORTED_TYPE, load_bson
+
+MAX_MESSAGE_BYTES = 48_000_000
+MAX_BSON_BYTES = 16 << 20
+
+#: Length, id, the id that it answers, and operation.
+HEADER = struct.Struct("<iiii")
+_OP_REPLY, _OP_QUERY, _OP_MSG = 1, 2004, 2013
+_CHECKSUM, _MORE_TO_COME = 1, 2
+#: A receiver must understand each of a message's low 16 flags.
+_UNKNOWN_FLAGS = 0xFFFC
+_REPLY_HEAD = struct.pack("<iqii", 0, 0, 0, 1)
+_int = struct.Struct("<i").unpack_from
+
+
+class Malformed(Exception):
+    """The connection cannot go on."""
+
+
+class Message(NamedTuple):
+    command: Document
+    wants_reply: bool = True
+    #: Why the command could not be read, though it is well formed.
+    unreadable: str = ""
+
+
+def body_length(header: bytes, limit: int) -> int:
+    length, _, _, operation = HEADER.unpack(header)
+    if operation not in (_OP_MSG, _OP_QUERY) or not HEADER.size < length <= limit:
+        raise Malformed
+    return int(length) - HEADER.size
+
+
+def parse(header: bytes, body: bytes) -> Message:
+    legacy = HEADER.unpack(header)[3] == _OP_QUERY
+    wants_reply = legacy or not body[0] & _MORE_TO_COME
+    try:
+        return Message(_query(body) if legacy else _sections(body), wants_reply)
+    except BSONError as error:
+        if (at := str(error).find(UNSUPPORTED_TYPE)) < 0:
+            raise Malformed from None
+        return Message({}, wants_reply, str(error)[at:])
+    except (IndexError, ValueError, RecursionError, struct.error):
+        raise Malformed from None
+
+
+def reply(header: bytes, document: bytes) -> tuple[bytes, bytes]:
+    _, id, _, operation = HEADER.unpack(header)
+    operation, head = (_OP_MSG, bytes(5)) if operation == _OP_MSG else (_OP_REPLY, _REPLY_HEAD)
+    return HEADER.pack(HEADER.size + len(head) + len(document), id, id, operation) + head, document
+
+
+def _sections(body: bytes) -> Document:
+    [flags] = _int(body)
+    if flags & _UNKNOWN_FLAGS:
+        raise Malformed
+    commands: list[Document] = []
+    sequences: Document = {}
+    at, end = 4, len(body) - 4 * (flags & _CHECKSUM)
+    while at < end:
+        kind, start = body[at], at + 1
+        at = start + _int(body, start)[0]
+        if kind > 1 or not start + 4 < at <= end:
+            raise Malformed
+        if kind == 0:
+            commands += load_bson(body[start:at])
+        else:
+            split = body.index(0, start + 4, at)
+            if (name := body[start + 4 : split].decode()) in sequences:
+                raise Malformed
+            sequences[name] = load_bson(body[split + 1 : at])
+    [command] = commands
+    if not command or not command.keys().isdisjoint(sequences):
+        raise Malformed
+    return command | sequences
+
+
+def _query(body: bytes) -> Document:
+    split = body.index(0, 4)
+    database, _, collection = body[4:split].decode().partition(".")
+    command = load_bson(body[split + 9 :])[0]
+    command = command.get("$query", command)
+    if collection != "$cmd" or type(command) is not dict or not command:
+        raise Malformed
+    return command | {"$db": database}

@@ -1,0 +1,49 @@
+"""SCRAM-SHA-256. A user is a role's name, and its password is that role's key."""
+
+from scramp import ScramException, ScramMechanism
+
+from app.access import Keys, Role
+from app.mongo.errors import Mongo, Refused
+
+MECHANISM = "SCRAM-SHA-256"
+_ITERATIONS = 15_000
+
+
+class Scram:
+    def __init__(self, keys: Keys) -> None:
+        self.mechanism = ScramMechanism(MECHANISM)
+        self.credentials = {
+            role.name.lower(): self.mechanism.make_auth_info(key.decode(), _ITERATIONS)
+            for role, key in keys.by_role.items()
+        }
+
+
+class Conversation:
+    def __init__(self, scram: Scram, brief: bool) -> None:
+        #: Whether it ends with the proofs. An older driver goes on to an empty exchange.
+        self.brief = brief
+        self._credentials = scram.credentials
+        self._server = scram.mechanism.make_server(self._look_up)
+        self._user = ""
+        #: Set once the client has proved that it has the key.
+        self.role: Role | None = None
+
+    def answer(self, payload: bytes) -> bytes:
+        try:
+            if not self._user:
+                self._server.set_client_first(payload.decode())
+                return str(self._server.get_server_first()).encode()
+            self._server.set_client_final(payload.decode())
+        except (ScramException, ValueError):
+            raise failed() from None
+        self.role = Role[self._user.upper()]
+        return str(self._server.get_server_final()).encode()
+
+    def _look_up(self, user: str) -> object:
+        self._user = user
+        return self._credentials.get(user)
+
+
+def failed() -> Refused:
+    message = "Authentication failed. The user is admin, write or read, and the password its key."
+    return Refused(Mongo.AuthenticationFailed, message, 401)
