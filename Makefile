@@ -21,7 +21,7 @@ test-slow: .venv/dev.installed
 
 # Takes CASES and SEED, as in `make compat CASES=100000 SEED=7`.
 compat: .venv/dev.installed
-	$(BIN)/pytest -m compat tests/compat $(ARGS)
+	$(BIN)/pytest -m compat tests/compat tests/mongo $(ARGS)
 
 compat-record: .venv/dev.installed
 	$(BIN)/python -m tests.compat.recording
