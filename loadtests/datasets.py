@@ -67,6 +67,7 @@ def _index(**keys: int) -> dict[str, Any]:
 GEO = Dataset("geo", 1_000_000, geo.numbered_record, geo_document, schema="geo")
 ORDERS = Dataset("orders", 1_000_000, generated.order)
 WIDE = Dataset("wide", 10_000, generated.wide)
+WIRE_WIDE = replace(WIDE, collection="wire_wide")
 FILES = Dataset(
     "files",
     1_000_000,

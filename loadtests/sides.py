@@ -38,7 +38,11 @@ class Side(ABC):
     """A running service, with its files in `folder` and all its processes on `core`, if given."""
 
     name: ClassVar[str]
+    database: ClassVar[str]
+    """Where a driver finds the collections that are served over HTTP."""
     version: str
+    wire_url: str
+    """The database's address for a driver, over TCP."""
 
     def __init__(self, folder: Path, core: int | None = None) -> None:
         self.folder = folder
@@ -65,7 +69,7 @@ class Side(ABC):
 
     @abstractmethod
     def _start(self) -> None:
-        """Start the programs, wait until they serve, and set `version`."""
+        """Start the programs, wait until they serve, and set `version` and `wire_url`."""
 
     @abstractmethod
     def _store(self, dataset: Dataset, size: int, cache: Path) -> None:
@@ -153,12 +157,16 @@ class Side(ABC):
 
 class Lodestore(Side):
     name = "lodestore"
+    database = "default"
 
     def _start(self) -> None:
         # The default is a worker for each usable core, so a pinned server has one.
         if not LODESTORE.exists():
             raise HarnessError(f"Lodestore is not installed at {LODESTORE}.")
         options = ["--data", str(self.folder / "data"), "--port", str(self.port)]
+        wire_port = free_port()
+        options += ["--mongo-port", str(wire_port)]
+        self.wire_url = f"mongodb://admin:{self.key}@127.0.0.1:{wire_port}"
         self._run("lodestore", [LODESTORE, "serve", *options], LODESTORE_ADMIN_KEY=self.key)
         self._wait_until(self._is_ready, START_SECONDS, "start")
         self.version = self.http.get("/openapi.json").json()["info"]["version"]
@@ -182,6 +190,7 @@ class Lodestore(Side):
 
 class Peer(Side):
     name = "mongodb"
+    database = DATABASE
 
     def _start(self) -> None:
         data = self.folder / "data"
@@ -189,6 +198,7 @@ class Peer(Side):
         port = free_port()
         mongod = [tools.install(MONGODB) / "mongod", "--dbpath", data, "--port", str(port)]
         self._run("mongod", [*map(str, mongod), "--bind_ip", "127.0.0.1", "--quiet"])
+        self.wire_url = f"mongodb://127.0.0.1:{port}"
 
         # mongod also listens here, and answers faster than it does over TCP.
         socket = Path(f"/tmp/mongodb-{port}.sock")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count, islice
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
@@ -12,6 +12,7 @@ from loadtests import generated, geo
 from loadtests.wrk import Request
 
 Query = dict[str, Any]
+Made = TypeVar("Made")
 
 URI_BATCH = 1_000
 LARGE_PRIME = 2**31 - 1
@@ -39,11 +40,11 @@ class Draw:
         content = b"" if body is None else orjson.dumps(body)
         return Request(method, f"/v1/collections/{self.collection}/{route}", content)
 
-    def stream(self, make: "Maker") -> Iterator[Request]:
+    def stream(self, make: Callable[["Draw"], Made]) -> Iterator[Made]:
         while True:
             yield make(self)
 
-    def sample(self, make: "Maker", length: int) -> list[Request]:
+    def sample(self, make: Callable[["Draw"], Made], length: int) -> list[Made]:
         return list(islice(self.stream(make), length))
 
 
@@ -94,29 +95,48 @@ def wide_load(draw: Draw) -> Request:
 
 
 def wide_save(draw: Draw) -> Request:
-    id_ = generated.wide_id(draw.stored())
-    return draw.request("PUT", f"documents/{id_}", generated.wide(draw.new()) | {"_id": id_})
+    document = wide_replacement(draw)
+    return draw.request("PUT", f"documents/{document['_id']}", document)
 
 
 def wide_inc(draw: Draw) -> Request:
-    return _patch_wide(draw, {"$inc": {draw.random.choice(generated.NUMBER_FIELDS): 1}})
+    return _patch_wide(draw, wide_increment(draw))
 
 
 def wide_set(draw: Draw) -> Request:
-    text = draw.random.randbytes(3).hex()
-    return _patch_wide(draw, {"$set": {draw.random.choice(generated.TEXT_FIELDS): text}})
+    return _patch_wide(draw, wide_assignment(draw))
 
 
 def wide_delete(draw: Draw) -> Request:
-    # A prime stride visits every loaded document once before it repeats.
-    number = next(draw.unused) * LARGE_PRIME % draw.size
-    return draw.request("DELETE", f"documents/{generated.wide_id(number)}")
+    return draw.request("DELETE", f"documents/{wide_undeleted_id(draw)}")
 
 
 def wide_audit(draw: Draw) -> Request:
-    """Read a few documents from among those loaded, deleted and added since."""
-    ids = [generated.wide_id(draw.random.randrange(2 * draw.size)) for _ in range(10)]
-    return draw.request("POST", "find", {"filter": {"_id": {"$in": ids}}, "sort": {"_id": 1}})
+    filter_ = {"_id": {"$in": wide_audited_ids(draw)}}
+    return draw.request("POST", "find", {"filter": filter_, "sort": {"_id": 1}})
+
+
+def wide_replacement(draw: Draw) -> generated.Record:
+    return generated.wide(draw.new()) | {"_id": generated.wide_id(draw.stored())}
+
+
+def wide_increment(draw: Draw) -> Query:
+    return {"$inc": {draw.random.choice(generated.NUMBER_FIELDS): 1}}
+
+
+def wide_assignment(draw: Draw) -> Query:
+    text = draw.random.randbytes(3).hex()
+    return {"$set": {draw.random.choice(generated.TEXT_FIELDS): text}}
+
+
+def wide_undeleted_id(draw: Draw) -> str:
+    # A prime stride visits every loaded document once before it repeats.
+    return generated.wide_id(next(draw.unused) * LARGE_PRIME % draw.size)
+
+
+def wide_audited_ids(draw: Draw) -> list[str]:
+    """A few from among those loaded, deleted and added since."""
+    return [generated.wide_id(draw.random.randrange(2 * draw.size)) for _ in range(10)]
 
 
 def files_latest(draw: Draw) -> Request:

@@ -3,13 +3,25 @@
 from dataclasses import dataclass
 from functools import partial
 
-from loadtests import traffic
-from loadtests.datasets import FILES, GEO, MANY_SCORES, ORDERS, SCORES, SKEW_A, SKEW_B, URIS, WIDE
+from loadtests import calls, traffic
+from loadtests.datasets import (
+    FILES,
+    GEO,
+    MANY_SCORES,
+    ORDERS,
+    SCORES,
+    SKEW_A,
+    SKEW_B,
+    URIS,
+    WIDE,
+    WIRE_WIDE,
+)
 from loadtests.trials import Trial
 from loadtests.trials.growth import Growth
 from loadtests.trials.importing import Import
 from loadtests.trials.plans import Plans
 from loadtests.trials.replay import Replay
+from loadtests.trials.wire import Wire
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,7 @@ class Workload:
 
 _scan = partial(Replay, samples=2)
 _wide = partial(Replay, WIDE, quota=3_000, minimal=True, audit=traffic.wide_audit, samples=10)
+_wire_wide = partial(Wire, WIRE_WIDE, quota=3_000, audit=calls.wide_audit, samples=10)
 _uris = partial(Replay, URIS, samples=2)
 _files = partial(Replay, FILES, connections=64)
 
@@ -48,6 +61,11 @@ WORKLOADS = (
     Workload("wide-docs", "inc", _wide(traffic.wide_inc), now=1, goal=4),
     Workload("wide-docs", "set", _wide(traffic.wide_set), now=1, goal=4),
     Workload("wide-docs", "delete", _wide(traffic.wide_delete), now=1, goal=4),
+    Workload("wide-docs", "wire-load", _wire_wide(calls.wide_load), now=1, goal=4),
+    Workload("wide-docs", "wire-save", _wire_wide(calls.wide_save), now=1, goal=4),
+    Workload("wide-docs", "wire-inc", _wire_wide(calls.wide_inc), now=1, goal=4),
+    Workload("wide-docs", "wire-set", _wire_wide(calls.wide_set), now=1, goal=4),
+    Workload("wide-docs", "wire-delete", _wire_wide(calls.wide_delete), now=1, goal=4),
     Workload("files-latest", "find", _files(traffic.files_latest), now=3, goal=10),
     Workload("files-count", "count", _files(traffic.files_deleted), now=3, goal=50),
     Workload(

@@ -18,12 +18,14 @@ import psutil
 import pytest
 from pydantic import ValidationError
 
-from loadtests import HarnessError, generated, geo, report, sides, tools, wrk
+from loadtests import HarnessError, calls, generated, geo, report, sides, tools, wrk
 from loadtests.answers import check_answers
 from loadtests.bench import choose
 from loadtests.client import Client
+from loadtests.driver import Outcome, as_round, drive
 from loadtests.peer.records import geo_document
 from loadtests.rounds import Result
+from loadtests.trials.wire import check_outcomes
 from loadtests.workloads import WORKLOADS
 from loadtests.wrk import Request, Round
 
@@ -237,6 +239,44 @@ def test_answers_must_succeed_and_agree(first, second, agree):
     both = [side("one", *first), side("two", *second)]
     failures = check_answers(both, [Request("GET", "/")], tolerance=1e-9)
     assert (failures == []) == agree
+
+
+@pytest.mark.parametrize(
+    ("answers", "agree"),
+    [
+        ([[{"a": 1}], [{"a": 1}]], True),
+        ([[{"a": 1}], [{"a": 2}]], False),
+        ([1, calls.MissError()], False),
+        ([calls.MissError()], False),
+    ],
+)
+def test_calls_must_succeed_and_agree(answers, agree):
+    outcomes = {f"side {n}": [Outcome(0, 0, 1), Outcome(a, 1, 2)] for n, a in enumerate(answers)}
+    assert (check_outcomes(outcomes) == []) == agree
+
+
+@pytest.mark.slow
+@needs_linux
+@pytest.mark.parametrize(
+    "kind", [sides.Lodestore, pytest.param(sides.Peer, marks=needs_mongodb)], ids=sides.SIDES
+)
+def test_the_driver_makes_each_call_once_and_counts_errors(tmp_path, kind):
+    cores = os.sched_getaffinity(0)
+    script = [calls.Call(calls.insert, ({"_id": n},)) for n in [*range(40), 0]]
+    script += [
+        calls.Call(calls.update, (99, {"$set": {"a": 1}})),
+        calls.Call(calls.delete, (99,)),
+        calls.Call(lambda held: (held.write_concern.document, os.sched_getaffinity(0)), ()),
+    ]
+    with kind(tmp_path) as side:
+        outcomes = drive(side, "driven", script, min(cores), clients=4)
+        assert side.call("POST", "driven/count", {"filter": {}})["count"] == 40
+
+    assert [each.answer for each in outcomes[1:40]] == list(range(1, 40))
+    assert outcomes[-1].answer == ({"j": True}, {min(cores)})
+    assert os.sched_getaffinity(0) == cores
+    timed = as_round(outcomes)
+    assert (timed.answers, timed.errors) == (44, 3)
 
 
 def test_a_ratio_is_of_medians_and_a_failure_withholds_it():

@@ -1,0 +1,103 @@
+"""Timing calls that go through pymongo, as wrk times requests over HTTP."""
+
+import os
+import statistics
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from threading import Barrier
+
+from pymongo import MongoClient
+from pymongo.collection import Collection
+from pymongo.errors import PyMongoError
+
+from loadtests import HarnessError
+from loadtests.calls import Call, MissError
+from loadtests.peer.store import Document
+from loadtests.sides import Side
+from loadtests.wrk import Round
+
+
+@dataclass(frozen=True)
+class Outcome:
+    answer: object
+    """What the call returned, or the exception that it raised."""
+    started: float
+    ended: float
+
+    @property
+    def failed(self) -> bool:
+        return isinstance(self.answer, Exception)
+
+
+def drive(
+    side: Side, name: str, calls: Sequence[Call], core: int, clients: int = 1
+) -> list[Outcome]:
+    """Make each call once on a collection, and return the outcomes in the order of the calls.
+
+    Each client is a thread on `core`, with a connection that is open before the first call.
+    """
+    waiting = deque(enumerate(calls))
+    outcomes: dict[int, Outcome] = {}
+    gathered = Barrier(clients)
+
+    def work(collection: Collection[Document]) -> None:
+        gathered.wait()
+        while True:
+            try:
+                place, call = waiting.popleft()
+            except IndexError:
+                return
+            outcomes[place] = _attempt(call, collection)
+
+    with _on_core(core), ExitStack() as stack, ThreadPoolExecutor(clients) as threads:
+        collections = [stack.enter_context(_connected(side, name)) for _ in range(clients)]
+        list(threads.map(work, collections))
+    return [outcomes[place] for place in range(len(calls))]
+
+
+def as_round(outcomes: Sequence[Outcome]) -> Round:
+    milliseconds = sorted(1000 * (each.ended - each.started) for each in outcomes)
+    return Round(
+        sent=len(outcomes),
+        answers=len(outcomes),
+        errors=sum(each.failed for each in outcomes),
+        seconds=max(each.ended for each in outcomes) - min(each.started for each in outcomes),
+        median_ms=statistics.median(milliseconds),
+        p99_ms=milliseconds[len(milliseconds) * 99 // 100],
+        slowest_ms=milliseconds[-1],
+    )
+
+
+def _attempt(call: Call, collection: Collection[Document]) -> Outcome:
+    started = time.perf_counter()
+    try:
+        answer = call(collection)
+    except (PyMongoError, MissError) as error:
+        answer = error
+    return Outcome(answer, started, time.perf_counter())
+
+
+@contextmanager
+def _connected(side: Side, name: str) -> Iterator[Collection[Document]]:
+    # A client lasts one turn: its monitor would take a paused side for a dead one.
+    with MongoClient[Document](side.wire_url, journal=True) as client:
+        try:
+            client.admin.command("ping")
+        except PyMongoError as error:
+            raise HarnessError(f"pymongo could not connect to {side.name}: {error}") from None
+        yield client[side.database][name]
+
+
+@contextmanager
+def _on_core(core: int) -> Iterator[None]:
+    """Pin this thread for the length of the block, and so the threads that it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {core})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
