@@ -1,14 +1,33 @@
 """What a client is told about a collection."""
 
+from itertools import islice
+
 from schemas.definitions import Definition
-from schemas.indexes import PRIMARY_DEFINITION
+from schemas.indexes import PRIMARY, PRIMARY_DEFINITION
 from schemas.values import Document
 from storage.blocks import RowRecords
-from storage.records import Records
+from storage.index import indexes_of
+from storage.records import END, Records
+
+_SAMPLE = 1000
 
 
 def describe_indexes(definition: Definition) -> list[Document]:
     return [index.as_document() for index in (PRIMARY_DEFINITION, *definition.live_indexes)]
+
+
+def index_bytes(records: Records) -> dict[str, int]:
+    """Return what each index's entries take. Past a sample of them, it is one entry a record."""
+    samples = {PRIMARY: list(map(len, islice(records.keys(b"", END), _SAMPLE)))}
+    for index in indexes_of(records):
+        if index.definition.state == "live":
+            hits = islice(index.scan(b"", END * 2), _SAMPLE)
+            samples[index.definition.name] = [len(entry) + len(copy) for entry, _, _, copy in hits]
+    count = max(records.totals.count, _SAMPLE)
+    return {
+        name: sum(sizes) * count // _SAMPLE if len(sizes) == _SAMPLE else sum(sizes)
+        for name, sizes in samples.items()
+    }
 
 
 def describe(records: Records) -> Document:

@@ -70,7 +70,8 @@ def page(
     timed, of_stored = budget.current().profile.timed, form.of_stored(records)
     documents: list[bytes] = []
     size, last = 0, None
-    for match in islice(selection.ordered(wanted, after), skip, wanted):
+    matches = islice(selection.ordered(wanted, after), skip, None)
+    for match in islice(matches, wanted - skip):
         budget.check()
         if len(documents) < limit:
             if project:

@@ -17,8 +17,8 @@ from storage.catalog import schema_bytes
 from storage.commands.collections import Create, Drop
 from storage.commands.documents import Save
 from storage.commands.indexes import DeclareIndex
-from storage.commands.target import Target
-from storage.commands.updates import DeleteWhere, UpdateWhere, pack_request
+from storage.commands.target import Target, pack_request
+from storage.commands.updates import DeleteWhere, UpdateWhere, Where
 from storage.edit import Limits
 from storage.find import find
 from storage.index import indexes_of
@@ -130,19 +130,14 @@ def change(dice, store, targets):
     """Make one change to both collections, unless an index refuses it."""
     with store.snapshot() as snapshot:
         codec = snapshot.catalog.named("plain").codec
-    one = pack_request({"_id": dice.randrange(60)})
+    one = Where.of({"_id": dice.randrange(60)}, many=True)
     path = dice.choice([path for path in dice.paths if path != "a.0"])
     update = dice.choice([{"$set": {path: dice.value(path)}}, {"$unset": {path: 1}}])
     record = codec.encode(dice.document(dice.randrange(60)))[1]
     command = dice.choice(
         [lambda target: Save(target, record)] * 3
-        + [
-            lambda target: UpdateWhere(
-                target, one, pack_request(update), pack_request(None), True, False
-            )
-        ]
-        * 2
-        + [lambda target: DeleteWhere(target, one, True)]
+        + [lambda target: UpdateWhere(target, one, pack_request([update, None]), False)] * 2
+        + [lambda target: DeleteWhere(target, one)]
     )
     if not isinstance(outcome := run(store, command(targets[0])), Refusal):
         assert run(store, command(targets[1])).count == outcome.count

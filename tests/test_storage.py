@@ -25,7 +25,7 @@ from storage.codec.layout import Layout
 from storage.commands.collections import Create, Drop
 from storage.commands.documents import Insert, Remove, Save
 from storage.commands.target import Place, Target
-from storage.edit import Limits
+from storage.edit import Edit, Limits
 from storage.environment import DATA_FILE, FORMAT, after
 from storage.find import find
 from storage.outcomes import Once, Refusal, Result
@@ -224,11 +224,35 @@ def test_a_drop_is_reclaimed_in_steps(store):
 
 def test_an_idempotency_key_lasts_a_day(store):
     once = Once(b"key", b"request")
-    assert run(store, insert("plain", 1), insert("plain", 1), once=once) == [Result(), Result()]
+    assert run(store, insert("plain", 1), insert("plain", 1), once=once) == [Result(count=1)] * 2
     tidy(store, outcomes.RETENTION_MS - 600_000)
-    assert run(store, insert("plain", 1), once=once) == [Result()]
+    assert run(store, insert("plain", 1), once=once) == [Result(count=1)]
     tidy(store, outcomes.RETENTION_MS + 600_000)
     assert entries(store, tables.OUTCOMES, tables.OUTCOME_TIMES, tables.LOG) == []
+
+
+def test_a_session_keeps_only_its_last_outcome_and_that_for_a_day(store):
+    def remember(turn, days):
+        with Edit(store, LIMITS) as edit:
+            time = edit.now + int(days * outcomes.RETENTION_MS)
+            edit.apply(outcomes.remembering(Once(b"key", b"", turn), Result(count=turn), time))
+            edit.commit()
+
+    def recall(turn):
+        with store.snapshot() as snapshot:
+            return outcomes.recall(snapshot.txn, Once(b"key", b"", turn))
+
+    remember(1, days=0)
+    remember(2, days=0.5)
+    assert len(entries(store, tables.OUTCOMES, tables.OUTCOME_TIMES)) == 2
+    tidy(store, outcomes.RETENTION_MS + 600_000)
+    assert [recall(1).code, recall(2), recall(3)] == [
+        Code.IDEMPOTENCY_MISMATCH,
+        Result(count=2),
+        None,
+    ]
+    tidy(store, 2 * outcomes.RETENTION_MS)
+    assert entries(store, tables.OUTCOMES, tables.OUTCOME_TIMES) == []
 
 
 def test_the_log_is_bounded(store):

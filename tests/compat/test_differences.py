@@ -28,7 +28,7 @@ ONLY_MONGODB = {
         find(filter={name: operand})
         for name, operand in {"$jsonSchema": {}, "$sampleRate": 1, "$alwaysTrue": 1}.items()
     ],
-    "Computed projection": [find(projection={"c": "$s"})],
+    "Computed projection": [find(projection={"c": "$s", "a": {"$slice": 1}})],
     "Patterns": [find(filter={"s": {"$regex": "(a)(?1)"}})],
     "Simplified position": [
         update({"$set": {"a.$": 0}}, {"$or": [{"a": 2}, {"a": 2, "z": 1}]}),
