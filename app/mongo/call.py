@@ -54,14 +54,16 @@ class Client:
 
 
 class Call(Fields):
-    __slots__ = ("client", "database", "node", "service", "transaction", "turn")
+    __slots__ = ("client", "database", "node", "service", "size", "transaction", "turn")
 
-    def __init__(self, client: Client, command: Document, known: Set[str]) -> None:
+    def __init__(self, client: Client, command: Document, known: Set[str], size: int) -> None:
         super().__init__(command, next(iter(command)), known)
         self.client = client
         self.node = client.node
         self.service = client.node.service
         self.database = database_name(self.required("$db", str))
+        #: The bytes of its message.
+        self.size = size
         #: Set for a write that may be retried, and in a transaction.
         self.turn: Turn | None = None
         self.transaction: Transaction | None = None

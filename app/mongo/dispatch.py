@@ -2,9 +2,11 @@
 
 import logging
 import time
+from functools import lru_cache
 from time import monotonic
 
-from bson import Timestamp
+from bson import Int64, Timestamp
+from bson.raw_bson import RawBSONDocument
 
 from app.access import Role
 from app.mongo.call import Call, Client
@@ -25,6 +27,8 @@ MEASURED = [(_METHOD, name) for name in ("", *{c.name: None for c in COMMANDS.va
 #: How much deeper than a document a command may nest.
 _ENVELOPE_DEPTH = 10
 _READ_LEVELS = ("local", "available", "majority", "linearizable")
+#: A `mongos` gives one, and drivers hand it back. Here the session alone finds a commit.
+_RECOVERY = {"recoveryToken": {"recoveryShardId": "lodestore"}}
 _TRANSIENT = (
     Mongo.WriteConflict,
     Mongo.NoSuchTransaction,
@@ -50,8 +54,8 @@ async def answer(client: Client, message: Message, raw: bytes) -> bytes:
         # Each level starts with one of these two bytes, so few messages need the walk.
         if len(raw) > MAX_DEPTH and raw.count(3) + raw.count(4) > MAX_DEPTH:
             check_depth(request, MAX_DEPTH + _ENVELOPE_DEPTH)
-        reply = await _run(Call(client, request, command.known or request.keys()), command)
-        encoded = dump_bson(reply | {"ok": 1.0, "operationTime": Timestamp(int(time.time()), 1)})
+        call = Call(client, request, command.known or request.keys(), len(raw))
+        encoded = dump_bson(await _run(call, command) | _success(int(time.time())))
         if len(encoded) > MAX_MESSAGE_BYTES - 64:
             raise Problem(Code.TOO_LARGE, "The answer is too large for a message; use HTTP.")
     except Exception as error:
@@ -75,7 +79,17 @@ async def _run(call: Call, command: Command) -> Document:
         if call.transaction:
             call.node.transactions.abort(call.transaction)
         raise
+    if call.transaction:
+        reply = reply | _RECOVERY
     return reply | {"writeConcernError": shortfall.members} if shortfall else reply
+
+
+@lru_cache(maxsize=1)
+def _success(second: int) -> Document:
+    """Programs pass these times from session to session, though no read here needs to wait."""
+    now = Timestamp(second, 1)
+    unsigned = {"clusterTime": now, "signature": {"hash": bytes(20), "keyId": Int64(0)}}
+    return {"ok": 1.0, "$clusterTime": RawBSONDocument(dump_bson(unsigned)), "operationTime": now}
 
 
 def _join_session(call: Call, command: Command) -> None:

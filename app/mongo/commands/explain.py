@@ -1,6 +1,6 @@
 """`explain`: the search behind a command is run, and its plan told in MongoDB's words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from app.access import Role
 from app.mongo.call import Call
@@ -10,6 +10,7 @@ from app.mongo.errors import Mongo, Refused, unsupported
 from app.mongo.fields import Fields
 from app.mongo.table import COMMANDS, command
 from schemas.extjson import show
+from schemas.indexes import PRIMARY, PRIMARY_DEFINITION, IndexDefinition
 from schemas.values import Document
 from storage import budget
 from storage.commands.updates import Where
@@ -27,17 +28,16 @@ async def explain(call: Call) -> Document:
     declared = COMMANDS.get(name := next(iter(inner), ""))
     if declared is None or declared.known is None:
         raise unsupported(f"explain of {show(name)}")
-    explained = Call(call.client, inner | {"$db": call.database}, declared.known)
+    explained = Call(call.client, inner | {"$db": call.database}, declared.known, call.size)
     search = _search(explained, declared.name)
 
-    def run(snapshot: Snapshot) -> tuple[int, Document, float]:
+    def run(snapshot: Snapshot) -> tuple[int, Document, Document, float]:
         profile = budget.current().profile
-        return search(snapshot), profile.plans[0](), profile.elapsed()
+        returned, plan = search(snapshot), profile.plans[0]()
+        definition = snapshot.named_or_empty(explained.collection).collection.definition
+        return returned, plan, _stages(plan["index"], definition.live_indexes), profile.elapsed()
 
-    returned, plan, seconds = await call.service.read(run, call.timeout_ms)
-    winner: Document = {"stage": "COLLSCAN"}
-    if plan["index"]:
-        winner = {"stage": "FETCH", "inputStage": {"stage": "IXSCAN", "indexName": plan["index"]}}
+    returned, plan, winner, seconds = await call.service.read(run, call.timeout_ms)
     planner = {"namespace": explained.namespace, "winningPlan": winner, "rejectedPlans": []}
     reply: Document = {"queryPlanner": planner | {"lodestorePlan": plan["plan"]}}
     if verbosity != "queryPlanner":
@@ -50,6 +50,18 @@ async def explain(call: Call) -> Document:
             "executionStages": winner,
         }
     return reply
+
+
+def _stages(name: str | None, indexes: Iterable[IndexDefinition]) -> Document:
+    if not name:
+        return {"stage": "COLLSCAN"}
+    scan: Document = {"stage": "IXSCAN", "indexName": name}
+    for index in (PRIMARY_DEFINITION, *indexes):
+        if index.name == name:
+            scan["keyPattern"] = dict(index.keys)
+            scan["isUnique"], scan["isSparse"] = index.unique or name == PRIMARY, index.sparse
+            scan["isPartial"] = bool(index.partial_filter)
+    return {"stage": "FETCH", "inputStage": scan}
 
 
 def _search(call: Call, name: str) -> Callable[[Snapshot], int]:

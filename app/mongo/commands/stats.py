@@ -90,6 +90,7 @@ async def get_parameter(call: Call) -> Document:
         "featureCompatibilityVersion": {"version": VERSION.rpartition(".")[0]},
         "transactionLifetimeLimitSeconds": settings.transaction_seconds,
         "cursorTimeoutMillis": settings.cursor_seconds * 1000,
+        "enableTestCommands": False,
     }
     chosen = {n: v for n, v in parameters.items() if n in call.raw or call.argument == "*"}
     if not chosen:

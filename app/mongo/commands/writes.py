@@ -16,10 +16,11 @@ from app.mongo.call import Call
 from app.mongo.commands.handshake import MAX_WRITES
 from app.mongo.errors import Mongo, Refused
 from app.mongo.fields import Fields
+from app.mongo.messages import MAX_BSON_BYTES
 from app.mongo.table import Use, command
 from app.service import destination
 from app.sweeping import sweep
-from schemas.errors import Problem
+from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
 from storage import budget
@@ -40,16 +41,19 @@ _USE = Use.TRANSACTION | Use.RETRY
 UPDATE_MEMBERS = frozenset({"q", "u", "upsert", "multi", "arrayFilters", "hint", "sort"})
 DELETE_MEMBERS = frozenset({"q", "limit", "hint"})
 
+_Make = Callable[[Target, Codec], Write]
+
 
 class _Statement(NamedTuple):
-    make: Callable[[Target, Codec], Write]
+    make: _Make
     many: bool = False
 
 
 @command("insert", Role.WRITE, "documents ordered bypassDocumentValidation", _USE)
 async def insert(call: Call) -> Document:
-    total = await _run(call, [_Statement(partial(_insert, d)) for d in _batch(call, "documents")])
-    return _reply(call, total)
+    batch = _batch(call, "documents")
+    statements = [_Statement(_sized(call, d, partial(_insert, d))) for d in batch]
+    return _reply(call, await _run(call, statements))
 
 
 @command("update", Role.WRITE, "updates ordered bypassDocumentValidation", _USE)
@@ -60,7 +64,10 @@ async def update(call: Call) -> Document:
         where = Where.of(
             fields.required("q", dict), fields.flag("multi"), fields.sort(), fields.hint()
         )
-        statements.append(_Statement(_updater(fields, "u", where), where.many))
+        make = _updater(fields, "u", where)
+        statements.append(
+            _Statement(make if where.many else _sized(call, raw["u"], make), where.many)
+        )
     total = await _run(call, statements)
     reply = _reply(call, total) | {"nModified": total.modified}
     if total.upserted:
@@ -108,6 +115,20 @@ def _batch(call: Call, name: str) -> list[Any]:
         message = f"A batch takes 1 to {MAX_WRITES} writes, and this has {len(batch)}."
         raise Refused(Mongo.InvalidLength, message)
     return batch
+
+
+def _sized(call: Call, document: Any, make: _Make) -> _Make:
+    """Hold a document to the size that `hello` gives, since MongoDB's tools can read no larger."""
+    if call.size <= MAX_BSON_BYTES or type(document) is not dict:
+        return make
+
+    def checked(target: Target, codec: Codec) -> Write:
+        if (size := len(documents.dump_bson(document))) <= MAX_BSON_BYTES:
+            return make(target, codec)
+        detail = f"The document takes {size} bytes, and may take {MAX_BSON_BYTES}."
+        return Refuse(Refusal.of(Problem(Code.TOO_LARGE, detail)))
+
+    return checked
 
 
 def _insert(document: Any, target: Target, codec: Codec) -> Write:
