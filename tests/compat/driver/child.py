@@ -6,6 +6,7 @@ their server from the environment as they are imported, and change the driver's 
 
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -17,7 +18,7 @@ from pymongo import monitoring
 SECONDS_EACH = 60
 #: An error may quote a document of 16 MB.
 LINE_LENGTH = 1000
-REFUSAL = "is not supported"
+REFUSAL = re.compile("is not supported|is refused: JavaScript")
 
 
 class Refusals(monitoring.CommandListener):
@@ -38,7 +39,7 @@ class Refusals(monitoring.CommandListener):
 
     def _note(self, errors):
         messages = (error.get("errmsg", "") for error in errors)
-        self.messages.update(message for message in messages if REFUSAL in message)
+        self.messages.update(message for message in messages if REFUSAL.search(message))
 
 
 def confine(host, port):
