@@ -103,6 +103,15 @@ def test_a_killed_cursor_is_gone(url, link, c):
     assert ids(link.ok(more(c, spared))["cursor"]["nextBatch"]) == [1, 2, 3, 4]
 
 
+def test_a_cursor_never_reads_the_next_collection_of_its_name(link, c):
+    c.insert_many(numbered(3000))
+    cursor = opened(link, c, batchSize=1)
+    c.drop()
+    c.insert_many(numbered(3000, new=True))
+    reply = link.run(more(c, cursor))
+    assert reply.get("code") in (43, 175) or "new" not in reply["cursor"]["nextBatch"][-1]
+
+
 def test_deleting_what_was_read_skips_nothing(c):
     c.insert_many(numbered(12))
     seen = []

@@ -188,12 +188,19 @@ def test_an_odd_argument_is_never_an_internal_error(link, command):
         assert all(error.get("code") != 1 for error in errors), (variant, reply.document)
 
 
-def test_a_dead_wire_process_is_replaced(start):
+def test_a_dead_wire_process_is_replaced_and_drivers_carry_on(start):
     server = start("--mongo-port", 0, workers=1)
+    (dead,) = server.pids("wire")
+
+    def insert(session):
+        c.insert_one({"_id": 0}, session=session)
+        if server.pids("wire") == [dead]:
+            os.kill(dead, signal.SIGKILL)
+            wait_until(lambda: server.pids("wire") not in ([], [dead]))
+
     with connect(server.mongo_url) as mongo:
-        mongo.test.c.insert_one({"_id": 0})
-        (dead,) = server.pids("wire")
-        os.kill(dead, signal.SIGKILL)
-        wait_until(lambda: server.pids("wire") not in ([], [dead]))
-        mongo.test.c.insert_one({"_id": 1})
-        assert stored(mongo.test.c) == numbered(2)
+        c = mongo.test.c
+        with c.watch() as stream, mongo.start_session() as session:
+            session.with_transaction(insert)
+            assert wait_until(stream.try_next)["fullDocument"] == {"_id": 0}
+        assert stored(c) == [{"_id": 0}]

@@ -61,6 +61,11 @@ def test_a_retry_repeats_the_error_and_not_the_writes_around_it(link, c):
         assert (reply["n"], [error["index"] for error in reply["writeErrors"]]) == (2, [1])
 
 
+def test_a_large_batch_is_applied_once(link, c):
+    command = {"insert": c.name, "documents": [{}] * 2500, **retryable(new_session())}
+    assert link.ok(command)["n"] == link.ok(command)["n"] == c.count_documents({}) == 2500
+
+
 def test_a_retry_may_overtake_the_first_attempt(url, c):
     c.insert_one({"_id": 0})
     command = {"update": c.name, "updates": [INCREMENT] * 20, **retryable(new_session())}
@@ -74,6 +79,7 @@ def test_a_retry_may_overtake_the_first_attempt(url, c):
     assert c.find_one()["n"] == 20
 
 
+@pytest.mark.slow
 def test_writes_and_commits_are_applied_once_across_a_restart(start):
     increment = {"update": "c", "updates": [INCREMENT]}
     write = increment | retryable(new_session())

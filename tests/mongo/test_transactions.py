@@ -170,6 +170,24 @@ def test_an_aborted_transaction_cannot_commit(link, c):
     assert stored(c) == [{"_id": 0}]
 
 
+def test_an_abort_ends_the_transactions_cursors(link, c):
+    c.insert_many(numbered(5))
+    inside = transaction()
+    find = {"find": c.name, "batchSize": 1, "startTransaction": True}
+    more = {"getMore": link.ok(find | inside)["cursor"]["id"], "collection": c.name}
+    link.ok({"abortTransaction": 1, **inside}, "admin")
+    assert link.run(more | inside)["code"] in (43, 251)
+
+
+def test_a_committed_transaction_cannot_abort(link, c):
+    c.insert_one({"_id": 0})
+    inside = transaction()
+    link.ok({"insert": c.name, "documents": [{"_id": 1}], "startTransaction": True, **inside})
+    link.ok({"commitTransaction": 1, **inside}, "admin")
+    assert link.run({"abortTransaction": 1, **inside}, "admin")["code"] == 256
+    assert stored(c) == numbered(2)
+
+
 def test_a_newer_transaction_ends_the_older(link, c):
     c.insert_one({"_id": 0})
     older = transaction()

@@ -68,6 +68,28 @@ def test_a_document_comes_back_byte_for_byte(c):
     assert raw(c) == bson.encode(DOCUMENT)
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"$id": 1, "$ref": "c"},
+        {"extra": 1, "$ref": "c", "$id": 1},
+        {"$oid": "not one"},
+        {"$numberLong": "1"},
+        {"a.b": 1},
+        Binary(b"old", 2),
+        Binary(bytes(16), 3),
+        Regex("(", "x"),
+        Decimal128("-0E+3"),
+    ],
+    ids=repr,
+)
+def test_a_value_that_a_decoder_might_tidy_is_left_as_it_is(c, value):
+    document = {"_id": 1, "v": value}
+    c.insert_one(document)
+    c.update_one({}, {"$set": {"n": 1}})
+    assert raw(c) == bson.encode(document | {"n": 1})
+
+
 def test_an_update_keeps_every_type(c):
     c.insert_one({"_id": 1})
     c.update_one({}, {"$set": {"all": VALUES}})
