@@ -49,6 +49,9 @@ async def answer(client: Client, message: Message, raw: bytes) -> bytes:
             raise Refused(Mongo.CommandNotSupported, message.unreadable)
         if command is None:
             raise Refused(Mongo.CommandNotFound, f"The command {show(name)} is not supported.", 404)
+        if message.legacy and command.role is not Role.ANYONE:
+            detail = f"{name} in an OP_QUERY is not supported; upgrade the driver."
+            raise Refused(Mongo.UnsupportedOpQueryCommand, detail)
         if client.role < command.role:
             raise _denial(client.role, command)
         # Each level starts with one of these two bytes, so few messages need the walk.

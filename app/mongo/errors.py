@@ -52,6 +52,7 @@ class Mongo(IntEnum):
     ChangeStreamHistoryLost = 286
     CursorInUse = 292
     MechanismUnavailable = 334
+    UnsupportedOpQueryCommand = 352
     BSONObjectTooLarge = 10334
     DuplicateKey = 11000
     OutOfDiskSpace = 14031

@@ -30,6 +30,7 @@ class Message(NamedTuple):
     wants_reply: bool = True
     #: Why the command could not be read, though it is well formed.
     unreadable: str = ""
+    legacy: bool = False
 
 
 def body_length(header: bytes, limit: int) -> int:
@@ -43,7 +44,7 @@ def parse(header: bytes, body: bytes) -> Message:
     legacy = HEADER.unpack(header)[3] == _OP_QUERY
     wants_reply = legacy or not body[0] & _MORE_TO_COME
     try:
-        return Message(_query(body) if legacy else _sections(body), wants_reply)
+        return Message(_query(body) if legacy else _sections(body), wants_reply, legacy=legacy)
     except BSONError as error:
         if (at := str(error).find(UNSUPPORTED_TYPE)) < 0:
             raise Malformed from None

@@ -17,6 +17,7 @@ from app.mongo.errors import Mongo, Refused
 from app.mongo.fields import Fields
 from app.mongo.table import COMMANDS, command
 from schemas.values import Document
+from storage.description import index_bytes
 from storage.query import moment
 from storage.records import Records
 from storage.store import Snapshot
@@ -24,8 +25,10 @@ from storage.store import Snapshot
 
 @command("collStats collstats", Role.READ, "scale verbose")
 async def collection_stats(call: Call) -> Document:
-    with call.service.store.snapshot() as snapshot:
-        return {"ns": call.namespace, **_storage(snapshot.named_or_empty(call.collection), call)}
+    stats = await call.service.read(
+        lambda snapshot: _storage(snapshot.named_or_empty(call.collection), call)
+    )
+    return {"ns": call.namespace, **stats}
 
 
 async def collection_stats_stage(call: Call, spec: Any, stages: list[Any]) -> Document:
@@ -120,13 +123,15 @@ async def list_commands(call: Call) -> Document:
 
 def _storage(records: Records, options: Fields) -> Document:
     totals, scale = records.totals, _scale(options)
-    collection = records.collection
+    indexes = index_bytes(records) if records.collection.id else {}
     return {
         "count": totals.count,
         "size": totals.bytes // scale,
         "avgObjSize": totals.bytes // (totals.count or 1),
         "storageSize": totals.bytes // scale,
-        "nindexes": bool(collection.id) + len(collection.definition.live_indexes),
+        "nindexes": len(indexes),
+        "indexSizes": {name: size // scale for name, size in indexes.items()},
+        "totalIndexSize": sum(indexes.values()) // scale,
         "capped": False,
         "sharded": False,
         "scaleFactor": scale,
