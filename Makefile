@@ -31,7 +31,7 @@ compat-record: .venv/dev.installed
 test-long: .venv/dev.installed
 	LODESTORE_KILLS=200 LODESTORE_KILL_ROUNDS=20 LODESTORE_FUZZ=10 LODESTORE_SEEDS=400 LODESTORE_INCREMENTS=1000 \
 		$(BIN)/pytest tests/test_transfers.py tests/test_durability.py tests/test_fuzz.py \
-		tests/test_index_choice.py tests/test_updates.py $(ARGS)
+		tests/test_index_choice.py tests/test_updates.py tests/mongo/test_faults.py $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check

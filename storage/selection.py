@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
 import numpy as np
+from bson import Int64, ObjectId
 
 from schemas.errors import Code, Problem
 from schemas.indexes import PRIMARY
@@ -39,6 +40,14 @@ _SORT_PASS = 200_000
 #: A sort that holds few positions holds small records with them, rather than fetch them again.
 _HELD_MATCHES = 10_001
 _HELD_BYTES = 4096
+_PLAIN_IDS = (str, int, Int64, ObjectId)
+
+
+def named_key(records: Records, filter: Document) -> bytes | None:
+    """Return the one key that a filter can match, if it is just a plain `_id`. That needs no plan."""
+    if len(filter) == 1 and type(id := filter.get("_id")) in _PLAIN_IDS:
+        return order_key(records.collection.codec.cast_id(id))
+    return None
 
 
 class Selection(Execution):

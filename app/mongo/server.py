@@ -17,9 +17,9 @@ from app.service import Service
 
 #: The largest message from a client that has not shown a key.
 _STRANGER_BYTES = 1 << 20
-#: The most that all the messages in progress may take together. Small ones are not counted.
-_MAX_HELD_BYTES = 256 << 20
-_SMALL_BYTES = 64 << 10
+#: The most that all the messages in progress may take together. Each one's last part is not counted.
+_MAX_HELD_BYTES = 512 << 20
+_PART_BYTES = 64 << 10
 _SWEEP_SECONDS = 1
 
 
@@ -67,16 +67,23 @@ class _Server:
         self, client: Client, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         header = await reader.read(messages.HEADER.size)  # An idle connection may wait for ever.
-        header += await self._receive(reader, messages.HEADER.size - len(header))
+        if missing := messages.HEADER.size - len(header):
+            header += await self._receive(reader, missing)
         limit = _STRANGER_BYTES if client.role is Role.ANYONE else messages.MAX_MESSAGE_BYTES
         length = messages.body_length(header, limit)
-        held = length if length > _SMALL_BYTES else 0
-        while held and self._held + held > _MAX_HELD_BYTES:
-            await asyncio.sleep(0.01)
-        self._held += held
+        parts: list[bytes] = []
+        held = 0
         self._working += 1
         try:
-            body = await self._receive(reader, length)
+            # Only what has arrived is counted, so that a promise of bytes takes no one's room.
+            while length > _PART_BYTES:
+                parts.append(await self._receive(reader, _PART_BYTES))
+                length, held = length - _PART_BYTES, held + _PART_BYTES
+                self._held += _PART_BYTES
+                if self._held > _MAX_HELD_BYTES:
+                    raise ConnectionAbortedError  # A driver sends it again.
+            body = b"".join([*parts, await self._receive(reader, length)])
+            parts.clear()
             message = messages.parse(header, body)
             answer = await dispatch.answer(client, message, body)
             if message.wants_reply and not writer.is_closing():
@@ -87,13 +94,9 @@ class _Server:
         await writer.drain()
 
     async def _receive(self, reader: asyncio.StreamReader, length: int) -> bytes:
-        """Read a message's rest, which must keep arriving."""
-        parts = []
-        while length:
-            async with asyncio.timeout(self._settings.read_timeout):
-                parts.append(await reader.readexactly(min(length, _SMALL_BYTES)))
-            length -= len(parts[-1])
-        return b"".join(parts)
+        """Once a message has begun, it must keep arriving."""
+        async with asyncio.timeout(self._settings.read_timeout):
+            return await reader.readexactly(length)
 
 
 async def serve(service: Service, listener: socket.socket, ready: Callable[[], None]) -> None:

@@ -21,14 +21,15 @@ from storage.commands.target import BaseCommand, Place, Target, pack_request, un
 from storage.edit import Edit
 from storage.effects import Put
 from storage.outcomes import Result
+from storage.planning.plans import EVERYTHING
 from storage.query import moment
-from storage.query.filter import And, Filter
+from storage.query.filter import Filter
 from storage.query.matcher import compile_filter
 from storage.query.merge import merge_patch
 from storage.query.reshape import projector
 from storage.query.update import parse_update
 from storage.records import Records, revision_of
-from storage.selection import Selection
+from storage.selection import Selection, named_key
 
 
 class Where(Struct, array_like=True, gc=False):
@@ -48,19 +49,21 @@ class Where(Struct, array_like=True, gc=False):
         sort: Document | None = None,
         hint: str | Document | None = None,
     ) -> Self:
-        return cls(pack_request([filter, sort, hint]), many)
+        return cls(pack_request([filter, sort or {}, hint or {}]), many)
 
     @property
     def filter(self) -> Any:
         return unpack_request(self.query)[0]
 
     def selection(self, records: Records) -> Selection:
-        filter, sort, hint = unpack_request(self.query)
-        return Selection(records, filter, sort, frozenset(sort or ()), hint)
+        return _selection(records, *unpack_request(self.query))
 
     def find(self, records: Records) -> tuple[Filter, list[bytes]]:
         """Find all the matches before changing any, so that none is met twice."""
-        selection = self.selection(records)
+        filter, sort, hint = unpack_request(self.query)
+        if not (sort or hint) and self.among is None and (key := named_key(records, filter)):
+            return EVERYTHING, [key] * records.has(key)
+        selection = _selection(records, filter, sort, hint)
         if self.among is not None:
             matches = compile_filter(selection.filter)
             keys = [k for k in self.among if (s := records.get(k)) and matches(records.decode(s))]
@@ -70,6 +73,12 @@ class Where(Struct, array_like=True, gc=False):
             first = next(selection.ordered(1), None)
             keys = [] if first is None else [selection.key(first)]
         return selection.filter, keys
+
+
+def _selection(
+    records: Records, filter: Document, sort: Document, hint: str | Document
+) -> Selection:
+    return Selection(records, filter, sort, frozenset(sort), hint or None)
 
 
 class Echo(Struct, array_like=True, gc=False):
@@ -100,7 +109,7 @@ class Patch(BaseCommand):
         stored = self.place.require(edit, records)
         old = records.decode(stored)
         id = old["_id"]
-        new = update.apply(old, And(()), moment.now()) if update else merge_patch(old, patch)
+        new = update.apply(old, EVERYTHING, moment.now()) if update else merge_patch(old, patch)
         if _replace(edit, records, key, id, stored, new, update.fields if update else patch):
             stored = records.require(key)
         echo = records.packed(stored) if self.echo else b""
@@ -121,7 +130,7 @@ class UpdateWhere(BaseCommand):
     def of(
         cls, target: Target, filter: Document | None, options: UpdateOptions, many: bool
     ) -> Self:
-        update = pack_request([options.update, options.array_filters])
+        update = pack_request([options.update, options.array_filters or []])
         return cls(target, Where.of(filter, many), update, options.upsert)
 
     def execute(self, edit: Edit) -> Result:

@@ -1,6 +1,7 @@
 """`explain`: the search behind a command is run, and its plan told in MongoDB's words."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 
 from app.access import Role
 from app.mongo.call import Call
@@ -81,4 +82,11 @@ def _search(call: Call, name: str) -> Callable[[Snapshot], int]:
             where = Where.of(first.document("q"), many, first.sort(), first.hint())
         case _:
             raise unsupported(f"explain of {show(name)}")
-    return lambda snapshot: len(where.find(snapshot.named_or_empty(call.collection))[1])
+
+    def search(snapshot: Snapshot) -> int:
+        selection = where.selection(snapshot.named_or_empty(call.collection))
+        return sum(
+            1 for _ in (selection.unordered() if where.many else islice(selection.ordered(1), 1))
+        )
+
+    return search

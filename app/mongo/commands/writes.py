@@ -143,7 +143,7 @@ def _insert(document: Any, target: Target, codec: Codec) -> Write:
 def _updater(fields: Fields, name: str, where: Where) -> Callable[..., UpdateWhere]:
     raw = fields.raw.get(name)
     changes = raw if type(raw) is list else fields.required(name, dict)
-    update = pack_request([changes, fields.optional("arrayFilters", list)])
+    update = pack_request([changes, fields.optional("arrayFilters", list) or []])
     upsert = fields.flag("upsert")
     new_id = documents.pack({"_id": ObjectId()}) if upsert else b""
     return lambda target, _, echo=None: UpdateWhere(target, where, update, upsert, new_id, echo)

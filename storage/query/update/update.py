@@ -117,7 +117,8 @@ def _replace(replacement: Document, run: Run, casts: Casts) -> Document:
         id = casts["_id"](replacement["_id"]) if "_id" in casts else replacement["_id"]
         if order_key(id) != order_key(kept["_id"]):
             raise _failed("_id", f"it must stay {show(kept['_id'])}", "immutable")
-    return {**kept, **run.copy(replacement)}
+    nested = {n: run.copy(v) for n, v in replacement.items() if isinstance(v, (dict, list))}
+    return {**kept, **replacement, **nested}
 
 
 def _id_of(document: Document) -> Document:
