@@ -13,7 +13,7 @@ run: .venv/service.installed
 	$(BIN)/lodestore serve $(ARGS)
 
 test: .venv/dev.installed
-	$(BIN)/pytest -m "not slow and not compat" --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+	$(BIN)/pytest -m "not slow and not compat and not cluster" --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 # One at a time, since many of these need the machine's cores to themselves.
 test-slow: .venv/dev.installed
