@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from app.cli.cluster import cluster
 from app.cli.export import export
 from app.cli.files import import_files
 from app.cli.folders import backup, check, compact, restore
@@ -23,6 +24,7 @@ cli.command("import")(import_files)
 cli.command()(export)
 for command in (backup, restore, check, compact):
     cli.command()(command)
+cli.add_typer(cluster, name="cluster")
 
 
 def main() -> None:

@@ -1,0 +1,69 @@
+"""The commands that set up a cluster's NATS servers, and replace them."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cluster import natsconf
+from app.cluster.natsconf import Address, Tls
+from schemas.errors import Failure
+
+cluster = typer.Typer(
+    help="Set up and replace a cluster's NATS servers.", no_args_is_help=True, rich_markup_mode=None
+)
+
+_ADDRESS = "HOST:PORT[:ROUTE_PORT]"
+Out = Annotated[Path, typer.Option("--out", help="The folder of configuration files.")]
+Store = Annotated[
+    Path | None, typer.Option(help="The folder, on each server's host, for its copy of the log.")
+]
+
+
+@cluster.command()
+def config(
+    out: Out,
+    addresses: Annotated[
+        list[str] | None,
+        typer.Argument(metavar=f"[{_ADDRESS}]...", help="The servers; else three on 127.0.0.1."),
+    ] = None,
+    store: Store = None,
+    tls_cert: Annotated[Path | None, typer.Option(help="Each server's certificate.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(help="The certificate's private key.")] = None,
+    tls_ca: Annotated[Path | None, typer.Option(help="The authority that signed it.")] = None,
+) -> None:
+    """Write NATS configuration for a new cluster, with new passwords."""
+    tls = Tls(tls_cert, tls_key, tls_ca) if tls_cert and tls_key and tls_ca else None
+    if tls is None and (tls_cert or tls_key or tls_ca):
+        raise Failure("TLS needs all of --tls-cert, --tls-key and --tls-ca.")
+    servers = [Address.parse(text) for text in addresses or natsconf.LOOPBACK]
+    files = natsconf.write(out, servers, store or out, tls)
+
+    print(f"Wrote {out}. Its files hold passwords: keep them private.")
+    print("Start each NATS server on its own host:")
+    for file in files:
+        print(f"  nats-server --config {_quoted(file)}")
+    tolerate = min((len(servers) - 1) // 2, 2)
+    authority = f" --cluster-ca {_quoted(tls.ca)}" if tls else ""
+    print("Then start each node, with a data folder and an address of its own:")
+    print(f"  set -a; . {_quoted(out.absolute() / natsconf.ENVIRONMENT)}; set +a")
+    print(f"  lodestore serve --tolerate {tolerate}{authority}")
+
+
+@cluster.command()
+def spare(
+    address: Annotated[str, typer.Argument(metavar=_ADDRESS, help="The new server.")],
+    out: Out,
+    store: Store = None,
+) -> None:
+    """Write the configuration of one more NATS server, with the cluster's passwords."""
+    server = Address.parse(address)
+    file = natsconf.write_spare(out, server, store)
+    print(f"Wrote {file}. Start the spare on its host:")
+    print(f"  nats-server --config {_quoted(file)}")
+    print(f"Then add {server.clients} to the URLs in {natsconf.ENVIRONMENT}.")
+
+
+def _quoted(path: Path) -> str:
+    return shlex.quote(str(path))
