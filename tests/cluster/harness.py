@@ -97,15 +97,14 @@ class Fallible:
 class NatsServer(Fallible):
     def __init__(self, config, host, port):
         self.host, self.port = host, port
-        self.name = re.search(r"server_name\W+([\w.-]+)", config.read_text())[1]
-        self.data = config.with_suffix(".data")
+        self.name, self.data = config.stem, config.with_suffix("")
         self._config, self._log = config, config.with_suffix(".log")
         self.start()
 
     def start(self):
-        command = [install(), "--config", self._config, "--store_dir", self.data]
+        command = [install(), "--config", self._config]
         with self._log.open("a") as log, self.host.entered():
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self._log.parent)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
         wait_until(self._listens, PATIENCE)
 
     def _listens(self):
