@@ -17,6 +17,8 @@ from storage.store import Store
 
 #: The children of a server that was just killed hold its lock for a moment longer.
 _LOCK_WAIT_SECONDS = 1.5
+#: What is done to new data.
+FIRST_REQUEST = batch.Request(Create("geo", schema_bytes(GEO)))
 
 
 @contextmanager
@@ -55,10 +57,16 @@ def prepare(settings: Settings) -> None:
     try:
         with closing(Store.open_or_create(settings.data, settings.map_bytes)) as store:
             with store.snapshot() as snapshot:
-                new = snapshot.load_state().revision == 0
+                state = snapshot.load_state()
+            if settings.cluster:
+                return  # Every change goes through the cluster's log.
+            if state.cluster:
+                raise Failure(
+                    f"{settings.data} belongs to a cluster: serve it with --cluster, or restore a "
+                    "backup of it to make a single node."
+                )
             upkeep.abandon_unfinished(store, settings.limits)
-            if new:
-                create = batch.Request(Create("geo", schema_bytes(GEO)))
-                result_of(*batch.run(store, settings.limits, [create]))
+            if not state.revision:
+                result_of(*batch.run(store, settings.limits, [FIRST_REQUEST]))
     except Problem as problem:
         raise Failure(problem.detail) from None

@@ -24,7 +24,7 @@ from storage.catalog import Stamp, save_stamp
 from storage.commands import Command
 from storage.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
 from storage.commands.target import Target
-from storage.edit import Limits
+from storage.edit import Edit, Limits
 from storage.environment import DATA_FILE, Environment, page_faults, sync_folder
 from storage.index import indexes_of
 from storage.outcomes import Result, result_of
@@ -42,27 +42,25 @@ def restore(backup: Path, folder: Path) -> None:
     _require_empty(folder)
     for _ in _contents(backup):  # Nothing is touched until the whole file has passed.
         pass
-    with locked(folder), _draft(folder) as draft:
+    with locked(folder), draft(folder) as new:
         _require_empty(folder)
-        with (draft / DATA_FILE).open("wb") as file:
+        with (new / DATA_FILE).open("wb") as file:
             file.writelines(_contents(backup))
-        with closing(Store(draft)) as store:
+        with closing(Store(new)) as store, Edit(store, Limits(log_bytes=1 << 62)) as edit:
             # Revisions will be used again, for other changes; a new epoch keeps ETags and tokens apart.
-            txn = store.environment.begin(write=True)
-            save_stamp(
-                txn, Stamp(secrets.token_hex(4), store.committed_catalog(txn).stamp.revision)
-            )
-            txn.commit()
+            save_stamp(edit.txn, Stamp(secrets.token_hex(4), edit.catalog.stamp.revision))
+            edit.state = replace(edit.state, cluster="", position=0, chain=b"")
+            edit.commit()
 
 
 def compact(folder: Path) -> tuple[int, int]:
     """Return the data file's size before and after."""
     Environment(folder).close()  # Before the lock, which would create a missing folder.
     before = (folder / DATA_FILE).stat().st_size
-    with locked(folder), _draft(folder) as draft, closing(Environment(folder)) as environment:
-        with (draft / DATA_FILE).open("wb") as file:
+    with locked(folder), draft(folder) as new, closing(Environment(folder)) as environment:
+        with (new / DATA_FILE).open("wb") as file:
             environment.copy(file.fileno())
-        if faults := page_faults(draft / DATA_FILE):
+        if faults := page_faults(new / DATA_FILE):
             raise Failure(f"The copy is not sound ({faults[0]}), so nothing was changed.")
     return before, (folder / DATA_FILE).stat().st_size
 
@@ -92,6 +90,10 @@ def repair(folder: Path) -> Iterator[str]:
         if page_faults(folder / DATA_FILE):
             return
         with store.snapshot() as snapshot:
+            if snapshot.load_state().cluster:
+                raise Failure(
+                    f"{folder} belongs to a cluster: empty it, and it fetches a peer's copy."
+                )
             broken = [
                 (Target(collection.name, collection.id), index.definition)
                 for collection in snapshot.catalog.live.values()
@@ -136,7 +138,7 @@ def _require_empty(folder: Path) -> None:
 
 
 @contextmanager
-def _draft(folder: Path) -> Iterator[Path]:
+def draft(folder: Path) -> Iterator[Path]:
     """Yield a folder in which to write a data file, which then becomes the real one."""
     for abandoned in folder.glob(f"{_DRAFT}*"):
         shutil.rmtree(abandoned)

@@ -7,16 +7,19 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from app.channel import WriterLink
+from app.cluster.sharing import Shared
+from app.cluster.view import Board
 from app.commits import Commits
 from app.metrics import Metrics
 from app.settings import Settings
 from app.slices import Slicer
+from schemas.cluster import ClusterState, MemberState
 from schemas.errors import Code, Problem
 from storage import budget, outcomes
 from storage.batch import Request
 from storage.catalog import Codec, codec_for
 from storage.commands import Command
-from storage.commands.target import Target
+from storage.commands.target import Ping, Target
 from storage.outcomes import Once, Result, result_of
 from storage.store import Snapshot, Store
 
@@ -30,13 +33,49 @@ _logger = logging.getLogger("lodestore")
 class Service:
     """One for each process that serves clients."""
 
-    def __init__(self, settings: Settings, metrics: Metrics, switchboard: socket.socket) -> None:
+    def __init__(
+        self, settings: Settings, metrics: Metrics, board: Board, switchboard: socket.socket
+    ) -> None:
         self.settings = settings
+        self.board = board
         self.store = Store(settings.data, settings.map_bytes)
         self.metrics = metrics
         self.commits = Commits(self.store)
         self._link = WriterLink(switchboard, settings.write_queue, metrics.queued)
         self._slicer = Slicer()
+        self._barriers: Shared | None = None
+        self._joined = not settings.cluster
+        if settings.cluster:
+            # A link of their own, so that reads do not queue behind writes.
+            link = WriterLink(switchboard, settings.write_queue, lambda depth: None)
+
+            async def barrier() -> None:
+                result_of(await link.submit(Request(Ping())))
+
+            self._barriers = Shared(barrier)
+
+    async def catch_up(self, local: bool = False) -> None:
+        """Return once reads here see every write that was acknowledged, on any node, before now.
+
+        With `local`, it is enough that this node has a copy.
+        """
+        if self._barriers and not local:
+            await self._barriers.join()
+        if not self._joined:
+            with self.store.snapshot() as snapshot:
+                state = snapshot.load_state()
+            self._joined = bool(state.cluster and state.revision)
+            if not self._joined:
+                raise Problem(Code.NO_QUORUM, "This node has no copy of the cluster's data yet.")
+
+    def cluster_state(self) -> ClusterState:
+        if self.settings.cluster:
+            return self.board.read() or ClusterState(tolerate=self.settings.tolerate, quorum=False)
+        with self.store.snapshot() as snapshot:
+            revision = snapshot.load_state().revision
+        return ClusterState(
+            members=[MemberState(url=self.board.url, position=0, revision=revision)]
+        )
 
     async def read(self, work: Callable[[Snapshot], T], timeout_ms: float = math.inf) -> T:
         """Run work that may be long on one snapshot, giving other requests their turns."""
@@ -70,15 +109,23 @@ class Service:
         timeout_ms: float = math.inf,
     ) -> Result:
         """Prepare a command against a snapshot and submit it, again if it went stale on the way."""
-        attempts = _ATTEMPTS
+        attempts, current = _ATTEMPTS, self._barriers is None
         while True:
-            with self.store.snapshot() as snapshot:
-                # A repeat gets its first answer even if it could no longer be prepared.
-                if once and (first := outcomes.recall(snapshot.txn, once)):
-                    return result_of(first)
-                command = (
-                    await self.compute(lambda: prepare(snapshot)) if long else prepare(snapshot)
-                )
+            try:
+                with self.store.snapshot() as snapshot:
+                    # A repeat gets its first answer even if it could no longer be prepared.
+                    if once and (first := outcomes.recall(snapshot.txn, once)):
+                        return result_of(first)
+                    command = (
+                        await self.compute(lambda: prepare(snapshot)) if long else prepare(snapshot)
+                    )
+            except Problem:
+                if current:
+                    raise
+                # The writer checks what a command rests on, but a refusal never reaches it.
+                await self.catch_up()
+                current = True
+                continue
             try:
                 return result_of(
                     await self._link.submit(Request(command, once, dry_run, timeout_ms / 1000))

@@ -77,6 +77,22 @@ class Settings(BaseSettings):
     drain_seconds: float = Field(
         8, gt=0, description="How long requests in progress may go on after SIGTERM."
     )
+    cluster: Annotated[list[str], NoDecode] = Field(
+        [],
+        description="The URLs of NATS servers, with their credentials, to join a cluster through.",
+    )
+    tolerate: int = Field(1, ge=0, le=2, description="How many failures the cluster survives.")
+    advertise: str | None = Field(None, description="The URL at which peers reach this node.")
+    cluster_key: str | None = Field(None, pattern=_KEY, description="The key that nodes share.")
+    cluster_ca: FilePath | None = Field(
+        None, description="PEM certificates of the authorities for NATS servers and peers."
+    )
+    quorum_seconds: float = Field(
+        10, gt=0, le=30, description="How long requests wait for a quorum before they get a 503."
+    )
+    cluster_log_seconds: float = Field(
+        600, ge=0, description="How long the cluster's log keeps what the nodes already hold."
+    )
     tls_cert: FilePath | None = Field(None, description="A PEM certificate chain, to serve HTTPS.")
     tls_key: FilePath | None = Field(
         None, description="Its private key, unless the chain holds it."
@@ -89,7 +105,7 @@ class Settings(BaseSettings):
     )
     slow_query_ms: float = Field(500, ge=0, description="A query that takes this long is logged.")
 
-    @field_validator("cors_origin", mode="before")
+    @field_validator("cors_origin", "cluster", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         parts = [value] if isinstance(value, str) else value
@@ -115,6 +131,8 @@ def load_settings(flags: dict[str, Any], config: Path | None) -> Settings:
         name = str(fault["loc"][0])
         if name.endswith("_key") and name != "tls_key":
             raise Failure(f"The setting {name} must be printable ASCII with no spaces.") from None
+        if name == "cluster":  # It may hold passwords.
+            raise Failure("The setting cluster takes URLs, separated by commas.") from None
         reason = fault["msg"][0].lower() + fault["msg"][1:]
         raise Failure(f"The setting {name} cannot be {fault['input']!r}: {reason}.") from None
 

@@ -27,6 +27,9 @@ from typing import Any
 import uvloop
 
 from app import folder, logs, worker, writer
+from app.cluster import snapshots
+from app.cluster.vetting import vet_settings
+from app.cluster.view import Board
 from app.http import gateway
 from app.listeners import listen, tls_context
 from app.metrics import Metrics
@@ -39,6 +42,8 @@ from schemas.errors import Failure
 #: A child that dies younger than this is replaced only after a pause, so that none spins.
 _SHORT_LIFE_SECONDS = 1
 _PAUSE_SECONDS = 0.2
+#: How a child says that it has fetched a peer's copy, or that starting it again would not help.
+_FETCHED, _REFUSED = 75, 78
 
 _logger = logging.getLogger("lodestore")
 
@@ -54,6 +59,8 @@ class _Role:
 def serve(settings: Settings) -> None:
     logs.configure(settings.log_format, settings.log_level)
     tls_context(settings)  # A bad certificate is refused once, rather than in every worker.
+    if settings.cluster:
+        vet_settings(settings)
     _raise_file_limit()
     listen_on = partial(listen, settings.host, loopback_only=not settings.has_keys)
     fronts = [("worker", worker.serve, each) for each in listen_on(settings.port, settings.workers)]
@@ -66,18 +73,19 @@ def serve(settings: Settings) -> None:
         folder.prepare(settings)
         calling, answering = socket.socketpair(type=socket.SOCK_DGRAM)
         metrics = Metrics(gateway.MEASURED + dispatch.MEASURED, 1 + len(fronts))
+        board = Board((settings.advertise or url).rstrip("/"))
 
         async def serve_clients(row: int, ready: Callable[[], None]) -> None:
             _, front, listener = fronts[row - 1]
             metrics.claim(row)
-            await front(Service(settings, metrics, calling), listener, ready)
+            await front(Service(settings, metrics, board, calling), listener, ready)
 
-        roles = [_Role("writer", partial(writer.serve, settings, metrics, answering))]
+        roles = [_Role("writer", partial(writer.serve, settings, metrics, board, answering))]
         roles += [
             _Role(name, partial(serve_clients, row), listener)
             for row, (name, _, listener) in enumerate(fronts, 1)
         ]
-        _Supervisor(roles, settings.drain_seconds).run(greeting)
+        _Supervisor(roles, settings, greeting).run()
 
 
 def _url(scheme: str, host: str, listener: socket.socket) -> str:
@@ -85,38 +93,50 @@ def _url(scheme: str, host: str, listener: socket.socket) -> str:
 
 
 class _Supervisor:
-    def __init__(self, roles: list[_Role], drain_seconds: float) -> None:
+    def __init__(self, roles: list[_Role], settings: Settings, greeting: str) -> None:
+        self._greeting = greeting
         self._roles = roles
-        self._drain_seconds = drain_seconds
+        self._settings = settings
         self._children: dict[int, tuple[BaseProcess, _Role, float]] = {}
         self._lifeline, self._lifeline_held = os.pipe()
         self._readiness, self._report_ready = os.pipe()
         self._stop, self._request_stop = os.pipe()
 
-    def run(self, greeting: str) -> None:
+    def run(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: os.write(self._request_stop, b"."))
         # Thousands of connections make full collections costly, and little here forms cycles.
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
         try:
-            for role in self._roles:
-                self._start(role)
-            self._watch(greeting)
+            while self._watch():
+                self._stop_children(_SHORT_LIFE_SECONDS)
+                snapshots.install(self._settings.data)
         finally:
-            self._drain()
+            self._close_listeners()
+            self._stop_children(self._settings.drain_seconds + 1)
 
-    def _watch(self, greeting: str) -> None:
+    def _watch(self) -> bool:
+        """Start the children and keep them going. Return whether a peer's copy is to be installed."""
+        while wait([self._readiness], 0):  # From those that an earlier call started.
+            os.read(self._readiness, 1)
+        for role in self._roles:
+            self._start(role)
         starting = len(self._roles)
         while self._stop not in (events := wait([self._stop, self._readiness, *self._children])):
             if self._readiness in events:
                 starting -= len(os.read(self._readiness, 1))
-                if starting == 0:
-                    print(greeting, flush=True)
+                if starting == 0 and self._greeting:
+                    print(self._greeting, flush=True)
+                    self._greeting = ""
             for sentinel in self._children.keys() & events:
                 process, role, born = self._children.pop(sentinel)
                 process.join()
-                if starting > 0:
+                if process.exitcode == _FETCHED:
+                    return True
+                if process.exitcode == _REFUSED:
+                    sys.exit(1)  # It has said why.
+                if starting > 0 and self._greeting:
                     raise Failure(f"The {role.name} could not start.")
                 _logger.warning(
                     "The %s %s ended (%s); replacing it.", role.name, process.pid, process.exitcode
@@ -124,6 +144,7 @@ class _Supervisor:
                 if time.monotonic() - born < _SHORT_LIFE_SECONDS:
                     time.sleep(_PAUSE_SECONDS)
                 self._start(role)
+        return False
 
     def _start(self, role: _Role) -> None:
         process = multiprocessing.get_context("fork").Process(target=self._child, args=(role,))
@@ -141,8 +162,16 @@ class _Supervisor:
         threading.Thread(target=self._exit_with_parent, daemon=True).start()
         try:
             uvloop.run(role.serve(self._ready))
-        except Failure as failure:
-            sys.exit(str(failure))
+        except Exception as error:
+            cause: BaseException = error
+            while isinstance(cause, ExceptionGroup):
+                cause = cause.exceptions[0]
+            if isinstance(cause, snapshots.Fetched):
+                sys.exit(_FETCHED)
+            if not isinstance(cause, Failure):
+                raise
+            print(cause, file=sys.stderr)
+            sys.exit(_REFUSED)
 
     def _ready(self) -> None:
         os.write(self._report_ready, b".")
@@ -156,12 +185,12 @@ class _Supervisor:
             if role.listener and role.listener is not keep:
                 role.listener.close()
 
-    def _drain(self) -> None:
-        self._close_listeners()
+    def _stop_children(self, seconds: float) -> None:
         processes = [process for process, _, _ in self._children.values()]
+        self._children.clear()
         for process in processes:
             process.terminate()
-        deadline = time.monotonic() + self._drain_seconds + 1
+        deadline = time.monotonic() + seconds
         for process in processes:
             process.join(max(deadline - time.monotonic(), 0))
             process.kill()

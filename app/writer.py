@@ -1,14 +1,17 @@
-"""The writer: the one process that changes the data. It answers only after the commit's sync."""
+"""The writer: the one process that changes the data. It answers only once a change is durable."""
 
 import asyncio
 import logging
 import signal
 import socket
 from collections.abc import Callable
+from typing import Protocol
 
 import msgspec
 
 from app.channel import Frames
+from app.cluster.node import Node
+from app.cluster.view import Board
 from app.metrics import Metrics
 from app.settings import Settings
 from schemas.errors import Problem
@@ -20,83 +23,129 @@ _UPKEEP_SECONDS = 1
 #: Between steps while there is more to do: long enough for the commands that came meanwhile.
 _UPKEEP_PAUSE_SECONDS = 0.005
 
+Answer = Callable[[list[Outcome]], None]
+
 _decode_requests = msgspec.msgpack.Decoder(list[batch.Request]).decode
 _logger = logging.getLogger("lodestore")
 
 
-class Writer:
+class Committer(Protocol):
+    """What makes requests durable: this folder alone, or a cluster."""
+
+    #: Held while a write transaction is open across an `await`.
+    lock: asyncio.Lock
+
+    def submit(self, requests: list[batch.Request], answer: Answer) -> None: ...
+
+    async def run(self, ready: Callable[[], None]) -> None: ...
+
+    async def keep_up(self) -> bool:
+        """Do a step of upkeep, and return whether there was any to do."""
+
+
+class Alone:
     def __init__(self, store: Store, settings: Settings, metrics: Metrics) -> None:
+        self.lock = asyncio.Lock()
         self._store = store
         self._metrics = metrics
         self._limits = settings.limits
         self._loop = asyncio.get_running_loop()
-        self._waiting: list[tuple[Frames, list[batch.Request]]] = []
+        self._waiting: list[tuple[list[batch.Request], Answer]] = []
+
+    def submit(self, requests: list[batch.Request], answer: Answer) -> None:
+        if not self._waiting:
+            self._loop.call_soon(self._commit)  # After the other workers' frames that are ready.
+        self._waiting.append((requests, answer))
+
+    async def run(self, ready: Callable[[], None]) -> None:
+        ready()
+
+    async def keep_up(self) -> bool:
+        return upkeep.step(self._store, self._limits)
+
+    def _commit(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        requests = [request for sent, _ in waiting for request in sent]
+        outcomes: list[Outcome] = []
+        while len(outcomes) < len(requests):
+            outcomes += batch.run(
+                self._store, self._limits, requests[len(outcomes) :], self._metrics.commit
+            )
+        for sent, answer in waiting:
+            answer(outcomes[: len(sent)])
+            del outcomes[: len(sent)]
+
+
+class _Links:
+    """The writer's ends of the workers' channels."""
+
+    def __init__(self, committer: Committer) -> None:
+        self._committer = committer
         self._joining: set[asyncio.Task[object]] = set()
-        self.workers = 0
+        self.count = 0
 
     def accept(self, switchboard: socket.socket) -> None:
         _, descriptors, _, _ = socket.recv_fds(switchboard, 1, 1)
-        self.workers += 1
-        joining = self._loop.create_task(
-            self._loop.connect_accepted_socket(
+        self.count += 1
+        loop = asyncio.get_running_loop()
+        joining = loop.create_task(
+            loop.connect_accepted_socket(
                 lambda: Frames(self._received, self._lost), socket.socket(fileno=descriptors[0])
             )
         )
         self._joining.add(joining)
         joining.add_done_callback(self._joining.discard)
 
-    async def keep_up(self) -> None:
-        while True:
-            self._store.environment.release_dead_readers()
-            self._store.environment.pad()
-            self._store.space.restock()
-            try:
-                while upkeep.step(self._store, self._limits):
-                    await asyncio.sleep(_UPKEEP_PAUSE_SECONDS)
-            except Problem as problem:
-                if not self._store.space.recycle():
-                    self._store.space.release_if_starved()
-                _logger.error("Upkeep failed: %s.", problem.code.value)
-            await asyncio.sleep(_UPKEEP_SECONDS)
-
     def _lost(self) -> None:
-        self.workers -= 1
+        self.count -= 1
 
     def _received(self, frames: Frames, frame: bytes) -> None:
-        if not self._waiting:
-            self._loop.call_soon(self._commit)  # After the other workers' frames that are ready.
-        self._waiting.append((frames, _decode_requests(frame)))
+        self._committer.submit(_decode_requests(frame), frames.send)
 
-    def _commit(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        requests = [request for _, sent in waiting for request in sent]
-        outcomes: list[Outcome] = []
-        while len(outcomes) < len(requests):
-            outcomes += batch.run(
-                self._store, self._limits, requests[len(outcomes) :], self._metrics.commit
-            )
-        for frames, sent in waiting:
-            frames.send(outcomes[: len(sent)])
-            del outcomes[: len(sent)]
+
+async def _keep_up(store: Store, committer: Committer) -> None:
+    while True:
+        store.environment.release_dead_readers()
+        store.environment.pad()
+        store.space.restock()
+        try:
+            while await committer.keep_up():
+                await asyncio.sleep(_UPKEEP_PAUSE_SECONDS)
+        except Problem as problem:
+            async with committer.lock:
+                if not store.space.recycle():
+                    store.space.release_if_starved()
+            _logger.error("Upkeep failed: %s.", problem.code.value)
+        await asyncio.sleep(_UPKEEP_SECONDS)
 
 
 async def serve(
-    settings: Settings, metrics: Metrics, switchboard: socket.socket, ready: Callable[[], None]
+    settings: Settings,
+    metrics: Metrics,
+    board: Board,
+    switchboard: socket.socket,
+    ready: Callable[[], None],
 ) -> None:
     loop = asyncio.get_running_loop()
     metrics.claim(0)
     store = Store(settings.data, settings.map_bytes)
-    writer = Writer(store, settings, metrics)
-    stopping = asyncio.Event()
+    committer: Committer = (
+        Node(store, settings, metrics, board)
+        if settings.cluster
+        else Alone(store, settings, metrics)
+    )
+    links, stopping = _Links(committer), asyncio.Event()
     loop.add_signal_handler(signal.SIGTERM, stopping.set)
-    loop.add_reader(switchboard, writer.accept, switchboard)
+    loop.add_reader(switchboard, links.accept, switchboard)
     async with asyncio.TaskGroup() as tasks:
-        keeping_up = tasks.create_task(writer.keep_up())
-        ready()
+        running = [
+            tasks.create_task(work) for work in (_keep_up(store, committer), committer.run(ready))
+        ]
         await stopping.wait()
         # A service manager signals every process at once, and draining workers still need this one.
         deadline = loop.time() + settings.drain_seconds
-        while writer.workers and loop.time() < deadline:
+        while links.count and loop.time() < deadline:
             await asyncio.sleep(0.01)
-        keeping_up.cancel()
+        for task in running:
+            task.cancel()
     store.space.release()

@@ -47,6 +47,7 @@ class Code(Enum):
     DAMAGED = "damaged", 500, "Damaged data"
     OVERLOADED = "overloaded", 503, "Overloaded"
     TIMEOUT = "timeout", 503, "Timeout"
+    NO_QUORUM = "no_quorum", 503, "No quorum"
     OUTCOME_UNKNOWN = "outcome_unknown", 503, "Outcome unknown"
     DISK_FULL = "disk_full", 507, "Disk full"
 

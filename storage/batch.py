@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from time import monotonic
 
 from msgspec import Struct
@@ -41,14 +41,11 @@ def run(
     """Execute one or more of the leading requests, and return their outcomes once they are durable."""
     results: list[Outcome] = []
     effects: list[Effect] = []
-    closing = monotonic() + _BATCH_SECONDS
     try:
         with Edit(store, limits) as edit:
-            for request in requests:
-                results.append(_run_once(edit, request))
-                if monotonic() > closing or edit.bytes > _BATCH_BYTES:
-                    break
+            results.extend(execute(edit, requests))  # It keeps those that came before a failure.
             if effects := edit.effects:
+                edit.require_room()
                 committed(len(results), edit.commit())
     except Problem as problem:
         tried = requests[: len(results) + 1]
@@ -62,6 +59,15 @@ def run(
         # Even a refusal may have rested on a neighbour's write, which is now gone.
         return [Refusal.of(problem)] * len(tried)
     return results
+
+
+def execute(edit: Edit, requests: Sequence[Request]) -> Iterator[Outcome]:
+    """Yield the outcomes of as many of the leading requests as make one batch."""
+    closing = monotonic() + _BATCH_SECONDS
+    for request in requests:
+        yield _run_once(edit, request)
+        if monotonic() > closing or edit.bytes > _BATCH_BYTES:
+            return
 
 
 def _run_once(edit: Edit, request: Request) -> Outcome:

@@ -14,14 +14,16 @@ from storage.effects import (
     Effect,
     Forget,
     Put,
+    Reclaim,
     Remember,
     adds_data,
     size_of,
 )
+from storage.environment import after
 from storage.index import Change, Index, indexes_of
 from storage.records import Records
 from storage.store import Snapshot, Store, save_state
-from storage.tables import TOTALS
+from storage.tables import INDEXES, OWNED, TOTALS, Table
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class Edit(Snapshot):
 
     #: Those applied and not yet committed.
     effects: list[Effect]
+    #: How many of them are written out, and the collections that the rest have changed.
+    _finished: int
+    _changed: dict[int, Records]
 
     def __init__(self, store: Store, limits: Limits, now: int | None = None) -> None:
         self.store = store
@@ -96,10 +101,24 @@ class Edit(Snapshot):
             case Forget(id):
                 self.catalog = self.catalog.without(self.txn, id, self._start(effect))
                 self.txn.delete(TOTALS, id.to_bytes(4))
+            case Reclaim():
+                self._start(effect)
+                if left := self.next_to_reclaim(effect):
+                    self.txn.clear(*left, effect.entries)
             case Remember():
                 self._start(effect)
                 outcomes.save(self.txn, effect)
         return self.state.revision
+
+    def next_to_reclaim(self, effect: Reclaim) -> tuple[Table, bytes] | None:
+        """Return the first table that still has entries to reclaim, and their prefix."""
+        prefix = effect.collection.to_bytes(4)
+        if effect.index is not None:
+            prefix += effect.index.to_bytes(1)
+        for table in OWNED if effect.index is None else [INDEXES]:
+            if next(self.txn.scan(table, prefix, after(prefix)), None):
+                return table, prefix
+        return None
 
     def rewind(self, count: int) -> None:
         """Undo all but the first `count` effects.
@@ -118,17 +137,27 @@ class Edit(Snapshot):
         self.state.trimmed, size = log.pop(self.txn)
         self.state.log_bytes -= size
 
-    def commit(self) -> float:
-        """Returns once the data and its log entries are on disk, with the seconds that that took."""
+    def finish(self) -> None:
+        """Write out the effects since the last call, and log them as made at `now`."""
         for records in self._changed.values():
             records.flush(self.now)
-        first = self.state.revision - len(self.effects) + 1
-        self.state.log_bytes += log.append(self.txn, first, self.now, self.effects)
+        self._changed = {}
+        fresh, self._finished = self.effects[self._finished :], len(self.effects)
+        first = self.state.revision - len(fresh) + 1
+        self.state.log_bytes += log.append(self.txn, first, self.now, fresh)
         while self.state.log_bytes > self.limits.log_bytes:
             self.trim_log()
-        save_state(self.txn, self.state)
+
+    def require_room(self) -> None:
+        """Refuse effects that would eat into the disk's reserve."""
+        self.finish()
         if adds_data(self.effects):
             self.store.space.require_room(self.txn, self.bytes + 4096 * len(self.effects))
+
+    def commit(self) -> float:
+        """Returns once the data and its log entries are on disk, with the seconds that that took."""
+        self.finish()
+        save_state(self.txn, self.state)
         started = time.monotonic()
         self.txn.commit()
         self.effects = []
@@ -175,9 +204,9 @@ class Edit(Snapshot):
         self.catalog = self.store.committed_catalog(self.txn)
         self.state = self.load_state()
         self.effects = []
-        self.bytes = 0
+        self._finished = self.bytes = 0
         self._records: dict[int, Records] = {}
-        self._changed: dict[int, Records] = {}
+        self._changed = {}
 
     def _discard(self) -> None:
         self.txn.abort()

@@ -57,7 +57,15 @@ class Backfill(Struct, array_like=True, gc=False, tag=6):
     keys: list[bytes]
 
 
-Effect = Backfill | Put | Delete | Define | Forget | Remember
+class Reclaim(Struct, array_like=True, gc=False, tag=7):
+    """Deletes some of what a dropped collection, or a dropped index of one, has left in the tables."""
+
+    collection: int
+    index: int | None
+    entries: int
+
+
+Effect = Reclaim | Backfill | Put | Delete | Define | Forget | Remember
 
 
 def adds_data(effects: list[Effect]) -> bool:

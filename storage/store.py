@@ -26,6 +26,10 @@ class State(msgspec.Struct):
     log_bytes: int = 0
     #: The log holds every effect after this revision.
     trimmed: int = 0
+    #: In a cluster: its id, and the sequence and the hash of the last record of its log applied here.
+    cluster: str = ""
+    position: int = 0
+    chain: bytes = b""
 
 
 class Store:

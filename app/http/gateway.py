@@ -55,6 +55,7 @@ class _Cors(CORSMiddleware):
 class Gateway:
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._clustered = bool(service.settings.cluster)
         self._guard = Guard(service.settings)
         self._router = Router(routes.ROUTES)
 
@@ -74,6 +75,8 @@ class Gateway:
                 if scope["query_string"] and not route.query and (extra := request.query_pairs()):
                     detail = f"{show(extra[0][0])} is not a parameter of this route."
                     raise Problem(Code.BAD_PARAMETER, detail)
+                if self._clustered and route.reads:
+                    await request.catch_up()
                 response = await route.handler(request)
         except Problem as problem:
             if problem.code.status == 500:

@@ -25,6 +25,8 @@ MAX_BODY_BYTES = 64 << 20
 #: The most that all of a worker's large request bodies may take together.
 _MAX_HELD_BYTES = 256 << 20
 _MAX_IDEMPOTENCY_KEY_BYTES = 255
+_LOCAL = ("consistency", "local")
+_CONSISTENCIES = (_LOCAL, ("consistency", "linearizable"))
 _ENTITY_TAG = re.compile(r'(?:W/)?"[^"]*"|[^\s,]+')
 
 
@@ -54,7 +56,7 @@ class Request:
 
     def query(self, model: type[M]) -> M:
         """Read the query parameters. Those that are not text are written as JSON."""
-        if not self.scope["query_string"]:
+        if self.scope["query_string"] in (b"", b"consistency=local"):
             return _defaults(model)  # type: ignore[return-value]
         values: dict[str, Any] = {}
         for name, text in self.query_pairs():
@@ -77,14 +79,12 @@ class Request:
         return validate(model, values, Code.BAD_PARAMETER)
 
     def query_pairs(self) -> list[tuple[str, str]]:
-        try:
-            text = self.scope["query_string"].decode()
-            pairs = parse_qsl(text, keep_blank_values=True, errors="strict")
-        except UnicodeError:
-            raise Problem(Code.BAD_PARAMETER, "The query string is not UTF-8.") from None
-        # A single node's reads are all both local and linearizable.
-        accepted = (("consistency", "local"), ("consistency", "linearizable"))
-        return [pair for pair in pairs if pair not in accepted]
+        """Return the parameters, but for `consistency`, which every route takes."""
+        return [pair for pair in _pairs(self.scope["query_string"]) if pair not in _CONSISTENCIES]
+
+    async def catch_up(self) -> None:
+        query = self.scope["query_string"]
+        await self.service.catch_up(local=bool(query) and _LOCAL in _pairs(query))
 
     async def model(self, model: type[M], code: Code = Code.BAD_PARAMETER) -> M:
         """Read a JSON body, whatever its Content-Type. An empty one is an empty object."""
@@ -160,6 +160,15 @@ class Request:
             raise _too_large(MAX_BODY_BYTES)
         if Request._held_by_all > _MAX_HELD_BYTES:
             raise Problem(Code.OVERLOADED, "Too many large requests are in progress; try again.")
+
+
+def _pairs(query: bytes) -> list[tuple[str, str]]:
+    if query == b"consistency=local":
+        return [_LOCAL]
+    try:
+        return parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+    except UnicodeError:
+        raise Problem(Code.BAD_PARAMETER, "The query string is not UTF-8.") from None
 
 
 def _content(message: Any) -> bytes:

@@ -58,6 +58,12 @@ class Route:
     honours: Honours = Honours.NONE
     #: Whether OpenAPI describes it. Pages for a browser are left out.
     listed: bool = True
+    #: Whether, if it needs only the read role, it waits in a cluster for the writes before it.
+    barrier: bool = True
+
+    @property
+    def reads(self) -> bool:
+        return self.barrier and self.role is Role.READ
 
 
 ROUTES: list[Route] = []

@@ -74,8 +74,11 @@ async def _run(call: Call, command: Command) -> Document:
     if "txnNumber" in call.raw or "autocommit" in call.raw or "startTransaction" in call.raw:
         _join_session(call, command)
     try:
-        if "readConcern" in call.raw:
-            _check_read_concern(call)
+        local = "readConcern" in call.raw and _is_local(call)
+        # A write is checked where it is executed, and so is each statement of a transaction.
+        reads = command.role in (Role.READ, Role.ADMIN) and not call.turn
+        if (reads and Use.LOCAL not in command.use) or "startTransaction" in call.raw:
+            await call.service.catch_up(local and reads and command.role is Role.READ)
         shortfall = _check_write_concern(call) if "writeConcern" in call.raw else None
         reply = await command.handler(call)
     except Exception:
@@ -114,12 +117,13 @@ def _join_session(call: Call, command: Command) -> None:
             raise Refused(Mongo.OperationNotSupportedInTransaction, message)
 
 
-def _check_read_concern(call: Call) -> None:
-    """Every read sees all that was acknowledged before it, which is more than any level asks."""
+def _is_local(call: Call) -> bool:
+    """A read is linearizable, which is more than any level asks, unless it asks to be local."""
     concern = Fields(call.document("readConcern"), "readConcern", {"level", "afterClusterTime"})
-    level = concern.optional("level", str) or "local"
+    level = concern.optional("level", str) or "linearizable"
     if level not in _READ_LEVELS and not (level == "snapshot" and call.transaction):
         raise unsupported(f"The read concern {show(level)}")
+    return level in ("local", "available") and "afterClusterTime" not in concern.raw
 
 
 def _check_write_concern(call: Call) -> Refused | None:
@@ -131,7 +135,8 @@ def _check_write_concern(call: Call) -> Refused | None:
         return None
     if isinstance(w, str | dict):
         return Refused(Mongo.UnknownReplWriteConcern, f"There is no write concern {show(w)}.")
-    if (concern.count("w") or 0) > 1:
+    settings = call.service.settings
+    if (concern.count("w") or 0) > (1 + settings.tolerate if settings.cluster else 1):
         return Refused(Mongo.UnsatisfiableWriteConcern, "Not enough data-bearing nodes")
     return None
 

@@ -18,7 +18,7 @@ _GENERIC = (
 
 
 class Use(Flag):
-    """Where else than on its own a command may be used."""
+    """How a command may be used, besides on its own and on the latest data."""
 
     NONE = 0
     TRANSACTION = auto()
@@ -26,6 +26,8 @@ class Use(Flag):
     RETRY = auto()
     #: It ends a transaction, and finds that by itself.
     ENDING = auto()
+    #: It needs no newer data than this node has.
+    LOCAL = auto()
 
 
 class Command(NamedTuple):

@@ -5,6 +5,7 @@ effects to it; it may raise at any point, and then its effects are undone.
 """
 
 from storage.commands.bulk import Bulk, Refuse
+from storage.commands.chores import Chores
 from storage.commands.collections import Create, Drop, Publish, Rename, Stage, Unstage
 from storage.commands.documents import Insert, Load, Remove, Save
 from storage.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
@@ -36,4 +37,5 @@ Command = (
     | Bulk
     | Refuse
     | Replay
+    | Chores
 )

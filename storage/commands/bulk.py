@@ -4,7 +4,7 @@ from time import monotonic
 
 from schemas.errors import Code, Problem
 from storage.commands.documents import Insert
-from storage.commands.target import BaseCommand
+from storage.commands.target import BaseCommand, Target
 from storage.commands.updates import DeleteWhere, UpdateWhere
 from storage.edit import Edit
 from storage.outcomes import Refusal, Result, is_passing, result_of
@@ -17,8 +17,12 @@ class Refuse(BaseCommand):
     """Holds the place of a write that was refused while it was being prepared."""
 
     refusal: Refusal
+    #: The collection whose schema refused it, which must still be the one that has the name.
+    target: Target | None = None
 
     def execute(self, edit: Edit) -> Result:
+        if self.target:
+            self.target.records(edit)
         return result_of(self.refusal)
 
 

@@ -102,4 +102,5 @@ EXAMPLES = {
     "ready": Example(),
     "metrics": Example(),
     "take_backup": Example(),
+    "describe_cluster": Example(),
 }

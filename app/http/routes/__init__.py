@@ -2,6 +2,7 @@
 
 from app.http.routes import (
     changes,
+    cluster,
     collections,
     docs,
     documents,
@@ -17,6 +18,7 @@ from app.http.routing import ROUTES
 __all__ = [
     "ROUTES",
     "changes",
+    "cluster",
     "collections",
     "docs",
     "documents",

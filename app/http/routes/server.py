@@ -1,6 +1,7 @@
 """Routes about the server itself."""
 
 import asyncio
+import math
 
 from app.access import Role
 from app.backup import backup
@@ -20,6 +21,7 @@ async def health(request: Request) -> Response:
 
     Use it as a liveness probe.
     """
+    await request.service.catch_up(local=True)
     with request.service.store.snapshot():
         return json_response({"status": "ok"})
 
@@ -28,18 +30,22 @@ async def health(request: Request) -> Response:
 async def ready(request: Request) -> Response:
     """Check that the server also writes
 
-    Use it as a readiness probe: it is a 503 while the writer is not answering.
+    Use it as a readiness probe: it is a 503 while the writer is not answering, or has no quorum.
     """
     try:
         await asyncio.wait_for(request.service.submit(Ping()), _READY_SECONDS)
     except TimeoutError:
+        if not request.service.cluster_state().quorum:
+            raise Problem(
+                Code.NO_QUORUM, "This node has no quorum, or has not caught up."
+            ) from None
         raise Problem(Code.TIMEOUT, "The writer is not answering.") from None
     with request.service.store.snapshot() as snapshot:
         request.service.store.space.require_room(snapshot.txn, 0)
     return json_response({"status": "ok"})
 
 
-@route("GET", "/metrics", Role.READ, answers={200: Media("text/plain")})
+@route("GET", "/metrics", Role.READ, answers={200: Media("text/plain")}, barrier=False)
 async def metrics(request: Request) -> Response:
     """Read the metrics
 
@@ -53,6 +59,21 @@ async def metrics(request: Request) -> Response:
             "free_bytes": ("How much more data there is room for.", free),
             "revision": ("The number of the last change.", snapshot.load_state().revision),
         }
+    if request.service.settings.cluster:
+        state = request.service.cluster_state()
+        position, lag = next(((m.position, m.lag) for m in state.members if m.self), (0, 0))
+        gauges |= {
+            "cluster_quorum": ("1 while this node has a quorum and has caught up.", state.quorum),
+            "cluster_survivable": ("How many more failures are survivable.", state.survivable),
+            "cluster_members": ("Nodes that are being heard.", sum(m.live for m in state.members)),
+            "cluster_position": ("The last record of the log that is applied here.", position),
+            "cluster_lag": ("Changes that another node has and this one lacks.", lag),
+            "cluster_fault": ("1 while this node cannot apply the log.", state.fault is not None),
+            "cluster_log_bytes": (
+                "What the log takes.",
+                state.log.bytes if state.log else math.nan,
+            ),
+        }
     text = request.service.metrics.render(gauges)
     return Response(text, media_type=b"text/plain; version=0.0.4; charset=utf-8")
 
@@ -63,6 +84,11 @@ async def take_backup(request: Request) -> Response:
 
     It is one checksummed file, consistent across collections. Writes go on meanwhile.
     """
+    await request.catch_up()
+    return await backup_response(request)
+
+
+async def backup_response(request: Request) -> Response:
     parts = backup(request.service.settings)
     await anext(parts)  # So that a failure to copy still gets a status.
     return Stream(parts, b"application/octet-stream")

@@ -117,7 +117,7 @@ async def distinct(call: Call) -> Document:
     return load_bson((await call.read(query)).documents[0])[0]
 
 
-@command("getMore", Role.READ, "collection batchSize", Use.TRANSACTION)
+@command("getMore", Role.READ, "collection batchSize", Use.TRANSACTION | Use.LOCAL)
 async def get_more(call: Call) -> Document:
     id = call.integer("getMore") or 0
     cursor = call.node.cursors.get(id)
@@ -142,7 +142,7 @@ async def get_more(call: Call) -> Document:
         cursor.busy = False
 
 
-@command("killCursors", Role.READ, "cursors", Use.TRANSACTION)
+@command("killCursors", Role.READ, "cursors", Use.TRANSACTION | Use.LOCAL)
 async def kill_cursors(call: Call) -> Document:
     killed, missing = list[Int64](), list[Int64]()
     for id in call.required("cursors", list):

@@ -27,13 +27,13 @@ async def end_sessions(call: Call) -> Document:
     return {}
 
 
-@command("refreshSessions", Role.READ)
+@command("refreshSessions", Role.READ, use=Use.LOCAL)
 async def refresh_sessions(call: Call) -> Document:
     """Only a session's transaction expires, and nothing extends that."""
     return {}
 
 
-@command("killAllSessions", Role.ADMIN)
+@command("killAllSessions", Role.ADMIN, use=Use.LOCAL)
 async def kill_all_sessions(call: Call) -> Document:
     if call.required(call.owner, list):
         raise unsupported("killAllSessions for chosen users")

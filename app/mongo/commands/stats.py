@@ -15,7 +15,7 @@ from app.mongo.commands.handshake import VERSION
 from app.mongo.cursors import listing
 from app.mongo.errors import Mongo, Refused
 from app.mongo.fields import Fields
-from app.mongo.table import COMMANDS, command
+from app.mongo.table import COMMANDS, Use, command
 from schemas.values import Document
 from storage.description import index_bytes
 from storage.query import moment
@@ -67,7 +67,7 @@ async def database_stats(call: Call) -> Document:
     }
 
 
-@command("serverStatus", Role.READ, takes=None)
+@command("serverStatus", Role.READ, None, Use.LOCAL)
 async def server_status(call: Call) -> Document:
     node = call.node
     uptime = monotonic() - node.started
@@ -86,7 +86,7 @@ async def server_status(call: Call) -> Document:
     }
 
 
-@command("getParameter", Role.READ, takes=None)
+@command("getParameter", Role.READ, None, Use.LOCAL)
 async def get_parameter(call: Call) -> Document:
     settings = call.service.settings
     parameters = {
@@ -101,13 +101,13 @@ async def get_parameter(call: Call) -> Document:
     return chosen
 
 
-@command("getCmdLineOpts", Role.READ)
+@command("getCmdLineOpts", Role.READ, use=Use.LOCAL)
 async def command_line(call: Call) -> Document:
     """Lodestore was given none of MongoDB's options, and its own may hold keys."""
     return {"argv": ["lodestore"], "parsed": {}}
 
 
-@command("getLog", Role.READ)
+@command("getLog", Role.READ, use=Use.LOCAL)
 async def startup_warnings(call: Call) -> Document:
     """mongosh asks for the warnings as it starts. No log is kept to be read back."""
     if call.argument != "startupWarnings":

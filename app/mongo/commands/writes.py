@@ -137,7 +137,7 @@ def _insert(document: Any, target: Target, codec: Codec) -> Write:
     try:
         return Insert(target, [codec.encode(document)[1]])
     except Problem as problem:
-        return Refuse(Refusal.of(problem))
+        return Refuse(Refusal.of(problem), target)
 
 
 def _updater(fields: Fields, name: str, where: Where) -> Callable[..., UpdateWhere]:

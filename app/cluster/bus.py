@@ -1,0 +1,197 @@
+"""The connection to NATS. This is the only module that calls its client.
+
+The client's own reconnecting is off. It would replay what it had buffered, and it stays with a
+server that still answers pings but has lost its peers. Here a server is left once requests through
+it have failed for a while.
+"""
+
+import asyncio
+import itertools
+import secrets
+import ssl
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, contextmanager, suppress
+from time import monotonic
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+Headers = dict[str, str]
+
+_CONNECT_SECONDS = 1
+_PATIENCE_SECONDS = 2
+#: Leaves room for headers in a message of the server's largest size.
+_HEADER_BYTES = 4096
+
+
+class Unavailable(Exception):
+    """NATS gave no answer. Whatever was sent may yet take effect."""
+
+    def __init__(self, reason: str, unheard: bool = False) -> None:
+        super().__init__(reason)
+        #: Whether a server said that nothing listens on the subject.
+        self.unheard = unheard
+
+
+class Denied(Unavailable):
+    """A server and this node did not accept each other's credentials."""
+
+
+class Reply(NamedTuple):
+    data: bytes
+    headers: Headers
+
+
+class Bus:
+    def __init__(self, urls: list[str], tls: ssl.SSLContext) -> None:
+        first = secrets.randbelow(len(urls))
+        self._urls = itertools.cycle(urls[first:] + urls[:first])
+        self._tls = tls
+        self._client: Client | None = None
+        self._connecting = asyncio.Lock()
+        self._listeners: dict[str, Callable[[bytes], None]] = {}
+        self._inbox = f"_INBOX.{secrets.token_hex(8)}"
+        self._numbers = itertools.count()
+        self._replies: dict[str, asyncio.Queue[Reply | None]] = {}
+        #: Until then, a failure is not held against the server.
+        self._trusted = 0.0
+        self._closing: set[asyncio.Task[None]] = set()
+
+    def listen(self, listeners: dict[str, Callable[[bytes], None]]) -> None:
+        """Listen on these subjects, on this connection and on every later one."""
+        self._listeners = listeners
+        self._drop()
+
+    async def version(self) -> tuple[int, int]:
+        version = (await self._connected()).connected_server_version
+        return version.major, version.minor
+
+    async def split(self, data: bytes) -> list[bytes]:
+        """Cut data into parts that each fit in a message."""
+        size = min((await self._connected()).max_payload, 900_000) - _HEADER_BYTES
+        return [data[at : at + size] for at in range(0, len(data), size)]
+
+    async def publish(
+        self, subject: str, data: bytes, headers: Headers | None = None, reply: str = ""
+    ) -> None:
+        client = await self._connected()
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await client.publish(subject, data, reply, headers)
+        except (nats.errors.Error, OSError) as error:
+            self._drop(client)
+            raise Unavailable(f"the connection was lost ({type(error).__name__})") from None
+
+    async def request(
+        self, subject: str, data: bytes, seconds: float, headers: Headers | None = None
+    ) -> Reply:
+        async with aclosing(self.replies(subject, data, seconds, headers)) as replies:
+            return await anext(replies)
+
+    async def replies(
+        self, subject: str, data: bytes, seconds: float, headers: Headers | None = None
+    ) -> AsyncGenerator[Reply, None]:
+        """Yield each reply to a request, until none comes for `seconds`. Then raise."""
+        client = await self._connected()
+        with self._expecting() as (inbox, queue):
+            await self.publish(subject, data, headers, inbox)
+            while True:
+                if queue.empty():
+                    timer = asyncio.get_running_loop().call_later(seconds, queue.put_nowait, None)
+                    reply = await queue.get()
+                    timer.cancel()
+                else:
+                    reply = queue.get_nowait()
+                if reply is None or reply.headers.get("Status") == "503":
+                    if monotonic() > self._trusted:
+                        self._drop(client)
+                    reason = "the log has no leader" if reply else "NATS did not answer"
+                    raise Unavailable(reason, unheard=reply is not None)
+                yield reply
+
+    def trust(self, seconds: float = 0) -> None:
+        """Keep to this server for a while: it has just worked, or is being given a long task."""
+        self._trusted = max(self._trusted, monotonic() + seconds + _PATIENCE_SECONDS)
+
+    @contextmanager
+    def _expecting(self) -> Iterator[tuple[str, "asyncio.Queue[Reply | None]"]]:
+        inbox = f"{self._inbox}.{next(self._numbers)}"
+        self._replies[inbox] = asyncio.Queue()
+        try:
+            yield inbox, self._replies[inbox]
+        finally:
+            del self._replies[inbox]
+
+    async def _connected(self) -> Client:
+        if self._client is None or not self._client.is_connected:
+            async with self._connecting:
+                if self._client is None or not self._client.is_connected:
+                    self._client = await self._connect(next(self._urls))
+                    self._trusted = monotonic() + _PATIENCE_SECONDS
+        return self._client
+
+    async def _connect(self, url: str) -> Client:
+        client, parts = Client(), urlsplit(url)
+        address = parts.netloc.rpartition("@")[2]
+        user, password = (
+            unquote(part) if part else None for part in (parts.username, parts.password)
+        )
+
+        async def lost() -> None:
+            self._drop(client)
+
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                await client.connect(
+                    f"{parts.scheme}://{address}",
+                    error_cb=_ignore,
+                    closed_cb=lost,
+                    allow_reconnect=False,
+                    max_reconnect_attempts=1,
+                    reconnect_time_wait=0,
+                    tls=self._tls if parts.scheme == "tls" else None,
+                    user=user if password else None,
+                    password=password,
+                    token=None if password else user,
+                    no_echo=True,
+                    name="lodestore",
+                )
+            await client.subscribe(f"{self._inbox}.*", cb=self._deliver, pending_bytes_limit=0)
+            for subject in self._listeners:
+                await client.subscribe(subject, cb=self._deliver, pending_bytes_limit=0)
+        except (nats.errors.Error, OSError) as error:
+            self._close(client)
+            insecure = (ssl.SSLCertVerificationError, nats.errors.SecureConnWantedError)
+            if isinstance(error, insecure) or "authorization" in str(error).lower():
+                raise Denied(f"{address}: {error}") from None
+            raise Unavailable(f"{address} cannot be reached") from None
+        return client
+
+    async def _deliver(self, message: Msg) -> None:
+        if queue := self._replies.get(message.subject):
+            queue.put_nowait(Reply(message.data, message.headers or {}))
+        elif listener := self._listeners.get(message.subject):
+            listener(message.data)
+
+    def _drop(self, client: Client | None = None) -> None:
+        if self._client and client in (None, self._client):
+            self._close(self._client)
+            self._client = None
+            for queue in self._replies.values():
+                queue.put_nowait(None)
+
+    def _close(self, client: Client) -> None:
+        async def close() -> None:
+            with suppress(Exception):  # It may never have opened, or may be stuck.
+                await asyncio.wait_for(client.close(), _PATIENCE_SECONDS)
+
+        task = asyncio.create_task(close())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+
+
+async def _ignore(error: Exception) -> None:
+    """The client would log each error with a traceback. All that matter end a request."""

@@ -1,0 +1,105 @@
+"""Founding a cluster, or finding this folder's place in one. Whoever creates the stream is founder."""
+
+import asyncio
+import logging
+import secrets
+from time import monotonic
+from typing import Any
+
+from app.cluster.bus import Bus, Denied, Unavailable
+from app.cluster.log import Log, Rejected
+from app.cluster.replica import Replica
+from app.cluster.vetting import vet_servers
+from app.settings import Settings
+from schemas.errors import Failure
+from storage.catalog import Stamp, save_stamp
+from storage.edit import Edit
+
+_RETRY_SECONDS = 0.2
+_REMIND_SECONDS = 10
+#: A stream must be missing for this long. Meanwhile a node that has data to seed it with goes first.
+_ABSENCE_SECONDS = 1.5
+#: Servers that are starting may not yet count each other.
+_PLACEMENT_SECONDS = 20
+_NOT_CLUSTERED = 10074
+_NO_PLACE = (10005, 10023)
+
+_logger = logging.getLogger("lodestore")
+
+
+async def join(settings: Settings, bus: Bus, log: Log, replica: Replica) -> str:
+    """Wait for NATS, and return the cluster's id. A copy left without it needs a peer's."""
+    reminded, unplaced = monotonic(), None
+    while True:
+        try:
+            await vet_servers(settings, bus)
+            config = await _stream(settings, log, replica)
+            break
+        except Denied as error:
+            raise Failure(f"Cannot connect to the NATS server {error}.") from None
+        except Unavailable as error:
+            code = error.code if isinstance(error, Rejected) else None
+            unplaced = (unplaced or monotonic()) if code in _NO_PLACE else None
+            if code == _NOT_CLUSTERED or (unplaced and monotonic() > unplaced + _PLACEMENT_SECONDS):
+                await _unmark(replica)
+                raise Failure(
+                    f"To tolerate {settings.tolerate} takes {2 * settings.tolerate + 1} NATS servers "
+                    f"in one cluster, and NATS says: {error}."
+                ) from None
+            if monotonic() > reminded + _REMIND_SECONDS:
+                reminded = monotonic()
+                _logger.warning("Waiting for NATS JetStream: %s.", error)
+        await asyncio.sleep(_RETRY_SECONDS)
+
+    state, metadata = replica.state, config.get("metadata", {})
+    cluster = str(metadata.get("cluster", ""))
+    if not cluster.isalnum() or config.get("persist_mode", "default") != "default":
+        raise Failure("The stream LODESTORE on these NATS servers was not made by Lodestore.")
+    if (tolerated := config["num_replicas"] // 2) != settings.tolerate:
+        raise Failure(f"This cluster tolerates {tolerated}, so start with --tolerate {tolerated}.")
+    if state.cluster != cluster and state.revision:
+        owner = "another cluster" if state.position else "a single node"
+        await _unmark(replica)
+        raise Failure(
+            f"{settings.data} holds the data of {owner}, and this cluster has its own: "
+            "start this node on an empty folder."
+        )
+    if not state.revision and metadata.get("seeded") == "0":
+        await _mark(replica, cluster)
+    return cluster
+
+
+async def _stream(settings: Settings, log: Log, replica: Replica) -> dict[str, Any]:
+    state, since = replica.state, monotonic()
+    seeds = state.revision > 0 and not state.position
+    while (info := await log.describe()) is None:
+        if not seeds and monotonic() < since + _ABSENCE_SECONDS:
+            await asyncio.sleep(_RETRY_SECONDS)
+        elif state.position:
+            raise Failure(
+                f"{settings.data} belongs to another cluster, or to one whose log these NATS servers "
+                "have lost. To found a new cluster with its data, restore a backup of it."
+            )
+        else:
+            cluster = state.cluster or secrets.token_hex(8)
+            if seeds:  # First, so that a crash cannot leave a cluster whose seed does not know it.
+                await _mark(replica, cluster)
+            await log.create(cluster, 2 * settings.tolerate + 1, seeds)
+            state = replica.state
+    return dict(info["config"])
+
+
+async def _mark(replica: Replica, cluster: str) -> None:
+    async with replica.lock:
+        with Edit(replica.store, replica.limits) as edit:
+            edit.state.cluster = cluster
+            if not edit.state.revision:  # Every copy must give the same ETags.
+                save_stamp(edit.txn, Stamp(cluster[:8], 0))
+            edit.commit()
+        replica.state = edit.state
+
+
+async def _unmark(replica: Replica) -> None:
+    """A folder that failed to seed a cluster is a single node's again."""
+    if replica.state.cluster and replica.state.revision and not replica.state.position:
+        await _mark(replica, "")

@@ -1,0 +1,143 @@
+"""The replicated log: one JetStream stream.
+
+Its subjects hold the cluster's id, so nothing can be appended to, or acknowledged by, another
+cluster's stream. A record may take several messages, which go as one atomic batch; a first byte says
+whether more follow. A barrier is an empty message. The log is read by direct gets, which any replica
+answers from what it has committed, so there is no consumer to lose or to make again.
+"""
+
+import secrets
+from contextlib import aclosing
+from typing import Any, NamedTuple
+
+import orjson
+
+from app.cluster.bus import Bus, Unavailable
+
+STREAM = "LODESTORE"
+_MORE, _LAST = b"+", b"."
+_NOT_FOUND, _EXISTS = 10059, 10058
+_CONFLICTS = (10071, 10164)
+_SECONDS = 2
+#: A replica that is paused is still asked, in its turn, until its peers notice.
+_READ_SECONDS = 0.4
+_READ_MESSAGES = 1000
+_READ_BYTES = 4 << 20
+_SLOWEST_BYTES_A_SECOND = 4 << 20
+
+
+class Rejected(Unavailable):
+    """JetStream answered with an error."""
+
+    def __init__(self, error: dict[str, Any]) -> None:
+        super().__init__(error.get("description", "an error"))
+        self.code = error.get("err_code")
+
+
+class Message(NamedTuple):
+    sequence: int
+    #: A part of a record; None for a barrier.
+    part: bytes | None
+    last: bool
+
+
+def transfer_seconds(size: int) -> float:
+    """Return how much longer than usual this many bytes may take."""
+    return size / _SLOWEST_BYTES_A_SECOND
+
+
+class Log:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self.cluster = ""
+
+    def subject(self, name: str) -> str:
+        return f"lodestore.{self.cluster}.{name}"
+
+    async def describe(self) -> dict[str, Any] | None:
+        """Return the stream's configuration and state. It may be stale, so no read rests on it."""
+        try:
+            return await self._ask(f"$JS.API.STREAM.INFO.{STREAM}")
+        except Rejected as error:
+            if error.code == _NOT_FOUND:
+                return None
+            raise
+
+    async def create(self, cluster: str, replicas: int, seeded: bool) -> None:
+        """Of several that try at once, one succeeds. `describe` tells which."""
+        config = {
+            "name": STREAM,
+            "subjects": [f"lodestore.{cluster}.log", f"lodestore.{cluster}.barrier"],
+            "num_replicas": replicas,
+            "storage": "file",
+            "discard": "new",
+            "allow_atomic": True,
+            "allow_direct": True,
+            "metadata": {"cluster": cluster, "seeded": str(int(seeded))},
+        }
+        try:
+            await self._ask(f"$JS.API.STREAM.CREATE.{STREAM}", orjson.dumps(config), 5)
+        except Rejected as error:
+            if error.code != _EXISTS:
+                raise
+
+    async def barrier(self) -> int:
+        """Return a sequence above that of every record which was acknowledged before this call."""
+        return int((await self._ask(self.subject("barrier")))["seq"])
+
+    async def append(self, record: bytes, after: int) -> int | None:
+        """Return the record's sequence, or None if the last record is not the one at `after`."""
+        *leading, last = await self._bus.split(record)
+        subject, extra = self.subject("log"), transfer_seconds(len(record))
+        headers = {"Nats-Expected-Last-Subject-Sequence": str(after)}
+        if leading:
+            self._bus.trust(extra)
+            batch = {"Nats-Batch-Id": secrets.token_hex(8)}
+            for number, part in enumerate(leading, 1):
+                headers |= batch | {"Nats-Batch-Sequence": str(number)}
+                await self._bus.publish(subject, _MORE + part, headers)
+                headers = {}
+            headers = batch | {
+                "Nats-Batch-Sequence": str(len(leading) + 1),
+                "Nats-Batch-Commit": "1",
+            }
+        try:
+            return int((await self._ask(subject, _LAST + last, _SECONDS + extra, headers))["seq"])
+        except Rejected as error:
+            if error.code in _CONFLICTS:
+                return None
+            raise
+
+    async def read(self, start: int) -> list[Message]:
+        """Return some of the messages from `start` on. Those that a replica lacks are passed over."""
+        request = orjson.dumps({"seq": start, "batch": _READ_MESSAGES, "max_bytes": _READ_BYTES})
+        messages, barrier = list[Message](), self.subject("barrier")
+        replies = self._bus.replies(f"$JS.API.DIRECT.GET.{STREAM}", request, _READ_SECONDS)
+        async with aclosing(replies):
+            async for data, headers in replies:
+                if "Status" in headers:
+                    break
+                sequence = int(headers["Nats-Sequence"])
+                if messages and sequence != messages[-1].sequence + 1:
+                    break  # The next read begins here, and tells a lost reply from a gap.
+                part = None if headers["Nats-Subject"] == barrier and not data else data[1:]
+                messages.append(Message(sequence, part, data[:1] != _MORE))
+        return messages
+
+    async def trim(self, keep: int) -> None:
+        """Delete all before the sequence `keep`."""
+        await self._ask(f"$JS.API.STREAM.PURGE.{STREAM}", orjson.dumps({"seq": keep}))
+
+    async def _ask(
+        self,
+        subject: str,
+        data: bytes = b"",
+        seconds: float = _SECONDS,
+        headers: dict[str, str] | None = None,
+    ) -> dict[str, Any]:
+        reply = await self._bus.request(subject, data, seconds, headers)
+        answer: dict[str, Any] = orjson.loads(reply.data) if reply.data else {"error": {}}
+        if "error" in answer:
+            raise Rejected(answer["error"])
+        self._bus.trust()
+        return answer

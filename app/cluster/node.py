@@ -1,0 +1,214 @@
+"""The writer of a node in a cluster.
+
+A frame of requests becomes a *submission*, which is offered to the member that leads, and again to
+whichever leads next, until a record of the log answers it. Whoever executes it has first checked
+that no earlier record does, so it is applied once however often it is offered.
+"""
+
+import asyncio
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+
+import msgspec
+
+from app import folder
+from app.cluster import joining
+from app.cluster.bus import Bus, Unavailable
+from app.cluster.log import Log, transfer_seconds
+from app.cluster.members import Member, Members
+from app.cluster.post import Post
+from app.cluster.quorum import Quorum
+from app.cluster.records import Submission
+from app.cluster.replica import Replica
+from app.cluster.scribe import Scribe
+from app.cluster.steward import Steward
+from app.cluster.vetting import trust
+from app.cluster.view import Board
+from app.metrics import Metrics
+from app.settings import Settings
+from schemas.errors import Code, Problem
+from storage import upkeep
+from storage.batch import Request
+from storage.commands.chores import Chores
+from storage.commands.target import Ping
+from storage.outcomes import Outcome, Refusal, Result
+from storage.store import Store
+
+_TICK_SECONDS = 0.05
+_HEARTBEAT_SECONDS = 0.3
+_REOFFER_SECONDS = 1
+#: How long a member waits for NATS before it says that it is ready, if only for local reads.
+_START_SECONDS = 5
+#: Barriers are trimmed with the record that follows them, so an idle cluster writes an empty one.
+_MAX_BARRIERS = 2000
+
+_UNKNOWN = Refusal(
+    Code.OUTCOME_UNKNOWN,
+    "The cluster did not confirm the write in time, so it may or may not be applied. "
+    "Retry it with an Idempotency-Key, or read to find out.",
+    {},
+)
+_decode_outcomes = msgspec.msgpack.Decoder(list[Outcome]).decode
+
+
+class Node:
+    def __init__(self, store: Store, settings: Settings, metrics: Metrics, board: Board) -> None:
+        self._settings = settings
+        self._board = board
+        self._bus = Bus(settings.cluster, trust(settings))
+        self._log = Log(self._bus)
+        self._replica = Replica(store, settings.limits, self._log, self._answered)
+        self.lock = self._replica.lock
+        self._quorum = Quorum(self._log, self._replica, settings.quorum_seconds)
+        self._scribe = Scribe(self._log, self._replica, self._quorum, metrics)
+        self._members = Members()
+        self._post = Post(self._bus, self._log, board.url)
+        self._steward = Steward(
+            settings, board, self._log, self._replica, self._quorum, self._members
+        )
+        self._waiting: dict[bytes, asyncio.Future[list[Outcome]]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        #: The furthest that another member has got.
+        self._ahead = 0
+        self._behind = asyncio.Event()
+
+    def submit(self, requests: list[Request], answer: Callable[[list[Outcome]], None]) -> None:
+        async def see_through() -> None:
+            reads = all(type(request.command) is Ping for request in requests)
+            answer(await (self._read(len(requests)) if reads else self._write(requests)))
+
+        task = asyncio.create_task(see_through())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def run(self, ready: Callable[[], None]) -> None:
+        replica, started = self._replica, asyncio.Event()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._report(started, ready))
+            self._steward.publish()
+            self._log.cluster = await joining.join(self._settings, self._bus, self._log, replica)
+            self._post.listen(self._heard, self._scribe.accept)
+            tasks.create_task(self._beat())
+            tasks.create_task(self._steward.run())
+            if not replica.state.cluster:  # Only a peer's copy will do, and the steward fetches it.
+                return
+            for work in (self._quorum.watch(), self._scribe.run(self._notify), self._follow()):
+                tasks.create_task(work)
+            while not (self._quorum.held and replica.state.revision):
+                if self._quorum.held:
+                    await self._write([folder.FIRST_REQUEST])
+                await asyncio.sleep(_TICK_SECONDS)
+            started.set()
+
+    async def keep_up(self) -> bool:
+        replica = self._replica
+        leader = self._members.leader()
+        leads = leader is not None and leader.url == self._board.url
+        async with self.lock:
+            worked = upkeep.step(replica.store, replica.limits, chores=False)
+            chores = leads and upkeep.has_chores(replica.store, replica.limits)
+        # A member that is stuck at the last record needs a later one, to have a copy to fetch.
+        stuck = any(
+            m.stuck and m.position >= replica.state.position for m in self._members.within()
+        )
+        if chores or (leads and (stuck or replica.seen - replica.state.position > _MAX_BARRIERS)):
+            [outcome] = await self._write([Request(Chores())])
+            worked |= chores and not isinstance(outcome, Refusal)
+        return worked
+
+    async def _report(self, started: asyncio.Event, ready: Callable[[], None]) -> None:
+        state = self._replica.state
+        with suppress(TimeoutError):
+            async with asyncio.timeout(
+                _START_SECONDS if state.cluster and state.revision else None
+            ):
+                await started.wait()
+        self._steward.publish()
+        ready()
+
+    async def _read(self, count: int) -> list[Outcome]:
+        try:
+            await self._quorum.barrier()
+        except Problem as problem:
+            return [Refusal.of(problem)] * count
+        return [Result()] * count
+
+    async def _write(self, requests: list[Request]) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        while rest := requests[len(outcomes) :]:
+            id = os.urandom(16)
+            self._waiting[id] = asyncio.get_running_loop().create_future()
+            try:
+                outcomes += await self._offer(id, rest)
+            finally:
+                del self._waiting[id]
+                self._scribe.withdraw(id)
+        return outcomes
+
+    async def _offer(self, id: bytes, requests: list[Request]) -> list[Outcome]:
+        """Return the outcomes of one or more of the leading requests."""
+        answer, settings = self._waiting[id], self._settings
+        limit = monotonic() + settings.quorum_seconds + 3 * settings.write_seconds
+        offered_to, again, extra = "", 0.0, 0.0
+        while not answer.done():
+            if monotonic() > min(limit + 2 * extra, self._quorum.deadline + extra):
+                refusal = _UNKNOWN if offered_to else Refusal.of(self._quorum.lacking())
+                return [refusal] * len(requests)
+            leader = self._members.leader() if self._quorum.held else None
+            if leader and (leader.url != offered_to or monotonic() > again):
+                submission = Submission(id, self._post.name, self._replica.state.position, requests)
+                offered_to = leader.url
+                if leader.url == self._board.url:
+                    self._scribe.accept(submission)
+                else:
+                    self._scribe.withdraw(id)
+                    extra = transfer_seconds(await self._post.offer(submission, leader))
+                again = monotonic() + _REOFFER_SECONDS + extra
+            await asyncio.wait([answer], timeout=_TICK_SECONDS)
+        return answer.result()
+
+    def _answered(self, id: bytes, outcomes: bytes) -> None:
+        if answer := self._waiting.get(id):
+            answer.set_result(_decode_outcomes(outcomes))
+
+    def _heard(self, member: Member) -> None:
+        self._members.hear(member)
+        if member.position > max(self._replica.seen, self._ahead):
+            self._ahead = member.position
+            self._behind.set()
+
+    async def _follow(self) -> None:
+        """Apply what others have appended. A failure is left to the next barrier."""
+        while True:
+            await self._behind.wait()
+            self._behind.clear()
+            with suppress(Unavailable):
+                await self._replica.reach(self._ahead)
+
+    async def _notify(self, origins: set[str]) -> None:
+        for origin in origins - {self._post.name}:
+            await self._post.announce(self._me(), origin)
+
+    async def _beat(self) -> None:
+        last, due = None, 0.0
+        while True:
+            self._members.hear(me := self._me())
+            if me != last or monotonic() > due:
+                last, due = me, monotonic() + _HEARTBEAT_SECONDS
+                await self._post.announce(me)
+            await asyncio.sleep(_TICK_SECONDS)
+
+    def _me(self) -> Member:
+        replica, board = self._replica, self._board
+        return Member(
+            board.url,
+            board.ticket,
+            replica.state.position,
+            replica.state.revision,
+            able=self._quorum.held,
+            stuck=replica.fault is not None,
+            fetching=self._steward.fetching,
+            busy=self._scribe.busy,
+        )

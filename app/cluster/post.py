@@ -1,0 +1,90 @@
+"""What members send each other through NATS, outside the log. Any of it may be lost."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from app.cluster.bus import Bus, Unavailable
+from app.cluster.log import Log
+from app.cluster.members import Member, name_of
+from app.cluster.records import Submission, encode
+
+#: Submissions of which only some parts have come.
+_MAX_UNFINISHED = 16
+
+_decode_member = msgspec.msgpack.Decoder(Member).decode
+_decode_submission = msgspec.msgpack.Decoder(Submission).decode
+
+
+class _Part(Struct, array_like=True):
+    origin: str
+    #: The same in all the parts of one submission.
+    id: bytes
+    number: int
+    count: int
+    data: bytes
+
+
+_decode_part = msgspec.msgpack.Decoder(_Part).decode
+
+
+class Post:
+    def __init__(self, bus: Bus, log: Log, url: str) -> None:
+        self._bus = bus
+        self._subject = log.subject
+        self.name = name_of(url)
+        self._parts: dict[tuple[str, bytes], list[bytes]] = {}
+
+    def listen(
+        self, heard: Callable[[Member], None], offered: Callable[[Submission], None]
+    ) -> None:
+        # A message that cannot be read is from another release. Its sender will do without us.
+        def member(data: bytes) -> None:
+            with suppress(msgspec.MsgspecError):
+                heard(_decode_member(data))
+
+        def part(data: bytes) -> None:
+            with suppress(msgspec.MsgspecError):
+                if whole := self._joined(_decode_part(data)):
+                    offered(_decode_submission(whole))
+
+        self._bus.listen(
+            {
+                self._subject("members"): member,
+                self._subject(f"members.{self.name}"): member,
+                self._subject(f"offers.{self.name}"): part,
+            }
+        )
+
+    async def announce(self, member: Member, to: str | None = None) -> None:
+        """Tell one member, by its name, or else all."""
+        with suppress(Unavailable):
+            subject = self._subject(f"members.{to}" if to else "members")
+            await self._bus.publish(subject, encode(member))
+
+    async def offer(self, submission: Submission, to: Member) -> int:
+        """Return how many bytes it took."""
+        data, subject = encode(submission), self._subject(f"offers.{name_of(to.url)}")
+        with suppress(Unavailable):
+            parts = await self._bus.split(data)
+            for number, part in enumerate(parts):
+                message = _Part(self.name, submission.id, number, len(parts), part)
+                await self._bus.publish(subject, encode(message))
+        return len(data)
+
+    def _joined(self, part: _Part) -> bytes | None:
+        if part.count == 1:
+            return part.data
+        key = part.origin, part.id
+        parts = self._parts.pop(key, []) if part.number else []
+        if len(parts) != part.number:
+            return None
+        parts.append(part.data)
+        if len(parts) == part.count:
+            return b"".join(parts)
+        self._parts[key] = parts
+        while len(self._parts) > _MAX_UNFINISHED:
+            del self._parts[next(iter(self._parts))]
+        return None

@@ -1,0 +1,91 @@
+"""Barriers, and what they show of whether this node has a quorum."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from time import monotonic
+
+from app.cluster.bus import Unavailable
+from app.cluster.log import Log
+from app.cluster.replica import Replica
+from app.cluster.sharing import Shared
+from schemas.errors import Code, Problem
+
+_PROBE_SECONDS = 1
+_RETRY_SECONDS = 0.1
+
+_logger = logging.getLogger("lodestore")
+
+
+class Quorum:
+    def __init__(self, log: Log, replica: Replica, seconds: float) -> None:
+        self._log = log
+        self._replica = replica
+        self._seconds = seconds
+        self._barriers = Shared(self._pass_barrier)
+        self._proved = 0.0
+        self._lost: float | None = monotonic()
+        self._reason = "it has just started"
+        self._regained = asyncio.Event()
+
+    @property
+    def held(self) -> bool:
+        return self._lost is None
+
+    @property
+    def deadline(self) -> float:
+        """When those who are waiting for a quorum give up. Later requests then fail at once."""
+        return (monotonic() if self._lost is None else self._lost) + self._seconds
+
+    async def barrier(self) -> None:
+        """Return once this copy holds every write that was acknowledged, anywhere, before now."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.deadline - monotonic()):
+                while True:
+                    await self._regained.wait()
+                    with suppress(Unavailable):
+                        return await self.attempt()
+        raise self.lacking()
+
+    async def attempt(self) -> None:
+        await self._barriers.join()
+
+    async def watch(self) -> None:
+        """Keep trying, so that an idle node knows too, and one that has lost its quorum regains it."""
+        while True:
+            if not self.held or monotonic() > self._proved + _PROBE_SECONDS:
+                with suppress(Unavailable):
+                    await self.attempt()
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def prove(self) -> None:
+        if not self.held:
+            _logger.info("This node has a quorum, and has caught up.")
+        self._proved, self._lost = monotonic(), None
+        self._regained.set()
+
+    def lose(self, error: Unavailable) -> None:
+        self._reason = str(error).rstrip(".")
+        if self.held:
+            _logger.warning("This node has lost its quorum: %s.", self._reason)
+            self._lost = monotonic()
+            self._regained.clear()
+
+    def lacking(self) -> Problem:
+        detail = (
+            f"This node has no quorum, or has not caught up ({self._reason}). "
+            "Try another, or read with consistency=local."
+        )
+        return Problem(Code.NO_QUORUM, detail)
+
+    async def _pass_barrier(self) -> None:
+        seen = self._replica.seen
+        try:
+            sequence = await self._log.barrier()
+            if sequence <= seen:
+                raise Unavailable("the log has lost messages that this node had")
+            await self._replica.reach(sequence)
+        except Unavailable as error:
+            self.lose(error)
+            raise
+        self.prove()

@@ -1,0 +1,142 @@
+"""This node's copy, and how far into the log it is. It takes each message in turn, and skips none."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from time import monotonic
+
+from app.cluster import records
+from app.cluster.bus import Unavailable
+from app.cluster.log import Log, Message
+from app.cluster.records import Damaged, Record, Submission
+from schemas.errors import Code, Problem
+from storage.edit import Edit, Limits
+from storage.store import Store
+
+#: How many submissions' ids are kept, to know a repeat by.
+_RECENT = 50_000
+#: A replica of the log may be a moment behind the one that acknowledged.
+_LAG_SECONDS = 0.001
+_STALL_SECONDS = 2
+
+
+class Replica:
+    def __init__(
+        self, store: Store, limits: Limits, log: Log, answered: Callable[[bytes, bytes], None]
+    ) -> None:
+        """`answered` is told of each submission's outcomes, once they can be read here."""
+        self.store = store
+        self.limits = limits
+        #: Held while a write transaction is open.
+        self.lock = asyncio.Lock()
+        with store.snapshot() as snapshot:
+            self.state = snapshot.load_state()
+        #: The last message taken. Only barriers, or parts of a record, lie between `position` and it.
+        self.seen = self.state.position
+        #: Why the next message cannot be taken, and whether a peer's copy would mend that.
+        self.fault: str | None = None
+        self.needs_copy = False
+        self._log = log
+        self._answered = answered
+        self._parts: list[bytes] = []
+        self._pulling = asyncio.Lock()
+        self._recent: set[bytes] = set()
+        self._recent_order: deque[tuple[int, bytes]] = deque()
+        #: Every submission that a record after this position answers is in `_recent`.
+        self._floor = self.state.position
+
+    def is_unanswered(self, submission: Submission) -> bool:
+        """Whether it is certain that no record so far answers it."""
+        return submission.since >= self._floor and submission.id not in self._recent
+
+    async def reach(self, sequence: int) -> None:
+        moved, pause = monotonic(), _LAG_SECONDS
+        while self.seen < sequence:
+            before = self.seen
+            async with self._pulling:
+                if self.seen < sequence:
+                    await self._take(await self._log.read(self.seen + 1))
+            if self.seen > before:
+                moved, pause = monotonic(), _LAG_SECONDS
+            elif monotonic() > moved + _STALL_SECONDS:
+                raise Unavailable("no replica has the log's next message")
+            else:
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, 0.1)
+
+    def keep(self, edit: Edit, record: Record, sealed: bytes, sequence: int) -> float:
+        """Commit the edit that a record was made from, now that the log has it."""
+        edit.state.position, edit.state.chain = sequence, records.hash_of(sealed)
+        seconds = edit.commit()
+        self._advance(edit, sequence, [], [(sequence, record)])
+        return seconds
+
+    async def _take(self, messages: list[Message]) -> None:
+        async with self.lock:
+            try:
+                self._apply([message for message in messages if message.sequence > self.seen])
+            except (Damaged, Problem) as error:
+                full = isinstance(error, Problem) and error.code is Code.DISK_FULL
+                self.fault, self.needs_copy = str(error), not full
+                if isinstance(error, Problem):  # Its detail may quote a document.
+                    self.fault = f"The log's next record cannot be applied: {error.code.value}."
+                raise Unavailable(self.fault) from None
+
+    def _apply(self, messages: list[Message]) -> None:
+        if not messages:
+            return
+        if messages[0].sequence != self.seen + 1:
+            lacking = f"{self.seen + 1} to {messages[0].sequence - 1}"
+            raise Damaged(f"The log lacks the messages {lacking}: they were trimmed, or lost.")
+        parts, applied = list(self._parts), list[tuple[int, Record]]()
+        with Edit(self.store, self.limits) as edit:
+            seen = self.seen
+            for sequence, part, last in messages:
+                if part is None and parts:
+                    raise Damaged(f"The log's record before {sequence} is cut short.")
+                if part is not None and last:
+                    sealed = b"".join([*parts, part])
+                    try:
+                        record = _following(edit, sealed, sequence)
+                    except Damaged:
+                        if seen == self.seen:
+                            raise
+                        break  # What came before it is kept, and the next read meets it first.
+                    _apply_record(edit, record)
+                    edit.state.position, edit.state.chain = sequence, records.hash_of(sealed)
+                    applied.append((sequence, record))
+                    parts = []
+                elif part is not None:
+                    parts.append(part)
+                seen = sequence
+            if applied:
+                edit.commit()
+            self._advance(edit, seen, parts, applied)
+
+    def _advance(
+        self, edit: Edit, seen: int, parts: list[bytes], applied: list[tuple[int, Record]]
+    ) -> None:
+        self.state, self.seen, self._parts = edit.state, seen, parts
+        self.fault, self.needs_copy = None, False
+        for sequence, record in applied:
+            for id, outcomes in record.answers.items():
+                self._recent.add(id)
+                self._recent_order.append((sequence, id))
+                self._answered(id, outcomes)
+        while len(self._recent_order) > _RECENT:
+            self._floor, id = self._recent_order.popleft()
+            self._recent.discard(id)
+
+
+def _following(edit: Edit, sealed: bytes, sequence: int) -> Record:
+    record = records.unseal(sealed, sequence)
+    if (record.previous, record.revision) != (edit.state.chain, edit.state.revision):
+        raise Damaged(f"The log's record {sequence} does not follow from this copy.")
+    return record
+
+
+def _apply_record(edit: Edit, record: Record) -> None:
+    edit.now = record.time
+    for effect in record.effects:
+        edit.apply(effect)
+    edit.finish()

@@ -1,0 +1,116 @@
+"""Executing submissions: run them in an open transaction, append the record, and only then commit.
+
+Even a batch with no effects is appended, since only that shows that it ran on the latest data. If
+the append fails or goes unanswered, the transaction is undone. The record may still land, and then
+it is applied like any other; at most one that follows a given record ever does.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from time import monotonic
+
+from app.cluster import records
+from app.cluster.bus import Unavailable
+from app.cluster.log import Log
+from app.cluster.quorum import Quorum
+from app.cluster.records import Record, Submission
+from app.cluster.replica import Replica
+from app.metrics import Metrics
+from schemas.errors import Problem
+from storage import batch
+from storage.edit import Edit
+from storage.outcomes import Outcome, Refusal
+
+#: Work that takes this long may look like this node's death to the others.
+_SLOW_SECONDS = 0.5
+
+
+class Scribe:
+    def __init__(self, log: Log, replica: Replica, quorum: Quorum, metrics: Metrics) -> None:
+        self._log = log
+        self._replica = replica
+        self._quorum = quorum
+        self._metrics = metrics
+        self._queue: dict[bytes, Submission] = {}
+        self._arrived = asyncio.Event()
+        #: How long the next attempt may keep this process from its heartbeats.
+        self.busy = 0.0
+
+    def accept(self, submission: Submission) -> None:
+        self._queue[submission.id] = submission
+        self._arrived.set()
+
+    def withdraw(self, id: bytes) -> None:
+        self._queue.pop(id, None)
+
+    async def run(self, done: Callable[[set[str]], Awaitable[None]]) -> None:
+        """`done` is given the origins of the submissions that each record answers."""
+        while True:
+            await self._arrived.wait()
+            started = monotonic()
+            try:
+                if not self._quorum.held:
+                    await self._quorum.attempt()
+                if (origins := await self._write()) is not None:
+                    self.busy = 0
+                    await done(origins)
+                    continue
+                # Another node wrote first.
+                if (took := monotonic() - started) > _SLOW_SECONDS:
+                    self.busy = 2 * took
+                    await asyncio.sleep(_SLOW_SECONDS)
+                await self._quorum.attempt()
+            except Unavailable as error:
+                self._quorum.lose(error)
+                self._queue.clear()  # Their origins offer them again, perhaps to another node.
+                self._arrived.clear()
+
+    async def _write(self) -> set[str] | None:
+        replica = self._replica
+        async with replica.lock:
+            self._queue = {id: s for id, s in self._queue.items() if replica.is_unanswered(s)}
+            if not (waiting := list(self._queue.values())):
+                self._arrived.clear()
+                return set()
+            requests = [request for submission in waiting for request in submission.requests]
+            try:
+                with Edit(replica.store, replica.limits) as edit:
+                    outcomes = _execute(edit, requests)
+                    record = Record(
+                        replica.state.chain,
+                        replica.state.revision,
+                        edit.now,
+                        edit.effects,
+                        _answers(waiting, outcomes),
+                    )
+                    sealed = records.seal(record)
+                    sequence = await self._log.append(sealed, replica.state.position)
+                    if sequence is None:
+                        return None
+                    self._metrics.commit(
+                        len(outcomes), replica.keep(edit, record, sealed, sequence)
+                    )
+            except Problem as problem:
+                raise Unavailable(f"its own commit failed: {problem.code.value}") from None
+        self._quorum.prove()
+        return {submission.origin for submission in waiting[: len(record.answers)]}
+
+
+def _execute(edit: Edit, requests: list[batch.Request]) -> list[Outcome]:
+    """Once a record is in the log it has to be stored, so the disk's room is checked before."""
+    try:
+        outcomes = list(batch.execute(edit, requests))
+        edit.require_room()
+    except Problem as problem:
+        edit.rewind(0)
+        return _execute(edit, requests[:1]) if requests[1:] else [Refusal.of(problem)]
+    return outcomes
+
+
+def _answers(submissions: list[Submission], outcomes: list[Outcome]) -> dict[bytes, bytes]:
+    answers, start = {}, 0
+    for submission in submissions:
+        if own := outcomes[start : start + len(submission.requests)]:
+            answers[submission.id] = records.encode(own)
+        start += len(submission.requests)
+    return answers

@@ -1,0 +1,166 @@
+"""A node's slow chores: reporting on the cluster, trimming its log, and fetching a peer's copy."""
+
+import asyncio
+import logging
+from collections import deque
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from app.cluster import snapshots
+from app.cluster.bus import Unavailable
+from app.cluster.log import Log
+from app.cluster.members import SILENCE_SECONDS, Members
+from app.cluster.quorum import Quorum
+from app.cluster.replica import Replica
+from app.cluster.view import Board
+from app.settings import Settings
+from schemas.cluster import ClusterState, LogReplica, LogState, MemberState
+from schemas.errors import Failure
+
+_ROUND_SECONDS = 0.25
+_INSPECT_SECONDS = 1
+#: Another replica of the log may have what the first one lacked.
+_FAULT_SECONDS = 1.5
+_FETCH_PAUSE_SECONDS = 2
+#: A member that is silent for less than this still keeps the log from being trimmed past it.
+_GRACE_SECONDS = 10
+#: A log's replica that its leader has not heard for this long is taken to be down.
+_REPLICA_NANOSECONDS = 3e9
+
+_logger = logging.getLogger("lodestore")
+
+
+class Steward:
+    def __init__(
+        self,
+        settings: Settings,
+        board: Board,
+        log: Log,
+        replica: Replica,
+        quorum: Quorum,
+        members: Members,
+    ) -> None:
+        self._settings = settings
+        self._board = board
+        self._log = log
+        self._replica = replica
+        self._quorum = quorum
+        self._members = members
+        self._stream: LogState | None = None
+        #: Positions that enough copies held, each with when they first did.
+        self._held: deque[tuple[float, int]] = deque()
+        self.fetching = False
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._inspect())
+            tasks.create_task(self._mend())
+            while True:
+                self.publish()
+                await asyncio.sleep(_ROUND_SECONDS)
+
+    def publish(self) -> None:
+        members, live = self._members.known(), self._members.within()
+        leader, stream = self._members.leader(), self._stream
+        newest = max((member.revision for member in members), default=0)
+        spare_nodes = sum(member.able for member in live) - 1
+        current = sum(replica.current for replica in stream.replicas) if stream else 0
+        tolerate = self._settings.tolerate
+        state = ClusterState(
+            cluster=self._log.cluster or self._replica.state.cluster or None,
+            tolerate=tolerate,
+            quorum=self._quorum.held,
+            survivable=max(min(spare_nodes, current - tolerate - 1), 0) * self._quorum.held,
+            fault=self._replica.fault,
+            log=stream,
+            members=[
+                MemberState(
+                    url=member.url,
+                    position=member.position,
+                    revision=member.revision,
+                    lag=newest - member.revision,
+                    live=member in live,
+                    self=member.url == self._board.url,
+                    leads=member is leader,
+                )
+                for member in members
+            ],
+        )
+        self._board.write(state)
+
+    async def _inspect(self) -> None:
+        while True:
+            try:
+                info = await self._log.describe()
+            except Unavailable:
+                info = None
+            ours = info and info["config"].get("metadata", {}).get("cluster") == self._log.cluster
+            self._stream = _log_state(info) if info and ours else None
+            if self._stream:
+                with suppress(Unavailable):
+                    await self._trim(self._stream)
+            await asyncio.sleep(_INSPECT_SECONDS)
+
+    async def _trim(self, stream: LogState) -> None:
+        """A position is a record's, so the newest record always stays, as appending needs."""
+        settings, members = self._settings, self._members.within(_GRACE_SECONDS)
+        positions = [member.position for member in members if member.fetching or not member.stuck]
+        if len(positions) > settings.tolerate:
+            self._held.append((monotonic(), min(positions)))
+        keep, due = 0, monotonic() - settings.cluster_log_seconds
+        while self._held and (self._held[0][0] <= due or stream.bytes > settings.log_bytes):
+            keep = self._held.popleft()[1]
+        keep = min(keep, *positions) if len(positions) > settings.tolerate else 0
+        leader = self._members.leader()
+        if leader and leader.url == self._board.url and keep > stream.first:
+            await self._log.trim(keep)
+
+    async def _mend(self) -> None:
+        """Replace this copy if the log does not continue it."""
+        replica, since, told = self._replica, monotonic(), None
+        while True:
+            await asyncio.sleep(_ROUND_SECONDS)
+            if replica.fault and replica.fault != told:
+                _logger.warning("%s", told := replica.fault)
+            empty = not replica.state.revision
+            if not (replica.needs_copy or not replica.state.cluster):
+                since = monotonic()
+            elif empty or monotonic() > since + _FAULT_SECONDS:
+                await self._fetch(-1 if empty else replica.state.position)
+
+    async def _fetch(self, beyond: int) -> None:
+        peers = [
+            member
+            for member in self._members.within(SILENCE_SECONDS)
+            if member.url != self._board.url and member.revision and member.position > beyond
+        ]
+        for peer in sorted(peers, key=lambda member: (member.stuck, -member.position)):
+            _logger.info("Fetching a copy of the data from %s.", peer.url)
+            self.fetching = True
+            try:
+                await asyncio.to_thread(
+                    snapshots.fetch, self._settings, peer, self._log.cluster, beyond
+                )
+            except Failure as failure:
+                _logger.warning("%s", failure)
+                self.fetching = False
+                await asyncio.sleep(_FETCH_PAUSE_SECONDS)
+            else:
+                raise snapshots.Fetched
+
+
+def _log_state(info: dict[str, Any]) -> LogState:
+    group, state = info.get("cluster", {}), info["state"]
+    leader = group.get("leader")
+    replicas = [LogReplica(name=leader or "", current=True)] if leader or not group else []
+    for peer in group.get("replicas") or ():
+        heard = 0 < peer.get("active", 0) < _REPLICA_NANOSECONDS and not peer.get("offline")
+        replicas.append(LogReplica(name=peer["name"], current=heard and peer["current"]))
+    return LogState(
+        first=state["first_seq"],
+        last=state["last_seq"],
+        bytes=state["bytes"],
+        leader=leader,
+        replicas=sorted(replicas, key=lambda replica: replica.name),
+    )

@@ -1,0 +1,98 @@
+"""What a node refuses: settings that leave its traffic open, and NATS servers that could lose data."""
+
+import ipaddress
+import logging
+import ssl
+from contextlib import aclosing, suppress
+from urllib.parse import SplitResult, urlsplit
+
+import orjson
+
+from app.cluster.bus import Bus, Unavailable
+from app.settings import Settings
+from schemas.errors import Failure
+
+_LEAST_VERSION = (2, 15)
+#: Each server answers this. It is the system account's, so Lodestore's account must import it.
+_SURVEY = "$SYS.REQ.SERVER.PING.JSZ"
+_SURVEY_SECONDS = 0.4
+
+_logger = logging.getLogger("lodestore")
+
+
+def vet_settings(settings: Settings) -> None:
+    servers = [_parsed(url, "cluster", ("nats", "tls")) for url in settings.cluster]
+    if settings.advertise:
+        _parsed(settings.advertise, "advertise", ("http", "https"))
+    elif settings.host in ("0.0.0.0", "::", ""):
+        raise Failure(
+            f"On {settings.host}, a node needs --advertise: the URL its peers reach it at."
+        )
+    trust(settings)
+    if not _is_all_loopback(settings):
+        if not settings.cluster_key:
+            raise Failure("A cluster beyond loopback needs LODESTORE_CLUSTER_KEY on every node.")
+        if not all(server.username for server in servers):
+            raise Failure("A cluster beyond loopback needs credentials in each NATS URL.")
+
+
+def trust(settings: Settings) -> ssl.SSLContext:
+    """Return the context that checks the certificates of NATS servers and of peers."""
+    try:
+        return ssl.create_default_context(cafile=settings.cluster_ca)
+    except OSError:
+        raise Failure(f"{settings.cluster_ca} holds no PEM certificate.") from None
+
+
+async def vet_servers(settings: Settings, bus: Bus) -> None:
+    _require_recent("that this node reached", await bus.version())
+    reports = []
+    bus.trust(_SURVEY_SECONDS)
+    try:
+        async with aclosing(bus.replies(_SURVEY, b"", _SURVEY_SECONDS)) as replies:
+            async for reply in replies:
+                reports.append(orjson.loads(reply.data))
+    except Unavailable as error:
+        if not reports and not error.unheard:
+            raise
+    for report in reports:
+        name, version = report["server"]["name"], report["server"]["ver"]
+        major, minor = version.split(".")[:2]
+        _require_recent(repr(name), (int(major), int(minor)))
+        jetstream = report.get("data", {})
+        if not jetstream.get("disabled") and not jetstream.get("config", {}).get("sync_always"):
+            raise Failure(
+                f"The NATS server {name!r} does not sync each write, so a power cut could lose "
+                "some: give it `sync_interval: always`."
+            )
+    if not reports:
+        unknown = "NATS does not let this node see whether it syncs each write"
+        if not _is_all_loopback(settings):
+            raise Failure(f"{unknown}: configure it as `lodestore cluster config` does.")
+        _logger.warning("%s; it needs `sync_interval: always`.", unknown)
+
+
+def _require_recent(name: str, version: tuple[int, int]) -> None:
+    if version < _LEAST_VERSION:
+        has, needs = ("{}.{}".format(*each) for each in (version, _LEAST_VERSION))
+        raise Failure(f"The NATS server {name} is version {has}, and Lodestore needs {needs}.")
+
+
+def _parsed(url: str, setting: str, schemes: tuple[str, str]) -> SplitResult:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in schemes and parts.hostname and parts.port != 0 and url.isprintable():
+            return parts
+    # It may hold a password, so it is not quoted.
+    raise Failure(f"The setting {setting} takes URLs such as {schemes[0]}://HOST:PORT.")
+
+
+def _is_all_loopback(settings: Settings) -> bool:
+    urls = [*settings.cluster, *filter(None, [settings.advertise])]
+    return all(map(_is_loopback, [settings.host, *(urlsplit(url).hostname for url in urls)]))
+
+
+def _is_loopback(host: str | None) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host or "").is_loopback
+    return host == "localhost"
