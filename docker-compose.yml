@@ -11,6 +11,33 @@ x-locust: &locust
     LODESTORE_KEY: ${LODESTORE_ADMIN_KEY:?set it to a long random secret}
   ulimits: *open-files
 
+x-nats: &nats
+  profiles: [cluster]
+  image: nats:2.15.3
+  restart: unless-stopped
+  depends_on:
+    cluster-config: {condition: service_completed_successfully}
+
+x-node: &node
+  profiles: [cluster]
+  build: {context: ., target: service}
+  command:
+    - sh
+    - -ec
+    - >-
+      set -a; . /config/cluster.env; unset LODESTORE_NATS_SYSTEM;
+      exec lodestore serve --tolerate 1 --advertise http://$$HOSTNAME:8000
+  environment:
+    LODESTORE_ADMIN_KEY: ${LODESTORE_ADMIN_KEY:?set it to a long random secret}
+    LODESTORE_WRITE_KEY:
+    LODESTORE_READ_KEY:
+    LODESTORE_WORKERS:
+  ulimits: *open-files
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 30s
+  depends_on: [nats-1, nats-2, nats-3]
+
 services:
   lodestore:
     build: {context: ., target: service}
@@ -53,6 +80,58 @@ services:
     image: mongo:7.0
     volumes: ["mongodb:/data/db"]
 
+  # Writes the NATS servers' configuration and the cluster's secrets, the first time only.
+  cluster-config:
+    profiles: [cluster]
+    build: {context: ., target: service}
+    command:
+      - sh
+      - -ec
+      - >-
+        test -e cluster.env ||
+        lodestore cluster config nats-1:4222 nats-2:4222 nats-3:4222 --out . --store /store
+    volumes: ["cluster-config:/data"]
+
+  nats-1:
+    <<: *nats
+    command: --config /config/nats-1.conf
+    volumes: ["cluster-config:/config:ro", "nats-1:/store"]
+
+  nats-2:
+    <<: *nats
+    command: --config /config/nats-2.conf
+    volumes: ["cluster-config:/config:ro", "nats-2:/store"]
+
+  nats-3:
+    <<: *nats
+    command: --config /config/nats-3.conf
+    volumes: ["cluster-config:/config:ro", "nats-3:/store"]
+
+  node-1:
+    <<: *node
+    hostname: node-1
+    ports: ["127.0.0.1:8011:8000"]
+    volumes: ["cluster-config:/config:ro", "node-1:/data"]
+
+  node-2:
+    <<: *node
+    hostname: node-2
+    ports: ["127.0.0.1:8012:8000"]
+    volumes: ["cluster-config:/config:ro", "node-2:/data"]
+
+  node-3:
+    <<: *node
+    hostname: node-3
+    ports: ["127.0.0.1:8013:8000"]
+    volumes: ["cluster-config:/config:ro", "node-3:/data"]
+
 volumes:
   data:
   mongodb:
+  cluster-config:
+  nats-1:
+  nats-2:
+  nats-3:
+  node-1:
+  node-2:
+  node-3:

@@ -121,13 +121,11 @@ class Side(ABC):
     def _running(
         self, name: str, command: Sequence[str | Path], **settings: str
     ) -> AbstractContextManager[Program]:
-        # Settings left in the caller's environment would change what is measured.
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("LODESTORE_")}
         return running(
             command,
             self.folder / f"{name}.log",
             core=self.core,
-            environment=inherited | settings,
+            environment=clean_environment() | settings,
             folder=tools.CHECKOUT,
         )
 
@@ -193,17 +191,23 @@ class Peer(Side):
     database = DATABASE
 
     def _start(self) -> None:
-        data = self.folder / "data"
-        data.mkdir()
         port = free_port()
-        mongod = [tools.install(MONGODB) / "mongod", "--dbpath", data, "--port", str(port)]
-        self._run("mongod", [*map(str, mongod), "--bind_ip", "127.0.0.1", "--quiet"])
         self.wire_url = f"mongodb://127.0.0.1:{port}"
+        self._start_peer(self._start_mongod("mongod", port))
 
-        # mongod also listens here, and answers faster than it does over TCP.
+    def _start_mongod(self, name: str, port: int, *options: str) -> str:
+        """Return the URI of its Unix socket, where it answers faster than it does over TCP."""
+        data = self.folder / name
+        data.mkdir()
+        mongod = [tools.install(MONGODB) / "mongod", "--dbpath", data, "--port", str(port)]
+        self._run(name, [*map(str, mongod), "--bind_ip", "127.0.0.1", "--quiet", *options])
         socket = Path(f"/tmp/mongodb-{port}.sock")
         self._wait_until(socket.exists, START_SECONDS, "start")
-        self._uri = f"mongodb://{quote(str(socket), safe='')}"
+        self._exits.callback(socket.unlink, missing_ok=True)  # One that is killed leaves it.
+        return f"mongodb://{quote(str(socket), safe='')}"
+
+    def _start_peer(self, uri: str) -> None:
+        self._uri = uri
         with MongoClient[Document](self._uri) as client:
             self.version = release_version(client.server_info())
 
@@ -229,6 +233,11 @@ class Peer(Side):
             documents = bson.decode_file_iter(file, DEFAULT_RAW_BSON_OPTIONS)
             while batch := list(islice(documents, 10_000)):
                 collection.insert_many(batch, ordered=False)
+
+
+def clean_environment() -> dict[str, str]:
+    """The caller's environment without its settings, which would change what is measured."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("LODESTORE_")}
 
 
 def release_version(build_info: Document) -> str:

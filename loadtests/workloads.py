@@ -1,6 +1,6 @@
 """Every benchmark: its data, how it is tried, and the ratio it should reach."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from loadtests import calls, traffic
@@ -89,4 +89,11 @@ WORKLOADS = (
     Workload("skew", "b-first", Plans(SKEW_B, {"b_1": traffic.rare_b, "a_1": traffic.rare_a})),
     Workload("growth", "query", Growth(SCORES, MANY_SCORES, traffic.scores_from, page=1)),
     Workload("growth", "page", Growth(SCORES, MANY_SCORES, traffic.scores_from, page=1_000)),
+)
+
+_CLUSTER_RATIOS = {"geo-write": 3, "wide-docs": 1}
+CLUSTER_WORKLOADS = tuple(
+    replace(each, now=ratio, goal=ratio)
+    for each in WORKLOADS
+    if (ratio := _CLUSTER_RATIOS.get(each.name))
 )

@@ -12,7 +12,7 @@ import time
 import httpx
 import pytest
 
-from loadtests import tools
+from loadtests import nats, tools
 from loadtests.processes import free_port, running
 
 DOCKERFILE = (tools.CHECKOUT / "Dockerfile").read_text()
@@ -125,3 +125,29 @@ def test_the_image_command_serves_and_passes_its_health_check(tmp_path):
             assert http.get(url, headers={"Authorization": f"Bearer {KEY}"}).status_code == 200
     assert not healthy()
     assert any((tmp_path / "volume").iterdir())
+
+
+def test_the_cluster_is_configured_once_for_the_containers_that_run_it(services, tmp_path):
+    def configure():
+        subprocess.run(services["cluster-config"]["command"], cwd=tmp_path, env=BARE, check=True)
+        return (tmp_path / "cluster.env").read_text()
+
+    assert configure() == configure()
+    for name in ("nats-1", "nats-2", "nats-3"):
+        mounts = {volume["source"]: volume["target"] for volume in services[name]["volumes"]}
+        assert services[name]["command"] == ["--config", f"{mounts['cluster-config']}/{name}.conf"]
+        text = (tmp_path / f"{name}.conf").read_text()
+        assert f'"listen": "{name}:4222"' in text
+        assert f'"store_dir": "{mounts[name]}/{name}"' in text
+        assert services[name]["image"] == f"nats:{nats.VERSION}"
+
+
+@pytest.mark.parametrize("name", ["node-1", "node-2", "node-3"])
+def test_a_node_has_its_own_name_and_volume_and_only_real_options(services, name):
+    node = services[name]
+    mounts = {volume["source"]: volume["target"] for volume in node["volumes"]}
+    assert (node["hostname"], mounts[name]) == (name, image_settings()["LODESTORE_DATA"])
+    script = node["command"][-1]
+    assert f". {mounts['cluster-config']}/cluster.env" in script
+    usage = subprocess.check_output(["lodestore", "serve", "--help"], env=BARE, text=True)
+    assert set(re.findall(r"--[\w-]+", script)) <= set(re.findall(r"--[\w-]+", usage))

@@ -65,5 +65,27 @@ def spare(
     print(f"Then add {server.clients} to the URLs in {natsconf.ENVIRONMENT}.")
 
 
+@cluster.command()
+def retire(
+    name: Annotated[str, typer.Argument(help="The NATS server, such as nats-2.")],
+    system: Annotated[
+        str, typer.Option(envvar="LODESTORE_NATS_SYSTEM", help="The system account's URLs.")
+    ] = "",
+    cluster_ca: Annotated[
+        Path | None,
+        typer.Option(envvar="LODESTORE_CLUSTER_CA", help="Who signed NATS's certificates."),
+    ] = None,
+) -> None:
+    """Remove a NATS server for good, and move its replica of the log to a spare."""
+    import asyncio  # The other commands start faster without these.
+
+    from app.cluster import retiring
+
+    if not system:
+        raise Failure("Give the system account's URL in LODESTORE_NATS_SYSTEM or --system.")
+    urls = [url.strip() for url in system.split(",")]
+    print(asyncio.run(retiring.retire(name, urls, cluster_ca)))
+
+
 def _quoted(path: Path) -> str:
     return shlex.quote(str(path))

@@ -105,7 +105,7 @@ class Handlers:
         return Response(status_code=204)
 
     async def ready(self, _request: Request) -> Response:
-        return _json(self._database.command("ping"))
+        return _json({"ok": self._database.command("ping")["ok"]})
 
     def _store(self, request: Request) -> Store:
         return self._named(request.path_params["collection"])

@@ -23,6 +23,7 @@ class Store:
         self._collection = database[name]
         self._name = name
         self._command = database.command
+        self._concern = database.write_concern.document
 
     def get(self, id_: str) -> Document | None:
         return next(iter(self.find({"filter": {"_id": id_}, "limit": 1})), None)
@@ -82,7 +83,7 @@ class Store:
         return {"find": self._name, **options, **query}
 
     def _write(self, command: Document) -> Document:
-        reply = self._command({**command, "writeConcern": {"j": True}})
+        reply = self._command({**command, "writeConcern": self._concern})
         if any(error["code"] == DUPLICATE_KEY for error in reply.get("writeErrors", ())):
             raise TakenError(reply["writeErrors"][0]["errmsg"])
         if "writeErrors" in reply or "writeConcernError" in reply:

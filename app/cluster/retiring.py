@@ -1,0 +1,192 @@
+"""Removing a NATS server for good, so that its replica of the log moves to a spare.
+
+NATS removes whichever server it is told to, even if the log is then short of a replica or of a
+quorum. So the servers are surveyed first, and any such removal is refused.
+"""
+
+import json
+import logging
+import ssl
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import nats.errors
+from nats.aio.client import Client
+
+from schemas.errors import Failure
+
+_STREAM = "LODESTORE"
+_CHANGE_IN_PROGRESS = 10202
+_SURVEY_SECONDS = 1
+#: Long enough for the elections that follow a server's death.
+_SETTLE_SECONDS = 20
+_COPY_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Survey:
+    members: set[str]
+    """Every server of the cluster, running or not."""
+    running: set[str]
+    holders: set[str]
+    """Those that have a replica of the log."""
+    current: set[str]
+    """The holders that are running and have caught up."""
+
+    def check_retirable(self, name: str) -> None:
+        if name not in self.members:
+            known = ", ".join(sorted(self.members))
+            raise Failure(f"No NATS server has that name; the cluster has {known}.")
+        if name not in self.holders:
+            return
+        if not (self.members & self.running) - self.holders:
+            raise Failure(
+                f"There is no running spare to take the replica on {name};"
+                " make one with `lodestore cluster spare`."
+            )
+        if len(self.current - {name}) <= len(self.holders) // 2:
+            raise Failure(f"Without {name}, too few replicas of the log are current for a quorum.")
+
+
+async def retire(name: str, urls: Sequence[str], authority: Path | None) -> str:
+    """Remove a server, and say what became of its replica."""
+    async with _connected(urls, authority) as client:
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while True:
+            before = await _settled(client)
+            before.check_retirable(name)
+            if await _remove(client, name):
+                break
+            if time.monotonic() > deadline:
+                raise Failure("NATS is still adding or removing another server; try again.")
+        if name not in before.holders:
+            return f"Retired {name}, which held no replica of the log."
+        deadline = time.monotonic() + _COPY_SECONDS
+        while time.monotonic() < deadline:
+            after = await _survey(client)
+            if after and name not in after.holders and (heirs := after.current - before.holders):
+                return f"Retired {name}. Its replica of the log is now on {min(heirs)}."
+    return f"Retired {name}. No spare has caught up yet; /v1/cluster will show when one has."
+
+
+async def _remove(client: Client, name: str) -> bool:
+    """Say whether it is done; if not, NATS is still busy with another change, such as a spare."""
+    try:
+        reply = await client.request(
+            "$JS.API.SERVER.REMOVE", json.dumps({"peer": name}).encode(), _SETTLE_SECONDS
+        )
+    except nats.errors.Error:
+        raise Failure(f"NATS did not say whether it removed {name}; try again.") from None
+    error = json.loads(reply.data).get("error")
+    if error and error.get("err_code") != _CHANGE_IN_PROGRESS:
+        raise Failure(f"NATS did not remove {name}: {error['description']}.")
+    return not error
+
+
+async def _settled(client: Client) -> Survey:
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    while (survey := await _survey(client)) is None:
+        if time.monotonic() > deadline:
+            raise Failure("NATS has no quorum, or holds no log, so no server can be retired.")
+    return survey
+
+
+async def _survey(client: Client) -> Survey | None:
+    """What the cluster's leader and the log's leader report, if both are running."""
+    reports = await _reports(client)
+    members = log = None
+    for name, report in reports.items():
+        meta = report.get("meta_cluster", {})
+        if meta.get("leader") == name:
+            members = {name} | {peer["name"] for peer in meta.get("replicas", ())}
+        for account in report.get("account_details", ()):
+            for stream in account.get("stream_detail", ()):
+                if stream["name"] == _STREAM and stream.get("cluster", {}).get("leader") == name:
+                    log = stream["cluster"]
+    if reports and not any("meta_cluster" in report for report in reports.values()):
+        raise Failure("This NATS server is not part of a JetStream cluster.")
+    if members is None or log is None:
+        return None
+    followers = log.get("replicas", ())
+    current = {peer["name"] for peer in followers if peer["current"] and not peer.get("pending")}
+    return Survey(
+        members=members,
+        running=set(reports),
+        holders={log["leader"]} | {peer["name"] for peer in followers},
+        current={log["leader"]} | (current & reports.keys()),
+    )
+
+
+async def _reports(client: Client) -> dict[str, Any]:
+    inbox = client.new_inbox()
+    replies = await client.subscribe(inbox)
+    await client.publish("$SYS.REQ.SERVER.PING.JSZ", b'{"accounts":true,"streams":true}', inbox)
+    reports = {}
+    with suppress(TimeoutError):
+        while True:
+            reply = await replies.next_msg(_SURVEY_SECONDS)
+            if reply.data and "data" in (content := json.loads(reply.data)):
+                reports[content["server"]["name"]] = content["data"]
+    await replies.unsubscribe()
+    return reports
+
+
+@asynccontextmanager
+async def _connected(urls: Sequence[str], authority: Path | None) -> AsyncIterator[Client]:
+    """A connection to the system account. No failure quotes a URL, which holds a password."""
+    _check_urls(urls)
+    try:
+        context = ssl.create_default_context(cafile=authority)
+    except OSError:
+        raise Failure(f"Cannot read a certificate from {authority}.") from None
+    errors: list[Exception] = []
+
+    async def note(error: Exception) -> None:
+        errors.append(error)
+
+    logging.getLogger("asyncio").setLevel(logging.ERROR)  # It warns whenever TLS is closed.
+    client = Client()
+    secure = authority or any(url.startswith("tls:") for url in urls)
+    try:
+        await client.connect(
+            list(urls),
+            tls=context if secure else None,
+            error_cb=note,
+            max_reconnect_attempts=1,
+            reconnect_time_wait=0,
+        )
+    except (nats.errors.Error, OSError) as error:
+        raise Failure(_explain([*errors, error])) from None
+    try:
+        try:  # Only the system account is served this subject.
+            await client.request("$SYS.REQ.SERVER.PING.IDZ", b"", _SETTLE_SECONDS)
+        except nats.errors.NoRespondersError:
+            raise Failure("Those credentials are not of the NATS system account.") from None
+        yield client
+    except nats.errors.Error:
+        raise Failure("The connection to NATS was lost.") from None
+    finally:
+        await client.close()
+
+
+def _check_urls(urls: Sequence[str]) -> None:
+    with suppress(ValueError):
+        parts = [urlsplit(url) for url in urls]
+        if all(each.scheme in ("nats", "tls") and each.hostname and each.port for each in parts):
+            return
+    raise Failure("The system account's URL must be like nats://USER:PASSWORD@HOST:PORT.")
+
+
+def _explain(errors: Sequence[Exception]) -> str:
+    if any(isinstance(error, ssl.SSLError) for error in errors):
+        return "NATS's certificate is not trusted; name its authority with --cluster-ca."
+    if any(isinstance(error, nats.errors.SecureConnWantedError) for error in errors):
+        return "NATS does not offer TLS."
+    if any("authorization" in str(error).lower() for error in errors):
+        return "NATS refused the system account's user or password."
+    return "Cannot reach any NATS server."

@@ -1,0 +1,164 @@
+"""Kill a leader with SIGKILL, and print the longest stall that a steady writer then sees.
+
+The writer is the same pymongo code for each database, inserting one document after another. It is
+a client of a node that survives, or of the whole replica set. Each run has a new cluster, with its
+default timeouts, and ends by checking that every acknowledged document is there.
+"""
+
+import argparse
+import signal
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from itertools import count, pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Timer
+
+from pymongo import MongoClient
+from pymongo.collection import Collection
+from pymongo.errors import PyMongoError
+
+from loadtests import HarnessError, tools
+from loadtests.peer.store import Document
+from loadtests.processes import Program, prepare_to_supervise
+from loadtests.replicated import LodestoreCluster, ReplicaSet
+
+PAUSE_SECONDS = 0.01
+GIVE_UP_SECONDS = 90
+ROW = "{:<16} {:>9} {:>9} {:>7}  {}"
+HEADER = ROW.format("killed", "median s", "longest s", "errors", "each run")
+
+
+@dataclass(frozen=True)
+class Scene:
+    url: str
+    """Where the writer connects."""
+    victim: Program
+
+
+@dataclass(frozen=True)
+class Stall:
+    seconds: float
+    """The longest time from one acknowledgement to the next."""
+    errors: int
+    """Writes that the driver reported as failed."""
+
+
+@contextmanager
+def log_leader(folder: Path) -> Iterator[Scene]:
+    with LodestoreCluster(folder) as side:
+        yield Scene(_follower(side), side.log_leader())
+
+
+@contextmanager
+def leading_node(folder: Path) -> Iterator[Scene]:
+    with LodestoreCluster(folder) as side:
+        yield Scene(_follower(side), side.cluster.nodes[side.leading_node()])
+
+
+@contextmanager
+def mongodb_primary(folder: Path) -> Iterator[Scene]:
+    with ReplicaSet(folder) as side:
+        yield Scene(side.wire_url, side.primary())
+
+
+def _follower(side: LodestoreCluster) -> str:
+    return side.wire_urls[min(side.wire_urls.keys() - {side.leading_node()})]
+
+
+CASES: dict[str, Callable[[Path], AbstractContextManager[Scene]]] = {
+    "log-leader": log_leader,
+    "leading-node": leading_node,
+    "mongodb-primary": mongodb_primary,
+}
+
+
+def measure(collection: Collection[Document], kill: Callable[[], None], seconds: float) -> Stall:
+    """Write for `seconds`, call `kill` meanwhile, and go on for as long after writes resume."""
+    collection.insert_one({"_id": 0})  # Connects, and creates the collection.
+    acknowledged = {0: time.monotonic()}
+    killed = resumed = float("inf")
+    errors = 0
+
+    def strike() -> None:
+        nonlocal killed
+        kill()
+        killed = time.monotonic()
+
+    timer = Timer(seconds, strike)
+    timer.start()
+    try:
+        for number in count(1):
+            started = time.monotonic()
+            try:
+                collection.insert_one({"_id": number})
+            except PyMongoError as error:
+                errors += 1
+                if started - max(acknowledged.values()) > GIVE_UP_SECONDS:
+                    raise HarnessError(f"Writes did not resume: {error}") from None
+            else:
+                acknowledged[number] = now = time.monotonic()
+                if started > killed:
+                    resumed = min(resumed, now)
+                if now > resumed + seconds:
+                    break
+            time.sleep(PAUSE_SECONDS)
+    finally:
+        timer.cancel()
+
+    if lost := acknowledged.keys() - {document["_id"] for document in collection.find()}:
+        raise HarnessError(f"Acknowledged writes were lost: {len(lost)} of {len(acknowledged)}.")
+    return Stall(max(after - before for before, after in pairwise(acknowledged.values())), errors)
+
+
+def run_once(case: str, work: Path, seconds: float) -> Stall:
+    with (
+        TemporaryDirectory(prefix="run-", dir=work) as scratch,
+        CASES[case](Path(scratch)) as scene,
+        MongoClient[Document](scene.url, socketTimeoutMS=1000 * GIVE_UP_SECONDS) as client,
+    ):
+        collection = client["default"]["failover"]
+        return measure(collection, lambda: scene.victim.send(signal.SIGKILL), seconds)
+
+
+def row(case: str, stalls: list[Stall]) -> str:
+    seconds = [stall.seconds for stall in stalls]
+    summary = (f"{figure:.2f}" for figure in (statistics.median(seconds), max(seconds)))
+    errors = sum(stall.errors for stall in stalls)
+    return ROW.format(case, *summary, errors, " ".join(f"{each:.2f}" for each in seconds))
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m loadtests.failover", description=__doc__)
+    add = parser.add_argument
+    add("cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(CASES)}")
+    add("--runs", type=int, default=5, help="runs of each case (default: 5)")
+    add("--seconds", type=float, default=3, help="writing on each side of the stall (default: 3)")
+    add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - CASES.keys():
+        parser.error(f"no case is named {min(unknown)}; choose from {', '.join(CASES)}")
+    if min(options.runs, options.seconds) <= 0:
+        parser.error("--runs and --seconds must be positive")
+    return options
+
+
+def run(options: argparse.Namespace) -> None:
+    prepare_to_supervise()
+    work: Path = options.work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    print(HEADER, flush=True)
+    for case in options.cases or CASES:
+        stalls = [run_once(case, work, options.seconds) for _ in range(options.runs)]
+        print(row(case, stalls), flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        run(parse_options())
+    except HarnessError as error:
+        sys.exit(str(error))
