@@ -49,7 +49,9 @@ def test_each_route_needs_its_role(guarded, route):
     path = re.sub(r"\{.*?\}", "x", route.path)
     for role in Role:
         response = guarded.request(route.method, path, headers=bearer(role) if role else {})
-        if role >= needed:
+        if path == "/v1/cluster/snapshot":  # It is for peers, whom no access key makes one.
+            assert response.status_code == 401
+        elif role >= needed:
             assert response.status_code not in (401, 403, 500)
         elif role:
             refused(response, 403, "forbidden")

@@ -21,7 +21,11 @@ _MAX_FAULTS = 100
 
 
 def backup(
-    file: Annotated[Path, typer.Argument(help="The file to write.")], url: Url = DEFAULT_URL
+    file: Annotated[Path, typer.Argument(help="The file to write.")],
+    url: Url = DEFAULT_URL,
+    local: Annotated[
+        bool, typer.Option("--local", help="Take a cluster's node as it is, needing no quorum.")
+    ] = False,
 ) -> None:
     """Save a snapshot of a running server."""
     if file.exists() and not file.is_file():
@@ -31,7 +35,7 @@ def backup(
             TemporaryDirectory(dir=file.parent, prefix=f".{file.name}.") as scratch,
             Path(scratch, "draft").open("wb") as draft,
             connect(url) as client,
-            client.stream("GET", "/v1/backup") as response,
+            client.stream("GET", "/v1/backup" + "?consistency=local" * local) as response,
         ):
             if not response.is_success:
                 response.read()
