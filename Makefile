@@ -7,10 +7,13 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-slow test-long compat compat-record lint format bench crowd pins
+.PHONY: run cluster test test-slow test-cluster test-long compat compat-record lint format bench crowd pins
 
 run: .venv/service.installed
 	$(BIN)/lodestore serve $(ARGS)
+
+cluster: .venv/dev.installed
+	$(BIN)/python -m loadtests.cluster $(ARGS)
 
 test: .venv/dev.installed
 	$(BIN)/pytest -m "not slow and not compat and not cluster" --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
@@ -18,6 +21,10 @@ test: .venv/dev.installed
 # One at a time, since many of these need the machine's cores to themselves.
 test-slow: .venv/dev.installed
 	$(BIN)/pytest -m slow $(ARGS)
+
+# Real NATS servers and nodes, made to fail. Takes SEED, and SHORT=1 for fewer faults.
+test-cluster: .venv/dev.installed
+	LODESTORE_SHORT=$(SHORT) LODESTORE_SEED=$(SEED) $(BIN)/pytest -m cluster $(ARGS)
 
 # Takes CASES and SEED, as in `make compat CASES=100000 SEED=7`.
 compat: .venv/dev.installed
