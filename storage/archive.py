@@ -19,24 +19,40 @@ def wrap(data: Iterable[bytes]) -> Iterator[bytes]:
     yield digest.digest()
 
 
-def unwrap(parts: Iterable[bytes], subject: str) -> Iterator[bytes]:
-    """Yield the data file. It is to be trusted only if this ends without a Failure."""
-    digest, held, started = hashlib.sha256(HEADER), b"", False
-    for part in parts:
-        held += part
-        if not started and len(held) >= len(HEADER):
-            if held.startswith(_NAME) and not held.startswith(HEADER):
-                raise Failure(
-                    f"{subject} is damaged, or is from a later Lodestore: upgrade to read it."
-                )
+class Unwrapper:
+    """Gives back the data file, which is to be trusted only once `finish` has passed."""
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+        self._digest = hashlib.sha256(HEADER)
+        self._held = b""
+        self._started = False
+
+    def feed(self, part: bytes) -> bytes:
+        held = self._held = self._held + part
+        if not self._started:
+            if len(held) < len(HEADER):
+                return b""
             if not held.startswith(HEADER):
-                break
-            held, started = held[len(HEADER) :], True
-        if started:
-            data, held = held[:-DIGEST_BYTES], held[-DIGEST_BYTES:]
-            digest.update(data)
-            yield data
-    if not started:
-        raise Failure(f"{subject} is not a Lodestore backup.")
-    if held != digest.digest():
-        raise Failure(f"{subject} is damaged or incomplete: it fails its checksum.")
+                raise self._foreign()
+            held, self._started = held[len(HEADER) :], True
+        data, self._held = held[:-DIGEST_BYTES], held[-DIGEST_BYTES:]
+        self._digest.update(data)
+        return data
+
+    def finish(self) -> None:
+        if not self._started:
+            raise Failure(f"{self._subject} is not a Lodestore backup.")
+        if self._held != self._digest.digest():
+            raise Failure(f"{self._subject} is damaged or incomplete: it fails its checksum.")
+
+    def _foreign(self) -> Failure:
+        later = "is damaged, or is from a later Lodestore: upgrade to read it"
+        reason = later if self._held.startswith(_NAME) else "is not a Lodestore backup"
+        return Failure(f"{self._subject} {reason}.")
+
+
+def unwrap(parts: Iterable[bytes], subject: str) -> Iterator[bytes]:
+    unwrapper = Unwrapper(subject)
+    yield from map(unwrapper.feed, parts)
+    unwrapper.finish()

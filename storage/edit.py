@@ -100,6 +100,7 @@ class Edit(Snapshot):
                 totals.arrays = {n: bits for n, bits in totals.arrays.items() if n in numbers}
             case Forget(id):
                 self.catalog = self.catalog.without(self.txn, id, self._start(effect))
+                self._changed.pop(id, None)  # Or its totals would be written again.
                 self.txn.delete(TOTALS, id.to_bytes(4))
             case Reclaim():
                 self._start(effect)

@@ -18,10 +18,11 @@ from schemas.errors import Code, Failure, Problem
 from schemas.geo import GEO
 from schemas.ordering import order_key
 from schemas.requests import Find
-from storage import batch, log, outcomes, tables, upkeep
+from storage import batch, integrity, log, outcomes, tables, upkeep
 from storage.catalog import codec_for, schema_bytes
 from storage.codec.checksum import seal
 from storage.codec.layout import Layout
+from storage.commands.chores import Chores
 from storage.commands.collections import Create, Drop
 from storage.commands.documents import Insert, Remove, Save
 from storage.commands.target import Place, Target
@@ -220,6 +221,14 @@ def test_a_drop_is_reclaimed_in_steps(store):
     assert tidy(store) > 2
     assert entries(store, *tables.OWNED) == [(2).to_bytes(4) + order_key("10.0.1.0/24")]
     assert entries(store, tables.CATALOG, tables.TOTALS) == [(2).to_bytes(4)] * 2
+
+
+def test_a_collection_may_be_dropped_and_forgotten_in_one_batch(store):
+    run(store, Create("brief"))
+    run(store, Drop("brief"), Chores())
+    with store.snapshot() as snapshot:
+        assert "brief" not in [collection.name for collection in snapshot.catalog.by_id.values()]
+        assert list(integrity.check(snapshot)) == []
 
 
 def test_an_idempotency_key_lasts_a_day(store):

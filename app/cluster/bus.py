@@ -23,6 +23,7 @@ Headers = dict[str, str]
 
 _CONNECT_SECONDS = 1
 _PATIENCE_SECONDS = 2
+_GRACE_SECONDS = 0.05
 #: Leaves room for headers in a message of the server's largest size.
 _HEADER_BYTES = 4096
 
@@ -99,12 +100,7 @@ class Bus:
         with self._expecting() as (inbox, queue):
             await self.publish(subject, data, headers, inbox)
             while True:
-                if queue.empty():
-                    timer = asyncio.get_running_loop().call_later(seconds, queue.put_nowait, None)
-                    reply = await queue.get()
-                    timer.cancel()
-                else:
-                    reply = queue.get_nowait()
+                reply = await _next(queue, seconds)
                 if reply is None or reply.headers.get("Status") == "503":
                     if monotonic() > self._trusted:
                         self._drop(client)
@@ -191,6 +187,15 @@ class Bus:
         task = asyncio.create_task(close())
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
+
+
+async def _next(queue: "asyncio.Queue[Reply | None]", seconds: float) -> Reply | None:
+    """The second wait is for a reply that came in time, while a long write kept the loop from it."""
+    for wait in (seconds, _GRACE_SECONDS):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(wait):
+                return await queue.get()
+    return None
 
 
 async def _ignore(error: Exception) -> None:

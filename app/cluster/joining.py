@@ -30,10 +30,11 @@ _logger = logging.getLogger("lodestore")
 async def join(settings: Settings, bus: Bus, log: Log, replica: Replica) -> str:
     """Wait for NATS, and return the cluster's id. A copy left without it needs a peer's."""
     reminded, unplaced = monotonic(), None
+    founding = secrets.token_hex(8)  # Never an old id, which other folders may have.
     while True:
         try:
             await vet_servers(settings, bus)
-            config = await _stream(settings, log, replica)
+            config = await _stream(settings, log, replica, founding)
             break
         except Denied as error:
             raise Failure(f"Cannot connect to the NATS server {error}.") from None
@@ -41,7 +42,7 @@ async def join(settings: Settings, bus: Bus, log: Log, replica: Replica) -> str:
             code = error.code if isinstance(error, Rejected) else None
             unplaced = (unplaced or monotonic()) if code in _NO_PLACE else None
             if code == _NOT_CLUSTERED or (unplaced and monotonic() > unplaced + _PLACEMENT_SECONDS):
-                await _unmark(replica)
+                await _unmark(replica, founding)
                 raise Failure(
                     f"To tolerate {settings.tolerate} takes {2 * settings.tolerate + 1} NATS servers "
                     f"in one cluster, and NATS says: {error}."
@@ -58,8 +59,8 @@ async def join(settings: Settings, bus: Bus, log: Log, replica: Replica) -> str:
     if (tolerated := config["num_replicas"] // 2) != settings.tolerate:
         raise Failure(f"This cluster tolerates {tolerated}, so start with --tolerate {tolerated}.")
     if state.cluster != cluster and state.revision:
-        owner = "another cluster" if state.position else "a single node"
-        await _unmark(replica)
+        owner = "a single node" if state.cluster in ("", founding) else "another cluster"
+        await _unmark(replica, founding)
         raise Failure(
             f"{settings.data} holds the data of {owner}, and this cluster has its own: "
             "start this node on an empty folder."
@@ -69,7 +70,7 @@ async def join(settings: Settings, bus: Bus, log: Log, replica: Replica) -> str:
     return cluster
 
 
-async def _stream(settings: Settings, log: Log, replica: Replica) -> dict[str, Any]:
+async def _stream(settings: Settings, log: Log, replica: Replica, cluster: str) -> dict[str, Any]:
     state, since = replica.state, monotonic()
     seeds = state.revision > 0 and not state.position
     while (info := await log.describe()) is None:
@@ -81,11 +82,9 @@ async def _stream(settings: Settings, log: Log, replica: Replica) -> dict[str, A
                 "have lost. To found a new cluster with its data, restore a backup of it."
             )
         else:
-            cluster = state.cluster or secrets.token_hex(8)
             if seeds:  # First, so that a crash cannot leave a cluster whose seed does not know it.
                 await _mark(replica, cluster)
             await log.create(cluster, 2 * settings.tolerate + 1, seeds)
-            state = replica.state
     return dict(info["config"])
 
 
@@ -99,7 +98,7 @@ async def _mark(replica: Replica, cluster: str) -> None:
         replica.state = edit.state
 
 
-async def _unmark(replica: Replica) -> None:
+async def _unmark(replica: Replica, founding: str) -> None:
     """A folder that failed to seed a cluster is a single node's again."""
-    if replica.state.cluster and replica.state.revision and not replica.state.position:
+    if replica.state.cluster == founding:
         await _mark(replica, "")

@@ -15,6 +15,7 @@ import orjson
 from app.cluster.bus import Bus, Unavailable
 
 STREAM = "LODESTORE"
+_DIRECT_GET = f"$JS.API.DIRECT.GET.{STREAM}"
 _MORE, _LAST = b"+", b"."
 _NOT_FOUND, _EXISTS = 10059, 10058
 _CONFLICTS = (10071, 10164)
@@ -112,7 +113,7 @@ class Log:
         """Return some of the messages from `start` on. Those that a replica lacks are passed over."""
         request = orjson.dumps({"seq": start, "batch": _READ_MESSAGES, "max_bytes": _READ_BYTES})
         messages, barrier = list[Message](), self.subject("barrier")
-        replies = self._bus.replies(f"$JS.API.DIRECT.GET.{STREAM}", request, _READ_SECONDS)
+        replies = self._bus.replies(_DIRECT_GET, request, _READ_SECONDS)
         async with aclosing(replies):
             async for data, headers in replies:
                 if "Status" in headers:
@@ -123,6 +124,12 @@ class Log:
                 part = None if headers["Nats-Subject"] == barrier and not data else data[1:]
                 messages.append(Message(sequence, part, data[:1] != _MORE))
         return messages
+
+    async def last_record(self) -> int:
+        """Return the sequence of the last record that one of the replicas has."""
+        request = orjson.dumps({"last_by_subj": self.subject("log")})
+        reply = await self._bus.request(_DIRECT_GET, request, _READ_SECONDS)
+        return int(reply.headers.get("Nats-Sequence", 0))
 
     async def trim(self, keep: int) -> None:
         """Delete all before the sequence `keep`."""

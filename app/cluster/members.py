@@ -6,7 +6,7 @@ from time import monotonic
 from msgspec import Struct
 
 #: A member that has been silent for this long is passed over.
-SILENCE_SECONDS = 2
+_SILENCE_SECONDS = 2
 #: And after this long it is no longer listed.
 _FORGET_SECONDS = 3600
 
@@ -38,7 +38,7 @@ class Members:
     def hear(self, member: Member) -> None:
         self._heard[member.url] = member, monotonic()
 
-    def within(self, seconds: float = SILENCE_SECONDS) -> list[Member]:
+    def within(self, seconds: float = _SILENCE_SECONDS) -> list[Member]:
         """Return those that were heard in the last `seconds`, in the order of their URLs."""
         since = monotonic() - seconds
         heard = (member for member, time in self._heard.values() if time + member.busy > since)

@@ -6,6 +6,7 @@ that no earlier record does, so it is applied once however often it is offered.
 """
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -51,6 +52,7 @@ _UNKNOWN = Refusal(
     {},
 )
 _decode_outcomes = msgspec.msgpack.Decoder(list[Outcome]).decode
+_logger = logging.getLogger("lodestore")
 
 
 class Node:
@@ -70,14 +72,16 @@ class Node:
         )
         self._waiting: dict[bytes, asyncio.Future[list[Outcome]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        #: The furthest that another member has got.
-        self._ahead = 0
         self._behind = asyncio.Event()
 
     def submit(self, requests: list[Request], answer: Callable[[list[Outcome]], None]) -> None:
         async def see_through() -> None:
             reads = all(type(request.command) is Ping for request in requests)
-            answer(await (self._read(len(requests)) if reads else self._write(requests)))
+            try:
+                answer(await (self._read(len(requests)) if reads else self._write(requests)))
+            except Exception:
+                _logger.exception("A frame of requests failed.")
+                answer([_UNKNOWN] * len(requests))
 
         task = asyncio.create_task(see_through())
         self._tasks.add(task)
@@ -175,8 +179,8 @@ class Node:
 
     def _heard(self, member: Member) -> None:
         self._members.hear(member)
-        if member.position > max(self._replica.seen, self._ahead):
-            self._ahead = member.position
+        if member.position > self._replica.ahead:
+            self._replica.ahead = member.position
             self._behind.set()
 
     async def _follow(self) -> None:
@@ -185,7 +189,7 @@ class Node:
             await self._behind.wait()
             self._behind.clear()
             with suppress(Unavailable):
-                await self._replica.reach(self._ahead)
+                await self._replica.reach(self._replica.ahead)
 
     async def _notify(self, origins: set[str]) -> None:
         for origin in origins - {self._post.name}:

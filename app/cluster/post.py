@@ -12,7 +12,7 @@ from app.cluster.members import Member, name_of
 from app.cluster.records import Submission, encode
 
 #: Submissions of which only some parts have come.
-_MAX_UNFINISHED = 16
+_MAX_UNFINISHED = 4
 
 _decode_member = msgspec.msgpack.Decoder(Member).decode
 _decode_submission = msgspec.msgpack.Decoder(Submission).decode

@@ -13,6 +13,7 @@ from schemas.errors import Code, Problem
 
 _PROBE_SECONDS = 1
 _RETRY_SECONDS = 0.1
+_SHORTENED = "the log lacks records that a node has applied"
 
 _logger = logging.getLogger("lodestore")
 
@@ -79,12 +80,19 @@ class Quorum:
         return Problem(Code.NO_QUORUM, detail)
 
     async def _pass_barrier(self) -> None:
-        seen = self._replica.seen
+        """Also notices a log that has lost its end, as when most of its disks were restored."""
+        replica = self._replica
+        seen, known = replica.seen, max(replica.state.position, replica.ahead)
         try:
+            if not self.held:
+                if (last := await self._log.last_record()) < known:
+                    raise Unavailable(_SHORTENED)
+                known = last
             sequence = await self._log.barrier()
-            if sequence <= seen:
-                raise Unavailable("the log has lost messages that this node had")
-            await self._replica.reach(sequence)
+            await replica.reach(sequence)
+            if sequence <= seen or replica.state.position < known:
+                await replica.rewind()
+                raise Unavailable(_SHORTENED)
         except Unavailable as error:
             self.lose(error)
             raise

@@ -33,6 +33,8 @@ class Replica:
             self.state = snapshot.load_state()
         #: The last message taken. Only barriers, or parts of a record, lie between `position` and it.
         self.seen = self.state.position
+        #: The furthest position that another member has reported.
+        self.ahead = 0
         #: Why the next message cannot be taken, and whether a peer's copy would mend that.
         self.fault: str | None = None
         self.needs_copy = False
@@ -64,6 +66,11 @@ class Replica:
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, 0.1)
 
+    async def rewind(self) -> None:
+        """Read again all that follows the last record."""
+        async with self._pulling, self.lock:
+            self.seen, self._parts = self.state.position, []
+
     def keep(self, edit: Edit, record: Record, sealed: bytes, sequence: int) -> float:
         """Commit the edit that a record was made from, now that the log has it."""
         edit.state.position, edit.state.chain = sequence, records.hash_of(sealed)
@@ -78,6 +85,8 @@ class Replica:
             except (Damaged, Problem) as error:
                 full = isinstance(error, Problem) and error.code is Code.DISK_FULL
                 self.fault, self.needs_copy = str(error), not full
+                if full and not self.store.space.recycle():
+                    self.store.space.release_if_starved()
                 if isinstance(error, Problem):  # Its detail may quote a document.
                     self.fault = f"The log's next record cannot be applied: {error.code.value}."
                 raise Unavailable(self.fault) from None

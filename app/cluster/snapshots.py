@@ -5,7 +5,7 @@ supervisor then stops the others, puts it in place, and starts them all again.
 """
 
 import shutil
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import httpx
@@ -30,32 +30,37 @@ class Fetched(Exception):
     """Ends the writer, once a copy is ready to be installed."""
 
 
-def fetch(settings: Settings, peer: Member, cluster: str, beyond: int) -> None:
+async def fetch(settings: Settings, peer: Member, cluster: str, beyond: int) -> None:
     folder = settings.data / _INCOMING
-    headers = {"Authorization": f"Bearer {snapshot_pass(settings, peer.ticket)}"}
-    try:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(mode=0o700)
-        with (
-            httpx.Client(verify=trust(settings), timeout=_TIMEOUT, trust_env=False) as client,
-            client.stream("GET", peer.url + ROUTE, headers=headers) as response,
-            (folder / DATA_FILE).open("wb") as file,
-        ):
-            if not response.is_success:
-                hint = (
-                    "; do both have the same cluster_key?" if response.status_code == 401 else "."
-                )
-                raise Failure(f"{peer.url} answered {response.status_code} for its copy{hint}")
-            file.writelines(archive.unwrap(response.iter_bytes(), f"The copy from {peer.url}"))
-        with closing(Store(folder, settings.map_bytes)) as store, store.snapshot() as snapshot:
-            state = snapshot.load_state()
+    shutil.rmtree(folder, ignore_errors=True)
+    with ExitStack() as unless_whole:
+        unless_whole.callback(shutil.rmtree, folder, ignore_errors=True)
+        try:
+            folder.mkdir(mode=0o700)
+            await _download(settings, peer, folder / DATA_FILE)
+            with closing(Store(folder, settings.map_bytes)) as store, store.snapshot() as snapshot:
+                state = snapshot.load_state()
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, Problem) as error:
+            raise Failure(f"Cannot fetch a copy from {peer.url}: {error!r}.") from None
         if state.cluster != cluster or state.position <= beyond:
             raise Failure(f"The copy from {peer.url} is not a later one of this cluster.")
-    except (httpx.HTTPError, httpx.InvalidURL, OSError, Problem, Failure) as error:
-        shutil.rmtree(folder, ignore_errors=True)
-        if isinstance(error, Failure):
-            raise
-        raise Failure(f"Cannot fetch a copy from {peer.url}: {error!r}.") from None
+        unless_whole.pop_all()
+
+
+async def _download(settings: Settings, peer: Member, path: Path) -> None:
+    headers = {"Authorization": f"Bearer {snapshot_pass(settings, peer.ticket)}"}
+    unwrapper = archive.Unwrapper(f"The copy from {peer.url}")
+    async with (
+        httpx.AsyncClient(verify=trust(settings), timeout=_TIMEOUT, trust_env=False) as client,
+        client.stream("GET", peer.url + ROUTE, headers=headers) as response,
+    ):
+        if not response.is_success:
+            hint = "; do both have the same cluster_key?" if response.status_code == 401 else "."
+            raise Failure(f"{peer.url} answered {response.status_code} for its copy{hint}")
+        with path.open("wb") as file:
+            async for part in response.aiter_bytes():
+                file.write(unwrapper.feed(part))
+    unwrapper.finish()
 
 
 def install(data: Path) -> None:

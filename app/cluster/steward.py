@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections import deque
+from collections.abc import Coroutine
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from app.cluster import snapshots
 from app.cluster.bus import Unavailable
 from app.cluster.log import Log
-from app.cluster.members import SILENCE_SECONDS, Members
+from app.cluster.members import Member, Members
 from app.cluster.quorum import Quorum
 from app.cluster.replica import Replica
 from app.cluster.view import Board
@@ -112,8 +113,8 @@ class Steward:
         while self._held and (self._held[0][0] <= due or stream.bytes > settings.log_bytes):
             keep = self._held.popleft()[1]
         keep = min(keep, *positions) if len(positions) > settings.tolerate else 0
-        leader = self._members.leader()
-        if leader and leader.url == self._board.url and keep > stream.first:
+        # Not the leader's task: while NATS is out of room, there is none.
+        if keep > stream.first and all(m.url >= self._board.url for m in self._members.within()):
             await self._log.trim(keep)
 
     async def _mend(self) -> None:
@@ -132,15 +133,15 @@ class Steward:
     async def _fetch(self, beyond: int) -> None:
         peers = [
             member
-            for member in self._members.within(SILENCE_SECONDS)
+            for member in self._members.within()
             if member.url != self._board.url and member.revision and member.position > beyond
         ]
         for peer in sorted(peers, key=lambda member: (member.stuck, -member.position)):
             _logger.info("Fetching a copy of the data from %s.", peer.url)
             self.fetching = True
             try:
-                await asyncio.to_thread(
-                    snapshots.fetch, self._settings, peer, self._log.cluster, beyond
+                await self._while_heard(
+                    peer, snapshots.fetch(self._settings, peer, self._log.cluster, beyond)
                 )
             except Failure as failure:
                 _logger.warning("%s", failure)
@@ -148,6 +149,18 @@ class Steward:
                 await asyncio.sleep(_FETCH_PAUSE_SECONDS)
             else:
                 raise snapshots.Fetched
+
+    async def _while_heard(self, peer: Member, work: Coroutine[Any, Any, None]) -> None:
+        """A peer is silent while it makes its copy, so only its heartbeats show that it lives."""
+        task = asyncio.create_task(work)
+        try:
+            while not task.done():
+                if all(member.url != peer.url for member in self._members.within(_GRACE_SECONDS)):
+                    raise Failure(f"{peer.url} fell silent while its copy was being fetched.")
+                await asyncio.wait([task], timeout=_ROUND_SECONDS)
+        finally:
+            task.cancel()
+        task.result()
 
 
 def _log_state(info: dict[str, Any]) -> LogState:

@@ -8,6 +8,7 @@ from schemas.definitions import Definition
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.keys import describe_key
+from schemas.ordering import STRING
 from storage.codec import documents
 from storage.edit import Edit
 from storage.effects import Define
@@ -86,6 +87,8 @@ class Place(Struct, array_like=True, frozen=True, gc=False):
         if any(map(records.has, self.rivals)):
             raise changed(records.collection.name)
         stored = records.get(self.key)
+        if self.rivals and stored is None and not self.key.startswith(STRING):
+            raise changed(records.collection.name)  # It was chosen for existing, and has gone.
         # A request that would fail anyway ignores its preconditions (RFC 9110, 13.2.1).
         if self.condition and (stored or not required):
             etag = None if stored is None else edit.etag(revision_of(stored))
