@@ -71,19 +71,19 @@ class Edit(Snapshot):
     def apply(self, effect: Effect) -> int:
         """Make one change, and return its revision. A record that is refused has changed nothing."""
         match effect:
-            case Put(id, record, created):
-                records = self._changing(id)
-                changes = self._index_changes(records, record.key, not created, record)
-                stored = records.put(record, self._start(effect), created)
-                for index, change in changes:
-                    index.apply(record.key, change, stored)
+            case Put():  # Capturing the fields in the pattern would cost a microsecond a record.
+                records, record = self._changing(effect.collection), effect.record
+                changes = self._index_changes(records, record.key, not effect.created, record)
+                stored = records.put(record, self._start(effect), effect.created)
+                for change in changes:
+                    change.index.apply(record.key, change, stored)
             case Delete(id, key):
                 records = self._changing(id)
                 changes = self._index_changes(records, key, True, None)
                 self._start(effect)
                 records.delete(key)
-                for index, change in changes:
-                    index.apply(key, change, b"")
+                for change in changes:
+                    change.index.apply(key, change, b"")
             case Backfill(id, number, keys):
                 self._start(effect)
                 self._backfill(self._changing(id), number, keys)
@@ -177,15 +177,26 @@ class Edit(Snapshot):
 
     def _index_changes(
         self, records: Records, key: bytes, exists: bool, record: Record | None
-    ) -> list[tuple[Index, Change]]:
+    ) -> list[Change]:
         if not records.collection.indexes:
             return []
         old = records.decode(records.require(key)) if exists else None
         new = records.collection.codec.decode(record) if record else None
-        changes = [(index, index.change(key, old, new)) for index in indexes_of(records)]
-        size = len(record.body) if record else 0
-        self._spend(sum(change.size(size * i.definition.clustering) for i, change in changes))
+        changes, size = [], 0
+        for index in self._indexes_of(records):
+            change = index.change(key, old, new)
+            changes.append(change)
+            copied = len(record.body) if record and index.definition.clustering else 0
+            for value in change.added:
+                size += len(value) + copied
+        self._spend(size)
         return changes
+
+    def _indexes_of(self, records: Records) -> list[Index]:
+        indexes = self._indexes.get(records.collection)
+        if indexes is None:
+            indexes = self._indexes[records.collection] = indexes_of(records)
+        return indexes
 
     def _backfill(self, records: Records, number: int, keys: list[bytes]) -> None:
         index = next(index for index in indexes_of(records) if index.definition.number == number)
@@ -207,6 +218,7 @@ class Edit(Snapshot):
         self.effects = []
         self._finished = self.bytes = 0
         self._records: dict[int, Records] = {}
+        self._indexes: dict[Collection, list[Index]] = {}
         self._changed = {}
 
     def _discard(self) -> None:

@@ -11,8 +11,8 @@ tails back and sorts them, so that nothing above this module can tell.
 
 from collections.abc import Iterator
 from hashlib import blake2b
-from typing import NamedTuple
 
+from msgspec import Struct
 from zlib_ng.zlib_ng import crc32
 
 from schemas.errors import Code, Problem
@@ -37,13 +37,11 @@ _HEAD_BYTES = 480
 _ABOVE_HASHES = b"\xff" * 17
 
 
-class Change(NamedTuple):
+class Change(Struct, gc=False):
+    index: "Index"
     gone: list[bytes]
     added: list[bytes]
     after: Entries
-
-    def size(self, record_bytes: int) -> int:
-        return sum(map(len, self.added)) + record_bytes * len(self.added)
 
 
 class Index:
@@ -109,21 +107,22 @@ class Index:
                 for _, holder, _, _ in self.scan(value, value + END):
                     if holder != key:
                         raise self._duplicate(new, holder)
-        return Change(gone, added, after)
+        return Change(self, gone, added, after)
 
     def apply(self, key: bytes, change: Change, stored: bytes) -> None:
         """`stored` is the new record's bytes."""
-        gone, added, after = change
-        id = self.codec.oriented_id(key)
-        for value in gone:
+        id, after = self.codec.oriented_id(key), change.after
+        for value in change.gone:
             self._txn.delete(INDEXES, self._key(value + id))
         if after.arrays:
             self._records.totals.arrays[self.definition.number] = self.arrays | after.arrays
         rest = after.hints + stored if self.definition.clustering else after.hints
-        for value in added:
+        for value in change.added:
             entry = value + id
-            tail = entry[_HEAD_BYTES:]
-            payload = len(id).to_bytes(2) + (len(tail).to_bytes(4) + tail if tail else b"") + rest
+            payload = len(id).to_bytes(2)
+            if tail := entry[_HEAD_BYTES:]:
+                payload += len(tail).to_bytes(4) + tail
+            payload += rest
             stored_key = self._key(entry)
             checksum = crc32(payload, crc32(stored_key)).to_bytes(4, "little")
             self._txn.put(INDEXES, stored_key, payload + checksum)

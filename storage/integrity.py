@@ -132,14 +132,14 @@ def _check_symbols(records: RowRecords) -> Findings:
 def _check_entries(records: Records, index: Index) -> Findings:
     expected, damaged = 0, list[str]()
     for key, stored in _sound_records(records, damaged):
-        values, hints, arrays = index.codec.entries(records.decode(stored))
+        entries = index.codec.entries(records.decode(stored))
         copy = stored if index.definition.clustering else b""
-        expected += len(values)
-        for value in values:
+        expected += len(entries.values)
+        for value in entries.values:
             entry = value + index.codec.oriented_id(key)
             if (
-                list(index.scan(entry, entry + b"\0")) != [(entry, key, hints, copy)]
-                or arrays & ~index.arrays
+                list(index.scan(entry, entry + b"\0")) != [(entry, key, entries.hints, copy)]
+                or entries.arrays & ~index.arrays
             ):
                 yield f"disagrees with the record {describe_key(key)}"
                 return

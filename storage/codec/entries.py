@@ -10,10 +10,11 @@ the kind in the top three bits, and the field's rank in the document below.
 """
 
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 from bson import Int64, ObjectId
 from bson.datetime_ms import DatetimeMS
+from msgspec import Struct
 
 from schemas import extjson
 from schemas.errors import Code, Problem
@@ -38,7 +39,7 @@ _KINDS: dict[type, int] = {
 _NUMBERS = {_INT: int, _LONG: Int64, _FLOAT: float}
 
 
-class Entries(NamedTuple):
+class Entries(Struct, frozen=True, gc=False):
     #: The entries without their `_id`: what a unique index keeps apart.
     values: list[bytes]
     hints: bytes
@@ -56,6 +57,7 @@ class IndexCodec:
         directions = [direction for _, direction in definition.keys]
         #: For each field, then for `_id`.
         self.descending = [direction == -1 for direction in (*directions, directions[-1])]
+        self._fields = list(zip(self.paths, self.descending, strict=False))
         self.spatial = directions.index("2dsphere") if "2dsphere" in directions else None
         self.partial: Filter | None = None
         if definition.partial_filter:
@@ -66,24 +68,27 @@ class IndexCodec:
     def entries(self, document: Document) -> Entries:
         if self.partial is not None and not self._admits(document):
             return NO_ENTRIES
-        found = [descend(document, parts)[0] for parts in self.paths]
-        if self.spatial is not None or list in map(type, found):
-            return self._many(document, found)
-        if self.definition.sparse and all(value is MISSING for value in found):
-            return NO_ENTRIES
-        joined, hints = b"", []
-        for value, parts, descending in zip(found, self.paths, self.descending):  # noqa: B905
+        if self.spatial is not None:
+            return self._many(document)
+        joined, hints, held = b"", [], not self.definition.sparse
+        for parts, descending in self._fields:
+            value = descend(document, parts)[0]
+            if type(value) is list:
+                return self._many(document)
             if value is MISSING:
                 key, kind = NULL, _UNKNOWN if parts[0] in document else _ABSENT
             else:
-                key, kind = order_key(value), _KINDS.get(type(value), _UNKNOWN)
+                key, kind, held = order_key(value), _KINDS.get(type(value), _UNKNOWN), True
             joined += invert(key) if descending else key
             hints.append(kind)
+        if not held:
+            return NO_ENTRIES
         if len(hints) > 1:
             places = [_place(document, parts) for parts in self.paths]
-            order = sorted(places)
-            hints = [kind | order.index(place) for kind, place in zip(hints, places, strict=True)]
-        return Entries([joined], bytes([*hints, _KINDS.get(type(document["_id"]), _UNKNOWN)]))
+            for at, rank in enumerate(map(sorted(places).index, places)):
+                hints[at] |= rank
+        hints.append(_KINDS.get(type(document["_id"]), _UNKNOWN))
+        return Entries([joined], bytes(hints))
 
     def oriented_id(self, key: bytes) -> bytes:
         """Turn an `_id`'s key into an entry's last part, or back."""
@@ -113,7 +118,8 @@ class IndexCodec:
             parent[parts[-1]] = value
         return document
 
-    def _many(self, document: Document, found: list[Any]) -> Entries:
+    def _many(self, document: Document) -> Entries:
+        found = [descend(document, parts)[0] for parts in self.paths]
         arrays = sum(1 << n for n, value in enumerate(found) if type(value) is list)
         ordinary = [parts for n, parts in enumerate(self.paths) if n != self.spatial]
         try:
