@@ -16,6 +16,7 @@ from greenlet import getcurrent, greenlet
 
 from schemas.errors import Code, Problem
 from storage.budget import Budget
+from storage.profile import Profile
 
 T = TypeVar("T")
 
@@ -31,6 +32,7 @@ class _Sliced(Budget):
 
     def __init__(self, seconds: float, next_turn: Callable[[], Awaitable[None]]) -> None:
         super().__init__(seconds)
+        self.profile = Profile()
         self._next_turn = next_turn
         self._driver = getcurrent()
         self._slice_end = min(monotonic() + _SLICE_SECONDS, self.deadline)
@@ -49,24 +51,30 @@ class Slicer:
     def __init__(self) -> None:
         self._turn = asyncio.Lock()
         self._long_reads = 0
+        #: A new greenlet maps a stack of its own, which costs as much as a short query.
+        self._idle: list[greenlet] = []
 
     async def run(self, work: Callable[[], T], seconds: float) -> T:
         budget = _Sliced(seconds, self._next_turn)
+        results: list[T] = []
 
-        def start() -> T:
+        def job() -> None:
             with budget:
-                return work()
+                results.append(work())
 
-        runner = greenlet(start)
-        runner.gr_context = contextvars.Context()
-        step: Any = runner.switch()
-        if runner.dead:
-            return cast(T, step)
+        runner = self._idle.pop() if self._idle else _new_runner()
+        if step := runner.switch(job):
+            await self._finish(runner, step)
+        self._idle = [runner]
+        return results[0]
+
+    async def _finish(self, runner: greenlet, step: Any) -> None:
         if self._long_reads >= _MAX_LONG_READS:
-            runner.throw(Problem(Code.OVERLOADED, "Too many long queries are running; try again."))
+            detail = "Too many long queries are running; try again."
+            step = runner.throw(Problem(Code.OVERLOADED, detail))
         self._long_reads += 1
         try:
-            while not runner.dead:
+            while step:
                 try:
                     value = await step()
                 except (
@@ -77,9 +85,22 @@ class Slicer:
                     step = runner.switch(value)
         finally:
             self._long_reads -= 1
-        return cast(T, step)
 
     async def _next_turn(self) -> None:
         """However many reads are paused, the loop runs one slice between its other work."""
         async with self._turn:
             await asyncio.sleep(0)
+
+
+def _new_runner() -> greenlet:
+    """Return a greenlet that calls each job it is given, then gives back None. An error ends it."""
+    driver = getcurrent()
+
+    def serve() -> None:
+        while True:
+            driver.switch(None)()
+
+    runner = greenlet(serve)
+    runner.gr_context = contextvars.Context()
+    runner.switch()
+    return runner
