@@ -50,6 +50,7 @@ class Execution:
         self._indexes = indexes
         self._query = query
         self._covering: Index | None = None
+        self._decoder: Callable[[bytes], Document] | None = None
 
     @cached_property
     def vector(self) -> Vectorised:
@@ -78,9 +79,9 @@ class Execution:
         if plan.index == PRIMARY:
             return self._walk_primary(plan, streams[0])
         index = self._indexes[plan.index]
+        if len(streams) == 1:
+            return self._matching(plan, index, _scan(index, streams[0], plan.reverse))
         scans = [_scan(index, ranges, plan.reverse) for ranges in streams]
-        if len(scans) == 1:
-            return self._matching(plan, index, scans[0])
         merged = heapq.merge(*map(_keyed, plan.streams, scans), reverse=plan.reverse)
         return self._matching(plan, index, (hit for _, hit in merged))
 
@@ -161,20 +162,28 @@ class Execution:
         others = And(tuple(c for c in clauses_of(self._query.filter) if c is not near))
         return vectorise(others, self.records.codec.layout, self.records.symbols).exact
 
-    @cached_property
-    def _decode(self) -> Callable[[bytes], Document]:
-        return self.records.decoder(self._query.reads)
+    def _decode(self, stored: bytes) -> Document:
+        self._decoder = self._decoder or self.records.decoder(self._query.reads)
+        return self._decoder(stored)
+
+    def _sieve(self, plan: Walk) -> Sieve | None:
+        """Return a sieve, if the plan tests every document of a schemaless collection in turn."""
+        if plan.index != PRIMARY or plan.residual is EVERYTHING or plan.bounded or plan.reverse:
+            return None
+        records = self.records
+        return Sieve(records, plan.residual) if isinstance(records, DocumentRecords) else None
 
     def _walk_primary(self, plan: Walk, ranges: Ranges) -> Iterator[Match]:
         records = self.records
-        sifts = plan.residual is not EVERYTHING and not (plan.bounded or plan.reverse)
-        if sifts and isinstance(records, DocumentRecords):
-            sieve = Sieve(records, plan.residual)
+        if sieve := self._sieve(plan):
             for low, high in ranges:
-                for examined, stored in sieve.sift(low, high):
-                    self.documents_examined += examined
-                    if stored:
-                        yield Match(b"", stored)
+                for batch, numbers in sieve.sift(low, high):
+                    done = 0
+                    for number in numbers:
+                        self.documents_examined += number + 1 - done
+                        done = number + 1
+                        yield Match(b"", batch[number].tobytes())
+                    self.documents_examined += len(batch) - done
             return
         passes = None if plan.residual is EVERYTHING else self._tester(plan.residual)
         counts_keys = bool(plan.bounded or plan.gives)

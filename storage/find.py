@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from itertools import islice
-from typing import NamedTuple
+from time import monotonic
+from typing import Any, NamedTuple
 
 from schemas import extjson
 from schemas.requests import Find
@@ -10,6 +11,7 @@ from schemas.values import Document
 from storage import budget, cursors
 from storage.codec.documents import dump_bson
 from storage.cursors import Bookmark
+from storage.execution import Match
 from storage.query.projection import included_paths
 from storage.query.reshape import projector
 from storage.records import Records
@@ -32,6 +34,10 @@ class Search(NamedTuple):
     sort: Document | None = None
     projection: Document | None = None
     hint: str | Document | None = None
+
+    @property
+    def is_only_filter(self) -> bool:
+        return not (self.sort or self.projection) and self.hint is None
 
 
 class Page(NamedTuple):
@@ -67,17 +73,21 @@ def page(
     after, skip = (None, start) if isinstance(start, int) else (start, 0)
     wanted = skip + limit + (not final)
 
-    timed, of_stored = budget.current().profile.timed, form.of_stored(records)
+    read: Callable[[Match], Any] = selection.stored
+    encode: Callable[[Any], bytes] = form.of_stored(records)
+    if project:
+        read, encode = lambda match: project(selection.document(match)), form.of_document
+
+    check, charge = budget.current().check, budget.current().profile.charge
     documents: list[bytes] = []
     size, last = 0, None
     matches = islice(selection.ordered(wanted, after), skip, None)
     for match in islice(matches, wanted - skip):
-        budget.check()
+        check()
         if len(documents) < limit:
-            if project:
-                text = timed("encoding", form.of_document, project(selection.document(match)))
-            else:
-                text = timed("encoding", of_stored, selection.stored(match))
+            source, started = read(match), monotonic()
+            text = encode(source)
+            charge("encoding", monotonic() - started)
             size += len(text) + 1
         if last and (len(documents) == limit or size > max_bytes):
             return Page(documents, selection.bookmark(last), selection)

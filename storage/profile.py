@@ -32,9 +32,11 @@ class Profile:
         try:
             return work(*args, **kwargs)
         finally:
-            total = monotonic() - started
-            self._seconds[phase] += total - (self._accounted - before)
-            self._accounted = before + total
+            self.charge(phase, monotonic() - started - (self._accounted - before))
+
+    def charge(self, phase: Phase, seconds: float) -> None:
+        self._seconds[phase] += seconds
+        self._accounted += seconds
 
     def elapsed(self) -> float:
         return monotonic() - self._started

@@ -28,12 +28,22 @@ from storage.execution import Execution, Match
 from storage.index import indexes_of
 from storage.planning.narrowing import clauses_of
 from storage.planning.planner import Planner
-from storage.planning.plans import EVERYTHING, Plan, Query, Rings, RowScan, Union, Walk, index_of
+from storage.planning.plans import (
+    EVERYTHING,
+    Plan,
+    Query,
+    Rings,
+    RowScan,
+    Stream,
+    Union,
+    Walk,
+    index_of,
+)
 from storage.query.filter import parse_filter
 from storage.query.leaders import leaders_for
 from storage.query.nodes import Near, leaves_of
 from storage.query.sort import parse_sort
-from storage.records import Records
+from storage.records import END, Records
 
 #: The most positions that a sort holds. It makes another pass if more are wanted.
 _SORT_PASS = 200_000
@@ -41,6 +51,7 @@ _SORT_PASS = 200_000
 _HELD_MATCHES = 10_001
 _HELD_BYTES = 4096
 _PLAIN_IDS = (str, int, Int64, ObjectId)
+_BY_ID = Walk(PRIMARY, [Stream(b"", [(b"", END)])], EVERYTHING, bounded=1)
 
 
 def named_key(records: Records, filter: Document) -> bytes | None:
@@ -48,6 +59,21 @@ def named_key(records: Records, filter: Document) -> bytes | None:
     if len(filter) == 1 and type(id := filter.get("_id")) in _PLAIN_IDS:
         return order_key(records.collection.codec.cast_id(id))
     return None
+
+
+def named_record(records: Records, key: bytes) -> bytes | None:
+    """Return the record that `named_key` named, and note what a plan would have done."""
+    stored = records.get(key)
+    examined = int(stored is not None)
+    budget.current().profile.note_plan(
+        lambda: {"collection": records.collection.name, **_explain(_BY_ID, examined, examined)}
+    )
+    return stored
+
+
+def _explain(plan: Plan, keys: int, documents: int) -> Document:
+    examined = {"keys_examined": keys, "documents_examined": documents}
+    return {"index": index_of(plan), **examined, "plan": plan.describe()}
 
 
 class Selection(Execution):
@@ -70,10 +96,9 @@ class Selection(Execution):
         query = Query(self.filter, self._sort.fields, near, fields)
         live = {i.definition.name: i for i in indexes_of(records) if i.definition.state == "live"}
         super().__init__(records, live, query)
-        self._planner = Planner(records, live, query, self._sample)
         self._hint = hint
-        self._descending = [direction < 0 for _, direction in query.sort] or [False] * bool(near)
-        self._descending += self._descending[-1:] or [False]
+        descending = self._sort.descending or [False] * bool(near)
+        self._descending = descending + (descending[-1:] or [False])
         self.plan: Plan | None = None
 
     def count(self) -> int:
@@ -84,6 +109,12 @@ class Selection(Execution):
         if isinstance(plan, Walk) and plan.residual is EVERYTHING and not plan.repeats:
             source = self.records if plan.index == PRIMARY else self._indexes[plan.index]
             return sum(source.count(low, high, 1 << 62) for low, high in plan.ranges)
+        if isinstance(plan, Walk) and (sieve := self._sieve(plan)):
+            total = 0
+            for batch, numbers in sieve.sift(b"", END):
+                self.documents_examined += len(batch)
+                total += len(list(numbers))
+            return total
         if isinstance(plan, RowScan) and isinstance(self.records, RowRecords) and self.vector.exact:
             total = 0
             for _, rows in self.records.chunks():
@@ -115,12 +146,7 @@ class Selection(Execution):
 
     def explain(self) -> Document:
         assert self.plan is not None
-        return {
-            "index": index_of(self.plan),
-            "keys_examined": self.keys_examined,
-            "documents_examined": self.documents_examined,
-            "plan": self.plan.describe(),
-        }
+        return _explain(self.plan, self.keys_examined, self.documents_examined)
 
     def _require_usable(self, after: Bookmark) -> None:
         """A cursor's checksum is no secret, so its position may be any bytes."""
@@ -144,11 +170,13 @@ class Selection(Execution):
             self._query.sort = ()
         hint = after.index if after and after.index else self._hint
         profile = budget.current().profile
+        # Not kept: it refers back to this, and a cycle would be left for the garbage collector.
+        planner = Planner(self.records, self._indexes, self._query, self._sample)
         if hint is not None:
-            self.plan = profile.timed("planning", self._planner.hinted, hint)
+            self.plan = profile.timed("planning", planner.hinted, hint)
         else:
             id_order = after is not None and not self._query.is_sorted
-            self.plan = profile.timed("planning", self._planner.choose, id_order)
+            self.plan = profile.timed("planning", planner.choose, id_order)
         profile.note_plan(lambda: {"collection": self.records.collection.name, **self.explain()})
         return self.plan
 
@@ -165,7 +193,7 @@ class Selection(Execution):
         query = self._query
         parts = split_keys(after, self._descending) if after and query.is_sorted else []
         match plan:
-            case Walk(complete=True) if not query.is_sorted or not query.ordered:
+            case Walk() if plan.complete and (after is None or not query.is_sorted):
                 return [self.walk(plan, after)]
             case Walk():
                 start = (

@@ -11,12 +11,11 @@ from operator import itemgetter
 
 import orjson
 
-from schemas.values import Document
 from storage import budget
 from storage.codec.checksum import all_sound
 from storage.codec.documents import JSON, json_parser
 from storage.query.filter import And, Compare, Filter, In, Or, paths_of
-from storage.query.matcher import compile_filter
+from storage.query.matcher import compile_batch, compile_filter
 from storage.records import DocumentRecords
 from storage.tables import DOCUMENTS
 
@@ -33,14 +32,15 @@ class Sieve:
     def __init__(self, records: DocumentRecords, filter: Filter) -> None:
         self._records = records
         self._test = compile_filter(filter)
+        self._test_batch = compile_batch(filter)
         self._parse = json_parser(paths := paths_of(filter))
         self._decode = records.decoder(paths)
         self._needles = (
             _needles(filter) if records.collection.definition.compress_from is None else None
         )
 
-    def sift(self, low: bytes, high: bytes) -> Iterator[tuple[int, bytes]]:
-        """Yield how many more documents were examined, and the last one's stored bytes if it matches."""
+    def sift(self, low: bytes, high: bytes) -> Iterator[tuple[list[memoryview], Iterator[int]]]:
+        """Yield each batch of stored records, with the places in it of those that match."""
         records = self._records
         totals, prefix = records.totals, records.prefix
         size = min(_BATCH_DOCUMENTS, _BATCH_BYTES * totals.count // (totals.bytes or 1) + 1)
@@ -52,11 +52,7 @@ class Sieve:
                 for _ in records.walk(first[len(prefix) :], high):  # It stops at the damaged one.
                     pass
             numbers, suspects = self._suspects(views, joined, sizes)
-            done = 0
-            for number in compress(numbers, map(self._test, self._documents(suspects))):
-                yield number + 1 - done, views[number].tobytes()
-                done = number + 1
-            yield len(views) - done, b""
+            yield views, compress(numbers, self._verdicts(suspects, small=joined is not None))
 
     def _suspects(
         self, views: list[memoryview], joined: bytes | None, sizes: list[int]
@@ -73,11 +69,11 @@ class Sieve:
         numbers = sorted(found)
         return numbers, [views[number] for number in numbers]
 
-    def _documents(self, views: list[memoryview]) -> Iterator[Document]:
-        """Where all are JSON, no Python runs for each."""
-        if set(map(_encoding, views)) == {JSON[0]}:
-            return map(self._parse, map(_text, views))
-        return map(self._decode, map(bytes, views))
+    def _verdicts(self, views: list[memoryview], small: bool) -> Iterable[bool]:
+        """A small batch that is all JSON is parsed whole, with no Python step for each."""
+        if small and set(map(_encoding, views)) == {JSON[0]}:
+            return self._test_batch(list(map(self._parse, map(_text, views))))
+        return map(self._test, map(self._decode, map(bytes, views)))
 
 
 def _needles(filter: Filter) -> list[bytes] | None:

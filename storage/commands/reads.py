@@ -7,6 +7,7 @@ from storage.distinct import distinct
 from storage.find import BSON, Search, page
 from storage.outcomes import Result
 from storage.pipeline import aggregate
+from storage.selection import named_key, named_record
 from storage.store import Snapshot
 
 
@@ -26,6 +27,9 @@ class ReadPage(BaseCommand):
         if self.collection not in (0, records.collection.id):
             raise changed(self.name)
         search = Search(*unpack_request(self.search))
+        if self.start == 0 and search.is_only_filter and (key := named_key(records, search.filter)):
+            stored = named_record(records, key)
+            return Result(documents=[records.bson(stored)] if stored else [])
         found = page(records, search, BSON, self.start, self.limit, self.max_bytes, self.final)
         collection = records.collection.id if found.end else 0
         return Result(documents=found.documents, end=found.end, collection=collection)

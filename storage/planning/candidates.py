@@ -1,7 +1,7 @@
 """The plan by which one index could answer a query."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import product, starmap
 from math import prod
 
 from schemas.indexes import PRIMARY, Direction
@@ -79,6 +79,7 @@ def index_plan(index: Index, query: Query, casts: Casts) -> Walk | Rings | None:
     points: list[list[bytes]] = []
     last: Ranges | None = None
     settled: list[int] = []
+    fixed = 0  # A bit for each field that is held to one value.
     for number, (path, direction) in enumerate(keys):
         exact: list[int] = []
         if number == spatial and area:
@@ -95,29 +96,25 @@ def index_plan(index: Index, query: Query, casts: Casts) -> Walk | Rings | None:
         if ranges is None or (points and prod(map(len, points)) * len(ranges) > _MAX_RANGES):
             break
         settled += exact
-        if not all(is_point(*one) for one in ranges):
+        if not all(starmap(is_point, ranges)):
             last = reversed_ranges(ranges) if direction == -1 else ranges
             break
-        points.append(sorted(invert(low) if direction == -1 else low for low, _ in ranges))
+        lows = [low for low, _ in ranges]
+        points.append(sorted(map(invert, lows)) if direction == -1 else lows)
+        fixed |= (len(lows) == 1) << number
 
     walk = Walk(definition.name, [], _without(clauses, settled), len(points) + (last is not None))
     start = walk.skips = _order(walk, query, keys, points, arrays)
-    tails = _joined(points[start:])
-    walk.streams = [
-        Stream(
-            head,
-            [(head + tail + lo, head + tail + hi) for tail in tails for lo, hi in last or _WHOLE],
-        )
-        for head in (_joined(points[:start]) if last != [] else ())
-    ]
-    fixed = sum(1 << number for number, values in enumerate(points) if len(values) == 1)
+    tails, ends = _joined(points[start:]), last or _WHOLE
+    for head in _joined(points[:start]) if last != [] else ():
+        spans = [(head + tail + lo, head + tail + hi) for tail in tails for lo, hi in ends]
+        walk.streams.append(Stream(head, spans))
     walk.repeats = bool(arrays & ~fixed)
     if not definition.clustering and (query.fields is not None or walk.residual is not EVERYTHING):
-        held = {"_id", *(path for path, direction in keys if direction != "2dsphere")}
+        held = {path for path, direction in keys if direction != "2dsphere"} | {"_id"}
         tested = paths_of(walk.residual)
         walk.covers_residual = tested is not None and tested <= held
-        sorted_by = {path for path, _ in query.sort}
-        read = None if query.fields is None or query.near else query.fields | sorted_by
+        read = None if query.fields is None or query.near else query.fields.union(dict(query.sort))
         walk.covers_fields = read is not None and read <= held
     return walk
 
@@ -129,8 +126,10 @@ def _order(walk: Walk, query: Query, keys: Keys, points: list[list[bytes]], arra
         return 0
     sort = [*query.sort, ("_id", query.sort[-1][1])]
     fields = [*keys, ("_id", -1 if keys[-1][1] == -1 else 1)]
-    best = 0
+    best, sorted_by = 0, dict(sort)
     for start in range(len(points) + 1):
+        if fields[start][0] not in sorted_by:
+            continue
         if prod(map(len, points[:start])) > _MAX_STREAMS:
             break
         fixed = {keys[n][0] for n in range(start) if len(points[n]) == 1 and not arrays >> n & 1}
@@ -152,12 +151,14 @@ def _order(walk: Walk, query: Query, keys: Keys, points: list[list[bytes]], arra
 
 
 def _joined(points: list[list[bytes]]) -> list[bytes]:
-    return [b"".join(keys) for keys in product(*points)]
+    return list(map(b"".join, product(*points)))
 
 
 def _without(clauses: tuple[Filter, ...], settled: list[int]) -> Filter:
+    if len(set(settled)) == len(clauses):
+        return EVERYTHING
     rest = [clause for number, clause in enumerate(clauses) if number not in settled]
-    return rest[0] if len(rest) == 1 else And(tuple(rest)) if rest else EVERYTHING
+    return rest[0] if len(rest) == 1 else And(tuple(rest))
 
 
 def _key_field(records: Records) -> str | None:

@@ -114,7 +114,7 @@ def _ranges(clause: Filter, path: str, casts: Casts) -> tuple[Ranges | None, boo
     if isinstance(clause, Not):
         ranges, exact = _ranges(clause.child, path, casts)
         return (list(_gaps(ranges)), True) if ranges is not None and exact else (None, False)
-    if isinstance(clause, And | Or):
+    if isinstance(clause, (And, Or)):
         children = [_ranges(child, path, casts) for child in clause.children]
         bounded = [ranges for ranges, _ in children if ranges is not None]
         exact = all(exact for _, exact in children)

@@ -85,7 +85,7 @@ class Planner:
 
     def choose(self, id_order: bool = False) -> Plan:
         """`id_order` leaves out the plans that give an unsorted answer in another order."""
-        query, total = self._query, self._records.totals.count
+        query = self._query
         plans: list[Walk | Rings] = []
         for plan in self._plans(query, id_order):
             if isinstance(plan, Walk) and self._is_unbeatable(plan):
@@ -97,6 +97,7 @@ class Planner:
         if rings is None and (ideal := [walk for walk in walks if self._is_ideal(walk)]):
             return min(ideal, key=self._per_match)
 
+        total = self._records.totals.count
         candidates = [
             _Candidate(walk) if walk.bounded else _Candidate(walk, total, True) for walk in walks
         ]
@@ -113,8 +114,12 @@ class Planner:
 
     def _plans(self, query: Query, id_order: bool = False) -> Iterator[Walk | Rings]:
         """Yield the primary key's plan and each useful index's, the likeliest first."""
-        paths = [leaf.path for leaf in leaves_of(query.filter) if not isinstance(leaf, Expr)]
-        named = {path.partition(".")[0] for path in (*paths, *dict(query.sort))}
+        named = set()
+        for leaf in leaves_of(query.filter):
+            if not isinstance(leaf, Expr):
+                named.add(leaf.path.partition(".")[0])
+        for path, _ in query.sort:
+            named.add(path.partition(".")[0])
         by_id = "_id" in named or self._records.collection.codec.key in named or not named
         if by_id:
             yield primary_walk(self._records, query)
@@ -133,8 +138,11 @@ class Planner:
             return is_point(*ranges[0])
         if not self._is_ideal(walk) or self._query.near:
             return False
-        clustering = any(index.definition.clustering for index in self._indexes.values())
-        return not (self._per_match(walk) and (clustering or self._query.fields is not None))
+        if not self._per_match(walk):
+            return True
+        # Another index may spare the fetches, by covering the fields or by holding the records.
+        indexes = self._indexes.values()
+        return self._query.fields is None and not any(i.definition.clustering for i in indexes)
 
     def _is_ideal(self, walk: Walk) -> bool:
         if walk.residual is not EVERYTHING or walk.repeats:

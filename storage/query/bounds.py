@@ -90,15 +90,11 @@ def _points(keys: Iterable[bytes]) -> Ranges:
 
 
 def _compared(op: Comparison, key: bytes) -> Range:
-    first, end = _bracket(key)
     past = key + _PAST
-    return {
-        "$eq": (key, past),
-        "$gt": (past, end),
-        "$gte": (key, end),
-        "$lt": (first, key),
-        "$lte": (first, past),
-    }[op]
+    if op == "$eq":
+        return key, past
+    first, end = _bracket(key)
+    return {"$gt": (past, end), "$gte": (key, end), "$lt": (first, key), "$lte": (first, past)}[op]
 
 
 def _bracket(key: bytes) -> Range:

@@ -10,8 +10,10 @@ to save, and finding the shape would be one more walk of the same tree.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial, reduce
+from itertools import repeat
 from typing import Any, TypeAlias, assert_never
 
 from bson import Decimal128, Int64, Regex
@@ -86,6 +88,28 @@ _NATIVE: dict[type, tuple[frozenset[type], frozenset[type]]] = {
 
 def compile_filter(filter: Filter) -> Matcher:
     return _compile(filter, _at)
+
+
+def compile_batch(filter: Filter) -> Callable[[list[Document]], Iterable[bool]]:
+    """Return the test of many documents. Plain comparisons are put to a column of values at once."""
+    clauses = filter.children if isinstance(filter, And) else (filter,)
+    plain = [
+        c for c in clauses if isinstance(c, Compare) and "." not in c.path and _is_native(c.value)
+    ]
+    each = partial(map, compile_filter(filter))
+    if not 0 < len(plain) == len(clauses) <= _WIDE:
+        return each
+
+    def test(documents: list[Document]) -> Iterable[bool]:
+        masks = []
+        for leaf in plain:
+            column = list(map(dict.get, documents, repeat(leaf.path)))
+            if not _NATIVE[type(leaf.value)][0].issuperset(map(type, column)):
+                return each(documents)
+            masks.append(map(COMPARISONS[leaf.op], column, repeat(leaf.value)))
+        return reduce(partial(map, operator.and_), masks)
+
+    return test
 
 
 def element_test(condition: Any) -> ValueTest:
@@ -220,8 +244,12 @@ def _some(member: ValueTest) -> ValueTest:
     return test
 
 
+def _is_native(operand: Any) -> bool:
+    return type(operand) in _NATIVE and operand == operand
+
+
 def _compare(op: Comparison, operand: Any) -> ValueTest:
-    if type(operand) not in _NATIVE or operand != operand:
+    if not _is_native(operand):
         return _compare_keys(op, order_key(operand))
     compare: Callable[[Any, Any], bool] = COMPARISONS[op]
     native, keyed = _NATIVE[type(operand)]

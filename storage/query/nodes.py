@@ -6,7 +6,7 @@ them.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -162,14 +162,15 @@ Leaf: TypeAlias = (
 Filter: TypeAlias = And | Or | Not | Leaf | Expr
 
 
-def leaves_of(filter: Filter) -> Iterator[Leaf | Expr]:
+def leaves_of(filter: Filter) -> list[Leaf | Expr]:
     if isinstance(filter, Not):
-        yield from leaves_of(filter.child)
-    elif isinstance(filter, And | Or):
-        for child in filter.children:
-            yield from leaves_of(child)
-    else:
-        yield filter
+        return leaves_of(filter.child)
+    if not isinstance(filter, (And, Or)):
+        return [filter]
+    leaves = []
+    for child in filter.children:
+        leaves += leaves_of(child)
+    return leaves
 
 
 def paths_of(filter: Filter) -> frozenset[str] | None:

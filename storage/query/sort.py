@@ -16,13 +16,13 @@ class Sort:
     def __init__(self, fields: Sequence[tuple[str, int]]) -> None:
         #: Each path, with 1 for ascending or -1 for descending. Empty when there is no sort.
         self.fields = tuple(fields)
+        self.descending = [direction < 0 for _, direction in fields]
         self._paths = [split_strictly(path, Code.BAD_SORT) for path, _ in fields]
-        self._descending = [direction < 0 for _, direction in fields]
 
     def key(self, document: Document) -> bytes:
         """Return the document's place in the order. With arrays, the earliest of its keys."""
         joined = b""
-        for parts, descending in zip(self._paths, self._descending, strict=True):
+        for parts, descending in zip(self._paths, self.descending, strict=True):
             value, _ = descend(document, parts)
             if type(value) is list:
                 return self._earliest(document)
@@ -38,13 +38,16 @@ class Sort:
             raise Problem(Code.BAD_SORT, detail) from None
 
     def _join(self, keys: list[bytes]) -> bytes:
-        pairs = zip(keys, self._descending, strict=True)
+        pairs = zip(keys, self.descending, strict=True)
         return b"".join(invert(key) if descending else key for key, descending in pairs)
 
 
+_UNSORTED = Sort(())
+
+
 def parse_sort(raw: Document | None) -> Sort:
-    if raw is None:
-        return Sort(())
+    if raw is None or raw == {}:
+        return _UNSORTED
     if not isinstance(raw, dict):
         raise Problem(Code.BAD_SORT, f'A sort is an object such as {{"a": -1}}, not {show(raw)}.')
     if len(raw) > MAX_SORT_FIELDS:
@@ -55,7 +58,7 @@ def parse_sort(raw: Document | None) -> Sort:
 
 
 def _direction(path: str, value: object) -> int:
-    direction = clamped(value)
+    direction = value if type(value) is int else clamped(value)
     if direction not in (1, -1):
         detail = f"The direction of {show(path)} is 1 or -1, not {show(value)}."
         raise Problem(Code.BAD_SORT, detail, path=path)
