@@ -65,11 +65,12 @@ def test_a_node_stops_at_a_gap_until_a_peer_has_a_copy(tmp_path):
         cluster.converge()
         behind.kill()
         write(ahead, "a", "before")
+        kept, _ = newest(cluster)
         write(ahead, "b", "lost")
-        lost, _ = newest(cluster)
         write(ahead, "c", "after")
         ahead.kill()
-        jetstream(cluster, "STREAM.MSG.DELETE", seq=lost)
+        lost = jetstream(cluster, "STREAM.MSG.GET", seq=kept + 1, next_by_subj=log_subject(cluster))
+        jetstream(cluster, "STREAM.MSG.DELETE", seq=lost["message"]["seq"])
 
         behind.restart()
         assert_stopped(behind, "lacks")
@@ -126,6 +127,7 @@ def test_a_node_stops_at_a_spoiled_record(tmp_path, name):
             assert local(node) == {"a": "newest"}
 
 
+@pytest.mark.skipif(SHORT, reason="only in the full form")
 def test_a_record_changed_on_one_servers_disk_reaches_no_copy(tmp_path):
     with Cluster(tmp_path, nodes=2, flags=IMPATIENT) as cluster:
         ahead, behind = cluster.nodes

@@ -4,7 +4,7 @@ import pytest
 
 from tests.cluster.bank import Bank
 from tests.cluster.harness import PATIENCE, Cluster
-from tests.cluster.workload import IMPATIENT
+from tests.cluster.workload import IMPATIENT, SHORT
 from tests.server import wait_until
 
 pytestmark = pytest.mark.cluster
@@ -29,10 +29,11 @@ def test_wiped_and_outdated_nodes_rejoin_after_a_trim(tmp_path):
             cluster.restore()
             bank.advance(on=cluster.nodes)
 
-            # This one finds out while it is serving, not as it starts.
-            outdated.pause()
-            outrun(cluster, bank)
-            outdated.resume()
-            bank.advance(on=cluster.nodes)
+            if not SHORT:
+                # This one finds out while it is serving, not as it starts.
+                outdated.pause()
+                outrun(cluster, bank)
+                outdated.resume()
+                bank.advance(on=cluster.nodes)
         bank.audit()
         assert not any(node.status()["fault"] for node in cluster.nodes)
