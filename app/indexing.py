@@ -4,9 +4,10 @@ The worker reads the records a part at a time, and sorts each part's keys into t
 that the writer fills neighbouring pages. In the order of their ids, each would dirty a page.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import islice
+from operator import itemgetter
 
 from msgspec.structs import replace
 
@@ -43,7 +44,11 @@ async def create_index(
     target = Target(name, declared.collection)
     index = replace(index, number=declared.building, state="building")
     try:
-        await _fill(service, target, index)
+        filler = Filler(target, index)
+        while not filler.done:
+            await service.read(filler.read)
+            for command in filler.commands():
+                await service.submit(command)
         await service.submit(PublishIndex(target, index))
     except BaseException:
         with suppress(Problem):  # The writer also drops an index that is left idle.
@@ -52,33 +57,46 @@ async def create_index(
     return True
 
 
-async def _fill(service: Service, target: Target, index: IndexDefinition) -> None:
-    start: bytes | None = b""
-    while start is not None:
-        run: list[_Item] = []
-        while start is not None and len(run) < _RUN_RECORDS:
-            items = await service.read(partial(_read, target, index, start))
-            start = items[-1][1] + END if len(items) == _READ_RECORDS else None
-            run += items
-        run.sort()
+class Filler:
+    """Turns a collection's records into the commands that add them to one index."""
+
+    def __init__(self, target: Target, index: IndexDefinition) -> None:
+        self.done = False
+        self._target = target
+        self._index = index
+        self._start = b""
+        self._run: list[_Item] = []
+
+    def read(self, snapshot: Snapshot) -> None:
+        """Take in the next part of the records."""
+        collection = snapshot.catalog.by_id.get(self._target.id)
+        if collection is None or collection.definition.state != "live":
+            raise changed(self._target.name)
+        records, index = snapshot.records(collection), self._index
+        codec = IndexCodec(index, collection.codec.casts)
+        paths = frozenset(path for path, _ in index.keys)
+        decode = records.decoder(None if index.partial_filter else paths)
+        part: list[_Item] = []
+        for key, stored in islice(records.walk(self._start, END), _READ_RECORDS):
+            budget.check()
+            values = codec.entries(decode(stored)).values
+            part.append((values[0][:_SORTED_BYTES] if values else b"", key, len(stored)))
+        self._run += part
+        self.done = len(part) < _READ_RECORDS
+        if part:
+            self._start = part[-1][1] + END
+
+    def commands(self) -> Iterator[FillIndex]:
+        """Yield the commands for what has been read, if that is a whole run or the last."""
+        if len(self._run) < _RUN_RECORDS and not self.done:
+            return
+        run, self._run = self._run, []
+        run.sort(key=itemgetter(0))
         keys: list[bytes] = []
         size = 0
         for number, (_, key, record_bytes) in enumerate(run, 1):
             keys.append(key)
             size += record_bytes
             if len(keys) == _FILL_RECORDS or size >= _FILL_BYTES or number == len(run):
-                await service.submit(FillIndex(target, index, keys))
+                yield FillIndex(self._target, self._index, keys)
                 keys, size = [], 0
-
-
-def _read(target: Target, index: IndexDefinition, start: bytes, snapshot: Snapshot) -> list[_Item]:
-    collection = snapshot.catalog.by_id.get(target.id)
-    if collection is None or collection.definition.state != "live":
-        raise changed(target.name)
-    records, codec = snapshot.records(collection), IndexCodec(index, collection.codec.casts)
-    items = []
-    for key, stored in islice(records.walk(start, END), _READ_RECORDS):
-        budget.check()
-        values = codec.entries(records.decode(stored)).values
-        items.append((values[0][:_SORTED_BYTES] if values else b"", key, len(stored)))
-    return items

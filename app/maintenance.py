@@ -10,29 +10,27 @@ import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
 from app.folder import is_locked, locked
+from app.indexing import Filler
 from schemas.errors import Failure, Problem
 from schemas.indexes import IndexDefinition
 from storage import archive, batch, integrity
 from storage.catalog import Stamp, save_stamp
 from storage.commands import Command
-from storage.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
+from storage.commands.indexes import DeclareIndex, DropIndex, PublishIndex
 from storage.commands.target import Target
 from storage.edit import Edit, Limits
 from storage.environment import DATA_FILE, Environment, page_faults, sync_folder
 from storage.index import indexes_of
 from storage.outcomes import Result, result_of
-from storage.records import END
 from storage.store import Store
 
 _READ_BYTES = 1 << 20
-_FILL_RECORDS = 5000
 _DRAFT = "draft-"
 #: What an earlier attempt, or the file system itself, may have left in a folder that is empty.
 _HARMLESS = ("lodestore.lock", "lost+found", _DRAFT)
@@ -111,14 +109,13 @@ def _rebuild(store: Store, target: Target, index: IndexDefinition) -> None:
 
     run(DropIndex(target.name, index.name))
     if (number := run(DeclareIndex(target, index)).building) is not None:
-        index, start = replace(index, number=number, state="building"), b""
-        while True:
+        index = replace(index, number=number, state="building")
+        filler = Filler(target, index)
+        while not filler.done:
             with store.snapshot() as snapshot:
-                keys = list(islice(snapshot.named(target.name).keys(start, END), _FILL_RECORDS))
-            if not keys:
-                break
-            run(FillIndex(target, index, keys))
-            start = keys[-1] + END
+                filler.read(snapshot)
+            for command in filler.commands():
+                run(command)
         run(PublishIndex(target, index))
 
 
