@@ -2,21 +2,32 @@
 
 import argparse
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import httpx
 import psutil
+from pymongo.errors import PyMongoError
 
-from loadtests import HarnessError, report, tools, wrk
+from loadtests import HarnessError, cgroups, charts, report, tools, wrk
 from loadtests.processes import prepare_to_supervise
 from loadtests.replicated import REPLICATED_SIDES
-from loadtests.rounds import Method
+from loadtests.rounds import Method, Result
 from loadtests.sides import SIDES, Side
 from loadtests.stage import Stage
+from loadtests.trials.capped import Capped
 from loadtests.workloads import CLUSTER_WORKLOADS, WORKLOADS, Workload
 
 NAMES = list(dict.fromkeys(workload.name for workload in WORKLOADS))
+UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
+
+
+def size(text: str) -> int:
+    unit = UNITS.get(text[-1:].upper())
+    return int(text[:-1]) * unit if unit else int(text)
 
 
 def parse_options() -> argparse.Namespace:
@@ -28,55 +39,96 @@ def parse_options() -> argparse.Namespace:
     add("--seconds", type=float, default=2, help="length of a round (default: 2)")
     add("--only", choices=SIDES, help="run one side alone")
     add("--cluster", action="store_true", help="compare three nodes with a replica set of three")
+    add(
+        "--memory", type=size, metavar="BYTES", help="add the capped cases, with a cap such as 384M"
+    )
+    add("--generate", action="store_true", help="only make the data files, for a later run")
     add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data and results")
     options = parser.parse_args()
     for name in options.names:
-        if not choose([name], options.cluster):
+        if not choose([name], options.cluster, capped=True):
             known = dict.fromkeys(each.name for each in choose([], options.cluster))
             parser.error(f"no workload is named {name}; choose from {', '.join(known)}")
+        if options.memory is None and not choose([name], options.cluster):
+            parser.error(f"{name} needs --memory")
     if min(options.scale, options.rounds, options.seconds) <= 0:
         parser.error("--scale, --rounds and --seconds must be positive")
+    if options.memory is not None and (options.memory <= 0 or options.cluster):
+        parser.error("--memory must be positive, and is not for a cluster")
     return options
 
 
-def choose(names: list[str], cluster: bool = False) -> list[Workload]:
+def choose(names: list[str], cluster: bool = False, capped: bool = False) -> list[Workload]:
     wanted = set(names or NAMES)
-    offered = CLUSTER_WORKLOADS if cluster else WORKLOADS
-    return [each for each in offered if wanted & {each.name, f"{each.name}:{each.case}"}]
+    return [
+        each
+        for each in (CLUSTER_WORKLOADS if cluster else WORKLOADS)
+        if wanted & {each.name, f"{each.name}:{each.case}"}
+        and (capped or not isinstance(each.trial, Capped))
+    ]
 
 
 def run(options: argparse.Namespace) -> bool:
     """Run the benchmarks, and say whether every request got the right answer."""
+    work: Path = options.work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    chosen = choose(options.names, options.cluster, capped=bool(options.memory))
+    if options.generate:
+        for workload in chosen:
+            workload.trial.dataset.generate(options.scale, work / "data")
+        return True
+
     prepare_to_supervise()
     wrk.check_installed()
     cores = psutil.Process().cpu_affinity()
     if len(cores) < 2:
         raise HarnessError("The benchmarks need two cores: one to serve and one to make the load.")
-    method = Method(options.rounds, options.seconds, options.scale, load_core=cores[0])
-    work: Path = options.work.resolve()
-    work.mkdir(parents=True, exist_ok=True)
+    spare_core = cores[-2] if len(cores) > 2 else None
+    method = Method(options.rounds, options.seconds, options.scale, cores[0], spare_core)
+    offered = REPLICATED_SIDES if options.cluster else SIDES
+    kinds = {name: kind for name, kind in offered.items() if options.only in (None, name)}
+    record = report.Record(work / ("cluster-results" if options.cluster else "results"), method)
 
+    with ExitStack() as stack:
+        groups = {}
+        if options.memory:
+            groups = stack.enter_context(cgroups.capped(options.memory, [*kinds]))
+        print(report.HEADER, flush=True)
+        for _, workloads in groupby(chosen, lambda each: each.trial.dataset.collection):
+            with _started(kinds, work, cores[-1]) as sides:
+                _run_on(Stage(sides, method, work / "data", groups), workloads, record)
+
+    chart = work / "charts" / record.path.with_suffix(".svg").name
+    charts.ratios(record.results, chart)
+    print(f"\nSaved {record.path} and {chart}")
+    return not any(result["failures"] for result in record.results)
+
+
+@contextmanager
+def _started(kinds: Mapping[str, type[Side]], work: Path, core: int) -> Iterator[list[Side]]:
+    """New, empty sides, so that neither their sizes nor their speeds depend on earlier data sets."""
     with ExitStack() as stack:
         # Not the system's temporary folder: that may be in memory, where fsync costs nothing.
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="run-", dir=work)))
-        sides: list[Side] = []
-        kinds = REPLICATED_SIDES if options.cluster else SIDES
-        for name in [options.only] if options.only else kinds:
-            sides.append(stack.enter_context(kinds[name](scratch / name, core=cores[-1])))
+        sides = []
+        for name, kind in kinds.items():
+            sides.append(stack.enter_context(kind(scratch / name, core)))
             sides[-1].pause()
-        stage = Stage(sides, method, cache=work / "data")
+        yield sides
 
-        print(report.HEADER, flush=True)
-        results = []
-        for workload in choose(options.names, options.cluster):
-            result = workload.trial.run(stage)
-            print(report.row(workload, result), flush=True)
-            results.append((workload, result))
 
-    versions = {side.name: side.version for side in sides}
-    saved = work / ("cluster-results" if options.cluster else "results")
-    print(f"\nSaved {report.save(results, method, versions, saved)}")
-    return not any(result.failures for _, result in results)
+def _run_on(stage: Stage, workloads: Iterable[Workload], record: report.Record) -> None:
+    """After a case breaks the sides, those that remain on its data set fail untried."""
+    broken = False
+    for workload in workloads:
+        try:
+            untried = Result(failures=["not run, after an earlier failure"])
+            result = untried if broken else workload.trial.run(stage)
+        except (HarnessError, httpx.HTTPError, PyMongoError) as error:
+            result, broken = Result(failures=[str(error) or repr(error)]), True
+        print(report.row(workload, result), flush=True)
+        record.footprints |= stage.footprints
+        record.add(report.entry(workload, result), stage.sides)
 
 
 if __name__ == "__main__":

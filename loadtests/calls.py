@@ -52,6 +52,13 @@ def wide_audit(draw: Draw) -> Call:
     return Call(find, ({"_id": {"$in": traffic.wide_audited_ids(draw)}},))
 
 
+def get(collection: Collection[Document], id_: object) -> object:
+    document = collection.find_one({"_id": id_})
+    if document is None:
+        raise MissError(f"no document has the id {id_}")
+    return document
+
+
 def find(collection: Collection[Document], filter_: Document) -> object:
     return list(collection.find(filter_, sort=[("_id", 1)]))
 

@@ -1,4 +1,7 @@
-"""Start a server, hold a crowd of Locust users on it, and report failures, latency and memory."""
+"""Start a server, hold a crowd of Locust users on it, and report failures, latency and memory.
+
+With --sweep, do so for both sides at several sizes of crowd, and save the results and a chart.
+"""
 
 import argparse
 import csv
@@ -6,19 +9,23 @@ import math
 import os
 import sys
 import time
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
 
-from loadtests import HarnessError, tools
+from loadtests import HarnessError, charts, report, tools
 from loadtests.datasets import GEO
 from loadtests.processes import Program, prepare_to_supervise, running
 from loadtests.sides import SIDES, Lodestore, Side
 
 CROWDS = {"Writer": 4_000, "Reader": 10_000}
+SWEEP = (1_000, 4_000, 7_000, 10_000)
+HOLD_SECONDS, SWEEP_HOLD_SECONDS = 20, 8
 RECORDS = 100_000
 USERS_A_SECOND = 1_000
 SAMPLE_SECONDS = 0.5
@@ -39,10 +46,34 @@ class Peak:
         self.open_files = max(self.open_files, process.num_fds())
 
 
-def hold(side: Side, user: str, users: int, seconds: int, records: int) -> bool:
-    """Hold one crowd and print its report. Say whether all of it came and nothing failed."""
+@dataclass(frozen=True)
+class Point:
+    """How one side served one crowd."""
+
+    side: str
+    user: str
+    users: int
+    arrived: int
+    requests: int
+    failures: int
+    median_ms: int
+    p99_ms: int
+    anonymous_bytes: int
+    """The peak of the side's largest process."""
+    saturated: bool
+    """Whether Locust warned that its own core was full, which adds to the latency."""
+
+    @property
+    def passed(self) -> bool:
+        return self.arrived == self.users and not self.failures
+
+
+def hold(
+    side: Side, user: str, users: int, seconds: int, records: int, core: int | None = None
+) -> Point:
+    """Hold one crowd and print its report. Locust runs on `core`, if given."""
     print(f"\n{users:,} {user} users on {side.name}, held for {seconds} s", flush=True)
-    prefix = side.folder / user
+    prefix = side.folder / f"{user}-{users}"
     command = [sys.executable, "-m", "locust", "-f", "loadtests/locustfile.py", user, "--headless"]
     command += [f"--host={side.url}", f"--records={records}", f"--csv={prefix}", "--only-summary"]
     command += [f"--users={users}", f"--spawn-rate={USERS_A_SECOND}"]
@@ -52,6 +83,7 @@ def hold(side: Side, user: str, users: int, seconds: int, records: int) -> bool:
     with running(
         command,
         prefix.with_suffix(".log"),
+        core=core,
         environment={**os.environ, "LODESTORE_KEY": side.key},
         folder=tools.CHECKOUT,
     ) as locust:
@@ -62,6 +94,8 @@ def hold(side: Side, user: str, users: int, seconds: int, records: int) -> bool:
         raise HarnessError(f"Locust recorded nothing:\n{locust.last_output()}")
     held = max(int(moment["User Count"]) for moment in history)
     total = read_table(prefix, "stats")[-1]
+    if total["Request Count"] == "0":
+        raise HarnessError(f"Locust finished no request:\n{locust.last_output()}")
     print(f"  {held:,} users, {total['Request Count']} requests, {total['Failure Count']} failures")
     print(f"  median {total['50%']} ms, p99 {total['99%']} ms, slowest {total['100%']} ms")
     for pid, peak in peaks.items():
@@ -70,7 +104,18 @@ def hold(side: Side, user: str, users: int, seconds: int, records: int) -> bool:
     # The tables are written once a second, so only the exit status covers the last requests.
     if locust.process.returncode != 0:
         print(locust.last_output())
-    return locust.process.returncode == 0 and held == users
+    return Point(
+        side.name,
+        user,
+        users,
+        arrived=held,
+        requests=int(total["Request Count"]),
+        failures=max(int(total["Failure Count"]), int(locust.process.returncode != 0)),
+        median_ms=int(total["50%"]),
+        p99_ms=int(total["99%"]),
+        anonymous_bytes=max(peak.private_bytes for peak in peaks.values()),
+        saturated="CPU usage" in locust.log.read_text(errors="replace"),
+    )
 
 
 def watch(side: Side, until: Program) -> dict[int, Peak]:
@@ -95,10 +140,13 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m loadtests.crowd", description=__doc__)
     add = parser.add_argument
     add("--scale", type=float, default=1, help="share of the full data and crowds (default: 1)")
-    add("--seconds", type=int, default=20, help="how long to hold each crowd (default: 20)")
-    add("--side", choices=SIDES, default=Lodestore.name, help="default: lodestore")
+    add("--seconds", type=int, help="how long to hold each crowd (default: 20; 8 in a sweep)")
+    add("--sweep", action="store_true", help="chart latency against users, for both sides")
+    add("--side", choices=SIDES, help="default: lodestore; both in a sweep")
     add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data")
     options = parser.parse_args()
+    if options.seconds is None:
+        options.seconds = SWEEP_HOLD_SECONDS if options.sweep else HOLD_SECONDS
     if min(options.scale, options.seconds) <= 0:
         parser.error("--scale and --seconds must be positive")
     return options
@@ -109,16 +157,44 @@ def run(options: argparse.Namespace) -> bool:
     work: Path = options.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
     records = math.ceil(RECORDS * options.scale)
-    with (
-        TemporaryDirectory(prefix="run-", dir=work) as scratch,
-        SIDES[options.side](Path(scratch)) as side,
-    ):
-        side.load(GEO, records, work / "data")
-        held = [
+    if options.sweep:
+        return sweep(options, work, records)
+    with _loaded(options.side or Lodestore.name, work, records) as side:
+        points = [
             hold(side, user, math.ceil(users * options.scale), options.seconds, records)
             for user, users in CROWDS.items()
         ]
-    return all(held)
+    return all(point.passed for point in points)
+
+
+def sweep(options: argparse.Namespace, work: Path, records: int) -> bool:
+    """One side at a time has the last core, and Locust the first."""
+    cores = sorted(os.sched_getaffinity(0))
+    method = {"scale": options.scale, "seconds": options.seconds}
+    record = report.Record(work / "crowd-results", method)
+    crowds = dict.fromkeys(math.ceil(users * options.scale) for users in SWEEP)
+    passed = True
+    for name in [options.side] if options.side else SIDES:
+        with _loaded(name, work, records, cores[-1]) as side:
+            # Readers come first, while both sides hold the same records.
+            for user, users in product(("Reader", "Writer"), crowds):
+                point = hold(side, user, users, options.seconds, records, cores[0])
+                record.add(asdict(point), [side])
+                passed &= point.passed
+    chart = work / "charts" / f"{record.path.stem}-latency.svg"
+    charts.latencies(record.results, chart)
+    print(f"\nSaved {record.path} and {chart}")
+    return passed
+
+
+@contextmanager
+def _loaded(name: str, work: Path, records: int, core: int | None = None) -> Iterator[Side]:
+    with (
+        TemporaryDirectory(prefix="run-", dir=work) as scratch,
+        SIDES[name](Path(scratch), core) as side,
+    ):
+        side.load(GEO, records, work / "data")
+        yield side
 
 
 if __name__ == "__main__":

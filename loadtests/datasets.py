@@ -9,7 +9,7 @@ from typing import Any
 import bson
 import orjson
 
-from loadtests import generated, geo
+from loadtests import generated, geo, ycsb
 from loadtests.peer.records import geo_document
 
 SMALLEST = 100
@@ -26,6 +26,11 @@ class Dataset:
     schema: str | dict[str, Any] | None = None
     indexes: tuple[dict[str, Any], ...] = ()
     """Bodies for `POST /indexes`, sent once the records are in."""
+
+    def generate(self, scale: float, cache: Path) -> None:
+        """Make the files ahead of the run that needs them."""
+        self.ndjson(self.size(scale), cache)
+        self.bson(self.size(scale), cache)
 
     def size(self, scale: float) -> int:
         return max(SMALLEST, round(self.full_size * scale))
@@ -46,7 +51,7 @@ class Dataset:
     def _cached(self, size: int, cache: Path, suffix: str, encode: Callable[[int], bytes]) -> Path:
         # Naming the file after its first records retires it when the generator changes.
         digest = hashlib.sha256(b"".join(map(encode, range(SMALLEST)))).hexdigest()[:8]
-        path = cache / f"{self.collection}-{size}-{digest}.{suffix}"
+        path = cache / f"{self.record.__name__}-{size}-{digest}.{suffix}"
         if not path.exists():
             _write_whole(path, map(encode, range(size)))
         return path
@@ -90,6 +95,7 @@ URIS = Dataset(
         _index(created=1),
     ),
 )
+YCSB = Dataset("usertable", 1_000_000, ycsb.ycsb_record)
 # One for each order of the queries, so that each order meets a planner that has seen nothing.
 SKEW_A = Dataset("skew_a", 100_000, generated.skewed, indexes=(_index(a=1), _index(b=1)))
 SKEW_B = replace(SKEW_A, collection="skew_b")

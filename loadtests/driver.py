@@ -1,6 +1,5 @@
 """Timing calls that go through pymongo, as wrk times requests over HTTP."""
 
-import os
 import statistics
 import time
 from collections import deque
@@ -17,6 +16,7 @@ from pymongo.errors import PyMongoError
 from loadtests import HarnessError
 from loadtests.calls import Call, MissError
 from loadtests.peer.store import Document
+from loadtests.processes import on_core
 from loadtests.sides import Side
 from loadtests.wrk import Round
 
@@ -27,6 +27,8 @@ class Outcome:
     """What the call returned, or the exception that it raised."""
     started: float
     ended: float
+    worked: float = 0
+    """The processor time that the client's thread took."""
 
     @property
     def failed(self) -> bool:
@@ -53,7 +55,7 @@ def drive(
                 return
             outcomes[place] = _attempt(call, collection)
 
-    with _on_core(core), ExitStack() as stack, ThreadPoolExecutor(clients) as threads:
+    with on_core(core), ExitStack() as stack, ThreadPoolExecutor(clients) as threads:
         collections = [stack.enter_context(_connected(side, name)) for _ in range(clients)]
         list(threads.map(work, collections))
     return [outcomes[place] for place in range(len(calls))]
@@ -68,17 +70,19 @@ def as_round(outcomes: Sequence[Outcome]) -> Round:
         seconds=max(each.ended for each in outcomes) - min(each.started for each in outcomes),
         median_ms=statistics.median(milliseconds),
         p99_ms=milliseconds[len(milliseconds) * 99 // 100],
+        p999_ms=milliseconds[len(milliseconds) * 999 // 1000],
         slowest_ms=milliseconds[-1],
+        load_seconds=sum(each.worked for each in outcomes),
     )
 
 
 def _attempt(call: Call, collection: Collection[Document]) -> Outcome:
-    started = time.perf_counter()
+    worked, started = time.thread_time(), time.perf_counter()
     try:
         answer = call(collection)
     except (PyMongoError, MissError) as error:
         answer = error
-    return Outcome(answer, started, time.perf_counter())
+    return Outcome(answer, started, time.perf_counter(), time.thread_time() - worked)
 
 
 @contextmanager
@@ -90,14 +94,3 @@ def _connected(side: Side, name: str) -> Iterator[Collection[Document]]:
         except PyMongoError as error:
             raise HarnessError(f"pymongo could not connect to {side.name}: {error}") from None
         yield client[side.database][name]
-
-
-@contextmanager
-def _on_core(core: int) -> Iterator[None]:
-    """Pin this thread for the length of the block, and so the threads that it starts."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {core})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)

@@ -1,11 +1,12 @@
 """A program that the harness starts, together with every process it starts in turn."""
 
+import os
 import resource
 import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,13 @@ class Program:
         for member in self.family():
             with suppress(psutil.NoSuchProcess):
                 member.send_signal(number)
+
+    def pin(self, cores: Collection[int]) -> None:
+        for member in self.family():
+            with suppress(psutil.NoSuchProcess):
+                for thread in member.threads():
+                    with suppress(ProcessLookupError):
+                        os.sched_setaffinity(thread.id, cores)
 
     def cpu_seconds(self) -> float:
         total = 0.0
@@ -79,6 +87,17 @@ def running(
 
 def pinned(command: Sequence[str | Path], core: int | None) -> list[str | Path]:
     return [*command] if core is None else ["taskset", "--cpu-list", str(core), *command]
+
+
+@contextmanager
+def on_core(core: int | None) -> Iterator[None]:
+    """Pin this thread for the length of the block, and so the threads that it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores if core is None else {core})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def free_port() -> int:

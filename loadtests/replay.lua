@@ -17,17 +17,17 @@ ffi.cdef [[
   int getpid(void);
   int kill(int pid, int signal);
 ]]
-local CLOCK_MONOTONIC, SIGINT = 1, 2
+local CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, SIGINT = 1, 2, 2
 
 local time = ffi.new("timespec")
-local function now()
-  ffi.C.clock_gettime(CLOCK_MONOTONIC, time)
+local function now(clock)
+  ffi.C.clock_gettime(clock or CLOCK_MONOTONIC, time)
   return tonumber(time.seconds) + tonumber(time.nanoseconds) / 1e9
 end
 
-local requests, seconds, started, checked, finished = {}
+local requests, seconds, started, worked_before, checked, finished = {}
 -- Globals, because done() runs in another interpreter and can fetch only those.
-sent, answered, refused, elapsed = 0, 0, 0, 0
+sent, answered, refused, elapsed, worked = 0, 0, 0, 0, 0
 
 function init(args)
   for line in io.lines(args[1]) do
@@ -50,6 +50,7 @@ end
 local function finish_if_answered()
   if answered == sent and not finished then
     finished = true
+    worked = now(CLOCK_PROCESS_CPUTIME_ID) - worked_before
     wrk.thread:stop()
     ffi.C.usleep(20000) -- After a very short run, wrk's main thread may not be listening yet.
     ffi.C.kill(ffi.C.getpid(), SIGINT) -- Wakes it to report.
@@ -62,6 +63,7 @@ function request()
     return requests[1]
   end
   started = started or now()
+  worked_before = worked_before or now(CLOCK_PROCESS_CPUTIME_ID)
   if over() then
     finish_if_answered() -- The deadline may have passed since the last answer.
     return "" -- Nothing is written, so the connection falls idle.
@@ -93,7 +95,8 @@ function done(summary, latency)
     thread:get("sent") - thread:get("answered"), errors.connect + errors.read + errors.write)
   print(string.format(
     '{"sent": %d, "answers": %d, "errors": %d, "seconds": %f, ' ..
-      '"median_ms": %f, "p99_ms": %f, "slowest_ms": %f}',
+      '"median_ms": %f, "p99_ms": %f, "p999_ms": %f, "slowest_ms": %f, "load_seconds": %f}',
     thread:get("sent"), thread:get("answered"), thread:get("refused") + lost, thread:get("elapsed"),
-    latency:percentile(50) / 1000, latency:percentile(99) / 1000, latency.max / 1000))
+    latency:percentile(50) / 1000, latency:percentile(99) / 1000, latency:percentile(99.9) / 1000,
+    latency.max / 1000, thread:get("worked")))
 end

@@ -8,6 +8,7 @@ from loadtests.sides import Lodestore, Peer
 from loadtests.wrk import Round
 
 WARM_UP_SHARE = 1 / 4
+SATURATED = 0.9
 
 Turn = Callable[[float], dict[str, Round]]
 """Does the given share of a round's work, and names the series that each timing belongs to."""
@@ -19,6 +20,19 @@ class Method:
     seconds: float
     scale: float
     load_core: int
+    spare_core: int | None = None
+    """One that neither the load nor the sides use."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a side sent to its disk in the rounds of a case, warm-up included."""
+
+    operations: int
+    bytes: int
+    checkpointed_bytes: int
+    device_bytes: int
+    """By the disk's own count, the checkpoint included; 0 if it keeps none."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,9 @@ class Result:
     """The measured rounds of each series. A side's main series has that side's name."""
     failures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    pair: tuple[str, str] = (Lodestore.name, Peer.name)
+    """The series whose rates make the ratio."""
+    written: dict[str, Written] = field(default_factory=dict)
 
     def rate(self, series: str) -> float:
         return statistics.median(each.rate for each in self.rounds[series])
@@ -36,12 +53,19 @@ class Result:
         rates = [each.rate for each in self.rounds[series]]
         return (max(rates) - min(rates)) / 2 / (self.rate(series) or 1)
 
+    def p999_ms(self, series: str) -> float:
+        return statistics.median(each.p999_ms for each in self.rounds[series])
+
+    def load_share(self, series: str) -> float:
+        """How much of its core the load generator took."""
+        return statistics.median(r.load_seconds / (r.seconds or 1) for r in self.rounds[series])
+
     @property
     def ratio(self) -> float | None:
-        """Lodestore's throughput over the peer's, if both ran and nothing failed."""
-        if self.failures or not self.rounds.keys() >= {Lodestore.name, Peer.name}:
+        """The first series' throughput over the second's, if both ran and nothing failed."""
+        if self.failures or not self.rounds.keys() >= set(self.pair):
             return None
-        return self.rate(Lodestore.name) / self.rate(Peer.name)
+        return self.rate(self.pair[0]) / self.rate(self.pair[1])
 
 
 def take_turns(turns: Sequence[Turn], rounds: int, warm_up: float = WARM_UP_SHARE) -> Result:
@@ -56,4 +80,9 @@ def take_turns(turns: Sequence[Turn], rounds: int, warm_up: float = WARM_UP_SHAR
                     )
                 if number:
                     result.rounds.setdefault(series, []).append(timed)
+    result.notes.extend(
+        f"{series}: limited by the load generator, which took {share:.0%} of its core"
+        for series in result.rounds
+        if (share := result.load_share(series)) >= SATURATED
+    )
     return result

@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -16,10 +17,12 @@ from urllib.parse import quote
 
 import bson
 import httpx
+import psutil
 from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS
 from pymongo import MongoClient
 
 from loadtests import HarnessError, tools
+from loadtests.cgroups import Cgroup, evict
 from loadtests.datasets import Dataset
 from loadtests.peer import DATABASE
 from loadtests.peer.store import Document
@@ -32,6 +35,18 @@ START_SECONDS = 60
 SETTLE_SECONDS = 30
 POLL_SECONDS = 0.05
 IDLE_CPU_SHARE = 0.25
+# What mongod and the peer need besides the cache, and the least cache that is worth having.
+PEER_OVERHEAD_BYTES, SMALLEST_CACHE_BYTES = 200 << 20, 32 << 20
+UNCOUNTED_FOLDERS = {"journal", "diagnostic.data"}
+
+
+@dataclass(frozen=True)
+class Footprint:
+    records: int
+    disk_bytes: int
+    anonymous_bytes: int
+    resident_bytes: int
+    """With mapped files. In both, a page that the side's processes share counts once."""
 
 
 class Side(ABC):
@@ -52,6 +67,7 @@ class Side(ABC):
         self.key = secrets.token_urlsafe()
         self.headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
         self.programs: list[Program] = []
+        self._cgroup: Cgroup | None = None
         self._exits = ExitStack()
 
     def __enter__(self) -> Self:
@@ -84,6 +100,36 @@ class Side(ABC):
         self._store(dataset, size, cache)
         for index in dataset.indexes:
             self.call("POST", f"{dataset.collection}/indexes", index)
+        self.checkpoint()  # Otherwise that of the whole load would fall in a measured round.
+
+    def checkpoint(self) -> None:  # noqa: B027
+        """Write whatever the side has put off writing."""
+
+    def restart_within(self, cgroup: Cgroup) -> None:
+        """Start again on the same data, with nothing of it in memory, and under a cap."""
+        self._exits.close()
+        self.programs.clear()
+        evict(self.folder)
+        self._cgroup = cgroup
+        self.__enter__()
+
+    def footprint(self, records: int) -> Footprint:
+        anonymous, resident = (
+            sum(_memory_bytes(process, line) for process in self._processes())
+            for line in ("Pss_Anon:", "Pss:")
+        )
+        return Footprint(records, self.disk_bytes(), anonymous, resident)
+
+    def disk_bytes(self) -> int:
+        """Without logs, or MongoDB's journal, which is laid out ahead and says little of the data."""
+        return sum(
+            512 * path.stat().st_blocks
+            for path in self.folder.glob("*/**/*")
+            if path.parent.name not in UNCOUNTED_FOLDERS
+        )
+
+    def written_bytes(self) -> int:
+        return sum(process.io_counters().write_bytes for process in self._processes())
 
     def call(self, method: str, route: str, body: object = None) -> Any:
         """The answer to a request under /v1/collections, without which the run cannot go on."""
@@ -108,6 +154,18 @@ class Side(ABC):
         finally:
             self.pause()
 
+    @contextmanager
+    def unpinned(self) -> Iterator[None]:
+        for program in self.programs:
+            program.pin(os.sched_getaffinity(0))
+        yield
+        if self.core is not None:
+            for program in self.programs:
+                program.pin({self.core})
+
+    def _processes(self) -> list[psutil.Process]:
+        return [process for program in self.programs for process in program.family()]
+
     def _run(self, name: str, command: Sequence[str | Path], **settings: str) -> None:
         self.programs.append(self._exits.enter_context(self._running(name, command, **settings)))
 
@@ -122,7 +180,7 @@ class Side(ABC):
         self, name: str, command: Sequence[str | Path], **settings: str
     ) -> AbstractContextManager[Program]:
         return running(
-            command,
+            self._cgroup.enclose(command) if self._cgroup else command,
             self.folder / f"{name}.log",
             core=self.core,
             environment=clean_environment() | settings,
@@ -186,6 +244,33 @@ class Lodestore(Side):
             raise HarnessError(f"Lodestore did not import {size} records: {response.text[:500]}")
 
 
+class TwoWorkers(Lodestore):
+    name = "two workers"
+
+    def __init__(self, folder: Path, core: int | None, second_core: int) -> None:
+        super().__init__(folder)
+        self._cores = f"{core},{second_core}"
+
+    def _run(self, name: str, command: Sequence[str | Path], **settings: str) -> None:
+        super()._run(name, ["taskset", "--cpu-list", self._cores, *command], **settings)
+
+
+class Empty(Side):
+    """Answers every request alike, and holds nothing."""
+
+    name = "empty app"
+
+    def _start(self) -> None:
+        self._run("empty", [sys.executable, "-m", "loadtests.empty", str(self.port)])
+        self._wait_until(self._is_ready, START_SECONDS, "start")
+
+    def _store(self, dataset: Dataset, size: int, cache: Path) -> None:
+        raise NotImplementedError
+
+    def time_import(self, dataset: Dataset, file: Path) -> float:
+        raise NotImplementedError
+
+
 class Peer(Side):
     name = "mongodb"
     database = DATABASE
@@ -193,12 +278,17 @@ class Peer(Side):
     def _start(self) -> None:
         port = free_port()
         self.wire_url = f"mongodb://127.0.0.1:{port}"
-        self._start_peer(self._start_mongod("mongod", port))
+        options = []
+        if self._cgroup:
+            # Half of what is left, as MongoDB chooses for itself on a larger machine.
+            cache = max(SMALLEST_CACHE_BYTES, (self._cgroup.limit - PEER_OVERHEAD_BYTES) // 2)
+            options = [f"--wiredTigerEngineConfigString=cache_size={cache >> 20}M"]
+        self._start_peer(self._start_mongod("mongod", port, *options))
 
     def _start_mongod(self, name: str, port: int, *options: str) -> str:
         """Return the URI of its Unix socket, where it answers faster than it does over TCP."""
         data = self.folder / name
-        data.mkdir()
+        data.mkdir(exist_ok=True)
         mongod = [tools.install(MONGODB) / "mongod", "--dbpath", data, "--port", str(port)]
         self._run(name, [*map(str, mongod), "--bind_ip", "127.0.0.1", "--quiet", *options])
         socket = Path(f"/tmp/mongodb-{port}.sock")
@@ -220,9 +310,7 @@ class Peer(Side):
         options += ["--writeConcern={w: 1, j: true}", f"--file={file}"]
         return self._time("mongoimport", [tools.install(MONGO_TOOLS) / "mongoimport", *options])
 
-    def load(self, dataset: Dataset, size: int, cache: Path) -> None:
-        super().load(dataset, size, cache)
-        # Otherwise the checkpoint of the whole load would fall in a measured round.
+    def checkpoint(self) -> None:
         with MongoClient[Document](self._uri) as client:
             client.admin.command("fsync")
 
@@ -233,6 +321,11 @@ class Peer(Side):
             documents = bson.decode_file_iter(file, DEFAULT_RAW_BSON_OPTIONS)
             while batch := list(islice(documents, 10_000)):
                 collection.insert_many(batch, ordered=False)
+
+
+def _memory_bytes(process: psutil.Process, line: str) -> int:
+    words = Path(f"/proc/{process.pid}/smaps_rollup").read_text().split()
+    return 1024 * int(words[words.index(line) + 1])
 
 
 def clean_environment() -> dict[str, str]:

@@ -18,7 +18,7 @@ URI_BATCH = 1_000
 LARGE_PRIME = 2**31 - 1
 
 
-@dataclass(frozen=True)
+@dataclass
 class Draw:
     """What the requests to one collection are made from, throughout a run."""
 
@@ -28,13 +28,22 @@ class Draw:
     random: Random = field(default_factory=lambda: Random(0))
     unused: Iterator[int] = field(default_factory=count)
     """Numbers that no request has had yet."""
+    added: int = 0
+    """How many new records have been drawn."""
+    acknowledged: int = 0
+    """How many of those are surely stored, so that a read cannot overtake their inserts."""
 
     def stored(self) -> int:
         return self.random.randrange(self.size)
 
     def new(self) -> int:
         """The number of the next record beyond those loaded."""
+        self.added += 1
         return self.size + next(self.unused)
+
+    def acknowledge(self) -> None:
+        """Call between rounds, once every request drawn so far has been answered."""
+        self.acknowledged = self.added
 
     def request(self, method: str, route: str, body: object = None) -> Request:
         content = b"" if body is None else orjson.dumps(body)
@@ -68,9 +77,13 @@ def geo_post(draw: Draw) -> Request:
 
 
 def geo_count(draw: Draw) -> Request:
+    return _count(draw, geo_filter(draw))
+
+
+def geo_filter(draw: Draw) -> Query:
     radius = geo.MAX_RADIUS * draw.random.uniform(0.4, 0.6)
     timestamp = geo.FIRST_TIMESTAMP + round(geo.TIMESTAMP_SPAN * draw.random.uniform(0.4, 0.6))
-    return _count(draw, {"radius": {"$gt": radius}, "timestamp": {"$lt": timestamp}})
+    return {"radius": {"$gt": radius}, "timestamp": {"$lt": timestamp}}
 
 
 def geo_group(draw: Draw) -> Request:
@@ -161,6 +174,10 @@ def uri_batch(draw: Draw) -> Request:
 def uri_range(draw: Draw) -> Request:
     filter_ = {"uri": {"$gte": generated.uri(draw.stored())["uri"]}}
     return draw.request("POST", "find", {"filter": filter_, "sort": {"uri": 1}, "limit": 1_000})
+
+
+def uri_exact(draw: Draw) -> Request:
+    return draw.request("POST", "find", {"filter": {"uri": generated.uri(draw.stored())["uri"]}})
 
 
 def rare_a(draw: Draw) -> Query:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from loadtests import calls, traffic
+from loadtests import calls, traffic, ycsb
 from loadtests.datasets import (
     FILES,
     GEO,
@@ -15,8 +15,11 @@ from loadtests.datasets import (
     URIS,
     WIDE,
     WIRE_WIDE,
+    YCSB,
 )
 from loadtests.trials import Trial
+from loadtests.trials.capped import Capped
+from loadtests.trials.ceilings import AgainstEmptyApp, AgainstNumpy, SecondWorker
 from loadtests.trials.growth import Growth
 from loadtests.trials.importing import Import
 from loadtests.trials.plans import Plans
@@ -30,7 +33,7 @@ class Workload:
     case: str
     trial: Trial
     now: float | None = None
-    """The ratio to MongoDB's throughput that Lodestore must reach."""
+    """The ratio to its rival's throughput that Lodestore must reach."""
     goal: float | None = None
     """The ratio that it is heading for."""
 
@@ -40,9 +43,27 @@ _wide = partial(Replay, WIDE, quota=3_000, minimal=True, audit=traffic.wide_audi
 _wire_wide = partial(Wire, WIRE_WIDE, quota=3_000, audit=calls.wide_audit, samples=10)
 _uris = partial(Replay, URIS, samples=2)
 _files = partial(Replay, FILES, connections=64)
+_uri_range = _uris(traffic.uri_range, writer=traffic.uri_batch)
+_ycsb_http = partial(Replay, YCSB, connections=ycsb.CLIENTS, minimal=True, meter=True)
+_ycsb_wire = partial(Wire, YCSB, quota=12_000, clients=ycsb.CLIENTS, meter=True)
+
+
+def _ycsb(
+    case: str, mix: ycsb.Mix, quota: int | None = None, racing: bool = False
+) -> list[Workload]:
+    probe = ycsb.PROBE if racing else mix
+    audit = ycsb.PROBE if racing else ycsb.D
+    http = _ycsb_http(mix.request, quota=quota, probe=probe.request, audit=audit.request)
+    wire = _ycsb_wire(mix.call, probe=probe.call, audit=audit.call)
+    return [
+        Workload("ycsb", case, http, now=3, goal=8),
+        Workload("ycsb", f"wire-{case}", wire, now=1, goal=3),
+    ]
+
 
 # They run in this order. The faster side stores more in a timed round, so on each data set
-# the reads come first, while both sides hold the same records.
+# the reads come first, while both sides hold the same records. Those of one data set are
+# neighbours, so that it is loaded once.
 WORKLOADS = (
     Workload("geo-read", "get", Replay(GEO, traffic.geo_get, connections=64), now=8, goal=15),
     Workload("geo-read", "lookup", Replay(GEO, traffic.geo_lookup, connections=64), now=8, goal=15),
@@ -50,6 +71,9 @@ WORKLOADS = (
     Workload("geo-single", "read", Replay(GEO, traffic.geo_read), now=1.5, goal=5),
     Workload("geo-scan", "count", _scan(GEO, traffic.geo_count), now=10, goal=30),
     Workload("geo-scan", "group", _scan(GEO, traffic.geo_group, tolerance=1e-9), now=10, goal=30),
+    Workload("ceiling", "get", AgainstEmptyApp(GEO, traffic.geo_get), now=0.7),
+    Workload("ceiling", "scan", AgainstNumpy(GEO, traffic.geo_filter)),
+    Workload("geo-read", "workers", SecondWorker(GEO, traffic.geo_read)),
     Workload("geo-write", "post", Replay(GEO, traffic.geo_post, connections=64), now=6, goal=15),
     Workload("geo-crowd", "post", Replay(GEO, traffic.geo_post, connections=4000), now=5, goal=15),
     Workload("geo-single", "post", Replay(GEO, traffic.geo_post), now=1.5, goal=5),
@@ -82,8 +106,27 @@ WORKLOADS = (
         now=1,
         goal=11,
     ),
+    Workload("uri-range", "find", _uri_range, now=2, goal=10),
+    # By now the faster writer has stored more, so the answers of this read would differ.
     Workload(
-        "uri-range", "find", _uris(traffic.uri_range, writer=traffic.uri_batch), now=2, goal=10
+        "uri-range",
+        "capped",
+        Capped(replace(_uri_range, probe=traffic.uri_exact, warm_up=1.5)),
+        now=2,
+        goal=10,
+    ),
+    # Inserts have a quota, so that the sides hold the same records for the cases that follow.
+    *_ycsb("c", ycsb.C),
+    *_ycsb("load", ycsb.LOAD, quota=12_000),
+    *_ycsb("d", ycsb.D, quota=18_000),
+    *_ycsb("b", ycsb.B, racing=True),
+    *_ycsb("a", ycsb.A, racing=True),
+    Workload(
+        "ycsb",
+        "c-capped",
+        Capped(_ycsb_http(ycsb.C.request, probe=ycsb.PROBE.request, warm_up=3)),
+        now=3,
+        goal=8,
     ),
     Workload("skew", "a-first", Plans(SKEW_A, {"a_1": traffic.rare_a, "b_1": traffic.rare_b})),
     Workload("skew", "b-first", Plans(SKEW_B, {"b_1": traffic.rare_b, "a_1": traffic.rare_a})),

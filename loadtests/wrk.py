@@ -36,7 +36,10 @@ class Round:
     seconds: float
     median_ms: float = math.nan
     p99_ms: float = math.nan
+    p999_ms: float = math.nan
     slowest_ms: float = math.nan
+    load_seconds: float = 0
+    """The processor time that the load generator took."""
 
     @property
     def rate(self) -> float:

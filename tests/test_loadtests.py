@@ -7,10 +7,11 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager, nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_address, ip_network
-from itertools import count
+from itertools import count, groupby
 from types import SimpleNamespace
 
 import httpx
@@ -18,13 +19,27 @@ import psutil
 import pytest
 from pydantic import ValidationError
 
-from loadtests import HarnessError, calls, generated, geo, report, sides, tools, wrk
+from loadtests import (
+    HarnessError,
+    calls,
+    cgroups,
+    charts,
+    generated,
+    geo,
+    publish,
+    report,
+    sides,
+    tools,
+    wrk,
+    ycsb,
+)
 from loadtests.answers import check_answers
 from loadtests.bench import choose
 from loadtests.client import Client
 from loadtests.driver import Outcome, as_round, drive
 from loadtests.peer.records import geo_document
-from loadtests.rounds import Result
+from loadtests.rounds import Method, Result, take_turns
+from loadtests.traffic import Draw
 from loadtests.trials.wire import check_outcomes
 from loadtests.workloads import WORKLOADS
 from loadtests.wrk import Request, Round
@@ -361,3 +376,132 @@ def test_the_crowd_runs(tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.count(" 0 failures") == 2
     assert "MB private" in result.stdout
+
+
+def test_ycsb_has_its_stated_records_and_mixes():
+    record = ycsb.ycsb_record(1)
+    assert [len(record[name]) for name in ycsb.FIELDS] == [100] * 10
+
+    for mix, kind, share in [
+        (ycsb.A, ycsb.Update, 0.5),
+        (ycsb.B, ycsb.Update, 0.05),
+        (ycsb.C, ycsb.Read, 1),
+        (ycsb.D, ycsb.Insert, 0.05),
+    ]:
+        kinds = Counter(map(type, Draw("any", 1_000).sample(mix.choose, 10_000)))
+        assert kinds[kind] == pytest.approx(10_000 * share, rel=0.15)
+
+    ranks = Counter(Draw("any", 1_000).sample(ycsb.rank, 50_000))
+    assert ranks[0] / ranks[9] == pytest.approx(10**0.99, rel=0.15)
+
+
+def test_ycsb_d_favours_the_latest_record_that_is_surely_stored():
+    draw = Draw("any", 1_000)
+    for _ in range(2):
+        stored = [ycsb.key(number) for number in range(draw.size + draw.added)]
+        draw.acknowledge()
+        operations = draw.sample(ycsb.D.choose, 2_000)
+        reads = Counter(each.key for each in operations if isinstance(each, ycsb.Read))
+        assert reads.keys() <= set(stored)
+        assert reads.most_common(1)[0][0] == stored[-1]
+
+
+def test_no_data_set_is_loaded_twice():
+    loads = [name for name, _ in groupby(each.trial.dataset.collection for each in WORKLOADS)]
+    assert len(loads) == len(set(loads))
+
+
+def test_a_full_load_generator_is_named():
+    def turn(_share):
+        return {
+            "lodestore": Round(9, 9, 0, 1, load_seconds=0.97),
+            "mongodb": Round(3, 3, 0, 1, load_seconds=0.3),
+        }
+
+    (note,) = take_turns([turn], rounds=1).notes
+    assert note.startswith("lodestore: limited by the load generator")
+
+
+@needs_linux
+def test_the_latest_full_result_of_each_case_is_published(tmp_path):
+    def save(name, workload, rate, rounds=3, scale=1, ran=("lodestore", "mongodb")):
+        record = report.Record(tmp_path / "results", Method(rounds, 1, scale, 0))
+        record.path = record.path.with_stem(name)
+        series = {side: [Round(n, n, 0, 1)] for side, n in zip(ran, (rate, 100), strict=False)}
+        versions = [SimpleNamespace(name=side, version="1") for side in ran]
+        record.add(report.entry(workload, Result(series)), versions)
+
+    save("1", WORKLOADS[0], 200)
+    save("2", WORKLOADS[0], 300)
+    save("3", WORKLOADS[0], 400, rounds=1)
+    save("4", WORKLOADS[0], 500, ran=["lodestore"])
+    save("5", WORKLOADS[1], 600, scale=0.25)
+    page = "\n".join(publish.publish(tmp_path, tmp_path / "one"))
+    assert "| `geo-read` get | 300 ±0% | 100 ±0% |" in page
+    assert "| `geo-read` lookup, scale 0.25 | 600 ±0% |" in page
+
+    list(publish.publish(tmp_path, tmp_path / "two"))
+    assert (tmp_path / "one/ratios.svg").read_bytes() == (tmp_path / "two/ratios.svg").read_bytes()
+
+
+def test_the_latency_chart_shows_failures(tmp_path):
+    point = {"side": "mongodb", "user": "Writer", "users": 100, "arrived": 98, "failures": 7}
+    charts.latencies([point | {"median_ms": 0, "p99_ms": 900}], tmp_path / "chart.svg")
+    assert "7 failed, 2 absent" in (tmp_path / "chart.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("membership", "folder", "limit"),
+    [
+        ("4:memory:/own\n0::/\n", "memory/own", "memory.limit_in_bytes"),
+        ("0::/own\n", "own", "memory.max"),
+    ],
+    ids=["v1", "v2"],
+)
+def test_a_cap_is_a_child_group_that_is_always_removed(
+    monkeypatch, tmp_path, membership, folder, limit
+):
+    monkeypatch.setattr(cgroups, "MOUNT", tmp_path)
+    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "membership")
+    # The kernel removes a group's files with it.
+    monkeypatch.setattr(type(tmp_path), "rmdir", lambda path: shutil.rmtree(path))
+    cgroups.MEMBERSHIP.write_text(membership)
+    with pytest.raises(HarnessError, match="cap memory"), cgroups.capped(1000, ["side"]):
+        pass
+
+    own = tmp_path / folder
+    own.mkdir(parents=True)
+    (own / "cgroup.subtree_control").write_text("")
+    (own / "cgroup.procs").write_text(str(os.getpid()))
+    with pytest.raises(KeyboardInterrupt), cgroups.capped(1000, ["side"]) as groups:
+        assert groups["side"].folder.parent == own
+        assert (groups["side"].folder / limit).read_text() == "1000"
+        raise KeyboardInterrupt
+    assert not any(path.is_dir() for path in own.iterdir())
+
+
+@pytest.mark.slow
+@needs_wrk
+@needs_mongodb
+def test_ycsb_and_the_ceilings_run_and_are_published(tmp_path):
+    names = ["ceiling", "ycsb:load", "ycsb:d", "ycsb:a", "ycsb:wire-a"]
+    results = run_tiny(tmp_path, names)
+    assert all(result["ratio"] for result in results)
+    for result in results[2:]:
+        assert result["written"].keys() == {"lodestore", "mongodb"}
+        assert all(result["p999_ms"].values())
+
+    page = "\n".join(publish.publish(tmp_path, tmp_path / "published"))
+    assert "against numpy" in page
+    assert "| `usertable` | MongoDB | 1,000 |" in page
+    assert list((tmp_path / "charts").glob("*.svg"))
+
+
+@pytest.mark.slow
+@needs_linux
+def test_the_crowd_sweeps(tmp_path):
+    options = ["--side", "lodestore", "--scale", 0.0001, "--seconds", 2, "--work", tmp_path]
+    result = run_module("loadtests.crowd", "--sweep", *options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "| Writer | Lodestore | 1 | 1 |" in "\n".join(publish.publish(tmp_path, tmp_path))
+    assert (tmp_path / "latency.svg").exists()

@@ -25,7 +25,7 @@ from loadtests.peer.networks import Networks
 from loadtests.peer.records import geo_document
 from loadtests.peer.store import Document, Store, TakenError
 
-WRITER_THREADS = 64
+WRITER_THREADS = 96
 
 T = TypeVar("T")
 

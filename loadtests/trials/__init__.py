@@ -2,9 +2,14 @@
 
 from typing import Protocol
 
+from loadtests.datasets import Dataset
 from loadtests.rounds import Result
 from loadtests.stage import Stage
 
 
 class Trial(Protocol):
+    @property
+    def dataset(self) -> Dataset:
+        """Neighbouring trials of the same data set share their servers."""
+
     def run(self, stage: Stage) -> Result: ...

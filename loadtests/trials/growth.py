@@ -23,6 +23,10 @@ class Growth:
     page: int
     """Which page to time, at full scale."""
 
+    @property
+    def dataset(self) -> Dataset:
+        return self.large
+
     def run(self, stage: Stage) -> Result:
         side = next((side for side in stage.sides if isinstance(side, Lodestore)), None)
         if side is None:

@@ -10,8 +10,9 @@ from itertools import tee
 from loadtests.answers import check_answers
 from loadtests.client import Client
 from loadtests.datasets import Dataset
+from loadtests.meter import metered
 from loadtests.peer import SOLE_CLIENT
-from loadtests.rounds import Method, Result, Turn, take_turns
+from loadtests.rounds import WARM_UP_SHARE, Method, Result, Turn, take_turns
 from loadtests.sides import Side
 from loadtests.stage import Stage
 from loadtests.traffic import Draw, Maker
@@ -38,17 +39,26 @@ class Replay:
     """The share by which doubles in those answers may differ."""
     audit: Maker | None = None
     """A read that must still get equal answers after the rounds."""
+    probe: Maker | None = None
+    """What to compare first in place of the request, whose answers may rightly differ."""
+    warm_up: float = WARM_UP_SHARE
+    """The warm-up's length, in rounds."""
+    meter: bool = False
+    """Whether to count the bytes that each side writes."""
 
     def run(self, stage: Stage) -> Result:
         sides = stage.sides
         draw = stage.load(self.dataset, sides)
-        samples = draw.sample(self.request, self.samples)
+        samples = draw.sample(self.probe or self.request, self.samples)
         if failures := check_answers(sides, samples, self._headers(), self.tolerance):
             return Result(failures=failures)
 
-        result = take_turns(self._turns(stage, draw), stage.method.rounds)
+        turns = self._turns(stage, draw)
+        take = partial(take_turns, rounds=stage.method.rounds, warm_up=self.warm_up)
+        result = metered(sides, turns, take) if self.meter else take(turns)
         if self.audit:
-            result.failures.extend(check_answers(sides, draw.sample(self.audit, self.samples)))
+            audits = draw.sample(self.audit, self.samples)
+            result.failures.extend(check_answers(sides, audits, self._headers()))
         if self.writer and not result.failures:
             result.notes.extend(_describe_sharing(result, side.name) for side in sides)
         return result
@@ -75,12 +85,16 @@ class Replay:
         if self.writer:
             casts = zip(stage.sides, main, clients(self.writer, 1), strict=True)
             return [partial(_beside_writer, method, *cast) for cast in casts]
-        return [partial(self._alone, method, *cast) for cast in zip(stage.sides, main, strict=True)]
+        pairs = zip(stage.sides, main, strict=True)
+        return [partial(self._alone, method, draw, *pair) for pair in pairs]
 
-    def _alone(self, method: Method, side: Side, client: Client, share: float) -> dict[str, Round]:
+    def _alone(
+        self, method: Method, draw: Draw, side: Side, client: Client, share: float
+    ) -> dict[str, Round]:
         with side.awake():
             if self.quota is None:
                 return {side.name: client.send_for(method.seconds * share)}
+            draw.acknowledge()
             length = math.ceil(self.quota * method.scale / method.rounds * share)
             return {side.name: client.send_exactly(length)}
 

@@ -10,6 +10,7 @@ from loadtests.answers import QUOTED_CHARACTERS
 from loadtests.calls import Call, Caller
 from loadtests.datasets import Dataset
 from loadtests.driver import Outcome, as_round, drive
+from loadtests.meter import metered
 from loadtests.rounds import Result, take_turns
 from loadtests.sides import Side
 from loadtests.stage import Stage
@@ -28,19 +29,24 @@ class Wire:
     """Calls whose answers are compared first. With one client, so are those of the rounds."""
     audit: Caller | None = None
     """A read that must still get equal answers after the rounds."""
+    probe: Caller | None = None
+    """What to compare first in place of the call, whose answers may rightly differ."""
+    meter: bool = False
+    """Whether to count the bytes that each side writes."""
 
     def run(self, stage: Stage) -> Result:
         draw = stage.load(self.dataset, stage.sides)
-        if failures := self._check(stage, draw, self.call):
+        if failures := self._check(stage, draw, self.probe or self.call):
             return Result(failures=failures)
 
         outcomes: dict[str, list[Outcome]] = {side.name: [] for side in stage.sides}
         streams = tee(draw.stream(self.call), len(stage.sides))
         turns = [
-            partial(self._turn, stage, side, stream, outcomes[side.name])
+            partial(self._turn, stage, draw, side, stream, outcomes[side.name])
             for side, stream in zip(stage.sides, streams, strict=True)
         ]
-        result = take_turns(turns, stage.method.rounds)
+        take = partial(take_turns, rounds=stage.method.rounds)
+        result = metered(stage.sides, turns, take) if self.meter else take(turns)
         if self.clients == 1:  # Among several, the answers depend on who comes first.
             result.failures.extend(check_outcomes(outcomes))
         if self.audit:
@@ -48,8 +54,15 @@ class Wire:
         return result
 
     def _turn(
-        self, stage: Stage, side: Side, stream: Iterator[Call], kept: list[Outcome], share: float
+        self,
+        stage: Stage,
+        draw: Draw,
+        side: Side,
+        stream: Iterator[Call],
+        kept: list[Outcome],
+        share: float,
     ) -> dict[str, Round]:
+        draw.acknowledge()
         length = math.ceil(self.quota * stage.method.scale / stage.method.rounds * share)
         outcomes = self._drive(stage, side, list(islice(stream, length)), self.clients)
         kept += outcomes
