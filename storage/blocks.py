@@ -41,9 +41,9 @@ class RowRecords(Records):
         super().__init__(txn, collection)
         self.codec = codec
         self.symbols = Symbols(txn, self.prefix, cache)
-        self.size = codec.layout.size
-        self._per_block = BLOCK_BYTES // self.size or 1
-        self._keyless = codec.layout.schema.key is None
+        self.size = size = codec.layout.size
+        self._per_block = BLOCK_BYTES // size or 1
+        self._keyless = not codec.keyed
         self._dirty: dict[int, bytearray] = {}
 
     def decode(self, stored: bytes) -> Document:

@@ -1,6 +1,7 @@
 """Ids in paths. One spelling can mean a string, an integer or an ObjectId."""
 
 import re
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -59,4 +60,9 @@ def location(collection: str, id: Any) -> str | None:
             spelling = spelling.replace(".", "%2E")
     else:
         return None
-    return f"/v1/collections/{quote(collection, safe='')}/documents/{spelling}"
+    return _documents_path(collection) + spelling
+
+
+@lru_cache(maxsize=1024)
+def _documents_path(collection: str) -> str:
+    return f"/v1/collections/{quote(collection, safe='')}/documents/"

@@ -2,8 +2,8 @@
 
 | Module | Holds |
 |---|---|
-| `server`, `messages` | The process and its connections; the bytes of a message |
-| `dispatch` | The table of commands, and what happens around each |
+| `server`, `connection`, `messages` | The process, one connection, and the bytes of a message |
+| `table`, `dispatch` | The commands, and what happens around each |
 | `call`, `fields` | A command as its handler sees it |
 | `errors` | MongoDB's codes, and which of ours becomes which |
 | `cursors`, `sessions`, `leases` | What lasts from one command to the next |

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Set
 from dataclasses import dataclass, field
+from functools import lru_cache
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -89,9 +90,8 @@ class Call(Fields):
 
     def session(self, lsid: Any) -> bytes:
         """Return a session's key. Like an idempotency key, it is scoped to the role."""
-        match lsid:
-            case {"id": bytes(id)} if len(id) == 16:
-                return self.client.role.to_bytes(1) + id
+        if type(lsid) is dict and isinstance(id := lsid.get("id"), bytes) and len(id) == 16:
+            return self.client.role.to_bytes(1) + id
         raise Refused(Mongo.InvalidOptions, f"A session is {{id: UUID}}, not {show(lsid)}.")
 
     async def read(self, query: Read) -> Result:
@@ -115,6 +115,7 @@ class Call(Fields):
         return transform(snapshot, self.database, stages, self.service.settings.stage_bytes, of)
 
 
+@lru_cache(maxsize=1024)
 def database_name(name: str) -> str:
     if name != "$external" and not (
         0 < len(name.encode()) <= _MAX_DATABASE_BYTES and _NOT_IN_A_DATABASE.isdisjoint(name)
@@ -123,6 +124,7 @@ def database_name(name: str) -> str:
     return name
 
 
+@lru_cache(maxsize=1024)
 def collection_of(namespace: str) -> str:
     try:
         return collection_name(namespace)

@@ -27,7 +27,9 @@ class Cursor:
     """As it stands, a cursor over documents that are all at hand."""
 
     def __init__(self, call: Call, namespace: str, documents: Iterable[bytes] = ()) -> None:
-        self.id = secrets.randbits(62) + 1
+        #: Given when it first outlasts a reply.
+        self.id = 0
+        self._closed = False
         self.namespace = namespace
         self.role = call.client.role
         self.transaction = call.transaction
@@ -58,7 +60,7 @@ class Cursor:
 
     def close(self, call: Call) -> None:
         call.node.cursors.drop(self.id)
-        self.id = 0
+        self.id, self._closed = 0, True
 
     def _is_full(self) -> bool:
         return sum(map(len, self.buffer)) >= BATCH_BYTES
@@ -71,9 +73,10 @@ class Cursor:
             if room < 0 and batch:
                 break
             batch.append(RawBSONDocument(buffer.popleft()))
-        if close or not (self.id and (buffer or self.more)):
+        if close or self._closed or not (buffer or self.more):
             self.close(call)
         else:
+            self.id = self.id or secrets.randbits(62) + 1
             deadline = monotonic() + self._patience
             call.node.cursors.put(self.id, self, deadline, sum(map(len, buffer)))
         cursor = {name: batch, "id": Int64(self.id), "ns": self.namespace}

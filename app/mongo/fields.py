@@ -53,8 +53,8 @@ class Fields:
         return bool(value)
 
     def integer(self, name: str) -> int | None:
-        if (value := self.raw.get(name)) is None:
-            return None
+        if (value := self.raw.get(name)) is None or type(value) is int:
+            return value
         if (number := whole(value)) is None:
             raise self._mismatch(name, "an integer")
         return number

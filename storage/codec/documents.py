@@ -186,12 +186,14 @@ def _untyped(value: Any) -> Any:
     raise TypeError
 
 
-def _finite(value: Any) -> bool:
-    if isinstance(value, dict):
-        return all(map(_finite, value.values()))
-    if type(value) is list:
-        return all(map(_finite, value))
-    return type(value) is not float or math.isfinite(value)
+def _finite(value: Document | list[Any]) -> bool:
+    for child in value.values() if isinstance(value, dict) else value:
+        if type(child) is float:
+            if not math.isfinite(child):
+                return False
+        elif child and isinstance(child, (dict, list)) and not _finite(child):
+            return False
+    return True
 
 
 def _plain(value: Any) -> Any:

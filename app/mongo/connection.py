@@ -1,0 +1,120 @@
+"""One driver's connection: its messages are answered in turn."""
+
+import asyncio
+from typing import ClassVar, cast
+
+from app.access import Role
+from app.mongo import dispatch, messages
+from app.mongo.call import Client, Node
+
+#: The largest message from a client that has not shown a key.
+_STRANGER_BYTES = 1 << 20
+#: The most that all the messages in progress may take together, before a large one is cut off.
+_MAX_HELD_BYTES = 512 << 20
+_SMALL_BYTES = 64 << 10
+
+
+class Connection(asyncio.Protocol):
+    _held_by_all: ClassVar[int] = 0
+
+    def __init__(self, node: Node, id: int, registry: "set[Connection]") -> None:
+        role = Role.ANYONE if node.service.settings.has_keys else Role.ADMIN
+        self._client = Client(node, id, "", role)
+        self._registry = registry
+        self._buffer = bytearray()
+        self._blocked = self._paused = False
+        #: How much of an unfinished message had come at the last look, and since when.
+        self._progress: tuple[int, float] | None = None
+        self.working: asyncio.Task[None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        host, port, *_ = transport.get_extra_info("peername") or ("", 0)
+        self._client.address = f"{host}:{port}"
+        self._client.node.connections += 1
+        self._registry.add(self)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._client.node.connections -= 1
+        self._blocked = False
+        self._next()  # Messages that want no reply may have been sent just before it closed.
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        Connection._held_by_all += len(data)
+        if len(self._buffer) > _SMALL_BYTES and Connection._held_by_all > _MAX_HELD_BYTES:
+            self.close()  # A driver sends it again.
+        elif self.working or self._blocked:
+            if len(self._buffer) > _SMALL_BYTES:
+                self._paused = True
+                self._transport.pause_reading()
+        else:
+            self._next()
+
+    def pause_writing(self) -> None:
+        self._blocked = True
+
+    def resume_writing(self) -> None:
+        self._blocked = False
+        self._next()
+
+    def enforce_deadline(self, now: float, timeout: float) -> None:
+        """An idle connection may wait for ever, but a message that has begun must keep arriving."""
+        arrived = len(self._buffer) // _SMALL_BYTES
+        if not self._buffer or self.working or self._blocked:
+            self._progress = None
+        elif self._progress is None or self._progress[0] != arrived:
+            self._progress = arrived, now
+        elif now - self._progress[1] > timeout:
+            self.close()
+
+    def close(self) -> None:
+        self._discard()
+        self._transport.close()
+
+    def _discard(self) -> None:
+        Connection._held_by_all -= len(self._buffer)
+        self._buffer.clear()
+        self._registry.discard(self)
+
+    def _next(self) -> None:
+        """Start on the next message, if it is whole and nothing is in its way."""
+        if self.working or self._blocked:
+            return None
+        buffer, start = self._buffer, messages.HEADER.size
+        if len(buffer) >= start:
+            stranger = self._client.role is Role.ANYONE
+            header = bytes(buffer[:start])
+            limit = _STRANGER_BYTES if stranger else messages.MAX_MESSAGE_BYTES
+            try:
+                end = start + messages.body_length(header, limit)
+            except messages.Malformed:
+                return self.close()
+            if len(buffer) >= end:
+                body = bytes(memoryview(buffer)[start:end])
+                del buffer[:end]
+                self._progress = None
+                self.working = asyncio.create_task(self._answer(header, body))
+                return None
+        if self._transport.is_closing():
+            self._discard()
+        elif self._paused:
+            self._paused = False
+            self._transport.resume_reading()
+        return None
+
+    async def _answer(self, header: bytes, body: bytes) -> None:
+        try:
+            message = messages.parse(header, body)
+            answer = await dispatch.answer(self._client, message, body)
+            if message.wants_reply and not self._transport.is_closing():
+                self._transport.writelines(messages.reply(header, answer))
+        except messages.Malformed:
+            self.close()
+        finally:
+            Connection._held_by_all -= len(header) + len(body)
+            self.working = None
+        if self._client.node.service.commits.closing:
+            self.close()
+        else:
+            self._next()
