@@ -140,8 +140,15 @@ class Selection(Execution):
         return self._sorted(plan, position, min(wanted or _SORT_PASS, _SORT_PASS))
 
     def bookmark(self, match: Match) -> Bookmark:
-        if isinstance(self.plan, Walk) and match.entry and not self._query.is_sorted:
-            return Bookmark(match.entry, self.plan.index, self._indexes[self.plan.index].shape)
+        plan = self.plan
+        if isinstance(plan, Walk) and match.entry:
+            index = self._indexes[plan.index]
+            if not self._query.is_sorted:
+                return Bookmark(match.entry, plan.index, index.shape)
+            parts = len(index.codec.descending) - plan.skips
+            if len(plan.streams) == 1 and len(plan.gives) == len(self._descending) == parts:
+                position = match.entry[len(plan.streams[0].prefix) :]  # So nothing is parsed.
+                return Bookmark(invert(position) if plan.reverse else position)
         return Bookmark(self._position(match))
 
     def explain(self) -> Document:
