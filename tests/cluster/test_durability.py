@@ -28,7 +28,8 @@ def test_transfers_apply_once_when_everything_is_killed(tmp_path):
                 bank.advance(on=cluster.nodes)
                 if not SHORT:
                     bank.endure(killed(cluster, cluster.leading_node()))
-                    bank.endure(paused(cluster.leading_node()))
+                # It wakes to writes that were forwarded to it, and that another has since applied.
+                bank.endure(paused(cluster.leading_node()))
                 kill_everything(cluster)
                 cluster.restore()
             bank.advance(on=cluster.nodes)
