@@ -24,9 +24,10 @@ from storage.catalog import Stamp, save_stamp
 from storage.commands import Command
 from storage.commands.indexes import DeclareIndex, DropIndex, PublishIndex
 from storage.commands.target import Target
-from storage.edit import Edit, Limits
+from storage.edit import Edit
 from storage.environment import DATA_FILE, Environment, page_faults, sync_folder
 from storage.index import indexes_of
+from storage.limits import Limits
 from storage.outcomes import Result, result_of
 from storage.store import Store
 

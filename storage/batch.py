@@ -11,8 +11,9 @@ from schemas.errors import Code, Problem
 from storage import outcomes
 from storage.budget import Budget
 from storage.commands import Command
-from storage.edit import Edit, Limits
+from storage.edit import Edit
 from storage.effects import Effect, adds_data
+from storage.limits import Limits
 from storage.outcomes import Once, Outcome, Refusal, is_passing
 from storage.store import Store
 

@@ -1,9 +1,7 @@
 """The write transaction. `Edit.apply` is the one function that changes records and definitions."""
 
 import time
-from dataclasses import dataclass
 
-from schemas.errors import Code, Problem
 from storage import log, outcomes
 from storage.catalog import Collection
 from storage.codec.record import Record
@@ -21,22 +19,10 @@ from storage.effects import (
 )
 from storage.environment import after
 from storage.index import Change, Index, indexes_of
+from storage.limits import Limits, too_much_change
 from storage.records import Records
 from storage.store import Snapshot, Store, save_state
 from storage.tables import INDEXES, OWNED, TOTALS, Table
-
-
-@dataclass(frozen=True)
-class Limits:
-    write_seconds: float = 5
-    write_bytes: int = 128 << 20
-    log_bytes: int = 256 << 20
-    log_seconds: float = 86_400
-
-
-def too_much_change(write_bytes: int) -> Problem:
-    detail = f"One write may change {write_bytes} bytes, and this changes more."
-    return Problem(Code.LIMIT_EXCEEDED, detail)
 
 
 class Edit(Snapshot):

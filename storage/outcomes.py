@@ -28,8 +28,6 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     answer: bytes = b""
     count: int = 0
     modified: int = 0
-    #: The places of records that were passed over, each with the reason.
-    skipped: list[tuple[int, str]] = []
     #: The id of the collection that was staged, or given an index.
     collection: int = 0
     #: The number of an index that is declared, and has yet to be filled.
@@ -37,7 +35,7 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     #: Documents that were read, each as BSON, and where their page ended if more follows.
     documents: list[bytes] = []
     end: Bookmark | None = None
-    #: Of a bulk's writes: how many were tried, those refused, and the `ids` of each upsert.
+    #: Of many writes: how many were tried, the places of those refused, and the `ids` of each upsert.
     done: int = 0
     refused: "list[tuple[int, Refusal]]" = []
     upserted: list[tuple[int, bytes]] = []

@@ -2,7 +2,8 @@
 
 from storage import log, outcomes
 from storage.commands.chores import Chores, abandon
-from storage.edit import Edit, Limits
+from storage.edit import Edit
+from storage.limits import Limits
 from storage.store import Store
 
 _OUTCOMES_STEP = 2000

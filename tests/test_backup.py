@@ -5,13 +5,17 @@ import json
 import subprocess
 from contextlib import closing
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from app import maintenance
+from app.cluster import records
 from storage import log, tables
-from storage.edit import Edit, Limits
+from storage.edit import Edit
+from storage.effects import Effect
 from storage.environment import DATA_FILE, FORMAT, after
+from storage.limits import Limits
 from storage.store import Store
 from tests.answers import ok, refused
 from tests.feeds import caught_up
@@ -197,3 +201,16 @@ def test_replaying_the_log_reproduces_the_data(start, tmp_path):
                 edit.commit()
     assert contents(start(data=copy).client) == expected
     succeeds("check", "--data", copy)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_clusters_record_of_every_format_applies(start, tmp_path, version):
+    fixture = FORMATS / str(version)
+    record = records.unseal(gzip.decompress((fixture / "record.gz").read_bytes()), 1)
+    assert version < FORMAT or set(map(type, record.effects)) == set(get_args(Effect))
+    (tmp_path / "data").mkdir()
+    with closing(Store.open_or_create(tmp_path / "data")) as store, Edit(store, Limits()) as edit:
+        for effect in record.effects:
+            edit.apply(effect)
+        edit.commit()
+    assert contents(start(workers=1).client) == json.loads((fixture / "contents.json").read_text())

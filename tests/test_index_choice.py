@@ -19,9 +19,9 @@ from storage.commands.documents import Save
 from storage.commands.indexes import DeclareIndex
 from storage.commands.target import Target, pack_request
 from storage.commands.updates import DeleteWhere, UpdateWhere, Where
-from storage.edit import Limits
 from storage.find import find
 from storage.index import indexes_of
+from storage.limits import Limits
 from storage.outcomes import Refusal, result_of
 from storage.records import END
 from storage.selection import Selection

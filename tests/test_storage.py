@@ -26,9 +26,10 @@ from storage.commands.chores import Chores
 from storage.commands.collections import Create, Drop
 from storage.commands.documents import Insert, Remove, Save
 from storage.commands.target import Place, Target
-from storage.edit import Edit, Limits
+from storage.edit import Edit
 from storage.environment import DATA_FILE, FORMAT, after
 from storage.find import find
+from storage.limits import Limits
 from storage.outcomes import Once, Refusal, Result
 from storage.selection import Selection
 from storage.store import Store

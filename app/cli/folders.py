@@ -1,4 +1,7 @@
-"""The commands that back up, restore, check and compact."""
+"""The commands that back up, restore, check and compact.
+
+Each imports the engine only when it runs, so that the client commands start without it.
+"""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +12,6 @@ from typing import Annotated
 
 import typer
 
-from app import maintenance
 from app.cli.client import DEFAULT_URL, Url, answer, connect
 from schemas.errors import Failure
 from storage import archive
@@ -59,6 +61,8 @@ def backup(
 
 def restore(file: Annotated[Path, typer.Argument(help="A backup.")], data: Data) -> None:
     """Restore a backup into a new or empty folder."""
+    from app import maintenance
+
     maintenance.restore(file, data)
     print(f"Restored {file} into {data}.")
 
@@ -71,6 +75,8 @@ def check(
     ] = False,
 ) -> None:
     """Verify a folder's pages, checksums, counts and indexes."""
+    from app import maintenance
+
     if repair:
         for index in maintenance.repair(data):
             print(f"Rebuilt the index {index}.")
@@ -83,5 +89,7 @@ def check(
 
 def compact(data: Data) -> None:
     """Give free pages back to the disk. The server must be stopped."""
+    from app import maintenance
+
     before, after = maintenance.compact(data)
     print(f"Compacted {data} from {before:,} to {after:,} bytes.")

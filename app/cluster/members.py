@@ -15,6 +15,8 @@ class Member(Struct, frozen=True):
     url: str
     #: With the cluster's key, it opens the member's snapshot.
     ticket: str
+    #: Shows whether another member has the same key.
+    proof: str
     position: int
     revision: int
     #: Whether it has a quorum, and has caught up.

@@ -25,8 +25,8 @@ from app.cluster.records import Submission
 from app.cluster.replica import Replica
 from app.cluster.scribe import Scribe
 from app.cluster.steward import Steward
-from app.cluster.vetting import trust
-from app.cluster.view import Board
+from app.cluster.vetting import trust, vet_peers
+from app.cluster.view import Board, key_proof
 from app.metrics import Metrics
 from app.settings import Settings
 from schemas.errors import Code, Problem
@@ -59,6 +59,7 @@ class Node:
     def __init__(self, store: Store, settings: Settings, metrics: Metrics, board: Board) -> None:
         self._settings = settings
         self._board = board
+        self._proof = key_proof(settings, board.ticket)
         self._bus = Bus(settings.cluster, trust(settings))
         self._log = Log(self._bus)
         self._replica = Replica(store, settings.limits, self._log, self._answered)
@@ -94,6 +95,9 @@ class Node:
             self._steward.publish()
             self._log.cluster = await joining.join(self._settings, self._bus, self._log, replica)
             self._post.listen(self._heard, self._scribe.accept)
+            vetting = tasks.create_task(self._vet_peers())
+            if not replica.state.revision:
+                await vetting
             tasks.create_task(self._beat())
             tasks.create_task(self._steward.run())
             if not replica.state.cluster:  # Only a peer's copy will do, and the steward fetches it.
@@ -121,6 +125,14 @@ class Node:
             [outcome] = await self._write([Request(Chores())])
             worked |= chores and not isinstance(outcome, Refusal)
         return worked
+
+    async def _vet_peers(self) -> None:
+        new = not self._replica.state.revision
+        with suppress(Unavailable):
+            await self._bus.version()  # Connects, and so begins to hear the others.
+        await asyncio.sleep(2 * _HEARTBEAT_SECONDS)
+        peers = [member for member in self._members.within() if member.url != self._board.url]
+        vet_peers(self._settings, peers, new)
 
     async def _report(self, started: asyncio.Event, ready: Callable[[], None]) -> None:
         state = self._replica.state
@@ -209,6 +221,7 @@ class Node:
         return Member(
             board.url,
             board.ticket,
+            self._proof,
             replica.state.position,
             replica.state.revision,
             able=self._quorum.held,

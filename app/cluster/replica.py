@@ -10,7 +10,8 @@ from app.cluster.bus import Unavailable
 from app.cluster.log import Log, Message
 from app.cluster.records import Damaged, Record, Submission
 from schemas.errors import Code, Problem
-from storage.edit import Edit, Limits
+from storage.edit import Edit
+from storage.limits import Limits
 from storage.store import Store
 
 #: How many submissions' ids are kept, to know a repeat by.

@@ -9,6 +9,8 @@ from urllib.parse import SplitResult, urlsplit
 import orjson
 
 from app.cluster.bus import Bus, Unavailable
+from app.cluster.members import Member
+from app.cluster.view import key_proof
 from app.settings import Settings
 from schemas.errors import Failure
 
@@ -70,6 +72,15 @@ async def vet_servers(settings: Settings, bus: Bus) -> None:
         if not _is_all_loopback(settings):
             raise Failure(f"{unknown}: configure it as `lodestore cluster config` does.")
         _logger.warning("%s; it needs `sync_interval: always`.", unknown)
+
+
+def vet_peers(settings: Settings, peers: list[Member], new: bool) -> None:
+    """A node that is already a member only warns, so that the key can be changed one at a time."""
+    if peers and all(peer.proof != key_proof(settings, peer.ticket) for peer in peers):
+        differs = "This node's cluster_key is not that of the other nodes"
+        if new:
+            raise Failure(f"{differs}.")
+        _logger.warning("%s, so they cannot fetch each other's copies.", differs)
 
 
 def _require_recent(name: str, version: tuple[int, int]) -> None:

@@ -35,6 +35,10 @@ class Board:
         return None
 
 
+def key_proof(settings: Settings, ticket: str) -> str:
+    return snapshot_pass(settings, f"proof {ticket}")
+
+
 def snapshot_pass(settings: Settings, ticket: str) -> str:
     """Return what opens a member's snapshot. The cluster's key itself is never sent."""
     return hmac.new((settings.cluster_key or "").encode(), ticket.encode(), "sha256").hexdigest()

@@ -139,8 +139,8 @@ class Loader:
                 problem.at(line=line)
             raise
         self._report.imported += result.count
-        for index, detail in result.skipped:
-            self._report.refuse(batch[index][1], Problem(Code.DUPLICATE_KEY, detail))
+        for index, refusal in result.refused:
+            self._report.refuse(batch[index][1], refusal.problem())
 
     def _batches(self, entries: Iterator[Entry]) -> Iterator[list[Entry]]:
         return (batch for batch, _ in portions(entries, self._load_bytes))

@@ -10,7 +10,7 @@ from storage.commands.target import BaseCommand, Place, Target
 from storage.edit import Edit
 from storage.effects import Delete, Put
 from storage.index import duplicate_key
-from storage.outcomes import Result
+from storage.outcomes import Refusal, Result
 from storage.records import Records
 
 
@@ -47,15 +47,15 @@ class Load(BaseCommand):
 
     def execute(self, edit: Edit) -> Result:
         records = self.target.records(edit, create=True)
-        skipped = []
+        refused = []
         for index, record in enumerate(self.records):
             try:
                 store(edit, records, record, self.replace)
             except Problem as problem:
                 if not self.skip or problem.code not in (Code.DUPLICATE_KEY, Code.INVALID_DOCUMENT):
                     raise problem.at(index=index) from None
-                skipped.append((index, problem.detail))
-        return Result(count=len(self.records) - len(skipped), skipped=skipped)
+                refused.append((index, Refusal.of(problem)))
+        return Result(count=len(self.records) - len(refused), refused=refused)
 
 
 class Save(BaseCommand):

@@ -19,22 +19,22 @@ Number: TypeAlias = int | float | Decimal128
 INTEGERS = frozenset({int, Int64})
 NUMBERS = INTEGERS | {float, Decimal128}
 
-_DECIMAL128 = Context(prec=34, Emin=-6143, Emax=6144, clamp=1, traps=[])
+DECIMAL128 = Context(prec=34, Emin=-6143, Emax=6144, clamp=1, traps=[])
 _DOUBLE_DIGITS = Context(prec=15)
 
 
 def add(left: Number, right: Number) -> Number:
-    return _combine(operator.add, _DECIMAL128.add, left, right)
+    return _combine(operator.add, DECIMAL128.add, left, right)
 
 
 def multiply(left: Number, right: Number) -> Number:
-    return _combine(operator.mul, _DECIMAL128.multiply, left, right)
+    return _combine(operator.mul, DECIMAL128.multiply, left, right)
 
 
 def divide(left: Number, right: Number) -> float | Decimal128:
     """Divide by a number that is not zero. Integers give a double."""
     if isinstance(left, Decimal128) or isinstance(right, Decimal128):
-        return Decimal128(_DECIMAL128.divide(to_decimal(left), to_decimal(right)))
+        return Decimal128(DECIMAL128.divide(to_decimal(left), to_decimal(right)))
     return left / right
 
 
@@ -61,7 +61,7 @@ def to_decimal(number: Number) -> Decimal:
 
 def to_double(number: Number) -> float:
     if isinstance(number, Decimal128):
-        return float(_DECIMAL128.plus(number.to_decimal()))  # float() refuses a signalling NaN.
+        return float(DECIMAL128.plus(number.to_decimal()))  # float() refuses a signalling NaN.
     return float(number)
 
 

@@ -87,6 +87,9 @@ def fill(client):
         for index in indexes:
             client.post(f"{path}/indexes", json=index).raise_for_status()
     client.delete("/v1/collections/typed.keyless/documents/7").raise_for_status()
+    client.patch("/v1/collections/compressed/documents/3", json={"n": 1}).raise_for_status()
+    client.post("/v1/collections/dropped/documents", json={}).raise_for_status()
+    client.delete("/v1/collections/dropped").raise_for_status()
 
 
 def contents(client):

@@ -1,9 +1,14 @@
 import gzip
 import json
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
+from app.cluster import records
+from storage import log, upkeep
 from storage.environment import DATA_FILE, FORMAT
+from storage.limits import Limits
+from storage.store import Store
 from tests.formats import contents, fill
 from tests.server import Server
 
@@ -16,6 +21,14 @@ with tempfile.TemporaryDirectory() as data:
         (folder / "backup.gz").write_bytes(
             gzip.compress(server.client.get("/v1/backup").content, mtime=0)
         )
+    with closing(Store(Path(data))) as store:
+        while upkeep.step(store, Limits()):
+            pass
+        with store.snapshot() as snapshot:
+            effects = [effect for entry in log.entries(snapshot.txn, 0) for effect in entry.effects]
+        store.environment.pad()
+    record = records.seal(records.Record(b"", 0, 0, effects, {bytes(16): records.encode([])}))
+    (folder / "record.gz").write_bytes(gzip.compress(record, mtime=0))
     (folder / f"{DATA_FILE}.gz").write_bytes(
         gzip.compress(Path(data, DATA_FILE).read_bytes(), mtime=0)
     )

@@ -20,7 +20,7 @@ from storage.codec.record import Record
 from storage.commands.documents import Insert, Remove, Save
 from storage.commands.target import Place, Target, not_found, pack_request
 from storage.commands.updates import Patch
-from storage.edit import too_much_change
+from storage.limits import too_much_change
 from storage.outcomes import Result
 from storage.records import Records, revision_of
 from storage.store import Snapshot

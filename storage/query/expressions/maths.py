@@ -24,7 +24,6 @@ from storage.query.arithmetic import combine_integers, to_decimal, to_double
 from storage.query.expressions.compiler import function
 from storage.query.expressions.values import Fault, expected, integer, number
 
-_DECIMAL128 = Context(prec=34, Emin=-6143, Emax=6144, clamp=1, traps=[])
 #: Enough digits for the quotient of any two decimals.
 _WIDE = Context(prec=12_400, traps=[])
 
@@ -111,12 +110,12 @@ def _rounded(rounding: str, value: Any, places: Any = 0) -> Any:
     kind = type(number(value))
     if not -20 <= (places := integer(places)) <= 100:
         raise expected("from -20 to 100 places", places)
-    exact = value.to_decimal() if kind is Decimal128 else _DECIMAL128.plus(Decimal(value))
+    exact = value.to_decimal() if kind is Decimal128 else arithmetic.DECIMAL128.plus(Decimal(value))
     if not exact.is_finite():
         return value
     result = exact.quantize(Decimal(1).scaleb(-places), rounding, _WIDE)
     if kind is Decimal128:
-        return Decimal128(_DECIMAL128.create_decimal(result))
+        return Decimal128(arithmetic.DECIMAL128.create_decimal(result))
     if kind is float:
         return math.copysign(float(result), value)
     return combine_integers(lambda *_: int(result), value, 0)
@@ -135,7 +134,7 @@ def _pow(base: Any, exponent: Any) -> Any:
     if x == 0 and y < 0:
         raise Fault("cannot raise 0 to a negative power")
     if Decimal128 in kinds:
-        return Decimal128(_DECIMAL128.power(to_decimal(base), to_decimal(exponent)))
+        return Decimal128(arithmetic.DECIMAL128.power(to_decimal(base), to_decimal(exponent)))
     if float not in kinds and (abs(x) <= 1 or 0 <= y < 64) and base ** abs(exponent) in INT64:
         return combine_integers(lambda a, b: int(a ** abs(b)), base, exponent)
     try:
@@ -156,10 +155,10 @@ def _real(
     return Decimal128(decimal(value.to_decimal())) if type(value) is Decimal128 else result
 
 
-function("$sqrt", 1)(partial(_real, math.sqrt, _DECIMAL128.sqrt))
-function("$exp", 1)(partial(_real, math.exp, _DECIMAL128.exp))
-function("$ln", 1)(partial(_real, math.log, _DECIMAL128.ln))
-function("$log10", 1)(partial(_real, math.log10, _DECIMAL128.log10))
+function("$sqrt", 1)(partial(_real, math.sqrt, arithmetic.DECIMAL128.sqrt))
+function("$exp", 1)(partial(_real, math.exp, arithmetic.DECIMAL128.exp))
+function("$ln", 1)(partial(_real, math.log, arithmetic.DECIMAL128.ln))
+function("$log10", 1)(partial(_real, math.log10, arithmetic.DECIMAL128.log10))
 
 
 @function("$log", 2)
@@ -167,7 +166,11 @@ def _log(value: Any, base: Any) -> Any:
     result = math.log(to_double(number(value))) / math.log(to_double(number(base)))
     if Decimal128 not in (type(value), type(base)):
         return result
-    return Decimal128(_DECIMAL128.divide(*(_DECIMAL128.ln(to_decimal(n)) for n in (value, base))))
+    return Decimal128(
+        arithmetic.DECIMAL128.divide(
+            *(arithmetic.DECIMAL128.ln(to_decimal(n)) for n in (value, base))
+        )
+    )
 
 
 def _accumulated(name: str, *values: Any) -> Any:

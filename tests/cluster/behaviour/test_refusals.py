@@ -45,6 +45,11 @@ def test_a_single_nodes_folder_cannot_join_a_cluster_that_exists(shared, start):
     assert count(start(workers=1).client, C) == 1
 
 
+def test_a_new_node_needs_the_others_key(shared, tmp_path):
+    env = shared.env | {"LODESTORE_CLUSTER_KEY": "another"}
+    assert "cluster_key" in refusal(tmp_path / "data", "--tolerate", 1, env=env)
+
+
 @pytest.mark.parametrize("tolerate", [0, 2])
 def test_tolerate_must_be_the_clusters(shared, tmp_path, tolerate):
     assert "--tolerate" in refusal(tmp_path / "data", "--tolerate", tolerate, env=shared.env)
