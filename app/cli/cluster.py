@@ -15,6 +15,7 @@ cluster = typer.Typer(
 )
 
 _ADDRESS = "HOST:PORT[:ROUTE_PORT]"
+_OUT = Path("nats")
 Out = Annotated[Path, typer.Option("--out", help="The folder of configuration files.")]
 Store = Annotated[
     Path | None, typer.Option(help="The folder, on each server's host, for its copy of the log.")
@@ -23,11 +24,11 @@ Store = Annotated[
 
 @cluster.command()
 def config(
-    out: Out,
     addresses: Annotated[
         list[str] | None,
         typer.Argument(metavar=f"[{_ADDRESS}]...", help="The servers; else three on 127.0.0.1."),
     ] = None,
+    out: Out = _OUT,
     store: Store = None,
     tls_cert: Annotated[Path | None, typer.Option(help="Each server's certificate.")] = None,
     tls_key: Annotated[Path | None, typer.Option(help="The certificate's private key.")] = None,
@@ -54,7 +55,7 @@ def config(
 @cluster.command()
 def spare(
     address: Annotated[str, typer.Argument(metavar=_ADDRESS, help="The new server.")],
-    out: Out,
+    out: Out = _OUT,
     store: Store = None,
 ) -> None:
     """Write the configuration of one more NATS server, with the cluster's passwords."""

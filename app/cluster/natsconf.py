@@ -24,7 +24,7 @@ _ROUTE_OFFSET = 2000  # NATS's own ports are 4222 and 6222.
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|\w[\w.-]*):(\d{1,5})(?::(\d{1,5}))?", re.ASCII)
 _ACCOUNT, _SYSTEM = "LODESTORE", "SYS"
 #: Tells a node each server's version, and whether it syncs. It changes nothing.
-_REPORT = "$SYS.REQ.SERVER.PING.JSZ"
+REPORT = "$SYS.REQ.SERVER.PING.JSZ"
 #: The largest atomic batch is 160 MB, and a server drops what overflows these queues.
 _QUEUE_BYTES = 512 * 1024 * 1024
 _HEADER = """\
@@ -150,11 +150,11 @@ def _server(name: str, address: Address, store: Path, node: Config, system: Conf
             _ACCOUNT: {
                 "jetstream": "enabled",
                 "users": [node],
-                "imports": [{"service": {"account": _SYSTEM, "subject": _REPORT}}],
+                "imports": [{"service": {"account": _SYSTEM, "subject": REPORT}}],
             },
             _SYSTEM: {
                 "users": [system],
-                "exports": [{"service": _REPORT, "response": "stream", "accounts": [_ACCOUNT]}],
+                "exports": [{"service": REPORT, "response": "stream", "accounts": [_ACCOUNT]}],
             },
         },
     }

@@ -18,9 +18,10 @@ from urllib.parse import urlsplit
 import nats.errors
 from nats.aio.client import Client
 
+from app.cluster.log import STREAM
+from app.cluster.natsconf import REPORT
 from schemas.errors import Failure
 
-_STREAM = "LODESTORE"
 _CHANGE_IN_PROGRESS = 10202
 _SURVEY_SECONDS = 1
 #: Long enough for the elections that follow a server's death.
@@ -106,7 +107,7 @@ async def _survey(client: Client) -> Survey | None:
             members = {name} | {peer["name"] for peer in meta.get("replicas", ())}
         for account in report.get("account_details", ()):
             for stream in account.get("stream_detail", ()):
-                if stream["name"] == _STREAM and stream.get("cluster", {}).get("leader") == name:
+                if stream["name"] == STREAM and stream.get("cluster", {}).get("leader") == name:
                     log = stream["cluster"]
     if reports and not any("meta_cluster" in report for report in reports.values()):
         raise Failure("This NATS server is not part of a JetStream cluster.")
@@ -125,7 +126,7 @@ async def _survey(client: Client) -> Survey | None:
 async def _reports(client: Client) -> dict[str, Any]:
     inbox = client.new_inbox()
     replies = await client.subscribe(inbox)
-    await client.publish("$SYS.REQ.SERVER.PING.JSZ", b'{"accounts":true,"streams":true}', inbox)
+    await client.publish(REPORT, b'{"accounts":true,"streams":true}', inbox)
     reports = {}
     with suppress(TimeoutError):
         while True:

@@ -10,13 +10,12 @@ import orjson
 
 from app.cluster.bus import Bus, Unavailable
 from app.cluster.members import Member
+from app.cluster.natsconf import REPORT
 from app.cluster.view import key_proof
 from app.settings import Settings
 from schemas.errors import Failure
 
 _LEAST_VERSION = (2, 15)
-#: Each server answers this. It is the system account's, so Lodestore's account must import it.
-_SURVEY = "$SYS.REQ.SERVER.PING.JSZ"
 _SURVEY_SECONDS = 0.4
 
 _logger = logging.getLogger("lodestore")
@@ -51,7 +50,7 @@ async def vet_servers(settings: Settings, bus: Bus) -> None:
     reports = []
     bus.trust(_SURVEY_SECONDS)
     try:
-        async with aclosing(bus.replies(_SURVEY, b"", _SURVEY_SECONDS)) as replies:
+        async with aclosing(bus.replies(REPORT, b"", _SURVEY_SECONDS)) as replies:
             async for reply in replies:
                 reports.append(orjson.loads(reply.data))
     except Unavailable as error:

@@ -261,15 +261,15 @@ def test_of_two_that_insert_one_id_the_later_conflicts(own):
 
 
 @pytest.mark.slow
-def test_a_transaction_holds_a_thousand_statements(own):
-    own.insert_one({"_id": 0})
-    with begun(own) as session:
-        for _ in range(1000):
-            own.update_one({"_id": 0}, INCREMENT, session=session)
+def test_a_transaction_holds_a_thousand_statements(start):
+    server = start("--mongo-port", 0, "--transaction-seconds", 600, workers=1)
+    with connect(server.mongo_url) as mongo, begun(c := mongo.test.c) as session:
+        for id in range(1000):
+            c.insert_one({"_id": id}, session=session)
         with pytest.raises(OperationFailure, match=r"1,?000") as caught:
-            own.update_one({"_id": 0}, INCREMENT, session=session)
-    assert not caught.value.has_error_label(TRANSIENT)
-    assert stored(own) == [{"_id": 0}]
+            c.insert_one({"_id": 1000}, session=session)
+        assert not caught.value.has_error_label(TRANSIENT)
+        assert stored(c) == []
 
 
 @pytest.mark.slow
