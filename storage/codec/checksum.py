@@ -29,7 +29,7 @@ def all_sound(values: Iterable[Bytes], joined: bytes | None, sizes: list[int]) -
     """Small values are verified together, if the caller has them joined."""
     if joined is None or max(sizes, default=0) > _SMALL_BYTES:
         return set(map(crc32, values)) <= {RESIDUE}
-    return crc32(joined) == crc32(b"".join(map(_blank, sizes)))
+    return crc32(joined) == crc32(b"".join(map(_blanks().__getitem__, sizes)))
 
 
 def rows_are_sound(rows: bytes, size: int) -> bool:
@@ -42,5 +42,6 @@ def _joined_residue(size: int, count: int) -> int:
 
 
 @cache
-def _blank(size: int) -> bytes:
-    return seal(bytes(max(size - 4, 0)))
+def _blanks() -> list[bytes]:
+    """Return a sealed value of each small size."""
+    return [seal(bytes(max(size - 4, 0))) for size in range(_SMALL_BYTES + 1)]
