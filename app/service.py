@@ -38,7 +38,7 @@ class Service:
     ) -> None:
         self.settings = settings
         self.board = board
-        self.store = Store(settings.data, settings.map_bytes)
+        self.store = Store(settings.data, settings.map_bytes, read_ahead=False)
         self.metrics = metrics
         self.commits = Commits(self.store)
         self._link = WriterLink(switchboard, settings.write_queue, metrics.queued)

@@ -128,7 +128,7 @@ async def serve(
 ) -> None:
     loop = asyncio.get_running_loop()
     metrics.claim(0)
-    store = Store(settings.data, settings.map_bytes)
+    store = Store(settings.data, settings.map_bytes, read_ahead=False)
     committer: Committer = (
         Node(store, settings, metrics, board)
         if settings.cluster

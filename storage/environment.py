@@ -31,12 +31,17 @@ _MAX_READERS = 4096
 class Environment:
     """An open data folder. A process may have only one for each folder."""
 
-    def __init__(self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> None:
+    def __init__(
+        self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES, read_ahead: bool = True
+    ) -> None:
+        """A server reads at random. Were the kernel to read ahead, then once the data outgrew the
+        memory, each page that was wanted would push out hundreds of others.
+        """
         self.folder = folder
         self.map_bytes = map_bytes
         _check_file(folder / DATA_FILE)
         try:
-            self._lmdb = _open(folder, map_bytes)
+            self._lmdb = _open(folder, map_bytes, read_ahead)
             self._lmdb.reader_check()
             _check_length(self._lmdb, folder / DATA_FILE)
             _check_format(self._lmdb, folder)
@@ -52,7 +57,7 @@ class Environment:
         draft = folder / "new.mdb"
         draft.unlink(missing_ok=True)
         try:
-            with _open(draft, map_bytes, subdir=False, lock=False) as new:
+            with _open(draft, map_bytes, alone=True) as new:
                 meta = new.open_db(tables.META)
                 with new.begin(meta, write=True) as txn:
                     txn.put(b"format", seal(b"%d" % FORMAT))
@@ -256,12 +261,16 @@ def _seek_before(cursor: "lmdb.Cursor[memoryview]", key: bytes) -> bool:
     return cursor.prev() if _seek(cursor, key) else cursor.last()
 
 
-def _open(path: Path, map_bytes: int, subdir: bool = True, lock: bool = True) -> lmdb.Environment:
+def _open(
+    path: Path, map_bytes: int, read_ahead: bool = True, alone: bool = False
+) -> lmdb.Environment:
+    """`alone` opens a bare file that no other process uses."""
     return lmdb.open(
         str(path),
         map_size=map_bytes,
-        subdir=subdir,
-        lock=lock,
+        subdir=not alone,
+        lock=not alone,
+        readahead=read_ahead,
         mode=0o700,
         max_dbs=len(tables.ALL),
         max_readers=_MAX_READERS,

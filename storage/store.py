@@ -33,8 +33,10 @@ class State(msgspec.Struct):
 
 
 class Store:
-    def __init__(self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> None:
-        self.environment = Environment(folder, map_bytes)
+    def __init__(
+        self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES, read_ahead: bool = True
+    ) -> None:
+        self.environment = Environment(folder, map_bytes, read_ahead)
         self.space = Space(self.environment)
         self.symbols: dict[int, SymbolCache] = {}
         self._catalog: Catalog | None = None
