@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.server import Server
 
-pytest.register_assert_rewrite("tests.answers")
+pytest.register_assert_rewrite("tests.answers", "tests.mongo.driver")
 
 settings.register_profile(
     "seeded",

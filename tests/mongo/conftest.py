@@ -7,10 +7,8 @@ import itertools
 
 import pytest
 
-pytest.register_assert_rewrite("tests.mongo.driver")
-
-from tests.mongo.driver import Link, connect  # noqa: E402
-from tests.server import Server  # noqa: E402
+from tests.mongo.driver import Link, connect
+from tests.server import Server
 
 _numbers = itertools.count()
 
