@@ -26,6 +26,7 @@ _CHANGE_IN_PROGRESS = 10202
 _SURVEY_SECONDS = 1
 #: Long enough for the elections that follow a server's death.
 _SETTLE_SECONDS = 20
+_JOIN_SECONDS = 12
 _COPY_SECONDS = 60
 
 
@@ -59,8 +60,7 @@ async def retire(name: str, urls: Sequence[str], authority: Path | None) -> str:
     async with _connected(urls, authority) as client:
         deadline = time.monotonic() + _SETTLE_SECONDS
         while True:
-            before = await _settled(client)
-            before.check_retirable(name)
+            before = await _retirable(client, name)
             if await _remove(client, name):
                 break
             if time.monotonic() > deadline:
@@ -73,6 +73,20 @@ async def retire(name: str, urls: Sequence[str], authority: Path | None) -> str:
             if after and name not in after.holders and (heirs := after.current - before.holders):
                 return f"Retired {name}. Its replica of the log is now on {min(heirs)}."
     return f"Retired {name}. No spare has caught up yet; /v1/cluster will show when one has."
+
+
+async def _retirable(client: Client, name: str) -> Survey:
+    """A spare that has just started takes a moment to join, so a refusal has to last."""
+    deadline = time.monotonic() + _JOIN_SECONDS
+    while True:
+        survey = await _settled(client)
+        try:
+            survey.check_retirable(name)
+        except Failure:
+            if name not in survey.members or time.monotonic() > deadline:
+                raise
+        else:
+            return survey
 
 
 async def _remove(client: Client, name: str) -> bool:
