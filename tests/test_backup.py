@@ -174,6 +174,7 @@ def test_compact_shrinks_the_file_and_is_safe_to_interrupt(start):
     assert contents(start().client) == expected
 
 
+@pytest.mark.slow
 def test_replaying_the_log_reproduces_the_data(start, tmp_path):
     server = start()
     client = server.client

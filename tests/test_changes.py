@@ -35,6 +35,7 @@ def test_a_listener_gets_committed_changes_in_order(server, client, create, docs
         assert caught_up(client, docs, token)[0] == changes[number:]
 
 
+@pytest.mark.slow
 def test_a_token_outlives_a_restart_and_its_collection(start):
     server = start()
     ok(server.client.put(C, json={"schema": "geo"}), 201)
@@ -71,6 +72,7 @@ def test_a_token_that_is_not_this_collections(client, docs, geo):
         refused(client.get(f"{docs}/changes?after={token}"), 400, "bad_parameter")
 
 
+@pytest.mark.slow
 def test_a_stalled_listener_holds_no_memory_and_no_drain(start):
     server = start("--drain-seconds", "60", workers=1)
     client, worker = server.client, psutil.Process(*server.pids("worker"))

@@ -207,6 +207,7 @@ def trial(store, seed):
     return used
 
 
+@pytest.mark.slow
 def test_indexes_change_no_answer(store):
     used = sum(trial(store, seed) for seed in range(SEEDS))
     assert used > SEEDS * 50 // 5, "too few queries matched by way of an index"

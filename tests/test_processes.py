@@ -86,6 +86,7 @@ def test_a_full_queue_refuses_writes_while_reads_go_on(server):
         ok(client.get("/ready"))
 
 
+@pytest.mark.slow
 def test_a_second_server_is_refused(server, tmp_path):
     for data, port, reason in (
         (server.data, 0, "already using"),
