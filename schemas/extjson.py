@@ -21,10 +21,16 @@ from bson.errors import BSONError
 
 from schemas.dates import PRINTABLE, date_text, parse_date
 from schemas.errors import Code, Problem
-from schemas.values import INT32, INT64, MAX_DEPTH, JavaScript, check_depth, too_deep
+from schemas.values import (
+    INT32,
+    INT64,
+    MAX_DEPTH,
+    MAX_REQUEST_DEPTH,
+    JavaScript,
+    check_depth,
+    too_deep,
+)
 
-#: How much deeper than a document a request may nest, for the envelope around it.
-_ENVELOPE_DEPTH = 10
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789[", b"000000000{")
 _DOLLAR, _BACKSLASH = b"$\\"  # Searching for one byte is several times faster than for two.
 _LONG_NUMBER = b"0" * 19
@@ -46,7 +52,7 @@ def loads(text: bytes, malformed: Code = Code.INVALID_DOCUMENT) -> Any:
             raise Problem(Code.LIMIT_EXCEEDED, detail) from None
         raise Problem(Code.MALFORMED_JSON, f"This is not valid JSON: {error}.") from None
     if len(text) > MAX_DEPTH and outline.count(b"{") > MAX_DEPTH:
-        check_depth(value, MAX_DEPTH + _ENVELOPE_DEPTH)
+        check_depth(value, MAX_REQUEST_DEPTH)
     if outline.find(_LONG_NUMBER) >= 0:
         value = json.loads(text, parse_int=_exact_integer)
     elif _DOLLAR not in text and (_BACKSLASH not in text or b"\\u0024" not in text):

@@ -28,6 +28,8 @@ Document: TypeAlias = dict[str, Any]
 Casts: TypeAlias = Mapping[str, Callable[[Any], Any]]
 
 MAX_DEPTH = 200
+#: A request may nest deeper than a document, for the envelope around it.
+MAX_REQUEST_DEPTH = MAX_DEPTH + 10
 MAX_ID_BYTES = 400
 MAX_DOCUMENT_BYTES = 32 << 20
 INT32 = range(-(1 << 31), 1 << 31)

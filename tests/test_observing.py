@@ -1,9 +1,7 @@
 """Metrics, logs and TLS."""
 
 import json
-import shutil
 import ssl
-import subprocess
 
 import httpx
 import pytest
@@ -54,12 +52,8 @@ def test_a_slow_query_is_logged_without_its_contents(start):
     assert "secret" not in server.log()
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
-def test_tls(start, tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
-    command += ["-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
-    subprocess.run(command, check=True, capture_output=True)
+def test_tls(start, certificate, tmp_path):
+    cert, key = certificate
     server = start("--tls-cert", cert, "--tls-key", key)
     assert server.url.startswith("https://")
     with httpx.Client(verify=ssl.create_default_context(cafile=cert), trust_env=False) as client:

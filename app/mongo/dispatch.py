@@ -18,14 +18,12 @@ from app.mongo.sessions import Turn
 from app.mongo.table import Command, Use
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.values import MAX_DEPTH, Document, check_depth
+from schemas.values import MAX_DEPTH, MAX_REQUEST_DEPTH, Document, check_depth
 from storage.codec.documents import dump_bson
 
 _METHOD = "MONGO"
 #: The commands that have metrics of their own.
 MEASURED = [(_METHOD, name) for name in ("", *{c.name: None for c in COMMANDS.values()})]
-#: How much deeper than a document a command may nest.
-_ENVELOPE_DEPTH = 10
 _READ_LEVELS = ("local", "available", "majority", "linearizable")
 #: A `mongos` gives one, and drivers hand it back. Here the session alone finds a commit.
 _RECOVERY = {"recoveryToken": {"recoveryShardId": "lodestore"}}
@@ -56,7 +54,7 @@ async def answer(client: Client, message: Message, raw: bytes) -> bytes:
             raise _denial(client.role, command)
         # Each level starts with one of these two bytes, so few messages need the walk.
         if len(raw) > MAX_DEPTH and raw.count(3) + raw.count(4) > MAX_DEPTH:
-            check_depth(request, MAX_DEPTH + _ENVELOPE_DEPTH)
+            check_depth(request, MAX_REQUEST_DEPTH)
         call = Call(client, request, command.known or request.keys(), len(raw))
         encoded = dump_bson(await _run(call, command) | _success(int(time.time())))
         if len(encoded) > MAX_MESSAGE_BYTES - 64:

@@ -2,8 +2,6 @@
 
 import hmac
 import operator
-import shutil
-import subprocess
 from base64 import b64decode, b64encode
 from contextlib import ExitStack
 from hashlib import pbkdf2_hmac, sha256
@@ -200,12 +198,8 @@ def test_a_port_that_is_taken_is_named(wire, tmp_path):
     assert (result.returncode, result.stderr.count("\n")) == (1, 1) and str(port) in result.stderr
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
-def test_with_a_certificate_only_tls_is_served(start, tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
-    command += ["-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
-    subprocess.run(command, check=True, capture_output=True)
+def test_with_a_certificate_only_tls_is_served(start, certificate):
+    cert, key = certificate
     server = start("--mongo-port", 0, "--tls-cert", cert, "--tls-key", key, workers=1)
     with Link(server.mongo_url) as plain:
         plain.send(op_msg(body({"ping": 1, "$db": "admin"})))
