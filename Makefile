@@ -5,9 +5,11 @@
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
+CARGO_FLAGS := --manifest-path native/Cargo.toml
+CRATE := native/Cargo.toml native/Cargo.lock $(shell find native/src -name '*.rs')
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run cluster test test-slow test-cluster test-long compat compat-record lint format bench crowd pins
+.PHONY: run cluster test test-native test-slow test-cluster test-long compat compat-record lint format bench crowd pins
 
 run: .venv/service.installed
 	$(BIN)/lodestore serve $(ARGS)
@@ -17,6 +19,10 @@ cluster: .venv/dev.installed
 
 test: .venv/dev.installed
 	$(BIN)/pytest -m "not slow and not compat and not cluster" --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+# The kernels' own tests. Like `lint` and `format`, it needs cargo on the PATH.
+test-native:
+	cargo test $(CARGO_FLAGS) --locked $(ARGS)
 
 # One at a time, since many of these need the machine's cores to themselves.
 test-slow: .venv/dev.installed
@@ -44,11 +50,15 @@ lint: .venv/dev.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest native.kernels --concise
 	$(BIN)/lint-imports
+	cargo fmt $(CARGO_FLAGS) --check
+	PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy $(CARGO_FLAGS) --locked --all-features --all-targets -- --deny warnings
 
 format: .venv/dev.installed
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+	cargo fmt $(CARGO_FLAGS)
 
 bench: .venv/dev.installed
 	$(BIN)/python -m loadtests.bench $(ARGS)
@@ -66,12 +76,12 @@ $(BIN)/python:
 	$(or $(PYTHON),$(error Lodestore needs Python 3.11 or later; name one with PYTHON=)) -m venv .venv \
 		|| { rm -rf .venv; false; }
 
-.venv/service.installed: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing Lodestore into .venv"
+.venv/service.installed: pyproject.toml constraints.txt $(CRATE) | $(BIN)/python
+	@echo "Installing Lodestore into .venv. Compiling its kernels takes a minute the first time."
 	$(INSTALL) --editable .
 	@touch $@
 
-.venv/dev.installed: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing Lodestore and its development tools into .venv"
+.venv/dev.installed: pyproject.toml constraints.txt $(CRATE) | $(BIN)/python
+	@echo "Installing Lodestore and its development tools into .venv. Compiling takes a minute the first time."
 	$(INSTALL) --editable ".[dev]"
 	@touch $@ .venv/service.installed

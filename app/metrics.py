@@ -9,7 +9,6 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-import numpy as np
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -84,7 +83,7 @@ class Metrics(Collector):
         return generate_latest(registry)
 
     def collect(self) -> Iterator[Metric]:
-        totals = np.asarray(self._cells).reshape(-1, self._width).sum(axis=0).tolist()
+        totals = [sum(self._cells[cell :: self._width]) for cell in range(self._width)]
         labels = ["method", "route"]
         requests = CounterMetricFamily("lodestore_requests", "Answers.", labels=[*labels, "status"])
         latency = HistogramMetricFamily(

@@ -3,11 +3,14 @@
 import asyncio
 import socket
 from collections.abc import Callable
+from functools import partial
 
 import uvicorn
 
+from app.http.application import application
 from app.http.connection import Connection, watch_connections
-from app.http.gateway import application
+from app.http.gateway import Gateway
+from app.http.rounds import Rounds
 from app.service import Service
 
 #: Longer than a load balancer's usual minute, so that it is never us who closes as it sends.
@@ -25,12 +28,12 @@ class _Server(uvicorn.Server):
 
 
 async def serve(service: Service, listener: socket.socket, ready: Callable[[], None]) -> None:
-    settings = service.settings
+    settings, gateway = service.settings, Gateway(service)
     server = _Server(
         service,
         uvicorn.Config(
-            application(service),
-            http=Connection,
+            application(gateway),
+            http=partial(Connection, Rounds(gateway)),  # type: ignore[arg-type]
             ws="none",
             interface="asgi3",
             lifespan="off",

@@ -19,7 +19,7 @@ from bson import Binary, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Tim
 from bson.datetime_ms import DatetimeMS
 from bson.errors import BSONError
 
-from schemas.dates import PRINTABLE, date_text, parse_date
+from native.kernels import date_text, parse_date
 from schemas.errors import Code, Problem
 from schemas.values import (
     INT32,
@@ -225,7 +225,7 @@ def _wrap(value: Any) -> dict[str, Any]:
             return {"$oid": str(value)}
         case DatetimeMS():
             time = int(value)
-            return {"$date": date_text(time) if time in PRINTABLE else {"$numberLong": str(time)}}
+            return {"$date": date_text(time) or {"$numberLong": str(time)}}
         case Decimal128():
             return {"$numberDecimal": str(value)}
         case bytes():

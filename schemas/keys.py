@@ -6,10 +6,11 @@ from typing import Any
 from bson import ObjectId
 from bson.datetime_ms import DatetimeMS
 
+from native.kernels import Network
 from schemas import ordering
 from schemas.extjson import show
 from schemas.networks import returned_form
-from schemas.ordering import invert, network_from_key
+from schemas.ordering import invert
 from schemas.values import CidrText, VersionText
 
 #: What `key_value` returns for a key that it cannot turn back into a value.
@@ -45,7 +46,7 @@ def key_value(key: bytes) -> Any:
     tag = key[:1]
     if tag == ordering.STRING:
         if key[1] == 0xFE:
-            return CidrText(network_from_key(key[2:]))
+            return CidrText(Network.from_key(key[2:]))
         if key[1] == 0xFD:
             return VersionText("{}.{}.{}".format(*struct.unpack(">3H", key[2:])))
         return key[1:-1].translate(_LOWER).decode(errors="replace")
@@ -59,8 +60,7 @@ def key_value(key: bytes) -> Any:
     if tag == ordering.BOOL:
         return bool(key[1])
     if key.startswith(ordering.NETWORK_OBJECT):
-        version, address, prefix = network_from_key(key[2:])
-        return returned_form(address.to_bytes(16), prefix, version)
+        return returned_form(Network.from_key(key[2:]))
     return None if tag == ordering.NULL else OPAQUE
 
 

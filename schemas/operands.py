@@ -4,19 +4,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from native.kernels import read_version
 from schemas.errors import Problem
 from schemas.fields import ObjectField, Schema
 from schemas.networks import read_network, returned_form
 from schemas.values import Casts, CidrText, VersionText
-from schemas.versions import read_version, returned_version
 
 
 def as_cidr(operand: Any) -> Any:
     try:
-        version, address, prefix = read_network(operand)
+        return returned_form(read_network(operand))
     except Problem:
         return operand
-    return returned_form(address.to_bytes(16), prefix, version)
 
 
 def as_cidr_text(operand: Any) -> Any:
@@ -24,6 +23,10 @@ def as_cidr_text(operand: Any) -> Any:
         return CidrText(read_network(operand)) if isinstance(operand, str) else operand
     except Problem:
         return operand
+
+
+def returned_version(major: int, minor: int, patch: int) -> dict[str, int]:
+    return {"major": major, "minor": minor, "patch": patch}
 
 
 def as_version(operand: Any) -> Any:

@@ -28,7 +28,7 @@ from bson import Binary, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Tim
 from bson.datetime_ms import DatetimeMS
 
 from schemas.extjson import regex_options
-from schemas.networks import Network, parse_network, returned_text
+from schemas.networks import read_network
 from schemas.values import Cidr, CidrText, JavaScript, Point, VersionText
 
 MIN_KEY = b"\x08"
@@ -65,20 +65,6 @@ def order_key(value: Any) -> bytes:
 def invert(key: bytes) -> bytes:
     """Return the key that sorts the other way."""
     return key.translate(_INVERT)
-
-
-def network_key(network: Network) -> bytes:
-    """Return what follows NETWORK_TEXT or NETWORK_OBJECT in a network's key."""
-    version, address, prefix = network
-    if version == 4:
-        return (4 << 40 | address << 8 | prefix).to_bytes(6)
-    return (6 << 136 | address << 8 | prefix).to_bytes(18)
-
-
-def network_from_key(key: bytes) -> Network:
-    """Undo `network_key`, ignoring any bytes that follow."""
-    end = 5 if key[0] == 4 else 17
-    return Network(key[0], int.from_bytes(key[1:end]), key[end])
 
 
 def _double(value: float, rest: bytes = b"\x00") -> bytes:
@@ -136,10 +122,10 @@ _ENCODERS: dict[type, Callable[[Any], bytes]] = {
     Decimal128: lambda value: _decimal(value.to_decimal()),
     str: _string,
     VersionText: lambda value: VERSION_TEXT + struct.pack(">3H", *map(int, value.split("."))),
-    CidrText: lambda value: NETWORK_TEXT + network_key(parse_network(value)),
+    CidrText: lambda value: NETWORK_TEXT + read_network(value).key,
     dict: _object,
     Point: _object,
-    Cidr: lambda value: NETWORK_OBJECT + network_key(parse_network(returned_text(value))),
+    Cidr: lambda value: NETWORK_OBJECT + read_network(value).key,
     list: lambda value: ARRAY + b"".join(map(order_key, value)) + b"\x00",
     bytes: _binary,
     Binary: _binary,

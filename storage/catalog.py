@@ -5,15 +5,16 @@ from functools import cached_property, lru_cache
 
 import msgspec
 
+from native.kernels import seal
 from schemas import extjson
 from schemas.definitions import Definition
 from schemas.errors import Code, Problem
 from schemas.fields import Schema
-from storage.codec.checksum import seal
+from schemas.keys import describe_key
 from storage.codec.documents import DocumentCodec
 from storage.codec.entries import IndexCodec
 from storage.codec.rows import RowCodec
-from storage.environment import Transaction, after, unseal
+from storage.environment import Transaction, after, damaged, unseal
 from storage.tables import CATALOG, META
 
 Codec = DocumentCodec | RowCodec
@@ -40,6 +41,11 @@ class Collection:
         """Those that writes maintain: the live and the building."""
         kept = (index for index in self.definition.indexes if index.state != "dropped")
         return [IndexCodec(index, self.codec.casts) for index in kept]
+
+    def damaged(self, place: bytes | str) -> Problem:
+        """Return the error for damage to the record with a key, or to a place that is described."""
+        what = f"The record {describe_key(place)}" if isinstance(place, bytes) else place
+        return damaged(f"{what} of {extjson.show(self.name)}")
 
 
 class Catalog:

@@ -42,6 +42,6 @@ def describe(records: Records) -> Document:
     }
     if isinstance(records, RowRecords):
         description["schema"] = records.codec.layout.schema.as_document()
-        description["bytes"] = records.totals.count * records.size
-        description["record_bytes"] = records.size
+        description["bytes"] = records.totals.count * records.codec.layout.size
+        description["record_bytes"] = records.codec.layout.size
     return description

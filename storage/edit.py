@@ -45,12 +45,6 @@ class Edit(Snapshot):
     def __exit__(self, *_: object) -> None:
         self._discard()
 
-    def records(self, collection: Collection) -> Records:
-        records = self._records.get(collection.id)
-        if records is None:
-            records = self._records[collection.id] = super().records(collection)
-        return records
-
     def new_id(self) -> int:
         return self.state.last_id + 1
 
@@ -203,11 +197,11 @@ class Edit(Snapshot):
         self.state = self.load_state()
         self.effects = []
         self._finished = self.bytes = 0
-        self._records: dict[int, Records] = {}
+        self._records = {}
         self._indexes: dict[Collection, list[Index]] = {}
         self._changed = {}
 
     def _discard(self) -> None:
         self.txn.abort()
         if self.effects:
-            self.store.symbols.clear()  # They may hold numbers that were never committed.
+            self.store.row_collections.clear()  # They may cache symbols that were never committed.

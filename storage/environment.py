@@ -1,4 +1,4 @@
-"""The only module that calls LMDB.
+"""The only Python module that calls LMDB. Kernels call it through `Transaction.for_kernels`.
 
 Transactions hand out views of the map, which die with the transaction and, in a write transaction,
 with its next change. So a view is used or copied at once, and none is returned from `storage`.
@@ -15,9 +15,10 @@ from typing import Any
 import lmdb
 import lmdb.verify
 
+from native import kernels
+from native.kernels import is_sound, seal
 from schemas.errors import Code, Failure, Problem
 from storage import budget, tables
-from storage.codec.checksum import is_sound, seal
 from storage.tables import Table
 
 FORMAT = 1
@@ -26,6 +27,7 @@ DATA_FILE = "data.mdb"
 DEFAULT_MAP_BYTES = 1 << 40
 MAX_KEY_BYTES = 511
 _MAX_READERS = 4096
+_NO_ROOM = (errno.EIO, errno.EDQUOT, errno.EFBIG)
 
 
 class Environment:
@@ -46,6 +48,7 @@ class Environment:
             _check_length(self._lmdb, folder / DATA_FILE)
             _check_format(self._lmdb, folder)
             self._handles = {name: self._lmdb.open_db(name) for name in tables.ALL}
+            self._tables = kernels.Tables(self._handles, _translate)
         except lmdb.Error as error:
             raise Failure(
                 f"Cannot open the data in {folder} ({error}); if it is damaged, restore a backup."
@@ -68,7 +71,9 @@ class Environment:
 
     def begin(self, write: bool = False) -> "Transaction":
         try:
-            return Transaction(self._lmdb.begin(None, None, write, True), self._handles)
+            return Transaction(
+                self._lmdb.begin(None, None, write, True), self._handles, self._tables
+            )
         except lmdb.Error as error:
             raise _translate(error) from None
 
@@ -100,13 +105,19 @@ class Environment:
 
 
 class Transaction:
-    __slots__ = ("_handles", "_txn", "abort", "id")
+    __slots__ = ("_handles", "_tables", "_txn", "abort", "id")
 
-    def __init__(self, txn: "lmdb.Transaction[memoryview]", handles: dict[Table, Any]) -> None:
+    def __init__(
+        self, txn: "lmdb.Transaction[memoryview]", handles: dict[Table, Any], tables: kernels.Tables
+    ) -> None:
         self._txn = txn
         self._handles = handles
+        self._tables = tables
         self.abort = txn.abort
         self.id = txn.id
+
+    def for_kernels(self) -> kernels.Transaction:
+        return kernels.Transaction(self._txn, self._tables)
 
     def view(self, table: Table, key: bytes) -> memoryview | None:
         try:
@@ -323,7 +334,7 @@ def _check_format(environment: lmdb.Environment, folder: Path) -> None:
         )
 
 
-def _translate(error: lmdb.Error) -> Problem:
+def _translate(error: Exception) -> Problem:
     match error:
         case lmdb.MapFullError():
             return Problem(Code.DISK_FULL, "The data has reached the map_bytes setting.")
@@ -332,6 +343,6 @@ def _translate(error: lmdb.Error) -> Problem:
         case lmdb.CorruptedError() | lmdb.PageNotFoundError() | lmdb.InvalidError():
             return damaged("A page of the data file")
     # A write that the disk cuts short surfaces as EIO, not ENOSPC.
-    if isinstance(error, lmdb.DiskError) or error.code in (errno.EIO, errno.EDQUOT, errno.EFBIG):
+    if isinstance(error, lmdb.DiskError) or getattr(error, "code", 0) in _NO_ROOM:
         return Problem(Code.DISK_FULL, f"The disk is full, or refused the write ({error}).")
     return Problem(Code.INTERNAL, f"LMDB failed: {error}.")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import groupby
 
-import numpy as np
 from msgspec import Struct
 
+from native.kernels import Top
 from schemas.indexes import PRIMARY
 from schemas.keys import split_keys
 from schemas.ordering import invert, order_key
@@ -20,7 +20,6 @@ from storage.planning.plans import EVERYTHING, Query, Rings, Stream, Union, Walk
 from storage.query.bounds import Ranges, intersect
 from storage.query.geo.cells import CELL_METRES, cell_place, rings
 from storage.query.geo.sphere import EARTH_METRES
-from storage.query.leaders import Leaders
 from storage.query.matcher import compile_filter
 from storage.query.nodes import And, Filter
 from storage.query.vector import Vectorised, vectorise
@@ -55,7 +54,7 @@ class Execution:
     @cached_property
     def vector(self) -> Vectorised:
         assert isinstance(self.records, RowRecords)
-        return vectorise(self._query.filter, self.records.codec.layout, self.records.symbols)
+        return vectorise(self._query.filter, self.records.codec.layout, self.records.rows)
 
     def stored(self, match: Match) -> bytes:
         if not match.stored:
@@ -131,26 +130,24 @@ class Execution:
 
         return (ring(*bounds) for bounds in rings(near, nearest))
 
-    def scan_rows(self, leaders: Leaders | None = None) -> Iterator[Match]:
+    def scan_rows(self, leaders: Top | None = None) -> Iterator[Match]:
         records = self.records
         assert isinstance(records, RowRecords)
         test = None if self.vector.exact else compile_filter(self._query.filter)
         if test and not self._is_only_near():
             leaders = None
         self.documents_examined += records.totals.count
-        for first, rows in records.chunks():
+        scan = records.scan(self.vector.predicate)
+        while (found := scan.select(leaders)) is not None:
             budget.check()
-            mask = self.vector.mask(rows)
-            if leaders:
-                mask = leaders.narrow(rows, mask)
-            for number in np.flatnonzero(mask).tolist():
+            for stored in found:
                 budget.check()
-                match = Match(b"", records.stored_at(rows, first, number))
+                match = Match(b"", stored)
                 if test is None or test(self.document(match)):
                     yield match
 
     def _is_only_near(self) -> bool:
-        """Whether the mask lets through no row that is nearer than a match and yet no match."""
+        """Whether the predicate lets through no row that is nearer than a match and yet no match."""
         near = self._query.near
         if (
             near is None
@@ -160,7 +157,7 @@ class Execution:
         ):
             return False
         others = And(tuple(c for c in clauses_of(self._query.filter) if c is not near))
-        return vectorise(others, self.records.codec.layout, self.records.symbols).exact
+        return vectorise(others, self.records.codec.layout, self.records.rows).exact
 
     def _decode(self, stored: bytes) -> Document:
         self._decoder = self._decoder or self.records.decoder(self._query.reads)

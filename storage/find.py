@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from itertools import islice
-from time import monotonic
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from schemas import extjson
 from schemas.requests import Find
@@ -22,11 +21,11 @@ class Form(NamedTuple):
     """How an answer's documents are written."""
 
     of_document: Callable[[Document], bytes]
-    of_stored: Callable[[Records], Callable[[bytes], bytes]]
+    of_stored: Callable[[Records, list[bytes]], list[bytes]]
 
 
-JSON = Form(extjson.dumps, lambda records: records.json)
-BSON = Form(dump_bson, lambda records: records.bson)
+JSON = Form(extjson.dumps, lambda records, stored: records.json_page(stored))
+BSON = Form(dump_bson, lambda records, stored: list(map(records.bson, stored)))
 
 
 class Search(NamedTuple):
@@ -73,26 +72,28 @@ def page(
     after, skip = (None, start) if isinstance(start, int) else (start, 0)
     wanted = skip + limit + (not final)
 
-    read: Callable[[Match], Any] = selection.stored
-    encode: Callable[[Any], bytes] = form.of_stored(records)
-    if project:
-        read, encode = lambda match: project(selection.document(match)), form.of_document
+    current = budget.current()
 
-    check, charge = budget.current().check, budget.current().profile.charge
+    def encode(batch: list[Match]) -> list[bytes]:
+        if project:
+            projected = [project(selection.document(match)) for match in batch]
+            return current.profile.timed("encoding", list, map(form.of_document, projected))
+        stored = list(map(selection.stored, batch))
+        return current.profile.timed("encoding", form.of_stored, records, stored)
+
     documents: list[bytes] = []
-    size, last = 0, None
+    size, last, batch_size = 0, None, 1 if project else records.batch_size
     matches = islice(selection.ordered(wanted, after), skip, None)
-    for match in islice(matches, wanted - skip):
-        check()
-        if len(documents) < limit:
-            source, started = read(match), monotonic()
-            text = encode(source)
-            charge("encoding", monotonic() - started)
+    while batch := list(islice(matches, min(batch_size, limit - len(documents)))):
+        current.check()
+        for match, text in zip(batch, encode(batch), strict=True):
             size += len(text) + 1
-        if last and (len(documents) == limit or size > max_bytes):
-            return Page(documents, selection.bookmark(last), selection)
-        documents.append(text)
-        last = match
+            if last and size > max_bytes:
+                return Page(documents, selection.bookmark(last), selection)
+            documents.append(text)
+            last = match
+    if last and not final and next(matches, None):
+        return Page(documents, selection.bookmark(last), selection)
     return Page(documents, None, selection)
 
 

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from hashlib import blake2b
 
 from msgspec import Struct
-from zlib_ng.zlib_ng import crc32
 
+from native.kernels import crc32, is_sound, seal
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.indexes import IndexDefinition
@@ -22,7 +22,6 @@ from schemas.keys import describe_key
 from schemas.values import Document
 from storage import budget
 from storage.codec import documents
-from storage.codec.checksum import RESIDUE
 from storage.codec.entries import NO_ENTRIES, Entries, IndexCodec
 from storage.environment import damaged
 from storage.query.paths import reach
@@ -69,7 +68,7 @@ class Index:
         cut: list[Hit] = []
         for key, view in self._txn.scan(INDEXES, *self._bounds(low, high), reverse):
             value = view.tobytes()
-            if crc32(value, crc32(key)) != RESIDUE:
+            if not is_sound(value, key):
                 raise damaged(f"An entry of the index {show(self.definition.name)}")
             entry, at = key[_PREFIX_BYTES:], 2
             if cut and entry[:_HEAD_BYTES] != cut[0][0][:_HEAD_BYTES]:
@@ -124,8 +123,7 @@ class Index:
                 payload += len(tail).to_bytes(4) + tail
             payload += rest
             stored_key = self._key(entry)
-            checksum = crc32(payload, crc32(stored_key)).to_bytes(4, "little")
-            self._txn.put(INDEXES, stored_key, payload + checksum)
+            self._txn.put(INDEXES, stored_key, seal(payload, stored_key))
 
     def _key(self, entry: bytes) -> bytes:
         if len(entry) <= _HEAD_BYTES:

@@ -4,18 +4,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 
-import numpy as np
-
+from native.kernels import is_sound
 from schemas.errors import Problem
 from schemas.extjson import show
 from schemas.keys import describe_key
 from schemas.ordering import order_key
 from storage import log, tables
 from storage.blocks import RowRecords
-from storage.codec.checksum import is_sound
 from storage.environment import after
 from storage.index import Index, indexes_of
-from storage.query.columns import revisions
+from storage.query.predicates import IN_USE
 from storage.records import END, Records
 from storage.store import Snapshot
 
@@ -60,7 +58,7 @@ def _sound_records(records: Records, faults: list[str]) -> Iterator[tuple[bytes,
         try:
             stored = records.require(key)
             if order_key(records.decode(stored)["_id"]) != key:
-                raise records.damaged(key)
+                raise records.collection.damaged(key)
         except Problem as problem:
             faults.append(problem.detail)
         else:
@@ -109,11 +107,9 @@ def _check_records(records: Records) -> Findings:
 
 def _check_rows(records: RowRecords) -> Findings:
     name, totals, prefix = show(records.collection.name), records.totals, records.prefix
-    revision = revisions(records.codec.layout)
-    rows, free = 0, list[int]()
-    for first, chunk in records.chunks():
-        free += (first + np.flatnonzero(revision.read(chunk) == 0)).tolist()
-        rows += len(chunk) // records.size
+    free = records.scan(~IN_USE).numbers()
+    blocks = records.txn.scan(tables.BLOCKS, prefix, after(prefix))
+    rows = sum(len(block) for _, block in blocks) // records.codec.layout.size
     listed = [
         int.from_bytes(k[4:]) for k, _ in records.txn.scan(tables.FREE_ROWS, prefix, after(prefix))
     ]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from storage.codec.checksum import seal
+from native.kernels import seal
 from storage.effects import Effect, adds_data, size_of
 from storage.environment import Transaction, after, unseal
 from storage.tables import LOG

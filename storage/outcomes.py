@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from native.kernels import seal
 from schemas.errors import Code, Problem
-from storage.codec.checksum import seal
 from storage.cursors import Bookmark
 from storage.effects import Remember
 from storage.environment import Transaction

@@ -10,15 +10,12 @@ from functools import cached_property
 
 import msgspec
 
-from schemas import extjson
-from schemas.errors import Problem
-from schemas.keys import describe_key
+from native.kernels import is_sound, seal
 from schemas.values import Document
 from storage.catalog import Collection
 from storage.codec import documents
-from storage.codec.checksum import is_sound, seal
 from storage.codec.record import Record
-from storage.environment import Transaction, damaged
+from storage.environment import Transaction
 from storage.tables import DOCUMENTS, TOTALS, Table
 
 #: Above every key.
@@ -48,6 +45,11 @@ class Records(ABC):
         self.collection = collection
         self.prefix = collection.prefix
 
+    @property
+    def batch_size(self) -> int:
+        """How many records may be held and printed together, whatever their sizes."""
+        return 1
+
     @cached_property
     def totals(self) -> Totals:
         stored = self.txn.get(TOTALS, self.prefix)
@@ -64,7 +66,7 @@ class Records(ABC):
         """Return a record that is known to exist."""
         stored = self.get(key)
         if stored is None:
-            raise self.damaged(key)
+            raise self.collection.damaged(key)
         return stored
 
     def keys(self, low: bytes, high: bytes) -> Iterator[bytes]:
@@ -81,8 +83,8 @@ class Records(ABC):
             key = key[4:]
             yield key, self._stored(key, entry)
 
-    def json(self, stored: bytes) -> bytes:
-        return extjson.dumps(self.decode(stored))
+    def json_page(self, page: list[bytes]) -> list[bytes]:
+        return list(map(self.json, page))
 
     def bson(self, stored: bytes) -> bytes:
         return documents.dump_bson(self.decode(stored))
@@ -104,11 +106,11 @@ class Records(ABC):
         self.totals.changed = now
         self.txn.put(TOTALS, self.prefix, seal(msgspec.msgpack.encode(self.totals)))
 
-    def damaged(self, key: bytes) -> Problem:
-        return damaged(f"The record {describe_key(key)} of {extjson.show(self.collection.name)}")
-
     @abstractmethod
     def decode(self, stored: bytes) -> Document: ...
+
+    @abstractmethod
+    def json(self, stored: bytes) -> bytes: ...
 
     @abstractmethod
     def put(self, record: Record, revision: int, created: bool) -> bytes:
@@ -166,7 +168,7 @@ class DocumentRecords(Records):
 
     def _stored(self, key: bytes, entry: memoryview) -> bytes:
         if not is_sound(entry):
-            raise self.damaged(key)
+            raise self.collection.damaged(key)
         return entry.tobytes()
 
 

@@ -13,7 +13,6 @@ import heapq
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
-import numpy as np
 from bson import Int64, ObjectId
 
 from schemas.errors import Code, Problem
@@ -116,11 +115,7 @@ class Selection(Execution):
                 total += len(list(numbers))
             return total
         if isinstance(plan, RowScan) and isinstance(self.records, RowRecords) and self.vector.exact:
-            total = 0
-            for _, rows in self.records.chunks():
-                budget.check()
-                total += int(np.count_nonzero(self.vector.mask(rows)))
-            return total
+            return self.records.scan(self.vector.predicate).count()
         return sum(1 for run in self._runs(plan, None) for _ in run)
 
     def unordered(self) -> Iterator[Match]:
@@ -243,4 +238,4 @@ class Selection(Execution):
 
     def _sample(self) -> float:
         assert isinstance(self.records, RowRecords)
-        return float(np.mean(self.vector.mask(self.records.sample(16))))
+        return self.records.scan(self.vector.predicate).share(16)

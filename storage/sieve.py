@@ -11,8 +11,8 @@ from operator import itemgetter
 
 import orjson
 
+from native.kernels import all_sound
 from storage import budget
-from storage.codec.checksum import all_sound
 from storage.codec.documents import JSON, json_parser
 from storage.query.filter import And, Compare, Filter, In, Or, paths_of
 from storage.query.matcher import compile_batch, compile_filter
@@ -48,7 +48,7 @@ class Sieve:
             budget.check()
             sizes = list(map(len, views))
             joined = b"".join(views) if sum(sizes) <= 16 * _BATCH_BYTES else None
-            if not budget.current().profile.timed("checksumming", all_sound, views, joined, sizes):
+            if not budget.current().profile.timed("checksumming", all_sound, views):
                 for _ in records.walk(first[len(prefix) :], high):  # It stops at the damaged one.
                     pass
             numbers, suspects = self._suspects(views, joined, sizes)

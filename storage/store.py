@@ -6,15 +6,14 @@ from typing import Self
 
 import msgspec
 
+from native.kernels import RowCollection, seal
 from schemas.definitions import Definition
 from storage.blocks import RowRecords
 from storage.catalog import Catalog, Collection, Stamp, save_stamp
-from storage.codec.checksum import seal
 from storage.codec.rows import RowCodec
 from storage.environment import DATA_FILE, DEFAULT_MAP_BYTES, Environment, Transaction
 from storage.records import DocumentRecords, Records
 from storage.space import Space
-from storage.symbols import SymbolCache
 from storage.tables import META
 
 
@@ -38,7 +37,8 @@ class Store:
     ) -> None:
         self.environment = Environment(folder, map_bytes, read_ahead)
         self.space = Space(self.environment)
-        self.symbols: dict[int, SymbolCache] = {}
+        #: By collection id. Each holds a cache of symbols.
+        self.row_collections: dict[int, RowCollection] = {}
         self._catalog: Catalog | None = None
         self._catalog_seen = -1
 
@@ -71,7 +71,8 @@ class Store:
         catalog = Catalog.load(txn, self._catalog)
         if catalog is not self._catalog:
             self._catalog, self._catalog_seen = catalog, -1
-            self.symbols = {id: c for id, c in self.symbols.items() if id in catalog.by_id}
+            known = self.row_collections.items()
+            self.row_collections = {id: each for id, each in known if id in catalog.by_id}
         return catalog
 
     def close(self) -> None:
@@ -83,11 +84,15 @@ class Snapshot:
         self.store = store
         self.txn = txn
         self.catalog = catalog
+        self._records: dict[int, Records] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.txn.abort()
+
+    def close(self) -> None:
         self.txn.abort()
 
     def named(self, name: str) -> Records:
@@ -101,11 +106,17 @@ class Snapshot:
         return self.records(collection)
 
     def records(self, collection: Collection) -> Records:
+        records = self._records.get(collection.id)
+        if records is None:
+            records = self._records[collection.id] = self._open(collection)
+        return records
+
+    def _open(self, collection: Collection) -> Records:
         if not isinstance(collection.codec, RowCodec):
             return DocumentRecords(self.txn, collection)
-        caches = self.store.symbols
-        cache = caches.get(collection.id) or caches.setdefault(collection.id, SymbolCache())
-        return RowRecords(self.txn, collection, collection.codec, cache)
+        known, id = self.store.row_collections, collection.id
+        shared = known.get(id) or known.setdefault(id, RowCollection(id, collection.codec.format))
+        return RowRecords(self.txn, collection, collection.codec, shared)
 
     def load_state(self) -> State:
         stored = self.txn.get(META, b"state")

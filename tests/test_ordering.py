@@ -10,9 +10,10 @@ from bson.datetime_ms import DatetimeMS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from schemas.networks import parse_network
+from native.kernels import Network
+from schemas.networks import read_network
 from schemas.operands import as_cidr, as_cidr_text, as_version, as_version_text
-from schemas.ordering import invert, network_from_key, network_key, order_key
+from schemas.ordering import invert, order_key
 from schemas.values import JavaScript
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
@@ -135,8 +136,8 @@ def test_networks_order_by_value():
     for cast in (as_cidr, as_cidr_text):
         networks = list(map(cast, texts))
         assert_ordered(networks, networks.index)
-    for network in map(parse_network, texts):
-        assert network_from_key(network_key(network) + b"more") == network
+    for network in map(read_network, texts):
+        assert Network.from_key(network.key + b"more") == network
 
 
 def test_versions_order_by_value():

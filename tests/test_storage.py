@@ -14,13 +14,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from native.kernels import seal
 from schemas.errors import Code, Failure, Problem
 from schemas.geo import GEO
 from schemas.ordering import order_key
 from schemas.requests import Find
 from storage import batch, integrity, log, outcomes, tables, upkeep
 from storage.catalog import codec_for, schema_bytes
-from storage.codec.checksum import seal
 from storage.codec.layout import Layout
 from storage.commands.chores import Chores
 from storage.commands.collections import Create, Drop
@@ -124,7 +124,7 @@ def flip(store, table, key, position):
     value[position] ^= 0x10
     txn.put(table, key, value)
     txn.commit()
-    store.symbols.clear()
+    store.row_collections.clear()
 
 
 def assert_damaged(read):
@@ -187,7 +187,7 @@ def test_a_failed_command_leaves_nothing_and_spares_its_batch(store, name):
         insert(name, 4, region="undone"),
     )
     assert list(map(type, results)) == [Result, Refusal, Refusal, Result, Result]
-    store.symbols.clear()
+    store.row_collections.clear()
     assert [found["region"] for found in everything(store, name)] == ["kept", "later", "undone"]
     with store.snapshot() as snapshot:
         assert snapshot.named(name).totals.count == 3

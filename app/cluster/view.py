@@ -5,8 +5,8 @@ import mmap
 import secrets
 
 from app.settings import Settings
+from native.kernels import is_sound, seal
 from schemas.cluster import ClusterState
-from storage.codec.checksum import is_sound, seal
 
 _BYTES = 1 << 20
 _ATTEMPTS = 1000

@@ -10,10 +10,10 @@ from typing import Any
 from bson import Decimal128, ObjectId
 from bson.datetime_ms import DatetimeMS
 
+from native.kernels import date_text
 from schemas import extjson
-from schemas.dates import PRINTABLE, date_text
 from schemas.errors import Code, Problem
-from schemas.networks import returned_text
+from schemas.networks import read_network
 from schemas.values import INT64, Cidr
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -46,13 +46,13 @@ def cell_text(value: Any) -> str:
     if value is None:
         return ""
     if type(value) is Cidr:
-        return returned_text(value)
+        return str(read_network(value))
     if isinstance(value, str):
         return guarded(value)
     if isinstance(value, ObjectId | Decimal128):
         return str(value)
-    if type(value) is DatetimeMS and int(value) in PRINTABLE:
-        return date_text(int(value))
+    if type(value) is DatetimeMS and (text := date_text(int(value))):
+        return text
     return extjson.dumps(value).decode()
 
 

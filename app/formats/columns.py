@@ -12,7 +12,7 @@ from app.formats.vendors import END, GEONAME, KEY, START, plain
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.fields import Schema
-from schemas.networks import parse_network
+from schemas.networks import read_network
 from schemas.values import MAX_DEPTH, Document
 
 _REPEATED_ID = "$id"
@@ -113,7 +113,7 @@ class Columns:
             return vendors.networks_between(
                 document.pop(START, ""), document.pop(END, "")
             ), document
-        return [parse_network(document.pop(KEY, ""))], document
+        return [read_network(document.pop(KEY, ""))], document
 
     def _repeats_header(self, cells: list[str]) -> bool:
         """Files that were joined have it again."""

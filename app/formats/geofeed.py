@@ -11,7 +11,7 @@ from app.formats.cells import unguarded
 from app.formats.rows import Destination, Location, Row, Rows
 from app.formats.table import Table
 from schemas.errors import Code, Problem
-from schemas.networks import parse_network
+from schemas.networks import read_network
 
 _MAX_LINE = 64 << 10
 _COLUMNS = (vendors.KEY, "country_code", "region", "nearest_city", "postal_code")
@@ -76,7 +76,7 @@ class _Feed:
             elif cell:
                 self._dropped.add(column or f"column {place + 1}")
         network, country, region, city, postal = map(values.get, _COLUMNS)
-        return [parse_network(network or "")], Location(_code(country), _code(region), city, postal)
+        return [read_network(network or "")], Location(_code(country), _code(region), city, postal)
 
     def _cells(self, line: str) -> list[str]:
         if '"' not in line:

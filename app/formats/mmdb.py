@@ -3,15 +3,13 @@
 Such a file has no lines, so a row's number is its network's place in address order.
 """
 
+import mmap
 import os
-from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-import maxminddb
-
-from app.formats.rows import Location, Row, Rows
+from app.formats.rows import CACHED_LOCATIONS, Location, Rows
+from native.kernels import Mmdb
 from schemas.errors import Code, Problem
-from schemas.networks import unmap
 
 _MARKER = b"\xab\xcd\xefMaxMind.com"
 #: The format puts the marker within this much of the end.
@@ -27,29 +25,32 @@ def recognises(file: BinaryIO) -> bool:
 
 
 def read(file: BinaryIO, dropped: set[str]) -> Rows:
-    for number, (network, record) in enumerate(_networks(file), 1):
-        row: Row
-        try:
-            is_flat = "country_code" in record or "latitude" in record
-            location = _flat(record, dropped) if is_flat else _nested(record, dropped)
-            hash(location)  # Fails if a map or an array stands where one value should.
-            row = (
-                [unmap(network.version, int(network.network_address), network.prefixlen)],
-                location,
-            )
-        except (AttributeError, LookupError, TypeError):
-            detail = f"The record of {network} has neither MaxMind's layout nor DB-IP's."
-            row = Problem(Code.INVALID_ROW, detail)
-        yield number, row
-
-
-def _networks(file: BinaryIO) -> Iterator[tuple[Any, Any]]:
+    locations: dict[int, Location | None] = {}
     try:
-        # The C extension opens only paths, and the file has no other name.
-        with maxminddb.open_database(f"/dev/fd/{file.fileno()}") as database:
-            yield from database
-    except (maxminddb.InvalidDatabaseError, TypeError, ValueError):
+        database = Mmdb(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
+        for number, (network, offset) in enumerate(database, 1):
+            location = locations.get(offset)
+            if location is None:
+                if len(locations) >= CACHED_LOCATIONS:
+                    locations.clear()
+                location = locations[offset] = _location(database.record(), dropped)
+            if location is None:
+                detail = f"The record of {network} has neither MaxMind's layout nor DB-IP's."
+                yield number, Problem(Code.INVALID_ROW, detail)
+            else:
+                yield number, ([network], location)
+    except ValueError:
         raise Problem(Code.UNREADABLE_FILE, "The file is not an .mmdb, or is damaged.") from None
+
+
+def _location(record: Any, dropped: set[str]) -> Location | None:
+    try:
+        is_flat = "country_code" in record or "latitude" in record
+        location = _flat(record, dropped) if is_flat else _nested(record, dropped)
+        hash(location)  # Fails if a map or an array stands where one value should.
+    except (AttributeError, LookupError, TypeError):
+        return None
+    return location
 
 
 def _flat(record: dict[str, Any], dropped: set[str]) -> Location:

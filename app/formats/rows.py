@@ -3,11 +3,14 @@
 from collections.abc import Generator
 from typing import NamedTuple
 
+from native.kernels import Network
 from schemas.errors import Code, Problem
 from schemas.fields import Schema
-from schemas.networks import Network
 from schemas.requests import ImportOptions
 from schemas.values import Document
+
+#: Millions of networks share far fewer locations. An import remembers this many at a time.
+CACHED_LOCATIONS = 50_000
 
 
 class Location(NamedTuple):

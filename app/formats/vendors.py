@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from app.formats.table import Line, Table
+from native.kernels import Network
 from schemas.errors import Code, Problem
-from schemas.networks import Network, parse_address, unmap
+from schemas.networks import parse_address
 from schemas.values import Document
 
 KEY, START, END, GEONAME = "$key", "$start", "$end", "$geoname"
@@ -70,11 +71,10 @@ def networks_between(start: str, end: str) -> list[Network]:
         first, last = int(start), int(end)
         version = 4 if last >> 32 == 0 else 6
     else:
-        (version, first, _), (other, last, _) = parse_address(start), parse_address(end)
-        if version != other:  # An IPv4 address has its place among the IPv6 ones.
-            first, last = (
-                n | 0xFFFF << 32 if v == 4 else n for v, n in ((version, first), (other, last))
-            )
+        low, high = parse_address(start), parse_address(end)
+        version, first, last = low.version, low.address, high.address
+        if version != high.version:  # An IPv4 address has its place among the IPv6 ones.
+            first, last = (n.address | (0xFFFF << 32) * (n.version == 4) for n in (low, high))
             version = 6 if ":" in start and ":" in end else 0
     if not version or first > last or last >> 128:
         raise Problem(Code.INVALID_ROW, f"{start!r} to {end!r} is not a range of addresses.")
@@ -107,5 +107,5 @@ def _split(version: int, first: int, last: int) -> Iterator[Network]:
     while first <= last:
         aligned = (first & -first).bit_length() - 1 if first else bits
         host_bits = min(aligned, (last - first + 1).bit_length() - 1)
-        yield unmap(version, first, bits - host_bits)
+        yield Network(version, first, bits - host_bits)
         first += 1 << host_bits

@@ -1,109 +1,309 @@
-"""uvicorn's HTTP connection, with the limits that it lacks: on headers, and on half-sent requests."""
+"""One HTTP connection: uvicorn's, with a direct path and with the limits that uvicorn lacks.
+
+Each request joins the connection's queue, and is served once those before it have been answered.
+A request for a direct route joins when its small body is whole, and goes straight to the gateway.
+Any other joins as soon as its head is read, as one of uvicorn's ASGI cycles, and goes to FastAPI.
+"""
 
 import asyncio
-import sys
+from collections import deque
 from time import monotonic
+from typing import Any
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 from uvicorn.server import ServerState
 
-from app.http.cork import Corked
-from app.http.response import problem_response
+from app import eager
+from app.http.application import REQUEST
+from app.http.request import Request
+from app.http.response import Response, problem_response
+from app.http.rounds import Rounds
 from schemas.errors import Code, Problem
 
 _MAX_HEADER_BYTES = 64 << 10
 #: A body must grow by this much within each timeout, so that a trickle cannot hold a connection.
 _MIN_PROGRESS_BYTES = 1024
+#: A larger body is not read until its sender has passed the access check.
+_MAX_DIRECT_BODY_BYTES = 64 << 10
+#: How many pipelined requests are answered in one turn, and may wait before reading pauses.
+_TURN_REQUESTS = 32
+#: This much is sent at once, so that the transport can push back on a client that does not read.
+_PROMPT_BYTES = 16 << 10
+#: The headers that are lists, and so may be sent in parts. Of any other, the last one counts.
+_LISTS = frozenset((b"if-match", b"if-none-match", b"prefer"))
+#: The headers that take a request off the direct path.
+_INDIRECT = frozenset((b"expect", b"transfer-encoding"))
+
+#: What waits in a connection's queue. A `Problem` is a refusal that ends the connection.
+_Queued = Request | RequestResponseCycle | Problem
 
 
 class Connection(HttpToolsProtocol):
-    _received = 0
-    _header_bytes = 0
-    _progress: object = None
-    _progress_time = 0.0
-    _upgrade_at: int | None = None
+    def __init__(self, rounds: Rounds, **uvicorns: Any) -> None:
+        super().__init__(**uvicorns)
+        self._rounds = rounds
+        self._queue: deque[_Queued] = self.pipeline  # type: ignore[assignment]
+        #: The headers so far, while a head is being read.
+        self._head: dict[bytes, bytes] | None = None
+        #: The request whose body is being read.
+        self._incoming: Request | RequestResponseCycle | None = None
+        #: The request that is being answered.
+        self._active: Request | RequestResponseCycle | None = None
+        self._unsent = b""
+        self._refused = False
+        self._messages = self._received = self._header_bytes = 0
+        self._progress: tuple[object, float] = None, 0.0
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.transport = Corked(transport)
+    # Reading
 
     def data_received(self, data: bytes) -> None:
-        in_headers = self._in_headers()
-        scope = self.scope
-        super().data_received(data)
-        if self._upgrade_at is not None:
-            self._decline_upgrade(data[self._upgrade_at :])
+        if self._refused:
             return
+        head = self._head
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as offer:
+            self._decline_upgrade(data[offer.args[0] :])
+        except httptools.HttpParserError:
+            self._refuse(Problem(Code.MALFORMED_REQUEST, "This is not a valid HTTP/1.1 request."))
         self._received += len(data)
-        # Only a read that lies wholly inside one request's headers is known to hold nothing else.
-        if in_headers and scope is self.scope and self._in_headers():
+        # Only a read that lies wholly inside one request's head is known to hold nothing else.
+        if head is not None and head is self._head:
             self._header_bytes += len(data)
             if self._header_bytes > _MAX_HEADER_BYTES:
                 detail = f"A request's line and headers may take {_MAX_HEADER_BYTES} bytes."
                 self._refuse(Problem(Code.HEADERS_TOO_LARGE, detail))
+
+    def on_message_begin(self) -> None:
+        self.url, self._head, self._header_bytes = b"", {}, 0
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        head, name = self._head, name.lower()
+        if head is not None:  # Otherwise it is a trailer.
+            if name in head and name in _LISTS:
+                value = b"%b,%b" % (head[name], value)
+            head[name] = value.rstrip(b" \t")
+
+    def on_headers_complete(self) -> None:
+        parser, head = self.parser, self._head
+        assert head is not None
+        if parser.should_upgrade():
+            return
+        method, url = parser.get_method(), httptools.parse_url(self.url)
+        keep_alive = parser.should_keep_alive() and (
+            b"connection" not in head or parser.get_http_version() != "1.0"
+        )
+        rounds, path = self._rounds, url.path
+        request = Request(rounds.gateway.service, method, path, url.query or b"", head, keep_alive)
+        if (router := rounds.routers.get(method)) and path.isascii():
+            request.route, request.parameters = router.find(path)
+        if (
+            request.route
+            and _INDIRECT.isdisjoint(head)
+            and (
+                b"content-length" not in head
+                or int(head[b"content-length"]) <= _MAX_DIRECT_BODY_BYTES
+            )
+        ):
+            request.content = b""
+            self._incoming = request
         else:
-            self._header_bytes = 0
+            self._incoming = self.cycle = self._cycle_for(request)
+            self._enqueue(self.cycle)
+        self._head = None
+        self._messages += 1
 
-    def on_response_complete(self) -> None:
-        """uvicorn's, less its keep-alive timer: `enforce_deadline` closes idle connections."""
-        self.flow.resume_reading()
-        if self.pipeline and not self.transport.is_closing():
-            self._start_asgi_task(*self.pipeline.pop())
-
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(Problem(Code.MALFORMED_REQUEST, "This is not a valid HTTP/1.1 request."))
-
-    def enforce_deadline(self, now: float, timeout: float) -> None:
-        progress: object
-        if self.cycle is None or self._in_headers():
-            progress = id(self.scope)
-        elif self.cycle.more_body and not self.flow.read_paused:
-            progress = id(self.scope), self._received // _MIN_PROGRESS_BYTES
-        elif self.cycle.response_complete:
-            progress, timeout = self._received, self.timeout_keep_alive
+    def on_body(self, body: bytes) -> None:
+        if type(self._incoming) is Request:
+            self._incoming.content += body  # type: ignore[operator]
         else:
-            progress = None
-        if progress is None or progress != self._progress:
-            self._progress, self._progress_time = progress, now
-        elif now - self._progress_time > timeout:
-            if self.scope is None or (not self._in_headers() and self.cycle.response_started):
-                self.transport.close()
-            else:
-                detail = f"The request stopped arriving for {timeout:g} seconds."
-                self._refuse(Problem(Code.REQUEST_TIMEOUT, detail))
+            super().on_body(body)
 
-    def _should_upgrade(self) -> bool:
-        """Take over every offer to upgrade, since the parser drops the body that comes with one."""
-        return self.parser.get_method() != b"CONNECT"
+    def on_message_complete(self) -> None:
+        incoming, self._incoming = self._incoming, None
+        if type(incoming) is Request:
+            self._enqueue(incoming)
+        elif incoming is not None:
+            super().on_message_complete()
 
-    def handle_websocket_upgrade(self) -> None:
-        signal = sys.exception()
-        assert isinstance(signal, httptools.HttpParserUpgrade)
-        self._upgrade_at = signal.args[0]
+    def _cycle_for(self, request: Request) -> RequestResponseCycle:
+        scope: Any = {
+            "type": "http",
+            "asgi": {"version": self.asgi_version, "spec_version": "2.3"},
+            "http_version": self.parser.get_http_version(),
+            "method": request.method.decode(),
+            "scheme": self.scheme,
+            # It is left percent-encoded, so that an escaped slash does not end a segment.
+            "path": request.path.decode("ascii"),
+            "raw_path": request.path,
+            "query_string": request.query_string,
+            "headers": list(request.headers.items()),
+            REQUEST: request,
+        }
+        return RequestResponseCycle(
+            scope=scope,
+            transport=self.transport,
+            flow=self.flow,
+            logger=self.logger,
+            access_logger=self.access_logger,
+            access_log=False,
+            default_headers=self.server_state.default_headers,
+            message_event=asyncio.Event(),
+            expect_100_continue=request.headers.get(b"expect", b"").lower() == b"100-continue",
+            keep_alive=request.keep_alive,
+            on_response=self.on_response_complete,
+        )
 
     def _decline_upgrade(self, rest: bytes) -> None:
-        """Parse the request again without the offer. Java's client and `curl --http2` make one."""
-        self._upgrade_at = None
-        version = self.parser.get_http_version().encode()
-        line = b"%b %b HTTP/%b\r\n" % (self.parser.get_method(), self.url, version)
-        headers = (b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade")
+        """Parse the request again without its offer, since the parser has dropped its body.
+
+        Java's client and `curl --http2` make such an offer with every request.
+        """
+        method, head = self.parser.get_method(), self._head or {}
+        if method == b"CONNECT":
+            self._refuse(Problem(Code.MALFORMED_REQUEST, "This server is not a proxy."))
+            return
+        line = b"%b %b HTTP/%b\r\n" % (method, self.url, self.parser.get_http_version().encode())
+        headers = (b"%b: %b\r\n" % header for header in head.items() if header[0] != b"upgrade")
         self.parser = httptools.HttpRequestParser(self)
         self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn does.
         self.data_received(b"".join((line, *headers, b"\r\n", rest)))
 
-    def _in_headers(self) -> bool:
-        return self.scope is not (self.cycle and self.cycle.scope)
+    # Answering
+
+    def _enqueue(self, item: _Queued) -> None:
+        if not self._queue:
+            if self._active is None:
+                self._rounds.take_turn(self._serve)
+        elif len(self._queue) >= _TURN_REQUESTS:
+            self.flow.pause_reading()
+        self._queue.append(item)
+
+    def _serve(self) -> None:
+        """Serve the queue until a request has to wait, or the turn is over."""
+        gateway, queue, left = self._rounds.gateway, self._queue, _TURN_REQUESTS
+        while queue and left and self._active is None and not self.flow.write_paused:
+            item, left = queue.popleft(), left - 1
+            if type(item) is Request:
+                if item.route.is_point_read and not gateway.clustered:  # type: ignore[union-attr]
+                    self._send(gateway.respond_now(item), item.method, item.keep_alive)
+                else:
+                    gateway.release_snapshot()  # What follows must not see older data than this does.
+                    self._active = item
+                    eager.run(gateway.respond(item), self._answered)
+                    return
+            elif isinstance(item, RequestResponseCycle):
+                self._flush()
+                self._active = item
+                self._start_asgi_task(item, self.app)
+            elif isinstance(item, Problem):
+                self._send(problem_response(item), b"", keep_alive=False)
+        if self._active is None and (queue or self.flow.read_paused):
+            self._proceed()
+
+    def _answered(self, response: Response) -> None:
+        request = self._active
+        assert isinstance(request, Request)
+        self._send(response, request.method, request.keep_alive)
+        self._proceed()
+
+    def on_response_complete(self) -> None:
+        """uvicorn's, less its keep-alive timer: `enforce_deadline` closes idle connections."""
+        self._proceed()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._active is None:
+            self._proceed()
+
+    def _proceed(self) -> None:
+        self._active = None
+        if self.transport.is_closing():
+            self._queue.clear()
+        elif not self._queue:
+            self.flow.resume_reading()
+        elif not self.flow.write_paused:
+            self._rounds.take_turn(self._serve)
+
+    def _send(self, response: Response, method: bytes, keep_alive: bool) -> None:
+        if not self._unsent:
+            self._rounds.flush_soon(self._flush)
+        self._unsent += b"%b%b%b%b\r\n%b" % (
+            STATUS_LINE[response.status],
+            b"%b: %b\r\n" % self.server_state.default_headers[0],  # The date.
+            response.header_lines(),
+            b"" if keep_alive else b"connection: close\r\n",
+            b"" if method == b"HEAD" else response.body,
+        )
+        if not keep_alive:
+            self._close()
+        elif len(self._unsent) > _PROMPT_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._unsent and not self.transport.is_closing():
+            self.transport.write(self._unsent)
+        self._unsent = b""
+
+    # Ending
+
+    def shutdown(self) -> None:
+        """Close the connection once the requests that it has begun are answered."""
+        last = self._incoming or (self._queue[-1] if self._queue else self._active)
+        if last is None or (isinstance(last, RequestResponseCycle) and last.response_complete):
+            self._close()
+        elif not isinstance(last, Problem):
+            last.keep_alive = False
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._queue.clear()
+        if isinstance(self._active, RequestResponseCycle):
+            self.cycle = self._active  # uvicorn tells only this cycle that its client has gone.
+        super().connection_lost(exc)
+
+    def enforce_deadline(self, now: float, timeout: float) -> None:
+        progress: object
+        if self.flow.read_paused or self._refused:
+            progress = None
+        elif self._head is not None or not self._messages:
+            progress = self._messages
+        elif self._incoming:
+            progress = self._messages, self._received // _MIN_PROGRESS_BYTES
+        elif self._active is None and not self._queue:
+            progress, timeout = ("idle", self._received), self.timeout_keep_alive
+        else:
+            progress = None
+        if progress is None or progress != self._progress[0]:
+            self._progress = progress, now
+        elif now - self._progress[1] > timeout:
+            if self._head is None and self._incoming is None:
+                self._close()
+            else:
+                detail = f"The request stopped arriving for {timeout:g} seconds."
+                self._refuse(Problem(Code.REQUEST_TIMEOUT, detail))
 
     def _refuse(self, problem: Problem) -> None:
-        if self.transport.is_closing():
-            return
-        response = problem_response(problem)
-        headers = b"".join(b"%b: %b\r\n" % header for header in response.headers)
-        self.transport.write(
-            b"%b%bconnection: close\r\n\r\n%b"
-            % (STATUS_LINE[response.status], headers, response.body)
-        )
+        """Refuse the request that is being read, and end the connection with that answer."""
+        self._refused, cycle = True, self._incoming
+        if not isinstance(cycle, RequestResponseCycle):
+            self._enqueue(problem)
+        elif self._queue:  # It is the last there, and has not begun.
+            self._queue[-1] = problem
+        elif cycle.response_started:
+            self._close()
+        else:  # Its handler is waiting for the rest of the body, or must not answer after this.
+            cycle.disconnected = True
+            cycle.message_event.set()
+            self._send(problem_response(problem), b"", keep_alive=False)
+
+    def _close(self) -> None:
+        self._flush()
+        self._queue.clear()
         self.transport.close()
 
 

@@ -1,135 +1,122 @@
-"""The ASGI application. Every request gets the same access check and the same kind of error."""
+"""What every request goes through, whether the connection or FastAPI routed it.
 
-import asyncio
+The gateway checks access, calls the handler, turns any failure into an error's answer, adds the
+CORS headers, and counts the answer in the metrics.
+"""
+
 import logging
-from contextlib import aclosing
+import re
 from time import monotonic
-
-from starlette import responses
-from starlette.datastructures import Headers
-from starlette.middleware.cors import CORSMiddleware
-from starlette.types import ASGIApp, Receive, Scope, Send
+from typing import Any
 
 from app.access import Role
 from app.http import routes
+from app.http.cors import Cors
 from app.http.guard import Guard, denial
 from app.http.request import Request
-from app.http.response import Response, Stream, problem_response
-from app.http.routing import Route, Router
+from app.http.response import Response, problem_response
 from app.service import Service
 from schemas.errors import Code, Problem
 from schemas.extjson import show
+from storage.store import Snapshot
 
 _UNROUTED = ("", "")
 #: The routes that have metrics of their own.
-MEASURED = [_UNROUTED, *((route.method, route.path) for route in routes.ROUTES)]
+MEASURED = [_UNROUTED, *(route.label for route in routes.ROUTES)]
 
 _logger = logging.getLogger("lodestore")
 
 
-def application(service: Service) -> ASGIApp:
-    gateway = Gateway(service)
-    if not service.settings.cors_origin:
-        return gateway
-    return _Cors(
-        gateway,
-        allow_origins=service.settings.cors_origin,
-        allow_methods=["*"],
-        allow_headers=["*"],
-        expose_headers=["ETag", "Location", "Retry-After"],
-    )
-
-
-class _Cors(CORSMiddleware):
-    def preflight_response(self, request_headers: Headers) -> responses.Response:
-        """Starlette refuses in plain text."""
-        answer = super().preflight_response(request_headers)
-        if answer.status_code == 200:
-            return answer
-        origin = show(request_headers["origin"])
-        detail = f"{bytes(answer.body).decode()} in a request from {origin}; see --cors-origin."
-        refusal = problem_response(Problem(Code.FOREIGN_ORIGIN, detail))
-        return responses.Response(refusal.body, refusal.status, Headers(raw=refusal.headers))
-
-
 class Gateway:
     def __init__(self, service: Service) -> None:
-        self._service = service
-        self._clustered = bool(service.settings.cluster)
+        self.service = service
+        self.clustered = bool(service.settings.cluster)
         self._guard = Guard(service.settings)
-        self._router = Router(routes.ROUTES)
+        self._cors = Cors(service.settings.cors_origin) if service.settings.cors_origin else None
+        self._shared: Snapshot | None = None
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = monotonic()
-        request = Request(self._service, scope, receive)
-        methods, request.parameters = self._router.match(scope["raw_path"])
-        route = methods.get(scope["method"])
+    def respond_now(self, request: Request) -> Response:
+        """Answer a point read on a single node, from the snapshot that it shares with others.
+
+        The caller must call `release_snapshot` before it reads any more requests. So the snapshot
+        is newer than each request that it answers, and holds every write acknowledged before that.
+        """
+        started, route = monotonic(), request.route
+        assert route is not None
+        response: Any
         try:
-            request.role = self._guard.role(request.headers)
-            needed = route.role if route else Role.READ
-            if request.role < needed:
-                raise denial(request.role, needed)
+            self._admit(request)
+            if self._shared is None:
+                self._shared = self.service.store.snapshot()
+            response = route.handler(request, self._shared)
+        except Exception as error:
+            response = _failure(request, error)
+        return self._conclude(request, response, started)
+
+    def release_snapshot(self) -> None:
+        if self._shared is not None:
+            self._shared.close()
+            self._shared = None
+
+    async def respond(self, request: Request) -> Response:
+        """Answer any request."""
+        started, route = monotonic(), request.route
+        if self._cors and (preflight := self._cors.preflight(request)):
+            return preflight
+        response: Any
+        try:
+            self._admit(request)
             if route is None:
-                response = _no_route(scope, methods)
+                response = _no_route(request)
             else:
-                if scope["query_string"] and not route.query and (extra := request.query_pairs()):
-                    detail = f"{show(extra[0][0])} is not a parameter of this route."
-                    raise Problem(Code.BAD_PARAMETER, detail)
-                if self._clustered and route.reads:
+                if self.clustered and route.reads:
                     await request.catch_up()
-                response = await route.handler(request)
-        except Problem as problem:
-            if problem.code.status == 500:
-                # The detail may name a record, which is for the client alone.
-                _logger.error(
-                    "%s %s failed: %s.", scope["method"], route and route.path, problem.code.value
-                )
-            response = problem_response(problem)
-        except Exception:
-            _logger.exception("%s %s failed.", scope["method"], route and route.path)
-            response = problem_response(Problem(Code.INTERNAL, "The server's log has the cause."))
+                if route.is_point_read:
+                    with self.service.store.snapshot() as snapshot:
+                        response = route.handler(request, snapshot)
+                else:
+                    waiting: Any = route.handler(request)
+                    response = await waiting
+        except Exception as error:
+            response = _failure(request, error)
         finally:
             request.release()
-        measured = (route.method, route.path) if route else _UNROUTED
-        self._service.metrics.request(measured, response.status, monotonic() - started)
-        await send(
-            {"type": "http.response.start", "status": response.status, "headers": response.headers}
-        )
-        if isinstance(response, Stream):
-            await _stream(response, scope, receive, send)
-        else:
-            await send({"type": "http.response.body", "body": response.body})
+        return self._conclude(request, response, started)
+
+    def _admit(self, request: Request) -> None:
+        route = request.route
+        request.role = role = self._guard.role(request.headers)
+        needed = route.role if route else Role.READ
+        if role < needed:
+            raise denial(role, needed)
+        if request.query_string and route and not route.query and (extra := request.query_pairs()):
+            detail = f"{show(extra[0][0])} is not a parameter of this route."
+            raise Problem(Code.BAD_PARAMETER, detail)
+
+    def _conclude(self, request: Request, response: Response, started: float) -> Response:
+        if self._cors:
+            self._cors.mark(request, response)
+        label = request.route.label if request.route else _UNROUTED
+        self.service.metrics.request(label, response.status, monotonic() - started)
+        return response
 
 
-async def _stream(response: Stream, scope: Scope, receive: Receive, send: Send) -> None:
-    """Send parts until they end or the client leaves."""
-
-    async def pump() -> None:
-        try:
-            if scope["method"] != "HEAD":
-                async for part in response.parts:
-                    await send({"type": "http.response.body", "body": part, "more_body": True})
-                    await asyncio.sleep(0)  # A client that keeps up never makes `send` wait.
-            await send({"type": "http.response.body"})
-        except Problem as problem:
-            # The status has gone. An unfinished body makes uvicorn cut the connection.
-            _logger.error("A streamed answer was cut short: %s", problem.code.value)
-
-    async def watch() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-
-    async with aclosing(response.parts), asyncio.TaskGroup() as tasks:
-        pair = tasks.create_task(pump()), tasks.create_task(watch())
-        await asyncio.wait(pair, return_when=asyncio.FIRST_COMPLETED)
-        for task in pair:
-            task.cancel()
+def _failure(request: Request, error: Exception) -> Response:
+    method, path = request.method.decode(), request.route and request.route.path
+    if not isinstance(error, Problem):
+        _logger.error("%s %s failed.", method, path, exc_info=error)
+        return problem_response(Problem(Code.INTERNAL, "The server's log has the cause."))
+    if error.code.status == 500:
+        # The detail may name a record, which is for the client alone.
+        _logger.error("%s %s failed: %s.", method, path, error.code.value)
+    return problem_response(error)
 
 
-def _no_route(scope: Scope, methods: dict[str, Route]) -> Response:
-    path = show(scope["raw_path"].decode())
-    if not methods:
+def _no_route(request: Request) -> Response:
+    path = show(request.path.decode())
+    others = (route for route in routes.ROUTES if re.fullmatch(route.pattern, request.path))
+    allowed = ", ".join(method for route in others for method in route.methods)
+    if not allowed:
         raise Problem(Code.ROUTE_NOT_FOUND, f"There is no route {path}; /docs lists them.")
-    allowed = ", ".join(methods)
-    problem = Problem(Code.METHOD_NOT_ALLOWED, f"{path} takes {allowed}, not {scope['method']}.")
-    return problem_response(problem).with_header(b"allow", allowed)
+    detail = f"{path} takes {allowed}, not {request.method.decode()}."
+    return problem_response(Problem(Code.METHOD_NOT_ALLOWED, detail)).with_header(b"allow", allowed)

@@ -9,8 +9,8 @@ from bson import ObjectId
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.networks import parse_network
-from schemas.ordering import NETWORK_TEXT, network_key, order_key
+from schemas.networks import read_network
+from schemas.ordering import NETWORK_TEXT, order_key
 from schemas.values import INT64, CidrText
 from storage.catalog import Codec
 from storage.records import Records
@@ -24,7 +24,7 @@ def meanings(codec: Codec, text: str, id_type: str | None) -> dict[bytes, Any]:
     """Return the ids that a path may mean, by key, with the string first."""
     if codec.keyed_by_network and id_type in (None, "string"):
         try:
-            return {NETWORK_TEXT + network_key(parse_network(text)): CidrText(text)}
+            return {NETWORK_TEXT + read_network(text).key: CidrText(text)}
         except Problem as problem:
             if problem.code is Code.INVALID_NETWORK:
                 raise

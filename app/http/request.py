@@ -1,16 +1,17 @@
 """A request, read lazily: a handler pays only for the parts that it uses."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from functools import cache, lru_cache
 from hashlib import blake2b
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 from urllib.parse import parse_qsl, unquote_to_bytes
 
 from pydantic import BaseModel
-from starlette.types import Receive, Scope
+from starlette.types import Receive
 
 from app.access import Role
+from app.http.routing import Route
 from app.service import Service
 from schemas import extjson
 from schemas.definitions import collection_name
@@ -25,24 +26,50 @@ MAX_BODY_BYTES = 64 << 20
 #: The most that all of a worker's large request bodies may take together.
 _MAX_HELD_BYTES = 256 << 20
 _MAX_IDEMPOTENCY_KEY_BYTES = 255
-_LOCAL = ("consistency", "local")
-_CONSISTENCIES = (_LOCAL, ("consistency", "linearizable"))
 _ENTITY_TAG = re.compile(r'(?:W/)?"[^"]*"|[^\s,]+')
 
 
 class Request:
-    __slots__ = ("_body", "_held", "_receive", "headers", "parameters", "role", "scope", "service")
+    __slots__ = (
+        "_held",
+        "content",
+        "headers",
+        "keep_alive",
+        "method",
+        "parameters",
+        "path",
+        "query_string",
+        "receive",
+        "role",
+        "route",
+        "service",
+    )
 
     _held_by_all = 0
 
-    def __init__(self, service: Service, scope: Scope, receive: Receive) -> None:
+    #: Where the body comes from, unless the connection has put all of it in `content`.
+    receive: Receive
+
+    def __init__(
+        self,
+        service: Service,
+        method: bytes,
+        path: bytes,
+        query_string: bytes,
+        headers: dict[bytes, bytes],
+        keep_alive: bool,
+    ) -> None:
         self.service = service
-        self.scope = scope
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.method = method
+        #: The path and its `parameters` are still percent-encoded.
+        self.path = path
+        self.query_string = query_string
+        self.headers = headers
+        self.keep_alive = keep_alive
+        self.route: Route | None = None
+        self.parameters: Sequence[bytes] = ()
         self.role = Role.ANYONE
-        self.parameters: list[bytes] = []
-        self._receive = receive
-        self._body: bytes | None = None
+        self.content: bytes | None = None
         self._held = 0
 
     @property
@@ -56,7 +83,7 @@ class Request:
 
     def query(self, model: type[M]) -> M:
         """Read the query parameters. Those that are not text are written as JSON."""
-        if self.scope["query_string"] in (b"", b"consistency=local"):
+        if not (self.query_string and self.query_pairs()):
             return _defaults(model)  # type: ignore[return-value]
         values: dict[str, Any] = {}
         for name, text in self.query_pairs():
@@ -78,39 +105,38 @@ class Request:
                 raise Problem(problem.code, detail, path=name) from None
         return validate(model, values, Code.BAD_PARAMETER)
 
-    def query_pairs(self) -> list[tuple[str, str]]:
+    def query_pairs(self) -> Sequence[tuple[str, str]]:
         """Return the parameters, but for `consistency`, which every route takes."""
-        return [pair for pair in _pairs(self.scope["query_string"]) if pair not in _CONSISTENCIES]
+        return _parse_query(self.query_string).pairs
 
     async def catch_up(self) -> None:
-        query = self.scope["query_string"]
-        await self.service.catch_up(local=bool(query) and _LOCAL in _pairs(query))
+        await self.service.catch_up(_parse_query(self.query_string).local)
 
     async def model(self, model: type[M], code: Code = Code.BAD_PARAMETER) -> M:
         """Read a JSON body, whatever its Content-Type. An empty one is an empty object."""
         return validate(model, extjson.loads(await self.body() or b"{}", code), code)
 
     async def body(self) -> bytes:
-        if self._body is None:
+        if self.content is None:
             parts = []
             self._check_length(MAX_BODY_BYTES)
             while True:
-                message = await self._receive()
+                message = await self.receive()
                 parts.append(part := _content(message))
                 if len(parts) == 1 and not message["more_body"]:
                     break
                 self._hold(len(part))
                 if not message["more_body"]:
                     break
-            self._body = b"".join(parts)
-        return self._body
+            self.content = b"".join(parts)
+        return self.content
 
     async def stream(self, limit: int) -> AsyncIterator[bytes]:
         """Yield a body that is too large to hold."""
         self._check_length(limit)
         size, more = 0, True
         while more:
-            message = await self._receive()
+            message = await self.receive()
             size += len(part := _content(message))
             if size > limit:
                 raise _too_large(limit)
@@ -118,6 +144,8 @@ class Request:
             yield part
 
     def release(self) -> None:
+        """Give up the body, which an idle connection would otherwise keep."""
+        self.content = None
         if self._held:
             Request._held_by_all -= self._held
 
@@ -128,8 +156,7 @@ class Request:
         if not 0 < len(key) <= _MAX_IDEMPOTENCY_KEY_BYTES:
             detail = f"An Idempotency-Key takes 1 to {_MAX_IDEMPOTENCY_KEY_BYTES} bytes."
             raise Problem(Code.BAD_PARAMETER, detail)
-        scope = self.scope
-        line = b"%b %b?%b\n" % (scope["method"].encode(), scope["raw_path"], scope["query_string"])
+        line = b"%b %b?%b\n" % (self.method, self.path, self.query_string)
         digest = blake2b(line, digest_size=16)
         digest.update(await self.body())
         return Once(self.role.to_bytes(1) + key, digest.digest())
@@ -140,14 +167,11 @@ class Request:
         return Condition(self._entity_tags(b"if-match"), self._entity_tags(b"if-none-match"))
 
     def prefers_minimal(self) -> bool:
-        return b"prefer" in self.headers and "return=minimal" in self._joined(b"prefer").lower()
+        return b"prefer" in self.headers and b"return=minimal" in self.headers[b"prefer"].lower()
 
     def _entity_tags(self, name: bytes) -> tuple[str, ...] | None:
-        return tuple(_ENTITY_TAG.findall(self._joined(name))) if name in self.headers else None
-
-    def _joined(self, name: bytes) -> str:
-        values = (value for header, value in self.scope["headers"] if header == name)
-        return b",".join(values).decode("latin-1")
+        tags = self.headers.get(name)
+        return None if tags is None else tuple(_ENTITY_TAG.findall(tags.decode("latin-1")))
 
     def _check_length(self, limit: int) -> None:
         if int(self.headers.get(b"content-length", 0)) > limit:
@@ -162,13 +186,20 @@ class Request:
             raise Problem(Code.OVERLOADED, "Too many large requests are in progress; try again.")
 
 
-def _pairs(query: bytes) -> list[tuple[str, str]]:
-    if query == b"consistency=local":
-        return [_LOCAL]
+class _Query(NamedTuple):
+    pairs: tuple[tuple[str, str], ...]
+    #: Whether it says `consistency=local`.
+    local: bool
+
+
+@lru_cache(maxsize=64)
+def _parse_query(query: bytes) -> _Query:
     try:
-        return parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
     except UnicodeError:
         raise Problem(Code.BAD_PARAMETER, "The query string is not UTF-8.") from None
+    local, linearizable = ("consistency", "local"), ("consistency", "linearizable")
+    return _Query(tuple(p for p in pairs if p not in (local, linearizable)), local in pairs)
 
 
 def _content(message: Any) -> bytes:

@@ -1,44 +1,44 @@
 """Responses."""
 
 from collections.abc import AsyncGenerator
-from typing import Any
+from typing import Any, Self
 
 import orjson
+from msgspec import Struct
 
 from schemas import extjson
 from schemas.errors import Problem
 
-Header = tuple[bytes, bytes]
-
 JSON = b"application/json"
 
 
-class Response:
-    __slots__ = ("body", "headers", "status")
+class Response(Struct):
+    body: bytes = b""
+    status: int = 200
+    media_type: bytes = JSON
+    #: The header lines that do not describe the body, each with its line end.
+    lines: bytes = b""
 
-    def __init__(self, body: bytes = b"", status: int = 200, media_type: bytes = JSON) -> None:
-        self.status = status
-        self.body = body
-        self.headers: list[Header]
-        if body:
-            self.headers = [(b"content-type", media_type), (b"content-length", b"%d" % len(body))]
-        else:
-            self.headers = [] if status in (204, 304) else [(b"content-length", b"0")]
-
-    def with_header(self, name: bytes, value: str) -> "Response":
-        self.headers.append((name, value.encode()))
+    def with_header(self, name: bytes, value: str) -> Self:
+        if not value.isprintable():
+            raise ValueError(f"The header {name!r} would hold a control character.")
+        self.lines += b"%b: %b\r\n" % (name, value.encode())
         return self
 
+    def header_lines(self) -> bytes:
+        if self.body:
+            described = b"content-type: %b\r\ncontent-length: %d\r\n%b"
+            return described % (self.media_type, len(self.body), self.lines)
+        return self.lines if self.status in (204, 304) else b"content-length: 0\r\n" + self.lines
 
-class Stream(Response):
+
+class Stream(Response, kw_only=True):
     """A body that is made as the client takes it. It must hold no snapshot across a `yield`."""
 
-    __slots__ = ("parts",)
+    parts: AsyncGenerator[bytes, None]
 
-    def __init__(self, parts: AsyncGenerator[bytes, None], media_type: bytes) -> None:
-        super().__init__()
-        self.headers = [(b"content-type", media_type)]
-        self.parts = parts
+    def header_lines(self) -> bytes:
+        return b"content-type: %b\r\n%b" % (self.media_type, self.lines)
 
 
 def json_response(value: Any, status: int = 200) -> Response:

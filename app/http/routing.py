@@ -1,23 +1,26 @@
 """The route table.
 
-A route is declared once, here, and the gateway serves it directly: FastAPI's per-request machinery
-would cost two thirds of the throughput. FastAPI describes the same table in OpenAPI.
+A route is declared once, with `@route`. FastAPI serves the whole table and describes it in OpenAPI.
+The connection also answers the *direct* routes by itself, which is several times faster.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from app.access import Role
 from app.http.response import Response
 
-if TYPE_CHECKING:
-    from app.http.request import Request
-
-Handler = Callable[["Request"], Awaitable[Response]]
+#: A coroutine function of the request. Or a *point read*: a plain function of the request and a
+#: snapshot, which must be brief, since it shares the snapshot with the requests around it.
+Handler = Callable[..., Response | Awaitable[Response]]
+H = TypeVar("H", bound=Handler)
 
 COLLECTION = "/v1/collections/{collection}"
 
@@ -60,56 +63,68 @@ class Route:
     listed: bool = True
     #: Whether, if it needs only the read role, it waits in a cluster for the writes before it.
     barrier: bool = True
+    #: Whether the connection answers it by itself. Such a route cannot stream.
+    direct: bool = False
 
     @property
     def reads(self) -> bool:
         return self.barrier and self.role is Role.READ
 
+    @property
+    def methods(self) -> list[str]:
+        return ["GET", "HEAD"] if self.method == "GET" else [self.method]
+
+    @cached_property
+    def is_point_read(self) -> bool:
+        return not inspect.iscoroutinefunction(self.handler)
+
+    @cached_property
+    def label(self) -> tuple[str, str]:
+        """What stands for the route in the metrics."""
+        return self.method, self.path
+
+    @cached_property
+    def pattern(self) -> bytes:
+        """A regular expression for the path, with a group for each parameter."""
+        groups = re.sub(r"\{\w+\}", "([^/]*)", self.path.replace(".", r"\."))
+        return re.sub(r"\{\w+:path\}", "(.*)", groups).encode()
+
 
 ROUTES: list[Route] = []
 
 
-def route(method: str, path: str, role: Role, **details: Any) -> Callable[[Handler], Handler]:
-    def declare(handler: Handler) -> Handler:
+def route(method: str, path: str, role: Role, **details: Any) -> Callable[[H], H]:
+    def declare(handler: H) -> H:
         ROUTES.append(Route(method, path, role, handler, **details))
         return handler
 
     return declare
 
 
-@dataclass(slots=True)
-class _Node:
-    literals: dict[bytes, "_Node"] = field(default_factory=dict)
-    parameter: "_Node | None" = None
-    takes_rest: bool = False
-    methods: dict[str, Route] = field(default_factory=dict)
+class DirectRouter:
+    """Finds the direct route of a request, among those of its method."""
 
-
-class Router:
     def __init__(self, routes: list[Route]) -> None:
-        self._root = _Node()
-        for declared in routes:
-            node = self._root
-            for segment in declared.path.split("/"):
-                if segment.startswith("{"):
-                    node.parameter = node.parameter or _Node(takes_rest=segment.endswith(":path}"))
-                    node = node.parameter
-                else:
-                    node = node.literals.setdefault(segment.encode(), _Node())
-            node.methods[declared.method] = declared
-            if declared.method == "GET":
-                node.methods["HEAD"] = declared
+        # Each route's pattern ends in an empty group, whose number tells which one matched.
+        self._match = re.compile(b"|".join(each.pattern + b"()" for each in routes)).fullmatch
+        self._by_group: dict[int | None, tuple[Route, slice]] = {}
+        groups = 0
+        for each in routes:
+            first, groups = groups, groups + each.path.count("{") + 1
+            self._by_group[groups] = each, slice(first, groups - 1)
 
-    def match(self, path: bytes) -> tuple[dict[str, Route], list[bytes]]:
-        """Return a path's routes by method, and its parameters, still percent-encoded."""
-        node, parameters = self._root, []
-        segments = iter(path.split(b"/"))
-        for segment in segments:
-            child = node.literals.get(segment)
-            if child is None:
-                child = node.parameter
-                if child is None:
-                    return {}, []
-                parameters.append(b"/".join((segment, *segments)) if child.takes_rest else segment)
-            node = child
-        return node.methods, parameters
+    def find(self, path: bytes) -> tuple[Route | None, Sequence[bytes]]:
+        """Return the route and its parameters, which are still percent-encoded."""
+        if found := self._match(path):
+            matched, parameters = self._by_group[found.lastindex]
+            return matched, found.groups()[parameters]
+        return None, ()
+
+
+def direct_routers(routes: list[Route]) -> dict[bytes, DirectRouter]:
+    """Return a router for each method that has direct routes."""
+    direct = [each for each in routes if each.direct]
+    return {
+        method.encode(): DirectRouter([each for each in direct if method in each.methods])
+        for method in {method for each in direct for method in each.methods}
+    }

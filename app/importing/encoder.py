@@ -1,22 +1,16 @@
 """A file's rows as one collection's records."""
 
-import struct
 from collections.abc import Callable
 from functools import lru_cache, partial
 
-from app.formats.rows import Location
+from app.formats.rows import CACHED_LOCATIONS, Location
+from native.kernels import Network
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.networks import Network
-from schemas.ordering import NETWORK_TEXT, network_key
 from schemas.values import Document
 from storage.catalog import Codec
-from storage.codec.layout import REVISION_BYTES
 from storage.codec.record import Record
 from storage.codec.rows import RowCodec
-
-_CACHED_LOCATIONS = 50_000
-_cidr = struct.Struct("16sBB")
 
 
 class Encoder:
@@ -40,32 +34,21 @@ class Encoder:
 def _network_encoder(
     codec: Codec, dropped: set[str]
 ) -> Callable[[list[Network], Location | Document], list[Record]] | None:
-    """Millions of networks share far fewer locations, so each location is validated once."""
+    """Each location is validated once, however many networks share it."""
     if not isinstance(codec, RowCodec):
         return None
     key = codec.layout.schema.key
     if key is None or not codec.keyed_by_network:
         return None
-    template = lru_cache(_CACHED_LOCATIONS)(partial(_template, codec, key, dropped))
-    start = codec.layout.members[key].offset - REVISION_BYTES
-    end = start + _cidr.size
+    template = lru_cache(CACHED_LOCATIONS)(partial(_template, codec, key, dropped))
+    rekey = codec.format.rekey
 
     def encode(networks: list[Network], shared: Location | Document) -> list[Record]:
         if isinstance(shared, Location):
             record = template(shared)
         else:
             record = codec.encode({**shared, key: "0.0.0.0/0"})[1]
-        before, after = record.body[:start], record.body[end:]
-        return [
-            Record(
-                NETWORK_TEXT + network_key(network),
-                before
-                + _cidr.pack(network.address.to_bytes(16), network.prefix, network.version)
-                + after,
-                record.symbols,
-            )
-            for network in networks
-        ]
+        return [Record(*rekey(record.body, network), record.symbols) for network in networks]
 
     return encode
 

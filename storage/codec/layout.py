@@ -58,6 +58,10 @@ class Layout:
         self._bits = 0
         self._place(schema.fields, fields, "", REVISION_BYTES, None)
 
+    def place_of_bit(self, member: Member) -> int | None:
+        """Return where a member's bit of `present` lies, in bits from the start of the row."""
+        return None if member.bit is None else 8 * self.present_offset + member.bit
+
     def _place(
         self, fields: dict[str, AnyField], ctype: Any, prefix: str, start: int, parent: int | None
     ) -> None:

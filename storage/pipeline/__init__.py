@@ -132,7 +132,7 @@ def _select(
         if first and first.name == "$group" and isinstance(records, RowRecords) and scans:
             with suppress(Unsuitable):
                 groups = group_rows(
-                    records, selection.vector.mask, first.spec, Memory(context, "$group")
+                    records, selection.vector.predicate, first.spec, Memory(context, "$group")
                 )
                 return through(stages[1:], groups)
     return through(stages, map(selection.document, matches))

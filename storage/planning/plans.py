@@ -87,7 +87,7 @@ class Walk:
 
 @dataclass(slots=True)
 class RowScan:
-    """Test all of a typed collection's rows with numpy."""
+    """Test all of a typed collection's rows in a kernel."""
 
     def describe(self) -> Document:
         return {"access": "vectorised scan"}

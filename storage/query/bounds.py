@@ -21,7 +21,6 @@ from schemas.ordering import (
     NUMBER,
     STRING,
     VERSION_TEXT,
-    network_key,
     order_key,
 )
 from schemas.values import Casts
@@ -121,8 +120,8 @@ def _prefixed(leaf: Matches, casts: Casts) -> Ranges:
 
 def _related(leaf: NetworkTest, tag: bytes) -> Ranges:
     network = leaf.network
-    within = [(tag + network_key(network), tag + network_key(network.last) + _PAST)]
+    within = [(tag + network.key, tag + network.last.key + _PAST)]
     if leaf.op == "$within":
         return within
-    around = _points(tag + network_key(network.widen(n)) for n in range(network.prefix + 1))
+    around = _points(tag + network.widen(n).key for n in range(network.prefix + 1))
     return around if leaf.op == "$contains" else union(around, within)

@@ -1,4 +1,4 @@
-"""A typed collection's fields as numpy arrays, read in place from whole rows joined together.
+"""Where a typed collection's paths lie in its rows, for scans.
 
 A column is made of *words*: fixed-size scalars in the row, most significant first, such that
 comparing them in turn is MongoDB's order. A number is one word. A string is its zero-padded bytes,
@@ -6,16 +6,14 @@ then its length; a network its family, address and prefix length. A symbol's wor
 which tells equal from unequal but has no order. An absent field's words are zero.
 """
 
+import ctypes
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
-from schemas.fields import StringField
+from native.kernels import Word
+from schemas.fields import INTEGER_RANGES
 from storage.codec.layout import Layout, Member
 
-Mask: TypeAlias = NDArray[np.bool_]
 Kind: TypeAlias = Literal[
     "integer",
     "float64",
@@ -34,44 +32,15 @@ Kind: TypeAlias = Literal[
 ]
 
 
-class Word:
-    """One scalar of every row."""
-
-    def __init__(self, layout: Layout, offset: int, dtype: Any) -> None:
-        self.dtype = np.dtype(dtype)
-        self._row = np.dtype(
-            {"names": ["word"], "formats": [dtype], "offsets": [offset], "itemsize": layout.size}
-        )
-
-    def read(self, rows: bytes) -> NDArray[Any]:
-        """Return a view of `rows`, not a copy."""
-        return np.frombuffer(rows, self._row)["word"]
-
-
 @dataclass(frozen=True, slots=True)
 class Column:
     kind: Kind
     #: Empty when the value is not stored as such: an object, an address's text, a missing path.
-    words: tuple[Word, ...]
-    row_size: int
-    #: The byte that says whether an optional field is there, and the mask of its bit.
-    presence: tuple[Word, int] | None = None
-
-    def values(self, rows: bytes) -> list[NDArray[Any]]:
-        """Return one array for each word."""
-        return [word.read(rows) for word in self.words]
-
-    def present(self, rows: bytes) -> Mask:
-        """Return which rows have the path. It says nothing of free rows: see `revisions`."""
-        if self.presence is None:
-            return np.full(len(rows) // self.row_size, self.kind != "missing")
-        byte, bit = self.presence
-        return np.asarray(byte.read(rows) & bit, np.bool_)
-
-
-def revisions(layout: Layout) -> Word:
-    """Return the word that is zero in a free row."""
-    return Word(layout, 0, "<u8")
+    words: tuple[Word, ...] = ()
+    #: The place in the row of the bit that says whether an optional field is there.
+    bit: int | None = None
+    #: All the bytes of the field that the path is in.
+    member: Word | None = None
 
 
 def find_column(layout: Layout, path: str) -> Column | None:
@@ -91,40 +60,47 @@ def find_column(layout: Layout, path: str) -> Column | None:
             whole = _column(layout, layout.members[parent])
             if part := _PARTS.get((whole.kind, path[len(parent) + 1 :])):
                 return replace(whole, kind=part[0], words=whole.words[part[1]])
-    return Column("missing", (), layout.size)
+    return Column("missing")
 
 
 def _column(layout: Layout, member: Member) -> Column:
     kind, scalars = _scalars(member)
-    words = tuple(Word(layout, member.offset + offset, dtype) for offset, dtype in scalars)
-    if member.bit is None:
-        return Column(kind, words, layout.size)
-    byte, bit = divmod(member.bit, 8)
-    presence = Word(layout, layout.present_offset + byte, "u1"), 1 << bit
-    return Column(kind, words, layout.size, presence)
+    words = tuple(Word(member.offset + offset, size, how) for offset, size, how in scalars)
+    whole = Word(member.offset, ctypes.sizeof(member.ctype), "bytes")
+    return Column(kind, words, layout.place_of_bit(member), whole)
 
 
-def _scalars(member: Member) -> tuple[Kind, list[tuple[int, Any]]]:
-    """Return a field's kind, and the offset within it and the dtype of each of its words."""
-    field, ctype = member.field, member.ctype
-    if isinstance(field, StringField):
-        size = field.max_bytes
-        # numpy compares integers several times faster than strings.
-        text = f">u{size}" if size in (1, 2, 4, 8) else f"S{size}"
-        return "string", [(0, text), (ctype.length.offset, f"<u{ctype.length.size}")]
-    match field.type:
+_Encoding: TypeAlias = Literal["signed", "unsigned", "float", "bytes"]
+
+
+def _scalars(member: Member) -> tuple[Kind, list[tuple[int, int, _Encoding]]]:
+    """Return a field's kind, and for each of its words the offset, the size and the encoding."""
+    ctype, size = member.ctype, ctypes.sizeof(member.ctype)
+    match kind := member.field.type:
         case "object":
-            return "object", []
+            return kind, []
+        case "string":
+            length = ctype.length
+            return kind, [(0, ctype.bytes.size, "bytes"), (length.offset, length.size, "unsigned")]
         case "cidr":
-            address = ctype.address.offset
-            halves = [(address, ">u8"), (address + 8, ">u8")]
-            return "cidr", [(ctype.version.offset, "u1"), *halves, (ctype.prefix.offset, "u1")]
-        case "point" | "version":
-            parts = [(getattr(ctype, name).offset, part) for name, part in ctype._fields_]
-            return field.type, parts
-        case "float64" | "bool" | "date" | "symbol":
-            return field.type, [(0, ctype)]
-    return "integer", [(0, ctype)]
+            return kind, [
+                (ctype.version.offset, 1, "unsigned"),
+                (ctype.address.offset, 8, "bytes"),
+                (ctype.address.offset + 8, 8, "bytes"),
+                (ctype.prefix.offset, 1, "unsigned"),
+            ]
+        case "point":
+            return kind, [(ctype.lat.offset, 8, "float"), (ctype.lon.offset, 8, "float")]
+        case "version":
+            parts = ctype.major, ctype.minor, ctype.patch
+            return kind, [(part.offset, part.size, "unsigned") for part in parts]
+        case "float64":
+            return kind, [(0, size, "float")]
+        case "date":
+            return kind, [(0, size, "signed")]
+        case "bool" | "symbol":
+            return kind, [(0, size, "unsigned")]
+    return "integer", [(0, size, "signed" if INTEGER_RANGES[kind][0] else "unsigned")]
 
 
 _ID_KINDS: dict[Kind, Kind] = {"cidr": "cidr_text", "version": "version_text"}

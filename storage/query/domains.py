@@ -10,15 +10,16 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-import numpy as np
 from bson import Decimal128, Int64
 from bson.datetime_ms import DatetimeMS
 
-from schemas.networks import Network, read_network, returned_form
+from native.kernels import Network, read_version
+from schemas.networks import read_network, returned_form
 from schemas.ordering import NAN, order_key
 from schemas.values import Cidr, CidrText, Point, VersionText
-from schemas.versions import read_version
 from storage.query.columns import Column, Kind
+
+_BEYOND_INTEGERS = Decimal(1 << 64)
 
 
 class Floor(NamedTuple):
@@ -40,9 +41,9 @@ class Domain(NamedTuple):
         return type(operand) in self.types and order_key(operand) != NAN
 
 
-def network_words(network: Network) -> tuple[int, int, int, int]:
-    high, low = divmod(network.address, 1 << 64)
-    return network.version, high, low, network.prefix
+def network_words(network: Network) -> tuple[int, bytes, bytes, int]:
+    address = network.address.to_bytes(16)
+    return network.version, address[:8], address[8:], network.prefix
 
 
 def _exactly(number: Any) -> Decimal:
@@ -50,11 +51,9 @@ def _exactly(number: Any) -> Decimal:
 
 
 def _integer(column: Column, operand: Any) -> Floor:
-    limits = np.iinfo(column.words[0].dtype)
+    """The floor may lie outside the column's range. The kernels allow for that."""
     number = _exactly(operand)
-    if number < limits.min:
-        return Floor((limits.min - 1,), False)  # numpy compares with any Python integer exactly.
-    floor = limits.max if number > limits.max else math.floor(number)
+    floor = math.floor(min(max(number, -_BEYOND_INTEGERS), _BEYOND_INTEGERS))
     return Floor((floor,), floor == number)
 
 
@@ -67,11 +66,9 @@ def _float(column: Column, operand: Any) -> Floor:
 
 
 def _string(column: Column, operand: str) -> Floor:
-    dtype = column.words[0].dtype
-    data = operand.encode()
-    cut = data[: dtype.itemsize]
-    word = np.frombuffer(cut.ljust(dtype.itemsize, b"\0"), dtype).item()
-    return Floor((word, len(cut)), cut == data)
+    room, data = column.words[0].size, operand.encode()
+    cut = data[:room]
+    return Floor((cut.ljust(room, b"\0"), len(cut)), cut == data)
 
 
 def _network(column: Column, operand: Any) -> Floor:
@@ -106,7 +103,7 @@ DOMAINS: dict[Kind, Domain] = {
     "string": Domain((str,), "", _string),
     "symbol": Domain((str,), ""),
     "point": Domain(_OBJECTS, {}, _point),
-    "cidr": Domain((Cidr,), returned_form(bytes(16), 0, 4), _network),
+    "cidr": Domain((Cidr,), returned_form(Network(4, 0, 0)), _network),
     "version": Domain(_OBJECTS, {}, _version),
     "object": Domain(_OBJECTS, {}),
     "cidr_text": Domain((CidrText,), CidrText("0.0.0.0/0"), _network),

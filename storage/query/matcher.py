@@ -18,8 +18,9 @@ from typing import Any, TypeAlias, assert_never
 
 from bson import Decimal128, Int64, Regex
 
+from native.kernels import Network
 from schemas.extjson import regex_options
-from schemas.networks import Network, parse_network, returned_text
+from schemas.networks import read_network
 from schemas.ordering import ARRAY, MAX_KEY, MIN_KEY, NAN, NULL, OBJECT, order_key
 from schemas.values import Cidr, CidrText, Document, VersionText
 from storage.budget import check
@@ -342,7 +343,7 @@ def _related(op: NetworkRelation, operand: Network) -> ValueTest:
     def test(value: Any) -> bool:
         if type(value) not in (Cidr, CidrText):
             return False
-        network = parse_network(returned_text(value) if type(value) is Cidr else value)
+        network = read_network(value)
         return (op != "$within" and network.contains(operand)) or (
             op != "$contains" and operand.contains(network)
         )

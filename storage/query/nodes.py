@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from schemas.networks import Network
+from native.kernels import Network
 from schemas.values import Document
 from storage.query.geo.regions import Cap, Region
 from storage.query.geo.sphere import EARTH_METRES, Place, places_at

@@ -51,11 +51,11 @@ class Symbols:
             self.texts.append(text)
         return self.texts.index(text)
 
-    def number(self, text):
+    def symbol_number(self, text):
         assert len(text.encode()) <= MAX_SYMBOL_BYTES, "the store's keys are bounded"
         return self.texts.index(text) if text in self.texts else None
 
-    def text(self, number):
+    def symbol_text(self, number):
         self.asked.append(number)
         return self.texts[number]
 
@@ -79,10 +79,14 @@ class Table:
             self.rows += bytes(REVISION_BYTES).ljust(self.layout.size, filler)
             self.documents.append(None)
 
+    def mask(self, vectorised, rows=None):
+        return vectorised.predicate.test(self.rows if rows is None else rows, self.layout.size)
+
     def _append(self, document):
         _, record = self.codec.encode(document)
         body = bytearray(record.body)
-        for offset in self.codec.symbol_offsets:
+        members = self.layout.members.values()
+        for offset in (m.offset - REVISION_BYTES for m in members if m.field.type == "symbol"):
             if place := struct.unpack_from("<I", body, offset)[0]:
                 struct.pack_into("<I", body, offset, self.symbols.add(record.symbols[place - 1]))
         self.rows += struct.pack("<Q", 1 << 40) + body + bytes(CHECKSUM_BYTES)

@@ -3,10 +3,9 @@ from bson import Decimal128, Regex
 
 from schemas.errors import Code, Problem
 from schemas.geo import GEO
-from schemas.networks import parse_network
-from schemas.operands import casts_of
+from schemas.networks import read_network
+from schemas.operands import casts_of, returned_version
 from schemas.values import Cidr, CidrText
-from schemas.versions import returned_version
 from storage.query.filter import parse_filter, paths_of
 from storage.query.nodes import And, Compare, ElemMatch, Exists, In, NetworkTest, Not, Or
 
@@ -32,7 +31,7 @@ A, B = Compare("a", "$eq", 1), Compare("b", "$eq", 2)
         ({"a": {"$exists": Decimal128("0.0")}}, Not(Exists("a"))),
         ({"a": {"b": 1, "$gt": 1}}, Compare("a", "$eq", {"b": 1, "$gt": 1})),
         ({"a": {"$ref": "c", "$id": 1}}, Compare("a", "$eq", {"$ref": "c", "$id": 1})),
-        ({"_id": {"$within": "::/0"}}, NetworkTest("_id", "$within", parse_network("::/0"))),
+        ({"_id": {"$within": "::/0"}}, NetworkTest("_id", "$within", read_network("::/0"))),
         ({"db_version": "1.2.3"}, Compare("db_version", "$eq", returned_version(1, 2, 3))),
         ({"$id": 1}, Compare("$id", "$eq", 1)),
         ({"a": 1, "$comment": {"any": "value"}}, A),

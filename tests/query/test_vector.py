@@ -1,6 +1,5 @@
 from functools import cache
 
-import numpy as np
 import pytest
 from bson import Decimal128, Regex
 from hypothesis import given
@@ -58,7 +57,7 @@ def evaluate(raw, table=TABLE):
     filter = parse_filter(raw, table.codec.casts)
     vectorised, matches = vectorise(filter, table.layout, table.symbols), compile_filter(filter)
     expected = [document is not None and matches(document) for document in table.documents]
-    mask = vectorised.mask(table.rows).tolist()
+    mask = table.mask(vectorised)
     if vectorised.exact:
         assert mask == expected, raw
     else:
@@ -161,21 +160,21 @@ def test_an_inexact_filter_still_narrows():
     raw = {"bool": True, "nested": {"$ne": {"int8": 1}}}
     vectorised = vectorise(parse_filter(raw), TABLE.layout, TABLE.symbols)
     assert not vectorised.exact
-    assert vectorised.mask(TABLE.rows).sum() == evaluate({"bool": True})[0]
+    assert sum(TABLE.mask(vectorised)) == evaluate({"bool": True})[0]
 
 
 @pytest.mark.parametrize("raw", [{}, {"$or": [{}, {"int8": 1}]}, {"symbol": {"$gte": ""}}])
 def test_free_rows_and_no_rows(raw):
     assert evaluate(raw)[0] > 0
-    assert vectorise(parse_filter(raw), TABLE.layout, TABLE.symbols).mask(b"").tolist() == []
+    assert TABLE.mask(vectorise(parse_filter(raw), TABLE.layout, TABLE.symbols), b"") == []
 
 
 @pytest.mark.parametrize("condition", [{"$gt": "a"}, {"$regex": "a+"}])
 def test_each_symbol_is_read_once(condition):
     table = Table()
     vectorised = vectorise(parse_filter({"symbol": condition}), table.layout, table.symbols)
-    vectorised.mask(table.rows[: table.layout.size * 3])
-    vectorised.mask(table.rows)
+    table.mask(vectorised, table.rows[: table.layout.size * 3])
+    table.mask(vectorised)
     asked = [table.symbols.texts[number] for number in table.symbols.asked]
     assert sorted(asked) == sorted(held("symbol", table))
 
@@ -186,9 +185,12 @@ def test_text_too_long_for_a_symbol_is_not_looked_up():
 
 @pytest.mark.parametrize("path", ["int64", "float", "string3", "string300", "cidr", "version"])
 def test_a_columns_words_sort_as_its_values_do(path):
-    column, rows = find_column(TABLE.layout, path), TABLE.rows[: -2 * TABLE.layout.size]
-    present = column.present(rows)
-    assert present.tolist() == [path in document for document in TABLE.documents[:-2]]
-    order = np.lexsort(column.values(rows)[::-1])
-    keys = [order_key(TABLE.documents[row][path]) for row in order if present[row]]
-    assert keys == sorted(keys)
+    for value in held(path):
+        below = vectorise(
+            parse_filter({path: {"$lt": value}}, TABLE.codec.casts), TABLE.layout, None
+        )
+        expected = [
+            path in (document or {}) and order_key(document[path]) < order_key(value)
+            for document in TABLE.documents
+        ]
+        assert (below.exact, TABLE.mask(below)) == (True, expected)

@@ -3,6 +3,7 @@
 import re
 from functools import cache, lru_cache
 
+from app.http.openapi.operations import describe
 from app.http.routing import ROUTES
 from schemas import extjson
 from schemas.requests import NewDocument
@@ -49,9 +50,6 @@ def render(catalog: Catalog | None) -> bytes:
 
 @cache
 def _routes() -> Document:
-    # FastAPI is slow to import, and most workers are never asked for this.
-    from app.http.openapi.operations import describe
-
     return describe(ROUTES)
 
 

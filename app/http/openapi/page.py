@@ -6,6 +6,8 @@ from functools import cache
 from hashlib import sha256
 from importlib import resources
 
+from fastapi.openapi.docs import get_swagger_ui_html
+
 #: By name: the package that holds it, and its media type.
 ASSETS = {
     "swagger-ui-bundle.js": ("fastapi_swagger.resources", b"text/javascript; charset=utf-8"),
@@ -25,8 +27,6 @@ def asset(name: str) -> tuple[bytes, bytes]:
 @cache
 def page() -> tuple[bytes, str]:
     """Return the page and its Content-Security-Policy."""
-    from fastapi.openapi.docs import get_swagger_ui_html  # Slow, and seldom needed.
-
     response = get_swagger_ui_html(
         title="Lodestore",
         openapi_url="/openapi.json",

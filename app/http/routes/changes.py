@@ -40,7 +40,8 @@ async def follow_changes(request: Request) -> Response:
             snapshot.catalog.named(request.collection)
         feed = Feed(snapshot, request.collection, token)
     events = _events(request.service, feed, options.follow)
-    return Stream(events, b"text/event-stream").with_header(b"cache-control", "no-cache")
+    stream = Stream(parts=events, media_type=b"text/event-stream")
+    return stream.with_header(b"cache-control", "no-cache")
 
 
 def _printed(event: Event) -> bytes:

@@ -1,4 +1,4 @@
-"""Routes that describe the others. Their first use imports FastAPI, so they work in a thread."""
+"""Routes that describe the others. Their first use is slow, so they work in a thread."""
 
 import asyncio
 

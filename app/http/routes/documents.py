@@ -35,18 +35,18 @@ DOCUMENT = COLLECTION + "/documents/{id:path}"
     query=IdOptions,
     answers={200: StoredDocument},
     honours=Honours.CONDITION,
+    direct=True,
 )
-async def get_document(request: Request) -> Response:
+def get_document(request: Request, snapshot: Snapshot) -> Response:
     """Get a document
 
     The path finds the string, the integer or the ObjectId that it spells.
     """
-    with request.service.store.snapshot() as snapshot:
-        records = snapshot.named(request.collection)
-        stored = records.get(ids.resolve(records, _meanings(request, records.collection.codec)))
-        if stored is None:
-            raise not_found(request.collection, extjson.show(request.tail))
-        return stored_response(request, snapshot, records, stored)
+    records = snapshot.named(request.collection)
+    stored = records.get(ids.resolve(records, _meanings(request, records.collection.codec)))
+    if stored is None:
+        raise not_found(request.collection, extjson.show(request.tail))
+    return stored_response(request, snapshot, records, stored)
 
 
 @route(
@@ -56,6 +56,7 @@ async def get_document(request: Request) -> Response:
     body=NewDocument | list[NewDocument],
     answers={201: StoredDocument | Inserted},
     honours=Honours.ONCE | Honours.MINIMAL,
+    direct=True,
 )
 async def insert_documents(request: Request) -> Response:
     """Insert a document, or an array of them
@@ -76,6 +77,7 @@ async def insert_documents(request: Request) -> Response:
     body=NewDocument,
     answers={200: StoredDocument, 201: StoredDocument},
     honours=Honours.ONCE | Honours.CONDITION | Honours.MINIMAL,
+    direct=True,
 )
 async def put_document(request: Request) -> Response:
     """Replace or create a document
@@ -93,6 +95,7 @@ async def put_document(request: Request) -> Response:
     body=Document,
     answers={200: StoredDocument},
     honours=Honours.ONCE | Honours.CONDITION | Honours.MINIMAL,
+    direct=True,
 )
 async def patch_document(request: Request) -> Response:
     """Change a document
@@ -117,6 +120,7 @@ async def patch_document(request: Request) -> Response:
     query=IdOptions,
     answers={204: None},
     honours=Honours.ONCE | Honours.CONDITION,
+    direct=True,
 )
 async def delete_document(request: Request) -> Response:
     """Delete a document

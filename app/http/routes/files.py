@@ -51,4 +51,4 @@ async def export_documents(request: Request) -> Response:
     """
     export = Export(request.service, request.collection, request.query(ExportOptions))
     writer = await export.writer()
-    return Stream(export.parts(writer), writer.media_type)
+    return Stream(parts=export.parts(writer), media_type=writer.media_type)

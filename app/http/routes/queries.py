@@ -20,13 +20,13 @@ from schemas.responses import (
 from storage import budget
 from storage.distinct import distinct
 from storage.find import Found, find
-from storage.lookup import Lookup
+from storage.lookup import lookup
 from storage.pipeline import aggregate
 from storage.selection import Selection
 from storage.store import Snapshot
 
 
-@route("GET", COLLECTION + "/documents", Role.READ, query=Find, answers={200: Page})
+@route("GET", COLLECTION + "/documents", Role.READ, query=Find, answers={200: Page}, direct=True)
 async def list_documents(request: Request) -> Response:
     """List documents
 
@@ -35,7 +35,7 @@ async def list_documents(request: Request) -> Response:
     return await _find(request, request.query(Find))
 
 
-@route("POST", COLLECTION + "/find", Role.READ, body=Find, answers={200: Page})
+@route("POST", COLLECTION + "/find", Role.READ, body=Find, answers={200: Page}, direct=True)
 async def find_documents(request: Request) -> Response:
     """Find documents
 
@@ -55,7 +55,7 @@ async def explain_find(request: Request) -> Response:
     return json_response(page.selection.explain() | {"returned": len(page.documents)})
 
 
-@route("POST", COLLECTION + "/count", Role.READ, body=Count, answers={200: Counted})
+@route("POST", COLLECTION + "/count", Role.READ, body=Count, answers={200: Counted}, direct=True)
 async def count_documents(request: Request) -> Response:
     """Count documents
 
@@ -111,19 +111,18 @@ async def distinct_values(request: Request) -> Response:
     query=LookupOptions,
     answers={200: StoredDocument},
     honours=Honours.CONDITION,
+    direct=True,
 )
-async def look_up_address(request: Request) -> Response:
+def look_up_address(request: Request, snapshot: Snapshot) -> Response:
     """Find the longest network that holds an address
 
     The collection must be keyed by a `cidr` field. An address in no network is a 404.
     """
-    with request.service.store.snapshot() as snapshot:
-        records = snapshot.named(request.collection)
-        lookup = Lookup(records, request.query(LookupOptions).field)
-        stored = lookup.find(parse_address(request.tail))
-        if stored is None:
-            raise Problem(Code.DOCUMENT_NOT_FOUND, f"No network holds {request.tail}.")
-        return stored_response(request, snapshot, records, stored)
+    records = snapshot.named(request.collection)
+    stored = lookup(records, request.query(LookupOptions).field)(parse_address(request.tail))
+    if stored is None:
+        raise Problem(Code.DOCUMENT_NOT_FOUND, f"No network holds {request.tail}.")
+    return stored_response(request, snapshot, records, stored)
 
 
 @route(
@@ -133,6 +132,7 @@ async def look_up_address(request: Request) -> Response:
     query=LookupOptions,
     body=LookupBatch,
     answers={200: LookedUp},
+    direct=True,
 )
 async def look_up_addresses(request: Request) -> Response:
     """Look up many addresses
@@ -144,12 +144,12 @@ async def look_up_addresses(request: Request) -> Response:
 
     def look_up(snapshot: Snapshot) -> list[bytes]:
         records = snapshot.named(request.collection)
-        lookup = Lookup(records, request.query(LookupOptions).field)
+        search = lookup(records, request.query(LookupOptions).field)
         found, size = [], 0
         for index, ip in enumerate(body.ips):
             budget.check()
             try:
-                stored = lookup.find(parse_address(ip))
+                stored = search(parse_address(ip))
             except Problem as problem:
                 raise problem.at(index=index) from None
             found.append(b"null" if stored is None else records.json(stored))

@@ -91,4 +91,4 @@ async def take_backup(request: Request) -> Response:
 async def backup_response(request: Request) -> Response:
     parts = backup(request.service.settings)
     await anext(parts)  # So that a failure to copy still gets a status.
-    return Stream(parts, b"application/octet-stream")
+    return Stream(parts=parts, media_type=b"application/octet-stream")

@@ -11,12 +11,12 @@ from zoneinfo import ZoneInfo
 from bson import Int64, ObjectId, Timestamp
 from bson.datetime_ms import DatetimeMS
 
-from schemas.dates import EPOCH
 from schemas.extjson import show
 from storage.query.arithmetic import to_long
 from storage.query.expressions.compiler import ABSENT, Compiler, Evaluate, call, named, syntax
 from storage.query.expressions.values import Fault, expected, integer, is_null, text
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _OFFSET = re.compile(r"([+-])([0-9]{2})(?::?([0-9]{2}))?")
 _SPECIFIER = re.compile("%(.?)", re.DOTALL)
@@ -223,11 +223,11 @@ def _months_later(moment: datetime, months: int) -> datetime:
 
 
 def _local(date: Any, zone: Any) -> datetime:
-    return (EPOCH + milliseconds(date) * _MILLISECOND).astimezone(_zone(zone))
+    return (_EPOCH + milliseconds(date) * _MILLISECOND).astimezone(_zone(zone))
 
 
 def _date(moment: datetime) -> DatetimeMS:
-    return DatetimeMS((moment - EPOCH) // _MILLISECOND)
+    return DatetimeMS((moment - _EPOCH) // _MILLISECOND)
 
 
 def _zone(value: Any) -> tzinfo:

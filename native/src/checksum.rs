@@ -1,0 +1,74 @@
+//! Checksums on stored values.
+//!
+//! A *sealed* value ends with the CRC-32 of what precedes it, little-endian. The CRC of a sealed
+//! value, checksum included, is always the same number. It follows that the CRC of many sealed
+//! values, joined, depends only on their sizes. So a scan verifies a whole block of rows in one
+//! pass, and a write has no second checksum to maintain.
+
+use std::sync::LazyLock;
+
+use crc32fast::Hasher;
+
+pub const BYTES: usize = 4;
+const RESIDUE: u32 = 0x2144_DF1C;
+
+/// Making a hasher asks what the processor can do, and copying one does not.
+static BLANK: LazyLock<Hasher> = LazyLock::new(Hasher::new);
+
+/// Returns the CRC-32 of the parts, joined.
+pub fn crc32(parts: &[&[u8]]) -> u32 {
+    let mut hasher = BLANK.clone();
+    parts.iter().for_each(|part| hasher.update(part));
+    hasher.finalize()
+}
+
+/// Returns `content` and its checksum. The checksum also covers `key`, which is stored elsewhere.
+pub fn seal(key: &[u8], content: &[u8]) -> Vec<u8> {
+    [content, &crc32(&[key, content]).to_le_bytes()].concat()
+}
+
+pub fn is_sound(key: &[u8], value: &[u8]) -> bool {
+    value.len() >= BYTES && crc32(&[key, value]) == RESIDUE
+}
+
+/// Returns the content of a sealed value, if the value is sound.
+pub fn unseal(value: &[u8]) -> Option<&[u8]> {
+    is_sound(&[], value).then(|| &value[..value.len() - BYTES])
+}
+
+/// Returns the CRC of any `count` sealed values of `size` bytes each, joined.
+pub fn of_joined(size: usize, count: usize) -> u32 {
+    crc32(&[&seal(&[], &vec![0; size - BYTES]).repeat(count)])
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*};
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn it_is_the_crc_of_zlib() {
+        assert_eq!(crc32(&[b"1234", b"56789"]), 0xCBF4_3926);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_flipped_bit_is_found(content in vec(any::<u8>(), 0..300), bit: usize) {
+            let mut value = seal(&[], &content);
+            prop_assert_eq!(unseal(&value), Some(&content[..]));
+            let bit = bit % (8 * value.len());
+            value[bit / 8] ^= 1 << (bit % 8);
+            prop_assert_eq!(unseal(&value), None);
+        }
+
+        #[test]
+        fn joined_values_have_a_known_crc(rows in vec(vec(any::<u8>(), 12), 0..40)) {
+            let joined: Vec<u8> = rows.iter().flat_map(|row| seal(&[], row)).collect();
+            prop_assert_eq!(crc32(&[&joined]), of_joined(16, rows.len()));
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Counting work, so that a long kernel gives its caller regular chances to pause or stop it.
+
+use crate::error::Result;
+
+/// About a twentieth of a millisecond.
+const UNITS_BETWEEN_CHECKS: usize = 50_000;
+
+pub struct Meter<'a> {
+    check: &'a dyn Fn() -> Result<()>,
+    units: usize,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(check: &'a dyn Fn() -> Result<()>) -> Self {
+        Self { check, units: 0 }
+    }
+
+    /// Counts work that has been done. A unit is about a nanosecond.
+    pub fn spend(&mut self, units: usize) -> Result<()> {
+        self.units += units;
+        if self.units < UNITS_BETWEEN_CHECKS {
+            return Ok(());
+        }
+        self.units = 0;
+        (self.check)()
+    }
+}

@@ -1,0 +1,69 @@
+//! Borrowing the bytes of a Python object without a copy. This is the crate's only unsafe code.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::ops::Deref;
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyMemoryView};
+
+/// The bytes of a `bytes` or of a contiguous `memoryview`.
+///
+/// Neither kind of object can move or free its bytes while it is alive, unless Python code releases
+/// the view. A view that LMDB gave also ends with its transaction, or with that transaction's next
+/// change; `Store` ties such a view to a borrow that rules out the change.
+pub struct View<Owner> {
+    _owner: Owner,
+    start: *const u8,
+    length: usize,
+}
+
+impl<'py> View<Bound<'py, PyAny>> {
+    pub fn of(owner: Bound<'py, PyAny>) -> PyResult<Self> {
+        if let Ok(bytes) = owner.cast::<PyBytes>() {
+            let (start, length) = (bytes.as_bytes().as_ptr(), bytes.as_bytes().len());
+            return Ok(Self { _owner: owner, start, length });
+        }
+        owner.cast::<PyMemoryView>()?;
+        let mut buffer = MaybeUninit::<ffi::Py_buffer>::uninit();
+        // SAFETY: the buffer is read only once it has been filled, and is released once. The
+        // memoryview keeps its own hold on the bytes.
+        unsafe {
+            if ffi::PyObject_GetBuffer(owner.as_ptr(), buffer.as_mut_ptr(), ffi::PyBUF_SIMPLE) != 0
+            {
+                return Err(PyErr::fetch(owner.py()));
+            }
+            let &ffi::Py_buffer { buf, len, .. } = buffer.assume_init_ref();
+            ffi::PyBuffer_Release(buffer.as_mut_ptr());
+            Ok(Self { _owner: owner, start: buf.cast(), length: len as usize })
+        }
+    }
+
+    /// Returns a view that may outlive the current call.
+    pub fn unbind(self) -> View<Py<PyAny>> {
+        View { _owner: self._owner.unbind(), start: self.start, length: self.length }
+    }
+}
+
+impl<Owner> Deref for View<Owner> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        if self.length == 0 {
+            return &[]; // An empty view may have no address.
+        }
+        // SAFETY: the owner keeps these bytes in place, as the type's comment explains.
+        unsafe { std::slice::from_raw_parts(self.start, self.length) }
+    }
+}
+
+impl<Owner> AsRef<[u8]> for View<Owner> {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+// SAFETY: the bytes are only read, and `Py` may itself be shared between threads.
+unsafe impl Send for View<Py<PyAny>> {}
+unsafe impl Sync for View<Py<PyAny>> {}

@@ -1,0 +1,125 @@
+//! A py-lmdb transaction as a [`Store`]. py-lmdb owns the environment, so there is only one LMDB.
+
+use pyo3::call::PyCallArgs;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString};
+
+use super::buffer::View;
+use crate::error::{Error, Result};
+use crate::store::{Entry, Store, Table};
+
+const MAX_KEY_BYTES: usize = 511;
+
+#[pyclass(frozen, module = "native.kernels")]
+pub struct Tables {
+    handles: Vec<Py<PyAny>>,
+    translate: Py<PyAny>,
+}
+
+#[pymethods]
+impl Tables {
+    #[new]
+    fn new(handles: &Bound<'_, PyAny>, translate: Py<PyAny>) -> PyResult<Self> {
+        let handle = |name: &&str| Ok(handles.get_item(name.as_bytes())?.unbind());
+        Ok(Self { handles: Table::NAMES.iter().map(handle).collect::<PyResult<_>>()?, translate })
+    }
+}
+
+#[pyclass(frozen, module = "native.kernels")]
+pub struct Transaction {
+    txn: Py<PyAny>,
+    tables: Py<Tables>,
+}
+
+#[pymethods]
+impl Transaction {
+    #[new]
+    fn new(txn: Py<PyAny>, tables: Py<Tables>) -> Self {
+        Self { txn, tables }
+    }
+}
+
+impl Transaction {
+    pub fn store<'a, 'py>(&'a self, py: Python<'py>) -> Lmdb<'a, 'py> {
+        Lmdb { txn: self.txn.bind(py), tables: self.tables.get() }
+    }
+}
+
+pub struct Lmdb<'a, 'py> {
+    txn: &'a Bound<'py, PyAny>,
+    tables: &'a Tables,
+}
+
+impl<'py> Lmdb<'_, 'py> {
+    fn call(
+        &self,
+        object: &Bound<'py, PyAny>,
+        method: &Bound<'py, PyString>,
+        arguments: impl PyCallArgs<'py>,
+    ) -> Result<Bound<'py, PyAny>> {
+        object.call_method1(method, arguments).map_err(|error| {
+            let translated = self.tables.translate.bind(object.py()).call1((error,));
+            Error::from(translated.map_or_else(|failure| failure, PyErr::from_value))
+        })
+    }
+
+    fn handle(&self, table: Table) -> &Py<PyAny> {
+        &self.tables.handles[table as usize]
+    }
+
+    fn bytes(&self, bytes: &[u8]) -> Bound<'py, PyBytes> {
+        PyBytes::new(self.txn.py(), bytes)
+    }
+
+    /// Returns a cursor at the first entry at or above `key`, and whether there is such an entry.
+    fn seek(&self, table: Table, key: &[u8]) -> Result<(Bound<'py, PyAny>, bool)> {
+        let py = self.txn.py();
+        let cursor = self.call(self.txn, intern!(py, "cursor"), (self.handle(table),))?;
+        let found = self.call(&cursor, intern!(py, "set_range"), (self.bytes(key),))?;
+        Ok((cursor, found.is_truthy()?))
+    }
+
+    fn entry(&self, cursor: &Bound<'py, PyAny>) -> Result<Entry<View<Bound<'py, PyAny>>>> {
+        let (key, value) = self.call(cursor, intern!(cursor.py(), "item"), ())?.extract()?;
+        Ok((View::of(key)?, View::of(value)?))
+    }
+}
+
+impl<'py> Store for Lmdb<'_, 'py> {
+    type View<'a>
+        = View<Bound<'py, PyAny>>
+    where
+        Self: 'a;
+
+    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Self::View<'_>>> {
+        if key.len() > MAX_KEY_BYTES {
+            return Ok(None);
+        }
+        let (py, handle) = (self.txn.py(), self.handle(table));
+        let value =
+            self.call(self.txn, intern!(py, "get"), (self.bytes(key), py.None(), handle))?;
+        Ok(if value.is_none() { None } else { Some(View::of(value)?) })
+    }
+
+    fn first_from(&self, table: Table, key: &[u8]) -> Result<Option<Entry<Self::View<'_>>>> {
+        let (cursor, found) = self.seek(table, key)?;
+        found.then(|| self.entry(&cursor)).transpose()
+    }
+
+    fn last_before(&self, table: Table, key: &[u8]) -> Result<Option<Entry<Self::View<'_>>>> {
+        let (py, (cursor, found)) = (self.txn.py(), self.seek(table, key)?);
+        let step = if found { intern!(py, "prev") } else { intern!(py, "last") };
+        self.call(&cursor, step, ())?.is_truthy()?.then(|| self.entry(&cursor)).transpose()
+    }
+
+    fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
+        let arguments = (self.bytes(key), self.bytes(value), true, true, false, self.handle(table));
+        self.call(self.txn, intern!(self.txn.py(), "put"), arguments).map(drop)
+    }
+
+    fn delete(&mut self, table: Table, key: &[u8]) -> Result<()> {
+        let arguments = (self.bytes(key), self.bytes(&[]), self.handle(table));
+        self.call(self.txn, intern!(self.txn.py(), "delete"), arguments).map(drop)
+    }
+}
