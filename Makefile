@@ -50,7 +50,7 @@ lint: .venv/dev.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest native.kernels --concise
+	$(BIN)/python -m mypy.stubtest native.kernels --concise --allowlist native/stubtest.txt
 	$(BIN)/lint-imports
 	cargo fmt $(CARGO_FLAGS) --check
 	PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy $(CARGO_FLAGS) --locked --all-features --all-targets -- --deny warnings

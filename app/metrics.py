@@ -35,7 +35,7 @@ class _Histogram:
         self.end = start + len(bounds) + 2
 
     def observe(self, row: "memoryview[float]", value: float) -> None:
-        row[self._start + bisect_left(self._bounds, value)] += 1
+        row[self._start + bisect_left(self._bounds, value)] += 1.0
         row[self.end - 1] += value
 
     def report(
@@ -66,7 +66,7 @@ class Metrics(Collector):
     def request(self, route: tuple[str, str], status: int, seconds: float) -> None:
         latency = self._routes[route]
         latency.observe(self._row, seconds)
-        self._row[latency.end + _STATUS_CELLS[status]] += 1
+        self._row[latency.end + _STATUS_CELLS[status]] += 1.0
 
     def commit(self, commands: int, seconds: float) -> None:
         self._batches.observe(self._row, commands)

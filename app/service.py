@@ -30,6 +30,13 @@ _ATTEMPTS = 5
 _logger = logging.getLogger("lodestore")
 
 
+class _Shared(Snapshot):
+    """A snapshot that outlives the `with` blocks that use it."""
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+
 class Service:
     """One for each process that serves clients."""
 
@@ -43,6 +50,8 @@ class Service:
         self.commits = Commits(self.store)
         self._link = WriterLink(switchboard, settings.write_queue, metrics.queued)
         self._slicer = Slicer()
+        self._in_round = False
+        self._shared: Snapshot | None = None
         self._barriers: Shared | None = None
         self._joined = not settings.cluster
         if settings.cluster:
@@ -53,6 +62,27 @@ class Service:
                 result_of(await link.submit(Request(Ping())))
 
             self._barriers = Shared(barrier)
+
+    def begin_round(self) -> None:
+        """Until `end_round`, brief work shares one snapshot. No request may be read meanwhile.
+
+        The snapshot is then newer than every request that uses it, and so holds every write that
+        was acknowledged before one of those was sent.
+        """
+        self._in_round = True
+
+    def end_round(self) -> None:
+        if self._shared is not None:
+            self._shared.txn.abort()
+        self._in_round, self._shared = False, None
+
+    def brief_snapshot(self) -> Snapshot:
+        """Return a snapshot for a `with` block that neither waits nor pauses."""
+        if self._shared is None:
+            if not self._in_round:
+                return self.store.snapshot()
+            self._shared = self.store.snapshot(_Shared)
+        return self._shared
 
     async def catch_up(self, local: bool = False) -> None:
         """Return once reads here see every write that was acknowledged, on any node, before now.
@@ -112,7 +142,7 @@ class Service:
         attempts, current = _ATTEMPTS, self._barriers is None
         while True:
             try:
-                with self.store.snapshot() as snapshot:
+                with self.store.snapshot() if long else self.brief_snapshot() as snapshot:
                     # A repeat gets its first answer even if it could no longer be prepared.
                     if once and (first := outcomes.recall(snapshot.txn, once)):
                         return result_of(first)

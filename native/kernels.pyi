@@ -17,10 +17,10 @@ _Damaged: TypeAlias = Callable[[bytes | str], Exception]
 # Checksums. A sealed value ends with the CRC-32 of what precedes it.
 
 def crc32(data: bytes) -> int: ...
-def seal(content: bytes, key: bytes = b"") -> bytes:
+def seal(content: bytes, key: bytes = ...) -> bytes:
     """Return the content and its checksum. The checksum also covers `key`."""
 
-def is_sound(value: _Bytes, key: bytes = b"") -> bool: ...
+def is_sound(value: _Bytes, key: bytes = ...) -> bool: ...
 def all_sound(values: list[memoryview]) -> bool: ...
 
 # Networks.
@@ -63,9 +63,14 @@ class Network:
     def returned_form(self) -> _Document: ...
     def __lt__(self, other: Network, /) -> bool: ...
     def __le__(self, other: Network, /) -> bool: ...
+    def __gt__(self, other: Network, /) -> bool: ...
+    def __ge__(self, other: Network, /) -> bool: ...
 
 def read_network(value: object) -> Network:
     """Read a network from its text, a bare address or its returned form, or raise NetworkError."""
+
+def network_id_key(text: bytes) -> bytes | None:
+    """Return the order key of the `_id` that some text spells, if it spells a network."""
 
 def longest_prefix(
     address: Network, greatest: Callable[[Network], tuple[Network, _T] | None], damaged: _Damaged
@@ -316,6 +321,62 @@ class Scan:
         A group is the number of its first row, its count, and for each total: how many rows had
         the word, their sum or extreme, and whether any of them needed more than 32 bits.
         """
+
+# Requests.
+
+class HeadTooLarge(ValueError):
+    """A request's line and headers are over their limit."""
+
+@final
+class Router:
+    """What the request readers of one server share.
+
+    Each route is a method, a path's template, and an object that stands for it. `make_request` takes
+    a method, a path, a query string, headers, whether to keep the connection, the route, the path's
+    parameters and the content. The route and the content are None unless the request is *direct*,
+    which means that it has one of these routes and a body of at most `max_body_bytes`.
+    """
+
+    def __new__(
+        cls,
+        routes: Sequence[tuple[str, str, object]],
+        make_request: Callable[..., object],
+        max_head_bytes: int,
+        max_body_bytes: int,
+    ) -> Self: ...
+
+@final
+class RequestReader:
+    """The protocol for one httptools parser. It appends what it reads to `events`.
+
+    A direct request is appended once it is whole. Any other is appended as soon as its head is, and
+    is followed by the parts of its body and then by None. An offer to upgrade appends nothing.
+    """
+
+    #: Must be set before anything is parsed.
+    parser: object
+
+    def __new__(cls, router: Router, events: list[Any]) -> Self: ...
+    @property
+    def begun(self) -> int:
+        """How many requests have begun."""
+
+    @property
+    def target(self) -> bytes: ...
+    @property
+    def headers(self) -> dict[bytes, bytes] | None:
+        """The headers so far, by their lower-case names, while a head is being read."""
+
+    @property
+    def pending(self) -> Any:
+        """The direct request whose body is being read, or None."""
+
+    def on_message_begin(self) -> None: ...
+    def on_url(self, part: bytes) -> None: ...
+    def on_header(self, name: bytes, value: bytes) -> None: ...
+    def on_headers_complete(self) -> None: ...
+    def on_body(self, part: bytes) -> None: ...
+    def on_message_complete(self) -> None: ...
 
 # Files.
 

@@ -4,6 +4,7 @@ Both kinds of collection hand out a record as its *stored bytes*: an 8-byte revi
 checksum, already verified. They are a copy, and stay decodable while the transaction is open.
 """
 
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -20,6 +21,8 @@ from storage.tables import DOCUMENTS, TOTALS, Table
 
 #: Above every key.
 END = b"\xff"
+
+_unpack_revision = struct.Struct("<Q").unpack_from
 
 
 class Totals(msgspec.Struct, omit_defaults=True):
@@ -173,4 +176,4 @@ class DocumentRecords(Records):
 
 
 def revision_of(stored: bytes) -> int:
-    return int.from_bytes(stored[:8], "little")
+    return _unpack_revision(stored)[0]  # type: ignore[no-any-return]

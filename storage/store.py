@@ -56,15 +56,13 @@ class Store:
             txn.abort()
         return store
 
-    def snapshot(self) -> "Snapshot":
+    def snapshot(self, kind: "type[Snapshot] | None" = None) -> "Snapshot":
         """Return a consistent view, for a `with` block that never waits for a client."""
         txn = self.environment.begin()
         seen = txn.id()
-        if seen == self._catalog_seen and self._catalog:
-            return Snapshot(self, txn, self._catalog)
-        catalog = self.committed_catalog(txn)
-        self._catalog_seen = seen
-        return Snapshot(self, txn, catalog)
+        if seen != self._catalog_seen or self._catalog is None:
+            self._catalog, self._catalog_seen = self.committed_catalog(txn), seen
+        return (kind or Snapshot)(self, txn, self._catalog)
 
     def committed_catalog(self, txn: Transaction) -> Catalog:
         """Return the catalog of a transaction that has changed nothing yet."""
@@ -92,11 +90,9 @@ class Snapshot:
     def __exit__(self, *_: object) -> None:
         self.txn.abort()
 
-    def close(self) -> None:
-        self.txn.abort()
-
     def named(self, name: str) -> Records:
-        return self.records(self.catalog.named(name))
+        collection = self.catalog.live.get(name) or self.catalog.named(name)
+        return self._records.get(collection.id) or self.records(collection)
 
     def named_or_empty(self, name: str) -> Records:
         """A missing collection reads as the one with the id 0, under which nothing is stored."""

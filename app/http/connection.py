@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Any
 
 import httptools
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import (
     STATUS_LINE,
     HttpToolsProtocol,
@@ -22,22 +23,16 @@ from app import eager
 from app.http.application import REQUEST
 from app.http.request import Request
 from app.http.response import Response, problem_response
-from app.http.rounds import Rounds
+from app.http.rounds import MAX_HEAD_BYTES, Rounds
+from native.kernels import HeadTooLarge, RequestReader
 from schemas.errors import Code, Problem
 
-_MAX_HEADER_BYTES = 64 << 10
 #: A body must grow by this much within each timeout, so that a trickle cannot hold a connection.
 _MIN_PROGRESS_BYTES = 1024
-#: A larger body is not read until its sender has passed the access check.
-_MAX_DIRECT_BODY_BYTES = 64 << 10
 #: How many pipelined requests are answered in one turn, and may wait before reading pauses.
 _TURN_REQUESTS = 32
 #: This much is sent at once, so that the transport can push back on a client that does not read.
 _PROMPT_BYTES = 16 << 10
-#: The headers that are lists, and so may be sent in parts. Of any other, the last one counts.
-_LISTS = frozenset((b"if-match", b"if-none-match", b"prefer"))
-#: The headers that take a request off the direct path.
-_INDIRECT = frozenset((b"expect", b"transfer-encoding"))
 
 #: What waits in a connection's queue. A `Problem` is a refusal that ends the connection.
 _Queued = Request | RequestResponseCycle | Problem
@@ -48,94 +43,69 @@ class Connection(HttpToolsProtocol):
         super().__init__(**uvicorns)
         self._rounds = rounds
         self._queue: deque[_Queued] = self.pipeline  # type: ignore[assignment]
-        #: The headers so far, while a head is being read.
-        self._head: dict[bytes, bytes] | None = None
-        #: The request whose body is being read.
-        self._incoming: Request | RequestResponseCycle | None = None
+        #: The cycle whose body is being read.
+        self._incoming: RequestResponseCycle | None = None
         #: The request that is being answered.
         self._active: Request | RequestResponseCycle | None = None
+        self._events: list[Request | bytes | None] = []
+        self._reader = RequestReader(rounds.router, self._events)
         self._unsent = b""
         self._refused = False
-        self._messages = self._received = self._header_bytes = 0
+        self._received = self._head_bytes = 0
         self._progress: tuple[object, float] = None, 0.0
+        self._start_parser()
 
     # Reading
 
     def data_received(self, data: bytes) -> None:
         if self._refused:
             return
-        head = self._head
+        head, failure = self._reader.headers, None
         try:
             self.parser.feed_data(data)
-        except httptools.HttpParserUpgrade as offer:
-            self._decline_upgrade(data[offer.args[0] :])
-        except httptools.HttpParserError:
-            self._refuse(Problem(Code.MALFORMED_REQUEST, "This is not a valid HTTP/1.1 request."))
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            failure = error
+        for event in self._events:
+            if type(event) is Request and event.route:
+                self._enqueue(event)
+            else:
+                self._feed_cycle(event)
+        self._events.clear()
         self._received += len(data)
-        # Only a read that lies wholly inside one request's head is known to hold nothing else.
-        if head is not None and head is self._head:
-            self._header_bytes += len(data)
-            if self._header_bytes > _MAX_HEADER_BYTES:
-                detail = f"A request's line and headers may take {_MAX_HEADER_BYTES} bytes."
-                self._refuse(Problem(Code.HEADERS_TOO_LARGE, detail))
+        if isinstance(failure, httptools.HttpParserUpgrade):
+            self._decline_upgrade(data[failure.args[0] :])
+        elif failure:
+            too_large = isinstance(failure.__context__, HeadTooLarge)
+            self._refuse(_head_too_large() if too_large else _malformed())
+        elif head is not None:
+            # The reader counts a header only once it is whole, and one may never end.
+            self._head_bytes = self._head_bytes + len(data) if head is self._reader.headers else 0
+            if self._head_bytes > MAX_HEAD_BYTES:
+                self._refuse(_head_too_large())
 
-    def on_message_begin(self) -> None:
-        self.url, self._head, self._header_bytes = b"", {}, 0
+    def _start_parser(self) -> None:
+        self.parser = self._reader.parser = httptools.HttpRequestParser(self._reader)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn does.
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        head, name = self._head, name.lower()
-        if head is not None:  # Otherwise it is a trailer.
-            if name in head and name in _LISTS:
-                value = b"%b,%b" % (head[name], value)
-            head[name] = value.rstrip(b" \t")
-
-    def on_headers_complete(self) -> None:
-        parser, head = self.parser, self._head
-        assert head is not None
-        if parser.should_upgrade():
-            return
-        method, url = parser.get_method(), httptools.parse_url(self.url)
-        keep_alive = parser.should_keep_alive() and (
-            b"connection" not in head or parser.get_http_version() != "1.0"
-        )
-        rounds, path = self._rounds, url.path
-        request = Request(rounds.gateway.service, method, path, url.query or b"", head, keep_alive)
-        if (router := rounds.routers.get(method)) and path.isascii():
-            request.route, request.parameters = router.find(path)
-        if (
-            request.route
-            and _INDIRECT.isdisjoint(head)
-            and (
-                b"content-length" not in head
-                or int(head[b"content-length"]) <= _MAX_DIRECT_BODY_BYTES
-            )
-        ):
-            request.content = b""
-            self._incoming = request
-        else:
-            self._incoming = self.cycle = self._cycle_for(request)
+    def _feed_cycle(self, event: Request | bytes | None) -> None:
+        if isinstance(event, Request):
+            self._incoming = self.cycle = self._cycle_for(event)
             self._enqueue(self.cycle)
-        self._head = None
-        self._messages += 1
-
-    def on_body(self, body: bytes) -> None:
-        if type(self._incoming) is Request:
-            self._incoming.content += body  # type: ignore[operator]
-        else:
-            super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        incoming, self._incoming = self._incoming, None
-        if type(incoming) is Request:
-            self._enqueue(incoming)
-        elif incoming is not None:
-            super().on_message_complete()
+        elif event is None:
+            self._incoming = None
+            self.cycle.more_body = False
+            self.cycle.message_event.set()
+        elif not self.cycle.response_complete:
+            self.cycle.body += event
+            self.cycle.message_event.set()
+            if len(self.cycle.body) > HIGH_WATER_LIMIT:
+                self.flow.pause_reading()
 
     def _cycle_for(self, request: Request) -> RequestResponseCycle:
         scope: Any = {
             "type": "http",
             "asgi": {"version": self.asgi_version, "spec_version": "2.3"},
-            "http_version": self.parser.get_http_version(),
+            "http_version": "1.1",
             "method": request.method.decode(),
             "scheme": self.scheme,
             # It is left percent-encoded, so that an escaped slash does not end a segment.
@@ -164,14 +134,14 @@ class Connection(HttpToolsProtocol):
 
         Java's client and `curl --http2` make such an offer with every request.
         """
-        method, head = self.parser.get_method(), self._head or {}
+        method, head = self.parser.get_method(), self._reader.headers or {}
         if method == b"CONNECT":
-            self._refuse(Problem(Code.MALFORMED_REQUEST, "This server is not a proxy."))
+            self._refuse(_malformed())
             return
-        line = b"%b %b HTTP/%b\r\n" % (method, self.url, self.parser.get_http_version().encode())
+        version = self.parser.get_http_version().encode()
+        line = b"%b %b HTTP/%b\r\n" % (method, self._reader.target, version)
         headers = (b"%b: %b\r\n" % header for header in head.items() if header[0] != b"upgrade")
-        self.parser = httptools.HttpRequestParser(self)
-        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn does.
+        self._start_parser()
         self.data_received(b"".join((line, *headers, b"\r\n", rest)))
 
     # Answering
@@ -193,7 +163,6 @@ class Connection(HttpToolsProtocol):
                 if item.route.is_point_read and not gateway.clustered:  # type: ignore[union-attr]
                     self._send(gateway.respond_now(item), item.method, item.keep_alive)
                 else:
-                    gateway.release_snapshot()  # What follows must not see older data than this does.
                     self._active = item
                     eager.run(gateway.respond(item), self._answered)
                     return
@@ -233,13 +202,16 @@ class Connection(HttpToolsProtocol):
     def _send(self, response: Response, method: bytes, keep_alive: bool) -> None:
         if not self._unsent:
             self._rounds.flush_soon(self._flush)
-        self._unsent += b"%b%b%b%b\r\n%b" % (
+        parts = (
+            self._unsent,
             STATUS_LINE[response.status],
-            b"%b: %b\r\n" % self.server_state.default_headers[0],  # The date.
             response.header_lines(),
-            b"" if keep_alive else b"connection: close\r\n",
+            b"date: ",
+            self.server_state.default_headers[0][1],
+            b"\r\n\r\n" if keep_alive else b"\r\nconnection: close\r\n\r\n",
             b"" if method == b"HEAD" else response.body,
         )
+        self._unsent = b"".join(parts)
         if not keep_alive:
             self._close()
         elif len(self._unsent) > _PROMPT_BYTES:
@@ -254,26 +226,29 @@ class Connection(HttpToolsProtocol):
 
     def shutdown(self) -> None:
         """Close the connection once the requests that it has begun are answered."""
-        last = self._incoming or (self._queue[-1] if self._queue else self._active)
-        if last is None or (isinstance(last, RequestResponseCycle) and last.response_complete):
+        last = self._reader.pending or (self._queue[-1] if self._queue else self._active)
+        if last is None:
             self._close()
         elif not isinstance(last, Problem):
             last.keep_alive = False
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._queue.clear()
+        self._reader.parser = None
         if isinstance(self._active, RequestResponseCycle):
             self.cycle = self._active  # uvicorn tells only this cycle that its client has gone.
         super().connection_lost(exc)
 
     def enforce_deadline(self, now: float, timeout: float) -> None:
+        reader = self._reader
+        in_head, in_body = reader.headers is not None, reader.pending or self._incoming
         progress: object
         if self.flow.read_paused or self._refused:
             progress = None
-        elif self._head is not None or not self._messages:
-            progress = self._messages
-        elif self._incoming:
-            progress = self._messages, self._received // _MIN_PROGRESS_BYTES
+        elif in_head or not reader.begun:
+            progress = reader.begun
+        elif in_body:
+            progress = reader.begun, self._received // _MIN_PROGRESS_BYTES
         elif self._active is None and not self._queue:
             progress, timeout = ("idle", self._received), self.timeout_keep_alive
         else:
@@ -281,7 +256,7 @@ class Connection(HttpToolsProtocol):
         if progress is None or progress != self._progress[0]:
             self._progress = progress, now
         elif now - self._progress[1] > timeout:
-            if self._head is None and self._incoming is None:
+            if not (in_head or in_body):
                 self._close()
             else:
                 detail = f"The request stopped arriving for {timeout:g} seconds."
@@ -290,7 +265,7 @@ class Connection(HttpToolsProtocol):
     def _refuse(self, problem: Problem) -> None:
         """Refuse the request that is being read, and end the connection with that answer."""
         self._refused, cycle = True, self._incoming
-        if not isinstance(cycle, RequestResponseCycle):
+        if cycle is None:
             self._enqueue(problem)
         elif self._queue:  # It is the last there, and has not begun.
             self._queue[-1] = problem
@@ -305,6 +280,15 @@ class Connection(HttpToolsProtocol):
         self._flush()
         self._queue.clear()
         self.transport.close()
+
+
+def _malformed() -> Problem:
+    return Problem(Code.MALFORMED_REQUEST, "This is not a valid HTTP/1.1 request.")
+
+
+def _head_too_large() -> Problem:
+    detail = f"A request's line and headers may take {MAX_HEAD_BYTES} bytes."
+    return Problem(Code.HEADERS_TOO_LARGE, detail)
 
 
 async def watch_connections(state: ServerState, timeout: float) -> None:

@@ -5,7 +5,6 @@ CORS headers, and counts the answer in the metrics.
 """
 
 import logging
-import re
 from time import monotonic
 from typing import Any
 
@@ -18,7 +17,6 @@ from app.http.response import Response, problem_response
 from app.service import Service
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from storage.store import Snapshot
 
 _UNROUTED = ("", "")
 #: The routes that have metrics of their own.
@@ -33,30 +31,18 @@ class Gateway:
         self.clustered = bool(service.settings.cluster)
         self._guard = Guard(service.settings)
         self._cors = Cors(service.settings.cors_origin) if service.settings.cors_origin else None
-        self._shared: Snapshot | None = None
 
     def respond_now(self, request: Request) -> Response:
-        """Answer a point read on a single node, from the snapshot that it shares with others.
-
-        The caller must call `release_snapshot` before it reads any more requests. So the snapshot
-        is newer than each request that it answers, and holds every write acknowledged before that.
-        """
+        """Answer a point read on a single node. This must be called within a round."""
         started, route = monotonic(), request.route
         assert route is not None
         response: Any
         try:
             self._admit(request)
-            if self._shared is None:
-                self._shared = self.service.store.snapshot()
-            response = route.handler(request, self._shared)
+            response = route.handler(request, self.service.brief_snapshot())
         except Exception as error:
             response = _failure(request, error)
         return self._conclude(request, response, started)
-
-    def release_snapshot(self) -> None:
-        if self._shared is not None:
-            self._shared.close()
-            self._shared = None
 
     async def respond(self, request: Request) -> Response:
         """Answer any request."""
@@ -72,7 +58,7 @@ class Gateway:
                 if self.clustered and route.reads:
                     await request.catch_up()
                 if route.is_point_read:
-                    with self.service.store.snapshot() as snapshot:
+                    with self.service.brief_snapshot() as snapshot:
                         response = route.handler(request, snapshot)
                 else:
                     waiting: Any = route.handler(request)
@@ -114,7 +100,7 @@ def _failure(request: Request, error: Exception) -> Response:
 
 def _no_route(request: Request) -> Response:
     path = show(request.path.decode())
-    others = (route for route in routes.ROUTES if re.fullmatch(route.pattern, request.path))
+    others = (route for route in routes.ROUTES if route.fits(request.path.decode()))
     allowed = ", ".join(method for route in others for method in route.methods)
     if not allowed:
         raise Problem(Code.ROUTE_NOT_FOUND, f"There is no route {path}; /docs lists them.")

@@ -7,10 +7,12 @@ from urllib.parse import quote
 
 from bson import ObjectId
 
+from app.http.request import Request
+from native.kernels import NearMiss, NetworkError, network_id_key, read_network
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.networks import read_network
 from schemas.ordering import NETWORK_TEXT, order_key
+from schemas.requests import IdOptions
 from schemas.values import INT64, CidrText
 from storage.catalog import Codec
 from storage.records import Records
@@ -20,14 +22,17 @@ _NETWORK = re.compile(r"[0-9a-f:][0-9a-f.:]*/[0-9]+")
 _OBJECT_ID = re.compile(r"[0-9a-fA-F]{24}")
 
 
-def meanings(codec: Codec, text: str, id_type: str | None) -> dict[bytes, Any]:
-    """Return the ids that a path may mean, by key, with the string first."""
+def meanings(codec: Codec, request: Request) -> dict[bytes, Any]:
+    """Return the ids that a request's path may mean, by key, with the string first."""
+    text = request.tail
+    id_type = request.query(IdOptions).id_type
     if codec.keyed_by_network and id_type in (None, "string"):
         try:
-            return {NETWORK_TEXT + read_network(text).key: CidrText(text)}
-        except Problem as problem:
-            if problem.code is Code.INVALID_NETWORK:
-                raise
+            return {NETWORK_TEXT + read_network(text).key: text}
+        except NearMiss as error:
+            raise Problem(Code.INVALID_NETWORK, str(error)) from None
+        except NetworkError:
+            pass
     ids: dict[str, Any] = {"string": text}
     if _INTEGER.fullmatch(text) and int(text) in INT64:
         ids["int"] = int(text)
@@ -40,9 +45,20 @@ def meanings(codec: Codec, text: str, id_type: str | None) -> dict[bytes, Any]:
     return {order_key(id): id for id in map(codec.cast_id, ids.values())}
 
 
+def key_of(records: Records, request: Request) -> bytes:
+    """Return the key of the record that a request's path names."""
+    codec = records.collection.codec
+    is_plain = codec.keyed_by_network and not request.query_string
+    if is_plain and (key := network_id_key(request.parameters[-1])):
+        return key
+    return resolve(records, meanings(codec, request))
+
+
 def resolve(records: Records | None, ids: dict[bytes, Any]) -> bytes:
     """Return the key of the one that exists, or else of the first."""
-    existing = [key for key in ids if records.has(key)] if records and len(ids) > 1 else []
+    if records is None or len(ids) == 1:
+        return next(iter(ids))
+    existing = [key for key in ids if records.has(key)]
     if len(existing) > 1:
         found = " and ".join(show(ids[key]) for key in existing)
         detail = f"The ids {found} both exist; choose with ?id_type=string, int or objectid."
@@ -53,7 +69,7 @@ def resolve(records: Records | None, ids: dict[bytes, Any]) -> bytes:
 def location(collection: str, id: Any) -> str | None:
     """Return a document's path, if one can spell its id."""
     if isinstance(id, CidrText) or (type(id) is str and _NETWORK.fullmatch(id)):
-        spelling = str(id)
+        spelling: str = id
     elif isinstance(id, str | int | ObjectId) and not isinstance(id, bool):
         spelling = quote(str(int(id) if isinstance(id, int) else id), safe="")
         if not spelling.strip("."):  # Clients would take it for a step along the path.

@@ -4,9 +4,10 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from functools import cache, lru_cache
 from hashlib import blake2b
-from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, get_args, get_origin
 from urllib.parse import parse_qsl, unquote_to_bytes
 
+from msgspec import Struct
 from pydantic import BaseModel
 from starlette.types import Receive
 
@@ -26,51 +27,30 @@ MAX_BODY_BYTES = 64 << 20
 #: The most that all of a worker's large request bodies may take together.
 _MAX_HELD_BYTES = 256 << 20
 _MAX_IDEMPOTENCY_KEY_BYTES = 255
+_PERCENT = ord("%")
 _ENTITY_TAG = re.compile(r'(?:W/)?"[^"]*"|[^\s,]+')
 
 
-class Request:
-    __slots__ = (
-        "_held",
-        "content",
-        "headers",
-        "keep_alive",
-        "method",
-        "parameters",
-        "path",
-        "query_string",
-        "receive",
-        "role",
-        "route",
-        "service",
-    )
+class Request(Struct):
+    """`native.kernels.RequestReader` fills in the members from `method` to `content`."""
 
-    _held_by_all = 0
+    service: Service
+    method: bytes
+    #: The path and its `parameters` are still percent-encoded.
+    path: bytes
+    query_string: bytes
+    headers: dict[bytes, bytes]
+    keep_alive: bool
+    route: Route | None
+    parameters: Sequence[bytes]
+    #: The body, once all of it has been read.
+    content: bytes | None
+    #: Where the body comes from until then.
+    receive: Receive | None = None
+    role: Role = Role.ANYONE
+    _held: int = 0
 
-    #: Where the body comes from, unless the connection has put all of it in `content`.
-    receive: Receive
-
-    def __init__(
-        self,
-        service: Service,
-        method: bytes,
-        path: bytes,
-        query_string: bytes,
-        headers: dict[bytes, bytes],
-        keep_alive: bool,
-    ) -> None:
-        self.service = service
-        self.method = method
-        #: The path and its `parameters` are still percent-encoded.
-        self.path = path
-        self.query_string = query_string
-        self.headers = headers
-        self.keep_alive = keep_alive
-        self.route: Route | None = None
-        self.parameters: Sequence[bytes] = ()
-        self.role = Role.ANYONE
-        self.content: bytes | None = None
-        self._held = 0
+    _held_by_all: ClassVar[int] = 0
 
     @property
     def collection(self) -> str:
@@ -79,7 +59,8 @@ class Request:
     @property
     def tail(self) -> str:
         """The path's last parameter."""
-        return _unquote(self.parameters[-1])
+        tail = self.parameters[-1]
+        return _unquote(tail) if _PERCENT in tail else tail.decode()
 
     def query(self, model: type[M]) -> M:
         """Read the query parameters. Those that are not text are written as JSON."""
@@ -118,16 +99,13 @@ class Request:
 
     async def body(self) -> bytes:
         if self.content is None:
-            parts = []
+            parts, more = [], True
             self._check_length(MAX_BODY_BYTES)
-            while True:
-                message = await self.receive()
-                parts.append(part := _content(message))
-                if len(parts) == 1 and not message["more_body"]:
-                    break
-                self._hold(len(part))
-                if not message["more_body"]:
-                    break
+            while more:
+                part, more = await self._next_part()
+                parts.append(part)
+                if more or len(parts) > 1:
+                    self._hold(len(part))
             self.content = b"".join(parts)
         return self.content
 
@@ -136,11 +114,9 @@ class Request:
         self._check_length(limit)
         size, more = 0, True
         while more:
-            message = await self.receive()
-            size += len(part := _content(message))
-            if size > limit:
+            part, more = await self._next_part()
+            if (size := size + len(part)) > limit:
                 raise _too_large(limit)
-            more = message["more_body"]
             yield part
 
     def release(self) -> None:
@@ -173,6 +149,15 @@ class Request:
         tags = self.headers.get(name)
         return None if tags is None else tuple(_ENTITY_TAG.findall(tags.decode("latin-1")))
 
+    async def _next_part(self) -> tuple[bytes, bool]:
+        """Return a part of the body, and whether more follows."""
+        assert self.receive is not None
+        message = await self.receive()
+        if message["type"] != "http.request":
+            detail = "The client left before it had sent the whole body."
+            raise Problem(Code.MALFORMED_REQUEST, detail)
+        return message["body"], message["more_body"]
+
     def _check_length(self, limit: int) -> None:
         if int(self.headers.get(b"content-length", 0)) > limit:
             raise _too_large(limit)
@@ -202,19 +187,13 @@ def _parse_query(query: bytes) -> _Query:
     return _Query(tuple(p for p in pairs if p not in (local, linearizable)), local in pairs)
 
 
-def _content(message: Any) -> bytes:
-    if message["type"] != "http.request":
-        raise Problem(Code.MALFORMED_REQUEST, "The client left before it had sent the whole body.")
-    return message["body"]  # type: ignore[no-any-return]
-
-
 def _too_large(limit: int) -> Problem:
     return Problem(Code.TOO_LARGE, f"The body may take at most {limit} bytes.")
 
 
 def _unquote(parameter: bytes) -> str:
     try:
-        return (unquote_to_bytes(parameter) if b"%" in parameter else parameter).decode()
+        return unquote_to_bytes(parameter).decode()
     except UnicodeError:
         raise Problem(Code.BAD_PARAMETER, "The path is not UTF-8.") from None
 

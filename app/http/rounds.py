@@ -8,10 +8,16 @@ keeping the calls apart from the Python makes both faster.
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from app.http import routes
 from app.http.gateway import Gateway
-from app.http.routing import direct_routers
+from app.http.request import Request
+from native.kernels import Router
+
+MAX_HEAD_BYTES = 64 << 10
+#: A larger body is not read until its sender has passed the access check.
+_MAX_DIRECT_BODY_BYTES = 64 << 10
 
 
 class Rounds:
@@ -19,7 +25,9 @@ class Rounds:
 
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
-        self.routers = direct_routers(routes.ROUTES)
+        direct = [(m, r.path, r) for r in routes.ROUTES if r.direct for m in r.methods]
+        make_request = partial(Request, gateway.service)
+        self.router = Router(direct, make_request, MAX_HEAD_BYTES, _MAX_DIRECT_BODY_BYTES)
         self._loop = asyncio.get_running_loop()
         self._turns: list[Callable[[], None]] = []
         self._flushes: list[Callable[[], None]] = []
@@ -43,11 +51,12 @@ class Rounds:
 
     def _run(self) -> None:
         turns, self._turns = self._turns, []
+        self.gateway.service.begin_round()
         try:
             for serve in turns:
                 serve()
         finally:
-            self.gateway.release_snapshot()
+            self.gateway.service.end_round()
             flushes, self._flushes, self._due = self._flushes, [], False
             if self._turns:
                 self._schedule()

@@ -6,7 +6,7 @@ The connection also answers the *direct* routes by itself, which is several time
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto
 from functools import cached_property
@@ -83,11 +83,9 @@ class Route:
         """What stands for the route in the metrics."""
         return self.method, self.path
 
-    @cached_property
-    def pattern(self) -> bytes:
-        """A regular expression for the path, with a group for each parameter."""
-        groups = re.sub(r"\{\w+\}", "([^/]*)", self.path.replace(".", r"\."))
-        return re.sub(r"\{\w+:path\}", "(.*)", groups).encode()
+    def fits(self, path: str) -> bool:
+        pattern = re.sub(r"\{\w+\}", "[^/]*", self.path.replace(".", r"\."))
+        return bool(re.fullmatch(re.sub(r"\{\w+:path\}", ".*", pattern), path))
 
 
 ROUTES: list[Route] = []
@@ -99,32 +97,3 @@ def route(method: str, path: str, role: Role, **details: Any) -> Callable[[H], H
         return handler
 
     return declare
-
-
-class DirectRouter:
-    """Finds the direct route of a request, among those of its method."""
-
-    def __init__(self, routes: list[Route]) -> None:
-        # Each route's pattern ends in an empty group, whose number tells which one matched.
-        self._match = re.compile(b"|".join(each.pattern + b"()" for each in routes)).fullmatch
-        self._by_group: dict[int | None, tuple[Route, slice]] = {}
-        groups = 0
-        for each in routes:
-            first, groups = groups, groups + each.path.count("{") + 1
-            self._by_group[groups] = each, slice(first, groups - 1)
-
-    def find(self, path: bytes) -> tuple[Route | None, Sequence[bytes]]:
-        """Return the route and its parameters, which are still percent-encoded."""
-        if found := self._match(path):
-            matched, parameters = self._by_group[found.lastindex]
-            return matched, found.groups()[parameters]
-        return None, ()
-
-
-def direct_routers(routes: list[Route]) -> dict[bytes, DirectRouter]:
-    """Return a router for each method that has direct routes."""
-    direct = [each for each in routes if each.direct]
-    return {
-        method.encode(): DirectRouter([each for each in direct if method in each.methods])
-        for method in {method for each in direct for method in each.methods}
-    }

@@ -12,6 +12,7 @@ pub mod error;
 pub mod json;
 pub mod meter;
 pub mod network;
+pub mod route;
 pub mod rows;
 pub mod scan;
 pub mod store;

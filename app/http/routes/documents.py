@@ -5,7 +5,7 @@ from typing import Any
 from app.access import Role
 from app.http import ids
 from app.http.request import Request
-from app.http.response import Response, json_response
+from app.http.response import JSON, Response, json_response
 from app.http.routing import COLLECTION, Honours, route
 from app.service import destination
 from schemas import extjson
@@ -43,7 +43,7 @@ def get_document(request: Request, snapshot: Snapshot) -> Response:
     The path finds the string, the integer or the ObjectId that it spells.
     """
     records = snapshot.named(request.collection)
-    stored = records.get(ids.resolve(records, _meanings(request, records.collection.codec)))
+    stored = records.get(ids.key_of(records, request))
     if stored is None:
         raise not_found(request.collection, extjson.show(request.tail))
     return stored_response(request, snapshot, records, stored)
@@ -141,7 +141,7 @@ def stored_response(
         condition.require_match(etag)
         if condition.is_known(etag):
             return Response(status=304).with_header(b"etag", etag)
-    return Response(records.json(stored)).with_header(b"etag", etag)
+    return Response(records.json(stored), 200, JSON, f"etag: {etag}\r\n".encode())
 
 
 async def _insert_many(request: Request, body: list[Any]) -> Response:
@@ -186,7 +186,7 @@ async def _save(request: Request, body: Any, spelling: str | None) -> Response:
         if spelling is None:
             id, record = codec.encode(body)
             return Save(target, record, None, echo=once is not None)
-        meant = _meanings(request, codec)
+        meant = ids.meanings(codec, request)
         rivals: tuple[bytes, ...] = ()
         document = body
         if type(body) is dict and "_id" not in body and not codec.keyed:
@@ -218,13 +218,9 @@ def _written(result: Result, document: bytes) -> Response:
     return response if document else response.with_header(b"preference-applied", "return=minimal")
 
 
-def _meanings(request: Request, codec: Codec) -> dict[bytes, Any]:
-    return ids.meanings(codec, request.tail, request.query(IdOptions).id_type)
-
-
 def _place(request: Request, snapshot: Snapshot) -> tuple[Target, Place]:
     records = snapshot.named(request.collection)
-    meant = _meanings(request, records.collection.codec)
+    meant = ids.meanings(records.collection.codec, request)
     key = ids.resolve(records, meant)
     place = Place(key, tuple(meant.keys() - {key}), request.condition())
     return Target(request.collection, records.collection.id), place

@@ -119,7 +119,8 @@ def look_up_address(request: Request, snapshot: Snapshot) -> Response:
     The collection must be keyed by a `cidr` field. An address in no network is a 404.
     """
     records = snapshot.named(request.collection)
-    stored = lookup(records, request.query(LookupOptions).field)(parse_address(request.tail))
+    field = request.query(LookupOptions).field if request.query_string else None
+    stored = lookup(records, field)(parse_address(request.tail))
     if stored is None:
         raise Problem(Code.DOCUMENT_NOT_FOUND, f"No network holds {request.tail}.")
     return stored_response(request, snapshot, records, stored)

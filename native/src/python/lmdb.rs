@@ -29,25 +29,28 @@ impl Tables {
 #[pyclass(frozen, module = "native.kernels")]
 pub struct Transaction {
     txn: Py<PyAny>,
+    /// The transaction's `get`, which is called far more often than its other methods.
+    get: Py<PyAny>,
     tables: Py<Tables>,
 }
 
 #[pymethods]
 impl Transaction {
     #[new]
-    fn new(txn: Py<PyAny>, tables: Py<Tables>) -> Self {
-        Self { txn, tables }
+    fn new(txn: Bound<'_, PyAny>, tables: Py<Tables>) -> PyResult<Self> {
+        Ok(Self { get: txn.getattr(intern!(txn.py(), "get"))?.unbind(), txn: txn.unbind(), tables })
     }
 }
 
 impl Transaction {
     pub fn store<'a, 'py>(&'a self, py: Python<'py>) -> Lmdb<'a, 'py> {
-        Lmdb { txn: self.txn.bind(py), tables: self.tables.get() }
+        Lmdb { txn: self.txn.bind(py), get: self.get.bind(py), tables: self.tables.get() }
     }
 }
 
 pub struct Lmdb<'a, 'py> {
     txn: &'a Bound<'py, PyAny>,
+    get: &'a Bound<'py, PyAny>,
     tables: &'a Tables,
 }
 
@@ -58,10 +61,12 @@ impl<'py> Lmdb<'_, 'py> {
         method: &Bound<'py, PyString>,
         arguments: impl PyCallArgs<'py>,
     ) -> Result<Bound<'py, PyAny>> {
-        object.call_method1(method, arguments).map_err(|error| {
-            let translated = self.tables.translate.bind(object.py()).call1((error,));
-            Error::from(translated.map_or_else(|failure| failure, PyErr::from_value))
-        })
+        object.call_method1(method, arguments).map_err(|error| self.translated(error))
+    }
+
+    fn translated(&self, error: PyErr) -> Error {
+        let translated = self.tables.translate.bind(self.txn.py()).call1((error,));
+        translated.map_or_else(|failure| failure, PyErr::from_value).into()
     }
 
     fn handle(&self, table: Table) -> &Py<PyAny> {
@@ -96,9 +101,8 @@ impl<'py> Store for Lmdb<'_, 'py> {
         if key.len() > MAX_KEY_BYTES {
             return Ok(None);
         }
-        let (py, handle) = (self.txn.py(), self.handle(table));
-        let value =
-            self.call(self.txn, intern!(py, "get"), (self.bytes(key), py.None(), handle))?;
+        let arguments = (self.bytes(key), self.txn.py().None(), self.handle(table));
+        let value = self.get.call1(arguments).map_err(|error| self.translated(error))?;
         Ok(if value.is_none() { None } else { Some(View::of(value)?) })
     }
 

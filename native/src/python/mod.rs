@@ -8,6 +8,7 @@ mod format;
 mod lmdb;
 mod mmdb;
 mod networks;
+mod requests;
 mod rows;
 mod scans;
 mod values;
@@ -29,7 +30,11 @@ mod kernels {
     #[pymodule_export]
     use super::mmdb::Mmdb;
     #[pymodule_export]
-    use super::networks::{NearMiss, NetworkError, PyNetwork, longest_prefix, read_network};
+    use super::networks::{
+        NearMiss, NetworkError, PyNetwork, longest_prefix, network_id_key, read_network,
+    };
+    #[pymodule_export]
+    use super::requests::{HeadTooLarge, RequestReader, Router};
     #[pymodule_export]
     use super::rows::{PyRows, RowCollection};
     #[pymodule_export]

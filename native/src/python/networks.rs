@@ -159,3 +159,9 @@ pub fn longest_prefix<'py>(
     });
     found.map_err(|error| super::blamed(damaged, error))
 }
+
+#[pyfunction]
+pub fn network_id_key<'py>(py: Python<'py>, text: &[u8]) -> Option<Bound<'py, PyBytes>> {
+    let network = Network::parse(str::from_utf8(text).ok()?).ok()?;
+    Some(PyBytes::new(py, &network.id_key()))
+}

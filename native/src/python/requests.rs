@@ -1,0 +1,229 @@
+//! The classes `Router` and `RequestReader`: turning httptools' callbacks into requests.
+//!
+//! httptools parses, and calls back once for each part of a request. In Python, those calls would
+//! cost more than reading a record does.
+
+use std::mem::take;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
+use pyo3::{PyTraverseError, PyVisit, create_exception, intern};
+
+use crate::route::Template;
+
+create_exception!(native.kernels, HeadTooLarge, PyValueError);
+
+/// The headers that are lists, and so may be sent in parts. Of any other, the last one counts.
+const LISTS: [&[u8]; 3] = [b"if-match", b"if-none-match", b"prefer"];
+/// The names that nearly every request has, whose objects are made once.
+const COMMON: [&[u8]; 7] = [
+    b"host",
+    b"authorization",
+    b"content-type",
+    b"content-length",
+    b"accept",
+    b"accept-encoding",
+    b"user-agent",
+];
+
+#[pyclass(frozen, module = "native.kernels")]
+pub struct Router {
+    routes: Vec<(Vec<u8>, Template, Py<PyAny>)>,
+    make_request: Py<PyAny>,
+    max_head_bytes: usize,
+    max_body_bytes: usize,
+    common_names: [Py<PyBytes>; COMMON.len()],
+}
+
+#[pymethods]
+impl Router {
+    #[new]
+    fn new(
+        routes: Vec<(String, String, Py<PyAny>)>,
+        make_request: Bound<'_, PyAny>,
+        max_head_bytes: usize,
+        max_body_bytes: usize,
+    ) -> Self {
+        let compile = |(method, path, route): (String, String, _)| {
+            (method.into_bytes(), Template::new(&path), route)
+        };
+        Self {
+            routes: routes.into_iter().map(compile).collect(),
+            common_names: COMMON.map(|name| PyBytes::new(make_request.py(), name).unbind()),
+            make_request: make_request.unbind(),
+            max_head_bytes,
+            max_body_bytes,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Head {
+    target: Vec<u8>,
+    bytes: usize,
+    /// Whether the body must come as a stream: it is chunked or large, or waits for leave.
+    streams: bool,
+    names_connection: bool,
+}
+
+#[pyclass(module = "native.kernels")]
+pub struct RequestReader {
+    router: Py<Router>,
+    events: Py<PyList>,
+    #[pyo3(set)]
+    parser: Option<Py<PyAny>>,
+    #[pyo3(get)]
+    headers: Option<Py<PyDict>>,
+    #[pyo3(get)]
+    pending: Option<Py<PyAny>>,
+    #[pyo3(get)]
+    begun: u64,
+    head: Head,
+    body: Vec<u8>,
+    is_streaming: bool,
+}
+
+#[pymethods]
+impl RequestReader {
+    #[new]
+    fn new(router: Py<Router>, events: Py<PyList>) -> Self {
+        let (parser, headers, pending) = (None, None, None);
+        let (head, body) = Default::default();
+        Self { router, events, parser, headers, pending, begun: 0, head, body, is_streaming: false }
+    }
+
+    #[getter]
+    fn target(&self) -> &[u8] {
+        &self.head.target
+    }
+
+    fn on_message_begin(&mut self, py: Python<'_>) {
+        self.head = Head::default();
+        self.headers = Some(PyDict::new(py).unbind());
+        self.begun += 1;
+    }
+
+    fn on_url(&mut self, part: &[u8]) -> PyResult<()> {
+        self.head.target.extend_from_slice(part);
+        self.count(part.len())
+    }
+
+    fn on_header(&mut self, name: &[u8], value: Bound<'_, PyBytes>) -> PyResult<()> {
+        self.count(name.len() + value.as_bytes().len() + b": \r\n".len())?;
+        let (py, router) = (value.py(), self.router.get());
+        let Some(headers) = &self.headers else { return Ok(()) }; // It is a trailer.
+        let name = match COMMON.iter().position(|common| common.eq_ignore_ascii_case(name)) {
+            Some(at) => router.common_names[at].bind(py).clone(),
+            None => PyBytes::new(py, &name.to_ascii_lowercase()),
+        };
+        let text = value.as_bytes().trim_ascii_end();
+        let mut kept =
+            if text == value.as_bytes() { value.clone() } else { PyBytes::new(py, text) };
+        match name.as_bytes() {
+            b"connection" => self.head.names_connection = true,
+            b"expect" | b"transfer-encoding" => self.head.streams = true,
+            b"content-length" => {
+                let length = str::from_utf8(text).ok().and_then(|text| text.parse::<usize>().ok());
+                self.head.streams |= length.is_none_or(|length| length > router.max_body_bytes);
+            }
+            list if LISTS.contains(&list) => {
+                if let Some(earlier) = headers.bind(py).get_item(&name)? {
+                    kept = PyBytes::new(py, &[earlier.extract()?, &b","[..], text].concat());
+                }
+            }
+            _ => {}
+        }
+        headers.bind(py).set_item(name, kept)
+    }
+
+    fn on_headers_complete(&mut self, py: Python<'_>) -> PyResult<()> {
+        let parser = self.parser.as_ref().ok_or_else(malformed)?.bind(py);
+        if parser.call_method0(intern!(py, "should_upgrade"))?.is_truthy()? {
+            return Ok(());
+        }
+        let method = parser.call_method0(intern!(py, "get_method"))?.cast_into::<PyBytes>()?;
+        // HTTP/1.0 can only ask for its connection to be kept by naming it, and is not obeyed.
+        let keep_alive = parser.call_method0(intern!(py, "should_keep_alive"))?.is_truthy()?
+            && !(self.head.names_connection
+                && parser.call_method0("get_http_version")?.eq("1.0")?);
+        let (path, query) = split_target(py, &self.head.target)?;
+        let (router, mut parameters) = (self.router.get(), Vec::with_capacity(2));
+        let found = router.routes.iter().find(|(wanted, template, _)| {
+            wanted == method.as_bytes() && template.matches(path.as_bytes(), &mut parameters)
+        });
+        let route = found.filter(|_| !self.head.streams).map(|(_, _, route)| route);
+        let parameters = PyTuple::new(py, parameters.iter().map(|part| PyBytes::new(py, part)))?;
+        let content = route.map(|_| PyBytes::new(py, &[]));
+        let parts =
+            (method, &path, query, self.headers.take(), keep_alive, route, parameters, content);
+        let request = router.make_request.call1(py, parts)?;
+        self.is_streaming = route.is_none();
+        if self.is_streaming {
+            return self.events.bind(py).append(request);
+        }
+        self.pending = Some(request);
+        Ok(())
+    }
+
+    fn on_body(&mut self, part: Bound<'_, PyBytes>) -> PyResult<()> {
+        if self.is_streaming {
+            return self.events.bind(part.py()).append(part);
+        }
+        self.body.extend_from_slice(part.as_bytes());
+        Ok(())
+    }
+
+    fn on_message_complete(&mut self, py: Python<'_>) -> PyResult<()> {
+        let request = self.pending.take();
+        if let Some(request) = request.as_ref().filter(|_| !self.body.is_empty()) {
+            request.setattr(py, intern!(py, "content"), PyBytes::new(py, &take(&mut self.body)))?;
+        }
+        if request.is_some() || take(&mut self.is_streaming) {
+            self.events.bind(py).append(request)?;
+        }
+        Ok(())
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.parser)
+    }
+
+    fn __clear__(&mut self) {
+        self.parser = None;
+    }
+}
+
+impl RequestReader {
+    fn count(&mut self, bytes: usize) -> PyResult<()> {
+        self.head.bytes += bytes;
+        if self.head.bytes > self.router.get().max_head_bytes {
+            return Err(HeadTooLarge::new_err(()));
+        }
+        Ok(())
+    }
+}
+
+fn malformed() -> PyErr {
+    PyValueError::new_err("This is not a request's target.")
+}
+
+/// Returns the path and the query string.
+fn split_target<'py>(
+    py: Python<'py>,
+    target: &[u8],
+) -> PyResult<(Bound<'py, PyBytes>, Bound<'py, PyBytes>)> {
+    let (path, query) = if target.starts_with(b"/") && !target.contains(&b'#') {
+        let end = target.iter().position(|&byte| byte == b'?').unwrap_or(target.len());
+        let query = PyBytes::new(py, target.get(end + 1..).unwrap_or_default());
+        (PyBytes::new(py, &target[..end]), query)
+    } else {
+        let url = py.import("httptools")?.call_method1("parse_url", (target,))?;
+        let query = url.getattr("query")?.cast_into().unwrap_or_else(|_| PyBytes::new(py, &[]));
+        (url.getattr("path")?.cast_into()?, query)
+    };
+    if !path.as_bytes().is_ascii() {
+        return Err(malformed());
+    }
+    Ok((path, query))
+}
