@@ -14,7 +14,7 @@ import socket
 from collections import deque
 from collections.abc import Callable
 from time import monotonic
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import msgspec
 
@@ -67,8 +67,8 @@ class Frames(asyncio.Protocol):
             self._transport.writelines((len(frame).to_bytes(4), frame))
 
 
-class _Waiting(NamedTuple):
-    request: bytes
+class _Waiting(msgspec.Struct, gc=False):
+    request: msgspec.Raw
     future: "asyncio.Future[Outcome]"
     since: float
 
@@ -89,15 +89,19 @@ class WriterLink:
         self._sent: list[_Waiting] = []
         self._tasks = [self._loop.create_task(work) for work in (self._connect(), self._watch())]
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._queue or self._sent)
+
     def submit(self, request: Request) -> "asyncio.Future[Outcome]":
         if len(self._queue) >= self._capacity or self._queued_bytes > _QUEUE_BYTES:
             raise Problem(Code.OVERLOADED, "Too many writes are waiting; try again shortly.")
-        waiting = _Waiting(_encode(request), self._loop.create_future(), monotonic())
-        if not self._queue and not self._sent:
+        encoded, future = _encode(request), self._loop.create_future()
+        if not (self._queue or self._sent):
             self._loop.call_soon(self._flush)  # After the requests that are ready now.
-        self._queue.append(waiting)
-        self._queued_bytes += len(waiting.request)
-        return waiting.future
+        self._queue.append(_Waiting(msgspec.Raw(encoded), future, monotonic()))
+        self._queued_bytes += len(encoded)
+        return future
 
     def _flush(self) -> None:
         self._report_depth(len(self._queue) + len(self._sent))
@@ -106,7 +110,7 @@ class WriterLink:
         floor = max(self._queued_bytes - _FRAME_BYTES, 0)
         while self._queued_bytes > floor:
             self._sent.append(self._take())
-        self._frames.send([msgspec.Raw(waiting.request) for waiting in self._sent])
+        self._frames.send([waiting.request for waiting in self._sent])
 
     def _take(self) -> _Waiting:
         waiting = self._queue.popleft()
@@ -144,6 +148,6 @@ class WriterLink:
 
 
 def _settle(waiting: list[_Waiting], outcomes: list[Outcome]) -> None:
-    for (_, future, _), outcome in zip(waiting, outcomes, strict=True):
-        if not future.done():
-            future.set_result(outcome)
+    for each, outcome in zip(waiting, outcomes, strict=True):
+        if not each.future.done():
+            each.future.set_result(outcome)

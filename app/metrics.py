@@ -5,7 +5,6 @@ row, so counting takes no lock, and a replacement carries on from its predecesso
 """
 
 import mmap
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
@@ -18,30 +17,35 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from native.kernels import Histogram
 from schemas.errors import Code
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096)
 _STATUSES = sorted({200, 201, 204, 304, 307, *(code.status for code in Code)})
-_STATUS_CELLS = {status: cell for cell, status in enumerate(_STATUSES)}
 
 
-class _Histogram:
-    """Cells for each bucket, one above them, and the sum."""
+class _Place:
+    """Where a histogram is in a row. `native.kernels.Histogram` gives the order of its cells."""
 
-    def __init__(self, start: int, bounds: Sequence[float]) -> None:
+    def __init__(self, start: int, bounds: Sequence[float], tags: Sequence[int] = ()) -> None:
         self._start = start
         self._bounds = bounds
-        self.end = start + len(bounds) + 2
+        self._tags = tags
+        self._tags_start = start + len(bounds) + 2
+        self.end = self._tags_start + len(tags)
 
-    def observe(self, row: "memoryview[float]", value: float) -> None:
-        row[self._start + bisect_left(self._bounds, value)] += 1.0
-        row[self.end - 1] += value
+    def within(self, row: "memoryview[float]") -> Histogram:
+        return Histogram(row[self._start : self.end], self._bounds, self._tags)
+
+    def by_tag(self, totals: list[float]) -> dict[int, float]:
+        counts = zip(self._tags, totals[self._tags_start : self.end], strict=True)
+        return {tag: count for tag, count in counts if count}
 
     def report(
         self, family: HistogramMetricFamily, labels: Sequence[str], totals: list[float]
     ) -> None:
-        *counts, total = totals[self._start : self.end]
+        *counts, total = totals[self._start : self._tags_start]
         buckets = zip([*map(str, self._bounds), "+Inf"], accumulate(counts), strict=True)
         family.add_metric(labels, list(buckets), total)
 
@@ -49,28 +53,27 @@ class _Histogram:
 class Metrics(Collector):
     def __init__(self, routes: Sequence[tuple[str, str]], processes: int) -> None:
         """`routes` are methods and path templates: what a client sent never becomes a label."""
-        self._batches = _Histogram(1, _SIZES)  # Cell 0 is the depth of the queue.
-        self._syncs = _Histogram(self._batches.end, _SECONDS)
-        self._routes: dict[tuple[str, str], _Histogram] = {}
+        self._batches = _Place(1, _SIZES)  # Cell 0 is the depth of the queue.
+        self._syncs = _Place(self._batches.end, _SECONDS)
+        self._routes: dict[tuple[str, str], _Place] = {}
         self._width = self._syncs.end
         for route in routes:
-            self._routes[route] = _Histogram(self._width, _SECONDS)
-            self._width = self._routes[route].end + len(_STATUSES)
+            self._routes[route] = _Place(self._width, _SECONDS, _STATUSES)
+            self._width = self._routes[route].end
         self._cells = memoryview(mmap.mmap(-1, 8 * self._width * processes)).cast("d")
         self._gauges: dict[str, tuple[str, float]] = {}
 
     def claim(self, process: int) -> None:
-        self._row = self._cells[process * self._width : (process + 1) * self._width]
+        self._row = row = self._cells[process * self._width : (process + 1) * self._width]
+        self._commits = self._batches.within(row), self._syncs.within(row)
+        #: For each route, what observes an answer's seconds and its status.
+        self.answers = {route: place.within(row) for route, place in self._routes.items()}
         self.queued(0)
 
-    def request(self, route: tuple[str, str], status: int, seconds: float) -> None:
-        latency = self._routes[route]
-        latency.observe(self._row, seconds)
-        self._row[latency.end + _STATUS_CELLS[status]] += 1.0
-
     def commit(self, commands: int, seconds: float) -> None:
-        self._batches.observe(self._row, commands)
-        self._syncs.observe(self._row, seconds)
+        batches, syncs = self._commits
+        batches.observe(commands)
+        syncs.observe(seconds)
 
     def queued(self, writes: int) -> None:
         self._row[0] = writes
@@ -90,9 +93,7 @@ class Metrics(Collector):
             "lodestore_request_seconds", "Time to answer.", labels=labels
         )
         for route, histogram in self._routes.items():
-            counts = {
-                s: n for s, cell in _STATUS_CELLS.items() if (n := totals[histogram.end + cell])
-            }
+            counts = histogram.by_tag(totals)
             for status, count in counts.items():
                 requests.add_metric([*route, str(status)], count)
             if counts:

@@ -1,5 +1,6 @@
 """The operations that every front end calls: read from a snapshot, or send the writer a command."""
 
+import asyncio
 import logging
 import math
 import socket
@@ -26,6 +27,8 @@ from storage.store import Snapshot, Store
 T = TypeVar("T")
 
 _ATTEMPTS = 5
+#: How long later rounds may use one round's snapshot, if nothing is committed meanwhile.
+_SHARED_SECONDS = 0.01
 
 _logger = logging.getLogger("lodestore")
 
@@ -50,7 +53,7 @@ class Service:
         self.commits = Commits(self.store)
         self._link = WriterLink(switchboard, settings.write_queue, metrics.queued)
         self._slicer = Slicer()
-        self._in_round = False
+        self._in_round = self._expiring = False
         self._shared: Snapshot | None = None
         self._barriers: Shared | None = None
         self._joined = not settings.cluster
@@ -66,23 +69,37 @@ class Service:
     def begin_round(self) -> None:
         """Until `end_round`, brief work shares one snapshot. No request may be read meanwhile.
 
-        The snapshot is then newer than every request that uses it, and so holds every write that
-        was acknowledged before one of those was sent.
+        The snapshot holds every commit that came before this call, and so every write that was
+        acknowledged before one of the round's requests was sent.
         """
         self._in_round = True
+        if self._shared and self._shared.txn.id() != self.store.environment.last_commit():
+            self._drop_shared()
 
     def end_round(self) -> None:
-        if self._shared is not None:
-            self._shared.txn.abort()
-        self._in_round, self._shared = False, None
+        self._in_round = False
+        if self._shared and self._link.is_busy:  # A commit is coming, and may need its pages.
+            self._drop_shared()
 
     def brief_snapshot(self) -> Snapshot:
         """Return a snapshot for a `with` block that neither waits nor pauses."""
+        if not self._in_round:
+            return self.store.snapshot()
         if self._shared is None:
-            if not self._in_round:
-                return self.store.snapshot()
             self._shared = self.store.snapshot(_Shared)
+            if not self._expiring:
+                self._expiring = True
+                asyncio.get_running_loop().call_later(_SHARED_SECONDS, self._expire_shared)
         return self._shared
+
+    def _expire_shared(self) -> None:
+        self._expiring = False
+        self._drop_shared()
+
+    def _drop_shared(self) -> None:
+        if self._shared:
+            self._shared.txn.abort()
+            self._shared = None
 
     async def catch_up(self, local: bool = False) -> None:
         """Return once reads here see every write that was acknowledged, on any node, before now.

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Callable
+from email.utils import formatdate
 from functools import partial
 
 import uvicorn
@@ -18,9 +19,16 @@ _KEEP_ALIVE_SECONDS = 120
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, service: Service, config: uvicorn.Config) -> None:
+    def __init__(self, rounds: Rounds, config: uvicorn.Config) -> None:
         super().__init__(config)
-        self._service = service
+        self._service = rounds.gateway.service
+        self._outboxes = rounds.outboxes
+        self._outboxes.date = formatdate(usegmt=True).encode()
+
+    async def on_tick(self, counter: int) -> bool:
+        should_exit = await super().on_tick(counter)
+        self._outboxes.date = dict(self.server_state.default_headers)[b"date"]
+        return should_exit
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.commits.closing = True  # Or the drain would wait for feeds, which never end.
@@ -29,11 +37,12 @@ class _Server(uvicorn.Server):
 
 async def serve(service: Service, listener: socket.socket, ready: Callable[[], None]) -> None:
     settings, gateway = service.settings, Gateway(service)
+    rounds = Rounds(gateway)
     server = _Server(
-        service,
+        rounds,
         uvicorn.Config(
             application(gateway),
-            http=partial(Connection, Rounds(gateway)),  # type: ignore[arg-type]
+            http=partial(Connection, rounds),  # type: ignore[arg-type]
             ws="none",
             interface="asgi3",
             lifespan="off",

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from loadtests.report import Entry
@@ -17,24 +16,27 @@ BLUE, ORANGE, INK, GRID = "#0b6bcb", "#c9540a", "#24292f", "#e3e6ea"
 SIDES = {"lodestore": ("Lodestore", BLUE), "mongodb": ("MongoDB", ORANGE)}
 
 
+def is_compared(result: Entry) -> bool:
+    """Say whether a result is of Lodestore against MongoDB."""
+    return list(result["pair"]) == list(SIDES) and bool(result["ratio"] or result["failures"])
+
+
 def ratios(results: Sequence[Entry], path: Path) -> None:
-    """A bar from parity to each ratio over MongoDB, with marks at its targets."""
-    rows = [each for each in results if each["now"] and each["name"] != "ceiling"]
-    figure = Figure(figsize=(8, 1.3 + 0.22 * len(rows)), layout="constrained")
+    """A bar from parity to each ratio over MongoDB, in the colour of the faster side."""
+    rows = list(filter(is_compared, results))
+    figure = Figure(figsize=(8, 1 + 0.22 * len(rows)), layout="constrained")
     axes = figure.subplots()
     axes.set_xscale("log")
     labels = []
     for place, row in enumerate(rows):
         ratio = row["ratio"]
         if ratio:
-            axes.barh(place, ratio - 1, 0.6, left=1, color=BLUE if ratio >= row["now"] else ORANGE)
+            axes.barh(place, ratio - 1, 0.6, left=1, color=BLUE if ratio >= 1 else ORANGE)
         labels.append("failed" if row["failures"] else times(ratio))
     places = range(len(rows))
-    axes.plot([row["now"] for row in rows], places, "|", color=INK, ms=11, mew=2, label="now")
-    axes.plot([row["goal"] for row in rows], places, "D", color=INK, mfc="w", ms=4, label="goal")
     axes.axvline(1, color=INK, linewidth=0.8)
 
-    shown = [1, *(row[key] for row in rows for key in ("ratio", "now", "goal") if row[key])]
+    shown = [1, *(row["ratio"] for row in rows if row["ratio"])]
     axes.set(xlim=(min(shown) / 1.5, max(shown) * 1.5), ylim=(len(rows) - 0.3, -0.7))
     axes.set_xlabel("Lodestore's throughput over MongoDB's")
     axes.set_yticks(places, [f"{row['name']} {row['case']}" for row in rows])
@@ -44,12 +46,6 @@ def ratios(results: Sequence[Entry], path: Path) -> None:
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}\N{MULTIPLICATION SIGN}"))
     axes.grid(axis="x", color=GRID)
     axes.set_axisbelow(True)
-    bars = [
-        Line2D([], [], color=color, linewidth=7, label=label)
-        for label, color in (("meets now", BLUE), ("misses now", ORANGE))
-    ]
-    handles = [*bars, *axes.get_legend_handles_labels()[0]]
-    figure.legend(handles=handles, loc="outside upper center", ncols=4, frameon=False)
     _save(figure, path)
 
 

@@ -2,13 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import bson
 import orjson
+from mmdb_writer import MMDBWriter
+from netaddr import IPSet
 
 from loadtests import generated, geo, ycsb
 from loadtests.peer.records import geo_document
@@ -46,24 +48,43 @@ class Dataset:
             size, cache, "bson", lambda number: bson.encode(self.peer_document(self._line(number)))
         )
 
+    def mmdb(self, size: int, cache: Path) -> Path:
+        """A MaxMind DB file of the same records, each under the network that is its id."""
+
+        def write(path: Path) -> None:
+            writer = MMDBWriter(ip_version=6, ipv4_compatible=True)
+            for number in range(size):  # A network comes before those that are nested in it.
+                document = self.peer_document(self._line(number))
+                writer.insert_network(IPSet([document["_id"]]), document)
+            writer.to_db_file(str(path))
+
+        return self._cached(size, cache, "mmdb", self._line, write)
+
     def _line(self, number: int) -> bytes:
         return orjson.dumps(self.record(number), option=orjson.OPT_APPEND_NEWLINE)
 
-    def _cached(self, size: int, cache: Path, suffix: str, encode: Callable[[int], bytes]) -> Path:
+    def _cached(
+        self,
+        size: int,
+        cache: Path,
+        suffix: str,
+        encode: Callable[[int], bytes],
+        write: Callable[[Path], None] | None = None,
+    ) -> Path:
+        """Return a file of the encoded records, joined, or the one that `write` makes."""
         # Naming the file after its first records retires it when the generator changes.
         digest = hashlib.sha256(b"".join(map(encode, range(SMALLEST)))).hexdigest()[:8]
         path = cache / f"{self.record.__name__}-{size}-{digest}.{suffix}"
         if not path.exists():
-            _write_whole(path, map(encode, range(size)))
+            cache.mkdir(parents=True, exist_ok=True)
+            draft = path.with_name(f"{path.name}.{os.getpid()}.partial")
+            if write:
+                write(draft)
+            else:
+                with draft.open("wb") as file:
+                    file.writelines(map(encode, range(size)))
+            draft.replace(path)
         return path
-
-
-def _write_whole(path: Path, chunks: Iterable[bytes]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    with partial.open("wb") as file:
-        file.writelines(chunks)
-    partial.replace(path)
 
 
 def _index(**keys: int) -> dict[str, Any]:

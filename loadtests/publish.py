@@ -51,11 +51,10 @@ def ratio_table(results: Iterable[Entry], titles: Sequence[str] = TITLES) -> str
             _label(result),
             *(_rate(result, series) for series in result["pair"]),
             "failed" if result["failures"] else times(result["ratio"]),
-            *(times(result[target]) for target in ("now", "goal")),
         ]
         for result in results
     )
-    return table(["Workload", *(f"{title} /s" for title in titles), "Ratio", "Now", "Goal"], rows)
+    return table(["Workload", *(f"{title} /s" for title in titles), "Ratio"], rows)
 
 
 def cost_table(results: Iterable[Entry]) -> str:
@@ -140,7 +139,7 @@ def publish(work: Path, folder: Path) -> Iterator[str]:
         yield "## Results"
         yield conditions(result["run"] for result in single)
         yield "![Lodestore's throughput over MongoDB's](charts/ratios.svg)"
-        yield ratio_table(each for each in single if each["now"] and each["pair"] == SIDES)
+        yield ratio_table(each for each in single if charts.is_compared(each))
         yield ratio_table((each for each in single if each["pair"] != SIDES), [TITLES[0], "Rival"])
         yield from (cost_table(single), note_table(single))
         yield from ("## Disk and memory", footprint_table(single))

@@ -17,8 +17,8 @@ from loadtests.workloads import Workload
 
 Entry = dict[str, Any]
 
-ROW = "{:<22} {:>18} {:>18} {:>8} {:>6} {:>6}  {}"
-HEADER = ROW.format("workload", "lodestore /s", "mongodb /s", "ratio", "now", "goal", "").rstrip()
+ROW = "{:<22} {:>18} {:>18} {:>8}  {}"
+HEADER = ROW.format("workload", "lodestore /s", "mongodb /s", "ratio", "").rstrip()
 LIBRARIES = ("uvicorn", "lmdb", "pymongo", "numpy", "locust")
 
 
@@ -55,8 +55,6 @@ def entry(workload: Workload, result: Result) -> Entry:
         "p999_ms": {series: result.p999_ms(series) for series in result.rounds},
         "written": result.written,
         "ratio": result.ratio,
-        "now": workload.now,
-        "goal": workload.goal,
         "notes": result.notes,
         "failures": result.failures,
         "rounds": result.rounds,
@@ -69,8 +67,7 @@ def row(workload: Workload, result: Result) -> str:
         f"{workload.name} {workload.case}",
         *(_rate(result, series) for series in result.pair),
         "-" if result.ratio is None else f"{result.ratio:.2f}x",
-        *("-" if target is None else f"{target:g}x" for target in (workload.now, workload.goal)),
-        verdict(workload, result),
+        "FAILED" if result.failures else "",
     )
     costs = [
         f"{side}: p99.9 {result.p999_ms(side):,.1f} ms; wrote {each.bytes / 1e6:,.1f} MB for"
@@ -81,16 +78,6 @@ def row(workload: Workload, result: Result) -> str:
     if result.pair != Result().pair:
         costs.append(" against ".join(result.pair))
     return "\n    ".join([line.rstrip(), *costs, *result.notes, *result.failures])
-
-
-def verdict(workload: Workload, result: Result) -> str:
-    if result.failures:
-        return "FAILED"
-    if result.ratio is None or workload.now is None:
-        return ""
-    if result.ratio < workload.now:
-        return f"misses now by {1 - result.ratio / workload.now:.0%}"
-    return "meets goal" if workload.goal and result.ratio >= workload.goal else "meets now"
 
 
 def _rate(result: Result, side: str) -> str:

@@ -91,9 +91,9 @@ class Side(ABC):
     def _store(self, dataset: Dataset, size: int, cache: Path) -> None:
         """Store the first `size` records of a data set, by the quickest way."""
 
-    @abstractmethod
     def time_import(self, dataset: Dataset, file: Path) -> float:
         """Seconds that the side's own command takes to load NDJSON into a new collection."""
+        raise HarnessError(f"{self.name} has no import command.")
 
     def load(self, dataset: Dataset, size: int, cache: Path) -> None:
         """Store the first `size` records of a data set, and index them."""
@@ -253,22 +253,6 @@ class TwoWorkers(Lodestore):
 
     def _run(self, name: str, command: Sequence[str | Path], **settings: str) -> None:
         super()._run(name, ["taskset", "--cpu-list", self._cores, *command], **settings)
-
-
-class Empty(Side):
-    """Answers every request alike, and holds nothing."""
-
-    name = "empty app"
-
-    def _start(self) -> None:
-        self._run("empty", [sys.executable, "-m", "loadtests.empty", str(self.port)])
-        self._wait_until(self._is_ready, START_SECONDS, "start")
-
-    def _store(self, dataset: Dataset, size: int, cache: Path) -> None:
-        raise NotImplementedError
-
-    def time_import(self, dataset: Dataset, file: Path) -> float:
-        raise NotImplementedError
 
 
 class Peer(Side):

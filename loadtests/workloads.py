@@ -1,4 +1,4 @@
-"""Every benchmark: its data, how it is tried, and the ratio it should reach."""
+"""Every benchmark: its data, and how it is tried."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,9 +17,10 @@ from loadtests.datasets import (
     WIRE_WIDE,
     YCSB,
 )
+from loadtests.rivals import Constant, Maxminddb
 from loadtests.trials import Trial
 from loadtests.trials.capped import Capped
-from loadtests.trials.ceilings import AgainstEmptyApp, AgainstNumpy, SecondWorker
+from loadtests.trials.ceilings import Against, AgainstNumpy, SecondWorker
 from loadtests.trials.growth import Growth
 from loadtests.trials.importing import Import
 from loadtests.trials.plans import Plans
@@ -32,10 +33,6 @@ class Workload:
     name: str
     case: str
     trial: Trial
-    now: float | None = None
-    """The ratio to its rival's throughput that Lodestore must reach."""
-    goal: float | None = None
-    """The ratio that it is heading for."""
 
 
 _scan = partial(Replay, samples=2)
@@ -56,8 +53,8 @@ def _ycsb(
     http = _ycsb_http(mix.request, quota=quota, probe=probe.request, audit=audit.request)
     wire = _ycsb_wire(mix.call, probe=probe.call, audit=audit.call)
     return [
-        Workload("ycsb", case, http, now=3, goal=8),
-        Workload("ycsb", f"wire-{case}", wire, now=1, goal=3),
+        Workload("ycsb", case, http),
+        Workload("ycsb", f"wire-{case}", wire),
     ]
 
 
@@ -65,55 +62,40 @@ def _ycsb(
 # the reads come first, while both sides hold the same records. Those of one data set are
 # neighbours, so that it is loaded once.
 WORKLOADS = (
-    Workload("geo-read", "get", Replay(GEO, traffic.geo_get, connections=64), now=8, goal=15),
-    Workload("geo-read", "lookup", Replay(GEO, traffic.geo_lookup, connections=64), now=8, goal=15),
-    Workload("geo-crowd", "read", Replay(GEO, traffic.geo_read, connections=4000), now=5, goal=15),
-    Workload("geo-single", "read", Replay(GEO, traffic.geo_read), now=1.5, goal=5),
-    Workload("geo-scan", "count", _scan(GEO, traffic.geo_count), now=10, goal=30),
-    Workload("geo-scan", "group", _scan(GEO, traffic.geo_group, tolerance=1e-9), now=10, goal=30),
-    Workload("ceiling", "get", AgainstEmptyApp(GEO, traffic.geo_get), now=0.7),
+    Workload("geo-read", "get", Replay(GEO, traffic.geo_get, connections=64)),
+    Workload("geo-read", "lookup", Replay(GEO, traffic.geo_lookup, connections=64)),
+    Workload("geo-read", "maxminddb", Against(Maxminddb, GEO, traffic.geo_lookup)),
+    Workload("geo-crowd", "read", Replay(GEO, traffic.geo_read, connections=4000)),
+    Workload("geo-single", "read", Replay(GEO, traffic.geo_read)),
+    Workload("geo-scan", "count", _scan(GEO, traffic.geo_count)),
+    Workload("geo-scan", "group", _scan(GEO, traffic.geo_group, tolerance=1e-9)),
+    Workload("ceiling", "get", Against(Constant, GEO, traffic.geo_get)),
     Workload("ceiling", "scan", AgainstNumpy(GEO, traffic.geo_filter)),
     Workload("geo-read", "workers", SecondWorker(GEO, traffic.geo_read)),
-    Workload("geo-write", "post", Replay(GEO, traffic.geo_post, connections=64), now=6, goal=15),
-    Workload("geo-crowd", "post", Replay(GEO, traffic.geo_post, connections=4000), now=5, goal=15),
-    Workload("geo-single", "post", Replay(GEO, traffic.geo_post), now=1.5, goal=5),
-    Workload("geo-import", "ndjson", Import(GEO), now=1, goal=3),
-    Workload("docs-scan", "equality", _scan(ORDERS, traffic.orders_of_customer), now=1, goal=2),
-    Workload("docs-scan", "range", _scan(ORDERS, traffic.orders_in_range), now=0.4, goal=2),
-    Workload("wide-docs", "load", _wide(traffic.wide_load), now=1, goal=4),
-    Workload("wide-docs", "save", _wide(traffic.wide_save), now=1, goal=4),
-    Workload("wide-docs", "inc", _wide(traffic.wide_inc), now=1, goal=4),
-    Workload("wide-docs", "set", _wide(traffic.wide_set), now=1, goal=4),
-    Workload("wide-docs", "delete", _wide(traffic.wide_delete), now=1, goal=4),
-    Workload("wide-docs", "wire-load", _wire_wide(calls.wide_load), now=1, goal=4),
-    Workload("wide-docs", "wire-save", _wire_wide(calls.wide_save), now=1, goal=4),
-    Workload("wide-docs", "wire-inc", _wire_wide(calls.wide_inc), now=1, goal=4),
-    Workload("wide-docs", "wire-set", _wire_wide(calls.wide_set), now=1, goal=4),
-    Workload("wide-docs", "wire-delete", _wire_wide(calls.wide_delete), now=1, goal=4),
-    Workload("files-latest", "find", _files(traffic.files_latest), now=3, goal=10),
-    Workload("files-count", "count", _files(traffic.files_deleted), now=3, goal=50),
-    Workload(
-        "files-mixed",
-        "find",
-        _files(traffic.files_latest, writer=traffic.file_post),
-        now=3,
-        goal=10,
-    ),
-    Workload(
-        "uri-insert",
-        "batch",
-        _uris(traffic.uri_batch, quota=200, audit=traffic.uri_range),
-        now=1,
-        goal=11,
-    ),
-    Workload("uri-range", "find", _uri_range, now=2, goal=10),
+    Workload("geo-write", "post", Replay(GEO, traffic.geo_post, connections=64)),
+    Workload("geo-crowd", "post", Replay(GEO, traffic.geo_post, connections=4000)),
+    Workload("geo-single", "post", Replay(GEO, traffic.geo_post)),
+    Workload("geo-import", "ndjson", Import(GEO)),
+    Workload("docs-scan", "equality", _scan(ORDERS, traffic.orders_of_customer)),
+    Workload("docs-scan", "range", _scan(ORDERS, traffic.orders_in_range)),
+    Workload("wide-docs", "load", _wide(traffic.wide_load)),
+    Workload("wide-docs", "save", _wide(traffic.wide_save)),
+    Workload("wide-docs", "inc", _wide(traffic.wide_inc)),
+    Workload("wide-docs", "set", _wide(traffic.wide_set)),
+    Workload("wide-docs", "delete", _wide(traffic.wide_delete)),
+    Workload("wide-docs", "wire-load", _wire_wide(calls.wide_load)),
+    Workload("wide-docs", "wire-save", _wire_wide(calls.wide_save)),
+    Workload("wide-docs", "wire-inc", _wire_wide(calls.wide_inc)),
+    Workload("wide-docs", "wire-set", _wire_wide(calls.wide_set)),
+    Workload("wide-docs", "wire-delete", _wire_wide(calls.wide_delete)),
+    Workload("files-latest", "find", _files(traffic.files_latest)),
+    Workload("files-count", "count", _files(traffic.files_deleted)),
+    Workload("files-mixed", "find", _files(traffic.files_latest, writer=traffic.file_post)),
+    Workload("uri-insert", "batch", _uris(traffic.uri_batch, quota=200, audit=traffic.uri_range)),
+    Workload("uri-range", "find", _uri_range),
     # By now the faster writer has stored more, so the answers of this read would differ.
     Workload(
-        "uri-range",
-        "capped",
-        Capped(replace(_uri_range, probe=traffic.uri_exact, warm_up=1.5)),
-        now=2,
-        goal=10,
+        "uri-range", "capped", Capped(replace(_uri_range, probe=traffic.uri_exact, warm_up=1.5))
     ),
     # Inserts have a quota, so that the sides hold the same records for the cases that follow.
     *_ycsb("c", ycsb.C),
@@ -122,11 +104,7 @@ WORKLOADS = (
     *_ycsb("b", ycsb.B, racing=True),
     *_ycsb("a", ycsb.A, racing=True),
     Workload(
-        "ycsb",
-        "c-capped",
-        Capped(_ycsb_http(ycsb.C.request, probe=ycsb.PROBE.request, warm_up=3)),
-        now=3,
-        goal=8,
+        "ycsb", "c-capped", Capped(_ycsb_http(ycsb.C.request, probe=ycsb.PROBE.request, warm_up=3))
     ),
     Workload("skew", "a-first", Plans(SKEW_A, {"a_1": traffic.rare_a, "b_1": traffic.rare_b})),
     Workload("skew", "b-first", Plans(SKEW_B, {"b_1": traffic.rare_b, "a_1": traffic.rare_a})),
@@ -134,9 +112,4 @@ WORKLOADS = (
     Workload("growth", "page", Growth(SCORES, MANY_SCORES, traffic.scores_from, page=1_000)),
 )
 
-_CLUSTER_RATIOS = {"geo-write": 3, "wide-docs": 1}
-CLUSTER_WORKLOADS = tuple(
-    replace(each, now=ratio, goal=ratio)
-    for each in WORKLOADS
-    if (ratio := _CLUSTER_RATIOS.get(each.name))
-)
+CLUSTER_WORKLOADS = tuple(each for each in WORKLOADS if each.name in ("geo-write", "wide-docs"))

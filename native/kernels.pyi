@@ -5,7 +5,7 @@ caller's `damaged` function returns, and any other unusable argument raises Valu
 No kernel keeps a view of LMDB's map after it returns.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar, final
 
 _T = TypeVar("_T")
@@ -104,6 +104,12 @@ def parse_date(text: str, exact: bool = False) -> int:
 def date_text(milliseconds: int) -> str | None:
     """Return a date as RFC 3339 text, if it is in the years 1970 to 9999."""
 
+def json_hazards(text: bytes, max_depth: int) -> tuple[bool, bool, bool] | None:
+    """Say whether JSON may be too deep, may hold an integer beyond 64 bits, and may hold a `$`.
+
+    The answer is None if it can do none of these.
+    """
+
 # Rows.
 
 class _FieldPlan(Protocol):
@@ -127,8 +133,9 @@ class _FieldPlan(Protocol):
     def fields(self) -> Sequence[_FieldPlan]: ...
 
 class _Vocabulary(Protocol):
-    """The classes of a decoded row's values, and the functions that read an encoded `_id`."""
+    """The classes of a record and of its values, and the functions that read an encoded `_id`."""
 
+    record: Callable[[bytes, bytes, list[str]], object]
     cidr: Callable[[], _Document]
     cidr_text: Callable[[str], str]
     version_text: Callable[[str], str]
@@ -146,11 +153,11 @@ class RowFormat:
     ) -> Self:
         """`key` is the place in `fields` of the one that makes the `_id`."""
 
-    def pack(self, values: _Document) -> tuple[bytes, list[str]]:
-        """Return the body of validated values, and the symbols that it refers to by their places."""
+    def pack(self, values: _Document) -> Any:
+        """Return the record of validated values. Its key is empty unless a network makes it."""
 
-    def rekey(self, body: bytes, network: Network) -> tuple[bytes, bytes]:
-        """Return the key and the body of the same record under another network."""
+    def rekey(self, body: bytes, symbols: list[str], network: Network) -> Any:
+        """Return the same record under another network."""
 
     def decode(self, body: bytes, symbols: list[str], id: bytes) -> _Document: ...
     def json(self, body: bytes, symbols: list[str], id: bytes) -> bytes: ...
@@ -174,6 +181,9 @@ class RowCollection:
     """A typed collection's format and id, and a cache of its symbols that outlives transactions."""
 
     def __new__(cls, id: int, format: RowFormat) -> Self: ...
+
+def revision_of(stored: bytes) -> int: ...
+def etag(epoch: str, revision: int) -> str: ...
 
 class _Totals(Protocol):
     count: int
@@ -207,6 +217,9 @@ class Rows:
     def symbol_text(self, number: int) -> str: ...
     def symbol_number(self, text: str) -> int | None: ...
     def put(self, totals: _Totals, record: _Record, revision: int, created: bool) -> bytes: ...
+    def insert(self, totals: _Totals, records: Sequence[_Record], revision: int) -> None:
+        """Put records whose keys are new, at that revision and at those that follow it."""
+
     def delete(self, totals: _Totals, key: bytes) -> None: ...
     def flush(self) -> None:
         """Write out the blocks that `put` and `delete` have changed."""
@@ -351,15 +364,20 @@ class RequestReader:
 
     A direct request is appended once it is whole. Any other is appended as soon as its head is, and
     is followed by the parts of its body and then by None. An offer to upgrade appends nothing.
+    While `events` is empty, a direct request is given to `enqueue` instead.
     """
 
     #: Must be set before anything is parsed.
     parser: object
 
-    def __new__(cls, router: Router, events: list[Any]) -> Self: ...
+    def __new__(cls, router: Router, events: list[Any], enqueue: Callable[[Any], None]) -> Self: ...
     @property
     def begun(self) -> int:
         """How many requests have begun."""
+
+    @property
+    def body_bytes(self) -> int:
+        """How many bytes the bodies have had, all together."""
 
     @property
     def target(self) -> bytes: ...
@@ -377,6 +395,76 @@ class RequestReader:
     def on_headers_complete(self) -> None: ...
     def on_body(self, part: bytes) -> None: ...
     def on_message_complete(self) -> None: ...
+
+# Answers.
+
+class _Response(Protocol):
+    body: bytes
+    status: int
+    media_type: bytes
+    etag: str
+    lines: bytes
+
+def header_lines(response: _Response) -> bytes: ...
+
+@final
+class Outboxes:
+    """What the outboxes of one server share."""
+
+    #: The value of the Date header.
+    date: bytes
+
+    def __new__(cls, status_lines: Mapping[int, bytes]) -> Self: ...
+    def flush(self) -> None: ...
+
+@final
+class Outbox:
+    """The answers that one connection has yet to send. It flushes itself once they are large."""
+
+    transport: object
+
+    def __new__(cls, outboxes: Outboxes) -> Self: ...
+    def add(self, response: _Response, method: bytes, keep_alive: bool) -> None: ...
+    def flush(self) -> None: ...
+
+# Metrics.
+
+@final
+class Histogram:
+    """Counts in `cells`: one for each bound, one above them, the sum, and one for each tag."""
+
+    def __new__(
+        cls, cells: memoryview[float], bounds: Sequence[float], tags: Sequence[int]
+    ) -> Self: ...
+    def observe(self, value: float, tag: int | None = None) -> None: ...
+
+# Sorting. An entry is a key, a line and a payload, and a chunk is some entries in order.
+
+@final
+class SortBuffer:
+    def __new__(cls) -> Self: ...
+    def add(self, records: list[Any], line: int, step: int, payloads: list[bytes]) -> int:
+        """Hold an entry for each record's `key`, and return the memory that all entries take."""
+
+    def sort(self, chunk_bytes: int) -> tuple[list[bytes], bytes, bytes]:
+        """Give up the entries, and return their chunks, the first key and the last."""
+
+@final
+class Merge:
+    """Merges runs of chunks. With `last_only`, it keeps the last of the entries that share a key."""
+
+    def __new__(cls, runs: Sequence[Iterator[bytes]], last_only: bool) -> Self: ...
+    @property
+    def dropped(self) -> int:
+        """How many entries `last_only` has left out so far."""
+
+    def take(self, max_bytes: int, overhead: int) -> bytes:
+        """Return the next chunk, or no bytes at the end. Only a lone entry exceeds `max_bytes`.
+
+        Each entry counts as `overhead` bytes more than it takes.
+        """
+
+def chunk_entries(chunk: bytes) -> list[tuple[bytes, int, bytes]]: ...
 
 # Files.
 

@@ -19,7 +19,7 @@ from bson import Binary, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Tim
 from bson.datetime_ms import DatetimeMS
 from bson.errors import BSONError
 
-from native.kernels import date_text, parse_date
+from native.kernels import date_text, json_hazards, parse_date
 from schemas.errors import Code, Problem
 from schemas.values import (
     INT32,
@@ -31,9 +31,6 @@ from schemas.values import (
     too_deep,
 )
 
-_DIGITS_TO_ZERO = bytes.maketrans(b"123456789[", b"000000000{")
-_DOLLAR, _BACKSLASH = b"$\\"  # Searching for one byte is several times faster than for two.
-_LONG_NUMBER = b"0" * 19
 _INTEGER = re.compile(r"-?[0-9]{1,19}")
 _REGEX_FLAGS = {"i": re.I, "l": re.L, "m": re.M, "s": re.S, "u": re.U, "x": re.X}
 
@@ -41,7 +38,6 @@ _REGEX_FLAGS = {"i": re.I, "l": re.L, "m": re.M, "s": re.S, "u": re.U, "x": re.X
 def loads(text: bytes, malformed: Code = Code.INVALID_DOCUMENT) -> Any:
     """Parse Extended JSON in either form. A bad `{"$oid": …}` or the like raises `malformed`."""
     text = text.removeprefix(b"\xef\xbb\xbf")
-    outline = text.translate(_DIGITS_TO_ZERO)
     try:
         value = orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -51,11 +47,15 @@ def loads(text: bytes, malformed: Code = Code.INVALID_DOCUMENT) -> Any:
             detail = f"The number at character {error.pos} does not fit in 64 bits."
             raise Problem(Code.LIMIT_EXCEEDED, detail) from None
         raise Problem(Code.MALFORMED_JSON, f"This is not valid JSON: {error}.") from None
-    if len(text) > MAX_DEPTH and outline.count(b"{") > MAX_DEPTH:
+    hazards = json_hazards(text, MAX_DEPTH)
+    if hazards is None:
+        return value
+    may_be_deep, has_long_number, has_dollar = hazards
+    if may_be_deep:
         check_depth(value, MAX_REQUEST_DEPTH)
-    if outline.find(_LONG_NUMBER) >= 0:
+    if has_long_number:
         value = json.loads(text, parse_int=_exact_integer)
-    elif _DOLLAR not in text and (_BACKSLASH not in text or b"\\u0024" not in text):
+    elif not has_dollar:
         return value
     try:
         return _revive(value)

@@ -66,19 +66,19 @@ def execute(edit: Edit, requests: Sequence[Request]) -> Iterator[Outcome]:
     """Yield the outcomes of as many of the leading requests as make one batch."""
     closing = monotonic() + _BATCH_SECONDS
     for request in requests:
-        yield _run_once(edit, request)
+        yield (
+            _execute_once(edit, request, request.once) if request.once else _execute(edit, request)
+        )
         if monotonic() > closing or edit.bytes > _BATCH_BYTES:
             return
 
 
-def _run_once(edit: Edit, request: Request) -> Outcome:
-    if request.once is None:
-        return _execute(edit, request)
-    outcome = outcomes.recall(edit.txn, request.once)
+def _execute_once(edit: Edit, request: Request, once: Once) -> Outcome:
+    outcome = outcomes.recall(edit.txn, once)
     if outcome is None:
         outcome = _execute(edit, request)
         if not (isinstance(outcome, Refusal) and is_passing(outcome.code)):
-            edit.apply(outcomes.remembering(request.once, outcome, edit.now))
+            edit.apply(outcomes.remembering(once, outcome, edit.now))
     return outcome
 
 

@@ -26,6 +26,8 @@ class RowRecords(Records):
         super().__init__(txn, collection)
         self.codec = codec
         self.rows = kernels.Rows(shared, txn.for_kernels(), collection.damaged)
+        # Point reads call these, and a method around each would cost as much as the kernel.
+        self.get, self.json = self.rows.get, self.rows.json  # type: ignore[method-assign]
 
     @property
     def batch_size(self) -> int:
@@ -51,6 +53,9 @@ class RowRecords(Records):
 
     def put(self, record: Record, revision: int, created: bool) -> bytes:
         return self.rows.put(self.totals, record, revision, created)
+
+    def insert(self, batch: list[Record], revision: int) -> None:
+        self.rows.insert(self.totals, batch, revision)
 
     def delete(self, key: bytes) -> None:
         self.rows.delete(self.totals, key)

@@ -1,11 +1,11 @@
 """The collections that exist, as of one revision."""
 
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import msgspec
 
-from native.kernels import seal
+from native.kernels import etag, seal
 from schemas import extjson
 from schemas.definitions import Definition
 from schemas.errors import Code, Problem
@@ -53,6 +53,8 @@ class Catalog:
 
     def __init__(self, stamp: Stamp, definitions: Iterable[Definition]) -> None:
         self.stamp = stamp
+        #: Makes the entity tag of a record from its revision.
+        self.etag = partial(etag, stamp.epoch)
         self.by_id = {definition.id: Collection(definition) for definition in definitions}
         self.live = {c.name: c for c in self.by_id.values() if c.definition.state == "live"}
 

@@ -1,4 +1,4 @@
-"""The write transaction. `Edit.apply` is the one function that changes records and definitions."""
+"""The write transaction. Records and definitions change only through its effects."""
 
 import time
 
@@ -50,13 +50,9 @@ class Edit(Snapshot):
 
     def apply(self, effect: Effect) -> int:
         """Make one change, and return its revision. A record that is refused has changed nothing."""
+        if type(effect) is Put:  # A `match` would cost as much as storing the record.
+            return self._put(effect)
         match effect:
-            case Put():  # Capturing the fields in the pattern would cost a microsecond a record.
-                records, record = self._changing(effect.collection), effect.record
-                changes = self._index_changes(records, record.key, not effect.created, record)
-                stored = records.put(record, self._start(effect), effect.created)
-                for change in changes:
-                    change.index.apply(record.key, change, stored)
             case Delete(id, key):
                 records = self._changing(id)
                 changes = self._index_changes(records, key, True, None)
@@ -90,6 +86,22 @@ class Edit(Snapshot):
                 self._start(effect)
                 outcomes.save(self.txn, effect)
         return self.state.revision
+
+    def insert(self, records: Records, batch: list[Record]) -> bool:
+        """Apply a `Put` of each record in one step if none can be refused, and say whether it did.
+
+        The records' keys must ascend.
+        """
+        id = records.collection.id
+        if not batch or records.collection.indexes:
+            return False
+        if records.count(batch[0].key, batch[-1].key + b"\0", 1):
+            return False
+        self._spend(sum([len(record.key) + len(record.body) for record in batch]))
+        self.effects += [Put(id, record, True) for record in batch]
+        self.state.revision += len(batch)
+        self._changing(id).insert(batch, self.state.revision - len(batch) + 1)
+        return True
 
     def next_to_reclaim(self, effect: Reclaim) -> tuple[Table, bytes] | None:
         """Return the first table that still has entries to reclaim, and their prefix."""
@@ -144,8 +156,18 @@ class Edit(Snapshot):
         self.effects = []
         return time.monotonic() - started
 
-    def _start(self, effect: Effect) -> int:
-        self._spend(size_of(effect))
+    def _put(self, effect: Put) -> int:
+        id, record = effect.collection, effect.record
+        records = self._changed.get(id) or self._changing(id)
+        changes = self._index_changes(records, record.key, not effect.created, record)
+        revision = self._start(effect, len(record.key) + len(record.body))
+        stored = records.put(record, revision, effect.created)
+        for change in changes:
+            change.index.apply(record.key, change, stored)
+        return revision
+
+    def _start(self, effect: Effect, size: int = 0) -> int:
+        self._spend(size or size_of(effect))
         self.effects.append(effect)
         self.state.revision += 1
         return self.state.revision

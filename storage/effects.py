@@ -74,7 +74,7 @@ def adds_data(effects: list[Effect]) -> bool:
 
 def size_of(effect: Effect) -> int:
     """Return roughly how many bytes an effect writes."""
-    if isinstance(effect, Put):
+    if type(effect) is Put:
         return len(effect.record.key) + len(effect.record.body)
     if isinstance(effect, Delete):
         return len(effect.key) + len(effect.id) + 16

@@ -4,7 +4,6 @@ Both kinds of collection hand out a record as its *stored bytes*: an 8-byte revi
 checksum, already verified. They are a copy, and stay decodable while the transaction is open.
 """
 
-import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -21,8 +20,6 @@ from storage.tables import DOCUMENTS, TOTALS, Table
 
 #: Above every key.
 END = b"\xff"
-
-_unpack_revision = struct.Struct("<Q").unpack_from
 
 
 class Totals(msgspec.Struct, omit_defaults=True):
@@ -104,6 +101,11 @@ class Records(ABC):
         """Whether storing a record would change no value, type or order."""
         return self.packed(stored) == documents.pack(self.collection.codec.decode(record))
 
+    def insert(self, batch: list[Record], revision: int) -> None:
+        """Store records whose keys are new, at that revision and at those that follow it."""
+        for step, record in enumerate(batch):
+            self.put(record, revision + step, True)
+
     def flush(self, now: int) -> None:
         """Write out what changes have kept in memory."""
         self.totals.changed = now
@@ -173,7 +175,3 @@ class DocumentRecords(Records):
         if not is_sound(entry):
             raise self.collection.damaged(key)
         return entry.tobytes()
-
-
-def revision_of(stored: bytes) -> int:
-    return _unpack_revision(stored)[0]  # type: ignore[no-any-return]

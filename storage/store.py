@@ -118,9 +118,6 @@ class Snapshot:
         stored = self.txn.get(META, b"state")
         return msgspec.msgpack.decode(stored, type=State) if stored else State()
 
-    def etag(self, revision: int) -> str:
-        return f'"{self.catalog.stamp.epoch}-{revision:x}"'
-
 
 def save_state(txn: Transaction, state: State) -> None:
     txn.put(META, b"state", seal(msgspec.msgpack.encode(state)))

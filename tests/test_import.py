@@ -174,7 +174,7 @@ def test_the_spool_sorts_by_key_and_line_over_many_merges(order):
     with tempfile.TemporaryFile() as file:
         spool = Spool(file, 1000, run_bytes=5000, merge_bytes=20_000)
         for line, key in enumerate(keys):
-            spool.add(line, Record(key, b"%d" % line))
+            spool.add(line, [Record(key, b"%d" % line)])
         spool.finish()
         found = [(key, line, unpack_record(packed).body) for key, line, packed in spool]
     assert found == sorted((key, line, b"%d" % line) for line, key in enumerate(keys))

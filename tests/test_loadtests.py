@@ -300,7 +300,7 @@ def test_a_ratio_is_of_medians_and_a_failure_withholds_it():
         rounds = {side: [Round(n, n, 0, 1) for n in each] for side, each in rates.items()}
         return Result(rounds, failures)
 
-    expected = "geo-read get 400 ±75% 100 ± 0% 4.00x 8x 15x misses now by 50%"
+    expected = "geo-read get 400 ±75% 100 ± 0% 4.00x"
     assert report.row(WORKLOADS[0], result([])).split() == expected.split()
     assert result(["an error"]).ratio is None
     assert "FAILED" in report.row(WORKLOADS[0], result(["an error"]))
@@ -485,10 +485,10 @@ def test_a_cap_is_a_child_group_that_is_always_removed(
 @needs_wrk
 @needs_mongodb
 def test_ycsb_and_the_ceilings_run_and_are_published(tmp_path):
-    names = ["ceiling", "ycsb:load", "ycsb:d", "ycsb:a", "ycsb:wire-a"]
+    names = ["geo-read:maxminddb", "ceiling", "ycsb:load", "ycsb:d", "ycsb:a", "ycsb:wire-a"]
     results = run_tiny(tmp_path, names)
     assert all(result["ratio"] for result in results)
-    for result in results[2:]:
+    for result in results[3:]:
         assert result["written"].keys() == {"lodestore", "mongodb"}
         assert all(result["p999_ms"].values())
 

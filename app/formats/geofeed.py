@@ -5,11 +5,13 @@ The RFC has no header. Where a publisher adds one, it says which column is which
 
 import csv
 import re
+from itertools import islice
 
 from app.formats import vendors
 from app.formats.cells import unguarded
 from app.formats.rows import Destination, Location, Row, Rows
 from app.formats.table import Table
+from app.formats.text import parse_lines
 from schemas.errors import Code, Problem
 from schemas.networks import read_network
 
@@ -51,7 +53,8 @@ def read(table: Table, dropped: set[str]) -> Rows:
             and (len(cells) == 1 or following > number + 1)
         ):
             start = following
-    return table.text.parse_lines(_Feed(table.delimiter, dropped).parse, _MAX_LINE, start)
+    lines = islice(table.text.lines(_MAX_LINE), start - 1, None)
+    return parse_lines(lines, _Feed(table.delimiter, dropped).parse, start)
 
 
 class _Feed:

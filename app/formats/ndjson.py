@@ -4,7 +4,7 @@ import json
 import re
 
 from app.formats.rows import Row, Rows, unreadable
-from app.formats.text import Text, checked
+from app.formats.text import Text, checked, parse_lines
 from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.values import MAX_DOCUMENT_BYTES, Document
@@ -34,7 +34,13 @@ def layout(text: Text) -> str | None:
 
 
 def read_lines(text: Text) -> Rows:
-    return text.parse_lines(_parse, _MAX_TEXT)
+    first = 1
+    for lines in text.blocks(_MAX_TEXT):
+        if documents := _documents(lines):
+            yield first, documents
+        else:
+            yield from parse_lines(lines, _parse, first)
+        first += len(lines)
 
 
 def read_values(text: Text) -> Rows:
@@ -75,6 +81,15 @@ def read_values(text: Text) -> Rows:
                 line, at = line + buffer.count("\n", at, end), end
     if in_array:
         raise unreadable("The file ends before its array does.", line)
+
+
+def _documents(lines: list[str]) -> list[Document] | None:
+    """Return the documents of some lines, if every line has one."""
+    try:
+        values = list(map(extjson.loads, map(str.encode, lines)))
+    except (Problem, UnicodeError):
+        return None
+    return values if set(map(type, values)) == {dict} else None
 
 
 def _row(text: str) -> Row:

@@ -31,9 +31,11 @@ class Location(NamedTuple):
         return fields
 
 
-#: A document; networks and what they share; or why the row is bad. None is a line that holds no row:
-#: yielding it gives the caller its turn, however many there are.
-Row = Document | tuple[list[Network], Location | Document] | Problem | None
+#: A document, the documents of consecutive lines, or some networks and what they share.
+Content = Document | list[Document] | tuple[list[Network], Location | Document]
+#: A `Problem` says why a row is bad. None is a line that holds no row: yielding it gives the caller
+#: its turn, however many such lines there are.
+Row = Content | Problem | None
 #: Each row with its line. A fault in one row is yielded, so that reading can go on; a fault in the
 #: whole file is raised.
 Rows = Generator[tuple[int, Row], None, None]

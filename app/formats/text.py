@@ -1,10 +1,12 @@
 """The lines of a text file. This is the one place that knows about encodings and line ends."""
 
 import codecs
+import io
 import os
 import re
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import chain
 from typing import BinaryIO, TextIO
 
 from app.formats.rows import Row, Rows, unreadable
@@ -12,6 +14,7 @@ from schemas.errors import Code, Problem
 from storage import budget
 
 _HEAD_CHARACTERS = 256 << 10
+_BLOCK_CHARACTERS = 32 << 10
 _READ_BYTES = 1 << 20
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -49,32 +52,42 @@ class Text:
             self._file.fileno(), encoding=self._encoding, errors="surrogateescape", closefd=False
         )
 
-    def lines(self, max_length: int) -> Iterator[str]:
+    def blocks(self, max_length: int) -> Iterator[list[str]]:
+        """Yield the lines, many at a time. Only the last line of a block can be long."""
         number = 0
         try:
             with self.open() as text:
-                for number, line in enumerate(iter(partial(text.readline, max_length + 1), ""), 1):
-                    if len(line) > max_length and line[-1] != "\n":
-                        raise unreadable(
-                            f"A line may be at most {max_length} characters long.", number
-                        )
-                    yield line.removeprefix("\ufeff")  # On any line, since files get joined.
+                while block := text.read(min(_BLOCK_CHARACTERS, max_length)):
+                    block += text.readline(max_length + 1)
+                    lines = io.StringIO(block).readlines()
+                    number += len(lines)
+                    too_long = len(lines[-1].removesuffix("\n")) > max_length
+                    if "\ufeff" in block:  # It may start any line, since files get joined.
+                        lines = [line.removeprefix("\ufeff") for line in lines]
+                    yield lines[:-1] if too_long else lines
+                    if too_long:
+                        detail = f"A line may be at most {max_length} characters long."
+                        raise unreadable(detail, number)
         except UnicodeError:
             raise self.undecodable() from None
 
-    def parse_lines(self, parse: Callable[[str], Row], max_length: int, start: int = 1) -> Rows:
-        """Yield each line's number, and what `parse` returns or raises for its text."""
-        for number, line in enumerate(self.lines(max_length), 1):
-            row: Row
-            try:
-                line = line if line.isascii() else checked(line)
-                row = None if number < start or line.isspace() or not line else parse(line)
-            except Problem as problem:
-                row = problem
-            yield number, row
+    def lines(self, max_length: int) -> Iterator[str]:
+        return chain.from_iterable(self.blocks(max_length))
 
     def undecodable(self) -> Problem:
         return unreadable(f"The file is not whole {self._encoding} text; name its --encoding.")
+
+
+def parse_lines(lines: Iterable[str], parse: Callable[[str], Row], first: int) -> Rows:
+    """Yield each line's number, counted from `first`, and what `parse` returns or raises for it."""
+    for number, line in enumerate(lines, first):
+        row: Row
+        try:
+            line = line if line.isascii() else checked(line)
+            row = None if line.isspace() or not line else parse(line)
+        except Problem as problem:
+            row = problem
+        yield number, row
 
 
 def checked(text: str) -> str:

@@ -12,11 +12,7 @@ from typing import Any
 
 import httptools
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
-from uvicorn.protocols.http.httptools_impl import (
-    STATUS_LINE,
-    HttpToolsProtocol,
-    RequestResponseCycle,
-)
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 from uvicorn.server import ServerState
 
 from app import eager
@@ -24,15 +20,13 @@ from app.http.application import REQUEST
 from app.http.request import Request
 from app.http.response import Response, problem_response
 from app.http.rounds import MAX_HEAD_BYTES, Rounds
-from native.kernels import HeadTooLarge, RequestReader
+from native.kernels import HeadTooLarge, Outbox, RequestReader
 from schemas.errors import Code, Problem
 
 #: A body must grow by this much within each timeout, so that a trickle cannot hold a connection.
 _MIN_PROGRESS_BYTES = 1024
 #: How many pipelined requests are answered in one turn, and may wait before reading pauses.
 _TURN_REQUESTS = 32
-#: This much is sent at once, so that the transport can push back on a client that does not read.
-_PROMPT_BYTES = 16 << 10
 
 #: What waits in a connection's queue. A `Problem` is a refusal that ends the connection.
 _Queued = Request | RequestResponseCycle | Problem
@@ -48,40 +42,54 @@ class Connection(HttpToolsProtocol):
         #: The request that is being answered.
         self._active: Request | RequestResponseCycle | None = None
         self._events: list[Request | bytes | None] = []
-        self._reader = RequestReader(rounds.router, self._events)
-        self._unsent = b""
+        self._reader = RequestReader(rounds.router, self._events, self._queue.append)
+        self._outbox = Outbox(rounds.outboxes)
+        #: Whether it is waiting for its turn in a round.
+        self._is_due = False
         self._refused = False
-        self._received = self._head_bytes = 0
+        self._head_bytes = 0
         self._progress: tuple[object, float] = None, 0.0
         self._start_parser()
 
     # Reading
 
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._outbox.transport = transport
+
     def data_received(self, data: bytes) -> None:
         if self._refused:
             return
-        head, failure = self._reader.headers, None
+        head = self._reader.headers
         try:
             self.parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            failure = error
+        except httptools.HttpParserUpgrade as offer:
+            self._take_events()
+            self._decline_upgrade(data[offer.args[0] :])
+        except httptools.HttpParserError as error:
+            self._take_events()
+            too_large = isinstance(error.__context__, HeadTooLarge)
+            self._refuse(_head_too_large() if too_large else _malformed())
+        else:
+            if self._events:
+                self._take_events()
+            if head is not None:
+                self._count_head(len(data) if head is self._reader.headers else 0)
+        self._attend(True)
+
+    def _count_head(self, added: int) -> None:
+        """The reader counts a header only once it is whole, and one may never end."""
+        self._head_bytes = added and self._head_bytes + added
+        if self._head_bytes > MAX_HEAD_BYTES:
+            self._refuse(_head_too_large())
+
+    def _take_events(self) -> None:
         for event in self._events:
             if type(event) is Request and event.route:
-                self._enqueue(event)
+                self._queue.append(event)
             else:
                 self._feed_cycle(event)
         self._events.clear()
-        self._received += len(data)
-        if isinstance(failure, httptools.HttpParserUpgrade):
-            self._decline_upgrade(data[failure.args[0] :])
-        elif failure:
-            too_large = isinstance(failure.__context__, HeadTooLarge)
-            self._refuse(_head_too_large() if too_large else _malformed())
-        elif head is not None:
-            # The reader counts a header only once it is whole, and one may never end.
-            self._head_bytes = self._head_bytes + len(data) if head is self._reader.headers else 0
-            if self._head_bytes > MAX_HEAD_BYTES:
-                self._refuse(_head_too_large())
 
     def _start_parser(self) -> None:
         self.parser = self._reader.parser = httptools.HttpRequestParser(self._reader)
@@ -90,7 +98,7 @@ class Connection(HttpToolsProtocol):
     def _feed_cycle(self, event: Request | bytes | None) -> None:
         if isinstance(event, Request):
             self._incoming = self.cycle = self._cycle_for(event)
-            self._enqueue(self.cycle)
+            self._queue.append(self.cycle)
         elif event is None:
             self._incoming = None
             self.cycle.more_body = False
@@ -146,39 +154,48 @@ class Connection(HttpToolsProtocol):
 
     # Answering
 
-    def _enqueue(self, item: _Queued) -> None:
-        if not self._queue:
-            if self._active is None:
-                self._rounds.take_turn(self._serve)
-        elif len(self._queue) >= _TURN_REQUESTS:
+    def _attend(self, has_just_read: bool = False) -> None:
+        """Ask for a turn if the queue can be served, and stop reading if it is long."""
+        if self._queue and self._active is None and not self._is_due:
+            self._is_due = True
+            self._rounds.take_turn(self._serve, has_just_read)
+        if len(self._queue) > _TURN_REQUESTS:
             self.flow.pause_reading()
-        self._queue.append(item)
 
     def _serve(self) -> None:
         """Serve the queue until a request has to wait, or the turn is over."""
         gateway, queue, left = self._rounds.gateway, self._queue, _TURN_REQUESTS
+        self._is_due = False
         while queue and left and self._active is None and not self.flow.write_paused:
             item, left = queue.popleft(), left - 1
-            if type(item) is Request:
-                if item.route.is_point_read and not gateway.clustered:  # type: ignore[union-attr]
-                    self._send(gateway.respond_now(item), item.method, item.keep_alive)
-                else:
-                    self._active = item
-                    eager.run(gateway.respond(item), self._answered)
-                    return
-            elif isinstance(item, RequestResponseCycle):
-                self._flush()
+            if type(item) is not Request:
+                self._hand_over(item)  # type: ignore[arg-type]
+            elif item.route in gateway.immediate:
+                self._outbox.add(gateway.respond_now(item), item.method, item.keep_alive)
+                if not item.keep_alive:
+                    self._close()
+            else:
                 self._active = item
-                self._start_asgi_task(item, self.app)
-            elif isinstance(item, Problem):
-                self._send(problem_response(item), b"", keep_alive=False)
-        if self._active is None and (queue or self.flow.read_paused):
+                eager.run(gateway.respond(item), self._answered)
+                return
+        if (queue or self.flow.read_paused) and self._active is None:
             self._proceed()
+
+    def _hand_over(self, item: RequestResponseCycle | Problem) -> None:
+        if isinstance(item, Problem):
+            self._end_with(item)
+        else:
+            self._outbox.flush()
+            self._active = item
+            self._start_asgi_task(item, self.app)
 
     def _answered(self, response: Response) -> None:
         request = self._active
         assert isinstance(request, Request)
-        self._send(response, request.method, request.keep_alive)
+        self._outbox.add(response, request.method, request.keep_alive)
+        self._rounds.schedule()
+        if not request.keep_alive:
+            self._close()
         self._proceed()
 
     def on_response_complete(self) -> None:
@@ -197,30 +214,7 @@ class Connection(HttpToolsProtocol):
         elif not self._queue:
             self.flow.resume_reading()
         elif not self.flow.write_paused:
-            self._rounds.take_turn(self._serve)
-
-    def _send(self, response: Response, method: bytes, keep_alive: bool) -> None:
-        if not self._unsent:
-            self._rounds.flush_soon(self._flush)
-        parts = (
-            self._unsent,
-            STATUS_LINE[response.status],
-            response.header_lines(),
-            b"date: ",
-            self.server_state.default_headers[0][1],
-            b"\r\n\r\n" if keep_alive else b"\r\nconnection: close\r\n\r\n",
-            b"" if method == b"HEAD" else response.body,
-        )
-        self._unsent = b"".join(parts)
-        if not keep_alive:
-            self._close()
-        elif len(self._unsent) > _PROMPT_BYTES:
-            self._flush()
-
-    def _flush(self) -> None:
-        if self._unsent and not self.transport.is_closing():
-            self.transport.write(self._unsent)
-        self._unsent = b""
+            self._attend()
 
     # Ending
 
@@ -234,7 +228,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._queue.clear()
-        self._reader.parser = None
+        self._reader.parser = self._outbox.transport = None
         if isinstance(self._active, RequestResponseCycle):
             self.cycle = self._active  # uvicorn tells only this cycle that its client has gone.
         super().connection_lost(exc)
@@ -248,9 +242,9 @@ class Connection(HttpToolsProtocol):
         elif in_head or not reader.begun:
             progress = reader.begun
         elif in_body:
-            progress = reader.begun, self._received // _MIN_PROGRESS_BYTES
+            progress = reader.begun, reader.body_bytes // _MIN_PROGRESS_BYTES
         elif self._active is None and not self._queue:
-            progress, timeout = ("idle", self._received), self.timeout_keep_alive
+            progress, timeout = ("idle", reader.begun), self.timeout_keep_alive
         else:
             progress = None
         if progress is None or progress != self._progress[0]:
@@ -266,7 +260,8 @@ class Connection(HttpToolsProtocol):
         """Refuse the request that is being read, and end the connection with that answer."""
         self._refused, cycle = True, self._incoming
         if cycle is None:
-            self._enqueue(problem)
+            self._queue.append(problem)
+            self._attend()
         elif self._queue:  # It is the last there, and has not begun.
             self._queue[-1] = problem
         elif cycle.response_started:
@@ -274,10 +269,14 @@ class Connection(HttpToolsProtocol):
         else:  # Its handler is waiting for the rest of the body, or must not answer after this.
             cycle.disconnected = True
             cycle.message_event.set()
-            self._send(problem_response(problem), b"", keep_alive=False)
+            self._end_with(problem)
+
+    def _end_with(self, problem: Problem) -> None:
+        self._outbox.add(problem_response(problem), b"", False)
+        self._close()
 
     def _close(self) -> None:
-        self._flush()
+        self._outbox.flush()
         self._queue.clear()
         self.transport.close()
 

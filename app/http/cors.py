@@ -35,7 +35,7 @@ class Cors:
         # What it repeats of the request has been through the parser, and so holds no line end.
         granted = (pair for pair in answer.raw_headers if not pair[0].startswith(b"content-"))
         lines = b"".join(b"%b: %b\r\n" % pair for pair in granted)
-        return Response(body, 200, b"text/plain; charset=utf-8", lines)
+        return Response(body, 200, b"text/plain; charset=utf-8", lines=lines)
 
     def mark(self, request: Request, response: Response) -> None:
         """Add the headers that let a page from an allowed origin read a response."""

@@ -28,12 +28,16 @@ _logger = logging.getLogger("lodestore")
 class Gateway:
     def __init__(self, service: Service) -> None:
         self.service = service
-        self.clustered = bool(service.settings.cluster)
+        self._clustered = bool(service.settings.cluster)
+        #: The routes that never wait, and so may be given to `respond_now`.
+        self.immediate = {r for r in routes.ROUTES if r.is_point_read and not self._clustered}
         self._guard = Guard(service.settings)
+        answers = service.metrics.answers
+        self._answers = {None: answers[_UNROUTED]} | {r: answers[r.label] for r in routes.ROUTES}
         self._cors = Cors(service.settings.cors_origin) if service.settings.cors_origin else None
 
     def respond_now(self, request: Request) -> Response:
-        """Answer a point read on a single node. This must be called within a round."""
+        """Answer a request for an immediate route. This must be called within a round."""
         started, route = monotonic(), request.route
         assert route is not None
         response: Any
@@ -55,7 +59,7 @@ class Gateway:
             if route is None:
                 response = _no_route(request)
             else:
-                if self.clustered and route.reads:
+                if self._clustered and route.reads:
                     await request.catch_up()
                 if route.is_point_read:
                     with self.service.brief_snapshot() as snapshot:
@@ -71,7 +75,8 @@ class Gateway:
 
     def _admit(self, request: Request) -> None:
         route = request.route
-        request.role = role = self._guard.role(request.headers)
+        role = self._guard.known.get(request.headers.get(b"authorization"))
+        request.role = role = role or self._guard.role(request.headers)
         needed = route.role if route else Role.READ
         if role < needed:
             raise denial(role, needed)
@@ -82,8 +87,7 @@ class Gateway:
     def _conclude(self, request: Request, response: Response, started: float) -> Response:
         if self._cors:
             self._cors.mark(request, response)
-        label = request.route.label if request.route else _UNROUTED
-        self.service.metrics.request(label, response.status, monotonic() - started)
+        self._answers[request.route].observe(monotonic() - started, response.status)
         return response
 
 

@@ -13,16 +13,15 @@ _LOOPBACK_HOST = re.compile(rb"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)
 class Guard:
     def __init__(self, settings: Settings) -> None:
         self._keys = Keys(settings)
-        # Python keys its hash with a secret, so the time that a look-up takes tells nothing of a key.
-        self._as_usually_sent: dict[bytes | None, Role] = {
+        #: The role of each Authorization header as it is usually spelt, which spares calling `role`.
+        #: Python keys its hash with a secret, so the time that a look-up takes tells nothing of a key.
+        self.known: dict[bytes | None, Role] = {
             b"Bearer " + key: self._keys.role_of(key) for key in self._keys.by_role.values()
         }
         self._origins = {origin.encode() for origin in settings.cors_origin}
         self._own_host = settings.host.lower().encode()
 
     def role(self, headers: dict[bytes, bytes]) -> Role:
-        if role := self._as_usually_sent.get(headers.get(b"authorization")):
-            return role
         if self._keys.by_role:
             scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
             return self._keys.role_of(key.lstrip()) if scheme.lower() == b"bearer" else Role.ANYONE

@@ -6,6 +6,7 @@ from typing import Any, Self
 import orjson
 from msgspec import Struct
 
+from native import kernels
 from schemas import extjson
 from schemas.errors import Problem
 
@@ -16,7 +17,8 @@ class Response(Struct):
     body: bytes = b""
     status: int = 200
     media_type: bytes = JSON
-    #: The header lines that do not describe the body, each with its line end.
+    etag: str = ""
+    #: The other header lines, each with its line end.
     lines: bytes = b""
 
     def with_header(self, name: bytes, value: str) -> Self:
@@ -26,10 +28,7 @@ class Response(Struct):
         return self
 
     def header_lines(self) -> bytes:
-        if self.body:
-            described = b"content-type: %b\r\ncontent-length: %d\r\n%b"
-            return described % (self.media_type, len(self.body), self.lines)
-        return self.lines if self.status in (204, 304) else b"content-length: 0\r\n" + self.lines
+        return kernels.header_lines(self)
 
 
 class Stream(Response, kw_only=True):

@@ -3,21 +3,27 @@
 A connection does not answer a request as it reads it. It joins the next round, which begins once the
 event loop has read every socket that was ready. The point reads of a round share one snapshot, and
 its answers are sent together at its end. Each system call empties the processor's caches, so
-keeping the calls apart from the Python makes both faster.
+keeping the calls apart from the Python makes both faster. A request that wakes an idle worker is
+unlikely to have company, so its round begins at once.
 """
 
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from time import monotonic
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE
 
 from app.http import routes
 from app.http.gateway import Gateway
 from app.http.request import Request
-from native.kernels import Router
+from native.kernels import Outboxes, Router
 
 MAX_HEAD_BYTES = 64 << 10
 #: A larger body is not read until its sender has passed the access check.
 _MAX_DIRECT_BODY_BYTES = 64 << 10
+#: A request that is read this long after the last round found the worker waiting for work.
+_IDLE_SECONDS = 25e-6
 
 
 class Rounds:
@@ -28,26 +34,28 @@ class Rounds:
         direct = [(m, r.path, r) for r in routes.ROUTES if r.direct for m in r.methods]
         make_request = partial(Request, gateway.service)
         self.router = Router(direct, make_request, MAX_HEAD_BYTES, _MAX_DIRECT_BODY_BYTES)
+        self.outboxes = Outboxes(STATUS_LINE)
         self._loop = asyncio.get_running_loop()
         self._turns: list[Callable[[], None]] = []
-        self._flushes: list[Callable[[], None]] = []
         self._due = False
+        self._idle_from = 0.0
 
-    def take_turn(self, serve: Callable[[], None]) -> None:
-        """Call `serve` in the next round."""
+    def take_turn(self, serve: Callable[[], None], may_begin: bool) -> None:
+        """Call `serve` in the next round. With `may_begin`, an idle worker begins that round now."""
         self._turns.append(serve)
-        if not self._due:
-            self._schedule()
+        if self._due:
+            return
+        if may_begin and monotonic() > self._idle_from:
+            self._due = True
+            self._run()
+        else:
+            self.schedule()
 
-    def flush_soon(self, flush: Callable[[], None]) -> None:
-        """Call `flush` at the end of the current round, or else of the next."""
-        self._flushes.append(flush)
+    def schedule(self) -> None:
+        """Make sure that a round will end, and so send what the outboxes hold."""
         if not self._due:
-            self._schedule()
-
-    def _schedule(self) -> None:
-        self._due = True
-        self._loop.call_soon(self._run)
+            self._due = True
+            self._loop.call_soon(self._run)
 
     def _run(self) -> None:
         turns, self._turns = self._turns, []
@@ -56,9 +64,9 @@ class Rounds:
             for serve in turns:
                 serve()
         finally:
-            self.gateway.service.end_round()
-            flushes, self._flushes, self._due = self._flushes, [], False
+            self._due = False
             if self._turns:
-                self._schedule()
-        for flush in flushes:
-            flush()
+                self.schedule()
+            self.gateway.service.end_round()
+            self.outboxes.flush()
+            self._idle_from = monotonic() + _IDLE_SECONDS

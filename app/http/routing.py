@@ -44,7 +44,7 @@ class Media:
         self.types = types
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Route:
     method: str
     #: `{name}` stands for one segment, and a final `{name:path}` for all the rest.
@@ -78,7 +78,7 @@ class Route:
     def is_point_read(self) -> bool:
         return not inspect.iscoroutinefunction(self.handler)
 
-    @cached_property
+    @property
     def label(self) -> tuple[str, str]:
         """What stands for the route in the metrics."""
         return self.method, self.path

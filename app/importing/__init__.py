@@ -10,14 +10,14 @@ The price is that only `replace` is atomic: it loads a hidden twin, which one co
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import ExitStack, closing
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from app import formats
 from app.formats.containers import unpack
-from app.formats.rows import Destination, Rows
+from app.formats.rows import Destination, Row
 from app.importing.encoder import Encoder
 from app.importing.loader import Loader
 from app.importing.report import Report
@@ -92,7 +92,9 @@ def _validate(
     spool.finish()
 
 
-def _add(rows: Rows, base: int, encoder: Encoder, spool: Spool, report: Report) -> None:
+def _add(
+    rows: Iterable[tuple[int, Row]], base: int, encoder: Encoder, spool: Spool, report: Report
+) -> None:
     check = budget.current().check
     for line, row in rows:
         check()
@@ -100,10 +102,12 @@ def _add(rows: Rows, base: int, encoder: Encoder, spool: Spool, report: Report) 
             report.refuse(base + line, row)
         elif row is not None:
             try:
-                for record in encoder.encode(row):
-                    spool.add(base + line, record)
+                spool.add(base + line, encoder.encode(row), step=int(type(row) is list))
             except Problem as problem:
-                report.refuse(base + line, problem)
+                if isinstance(row, list):  # One at a time, to find which of them are bad.
+                    _add(enumerate(row, line), base, encoder, spool, report)
+                else:
+                    report.refuse(base + line, problem)
 
 
 def _refuse_accidental_emptying(options: ImportOptions, report: Report) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache, partial
 
-from app.formats.rows import CACHED_LOCATIONS, Location
+from app.formats.rows import CACHED_LOCATIONS, Content, Location
 from native.kernels import Network
 from schemas.errors import Code, Problem
 from schemas.extjson import show
@@ -19,7 +19,9 @@ class Encoder:
         self._codec = codec
         self._networks = _network_encoder(codec, dropped)
 
-    def encode(self, row: Document | tuple[list[Network], Location | Document]) -> list[Record]:
+    def encode(self, row: Content) -> list[Record]:
+        if isinstance(row, list):
+            return self._codec.encode_all(row)
         if isinstance(row, dict):
             return [self._codec.encode(row)[1]]
         if self._networks is None:
@@ -48,7 +50,7 @@ def _network_encoder(
             record = template(shared)
         else:
             record = codec.encode({**shared, key: "0.0.0.0/0"})[1]
-        return [Record(*rekey(record.body, network), record.symbols) for network in networks]
+        return [rekey(record.body, record.symbols, network) for network in networks]
 
     return encode
 

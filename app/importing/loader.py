@@ -4,6 +4,10 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
+from typing import Any
+
+from msgspec import Raw
 
 from app.importing.report import Report
 from app.importing.scratch import scratch_file
@@ -25,6 +29,8 @@ from storage.store import Snapshot
 #: About 2,000 `geo` records: enough to share a sync, and few enough that other writes barely wait.
 _LOAD_BYTES = 600_000
 
+_Batches = Iterator[list[Entry]]
+
 
 class Loader:
     def __init__(self, service: Service, spool: Spool, report: Report) -> None:
@@ -44,7 +50,7 @@ class Loader:
             while batch := await self._service.compute(partial(next, batches, [])):
                 await self._service.read(partial(self._refuse_stored, target, batch))
         await self._check_indexes(target)
-        await self._load_live(target, self._first_of_each(), replace=False)
+        await self._load_live(target, self._batches(self._first_of_each()), replace=False)
 
     async def replace(self, target: Target) -> None:
         staged = Target(target.name, (await self._service.submit(Stage(target))).collection)
@@ -70,8 +76,7 @@ class Loader:
                 await self._service.read(partial(self._refuse_taken, collection, batch))
 
     def _spool_unique_values(self, collection: Collection, values: Spool) -> None:
-        superseded = self._report.superseded
-        for key, line, packed in self._last_of_each():
+        for key, line, packed in chain.from_iterable(self._spool.last_of_each(self._load_bytes)):
             budget.check()
             document = collection.codec.decode(unpack_record(packed))
             for index in collection.indexes:
@@ -80,9 +85,8 @@ class Loader:
                 except Problem as problem:
                     self._report.refuse(line, problem)
                 for value in entries.values if index.definition.unique else ():
-                    values.add(line, Record(index.definition.number.to_bytes(1) + value, key))
+                    values.add(line, [Record(index.definition.number.to_bytes(1) + value, key)])
         values.finish()
-        self._report.superseded = superseded
 
     def _unrepeated(self, values: Iterator[Entry]) -> Iterator[Entry]:
         previous = None
@@ -106,18 +110,17 @@ class Loader:
                     detail = f"The unique index {name} has this value, from {describe_key(holder)}."
                     self._report.refuse(line, Problem(Code.DUPLICATE_KEY, detail))
 
-    async def _load_live(self, target: Target, entries: Iterator[Entry], replace: bool) -> None:
+    async def _load_live(self, target: Target, batches: _Batches, replace: bool) -> None:
         try:
-            await self._load(target, entries, replace)
+            await self._load(target, batches, replace)
         except Problem as problem:
             if stored := self._report.imported:
                 detail = f"{problem.detail} The import had already stored {stored} records."
                 raise Problem(problem.code, detail, **problem.where) from None
             raise
 
-    async def _load(self, target: Target, entries: Iterator[Entry], replace: bool) -> None:
+    async def _load(self, target: Target, batches: _Batches, replace: bool) -> None:
         """Read each batch while the writer stores the one before."""
-        batches = self._batches(entries)
         batch = await self._service.compute(partial(next, batches, []))
         while batch:
             storing = asyncio.create_task(self._store(target, batch, replace))
@@ -128,7 +131,7 @@ class Loader:
                 await storing
 
     async def _store(self, target: Target, batch: list[Entry], replace: bool) -> None:
-        records = [unpack_record(packed) for _, _, packed in batch]
+        records: Any = [Raw(packed) for _, _, packed in batch]  # They are encoded already.
         try:
             result = await self._service.submit(Load(target, records, replace, self._report.skip))
         except Problem as problem:
@@ -142,19 +145,12 @@ class Loader:
         for index, refusal in result.refused:
             self._report.refuse(batch[index][1], refusal.problem())
 
-    def _batches(self, entries: Iterator[Entry]) -> Iterator[list[Entry]]:
-        return (batch for batch, _ in portions(entries, self._load_bytes))
+    def _batches(self, entries: Iterator[Entry]) -> _Batches:
+        return portions(entries, self._load_bytes)
 
-    def _last_of_each(self) -> Iterator[Entry]:
-        last = None
-        for entry in self._spool:
-            if last and last[0] == entry[0]:
-                self._report.superseded += 1
-            elif last:
-                yield last
-            last = entry
-        if last:
-            yield last
+    def _last_of_each(self) -> _Batches:
+        yield from self._spool.last_of_each(self._load_bytes)
+        self._report.superseded = self._spool.superseded
 
     def _first_of_each(self) -> Iterator[Entry]:
         first = None

@@ -1,36 +1,39 @@
 """An external merge sort of records, by key and then by line.
 
-Records gather in memory, and are sorted and written out as a *run*: a series of chunks, each a
-length and a MessagePack list. Reading merges the runs, holding one chunk of each. When even those
-would take too much memory, some runs are first merged into longer ones. A run that carries on where
-the last one ended is joined to it, so a file that is already in order needs no merging.
+Records gather in memory, and are sorted and written out as a *run*: a series of chunks, each after
+its length. Reading merges the runs, holding one chunk of each. When even those would take too much
+memory, some runs are first merged into longer ones. A run that carries on where the last one ended
+is joined to it, so a file that is already in order needs no merging.
+
+`native/src/spool.rs` does the sorting and the merging. This module keeps the file.
 """
 
-import heapq
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import BinaryIO
 
 import msgspec
 
+from native.kernels import Merge, SortBuffer, chunk_entries
 from schemas.errors import Code, Problem
 from storage import budget
 from storage.codec.record import Record
 
-#: A key, its line, and the packed record. Tuples sort with no Python step for each comparison.
+#: A key, its line, and the packed record.
 Entry = tuple[bytes, int, bytes]
 
 #: A sort cannot pause for other requests, so a run is short.
-_RUN_BYTES = 6 << 20
+_RUN_BYTES = 8 << 20
 _CHUNK_BYTES = 64 << 10
 _MERGE_BYTES = 48 << 20
-#: What Python spends on an entry, besides its record.
-_OVERHEAD_BYTES = 180
+#: What Python spends on an entry, besides its bytes.
+_OVERHEAD_BYTES = 150
 
 _pack = msgspec.msgpack.Encoder().encode
-_unpack_chunk = msgspec.msgpack.Decoder(list[Entry]).decode
 unpack_record = msgspec.msgpack.Decoder(Record).decode
 
 
@@ -38,12 +41,12 @@ unpack_record = msgspec.msgpack.Decoder(Record).decode
 class _Run:
     start: int
     end: int
-    #: The memory that its largest chunk takes.
+    #: The size of its largest chunk.
     peak: int = 0
 
 
 class Spool:
-    """`add` every record, `finish`, and then iterate as often as needed."""
+    """`add` every record, `finish`, and then read them as often as needed."""
 
     def __init__(
         self,
@@ -57,29 +60,35 @@ class Spool:
         self._run_bytes = run_bytes
         self._merge_bytes = merge_bytes
         self._runs: deque[_Run] = deque()
-        self._held: list[Entry] = []
-        self._held_bytes = 0
+        self._held = SortBuffer()
         self._last_key = b""
+        #: How many entries the last whole reading of `last_of_each` left out.
+        self.superseded = 0
 
     def __bool__(self) -> bool:
         return bool(self._runs)
 
     def __iter__(self) -> Iterator[Entry]:
-        return self._merged(self._runs)
+        return chain.from_iterable(map(chunk_entries, self._merged(self._runs)))
 
-    def add(self, line: int, record: Record) -> None:
-        packed = _pack(record)
-        if len(packed) > self._max_record_bytes:
+    def last_of_each(self, max_bytes: int) -> Iterator[list[Entry]]:
+        """Yield the last entry of each key, in lists. Only a lone entry exceeds `max_bytes`."""
+        merge = Merge([self._read(run) for run in self._runs], last_only=True)
+        yield from map(chunk_entries, iter(partial(merge.take, max_bytes, _OVERHEAD_BYTES), b""))
+        self.superseded = merge.dropped
+
+    def add(self, line: int, records: list[Record], step: int = 0) -> None:
+        """Add all of some records, or none. Each is `step` lines after the one before it."""
+        packed = list(map(_pack, records))
+        if max(map(len, packed), default=0) > self._max_record_bytes:
             detail = f"One write may change {self._max_record_bytes} bytes, and this changes more."
             raise Problem(Code.LIMIT_EXCEEDED, detail)
-        self._held.append((record.key, line, packed))
-        self._held_bytes += len(packed) + _OVERHEAD_BYTES
-        if self._held_bytes >= self._run_bytes:
+        if self._held.add(records, line, step, packed) >= self._run_bytes:
             self._spill()
 
     def finish(self) -> None:
-        if self._held:
-            self._spill()
+        self._spill()
+        self._held = SortBuffer()  # This frees its memory.
         runs = self._runs
         while len(runs) > 2 and sum(run.peak for run in runs) > self._merge_bytes:
             group = [runs.popleft(), runs.popleft()]
@@ -88,47 +97,48 @@ class Spool:
             self._write(self._merged(group), self._new_run())
 
     def _spill(self) -> None:
-        held, self._held, self._held_bytes = self._held, [], 0
-        held.sort()
-        carries_on = self._runs and held[0][0] >= self._last_key
-        self._write(held, self._runs[-1] if carries_on else self._new_run())
-        self._last_key = held[-1][0]
+        chunks, first_key, last_key = self._held.sort(min(_CHUNK_BYTES, self._run_bytes))
+        if chunks:
+            carries_on = self._runs and first_key >= self._last_key
+            self._write(chunks, self._runs[-1] if carries_on else self._new_run())
+            self._last_key = last_key
 
     def _new_run(self) -> _Run:
         self._runs.append(_Run(self._file.tell(), self._file.tell()))
         return self._runs[-1]
 
-    def _write(self, entries: Iterable[Entry], run: _Run) -> None:
-        for chunk, size in portions(entries, _CHUNK_BYTES):
-            packed = _pack(chunk)
-            self._file.writelines((len(packed).to_bytes(4), packed))
-            run.peak = max(run.peak, size)
+    def _write(self, chunks: Iterable[bytes], run: _Run) -> None:
+        for chunk in chunks:
+            budget.check()
+            self._file.writelines((len(chunk).to_bytes(4), chunk))
+            run.peak = max(run.peak, len(chunk))
         self._file.flush()
         run.end = self._file.tell()
 
-    def _merged(self, runs: Iterable[_Run]) -> Iterator[Entry]:
-        return iter(heapq.merge(*map(self._read, runs)))
+    def _merged(self, runs: Iterable[_Run]) -> Iterator[bytes]:
+        merge = Merge([self._read(run) for run in runs], last_only=False)
+        return iter(partial(merge.take, _CHUNK_BYTES, 1), b"")
 
-    def _read(self, run: _Run) -> Iterator[Entry]:
+    def _read(self, run: _Run) -> Iterator[bytes]:
         descriptor, offset = self._file.fileno(), run.start
         while offset < run.end:
             budget.check()
             size = int.from_bytes(os.pread(descriptor, 4, offset))
-            yield from _unpack_chunk(os.pread(descriptor, size, offset + 4))
+            yield os.pread(descriptor, size, offset + 4)
             offset += 4 + size
 
 
-def portions(entries: Iterable[Entry], max_bytes: int) -> Iterator[tuple[list[Entry], int]]:
-    """Yield lists of entries, each with the memory it takes. Only a lone entry exceeds the limit."""
+def portions(entries: Iterable[Entry], max_bytes: int) -> Iterator[list[Entry]]:
+    """Yield entries in lists. Only a lone entry exceeds `max_bytes`."""
     portion: list[Entry] = []
     total = 0
     for entry in entries:
         size = len(entry[2]) + _OVERHEAD_BYTES
         if portion and total + size > max_bytes:
             budget.check()
-            yield portion, total
+            yield portion
             portion, total = [], 0
         portion.append(entry)
         total += size
     if portion:
-        yield portion, total
+        yield portion

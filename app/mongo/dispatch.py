@@ -64,7 +64,7 @@ async def answer(client: Client, message: Message, raw: bytes) -> bytes:
         status = refused.status
         encoded = dump_bson({"ok": 0.0, **refused.members, **_labels(refused, request, command)})
     measured = _METHOD, command.name if command else ""
-    client.node.service.metrics.request(measured, status, monotonic() - started)
+    client.node.service.metrics.answers[measured].observe(monotonic() - started, status)
     return encoded
 
 

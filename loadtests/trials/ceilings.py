@@ -1,4 +1,4 @@
-"""Lodestore against its own limits: an empty app, numpy, and itself with one more worker."""
+"""Lodestore against others than MongoDB: a rival server, numpy, and itself with one more worker."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -11,24 +11,27 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from loadtests.answers import check_answers
 from loadtests.client import Client
 from loadtests.datasets import Dataset
 from loadtests.processes import on_core
+from loadtests.rivals import Rival
 from loadtests.rounds import Result, Turn, take_turns
-from loadtests.sides import Empty, Lodestore, Side, TwoWorkers
+from loadtests.sides import Lodestore, Side, TwoWorkers
 from loadtests.stage import Stage
 from loadtests.traffic import Draw, Maker, Query
 from loadtests.wrk import Round
 
 CONNECTIONS = 64
-SAMPLES = 3
+SAMPLES, ANSWERS = 3, 100
 # The members of a geo row that the count reads, from docs/schemas.md.
 MEMBERS = {"names": ["radius", "timestamp"], "formats": ["<f8", "<i8"], "offsets": [64, 88]}
 SKIPPED = "skipped: it is for Lodestore alone"
 
 
 @dataclass(frozen=True)
-class AgainstEmptyApp:
+class Against:
+    rival: type[Rival]
     dataset: Dataset
     request: Maker
 
@@ -36,8 +39,12 @@ class AgainstEmptyApp:
         if (side := _lodestore(stage)) is None:
             return Result(notes=[SKIPPED])
         draw = stage.load(self.dataset, stage.sides)
-        with Empty(side.folder.with_name("empty"), side.core) as empty:
-            return _compare(stage, draw, self.request, [side, empty])
+        with self.rival(side.folder.with_name(self.rival.__name__), side.core) as rival:
+            rival.load(self.dataset, draw.size, stage.cache)
+            samples = draw.sample(self.request, ANSWERS) if rival.answers_rightly else []
+            if failures := check_answers([side, rival], samples):
+                return Result(failures=failures, pair=(side.name, rival.name))
+            return _compare(stage, draw, self.request, [side, rival])
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,40 @@
-//! Printing JSON's scalars, byte for byte as orjson prints them.
+//! Printing JSON's scalars, byte for byte as orjson prints them, and finding what orjson misreads.
+
+/// The digits of the shortest integer that may not fit in 64 bits.
+const LONG_NUMBER_DIGITS: usize = 19;
+
+/// What some JSON text may hold. Strings are not told from the rest, so each may be a false alarm.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Hazards {
+    /// The number of opening brackets, which the depth cannot exceed.
+    pub brackets: usize,
+    pub long_number: bool,
+    /// A dollar sign, which may start the name of an Extended JSON type.
+    pub dollar: bool,
+}
+
+pub fn hazards(text: &[u8]) -> Hazards {
+    let (mut brackets, mut dollar, mut escape) = (0, false, false);
+    for part in text.chunks(u8::MAX.into()) {
+        let mut count = 0;
+        for &byte in part {
+            count += u8::from(byte | 0x20 == b'{');
+            dollar |= byte == b'$';
+            escape |= byte == b'\\';
+        }
+        brackets += usize::from(count);
+    }
+    dollar = dollar || escape && text.windows(6).any(|window| window == br"\u0024");
+    // A long number must cover one of these places.
+    let long_number = (0..text.len()).step_by(LONG_NUMBER_DIGITS).any(|at| {
+        let (before, after) = text.split_at(at);
+        let is_digit = |byte: &&u8| byte.is_ascii_digit();
+        let onward = after.iter().take(LONG_NUMBER_DIGITS).take_while(is_digit).count();
+        onward > 0
+            && onward + before.iter().rev().take_while(is_digit).count() >= LONG_NUMBER_DIGITS
+    });
+    Hazards { brackets, long_number, dollar }
+}
 
 pub fn write_integer(out: &mut Vec<u8>, number: impl itoa::Integer) {
     out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
@@ -45,4 +81,26 @@ pub fn write_date(out: &mut Vec<u8>, milliseconds: i64) {
         out.extend_from_slice(br#""}"#);
     }
     out.push(b'}');
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn hazards_are_what_a_plain_search_finds(text in r"([0-9]{0,21}|[\[{$a\\]|\\u0024){0,9}") {
+            let expected = Hazards {
+                brackets: text.matches(['[', '{']).count(),
+                long_number: text.split(|c: char| !c.is_ascii_digit()).any(|run| run.len() >= 19),
+                dollar: text.contains('$') || text.contains(r"\u0024"),
+            };
+            prop_assert_eq!(hazards(text.as_bytes()), expected);
+        }
+    }
 }

@@ -15,6 +15,7 @@ pub mod network;
 pub mod route;
 pub mod rows;
 pub mod scan;
+pub mod spool;
 pub mod store;
 pub mod version;
 

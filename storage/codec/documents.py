@@ -89,6 +89,9 @@ class DocumentCodec:
             body = min(body, LZ4 + lz4.block.compress(body), key=len)
         return id, Record(id_key(id), body)
 
+    def encode_all(self, batch: list[Document]) -> list[Record]:
+        return [self.encode(document)[1] for document in batch]
+
     def decode(self, record: Record) -> Document:
         return unpack(record.body)
 

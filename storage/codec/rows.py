@@ -1,5 +1,8 @@
 """Typed records as rows: pydantic validates, and a kernel packs and unpacks."""
 
+from contextlib import suppress
+from itertools import repeat
+from operator import contains
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -11,7 +14,7 @@ from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.fields import AnyField, ObjectField, Schema, StringField
 from schemas.operands import casts_of
-from schemas.ordering import NETWORK_TEXT, order_key
+from schemas.ordering import order_key
 from schemas.records import record_validator
 from schemas.validation import as_problem
 from schemas.values import Cidr, CidrText, Document, Point, VersionText
@@ -19,8 +22,9 @@ from storage.codec import documents
 from storage.codec.layout import Layout
 from storage.codec.record import Record, id_key
 
-#: What the kernel makes a decoded row from.
+#: What the kernel makes records and decoded rows from.
 _VOCABULARY = SimpleNamespace(
+    record=Record,
     cidr=Cidr,
     cidr_text=CidrText,
     version_text=VersionText,
@@ -48,21 +52,28 @@ class RowCodec:
             valid = self._validate(document)
         except ValidationError as error:
             raise as_problem(error, Code.INVALID_DOCUMENT) from None
-        body, symbols = self.format.pack(valid)
+        record: Record = self.format.pack(valid)
         if not self.keyed:
             id = documents.take_id(document)
-            return id, Record(id_key(id), body, symbols, documents.pack({"_id": id}))
+            record.key, record.id = id_key(id), documents.pack({"_id": id})
+            return id, record
         id = valid[self.key]
         if type(id) is Network:
-            key, id = NETWORK_TEXT + id.key, CidrText(id)
+            id = CidrText(id)
         else:
             id = VersionText("{}.{}.{}".format(*id)) if type(id) is tuple else id
-            key = id_key(id)
-        if "_id" in document and order_key(self.cast_id(document["_id"])) != key:
+            record.key = id_key(id)
+        if "_id" in document and order_key(self.cast_id(document["_id"])) != record.key:
             given, right = extjson.show(document["_id"]), extjson.show(id)
             detail = f"_id cannot be {given}: it is made from {self.key}, so it is {right}."
             raise Problem(Code.INVALID_DOCUMENT, detail, path="_id")
-        return id, Record(key, body, symbols)
+        return id, record
+
+    def encode_all(self, batch: list[Document]) -> list[Record]:
+        if self.keyed_by_network and not any(map(contains, batch, repeat("_id"))):
+            with suppress(ValidationError):  # `encode` says what is wrong.
+                return list(map(self.format.pack, map(self._validate, batch)))
+        return [self.encode(document)[1] for document in batch]
 
     def decode(self, record: Record) -> Document:
         return self.format.decode(record.body, record.symbols, record.id)

@@ -40,6 +40,7 @@ class Load(BaseCommand):
     """Stores one part of an import."""
 
     target: Target
+    #: In the order of their keys, which all differ.
     records: list[Record]
     replace: bool
     #: Whether a record that is refused is passed over, rather than failing the command.
@@ -48,7 +49,7 @@ class Load(BaseCommand):
     def execute(self, edit: Edit) -> Result:
         records = self.target.records(edit, create=True)
         refused = []
-        for index, record in enumerate(self.records):
+        for index, record in enumerate(() if edit.insert(records, self.records) else self.records):
             try:
                 store(edit, records, record, self.replace)
             except Problem as problem:
@@ -73,7 +74,7 @@ class Save(BaseCommand):
         created = self.place is None or self.place.find(edit, records) is None
         revision = store(edit, records, self.record, replace=not created)
         echo = documents.pack(records.collection.codec.decode(self.record)) if self.echo else b""
-        return Result(created, edit.etag(revision), echo)
+        return Result(created, edit.catalog.etag(revision), echo)
 
 
 class Remove(BaseCommand):

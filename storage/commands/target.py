@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from native.kernels import revision_of
 from schemas.definitions import Definition
 from schemas.errors import Code, Problem
 from schemas.extjson import show
@@ -13,7 +14,7 @@ from storage.codec import documents
 from storage.edit import Edit
 from storage.effects import Define
 from storage.outcomes import Result
-from storage.records import Records, revision_of
+from storage.records import Records
 
 
 class BaseCommand(Struct, array_like=True, gc=False, tag=True):
@@ -91,7 +92,7 @@ class Place(Struct, array_like=True, frozen=True, gc=False):
             raise changed(records.collection.name)  # It was chosen for existing, and has gone.
         # A request that would fail anyway ignores its preconditions (RFC 9110, 13.2.1).
         if self.condition and (stored or not required):
-            etag = None if stored is None else edit.etag(revision_of(stored))
+            etag = None if stored is None else edit.catalog.etag(revision_of(stored))
             self.condition.require_match(etag)
             if self.condition.is_known(etag):
                 detail = f"The document fails If-None-Match: it exists, with the ETag {etag}."

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from msgspec import Struct
 
+from native.kernels import revision_of
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import order_key
@@ -28,7 +29,7 @@ from storage.query.matcher import compile_filter
 from storage.query.merge import merge_patch
 from storage.query.reshape import projector
 from storage.query.update import parse_update
-from storage.records import Records, revision_of
+from storage.records import Records
 from storage.selection import Selection, named_key
 
 
@@ -113,7 +114,7 @@ class Patch(BaseCommand):
         if _replace(edit, records, key, id, stored, new, update.fields if update else patch):
             stored = records.require(key)
         echo = records.packed(stored) if self.echo else b""
-        return Result(etag=edit.etag(revision_of(stored)), document=echo)
+        return Result(etag=edit.catalog.etag(revision_of(stored)), document=echo)
 
 
 class UpdateWhere(BaseCommand):

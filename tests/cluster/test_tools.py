@@ -75,9 +75,8 @@ def test_a_lost_write_withholds_the_stall(monkeypatch):
         measure_outage(monkeypatch, forgets=1)
 
 
-def test_the_cluster_has_targets_of_its_own():
-    targets = {(each.name, each.now) for each in choose([], cluster=True)}
-    assert targets == {("wide-docs", 1), ("geo-write", 3)}
+def test_the_cluster_runs_the_write_workloads():
+    assert {each.name for each in choose([], cluster=True)} == {"geo-write", "wide-docs"}
 
 
 def test_a_failed_build_leaves_no_server_behind(monkeypatch, tmp_path):

@@ -8,6 +8,7 @@ from app.http.request import Request
 from app.http.response import JSON, Response, json_response
 from app.http.routing import COLLECTION, Honours, route
 from app.service import destination
+from native.kernels import revision_of
 from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.requests import IdOptions, NewDocument
@@ -22,7 +23,7 @@ from storage.commands.target import Place, Target, not_found, pack_request
 from storage.commands.updates import Patch
 from storage.limits import too_much_change
 from storage.outcomes import Result
-from storage.records import Records, revision_of
+from storage.records import Records
 from storage.store import Snapshot
 
 DOCUMENT = COLLECTION + "/documents/{id:path}"
@@ -63,7 +64,7 @@ async def insert_documents(request: Request) -> Response:
 
     An array is stored whole or not at all. A missing collection is created.
     """
-    body = extjson.loads(await request.body())
+    body = extjson.loads(request.content or await request.body())
     if type(body) is list:
         return await _insert_many(request, body)
     return await _save(request, body, None)
@@ -136,12 +137,12 @@ async def delete_document(request: Request) -> Response:
 def stored_response(
     request: Request, snapshot: Snapshot, records: Records, stored: bytes
 ) -> Response:
-    etag = snapshot.etag(revision_of(stored))
+    etag = snapshot.catalog.etag(revision_of(stored))
     if condition := request.condition():
         condition.require_match(etag)
         if condition.is_known(etag):
-            return Response(status=304).with_header(b"etag", etag)
-    return Response(records.json(stored), 200, JSON, f"etag: {etag}\r\n".encode())
+            return Response(status=304, etag=etag)
+    return Response(records.json(stored), 200, JSON, etag)
 
 
 async def _insert_many(request: Request, body: list[Any]) -> Response:
@@ -214,7 +215,7 @@ async def _save(request: Request, body: Any, spelling: str | None) -> Response:
 
 
 def _written(result: Result, document: bytes) -> Response:
-    response = Response(document, 201 if result.created else 200).with_header(b"etag", result.etag)
+    response = Response(document, 201 if result.created else 200, JSON, result.etag)
     return response if document else response.with_header(b"preference-applied", "return=minimal")
 
 

@@ -1,9 +1,10 @@
-//! Borrowing the bytes of a Python object without a copy. This is the crate's only unsafe code.
+//! Borrowing the memory of a Python object without a copy. This is the crate's only unsafe code.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
 use std::ops::Deref;
 
+use pyo3::buffer::PyBuffer;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
@@ -67,3 +68,27 @@ impl<Owner> AsRef<[u8]> for View<Owner> {
 // SAFETY: the bytes are only read, and `Py` may itself be shared between threads.
 unsafe impl Send for View<Py<PyAny>> {}
 unsafe impl Sync for View<Py<PyAny>> {}
+
+/// A writable, contiguous `memoryview` of doubles.
+pub struct Cells(PyBuffer<f64>);
+
+impl Cells {
+    /// Returns `None` unless the object is such a view, and has `count` cells.
+    pub fn of(object: &Bound<'_, PyAny>, count: usize) -> PyResult<Option<Self>> {
+        let buffer = PyBuffer::get(object)?;
+        let fits = !buffer.readonly() && buffer.is_c_contiguous() && buffer.item_count() == count;
+        Ok(fits.then_some(Self(buffer)))
+    }
+
+    /// Adds to a cell, if there is one in that place.
+    pub fn add(&self, _holding_the_gil: Python<'_>, place: usize, amount: f64) {
+        if place < self.0.item_count() {
+            // SAFETY: the buffer is held, writable and aligned, and the cell is within it. No
+            // reference to the cell is made, and the GIL keeps this process's other threads out.
+            unsafe {
+                let cell = self.0.buf_ptr().cast::<f64>().add(place);
+                cell.write_volatile(cell.read_volatile() + amount);
+            }
+        }
+    }
+}

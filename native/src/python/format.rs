@@ -31,6 +31,7 @@ struct FieldPlan<'py> {
 
 #[derive(FromPyObject)]
 struct Vocabulary {
+    record: Py<PyAny>,
     cidr: Py<PyAny>,
     cidr_text: Py<PyAny>,
     version_text: Py<PyAny>,
@@ -62,28 +63,30 @@ impl RowFormat {
         Ok(Self { format: Arc::new(format), names, vocabulary })
     }
 
-    fn pack<'py>(
-        &self,
-        values: &Bound<'py, PyDict>,
-    ) -> PyResult<(Bound<'py, PyBytes>, Bound<'py, PyList>)> {
+    fn pack<'py>(&self, values: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyAny>> {
         let (py, symbols) = (values.py(), PyList::empty(values.py()));
         let pack = |body: &mut [u8]| self.pack_fields(self.format.fields(), values, body, &symbols);
-        Ok((PyBytes::new_with(py, self.format.body_size(), pack)?, symbols))
+        let body = PyBytes::new_with(py, self.format.body_size(), pack)?;
+        let key = match self.format.key().map(|key| key.read(body.as_bytes())).transpose()? {
+            Some(Some(Value::Network(network))) => network.id_key(),
+            _ => vec![],
+        };
+        self.vocabulary.record.bind(py).call1((key, body, symbols))
     }
 
     fn rekey<'py>(
         &self,
-        py: Python<'py>,
         body: &[u8],
+        symbols: Bound<'py, PyList>,
         network: PyNetwork,
-    ) -> PyResult<(Bound<'py, PyBytes>, Bound<'py, PyBytes>)> {
+    ) -> PyResult<Bound<'py, PyAny>> {
         let field = self.format.key().filter(|_| body.len() == self.format.body_size());
-        let body = PyBytes::new_with(py, body.len(), |copy| {
+        let body = PyBytes::new_with(symbols.py(), body.len(), |copy| {
             copy.copy_from_slice(body);
             let written = field.is_some_and(|field| field.write(copy, Value::Network(network.0)));
             written.then_some(()).ok_or_else(unfit)
         })?;
-        Ok((PyBytes::new(py, &network.0.id_key()), body))
+        self.vocabulary.record.bind(body.py()).call1((network.0.id_key(), body, symbols))
     }
 
     fn decode<'py>(

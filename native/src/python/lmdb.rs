@@ -1,5 +1,7 @@
 //! A py-lmdb transaction as a [`Store`]. py-lmdb owns the environment, so there is only one LMDB.
 
+use std::sync::OnceLock;
+
 use pyo3::call::PyCallArgs;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -31,6 +33,8 @@ pub struct Transaction {
     txn: Py<PyAny>,
     /// The transaction's `get`, which is called far more often than its other methods.
     get: Py<PyAny>,
+    /// One for each table that has needed it. A seek keeps no state in it.
+    cursors: [OnceLock<Py<PyAny>>; Table::NAMES.len()],
     tables: Py<Tables>,
 }
 
@@ -38,19 +42,26 @@ pub struct Transaction {
 impl Transaction {
     #[new]
     fn new(txn: Bound<'_, PyAny>, tables: Py<Tables>) -> PyResult<Self> {
-        Ok(Self { get: txn.getattr(intern!(txn.py(), "get"))?.unbind(), txn: txn.unbind(), tables })
+        let get = txn.getattr(intern!(txn.py(), "get"))?.unbind();
+        Ok(Self { txn: txn.unbind(), get, cursors: Default::default(), tables })
     }
 }
 
 impl Transaction {
     pub fn store<'a, 'py>(&'a self, py: Python<'py>) -> Lmdb<'a, 'py> {
-        Lmdb { txn: self.txn.bind(py), get: self.get.bind(py), tables: self.tables.get() }
+        Lmdb {
+            txn: self.txn.bind(py),
+            get: self.get.bind(py),
+            cursors: &self.cursors,
+            tables: self.tables.get(),
+        }
     }
 }
 
 pub struct Lmdb<'a, 'py> {
     txn: &'a Bound<'py, PyAny>,
     get: &'a Bound<'py, PyAny>,
+    cursors: &'a [OnceLock<Py<PyAny>>],
     tables: &'a Tables,
 }
 
@@ -80,7 +91,15 @@ impl<'py> Lmdb<'_, 'py> {
     /// Returns a cursor at the first entry at or above `key`, and whether there is such an entry.
     fn seek(&self, table: Table, key: &[u8]) -> Result<(Bound<'py, PyAny>, bool)> {
         let py = self.txn.py();
-        let cursor = self.call(self.txn, intern!(py, "cursor"), (self.handle(table),))?;
+        let kept = &self.cursors[table as usize];
+        let cursor = match kept.get() {
+            Some(cursor) => cursor,
+            None => {
+                let made = self.call(self.txn, intern!(py, "cursor"), (self.handle(table),))?;
+                kept.get_or_init(|| made.unbind())
+            }
+        };
+        let cursor = cursor.bind(py).clone();
         let found = self.call(&cursor, intern!(py, "set_range"), (self.bytes(key),))?;
         Ok((cursor, found.is_truthy()?))
     }

@@ -2,15 +2,18 @@
 //!
 //! This layer only converts between Python's objects and the kernels' types.
 
+mod answers;
 mod buffer;
 mod checksums;
 mod format;
 mod lmdb;
+mod metrics;
 mod mmdb;
 mod networks;
 mod requests;
 mod rows;
 mod scans;
+mod spool;
 mod values;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -22,11 +25,15 @@ use crate::error::{Damage, Error};
 #[pymodule(gil_used = true)]
 mod kernels {
     #[pymodule_export]
+    use super::answers::{Outbox, Outboxes, header_lines};
+    #[pymodule_export]
     use super::checksums::{all_sound, crc32, is_sound, seal};
     #[pymodule_export]
     use super::format::RowFormat;
     #[pymodule_export]
     use super::lmdb::{Tables, Transaction};
+    #[pymodule_export]
+    use super::metrics::Histogram;
     #[pymodule_export]
     use super::mmdb::Mmdb;
     #[pymodule_export]
@@ -36,13 +43,15 @@ mod kernels {
     #[pymodule_export]
     use super::requests::{HeadTooLarge, RequestReader, Router};
     #[pymodule_export]
-    use super::rows::{PyRows, RowCollection};
+    use super::rows::{PyRows, RowCollection, etag, revision_of};
     #[pymodule_export]
     use super::scans::{PyPredicate, PyScan, PyTop, PyWord};
     #[pymodule_export]
+    use super::spool::{PyMerge, SortBuffer, chunk_entries};
+    #[pymodule_export]
     use super::values::{
-        date_text, exact_float, parse_date, read_date, read_point, read_version, upper,
-        within_bytes,
+        date_text, exact_float, json_hazards, parse_date, read_date, read_point, read_version,
+        upper, within_bytes,
     };
 }
 
@@ -56,7 +65,9 @@ impl From<PyErr> for Error {
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
-            Error::Damaged(_) => PyValueError::new_err("These bytes are not a row of this format."),
+            Error::Damaged(_) => {
+                PyValueError::new_err("These bytes are not in the expected format.")
+            }
             Error::Caller(error) => match error.downcast::<Self>() {
                 Ok(error) => *error,
                 Err(other) => PyRuntimeError::new_err(other.to_string()),

@@ -71,6 +71,7 @@ struct Head {
 pub struct RequestReader {
     router: Py<Router>,
     events: Py<PyList>,
+    enqueue: Py<PyAny>,
     #[pyo3(set)]
     parser: Option<Py<PyAny>>,
     #[pyo3(get)]
@@ -79,6 +80,8 @@ pub struct RequestReader {
     pending: Option<Py<PyAny>>,
     #[pyo3(get)]
     begun: u64,
+    #[pyo3(get)]
+    body_bytes: usize,
     head: Head,
     body: Vec<u8>,
     is_streaming: bool,
@@ -87,10 +90,22 @@ pub struct RequestReader {
 #[pymethods]
 impl RequestReader {
     #[new]
-    fn new(router: Py<Router>, events: Py<PyList>) -> Self {
+    fn new(router: Py<Router>, events: Py<PyList>, enqueue: Py<PyAny>) -> Self {
         let (parser, headers, pending) = (None, None, None);
-        let (head, body) = Default::default();
-        Self { router, events, parser, headers, pending, begun: 0, head, body, is_streaming: false }
+        let (begun, body_bytes, head, body, is_streaming) = Default::default();
+        Self {
+            router,
+            events,
+            enqueue,
+            parser,
+            headers,
+            pending,
+            begun,
+            body_bytes,
+            head,
+            body,
+            is_streaming,
+        }
     }
 
     #[getter]
@@ -167,6 +182,7 @@ impl RequestReader {
     }
 
     fn on_body(&mut self, part: Bound<'_, PyBytes>) -> PyResult<()> {
+        self.body_bytes += part.as_bytes().len();
         if self.is_streaming {
             return self.events.bind(part.py()).append(part);
         }
@@ -179,7 +195,9 @@ impl RequestReader {
         if let Some(request) = request.as_ref().filter(|_| !self.body.is_empty()) {
             request.setattr(py, intern!(py, "content"), PyBytes::new(py, &take(&mut self.body)))?;
         }
-        if request.is_some() || take(&mut self.is_streaming) {
+        if request.is_some() && self.events.bind(py).is_empty() {
+            self.enqueue.call1(py, (request,))?;
+        } else if request.is_some() || take(&mut self.is_streaming) {
             self.events.bind(py).append(request)?;
         }
         Ok(())

@@ -8,7 +8,7 @@ use super::buffer::View;
 use super::format::RowFormat;
 use super::lmdb::{Lmdb, Transaction};
 use super::networks::PyNetwork;
-use crate::error::Result;
+use crate::error::{Damage, Error, Result};
 use crate::rows::{Collection, Pending, Record, Rows, Totals};
 
 #[pyclass(frozen, module = "native.kernels")]
@@ -31,6 +31,15 @@ struct PyRecord<'py> {
     body: Bound<'py, PyBytes>,
     symbols: Vec<Bound<'py, PyString>>,
     id: Bound<'py, PyBytes>,
+}
+
+impl PyRecord<'_> {
+    fn lend<T>(&self, work: impl FnOnce(&Record) -> Result<T>) -> Result<T> {
+        let symbols =
+            self.symbols.iter().map(|text| text.to_str()).collect::<PyResult<Vec<_>>>()?;
+        let (key, body, id) = (self.key.as_bytes(), self.body.as_bytes(), self.id.as_bytes());
+        work(&Record { key, body, symbols: &symbols, id })
+    }
 }
 
 #[pyclass(name = "Rows", module = "native.kernels")]
@@ -103,14 +112,28 @@ impl PyRows {
         revision: u64,
         created: bool,
     ) -> PyResult<Stored<'py>> {
-        let symbols =
-            record.symbols.iter().map(|text| text.to_str()).collect::<PyResult<Vec<_>>>()?;
-        let (key, body, id) = (record.key.as_bytes(), record.body.as_bytes(), record.id.as_bytes());
-        let record = Record { key, body, symbols: &symbols, id };
         let stored = counting(totals, |counts| {
-            self.write(totals.py(), |rows| rows.put(counts, &record, revision, created))
+            self.write(totals.py(), |rows| {
+                record.lend(|record| rows.put(counts, record, revision, created))
+            })
         })?;
         Ok(PyBytes::new(totals.py(), &stored))
+    }
+
+    fn insert<'py>(
+        &mut self,
+        totals: &Bound<'py, PyAny>,
+        records: Vec<PyRecord<'py>>,
+        revision: u64,
+    ) -> PyResult<()> {
+        counting(totals, |counts| {
+            self.write(totals.py(), |rows| {
+                for (record, revision) in records.iter().zip(revision..) {
+                    record.lend(|record| rows.put(counts, record, revision, true))?;
+                }
+                Ok(())
+            })
+        })
     }
 
     fn delete(&mut self, totals: &Bound<'_, PyAny>, key: &[u8]) -> PyResult<()> {
@@ -162,4 +185,21 @@ fn counting<T>(
     totals.setattr(rows, counts.rows)?;
     totals.setattr(symbols, counts.symbols)?;
     Ok(result)
+}
+
+#[pyfunction]
+pub fn revision_of(stored: &[u8]) -> PyResult<u64> {
+    Ok(u64::from_le_bytes(*stored.first_chunk().ok_or(Error::from(Damage::Bytes))?))
+}
+
+#[pyfunction]
+pub fn etag<'py>(py: Python<'py>, epoch: &str, revision: u64) -> Bound<'py, PyString> {
+    let mut tag = String::with_capacity(epoch.len() + 19);
+    tag.extend(["\"", epoch, "-"]);
+    let places = (0..=revision.max(1).ilog2() / 4).rev();
+    tag.extend(
+        places.filter_map(|place| char::from_digit((revision >> (4 * place)) as u32 & 15, 16)),
+    );
+    tag.push('"');
+    PyString::new(py, &tag)
 }

@@ -7,7 +7,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString};
 
-use crate::{date, version};
+use crate::{date, json, version};
 
 fn refuse<T>(message: impl Into<String>) -> PyResult<T> {
     Err(PyValueError::new_err(message.into()))
@@ -15,6 +15,13 @@ fn refuse<T>(message: impl Into<String>) -> PyResult<T> {
 
 fn is_integer(value: &Bound<'_, PyAny>) -> bool {
     value.is_instance_of::<PyInt>() && !value.is_instance_of::<PyBool>()
+}
+
+#[pyfunction]
+pub fn json_hazards(text: &[u8], max_depth: usize) -> Option<(bool, bool, bool)> {
+    let found = json::hazards(text);
+    let hazards = (found.brackets > max_depth, found.long_number, found.dollar);
+    (hazards != (false, false, false)).then_some(hazards)
 }
 
 #[pyfunction]
