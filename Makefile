@@ -9,7 +9,7 @@ CARGO_FLAGS := --manifest-path native/Cargo.toml
 CRATE := native/Cargo.toml native/Cargo.lock $(shell find native/src -name '*.rs')
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run cluster test test-native test-slow test-cluster test-long compat compat-record lint format bench crowd pins
+.PHONY: run cluster test test-native test-slow test-cluster test-releases test-long compat compat-record lint format bench crowd pins
 
 run: .venv/service.installed
 	$(BIN)/lodestore serve $(ARGS)
@@ -18,7 +18,7 @@ cluster: .venv/dev.installed
 	$(BIN)/python -m loadtests.cluster $(ARGS)
 
 test: .venv/dev.installed
-	$(BIN)/pytest -m "not slow and not compat and not cluster" --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+	$(BIN)/pytest -m "not slow and not compat and not cluster and not releases" --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 # The kernels' own tests. Like `lint` and `format`, it needs cargo on the PATH.
 test-native:
@@ -31,6 +31,10 @@ test-slow: .venv/dev.installed
 # Real NATS servers and nodes, made to fail. Takes SEED, and SHORT=1 for fewer faults.
 test-cluster: .venv/dev.installed
 	LODESTORE_SHORT=$(SHORT) LODESTORE_SEED=$(SEED) $(BIN)/pytest -m cluster $(ARGS)
+
+# The same requests to this build and to each release. Takes EPISODES and SEED.
+test-releases: .venv/dev.installed
+	$(BIN)/pytest -m releases tests/releases $(ARGS)
 
 # Takes CASES and SEED, as in `make compat CASES=100000 SEED=7`.
 compat: .venv/dev.installed

@@ -43,10 +43,10 @@ def has_ended(process):
 
 
 class Server:
-    def __init__(self, data, *flags, env=None, workers=2):
+    def __init__(self, data, *flags, env=None, workers=2, program=LODESTORE):
         self.data = Path(data)
         self._log = tempfile.NamedTemporaryFile("a")  # noqa: SIM115
-        command = [LODESTORE, "serve", "--data", data, "--port", 0, "--workers", workers, *flags]
+        command = [program, "serve", "--data", data, "--port", 0, "--workers", workers, *flags]
         self.process = subprocess.Popen(
             list(map(str, command)),
             env=environment(env),

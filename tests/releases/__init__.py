@@ -1,0 +1,1 @@
+"""Comparisons with released builds, whose programs must keep working. `make test-releases`."""
