@@ -2,10 +2,8 @@
 
 import json
 import re
-import time
-from http.client import HTTPConnection
+from http.client import HTTPConnection, IncompleteRead
 
-from schemas import extjson
 from tests.releases.episodes import LAST_ETAG
 
 HEADERS = ("content-type", "location", "allow", "preference-applied", "retry-after")
@@ -13,7 +11,6 @@ HEADERS = ("content-type", "location", "allow", "preference-applied", "retry-aft
 UNPROMISED = ("detail", "title", "bytes", "seconds")
 _ETAG = re.compile(r'\\"[0-9a-f]+-[0-9a-f]+\\"')
 _NEW_ID = re.compile(r"\b0[0-9a-f]{29}\b")
-_DATE = re.compile(r'\{"\$date":"[^"]+"\}')
 
 
 class Caller:
@@ -31,7 +28,11 @@ class Caller:
         headers = {n: self._etag if value == LAST_ETAG else value for n, value in request.headers}
         self._connection.request(request.method, request.path, request.body, headers)
         response = self._connection.getresponse()
-        text = _steady(response.read().decode())
+        try:
+            text = _steady(response.read().decode())
+        except IncompleteRead:
+            self._connection.close()
+            text = "<cut short>"
         self._etag = response.getheader("etag", self._etag)
         answer = {name: _steady(response.getheader(name, "")) for name in HEADERS}
         answer |= {"status": response.status, "etag": "etag" in response.headers}
@@ -66,8 +67,4 @@ def _members(pairs):
 
 
 def _steady(text):
-    def date(found):
-        is_now = abs(int(extjson.loads(found[0].encode())) / 1000 - time.time()) < 3600
-        return '"<now>"' if is_now else found[0]
-
-    return _NEW_ID.sub("<id>", _ETAG.sub("<etag>", _DATE.sub(date, text)))
+    return _NEW_ID.sub("<id>", _ETAG.sub("<etag>", text))

@@ -108,7 +108,12 @@ def _documents(episode):
     documents = generated[0].documents
     episode.add("POST", "/documents", documents, spoil=False)
     for case in generated:
+        if "$currentDate" in str(case.body):
+            continue  # The servers read the clock at different times.
         episode.add("POST", f"/{case.route}", case.body)
+        if case.body.get("upsert"):  # They also make different ids.
+            made = {"filter": {"_id": {"$regex": "^.{30}$"}}, "many": True}
+            episode.add("POST", "/delete", made, spoil=False)
         if episode.chance(0.3):
             document, other = episode.dice.choices(documents, k=2)
             patch = {name: value for name, value in other.items() if name != "_id"}
