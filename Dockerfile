@@ -1,17 +1,27 @@
-FROM python:3.11-slim AS base
+FROM python:3.11-slim AS interpreter
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 ENV PYTHONUNBUFFERED=1
-RUN useradd --uid 10001 --create-home lodestore
 WORKDIR /source
-COPY pyproject.toml constraints.txt README.md LICENSE ./
+
+# maturin fetches Rust, which needs a linker. Only the wheel leaves this stage.
+FROM interpreter AS wheel
+RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev
+COPY pyproject.toml README.md LICENSE ./
 COPY app app
+COPY native native
 COPY schemas schemas
 COPY storage storage
-RUN pip install -c constraints.txt .
+RUN pip wheel --no-deps --wheel-dir /wheels .
+
+FROM interpreter AS base
+RUN useradd --uid 10001 --create-home lodestore
+COPY constraints.txt ./
+COPY --from=wheel /wheels /wheels
+RUN pip install -c constraints.txt /wheels/*.whl
 
 # Locust and the MongoDB peer. They are not in the wheel, so they run from the source folder.
 FROM base AS loadtests
-RUN pip install -c constraints.txt ".[loadtest]"
+RUN pip install -c constraints.txt "$(echo /wheels/*.whl)[loadtest]"
 COPY loadtests loadtests
 USER lodestore
 

@@ -9,7 +9,7 @@ CARGO_FLAGS := --manifest-path native/Cargo.toml
 CRATE := native/Cargo.toml native/Cargo.lock $(shell find native/src -name '*.rs')
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run cluster test test-native test-slow test-cluster test-releases test-long compat compat-record lint format bench crowd pins
+.PHONY: run cluster test test-native test-slow test-cluster test-releases test-image test-long compat compat-record lint format bench crowd pins
 
 run: .venv/service.installed
 	$(BIN)/lodestore serve $(ARGS)
@@ -35,6 +35,10 @@ test-cluster: .venv/dev.installed
 # The same requests to this build and to each release. Takes EPISODES and SEED.
 test-releases: .venv/dev.installed
 	$(BIN)/pytest -m releases tests/releases $(ARGS)
+
+# Needs a Docker engine, or else root, buildah and debootstrap.
+test-image: .venv/dev.installed
+	bash .ci/image
 
 # Takes CASES and SEED, as in `make compat CASES=100000 SEED=7`.
 compat: .venv/dev.installed

@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,13 +36,23 @@ class Peak:
     """The most that one server process was seen to use."""
 
     command: str
-    private_bytes: int = 0
+    #: Its private memory at each sample.
+    history: list[int] = field(default_factory=list)
     open_files: int = 0
+
+    @property
+    def private_bytes(self) -> int:
+        return max(self.history, default=0)
+
+    @property
+    def late_growth(self) -> int:
+        """How much its peak grew in the second half of the samples."""
+        return self.private_bytes - max(self.history[: len(self.history) // 2], default=0)
 
     def sample(self, process: psutil.Process) -> None:
         # This is RssAnon. It leaves out the mapped database, which is the kernel's page cache.
         memory = process.memory_info()
-        self.private_bytes = max(self.private_bytes, memory.rss - memory.shared)
+        self.history.append(memory.rss - memory.shared)
         self.open_files = max(self.open_files, process.num_fds())
 
 
@@ -69,13 +79,16 @@ class Point:
 
 
 def hold(
-    side: Side, user: str, users: int, seconds: int, records: int, core: int | None = None
+    side: Side, user: str, users: int, seconds: int, data: list[str], core: int | None = None
 ) -> Point:
-    """Hold one crowd and print its report. Locust runs on `core`, if given."""
+    """Hold one crowd and print its report. Locust runs on `core`, if given.
+
+    `data` is the options that tell the users what the server holds.
+    """
     print(f"\n{users:,} {user} users on {side.name}, held for {seconds} s", flush=True)
     prefix = side.folder / f"{user}-{users}"
     command = [sys.executable, "-m", "locust", "-f", "loadtests/locustfile.py", user, "--headless"]
-    command += [f"--host={side.url}", f"--records={records}", f"--csv={prefix}", "--only-summary"]
+    command += [f"--host={side.url}", *data, f"--csv={prefix}", "--only-summary"]
     command += [f"--users={users}", f"--spawn-rate={USERS_A_SECOND}"]
     command += [f"--run-time={math.ceil(users / USERS_A_SECOND) + seconds}"]
     # Long enough for a request that hangs to time out, and so be counted.
@@ -100,7 +113,8 @@ def hold(
     print(f"  median {total['50%']} ms, p99 {total['99%']} ms, slowest {total['100%']} ms")
     for pid, peak in peaks.items():
         usage = f"{peak.private_bytes / 1e6:.0f} MB private, {peak.open_files:,} open files"
-        print(f"  process {pid} ({peak.command}): at most {usage}")
+        growth = f"{peak.late_growth / 1e6:.0f} MB of it in the second half"
+        print(f"  process {pid} ({peak.command}): at most {usage}; {growth}")
     # The tables are written once a second, so only the exit status covers the last requests.
     if locust.process.returncode != 0:
         print(locust.last_output())
@@ -159,9 +173,10 @@ def run(options: argparse.Namespace) -> bool:
     records = math.ceil(RECORDS * options.scale)
     if options.sweep:
         return sweep(options, work, records)
+    data = [f"--records={records}"]
     with _loaded(options.side or Lodestore.name, work, records) as side:
         points = [
-            hold(side, user, math.ceil(users * options.scale), options.seconds, records)
+            hold(side, user, math.ceil(users * options.scale), options.seconds, data)
             for user, users in CROWDS.items()
         ]
     return all(point.passed for point in points)
@@ -178,7 +193,7 @@ def sweep(options: argparse.Namespace, work: Path, records: int) -> bool:
         with _loaded(name, work, records, cores[-1]) as side:
             # Readers come first, while both sides hold the same records.
             for user, users in product(("Reader", "Writer"), crowds):
-                point = hold(side, user, users, options.seconds, records, cores[0])
+                point = hold(side, user, users, options.seconds, [f"--records={records}"], cores[0])
                 record.add(asdict(point), [side])
                 passed &= point.passed
     chart = work / "charts" / f"{record.path.stem}-latency.svg"

@@ -10,7 +10,9 @@ import os
 import random
 import time
 from argparse import ArgumentParser
+from functools import cache
 from ipaddress import IPv6Network
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -78,6 +80,26 @@ class Reader(GeoUser):
         self.expect(record, 200, self.client.get(url, name="lookup", catch_response=True))
 
 
+class Listed(GeoUser):
+    """A reader of data that was not generated. `--networks` lists what it may ask for."""
+
+    wait_time = between(5, 15)
+
+    @task
+    def read(self) -> None:
+        address, network = random.choice(_listed(self.environment.parsed_options.networks))
+        name, path = random.choice(
+            [("get", f"documents/{network}"), ("lookup", f"lookup/{address}")]
+        )
+        sent = self.client.get(f"{GEO}/{path}", name=name, catch_response=True)
+        self.expect({"cidr": network}, 200, sent)
+
+
+@cache
+def _listed(file: str) -> list[list[str]]:
+    return [line.split() for line in Path(file).read_text().splitlines()]
+
+
 class Mixed(Writer, Reader):
     """Four reads to each write, at a writer's pace."""
 
@@ -85,7 +107,8 @@ class Mixed(Writer, Reader):
 def _is_answer_for(record: dict[str, Any], body: bytes) -> bool:
     try:
         answer = orjson.loads(body)
-        return answer["_id"] == record["cidr"] and all(answer[f] == record[f] for f in ECHOED)
+        echoed = record.keys() & ECHOED
+        return answer["_id"] == record["cidr"] and all(answer[f] == record[f] for f in echoed)
     except (ValueError, LookupError, TypeError):
         return False
 
@@ -94,6 +117,7 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--records", type=int, default=10_000, help="Records for readers to ask for"
     )
+    parser.add_argument("--networks", default="", help="A file of lines `ADDRESS NETWORK`")
 
 
 def import_records(environment: Environment) -> None:
@@ -101,6 +125,8 @@ def import_records(environment: Environment) -> None:
         return
     assert environment.parsed_options is not None
     size = environment.parsed_options.records
+    if not size:
+        return
     url = f"{environment.host}{GEO}"
     with httpx.Client(base_url=url, headers=HEADERS, timeout=600, trust_env=False) as http:
         if not http.get(f"/documents/{geo.network(size - 1)}").is_success:

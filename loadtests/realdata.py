@@ -1,4 +1,4 @@
-"""Import a real .mmdb, report the time and memory it takes, and check lookups against maxminddb."""
+"""Import a real .mmdb, check lookups against maxminddb, and hold a crowd of readers on it."""
 
 import argparse
 import ipaddress
@@ -13,7 +13,7 @@ from typing import Any
 import maxminddb
 
 from loadtests import HarnessError, tools
-from loadtests.crowd import watch
+from loadtests.crowd import CROWDS, hold, watch
 from loadtests.processes import prepare_to_supervise, running
 from loadtests.sides import Lodestore
 
@@ -73,8 +73,9 @@ def found(document: dict[str, Any] | None) -> tuple[object, ...] | None:
     return *names, position.get("lat"), position.get("lon")
 
 
-def compare(side: Lodestore, file: Path, count: int) -> bool:
-    hits = wrong = 0
+def compare(side: Lodestore, file: Path, count: int, listing: Path) -> bool:
+    """Say whether every lookup agrees. The addresses that are in a network go to `listing`."""
+    hits, wrong = [], 0
     with maxminddb.open_database(file) as database:
         addresses = sample_addresses(database, count)
         for start in range(0, count, BATCH):
@@ -82,12 +83,14 @@ def compare(side: Lodestore, file: Path, count: int) -> bool:
             response = side.http.post("/v1/collections/geo/lookup", json={"ips": batch})
             documents = response.raise_for_status().json()["documents"]
             for address, document in zip(batch, documents, strict=True):
-                hits += document is not None
-                if (ours := found(document)) != (theirs := expected(database, address)):
+                if theirs := expected(database, address):
+                    hits.append(f"{address} {theirs[0]}\n")
+                if (ours := found(document)) != theirs:
                     wrong += 1
                     if wrong <= 10:
                         print(f"  {address}: {ours}, but maxminddb has {theirs}")
-    print(f"{count:,} lookups, {hits:,} of them hits: {wrong:,} differ from maxminddb")
+    print(f"{count:,} lookups, {len(hits):,} of them hits: {wrong:,} differ from maxminddb")
+    listing.write_text("".join(hits))
     return wrong == 0
 
 
@@ -96,6 +99,8 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("file", type=Path, help="an .mmdb in MaxMind's layout or DB-IP's")
     add("--lookups", type=int, default=100_000, help="how many to compare (default: 100,000)")
+    add("--users", type=int, default=CROWDS["Reader"], help="the crowd's size (default: 10,000)")
+    add("--seconds", type=int, default=60, help="how long to hold the crowd (default: 60)")
     add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data")
     options = parser.parse_args()
     if options.lookups < 100:
@@ -109,11 +114,15 @@ def run(options: argparse.Namespace) -> bool:
     work.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="run-", dir=work) as scratch, Lodestore(Path(scratch)) as side:
         lean = load(side, options.file)
-        return compare(side, options.file, options.lookups) and lean
+        listing = side.folder / "networks.txt"
+        agreed = compare(side, options.file, options.lookups, listing)
+        data = ["--records=0", f"--networks={listing}"]
+        return hold(side, "Listed", options.users, options.seconds, data).passed and agreed and lean
 
 
 if __name__ == "__main__":
     try:
-        sys.exit(0 if run(parse_options()) else "A lookup differed, or a process passed 500 MB.")
+        failed = "A lookup differed, a user failed, or a process passed 500 MB."
+        sys.exit(0 if run(parse_options()) else failed)
     except HarnessError as error:
         sys.exit(str(error))

@@ -83,7 +83,7 @@ def test_no_built_image_runs_as_root(services):
 def test_whatever_is_copied_exists_and_is_not_ignored():
     admitted = (tools.CHECKOUT / ".dockerignore").read_text().splitlines()
     for line in instructions("COPY", DOCKERFILE):
-        for source in line.split()[:-1]:
+        for source in [] if line.startswith("--from=") else line.split()[:-1]:
             assert (tools.CHECKOUT / source).exists()
             assert f"!{source}" in admitted
 

@@ -1,11 +1,8 @@
 """The docs' examples run, and the docs leave nothing out."""
 
 import ctypes
-import os
 import re
 import shutil
-import subprocess
-from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -22,8 +19,8 @@ from schemas.fields import AnyField
 from schemas.geo import GEO
 from storage import tables
 from storage.codec.layout import Layout
+from tests.transcripts import ROOT, check, transcript
 
-ROOT = Path(__file__).parent.parent
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -42,24 +39,10 @@ def table(page, heading):
     return [[cell.strip() for cell in row.split("|")[1:-1]] for row in rows]
 
 
-def transcript(page):
-    """Return the commands of a page's console blocks, each with the output shown."""
-    text = "".join(re.findall(r"^```console\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL))
-    return re.findall(r"^\$ (.*(?:\n .*)*)\n((?:[^$].*\n)*)", text, re.MULTILINE)
-
-
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 @pytest.mark.parametrize("page", [page for page in PAGES if transcript(page)])
 def test_the_commands_print_what_is_shown(start, page):
-    commands, shown = zip(*transcript(page), strict=True)
-    script = "".join(f"{command}\nprintf '\\0'\n" for command in commands)
-    script = script.replace("http://127.0.0.1:8000", start(workers=1).url)
-    output = subprocess.check_output(
-        ["sh", "-ec", script], env={"PATH": os.environ["PATH"]}, encoding="utf-8", timeout=60
-    )
-    for expected, printed in zip(shown, output.split("\0")[:-1], strict=True):
-        pattern = ".*".join(map(re.escape, expected.strip().split(" … ")))
-        assert re.fullmatch(pattern, printed.strip()), printed
+    check(page, start(workers=1).url)
 
 
 def test_the_readme_stores_filters_and_looks_up_on_its_first_screen():

@@ -291,7 +291,14 @@ def uses_of_rows(records, harm, key):
         lambda: rows.json(harm(rows.get(harm(key)))),
         lambda: rows.decode(harm(rows.row(harm(3)))),
         lambda: rows.json_page([harm(rows.look_up(NETWORK))]),
-        lambda: rows.follow(key, harm(kernels.seal(bytes(8)))),
+        lambda: rows.follow(
+            key,
+            harm(
+                records.txn.view(tables.ROW_NUMBERS, records.prefix + key).tobytes()
+                if records.has(key)
+                else b""
+            ),
+        ),
         lambda: rows.symbol_number(harm(rows.symbol_text(harm(1)))),
         lambda: scan().count(),
         lambda: scan().share(harm(2)),

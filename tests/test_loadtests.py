@@ -17,6 +17,8 @@ from types import SimpleNamespace
 import httpx
 import psutil
 import pytest
+from mmdb_writer import MMDBWriter
+from netaddr import IPSet
 from pydantic import ValidationError
 
 from loadtests import (
@@ -377,6 +379,20 @@ def test_the_crowd_runs(tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.count(" 0 failures") == 2
     assert "MB private" in result.stdout
+
+
+@pytest.mark.slow
+@needs_linux
+def test_a_vendors_file_is_imported_compared_and_served_to_a_crowd(tmp_path):
+    writer = MMDBWriter(ip_version=4)
+    for number in range(200):
+        place = {"country_code": "NL", "city": f"c{number}", "latitude": 1.5, "longitude": 2.5}
+        writer.insert_network(IPSet([f"10.{number}.0.0/16"]), place)
+    writer.to_db_file(str(tmp_path / "city.mmdb"))
+    options = ["--lookups", 100, "--users", 20, "--seconds", 2, "--work", tmp_path]
+    result = run_module("loadtests.realdata", tmp_path / "city.mmdb", *options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert " 0 differ" in result.stdout and " 0 failures" in result.stdout
 
 
 def test_ycsb_has_its_stated_records_and_mixes():
