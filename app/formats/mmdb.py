@@ -7,13 +7,14 @@ import mmap
 import os
 from typing import Any, BinaryIO
 
-from app.formats.rows import CACHED_LOCATIONS, Location, Rows
+from app.formats.rows import CACHED_LOCATIONS, Location, Networks, Rows
 from native.kernels import Mmdb
 from schemas.errors import Code, Problem
 
 _MARKER = b"\xab\xcd\xefMaxMind.com"
 #: The format puts the marker within this much of the end.
 _TAIL_BYTES = 128 << 10
+_BATCH_ROWS = 100
 _FLAT = frozenset(("country_code", "state1", "city", "postcode", "latitude", "longitude"))
 _NESTED = frozenset(("country", "subdivisions", "city", "postal", "location"))
 _NESTED_LOCATION = frozenset(("latitude", "longitude", "accuracy_radius"))
@@ -26,6 +27,8 @@ def recognises(file: BinaryIO) -> bool:
 
 def read(file: BinaryIO, dropped: set[str]) -> Rows:
     locations: dict[int, Location | None] = {}
+    batch: list[Networks] = []
+    number = 0
     try:
         database = Mmdb(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
         for number, (network, offset) in enumerate(database, 1):
@@ -34,11 +37,15 @@ def read(file: BinaryIO, dropped: set[str]) -> Rows:
                 if len(locations) >= CACHED_LOCATIONS:
                     locations.clear()
                 location = locations[offset] = _location(database.record(), dropped)
+            if location is None or len(batch) == _BATCH_ROWS:
+                yield number - len(batch), batch
+                batch = []
             if location is None:
                 detail = f"The record of {network} has neither MaxMind's layout nor DB-IP's."
                 yield number, Problem(Code.INVALID_ROW, detail)
             else:
-                yield number, ([network], location)
+                batch.append(([network], location))
+        yield number + 1 - len(batch), batch
     except ValueError:
         raise Problem(Code.UNREADABLE_FILE, "The file is not an .mmdb, or is damaged.") from None
 

@@ -31,8 +31,10 @@ class Location(NamedTuple):
         return fields
 
 
-#: A document, the documents of consecutive lines, or some networks and what they share.
-Content = Document | list[Document] | tuple[list[Network], Location | Document]
+#: Some networks, and what they share.
+Networks = tuple[list[Network], Location | Document]
+#: One line's content or, in a list, that of consecutive lines which each make one record.
+Content = Document | Networks | list[Document] | list[Networks]
 #: A `Problem` says why a row is bad. None is a line that holds no row: yielding it gives the caller
 #: its turn, however many such lines there are.
 Row = Content | Problem | None

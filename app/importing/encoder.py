@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from typing import Any
 
-from app.formats.rows import CACHED_LOCATIONS, Content, Location
-from native.kernels import Network
+from app.formats.rows import CACHED_LOCATIONS, Content, Location, Networks
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.values import Document
 from storage.catalog import Codec
 from storage.codec.record import Record
 from storage.codec.rows import RowCodec
@@ -20,22 +19,21 @@ class Encoder:
         self._networks = _network_encoder(codec, dropped)
 
     def encode(self, row: Content) -> list[Record]:
-        if isinstance(row, list):
-            return self._codec.encode_all(row)
-        if isinstance(row, dict):
-            return [self._codec.encode(row)[1]]
+        rows: list[Any] = row if isinstance(row, list) else [row]
+        if not rows or isinstance(rows[0], dict):
+            return self._codec.encode_all(rows)
         if self._networks is None:
             raise Problem(
                 Code.UNREADABLE_FILE,
                 f"A file of networks needs a collection that is keyed by a cidr, and "
                 f'{show(self._name)} is not; create one with {{"schema": "geo"}}.',
             )
-        return self._networks(*row)
+        return self._networks(rows)
 
 
 def _network_encoder(
     codec: Codec, dropped: set[str]
-) -> Callable[[list[Network], Location | Document], list[Record]] | None:
+) -> Callable[[list[Networks]], list[Record]] | None:
     """Each location is validated once, however many networks share it."""
     if not isinstance(codec, RowCodec):
         return None
@@ -45,12 +43,16 @@ def _network_encoder(
     template = lru_cache(CACHED_LOCATIONS)(partial(_template, codec, key, dropped))
     rekey = codec.format.rekey
 
-    def encode(networks: list[Network], shared: Location | Document) -> list[Record]:
-        if isinstance(shared, Location):
-            record = template(shared)
-        else:
-            record = codec.encode({**shared, key: "0.0.0.0/0"})[1]
-        return [rekey(record.body, record.symbols, network) for network in networks]
+    def encode(rows: list[Networks]) -> list[Record]:
+        records = []
+        for networks, shared in rows:
+            if isinstance(shared, Location):
+                record = template(shared)
+            else:
+                record = codec.encode({**shared, key: "0.0.0.0/0"})[1]
+            for network in networks:
+                records.append(rekey(record.body, record.symbols, network))
+        return records
 
     return encode
 
