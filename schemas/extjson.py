@@ -12,6 +12,8 @@ import math
 import re
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import orjson
@@ -61,6 +63,14 @@ def loads(text: bytes, malformed: Code = Code.INVALID_DOCUMENT) -> Any:
         return _revive(value)
     except _Unreadable as error:
         raise error.problem(malformed) from None
+
+
+def loads_each(texts: list[bytes]) -> list[Any]:
+    """Parse many texts as `loads` does, and faster where all of them are plain JSON."""
+    if not any(map(json_hazards, texts, repeat(MAX_DEPTH))):
+        with suppress(orjson.JSONDecodeError):  # `loads` says what is wrong.
+            return list(map(orjson.loads, texts))
+    return list(map(loads, texts))
 
 
 def dumps(value: Any) -> bytes:

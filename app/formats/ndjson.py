@@ -86,7 +86,7 @@ def read_values(text: Text) -> Rows:
 def _documents(lines: list[str]) -> list[Document] | None:
     """Return the documents of some lines, if every line has one."""
     try:
-        values = list(map(extjson.loads, map(str.encode, lines)))
+        values = extjson.loads_each(list(map(str.encode, lines)))
     except (Problem, UnicodeError):
         return None
     return values if set(map(type, values)) == {dict} else None

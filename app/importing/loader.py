@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from msgspec import Raw
@@ -131,7 +132,7 @@ class Loader:
                 await storing
 
     async def _store(self, target: Target, batch: list[Entry], replace: bool) -> None:
-        records: Any = [Raw(packed) for _, _, packed in batch]  # They are encoded already.
+        records: Any = list(map(Raw, map(itemgetter(2), batch)))  # They are encoded already.
         try:
             result = await self._service.submit(Load(target, records, replace, self._report.skip))
         except Problem as problem:
