@@ -21,8 +21,8 @@ def check(page, url, key=None):
     commands, shown = zip(*transcript(page), strict=True)
     script = "".join(f"{command}\nprintf '\\0'\n" for command in commands)
     script = script.replace("http://127.0.0.1:8000", url)
-    if key:
-        script = 'curl() { command curl -H "Authorization: Bearer $KEY" "$@"; }\n' + script
+    access = '--header "Authorization: Bearer $KEY"' if key else ""
+    script = f'curl() {{ command curl --silent --show-error {access} "$@"; }}\n{script}'
     environment = {"PATH": os.environ["PATH"], "KEY": key or ""}
     output = subprocess.check_output(
         ["sh", "-ec", script], env=environment, encoding="utf-8", timeout=60
