@@ -140,6 +140,13 @@ def test_an_offer_to_upgrade_does_not_lose_the_body(server, client, docs):
         assert ok(receive(connection)) == {"count": 0}
 
 
+def test_any_number_of_pipelined_offers_to_upgrade_are_answered(server):
+    offer = head("GET", "/health", "Connection: Upgrade", "Upgrade: h2c")
+    last = head("GET", "/health", "Connection: close", "Connection: Upgrade", "Upgrade: h2c")
+    with send(server, offer * 1500 + last) as connection, connection.makefile("rb") as answers:
+        assert answers.read().count(b"HTTP/1.1 200") == 1501
+
+
 def test_a_client_that_leaves_half_way_stores_nothing(server, client, docs):
     send(server, head("POST", f"{docs}/documents", "Content-Length: 3") + b"{}").close()
     ok(client.get("/ready"))

@@ -2,10 +2,12 @@
 
 import json
 import random
+import re
 import resource
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
@@ -39,6 +41,20 @@ def stored(client, path):
 def refusal(response):
     problem = response.json()
     return response.status_code, problem["code"], problem.get("line")
+
+
+def test_short_lines_that_make_wide_rows_do_not_fill_memory(start):
+    server = start(workers=1)
+    fields = {
+        "k": {"type": "int32"},
+        "wide": {"type": "string", "max_bytes": 65_535, "default": ""},
+    }
+    server.client.put("/v1/collections/wide", json={"schema": {"key": "k", "fields": fields}})
+    content = ndjson([*({"k": number} for number in range(2000)), {"k": "bad"}])
+    assert refusal(send(server.client, "/v1/collections/wide", content))[::2] == (422, 2001)
+    if sys.platform == "linux":
+        status = Path(f"/proc/{server.pids('worker')[0]}/status").read_text()
+        assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 250_000
 
 
 def test_upsert_overwrites_and_the_last_row_wins(client, docs):

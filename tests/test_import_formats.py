@@ -10,6 +10,8 @@ from pathlib import Path
 import maxminddb
 import numpy as np
 import pytest
+from mmdb_writer import MMDBWriter
+from netaddr import IPSet
 
 from tests.test_import import refusal, send, stored
 
@@ -149,6 +151,14 @@ def test_ndjson_meets_the_schema(client, geo):
     response = send(client, geo, '{"cidr": "10.0.0.0/8"}\n{"cidr": "::/0", "radius": "NaN"}')
     assert refusal(response) == (422, "invalid_row", 2)
     assert response.json()["path"] == "radius"
+
+
+def test_an_mmdb_record_for_all_of_ipv4_is_an_ipv4_network(client, geo, tmp_path):
+    writer = MMDBWriter(ip_version=6, ipv4_compatible=True)
+    writer.insert_network(IPSet(["0.0.0.0/0"]), {"country_code": "NL"})
+    writer.to_db_file(str(tmp_path / "all.mmdb"))
+    send(client, geo, (tmp_path / "all.mmdb").read_bytes())
+    assert [record["_id"] for record in stored(client, geo)] == ["0.0.0.0/0"]
 
 
 def test_mmdb_in_both_layouts(client, geo):

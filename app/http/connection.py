@@ -58,23 +58,22 @@ class Connection(HttpToolsProtocol):
         self._outbox.transport = transport
 
     def data_received(self, data: bytes) -> None:
-        if self._refused:
-            return
-        head = self._reader.headers
-        try:
-            self.parser.feed_data(data)
-        except httptools.HttpParserUpgrade as offer:
-            self._take_events()
-            self._decline_upgrade(data[offer.args[0] :])
-        except httptools.HttpParserError as error:
-            self._take_events()
-            too_large = isinstance(error.__context__, HeadTooLarge)
-            self._refuse(_head_too_large() if too_large else _malformed())
-        else:
-            if self._events:
+        while data and not self._refused:
+            head, packet, data = self._reader.headers, data, b""
+            try:
+                self.parser.feed_data(packet)
+            except httptools.HttpParserUpgrade as offer:
                 self._take_events()
-            if head is not None:
-                self._count_head(len(data) if head is self._reader.headers else 0)
+                data = self._decline_upgrade(packet[offer.args[0] :])
+            except httptools.HttpParserError as error:
+                self._take_events()
+                too_large = isinstance(error.__context__, HeadTooLarge)
+                self._refuse(_head_too_large() if too_large else _malformed())
+            else:
+                if self._events:
+                    self._take_events()
+                if head is not None:
+                    self._count_head(len(packet) if head is self._reader.headers else 0)
         self._attend(True)
 
     def _count_head(self, added: int) -> None:
@@ -137,20 +136,20 @@ class Connection(HttpToolsProtocol):
             on_response=self.on_response_complete,
         )
 
-    def _decline_upgrade(self, rest: bytes) -> None:
-        """Parse the request again without its offer, since the parser has dropped its body.
+    def _decline_upgrade(self, rest: bytes) -> bytes:
+        """Return the request without its offer, to parse again: the parser has dropped its body.
 
         Java's client and `curl --http2` make such an offer with every request.
         """
         method, head = self.parser.get_method(), self._reader.headers or {}
         if method == b"CONNECT":
             self._refuse(_malformed())
-            return
+            return b""
         version = self.parser.get_http_version().encode()
         line = b"%b %b HTTP/%b\r\n" % (method, self._reader.target, version)
         headers = (b"%b: %b\r\n" % header for header in head.items() if header[0] != b"upgrade")
         self._start_parser()
-        self.data_received(b"".join((line, *headers, b"\r\n", rest)))
+        return b"".join((line, *headers, b"\r\n", rest))
 
     # Answering
 
@@ -163,6 +162,13 @@ class Connection(HttpToolsProtocol):
             self.flow.pause_reading()
 
     def _serve(self) -> None:
+        try:
+            self._serve_queue()
+        except Exception:  # The other connections of the round must still get their turns.
+            self.logger.exception("A connection failed.")
+            self.transport.abort()
+
+    def _serve_queue(self) -> None:
         """Serve the queue until a request has to wait, or the turn is over."""
         gateway, queue, left = self._rounds.gateway, self._queue, _TURN_REQUESTS
         self._is_due = False

@@ -59,8 +59,8 @@ class Rounds:
 
     def _run(self) -> None:
         turns, self._turns = self._turns, []
-        self.gateway.service.begin_round()
         try:
+            self.gateway.service.begin_round()
             for serve in turns:
                 serve()
         finally:

@@ -100,6 +100,10 @@ def _add(
         check()
         if isinstance(row, Problem):
             report.refuse(base + line, row)
+        elif isinstance(row, list) and len(row) > encoder.max_rows:
+            starts = range(0, len(row), encoder.max_rows)
+            parts = ((line + at, row[at : at + encoder.max_rows]) for at in starts)
+            _add(parts, base, encoder, spool, report)
         elif row is not None:
             try:
                 spool.add(base + line, encoder.encode(row), step=int(type(row) is list))

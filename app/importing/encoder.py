@@ -11,12 +11,16 @@ from storage.catalog import Codec
 from storage.codec.record import Record
 from storage.codec.rows import RowCodec
 
+_BATCH_BYTES = 2 << 20
+
 
 class Encoder:
     def __init__(self, name: str, codec: Codec, dropped: set[str]) -> None:
         self._name = name
         self._codec = codec
         self._networks = _network_encoder(codec, dropped)
+        #: How many lines to encode at once. A few bytes of text can make a wide row.
+        self.max_rows = _BATCH_BYTES // codec.layout.size if isinstance(codec, RowCodec) else 10_000
 
     def encode(self, row: Content) -> list[Record]:
         rows: list[Any] = row if isinstance(row, list) else [row]

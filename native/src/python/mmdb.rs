@@ -57,6 +57,10 @@ impl Mmdb {
             let range = found.network().map_err(damaged)?;
             let network = match range.ip() {
                 IpAddr::V4(first) => Network::new(4, first.to_bits().into(), range.prefix()),
+                // The format keeps IPv4 there, and the reader converts only what is inside it.
+                IpAddr::V6(first) if first.is_unspecified() && range.prefix() == 96 => {
+                    Network::new(4, 0, 0)
+                }
                 IpAddr::V6(first) => Network::new(6, first.to_bits(), range.prefix()),
             };
             let entry = network.map(PyNetwork).zip(found.offset());

@@ -15,7 +15,8 @@ use crate::route::Template;
 create_exception!(native.kernels, HeadTooLarge, PyValueError);
 
 /// The headers that are lists, and so may be sent in parts. Of any other, the last one counts.
-const LISTS: [&[u8]; 3] = [b"if-match", b"if-none-match", b"prefer"];
+const LISTS: [&[u8]; 5] =
+    [b"access-control-request-headers", b"connection", b"if-match", b"if-none-match", b"prefer"];
 /// The names that nearly every request has, whose objects are made once.
 const COMMON: [&[u8]; 7] = [
     b"host",
@@ -135,8 +136,8 @@ impl RequestReader {
         let text = value.as_bytes().trim_ascii_end();
         let mut kept =
             if text == value.as_bytes() { value.clone() } else { PyBytes::new(py, text) };
+        self.head.names_connection |= name.as_bytes().ends_with(b"connection");
         match name.as_bytes() {
-            b"connection" => self.head.names_connection = true,
             b"expect" | b"transfer-encoding" => self.head.streams = true,
             b"content-length" => {
                 let length = str::from_utf8(text).ok().and_then(|text| text.parse::<usize>().ok());
