@@ -13,8 +13,8 @@ from pathlib import Path
 from app.importing.scratch import scratch_file
 from app.settings import Settings
 from schemas.errors import Code, Failure, Problem
-from storage import archive
-from storage.environment import Environment
+from storage.admin import archive
+from storage.engine.environment import Environment
 
 _READ_BYTES = 256 << 10
 

@@ -19,8 +19,8 @@ from typing import Any, cast
 import msgspec
 
 from schemas.errors import Code, Problem
-from storage.batch import Request
-from storage.outcomes import Outcome, Refusal
+from storage.write.batch import Request
+from storage.write.outcomes import Outcome, Refusal
 
 _FRAME_BYTES = 4 << 20
 _QUEUE_BYTES = 128 << 20

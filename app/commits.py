@@ -6,7 +6,7 @@ of listeners can delay it.
 
 import asyncio
 
-from storage.store import Store
+from storage.engine.store import Store
 
 _POLL_SECONDS = 0.01
 

@@ -11,9 +11,9 @@ from schemas.extjson import show
 from schemas.requests import ExportOptions
 from schemas.values import Document
 from storage.codec.rows import RowCodec
-from storage.cursors import Bookmark
-from storage.selection import Selection
-from storage.store import Snapshot
+from storage.engine.store import Snapshot
+from storage.read.cursors import Bookmark
+from storage.read.selection import Selection
 
 T = TypeVar("T")
 

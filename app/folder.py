@@ -9,11 +9,11 @@ from pathlib import Path
 from app.settings import Settings
 from schemas.errors import Failure, Problem
 from schemas.geo import GEO
-from storage import batch, upkeep
-from storage.catalog import schema_bytes
-from storage.commands.collections import Create
-from storage.outcomes import result_of
-from storage.store import Store
+from storage.engine.catalog import schema_bytes
+from storage.engine.store import Store
+from storage.write import batch, maintenance
+from storage.write.commands.collections import Create
+from storage.write.outcomes import result_of
 
 #: The children of a server that was just killed hold its lock for a moment longer.
 _LOCK_WAIT_SECONDS = 1.5
@@ -65,7 +65,7 @@ def prepare(settings: Settings) -> None:
                     f"{settings.data} belongs to a cluster: serve it with --cluster, or restore a "
                     "backup of it to make a single node."
                 )
-            upkeep.abandon_unfinished(store, settings.limits)
+            maintenance.abandon_unfinished(store, settings.limits)
             if not state.revision:
                 result_of(*batch.run(store, settings.limits, [FIRST_REQUEST]))
     except Problem as problem:

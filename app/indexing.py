@@ -16,11 +16,11 @@ from schemas.errors import Problem
 from schemas.indexes import IndexDefinition
 from storage import budget
 from storage.codec.entries import IndexCodec
-from storage.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
-from storage.commands.target import Target, changed
-from storage.outcomes import Once
-from storage.records import END
-from storage.store import Snapshot
+from storage.engine.records import END
+from storage.engine.store import Snapshot
+from storage.write.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
+from storage.write.commands.target import Target, changed
+from storage.write.outcomes import Once
 
 #: Sorted at once, which cannot pause for other requests.
 _RUN_RECORDS = 100_000

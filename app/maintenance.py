@@ -19,17 +19,18 @@ from app.folder import is_locked, locked
 from app.indexing import Filler
 from schemas.errors import Failure, Problem
 from schemas.indexes import IndexDefinition
-from storage import archive, batch, integrity
-from storage.catalog import Stamp, save_stamp
-from storage.commands import Command
-from storage.commands.indexes import DeclareIndex, DropIndex, PublishIndex
-from storage.commands.target import Target
-from storage.edit import Edit
-from storage.environment import DATA_FILE, Environment, page_faults, sync_folder
-from storage.index import indexes_of
-from storage.limits import Limits
-from storage.outcomes import Result, result_of
-from storage.store import Store
+from storage.admin import archive, checker
+from storage.engine.catalog import Stamp, save_stamp
+from storage.engine.environment import DATA_FILE, Environment, page_faults, sync_folder
+from storage.engine.index import indexes_of
+from storage.engine.store import Store
+from storage.write import batch
+from storage.write.commands import Command
+from storage.write.commands.indexes import DeclareIndex, DropIndex, PublishIndex
+from storage.write.commands.target import Target
+from storage.write.limits import Limits
+from storage.write.outcomes import Result, result_of
+from storage.write.transaction import Edit
 
 _READ_BYTES = 1 << 20
 _DRAFT = "draft-"
@@ -77,7 +78,7 @@ def check(folder: Path) -> Iterator[str]:
             if running:  # The snapshot keeps the writer off the pages. The file may grow meanwhile.
                 faults = page_faults(file) and page_faults(file)
                 yield from (f"{file} is damaged: {fault}." for fault in faults)
-            yield from integrity.check(snapshot)
+            yield from checker.check(snapshot)
     except Problem as problem:
         yield problem.detail
 
@@ -97,7 +98,7 @@ def repair(folder: Path) -> Iterator[str]:
                 (Target(collection.name, collection.id), index.definition)
                 for collection in snapshot.catalog.live.values()
                 for index in indexes_of(snapshot.records(collection))
-                if any(integrity.check_index(snapshot.records(collection), index))
+                if any(checker.check_index(snapshot.records(collection), index))
             ]
         for target, index in broken:
             _rebuild(store, target, replace(index, number=0))

@@ -16,13 +16,14 @@ from app.settings import Settings
 from app.slices import Slicer
 from schemas.cluster import ClusterState, MemberState
 from schemas.errors import Code, Problem
-from storage import budget, outcomes
-from storage.batch import Request
-from storage.catalog import Codec, codec_for
-from storage.commands import Command
-from storage.commands.target import Ping, Target
-from storage.outcomes import Once, Result, result_of
-from storage.store import Snapshot, Store
+from storage import budget
+from storage.engine.catalog import Codec, codec_for
+from storage.engine.store import Snapshot, Store
+from storage.write import outcomes
+from storage.write.batch import Request
+from storage.write.commands import Command
+from storage.write.commands.target import Ping, Target
+from storage.write.outcomes import Once, Result, result_of
 
 T = TypeVar("T")
 

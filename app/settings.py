@@ -9,8 +9,8 @@ from pydantic import ByteSize, Field, FilePath, ValidationError, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from schemas.errors import Failure
-from storage.environment import DEFAULT_MAP_BYTES
-from storage.limits import Limits
+from storage.engine.environment import DEFAULT_MAP_BYTES
+from storage.write.limits import Limits
 
 _KEY = r"^[!-~]+$"
 _LIMITS = Limits()

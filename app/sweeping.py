@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from app.service import Service
 from schemas.errors import Code, Problem
-from storage.commands.updates import DeleteWhere, UpdateWhere
-from storage.outcomes import Result
-from storage.store import Snapshot
+from storage.engine.store import Snapshot
+from storage.write.commands.updates import DeleteWhere, UpdateWhere
+from storage.write.outcomes import Result
 
 _PART_KEYS = 500
 

@@ -15,9 +15,9 @@ from app.cluster.view import Board
 from app.metrics import Metrics
 from app.settings import Settings
 from schemas.errors import Problem
-from storage import batch, upkeep
-from storage.outcomes import Outcome
-from storage.store import Store
+from storage.engine.store import Store
+from storage.write import batch, maintenance
+from storage.write.outcomes import Outcome
 
 _UPKEEP_SECONDS = 1
 #: Between steps while there is more to do: long enough for the commands that came meanwhile.
@@ -61,7 +61,7 @@ class Alone:
         ready()
 
     async def keep_up(self) -> bool:
-        return upkeep.step(self._store, self._limits)
+        return maintenance.step(self._store, self._limits)
 
     def _commit(self) -> None:
         waiting, self._waiting = self._waiting, []

@@ -11,12 +11,12 @@ import pytest
 
 from app import maintenance
 from app.cluster import records
-from storage import log, tables
-from storage.edit import Edit
-from storage.effects import Effect
-from storage.environment import DATA_FILE, FORMAT, after
-from storage.limits import Limits
-from storage.store import Store
+from storage.engine import log, tables
+from storage.engine.effects import Effect
+from storage.engine.environment import DATA_FILE, FORMAT, after
+from storage.engine.store import Store
+from storage.write.limits import Limits
+from storage.write.transaction import Edit
 from tests.answers import ok, refused
 from tests.feeds import caught_up
 from tests.formats import contents, fill

@@ -17,8 +17,8 @@ from app.settings import Settings
 from schemas.errors import Code
 from schemas.fields import AnyField
 from schemas.geo import GEO
-from storage import tables
 from storage.codec.layout import Layout
+from storage.engine import tables
 from tests.transcripts import ROOT, check, transcript
 
 PAGES = {

@@ -12,20 +12,20 @@ from schemas.errors import Code
 from schemas.fields import Schema
 from schemas.indexes import CreateIndex
 from schemas.requests import Find
-from storage import batch
-from storage.catalog import schema_bytes
-from storage.commands.collections import Create, Drop
-from storage.commands.documents import Save
-from storage.commands.indexes import DeclareIndex
-from storage.commands.target import Target, pack_request
-from storage.commands.updates import DeleteWhere, UpdateWhere, Where
-from storage.find import find
-from storage.index import indexes_of
-from storage.limits import Limits
-from storage.outcomes import Refusal, result_of
-from storage.records import END
-from storage.selection import Selection
-from storage.store import Store
+from storage.engine.catalog import schema_bytes
+from storage.engine.index import indexes_of
+from storage.engine.records import END
+from storage.engine.store import Store
+from storage.read.find import find
+from storage.read.selection import Selection
+from storage.write import batch
+from storage.write.commands.collections import Create, Drop
+from storage.write.commands.documents import Save
+from storage.write.commands.indexes import DeclareIndex
+from storage.write.commands.target import Target, pack_request
+from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where
+from storage.write.limits import Limits
+from storage.write.outcomes import Refusal, result_of
 
 SEEDS = int(os.environ.get("LODESTORE_SEEDS", 40))
 LONG = "x" * 600

@@ -6,7 +6,7 @@ import pytest
 
 from schemas import extjson
 from schemas.ordering import invert, order_key
-from storage import cursors
+from storage.read import cursors
 from tests.answers import ids, ok, refused
 from tests.test_places import near
 

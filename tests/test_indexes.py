@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 import httpx
 import pytest
 
-from storage import tables
-from storage.store import Store
+from storage.engine import tables
+from storage.engine.store import Store
 from tests.answers import count, find, ids, ok, refused
 from tests.server import wait_until
 

@@ -30,11 +30,11 @@ from schemas import extjson
 from schemas.errors import Problem
 from schemas.fields import Schema
 from schemas.records import record_validator
-from storage import tables
-from storage.catalog import codec_for
 from storage.codec.rows import _VOCABULARY, RowCodec
-from storage.environment import after
-from storage.store import Snapshot
+from storage.engine import tables
+from storage.engine.catalog import codec_for
+from storage.engine.environment import after
+from storage.engine.store import Snapshot
 from tests.query.table import Table
 from tests.test_fields import ACCEPTED, EVERY_TYPE
 from tests.test_storage import SCHEMAS, create, insert, run

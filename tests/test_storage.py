@@ -19,20 +19,22 @@ from schemas.errors import Code, Failure, Problem
 from schemas.geo import GEO
 from schemas.ordering import order_key
 from schemas.requests import Find
-from storage import batch, integrity, log, outcomes, tables, upkeep
-from storage.catalog import codec_for, schema_bytes
+from storage.admin import checker
 from storage.codec.layout import Layout
-from storage.commands.chores import Chores
-from storage.commands.collections import Create, Drop
-from storage.commands.documents import Insert, Remove, Save
-from storage.commands.target import Place, Target
-from storage.edit import Edit
-from storage.environment import DATA_FILE, FORMAT, after
-from storage.find import find
-from storage.limits import Limits
-from storage.outcomes import Once, Refusal, Result
-from storage.selection import Selection
-from storage.store import Store
+from storage.engine import log, tables
+from storage.engine.catalog import codec_for, schema_bytes
+from storage.engine.environment import DATA_FILE, FORMAT, after
+from storage.engine.store import Store
+from storage.read.find import find
+from storage.read.selection import Selection
+from storage.write import batch, maintenance, outcomes
+from storage.write.commands.collections import Create, Drop
+from storage.write.commands.documents import Insert, Remove, Save
+from storage.write.commands.maintenance import Chores
+from storage.write.commands.target import Place, Target
+from storage.write.limits import Limits
+from storage.write.outcomes import Once, Refusal, Result
+from storage.write.transaction import Edit
 
 LIMITS = Limits()
 SCHEMAS = {"geo": schema_bytes(GEO), "plain": b""}
@@ -80,7 +82,7 @@ def entries(store, *which):
 
 def tidy(store, later_ms=0):
     steps = 0
-    while upkeep.step(store, LIMITS, time.time_ns() // 1_000_000 + later_ms):
+    while maintenance.step(store, LIMITS, time.time_ns() // 1_000_000 + later_ms):
         steps += 1
     return steps
 
@@ -229,7 +231,7 @@ def test_a_collection_may_be_dropped_and_forgotten_in_one_batch(store):
     run(store, Drop("brief"), Chores())
     with store.snapshot() as snapshot:
         assert "brief" not in [collection.name for collection in snapshot.catalog.by_id.values()]
-        assert list(integrity.check(snapshot)) == []
+        assert list(checker.check(snapshot)) == []
 
 
 def test_an_idempotency_key_lasts_a_day(store):

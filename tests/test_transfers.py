@@ -14,8 +14,8 @@ import httpx
 import pytest
 
 from app import maintenance
-from storage.records import END
-from storage.store import Store
+from storage.engine.records import END
+from storage.engine.store import Store
 from tests.answers import find, ok
 from tests.feeds import caught_up
 from tests.server import wait_until

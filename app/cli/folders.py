@@ -14,8 +14,8 @@ import typer
 
 from app.cli.client import DEFAULT_URL, Url, answer, connect
 from schemas.errors import Failure
-from storage import archive
-from storage.environment import sync_folder
+from storage.admin import archive
+from storage.engine.environment import sync_folder
 
 Data = Annotated[Path, typer.Option("--data", envvar="LODESTORE_DATA", help="The data folder.")]
 

@@ -12,8 +12,8 @@ from app.cluster.replica import Replica
 from app.cluster.vetting import vet_servers
 from app.settings import Settings
 from schemas.errors import Failure
-from storage.catalog import Stamp, save_stamp
-from storage.edit import Edit
+from storage.engine.catalog import Stamp, save_stamp
+from storage.write.transaction import Edit
 
 _RETRY_SECONDS = 0.2
 _REMIND_SECONDS = 10

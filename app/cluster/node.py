@@ -30,12 +30,12 @@ from app.cluster.view import Board, key_proof
 from app.metrics import Metrics
 from app.settings import Settings
 from schemas.errors import Code, Problem
-from storage import upkeep
-from storage.batch import Request
-from storage.commands.chores import Chores
-from storage.commands.target import Ping
-from storage.outcomes import Outcome, Refusal, Result
-from storage.store import Store
+from storage.engine.store import Store
+from storage.write import maintenance
+from storage.write.batch import Request
+from storage.write.commands.maintenance import Chores
+from storage.write.commands.target import Ping
+from storage.write.outcomes import Outcome, Refusal, Result
 
 _TICK_SECONDS = 0.05
 _HEARTBEAT_SECONDS = 0.3
@@ -115,8 +115,8 @@ class Node:
         leader = self._members.leader()
         leads = leader is not None and leader.url == self._board.url
         async with self.lock:
-            worked = upkeep.step(replica.store, replica.limits, chores=False)
-            chores = leads and upkeep.has_chores(replica.store, replica.limits)
+            worked = maintenance.step(replica.store, replica.limits, chores=False)
+            chores = leads and maintenance.has_chores(replica.store, replica.limits)
         # A member that is stuck at the last record needs a later one, to have a copy to fetch.
         stuck = any(
             m.stuck and m.position >= replica.state.position for m in self._members.within()

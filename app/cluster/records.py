@@ -10,8 +10,8 @@ from hashlib import sha256
 import msgspec
 from msgspec import Struct
 
-from storage.batch import Request
-from storage.effects import Effect
+from storage.engine.effects import Effect
+from storage.write.batch import Request
 
 _HASH_BYTES = 32
 

@@ -10,9 +10,9 @@ from app.cluster.bus import Unavailable
 from app.cluster.log import Log, Message
 from app.cluster.records import Damaged, Record, Submission
 from schemas.errors import Code, Problem
-from storage.edit import Edit
-from storage.limits import Limits
-from storage.store import Store
+from storage.engine.store import Store
+from storage.write.limits import Limits
+from storage.write.transaction import Edit
 
 #: How many submissions' ids are kept, to know a repeat by.
 _RECENT = 50_000

@@ -17,9 +17,9 @@ from app.cluster.records import Record, Submission
 from app.cluster.replica import Replica
 from app.metrics import Metrics
 from schemas.errors import Problem
-from storage import batch
-from storage.edit import Edit
-from storage.outcomes import Outcome, Refusal
+from storage.write import batch
+from storage.write.outcomes import Outcome, Refusal
+from storage.write.transaction import Edit
 
 #: Work that takes this long may look like this node's death to the others.
 _SLOW_SECONDS = 0.5

@@ -16,9 +16,9 @@ from app.cluster.view import snapshot_pass
 from app.maintenance import draft
 from app.settings import Settings
 from schemas.errors import Failure, Problem
-from storage import archive
-from storage.environment import DATA_FILE
-from storage.store import Store
+from storage.admin import archive
+from storage.engine.environment import DATA_FILE
+from storage.engine.store import Store
 
 ROUTE = "/v1/cluster/snapshot"
 _INCOMING = "incoming"

@@ -14,8 +14,8 @@ from schemas.extjson import show
 from schemas.ordering import NETWORK_TEXT, order_key
 from schemas.requests import IdOptions
 from schemas.values import INT64, CidrText
-from storage.catalog import Codec
-from storage.records import Records
+from storage.engine.catalog import Codec
+from storage.engine.records import Records
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _NETWORK = re.compile(r"[0-9a-f:][0-9a-f.:]*/[0-9]+")

@@ -18,8 +18,8 @@ from schemas import extjson
 from schemas.definitions import collection_name
 from schemas.errors import Code, Problem
 from schemas.validation import validate
-from storage.commands.target import Condition
-from storage.outcomes import Once
+from storage.write.commands.target import Condition
+from storage.write.outcomes import Once
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -7,9 +7,9 @@ from typing import Any
 from app.formats.rows import CACHED_LOCATIONS, Content, Location, Networks
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from storage.catalog import Codec
 from storage.codec.record import Record
 from storage.codec.rows import RowCodec
+from storage.engine.catalog import Codec
 
 _BATCH_BYTES = 2 << 20
 

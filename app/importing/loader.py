@@ -18,14 +18,14 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.keys import describe_key
 from storage import budget
-from storage.catalog import Collection
 from storage.codec.record import Record
-from storage.commands.collections import Publish, Stage, Unstage
-from storage.commands.documents import Load, duplicate
-from storage.commands.target import Target, changed
-from storage.index import indexes_of
-from storage.records import END
-from storage.store import Snapshot
+from storage.engine.catalog import Collection
+from storage.engine.index import indexes_of
+from storage.engine.records import END
+from storage.engine.store import Snapshot
+from storage.write.commands.collections import Publish, Stage, Unstage
+from storage.write.commands.documents import Load, duplicate
+from storage.write.commands.target import Target, changed
 
 #: About 2,000 `geo` records: enough to share a sync, and few enough that other writes barely wait.
 _LOAD_BYTES = 600_000

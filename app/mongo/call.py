@@ -18,11 +18,11 @@ from schemas.definitions import collection_name
 from schemas.errors import Problem
 from schemas.extjson import show
 from schemas.values import Document
-from storage.commands.reads import Read
-from storage.commands.replay import Change
-from storage.outcomes import Result
-from storage.pipeline import transform
-from storage.store import Snapshot
+from storage.engine.store import Snapshot
+from storage.read.pipeline import transform
+from storage.read.queries import Read
+from storage.write.commands.replay import Change
+from storage.write.outcomes import Result
 
 if TYPE_CHECKING:
     from app.mongo.cursors import Cursor

@@ -1,4 +1,4 @@
-"""Sessions: writes that may be retried, and transactions. `storage/commands/replay.py` runs those."""
+"""Sessions: writes that may be retried, and transactions. `storage/write/commands/replay.py` runs those."""
 
 from time import monotonic
 from typing import NamedTuple
@@ -9,10 +9,10 @@ from app.mongo.errors import Mongo, Refused
 from app.mongo.leases import Leases
 from app.service import Service
 from schemas.errors import Code, Problem
-from storage.commands.bulk import Refuse
-from storage.commands.replay import Replay, Step
-from storage.outcomes import Once, Refusal, Result, is_passing
-from storage.query import moment
+from storage.query import clock
+from storage.write.commands.bulk import Refuse
+from storage.write.commands.replay import Replay, Step
+from storage.write.outcomes import Once, Refusal, Result, is_passing
 
 _MAX_STATEMENTS = 1000
 #: Sets a session's keys apart from HTTP's, which start with a role.
@@ -35,7 +35,7 @@ class Transaction:
     def __init__(self, turn: Turn, seconds: float) -> None:
         self.turn = turn
         self.deadline = monotonic() + seconds
-        self.now = moment.now()
+        self.now = clock.now()
         self.steps: list[tuple[Step, bytes]] = []
         self.bytes = 0
         self.writes = False

@@ -1,4 +1,4 @@
-//! What a kernel needs of a transaction. `storage/tables.py` describes the tables.
+//! What a kernel needs of a transaction. `storage/engine/tables.py` describes the tables.
 
 use std::ops::Deref;
 

@@ -22,10 +22,20 @@ from schemas.indexes import IndexDefinition
 from schemas.keys import OPAQUE, key_value, split_keys
 from schemas.ordering import NULL, invert, order_key
 from schemas.values import Casts, Cidr, CidrText, Document, VersionText
-from storage.query.filter import parse_filter
-from storage.query.geo.cells import cell_keys
-from storage.query.matcher import compile_filter
-from storage.query.nodes import And, Compare, Exists, Filter, HasType, In, NetworkTest, Not, Or
+from storage.query.filter.cells import cell_keys
+from storage.query.filter.matcher import compile_filter
+from storage.query.filter.nodes import (
+    And,
+    Compare,
+    Exists,
+    Filter,
+    HasType,
+    In,
+    NetworkTest,
+    Not,
+    Or,
+)
+from storage.query.filter.parser import parse_filter
 from storage.query.paths import MISSING, NoKeys, Parts, descend, key_rows, reach, split_strictly
 
 _AS_KEYED, _INT, _LONG, _FLOAT, _ABSENT, _UNKNOWN = (kind << 5 for kind in range(6))

@@ -2,9 +2,9 @@
 
 from contextlib import closing
 
-from storage import tables
-from storage.environment import MAX_KEY_BYTES
-from storage.store import Store
+from storage.engine import tables
+from storage.engine.environment import MAX_KEY_BYTES
+from storage.engine.store import Store
 from tests.server import lodestore
 
 REPLICATED = (tables.CATALOG, tables.TOTALS, *tables.OWNED, tables.OUTCOMES)

@@ -5,10 +5,11 @@ from contextlib import closing
 from pathlib import Path
 
 from app.cluster import records
-from storage import log, upkeep
-from storage.environment import DATA_FILE, FORMAT
-from storage.limits import Limits
-from storage.store import Store
+from storage.engine import log
+from storage.engine.environment import DATA_FILE, FORMAT
+from storage.engine.store import Store
+from storage.write import maintenance
+from storage.write.limits import Limits
 from tests.formats import contents, fill
 from tests.server import Server
 
@@ -22,7 +23,7 @@ with tempfile.TemporaryDirectory() as data:
             gzip.compress(server.client.get("/v1/backup").content, mtime=0)
         )
     with closing(Store(Path(data))) as store:
-        while upkeep.step(store, Limits()):
+        while maintenance.step(store, Limits()):
             pass
         with store.snapshot() as snapshot:
             effects = [effect for entry in log.entries(snapshot.txn, 0) for effect in entry.effects]

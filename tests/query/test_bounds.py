@@ -9,11 +9,11 @@ from schemas.geo import GEO
 from schemas.operands import as_cidr_text, as_version_text, casts_of
 from schemas.ordering import MIN_KEY, invert, order_key
 from schemas.values import CidrText, VersionText
-from storage.planning.narrowing import clauses_of, narrow
-from storage.query.bounds import intersect, key_ranges, union
-from storage.query.filter import parse_filter
-from storage.query.matcher import compile_filter, value_test
-from storage.query.nodes import Compare, Exists, In
+from storage.query.filter.bounds import intersect, key_ranges, union
+from storage.query.filter.matcher import compile_filter, value_test
+from storage.query.filter.nodes import Compare, Exists, In
+from storage.query.filter.parser import parse_filter
+from storage.read.planning.narrowing import clauses_of, narrow
 
 from .values import COMPARISONS, SCALARS, seeded, values
 

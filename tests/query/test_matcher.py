@@ -9,8 +9,8 @@ from schemas.geo import GEO
 from schemas.operands import as_cidr, as_cidr_text, casts_of
 from schemas.values import MAX_DEPTH
 from storage.budget import Budget
-from storage.query.filter import parse_filter
-from storage.query.matcher import compile_batch, compile_filter, element_test
+from storage.query.filter.matcher import compile_batch, compile_filter, element_test
+from storage.query.filter.parser import parse_filter
 
 # A condition on `a`, the values of `a` that match, and those that do not. `...` leaves `a` out.
 FIELD_CASES = [

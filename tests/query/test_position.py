@@ -1,8 +1,8 @@
 import pytest
 from bson import Regex
 
-from storage.query.filter import parse_filter
-from storage.query.position import matched_position
+from storage.query.filter.parser import parse_filter
+from storage.query.filter.position import matched_position
 
 DOCUMENT = {"a": [1, 2, 3, "x"], "b": [{"c": [7]}, {"c": [7, 8]}], "d": 1}
 

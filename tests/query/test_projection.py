@@ -5,8 +5,8 @@ import pytest
 from schemas.errors import Code, Problem
 from schemas.operands import as_cidr
 from schemas.values import Cidr, Point
-from storage.query.filter import parse_filter
-from storage.query.projection import compile_projection
+from storage.query.filter.parser import parse_filter
+from storage.query.projection.parser import compile_projection
 
 B = {"x": 1, "y": 2}
 C = [{"x": 1, "y": 2}, 3, [{"x": 4}], {}]

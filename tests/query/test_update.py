@@ -11,7 +11,7 @@ from schemas.extjson import dumps_exact
 from schemas.geo import GEO
 from schemas.operands import as_version, casts_of
 from storage.budget import Budget
-from storage.query.filter import parse_filter
+from storage.query.filter.parser import parse_filter
 from storage.query.update import parse_update
 
 NOW = 1_700_000_000_250

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from schemas.ordering import order_key
-from storage.query.columns import find_column
-from storage.query.filter import parse_filter
-from storage.query.matcher import BIT_RELATIONS, compile_filter
+from storage.query.columnar.columns import find_column
+from storage.query.columnar.vector import vectorise
+from storage.query.filter.matcher import BIT_RELATIONS, compile_filter
+from storage.query.filter.parser import parse_filter
 from storage.query.paths import MISSING, descend, split
-from storage.query.vector import vectorise
 
 from .table import NETWORKS, VERSIONS, Table
 from .values import COMPARISONS, SCALARS, seeded

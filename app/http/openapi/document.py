@@ -10,8 +10,8 @@ from schemas.requests import NewDocument
 from schemas.responses import StoredDocument
 from schemas.shapes import accepted_shape, returned_shape
 from schemas.values import Document
-from storage.catalog import Catalog
 from storage.codec.rows import RowCodec
+from storage.engine.catalog import Catalog
 
 _FORMS = (("input", NewDocument, accepted_shape), ("returned", StoredDocument, returned_shape))
 _FREE_FORM = {"title": "In a document collection", "type": "object"}

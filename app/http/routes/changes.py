@@ -12,7 +12,7 @@ from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.requests import ChangesOptions
 from schemas.values import Document
-from storage.changes import Event, Feed
+from storage.read.changes import Event, Feed
 
 #: A quiet feed repeats its position this often, which keeps proxies and its token from expiring it.
 _HEARTBEAT_SECONDS = 15

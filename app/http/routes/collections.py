@@ -8,10 +8,10 @@ from schemas.definitions import collection_name
 from schemas.errors import Code
 from schemas.requests import CreateCollection, RenameCollection
 from schemas.responses import Collection, Collections
-from storage.catalog import schema_bytes
 from storage.codec import documents
-from storage.commands.collections import Create, Drop, Rename
-from storage.description import describe
+from storage.engine.catalog import schema_bytes
+from storage.read.description import describe
+from storage.write.commands.collections import Create, Drop, Rename
 
 
 @route("GET", "/v1/collections", Role.READ, answers={200: Collections})

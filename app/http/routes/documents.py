@@ -15,16 +15,16 @@ from schemas.requests import IdOptions, NewDocument
 from schemas.responses import Inserted, StoredDocument
 from schemas.values import Document
 from storage import budget
-from storage.catalog import Codec
 from storage.codec import documents
 from storage.codec.record import Record
-from storage.commands.documents import Insert, Remove, Save
-from storage.commands.target import Place, Target, not_found, pack_request
-from storage.commands.updates import Patch
-from storage.limits import too_much_change
-from storage.outcomes import Result
-from storage.records import Records
-from storage.store import Snapshot
+from storage.engine.catalog import Codec
+from storage.engine.records import Records
+from storage.engine.store import Snapshot
+from storage.write.commands.documents import Insert, Remove, Save
+from storage.write.commands.target import Place, Target, not_found, pack_request
+from storage.write.commands.updates import Patch
+from storage.write.limits import too_much_change
+from storage.write.outcomes import Result
 
 DOCUMENT = COLLECTION + "/documents/{id:path}"
 

@@ -8,8 +8,8 @@ from app.indexing import create_index as build
 from schemas.errors import Code
 from schemas.indexes import CreateIndex
 from schemas.responses import Indexes, Named
-from storage.commands.indexes import DropIndex
-from storage.description import describe_indexes
+from storage.read.description import describe_indexes
+from storage.write.commands.indexes import DropIndex
 
 
 @route(

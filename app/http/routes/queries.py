@@ -18,12 +18,12 @@ from schemas.responses import (
     Values,
 )
 from storage import budget
-from storage.distinct import distinct
-from storage.find import Found, find
-from storage.lookup import lookup
-from storage.pipeline import aggregate
-from storage.selection import Selection
-from storage.store import Snapshot
+from storage.engine.store import Snapshot
+from storage.read.distinct import distinct
+from storage.read.find import Found, find
+from storage.read.lookup import lookup
+from storage.read.pipeline import aggregate
+from storage.read.selection import Selection
 
 
 @route("GET", COLLECTION + "/documents", Role.READ, query=Find, answers={200: Page}, direct=True)

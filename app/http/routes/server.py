@@ -10,7 +10,7 @@ from app.http.response import Response, Stream, json_response
 from app.http.routing import Media, route
 from schemas.errors import Code, Problem
 from schemas.responses import Health
-from storage.commands.target import Ping
+from storage.write.commands.target import Ping
 
 _READY_SECONDS = 2
 

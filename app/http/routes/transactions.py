@@ -7,8 +7,8 @@ from app.http.routing import Honours, route
 from schemas.errors import Problem
 from schemas.responses import Results
 from schemas.transactions import Transaction
-from storage.commands.target import pack_request
-from storage.commands.transaction import Transact
+from storage.write.commands.target import pack_request
+from storage.write.commands.transact import Transact
 
 
 @route(

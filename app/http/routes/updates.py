@@ -7,7 +7,7 @@ from app.http.routing import COLLECTION, Honours, route
 from app.service import destination
 from schemas.requests import DeleteMatching, UpdateMatching
 from schemas.responses import Deleted, Updated
-from storage.commands.updates import DeleteWhere, UpdateWhere, Where, updated
+from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where, updated
 
 
 @route(

@@ -14,10 +14,10 @@ from app.mongo.fields import Fields
 from schemas.definitions import split_name
 from schemas.extjson import show
 from schemas.values import Document
-from storage.changes import Event, Feed
 from storage.codec.documents import dump_bson
-from storage.query.reshape import RESHAPES
-from storage.store import Snapshot
+from storage.engine.store import Snapshot
+from storage.query.projection.reshape import RESHAPES
+from storage.read.changes import Event, Feed
 
 _WAIT_MS = 1000
 _OPTIONS = {"fullDocument", "fullDocumentBeforeChange", "resumeAfter", "startAfter"}

@@ -17,8 +17,8 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.indexes import PRIMARY_DEFINITION
 from schemas.values import Document
-from storage.commands.collections import Create, Drop, Rename
-from storage.store import Snapshot
+from storage.engine.store import Snapshot
+from storage.write.commands.collections import Create, Drop, Rename
 
 
 @command("create", Role.ADMIN, "idIndex", Use.TRANSACTION)

@@ -14,8 +14,8 @@ from schemas.extjson import show
 from schemas.indexes import PRIMARY, PRIMARY_DEFINITION, IndexDefinition
 from schemas.values import Document
 from storage import budget
-from storage.commands.updates import Where
-from storage.store import Snapshot
+from storage.engine.store import Snapshot
+from storage.write.commands.updates import Where
 
 _VERBOSITIES = ("queryPlanner", "executionStats", "allPlansExecution")
 

@@ -12,7 +12,7 @@ from app.mongo.messages import MAX_BSON_BYTES, MAX_MESSAGE_BYTES
 from app.mongo.table import command
 from schemas.extjson import show
 from schemas.values import Document
-from storage.query import moment
+from storage.query import clock
 
 #: The release whose set of commands is offered. Drivers choose what to send by it.
 VERSION = "7.0.0"
@@ -29,7 +29,7 @@ async def hello(call: Call) -> Document:
         "maxBsonObjectSize": MAX_BSON_BYTES,
         "maxMessageSizeBytes": MAX_MESSAGE_BYTES,
         "maxWriteBatchSize": MAX_WRITES,
-        "localTime": DatetimeMS(moment.now()),
+        "localTime": DatetimeMS(clock.now()),
         "logicalSessionTimeoutMinutes": 30,
         "connectionId": call.client.id,
         "minWireVersion": 0,

@@ -16,9 +16,9 @@ from schemas.extjson import show
 from schemas.indexes import PRIMARY, PRIMARY_DEFINITION, CreateIndex, IndexDefinition
 from schemas.validation import validate
 from schemas.values import Document
-from storage.commands.indexes import DeclareIndex, DropIndex
+from storage.engine.store import Snapshot
 from storage.query.numbers import whole
-from storage.store import Snapshot
+from storage.write.commands.indexes import DeclareIndex, DropIndex
 
 #: MongoDB's names for what an index's description holds, where they differ.
 _NAMES = {

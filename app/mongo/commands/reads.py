@@ -12,10 +12,10 @@ from app.mongo.table import Use, command
 from schemas.extjson import show
 from schemas.values import Document
 from storage.codec.documents import load_bson
-from storage.commands.reads import ReadDistinct, ReadPage, ReadPipeline
-from storage.commands.target import pack_request
-from storage.cursors import Bookmark
-from storage.selection import Selection
+from storage.read.cursors import Bookmark
+from storage.read.queries import ReadDistinct, ReadPage, ReadPipeline
+from storage.read.selection import Selection
+from storage.write.commands.target import pack_request
 
 #: Each page is a new search, which may sort anew, so later ones are never small.
 _LEAST_PAGE = 1000

@@ -17,10 +17,10 @@ from app.mongo.errors import Mongo, Refused
 from app.mongo.fields import Fields
 from app.mongo.table import COMMANDS, Use, command
 from schemas.values import Document
-from storage.description import index_bytes
-from storage.query import moment
-from storage.records import Records
-from storage.store import Snapshot
+from storage.engine.records import Records
+from storage.engine.store import Snapshot
+from storage.query import clock
+from storage.read.description import index_bytes
 
 
 @command("collStats collstats", Role.READ, "scale verbose")
@@ -143,4 +143,4 @@ def _scale(options: Fields) -> int:
 
 
 def _here_and_now() -> Document:
-    return {"host": socket.gethostname(), "localTime": DatetimeMS(moment.now())}
+    return {"host": socket.gethostname(), "localTime": DatetimeMS(clock.now())}

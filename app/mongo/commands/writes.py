@@ -24,14 +24,14 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
 from storage import budget
-from storage.catalog import Codec
 from storage.codec import documents
-from storage.commands.bulk import Bulk, Refuse, Write
-from storage.commands.documents import Insert
-from storage.commands.target import Target, pack_request
-from storage.commands.updates import DeleteWhere, Echo, UpdateWhere, Where, upserted_id
-from storage.outcomes import Refusal, Result, is_passing
-from storage.store import Snapshot
+from storage.engine.catalog import Codec
+from storage.engine.store import Snapshot
+from storage.write.commands.bulk import Bulk, Refuse, Write
+from storage.write.commands.documents import Insert
+from storage.write.commands.target import Target, pack_request
+from storage.write.commands.updates import DeleteWhere, Echo, UpdateWhere, Where, upserted_id
+from storage.write.outcomes import Refusal, Result, is_passing
 
 _PART_WRITES = 1000
 _PART_BYTES = 2 << 20

@@ -1,7 +1,7 @@
 //! A filter, compiled to test many rows at once.
 //!
 //! A predicate answers for an absent field as it does for zeros, and it does not know about free
-//! rows. `storage/query/vector.py` builds a tree that allows for both.
+//! rows. `storage/query/columnar/vector.py` builds a tree that allows for both.
 
 use std::cmp::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};

@@ -13,7 +13,7 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
 from storage.budget import check
-from storage.query import moment
+from storage.query import clock
 from storage.query.expressions.values import Fault, failure, is_null, or_null
 from storage.query.paths import MISSING, Parts, split_strictly
 
@@ -136,7 +136,7 @@ class Compiler:
         if name in _bound.get():
             self.correlated = True
             return lambda _: follow(_bound.get()[name], parts)
-        constants = {"REMOVE": MISSING, "NOW": DatetimeMS(moment.now())}
+        constants = {"REMOVE": MISSING, "NOW": DatetimeMS(clock.now())}
         if name not in constants:
             raise self.bad(f"The variable {show(name)} is not defined")
         return lambda _: follow(constants[name], parts)

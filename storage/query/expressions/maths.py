@@ -19,8 +19,8 @@ from bson.datetime_ms import DatetimeMS
 
 from schemas.values import INT64
 from storage.query import arithmetic
-from storage.query.accumulators import ACCUMULATORS
 from storage.query.arithmetic import combine_integers, to_decimal, to_double
+from storage.query.expressions.accumulators import ACCUMULATORS
 from storage.query.expressions.compiler import function
 from storage.query.expressions.values import Fault, expected, integer, number
 

@@ -7,8 +7,8 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
 from storage.budget import check
-from storage.query.filter import parse_filter
-from storage.query.matcher import ValueTest, compile_filter
+from storage.query.filter.matcher import ValueTest, compile_filter
+from storage.query.filter.parser import parse_filter
 from storage.query.update.change import Fault, refusing_filters
 
 _NAME = re.compile(r"[a-z][a-zA-Z0-9]*")

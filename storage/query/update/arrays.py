@@ -7,7 +7,7 @@ from schemas.extjson import show
 from schemas.ordering import invert, order_key
 from storage.budget import check
 from storage.query.arithmetic import to_long
-from storage.query.matcher import ValueTest, element_test
+from storage.query.filter.matcher import ValueTest, element_test
 from storage.query.paths import MISSING, Parts, split
 from storage.query.update.change import Cast, Change, Fault, Run, refusing_filters
 from storage.query.update.slots import Blocked, child

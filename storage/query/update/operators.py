@@ -9,7 +9,7 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import MAX_DEPTH, Casts, Document
 from storage.budget import check
-from storage.query.matcher import ValueTest
+from storage.query.filter.matcher import ValueTest
 from storage.query.paths import Parts, split
 from storage.query.update import arrays, fields
 from storage.query.update.change import Cast, Change, Fault

@@ -19,7 +19,7 @@ from typing import Any, TypeAlias
 
 from schemas.extjson import show
 from storage.budget import check
-from storage.query.matcher import ValueTest
+from storage.query.filter.matcher import ValueTest
 from storage.query.paths import MISSING, Parts
 from storage.query.update.change import Change, Fault, Run
 from storage.query.update.slots import Blocked, child, put

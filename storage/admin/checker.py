@@ -1,0 +1,143 @@
+"""Checking that a snapshot agrees with itself: checksums, counts, rows, symbols and indexes."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+
+from native.kernels import is_sound
+from schemas.errors import Problem
+from schemas.extjson import show
+from schemas.keys import describe_key
+from schemas.ordering import order_key
+from storage.engine import log, tables
+from storage.engine.environment import after
+from storage.engine.index import Index, indexes_of
+from storage.engine.records import END, Records
+from storage.engine.rows import RowRecords
+from storage.engine.store import Snapshot
+from storage.query.columnar.predicates import IN_USE
+
+Findings = Iterator[str]
+
+_ALL = 1 << 62
+_SEALED = (tables.META, tables.CATALOG, tables.TOTALS, tables.OUTCOMES, tables.ROW_IDS)
+
+
+def check(snapshot: Snapshot) -> Findings:
+    """Yield a sentence for each fault. A sound snapshot has none."""
+    yield from _guarded(partial(_check_tables, snapshot))
+    yield from _guarded(partial(_check_log, snapshot))
+    for collection in snapshot.catalog.by_id.values():
+        if collection.definition.state != "dropped":
+            records = snapshot.records(collection)
+            yield from _guarded(partial(_check_records, records))
+            if isinstance(records, RowRecords):
+                yield from _guarded(partial(_check_rows, records))
+                yield from _guarded(partial(_check_symbols, records))
+            for index in indexes_of(records):
+                yield from check_index(records, index)
+
+
+def check_index(records: Records, index: Index) -> Findings:
+    if index.definition.state == "live":
+        place = f"The index {show(index.definition.name)} of {show(records.collection.name)}"
+        for fault in _guarded(partial(_check_entries, records, index), raw=True):
+            yield f"{place} {fault}; `lodestore check --repair` rebuilds it."
+
+
+def _guarded(part: Callable[[], Findings], raw: bool = False) -> Findings:
+    """A fault that stops one part of the check leaves the others to go on."""
+    try:
+        yield from part()
+    except Problem as problem:
+        yield "has a damaged entry" if raw else problem.detail
+
+
+def _sound_records(records: Records, faults: list[str]) -> Iterator[tuple[bytes, bytes]]:
+    for key in records.keys(b"", END):
+        try:
+            stored = records.require(key)
+            if order_key(records.decode(stored)["_id"]) != key:
+                raise records.collection.damaged(key)
+        except Problem as problem:
+            faults.append(problem.detail)
+        else:
+            yield key, stored
+
+
+def _check_tables(snapshot: Snapshot) -> Findings:
+    txn = snapshot.txn
+    for table in _SEALED:
+        for key, value in txn.scan(table, b"", after(b"")):
+            if not is_sound(value):
+                yield f"The entry {key.hex()} of the table {table.decode()} is damaged."
+    for id in snapshot.catalog.by_id:
+        if txn.view(tables.CATALOG, id.to_bytes(4)) is None:
+            yield f"The definition of the collection {id} is under the wrong key."
+    for table in (tables.TOTALS, *tables.OWNED):
+        start = b""
+        while found := next(txn.scan(table, start, after(b"")), None):
+            if int.from_bytes(found[0][:4]) not in snapshot.catalog.by_id:
+                yield f"The entry {found[0].hex()} of the table {table.decode()} has no collection."
+            start = after(found[0][:4])
+    for key, _ in txn.scan(tables.OUTCOME_TIMES, b"", after(b"")):
+        if txn.view(tables.OUTCOMES, key[8:]) is None:
+            yield f"The entry {key.hex()} of the table outcome_times has no outcome."
+
+
+def _check_log(snapshot: Snapshot) -> Findings:
+    state = snapshot.load_state()
+    spans = ((e.revision, e.revision + len(e.effects)) for e in log.entries(snapshot.txn, 0))
+    edges = [(0, state.trimmed + 1), *spans, (state.revision + 1, 0)]
+    for (_, end), (start, _) in pairwise(edges):
+        if start != end:
+            yield f"The log should go on at revision {end}, and goes on at {start}."
+
+
+def _check_records(records: Records) -> Findings:
+    faults: list[str] = []
+    size = sum(len(stored) for _, stored in _sound_records(records, faults))
+    yield from faults
+    name, totals = show(records.collection.name), records.totals
+    if (count := records.count(b"", END, _ALL)) != totals.count:
+        yield f"{name} has {count} records, and its count says {totals.count}."
+    elif not faults and not isinstance(records, RowRecords) and size != totals.bytes:
+        yield f"The records of {name} take {size} bytes, and its total says {totals.bytes}."
+
+
+def _check_rows(records: RowRecords) -> Findings:
+    name, totals, prefix = show(records.collection.name), records.totals, records.prefix
+    free = records.scan(~IN_USE).numbers()
+    blocks = records.txn.scan(tables.BLOCKS, prefix, after(prefix))
+    rows = sum(len(block) for _, block in blocks) // records.codec.layout.size
+    listed = [
+        int.from_bytes(k[4:]) for k, _ in records.txn.scan(tables.FREE_ROWS, prefix, after(prefix))
+    ]
+    if rows != totals.rows or rows - len(free) != totals.count or free != listed:
+        yield f"The rows of {name} disagree with its count, or with its list of free rows."
+
+
+def _check_symbols(records: RowRecords) -> Findings:
+    txn, prefix = records.txn, records.prefix
+    for number in range(1, records.totals.symbols + 1):
+        text = txn.get(tables.SYMBOLS, prefix + number.to_bytes(4))
+        if text is None or txn.get(tables.SYMBOL_NUMBERS, prefix + text) != number.to_bytes(4):
+            yield f"Symbol {number} of {show(records.collection.name)} is damaged."
+
+
+def _check_entries(records: Records, index: Index) -> Findings:
+    expected, damaged = 0, list[str]()
+    for key, stored in _sound_records(records, damaged):
+        entries = index.codec.entries(records.decode(stored))
+        copy = stored if index.definition.clustering else b""
+        expected += len(entries.values)
+        for value in entries.values:
+            entry = value + index.codec.oriented_id(key)
+            if (
+                list(index.scan(entry, entry + b"\0")) != [(entry, key, entries.hints, copy)]
+                or entries.arrays & ~index.arrays
+            ):
+                yield f"disagrees with the record {describe_key(key)}"
+                return
+    if not damaged and (found := index.count(b"", END + END, _ALL)) != expected:
+        yield f"has {found} entries, where its records have {expected}"

@@ -1,0 +1,111 @@
+"""The collections that exist, as of one revision."""
+
+from collections.abc import Iterable
+from functools import cached_property, lru_cache, partial
+
+import msgspec
+
+from native.kernels import etag, seal
+from schemas import extjson
+from schemas.definitions import Definition
+from schemas.errors import Code, Problem
+from schemas.fields import Schema
+from schemas.keys import describe_key
+from storage.codec.documents import DocumentCodec
+from storage.codec.entries import IndexCodec
+from storage.codec.rows import RowCodec
+from storage.engine.environment import Transaction, after, damaged, unseal
+from storage.engine.tables import CATALOG, META
+
+Codec = DocumentCodec | RowCodec
+
+
+class Stamp(msgspec.Struct, frozen=True):
+    """Identifies one state of the catalog, so that a reader knows when its copy is stale."""
+
+    #: Random, and renewed by a restore, so that revisions which are used again cannot be confused.
+    epoch: str
+    revision: int
+
+
+class Collection:
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        self.id = definition.id
+        self.name = definition.name
+        self.prefix = definition.id.to_bytes(4)
+        self.codec = codec_for(definition.schema, definition.compress_from)
+
+    @cached_property
+    def indexes(self) -> list[IndexCodec]:
+        """Those that writes maintain: the live and the building."""
+        kept = (index for index in self.definition.indexes if index.state != "dropped")
+        return [IndexCodec(index, self.codec.casts) for index in kept]
+
+    def damaged(self, place: bytes | str) -> Problem:
+        """Return the error for damage to the record with a key, or to a place that is described."""
+        what = f"The record {describe_key(place)}" if isinstance(place, bytes) else place
+        return damaged(f"{what} of {extjson.show(self.name)}")
+
+
+class Catalog:
+    """Immutable: a change makes a new one."""
+
+    def __init__(self, stamp: Stamp, definitions: Iterable[Definition]) -> None:
+        self.stamp = stamp
+        #: Makes the entity tag of a record from its revision.
+        self.etag = partial(etag, stamp.epoch)
+        self.by_id = {definition.id: Collection(definition) for definition in definitions}
+        self.live = {c.name: c for c in self.by_id.values() if c.definition.state == "live"}
+
+    @classmethod
+    def load(cls, txn: Transaction, known: "Catalog | None") -> "Catalog":
+        stamp = msgspec.msgpack.decode(txn.get(META, b"catalog") or b"", type=Stamp)
+        if known is not None and known.stamp == stamp:
+            return known
+        definitions = [
+            msgspec.msgpack.decode(unseal(value, CATALOG, key), type=Definition)
+            for key, value in txn.scan(CATALOG, b"", after(b""))
+        ]
+        return cls(stamp, definitions)
+
+    def named(self, name: str) -> Collection:
+        try:
+            return self.live[name]
+        except KeyError:
+            detail = f"There is no collection named {extjson.show(name)}."
+            raise Problem(Code.COLLECTION_NOT_FOUND, detail) from None
+
+    def with_definition(self, txn: Transaction, definition: Definition, revision: int) -> "Catalog":
+        txn.put(CATALOG, definition.id.to_bytes(4), seal(msgspec.msgpack.encode(definition)))
+        return self._saved(txn, revision, [*self._others(definition.id), definition])
+
+    def without(self, txn: Transaction, id: int, revision: int) -> "Catalog":
+        txn.delete(CATALOG, id.to_bytes(4))
+        return self._saved(txn, revision, self._others(id))
+
+    def _others(self, id: int) -> list[Definition]:
+        return [other.definition for other in self.by_id.values() if other.id != id]
+
+    def _saved(self, txn: Transaction, revision: int, definitions: list[Definition]) -> "Catalog":
+        stamp = Stamp(self.stamp.epoch, revision)
+        save_stamp(txn, stamp)
+        return Catalog(stamp, definitions)
+
+
+def save_stamp(txn: Transaction, stamp: Stamp) -> None:
+    txn.put(META, b"catalog", seal(msgspec.msgpack.encode(stamp)))
+
+
+def schema_bytes(schema: Schema | None) -> bytes:
+    """Return a schema as a definition holds it, having checked that it can be compiled."""
+    text = extjson.dumps(schema.as_document()) if schema else b""
+    codec_for(text, None)
+    return text
+
+
+@lru_cache(maxsize=4096)
+def codec_for(schema: bytes, compress_from: int | None = None) -> Codec:
+    if schema:
+        return RowCodec(Schema.model_validate(extjson.loads(schema)))
+    return DocumentCodec(compress_from)

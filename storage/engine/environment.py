@@ -1,0 +1,349 @@
+"""The only Python module that calls LMDB. Kernels call it through `Transaction.for_kernels`.
+
+Transactions hand out views of the map, which die with the transaction and, in a write transaction,
+with its next change. So a view is used or copied at once, and none is returned from `storage`.
+"""
+
+import errno
+import os
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import lmdb
+import lmdb.verify
+
+from native import kernels
+from native.kernels import is_sound, seal
+from schemas.errors import Code, Failure, Problem
+from storage import budget
+from storage.engine import tables
+from storage.engine.tables import Table
+
+FORMAT = 1
+DATA_FILE = "data.mdb"
+#: Address space, not disk: the file grows as it fills. Resizing a map would kill its live readers.
+DEFAULT_MAP_BYTES = 1 << 40
+MAX_KEY_BYTES = 511
+_MAX_READERS = 4096
+_NO_ROOM = (errno.EIO, errno.EDQUOT, errno.EFBIG)
+
+
+class Environment:
+    """An open data folder. A process may have only one for each folder."""
+
+    def __init__(
+        self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES, read_ahead: bool = True
+    ) -> None:
+        """A server reads at random. Were the kernel to read ahead, then once the data outgrew the
+        memory, each page that was wanted would push out hundreds of others.
+        """
+        self.folder = folder
+        self.map_bytes = map_bytes
+        _check_file(folder / DATA_FILE)
+        try:
+            self._lmdb = _open(folder, map_bytes, read_ahead)
+            self._lmdb.reader_check()
+            _check_length(self._lmdb, folder / DATA_FILE)
+            _check_format(self._lmdb, folder)
+            self._handles = {name: self._lmdb.open_db(name) for name in tables.ALL}
+            self._tables = kernels.Tables(self._handles, _translate)
+        except lmdb.Error as error:
+            raise Failure(
+                f"Cannot open the data in {folder} ({error}); if it is damaged, restore a backup."
+            ) from None
+
+    @staticmethod
+    def create(folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> None:
+        """Make an empty data file. It gets its name only when whole, so a crash leaves none."""
+        draft = folder / "new.mdb"
+        draft.unlink(missing_ok=True)
+        try:
+            with _open(draft, map_bytes, alone=True) as new:
+                meta = new.open_db(tables.META)
+                with new.begin(meta, write=True) as txn:
+                    txn.put(b"format", seal(b"%d" % FORMAT))
+        except lmdb.Error as error:
+            raise Failure(f"Cannot create the data file in {folder}: {error}.") from None
+        draft.rename(folder / DATA_FILE)
+        sync_folder(folder)
+
+    def begin(self, write: bool = False) -> "Transaction":
+        try:
+            return Transaction(
+                self._lmdb.begin(None, None, write, True), self._handles, self._tables
+            )
+        except lmdb.Error as error:
+            raise _translate(error) from None
+
+    def last_commit(self) -> int:
+        return self._lmdb.info()["last_txnid"]
+
+    def unused_map_bytes(self) -> int:
+        return self.map_bytes - _length(self._lmdb)
+
+    def copy(self, descriptor: int) -> None:
+        """Write one snapshot to a file, without the free pages."""
+        try:
+            self._lmdb.copyfd(descriptor, compact=True)
+        except lmdb.Error as error:
+            raise _translate(error) from None
+
+    def pad(self) -> None:
+        """LMDB never writes last pages that are already free, which makes the file look cut."""
+        file, needed = self.folder / DATA_FILE, _length(self._lmdb)
+        if file.stat().st_size < needed:
+            os.truncate(file, needed)
+
+    def release_dead_readers(self) -> None:
+        """A killed process's transactions pin their pages until someone notices."""
+        self._lmdb.reader_check()
+
+    def close(self) -> None:
+        self._lmdb.close()
+
+
+class Transaction:
+    __slots__ = ("_handles", "_tables", "_txn", "abort", "id")
+
+    def __init__(
+        self, txn: "lmdb.Transaction[memoryview]", handles: dict[Table, Any], tables: kernels.Tables
+    ) -> None:
+        self._txn = txn
+        self._handles = handles
+        self._tables = tables
+        self.abort = txn.abort
+        self.id = txn.id
+
+    def for_kernels(self) -> kernels.Transaction:
+        return kernels.Transaction(self._txn, self._tables)
+
+    def view(self, table: Table, key: bytes) -> memoryview | None:
+        try:
+            return self._txn.get(key, None, self._handles[table])
+        except lmdb.BadValsizeError:
+            return None  # Too long to have been stored.
+        except lmdb.Error as error:
+            raise _translate(error) from None
+
+    def get(self, table: Table, key: bytes) -> bytes | None:
+        """Return a sealed value's content."""
+        value = self.view(table, key)
+        return None if value is None else unseal(value, table, key)
+
+    def scan(
+        self, table: Table, low: bytes, high: bytes, reverse: bool = False
+    ) -> Iterator[tuple[bytes, memoryview]]:
+        """Yield the entries with `low <= key < high`."""
+        try:
+            cursor = self._txn.cursor(self._handles[table])
+            if reverse:
+                if _seek_before(cursor, high):
+                    for view, value in cursor.iterprev():
+                        if (key := view.tobytes()) < low:
+                            return
+                        yield key, value
+            elif _seek(cursor, low):
+                for view, value in cursor.iternext():
+                    if (key := view.tobytes()) >= high:
+                        return
+                    yield key, value
+        except lmdb.Error as error:
+            raise _translate(error) from None
+
+    def last_before(self, table: Table, high: bytes) -> bytes:
+        """Return the greatest key below `high`, or an empty one."""
+        try:
+            cursor = self._txn.cursor(self._handles[table])
+            return cursor.key().tobytes() if _seek_before(cursor, high) else b""
+        except lmdb.Error as error:
+            raise _translate(error) from None
+
+    def batches(
+        self, table: Table, low: bytes, high: bytes, size: int
+    ) -> Iterator[tuple[bytes, list[memoryview]]]:
+        """Yield a range's values in lists, each with its first key, with no Python step for each."""
+        try:
+            cursor = self._txn.cursor(self._handles[table])
+            more = _seek(cursor, low)
+            while more and (first := cursor.key().tobytes()) < high:
+                values = list(islice(cursor.iternext(keys=False), size))
+                if len(values) < size or cursor.key().tobytes() >= high:
+                    yield first, [value for _, value in self.scan(table, first, high)]
+                    return
+                more = cursor.next()
+                yield first, values
+        except lmdb.Error as error:
+            raise _translate(error) from None
+
+    def count(self, table: Table, low: bytes, high: bytes, limit: int) -> int:
+        """Count a range's entries, stopping at `limit`."""
+        total = 0
+        try:
+            cursor = self._txn.cursor(self._handles[table])
+            more = _seek(cursor, low)
+            while more and total < limit:
+                budget.check()
+                wanted = min(32 + total // 8, 4096, limit - total)  # Keys past the end are wasted.
+                keys = list(islice(cursor.iternext(values=False), wanted))
+                if len(keys) < wanted or keys[-1].tobytes() >= high:
+                    return total + bisect_left(keys, high, key=bytes)
+                total, more = total + wanted, cursor.next()
+        except lmdb.Error as error:
+            raise _translate(error) from None
+        return total
+
+    def used_bytes(self) -> int:
+        """Return what the tables' pages take."""
+        stats = map(self._txn.stat, self._handles.values())
+        return sum(
+            s["psize"] * (s["branch_pages"] + s["leaf_pages"] + s["overflow_pages"]) for s in stats
+        )
+
+    def put(self, table: Table, key: bytes, value: bytes | bytearray) -> None:
+        try:
+            self._txn.put(key, value, True, True, False, self._handles[table])
+        except lmdb.Error as error:
+            raise _translate(error) from None
+
+    def delete(self, table: Table, key: bytes) -> None:
+        try:
+            self._txn.delete(key, b"", self._handles[table])
+        except lmdb.Error as error:
+            raise _translate(error) from None
+
+    def clear(self, table: Table, prefix: bytes, limit: int) -> int:
+        """Delete up to `limit` entries under a prefix, and return how many went."""
+        keys = [key for key, _ in islice(self.scan(table, prefix, after(prefix)), limit)]
+        for key in keys:
+            self.delete(table, key)
+        return len(keys)
+
+    def commit(self) -> None:
+        """Returns once the change is on disk."""
+        try:
+            self._txn.commit()
+        except lmdb.Error as error:
+            raise _translate(error) from None
+
+
+def after(prefix: bytes) -> bytes:
+    """Return the least key above all that start with `prefix`."""
+    stem = prefix.rstrip(b"\xff")
+    return stem[:-1] + (stem[-1] + 1).to_bytes(1) if stem else b"\xff" * MAX_KEY_BYTES
+
+
+def unseal(value: memoryview, table: Table, key: bytes) -> bytes:
+    if not is_sound(value):
+        raise damaged(f"The entry {key.hex()} of the table {table.decode()}")
+    return value[:-4].tobytes()
+
+
+def damaged(what: str) -> Problem:
+    return Problem(Code.DAMAGED, f"{what} is damaged on disk. Restore the data from a backup.")
+
+
+def page_faults(file: Path) -> list[str]:
+    """Walk every page without mapping the file. Beside a writer, hold a snapshot meanwhile."""
+    try:
+        return list(lmdb.verify.verify(str(file), subdir=False))  # type: ignore[no-untyped-call]
+    except lmdb.verify.VerifyError as error:
+        return [str(error)]
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _seek(cursor: "lmdb.Cursor[memoryview]", key: bytes) -> bool:
+    """Move to the first entry at or above `key`, which may be longer than a stored one can be."""
+    if len(key) <= MAX_KEY_BYTES:
+        return cursor.set_range(key)
+    cut = key[:MAX_KEY_BYTES]
+    return cursor.set_range(cut) and (cursor.key() != cut or cursor.next())
+
+
+def _seek_before(cursor: "lmdb.Cursor[memoryview]", key: bytes) -> bool:
+    return cursor.prev() if _seek(cursor, key) else cursor.last()
+
+
+def _open(
+    path: Path, map_bytes: int, read_ahead: bool = True, alone: bool = False
+) -> lmdb.Environment:
+    """`alone` opens a bare file that no other process uses."""
+    return lmdb.open(
+        str(path),
+        map_size=map_bytes,
+        subdir=not alone,
+        lock=not alone,
+        readahead=read_ahead,
+        mode=0o700,
+        max_dbs=len(tables.ALL),
+        max_readers=_MAX_READERS,
+        max_spare_txns=4,
+        lib_version=0,
+    )
+
+
+def _check_file(file: Path) -> None:
+    if not file.exists():
+        raise Failure(f"{file.parent} holds no Lodestore data.")
+    if file.stat().st_size == 0:  # LMDB would take it for a new database.
+        raise Failure(
+            f"{file} is empty: restore a backup into a new folder, or delete it to start anew."
+        )
+
+
+def _check_length(environment: lmdb.Environment, file: Path) -> None:
+    """Reading past the end of a cut file would kill the process with SIGBUS.
+
+    A sound file is also short if a crash came before `Environment.pad`, so its pages decide.
+    """
+    needed = _length(environment)
+    if (size := file.stat().st_size) < needed:
+        with environment.begin():
+            if not page_faults(file):
+                return
+        raise Failure(
+            f"{file} is cut short, at {size} of {needed} bytes: restore a backup into a new folder."
+        )
+
+
+def _length(environment: lmdb.Environment) -> int:
+    return (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+
+
+def _check_format(environment: lmdb.Environment, folder: Path) -> None:
+    with environment.begin() as txn:
+        known = txn.get(tables.META) is not None
+    stored = None
+    if known:
+        with environment.begin(environment.open_db(tables.META)) as txn:
+            stored = txn.get(b"format")
+    if stored is None or not is_sound(stored):
+        raise Failure(f"The data in {folder} is not Lodestore's, or is damaged: restore a backup.")
+    if (version := int(stored[:-4])) > FORMAT:
+        raise Failure(
+            f"The data in {folder} has format {version}, and this Lodestore reads up to format "
+            f"{FORMAT}: upgrade Lodestore."
+        )
+
+
+def _translate(error: Exception) -> Problem:
+    match error:
+        case lmdb.MapFullError():
+            return Problem(Code.DISK_FULL, "The data has reached the map_bytes setting.")
+        case lmdb.ReadersFullError():
+            return Problem(Code.OVERLOADED, "Too many queries are running; try again.")
+        case lmdb.CorruptedError() | lmdb.PageNotFoundError() | lmdb.InvalidError():
+            return damaged("A page of the data file")
+    # A write that the disk cuts short surfaces as EIO, not ENOSPC.
+    if isinstance(error, lmdb.DiskError) or getattr(error, "code", 0) in _NO_ROOM:
+        return Problem(Code.DISK_FULL, f"The disk is full, or refused the write ({error}).")
+    return Problem(Code.INTERNAL, f"LMDB failed: {error}.")

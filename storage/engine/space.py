@@ -1,0 +1,109 @@
+"""Keeping room to delete when the disk is full.
+
+LMDB copies every page that it changes, so even a delete needs free pages. Two things keep some:
+
+- A commit that adds data is refused if it would leave less than the *reserve*, counting the room on
+  the disk, in the map and among the file's free pages. One that only removes data may use it.
+- Another program can fill the disk regardless. So the reserve is also held as a ballast file, which
+  is given up when a commit that removes data finds no space, and taken back when there is plenty again.
+"""
+
+import os
+from contextlib import suppress
+
+from schemas.errors import Code, Problem
+from storage.engine.environment import DATA_FILE, Environment, Transaction
+from storage.engine.tables import META
+
+_MAX_RESERVE_BYTES = 32 << 20
+#: On a small disk or map, the reserve is this part of it.
+_RESERVE_SHARE = 8
+
+
+class Space:
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._file = environment.folder / DATA_FILE
+        self._recycled = 0
+        self._ballast = environment.folder / "reserve"
+        disk = os.statvfs(environment.folder)
+        limit = min(disk.f_blocks * disk.f_frsize, environment.map_bytes)
+        self.reserve = min(_MAX_RESERVE_BYTES, limit // _RESERVE_SHARE)
+
+    def measure(self, txn: Transaction) -> tuple[int, int]:
+        """Return the bytes that data takes, and how many more it may take."""
+        used = txn.used_bytes()
+        held = self._ballast_bytes()
+        on_disk = self._file.stat().st_blocks * 512 + self._disk_free() + held
+        # A quarter more, for the free pages that are too scattered or too recent to be used.
+        kept = self.reserve + self.reserve // 4
+        return used, max(min(on_disk, self._environment.map_bytes) - kept - used, 0)
+
+    def require_room(self, txn: Transaction, written: int) -> None:
+        """Refuse a transaction that has eaten into the reserve."""
+        plenty = 2 * self.reserve + 64 * written
+        if self._disk_free() > plenty and self._environment.unused_map_bytes() > plenty:
+            return
+        if not self.measure(txn)[1]:
+            raise Problem(
+                Code.DISK_FULL,
+                "There is no room for more data: free some of the disk, delete data, or raise map_bytes.",
+            )
+
+    def recycle(self) -> bool:
+        """Make the pages that were freed last usable, and return whether there may have been any.
+
+        LMDB reuses a page only two commits after it was freed, and on a full disk none might come.
+        """
+        if self._environment.last_commit() == self._recycled:
+            return False
+        self._fill_holes()
+        with suppress(Problem):
+            for _ in range(2):
+                txn = self._environment.begin(write=True)
+                try:
+                    txn.put(META, b"format", bytes(txn.view(META, b"format") or b""))
+                    txn.commit()
+                finally:
+                    txn.abort()
+        self._recycled = self._environment.last_commit()
+        return True
+
+    def release_if_starved(self) -> bool:
+        """Give up the ballast if the disk needs it, and return whether that freed anything."""
+        starved = self._ballast_bytes() > 0 and self._disk_free() < self.reserve
+        if starved:
+            self.release()
+        return starved
+
+    def release(self) -> None:
+        self._ballast.unlink(missing_ok=True)
+
+    def restock(self) -> None:
+        if self._ballast_bytes() < self.reserve and self._disk_free() > 2 * self.reserve:
+            with suppress(OSError), self._ballast.open("wb") as file:
+                if hasattr(os, "posix_fallocate"):
+                    os.posix_fallocate(file.fileno(), 0, self.reserve)
+                else:
+                    file.write(bytes(self.reserve))
+
+    def _fill_holes(self) -> None:
+        """Pages that were freed before they were ever written have no disk behind them."""
+        self._environment.pad()
+        status = self._file.stat()
+        holes = status.st_size - status.st_blocks * 512
+        if holes > 0 and hasattr(os, "posix_fallocate"):
+            with suppress(OSError):
+                os.truncate(self._ballast, max(self._ballast_bytes() - holes, 0))
+            with suppress(OSError), self._file.open("r+b") as file:
+                os.posix_fallocate(file.fileno(), 0, status.st_size)
+
+    def _disk_free(self) -> int:
+        disk = os.statvfs(self._environment.folder)
+        return disk.f_bavail * disk.f_frsize
+
+    def _ballast_bytes(self) -> int:
+        try:
+            return self._ballast.stat().st_size
+        except FileNotFoundError:
+            return 0

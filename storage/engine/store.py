@@ -1,0 +1,123 @@
+"""A data folder, and snapshots of it."""
+
+import secrets
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from native.kernels import RowCollection, seal
+from schemas.definitions import Definition
+from storage.codec.rows import RowCodec
+from storage.engine.catalog import Catalog, Collection, Stamp, save_stamp
+from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES, Environment, Transaction
+from storage.engine.records import DocumentRecords, Records
+from storage.engine.rows import RowRecords
+from storage.engine.space import Space
+from storage.engine.tables import META
+
+
+class State(msgspec.Struct):
+    #: The last effect's. Ours, because LMDB's transaction id starts again in a compacted copy.
+    revision: int = 0
+    #: The last id given to a collection.
+    last_id: int = 0
+    log_bytes: int = 0
+    #: The log holds every effect after this revision.
+    trimmed: int = 0
+    #: In a cluster: its id, and the sequence and the hash of the last record of its log applied here.
+    cluster: str = ""
+    position: int = 0
+    chain: bytes = b""
+
+
+class Store:
+    def __init__(
+        self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES, read_ahead: bool = True
+    ) -> None:
+        self.environment = Environment(folder, map_bytes, read_ahead)
+        self.space = Space(self.environment)
+        #: By collection id. Each holds a cache of symbols.
+        self.row_collections: dict[int, RowCollection] = {}
+        self._catalog: Catalog | None = None
+        self._catalog_seen = -1
+
+    @classmethod
+    def open_or_create(cls, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> Self:
+        if not (folder / DATA_FILE).exists():
+            Environment.create(folder, map_bytes)
+        store = cls(folder, map_bytes)
+        txn = store.environment.begin(write=True)
+        try:
+            if txn.get(META, b"catalog") is None:
+                save_stamp(txn, Stamp(secrets.token_hex(4), 0))
+                txn.commit()
+        finally:
+            txn.abort()
+        return store
+
+    def snapshot(self, kind: "type[Snapshot] | None" = None) -> "Snapshot":
+        """Return a consistent view, for a `with` block that never waits for a client."""
+        txn = self.environment.begin()
+        seen = txn.id()
+        if seen != self._catalog_seen or self._catalog is None:
+            self._catalog, self._catalog_seen = self.committed_catalog(txn), seen
+        return (kind or Snapshot)(self, txn, self._catalog)
+
+    def committed_catalog(self, txn: Transaction) -> Catalog:
+        """Return the catalog of a transaction that has changed nothing yet."""
+        catalog = Catalog.load(txn, self._catalog)
+        if catalog is not self._catalog:
+            self._catalog, self._catalog_seen = catalog, -1
+            known = self.row_collections.items()
+            self.row_collections = {id: each for id, each in known if id in catalog.by_id}
+        return catalog
+
+    def close(self) -> None:
+        self.environment.close()
+
+
+class Snapshot:
+    def __init__(self, store: Store, txn: Transaction, catalog: Catalog) -> None:
+        self.store = store
+        self.txn = txn
+        self.catalog = catalog
+        self._records: dict[int, Records] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.txn.abort()
+
+    def named(self, name: str) -> Records:
+        collection = self.catalog.live.get(name) or self.catalog.named(name)
+        return self._records.get(collection.id) or self.records(collection)
+
+    def named_or_empty(self, name: str) -> Records:
+        """A missing collection reads as the one with the id 0, under which nothing is stored."""
+        collection = self.catalog.live.get(name)
+        if collection is None:
+            return DocumentRecords(self.txn, Collection(Definition(0, name)))
+        return self.records(collection)
+
+    def records(self, collection: Collection) -> Records:
+        records = self._records.get(collection.id)
+        if records is None:
+            records = self._records[collection.id] = self._open(collection)
+        return records
+
+    def _open(self, collection: Collection) -> Records:
+        if not isinstance(collection.codec, RowCodec):
+            return DocumentRecords(self.txn, collection)
+        known, id = self.store.row_collections, collection.id
+        shared = known.get(id) or known.setdefault(id, RowCollection(id, collection.codec.format))
+        return RowRecords(self.txn, collection, collection.codec, shared)
+
+    def load_state(self) -> State:
+        stored = self.txn.get(META, b"state")
+        return msgspec.msgpack.decode(stored, type=State) if stored else State()
+
+
+def save_state(txn: Transaction, state: State) -> None:
+    txn.put(META, b"state", seal(msgspec.msgpack.encode(state)))

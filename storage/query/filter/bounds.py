@@ -1,0 +1,120 @@
+"""The order keys that a filter allows, as ranges to seek in a table or an index.
+
+`Ranges` are sorted, disjoint, non-empty and half-open. They stay right for keys with more bytes
+appended, if the first of those is not FF: no order key starts with it, inverted or not. They speak
+of one value at a time: a missing one is null, and an array is not opened.
+"""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from bson import Regex
+
+from schemas.operands import as_cidr_text, as_version_text
+from schemas.ordering import (
+    MAX_KEY,
+    MIN_KEY,
+    NAN,
+    NETWORK_OBJECT,
+    NETWORK_TEXT,
+    NULL,
+    NUMBER,
+    STRING,
+    VERSION_TEXT,
+    order_key,
+)
+from schemas.values import Casts
+from storage.budget import check
+from storage.query.filter.nodes import Compare, Comparison, In, Leaf, Matches, NetworkTest
+
+Range: TypeAlias = tuple[bytes, bytes]
+Ranges: TypeAlias = list[Range]
+
+_PAST = b"\xff"
+
+
+def key_ranges(leaf: Leaf, casts: Casts) -> Ranges | None:
+    """Return the keys of the values that pass, or None if keys cannot tell.
+
+    They are exact, except that those of `Matches` are a superset.
+    """
+    if isinstance(leaf, Compare):
+        low, high = _compared(leaf.op, order_key(leaf.value))
+        return [(low, high)] if low < high else []
+    if isinstance(leaf, In):
+        return _points(map(order_key, leaf.values))
+    if isinstance(leaf, NetworkTest):
+        tag = NETWORK_TEXT if casts.get(leaf.path) is as_cidr_text else NETWORK_OBJECT
+        return _related(leaf, tag)
+    if isinstance(leaf, Matches) and leaf.pattern.prefix:
+        return _prefixed(leaf, casts)
+    return None
+
+
+def union(*lists: Ranges) -> Ranges:
+    merged: Ranges = []
+    for low, high in sorted(one for ranges in lists for one in ranges):
+        if merged and low <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(high, merged[-1][1])
+        else:
+            merged.append((low, high))
+    return merged
+
+
+def intersect(left: Ranges, right: Ranges) -> Ranges:
+    check()
+    common: Ranges = []
+    i = j = 0
+    while i < len(left) and j < len(right):
+        low, high = max(left[i][0], right[j][0]), min(left[i][1], right[j][1])
+        if low < high:
+            common.append((low, high))
+        if left[i][1] == high:
+            i += 1
+        else:
+            j += 1
+    return common
+
+
+def _points(keys: Iterable[bytes]) -> Ranges:
+    check()
+    return [(key, key + _PAST) for key in sorted(set(keys))]
+
+
+def _compared(op: Comparison, key: bytes) -> Range:
+    past = key + _PAST
+    if op == "$eq":
+        return key, past
+    first, end = _bracket(key)
+    return {"$gt": (past, end), "$gte": (key, end), "$lt": (first, key), "$lte": (first, past)}[op]
+
+
+def _bracket(key: bytes) -> Range:
+    """Return the range of the values that a comparison with this one can match."""
+    if key in (MIN_KEY, MAX_KEY):
+        return MIN_KEY, MAX_KEY + _PAST
+    if key in (NULL, NAN):
+        return key, key + _PAST
+    tag = key[:1]
+    return NAN + _PAST if tag == NUMBER else tag, bytes([key[0] + 1])
+
+
+def _prefixed(leaf: Matches, casts: Casts) -> Ranges:
+    low = order_key(leaf.pattern.prefix)[:-1]
+    # Not `low + _PAST`: a range of that form is taken for one value.
+    strings = [(low, low[:-1] + bytes([low[-1] + 1]))]
+    if casts.get(leaf.path) in (
+        as_cidr_text,
+        as_version_text,
+    ):  # These keys do not hold their text.
+        strings.append((VERSION_TEXT, STRING + _PAST))
+    return strings + _points([order_key(Regex(leaf.pattern.source, leaf.pattern.options))])
+
+
+def _related(leaf: NetworkTest, tag: bytes) -> Ranges:
+    network = leaf.network
+    within = [(tag + network.key, tag + network.last.key + _PAST)]
+    if leaf.op == "$within":
+        return within
+    around = _points(tag + network.widen(n).key for n in range(network.prefix + 1))
+    return around if leaf.op == "$contains" else union(around, within)

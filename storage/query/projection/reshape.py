@@ -1,0 +1,230 @@
+"""The stages that make one document from one: what a pipeline update may use."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.values import MAX_DEPTH, MAX_DOCUMENT_BYTES, Document, too_deep
+from storage.budget import check
+from storage.query.arithmetic import NUMBERS
+from storage.query.expressions import Compiler, Evaluate, is_true
+from storage.query.expressions.values import expected, failure
+from storage.query.filter.nodes import Filter
+from storage.query.paths import MISSING, split_strictly
+from storage.query.projection.parser import compile_projection, computes
+
+#: Fields by name, and those below them. Each is computed, or with None, kept.
+_Tree: TypeAlias = "dict[str, _Tree | Evaluate | None]"
+
+#: How large a computed document may be, where each value counts as its text and `_VALUE_BYTES`.
+_MAX_BYTES = 4 * MAX_DOCUMENT_BYTES
+_VALUE_BYTES = 16
+
+
+class Reshape(NamedTuple):
+    """`apply` leaves its input as it was."""
+
+    apply: Callable[[Document], Document]
+    #: The paths that it reads, or None for any.
+    reads: frozenset[str] | None
+    #: Whether fields that it does not name pass through.
+    keeps_rest: bool
+
+
+def projector(raw: Document | None, filter: Filter) -> Callable[[Document], Document] | None:
+    """Return a query's projection, which may compute fields as `$project` does."""
+    if raw and computes(raw):
+        return _project(Compiler(Code.BAD_PROJECTION), "$project", raw).apply
+    return compile_projection(raw, filter)
+
+
+def _project(compiler: Compiler, name: str, spec: Any) -> Reshape:
+    fields = _fields(compiler, name, spec)
+    if not fields:
+        raise compiler.bad("$project needs at least one field")
+    flags = {path: is_true(raw) for path, raw in fields.items() if type(raw) in (bool, *NUMBERS)}
+    computed = {path: raw for path, raw in fields.items() if path not in flags}
+    if dropped := [
+        path for path, kept in flags.items() if not kept and (path != "_id" or len(fields) == 1)
+    ]:
+        if computed:
+            raise compiler.bad(
+                f"$project cannot both exclude {show(dropped[0])} and compute fields"
+            )
+        return Reshape(_selection(flags), frozenset(), True)
+    if not any(path.partition(".")[0] == "_id" for path in fields):
+        flags["_id"] = True
+    kept = {path for path, included in flags.items() if included}
+    _selection(dict.fromkeys(fields, True))  # Refuses paths that collide.
+    tree = _tree(
+        {
+            path: None if path in kept else compiler.compile(computed[path])
+            for path in fields | flags
+            if flags.get(path, True)
+        },
+        compiler,
+    )
+    reads = compiler.paths
+    if reads is not None:
+        reads = reads.union(kept, (path.partition(".")[0] for path in computed if "." in path))
+    return Reshape(lambda document: _bounded(_include(tree, document, document)), reads, False)
+
+
+def _add_fields(compiler: Compiler, name: str, spec: Any) -> Reshape:
+    fields = _fields(compiler, name, spec)
+    tree = _tree({path: compiler.compile(raw) for path, raw in fields.items()}, compiler)
+    reads = compiler.paths
+    if reads is not None:
+        reads = reads.union(path.partition(".")[0] for path in fields)
+    return Reshape(lambda document: _bounded(_assign(tree, document, document)), reads, True)
+
+
+def _unset(compiler: Compiler, name: str, spec: Any) -> Reshape:
+    paths = spec if type(spec) is list else [spec]
+    if not paths or not all(type(path) is str for path in paths) or len(set(paths)) < len(paths):
+        raise compiler.bad(f"$unset takes a path or an array of different paths, not {show(spec)}")
+    return Reshape(_selection(dict.fromkeys(paths, False)), frozenset(), True)
+
+
+def _replace(compiler: Compiler, name: str, spec: Any) -> Reshape:
+    raw = compiler.members(name, spec, ["newRoot"])["newRoot"] if name == "$replaceRoot" else spec
+    root = compiler.compile(raw)
+
+    def apply(document: Document) -> Document:
+        value = root(document)
+        if not isinstance(value, dict):
+            raise failure(name, expected("an object", value))
+        return _bounded(value)
+
+    return Reshape(apply, compiler.paths, False)
+
+
+RESHAPES: dict[str, Callable[[Compiler, str, Any], Reshape]] = {
+    "$project": _project,
+    "$addFields": _add_fields,
+    "$set": _add_fields,
+    "$unset": _unset,
+    "$replaceRoot": _replace,
+    "$replaceWith": _replace,
+}
+
+
+def with_value(document: Any, parts: tuple[str, ...], value: Any) -> Document:
+    """Return a copy with a value at a path, or without it if it is MISSING. No array is entered."""
+    copy = dict(document) if isinstance(document, dict) else {}
+    if len(parts) > 1:
+        copy[parts[0]] = with_value(copy.get(parts[0]), parts[1:], value)
+    elif value is MISSING:
+        copy.pop(parts[0], None)
+    else:
+        copy[parts[0]] = value
+    return copy
+
+
+def _selection(flags: dict[str, bool]) -> Callable[[Document], Document]:
+    try:
+        for path in flags:
+            split_strictly(path, Code.BAD_PIPELINE)
+        return compile_projection(flags) or dict
+    except Problem as problem:
+        raise Problem(Code.BAD_PIPELINE, problem.detail) from None
+
+
+def _fields(compiler: Compiler, name: str, spec: Any) -> Document:
+    if type(spec) is not dict:
+        raise compiler.bad(f"{name} takes an object, not {show(spec)}")
+    pairs = list(_flattened(spec, ""))
+    if len(fields := dict(pairs)) < len(pairs) or (name == "$project" and {} in fields.values()):
+        raise compiler.bad(f"{name} names a path twice, or gives one an empty object")
+    return fields
+
+
+def _flattened(spec: Document, prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, raw in spec.items():
+        if type(raw) is dict and raw and not next(iter(raw)).startswith("$"):
+            yield from _flattened(raw, f"{prefix}{name}.")
+        else:
+            yield prefix + name, raw
+
+
+def _tree(leaves: Mapping[str, Evaluate | None], compiler: Compiler) -> _Tree:
+    root: _Tree = {}
+    for path, leaf in leaves.items():
+        *parents, last = split_strictly(path, Code.BAD_PIPELINE)
+        branch: _Tree | Evaluate | None = root
+        for parent in parents:
+            branch = branch.setdefault(parent, {}) if isinstance(branch, dict) else branch
+        if not isinstance(branch, dict) or last in branch:
+            raise compiler.bad(f"{show(path)} collides with another path: one holds the other")
+        branch[last] = leaf
+    return root
+
+
+def _assign(tree: _Tree, target: Any, document: Document) -> Any:
+    if type(target) is list:
+        check()
+        return [_assign(tree, element, document) for element in target]
+    return _filled(tree, dict(target) if isinstance(target, dict) else {}, document, _assign)
+
+
+def _include(tree: _Tree, target: Any, document: Document) -> Any:
+    """What is kept stays in its order, and what is computed follows."""
+    if type(target) is list:
+        check()
+        elements = (_include(tree, element, document) for element in target)
+        return [element for element in elements if element is not MISSING]
+    if not isinstance(target, dict):
+        return _filled(tree, {}, document, _include) if _computes(tree) else MISSING
+    kept = {n: value for n, value in target.items() if n in tree and not callable(tree[n])}
+    return _filled(tree, kept, document, _include)
+
+
+def _computes(tree: _Tree) -> bool:
+    return any(_computes(b) if isinstance(b, dict) else b is not None for b in tree.values())
+
+
+def _filled(
+    tree: _Tree, result: Document, document: Document, enter: Callable[[_Tree, Any, Document], Any]
+) -> Document:
+    for name, branch in tree.items():
+        if branch is None:
+            continue
+        if isinstance(branch, dict):
+            value = enter(branch, result.get(name), document)
+        else:
+            value = branch(document)
+        if value is MISSING:
+            result.pop(name, None)
+        else:
+            result[name] = value
+    return result
+
+
+def _bounded(document: Document) -> Document:
+    """Refuse a document too deep or too large to walk.
+
+    Sharing lets one double at every stage, so a shared value is visited once a level, with a count.
+    """
+    level: dict[int, tuple[Any, int]] = {0: (document, 1)}
+    total = 0
+    for _ in range(MAX_DEPTH):
+        parents, level = level, {}
+        for parent, copies in parents.values():
+            size = _VALUE_BYTES * len(parent)
+            if isinstance(parent, dict):
+                size += sum(map(len, parent))
+                parent = parent.values()
+            for child in parent:
+                if isinstance(child, (str, bytes)):
+                    size += len(child)
+                elif isinstance(child, (dict, list)):
+                    level[id(child)] = child, copies + level.get(id(child), (None, 0))[1]
+            total += copies * size
+        if total > _MAX_BYTES:
+            detail = f"A stage may make a document of at most {_MAX_BYTES} bytes."
+            raise Problem(Code.LIMIT_EXCEEDED, detail)
+        if not level:
+            return document
+        check()
+    raise too_deep()

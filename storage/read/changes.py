@@ -1,0 +1,136 @@
+"""The change feed: the log's effects on one collection, as events.
+
+A token holds the folder's epoch, the last revision that its holder has seen, and the id of the
+collection that then had the name. With the id a feed follows its collection to the very end, even
+if that has since been renamed or dropped. After an `invalidate` the id is 0: the feed then takes up
+whichever collection gets the name next.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+from zlib import crc32
+
+from schemas import extjson
+from schemas.errors import Code, Problem
+from schemas.values import Document
+from storage import budget
+from storage.codec import documents
+from storage.engine import log
+from storage.engine.catalog import Codec, Collection
+from storage.engine.effects import Define, Delete, Effect, Put, size_of
+from storage.engine.store import Snapshot
+
+#: One read's worth: what a slow listener can hold in memory.
+_READ_BYTES = 128 << 10
+_EVENT_BYTES = 200
+_READ_EFFECTS = 20_000
+_TOKEN = re.compile(r"([0-9a-f]{1,32})-([0-9a-f]{1,15})-([0-9a-f]{1,8})-([0-9a-f]{1,8})")
+
+
+class Event(NamedTuple):
+    token: str
+    op: Literal["insert", "update", "delete", "invalidate"]
+    #: Milliseconds since 1970.
+    time: int
+    revision: int
+    #: After a delete, it has only its `_id`.
+    document: Document
+    #: The top-level fields that an update named; None if it replaced the document whole.
+    fields: list[str] | None = None
+    #: The name that an invalidated collection has now, unless it was dropped.
+    renamed: str | None = None
+
+
+class Feed:
+    def __init__(self, snapshot: Snapshot, name: str, token: str | None) -> None:
+        """Start just after a token, or else now."""
+        self._name = name
+        self._check = f"{crc32(name.encode()):x}"
+        self._epoch = snapshot.catalog.stamp.epoch
+        self._codec: Codec | None = None
+        self._revision = snapshot.load_state().revision
+        #: Whether the collection has lost its name, which ends the feed.
+        self.ended = False
+        #: Whether the last read reached the end of the log.
+        self.current = False
+        if token is None:
+            self._id = snapshot.named_or_empty(name).collection.id
+            return
+        parts = _TOKEN.fullmatch(token)
+        if not parts or parts[4] != self._check:
+            detail = (
+                f"{extjson.show(token)} is not a token from the changes of {extjson.show(name)}."
+            )
+            raise Problem(Code.BAD_PARAMETER, detail, path="after")
+        if parts[1] != self._epoch or int(parts[2], 16) > self._revision:
+            raise _gone("The token is from before the data was restored")
+        self._revision, self._id = int(parts[2], 16), int(parts[3], 16)
+        self._require_retained(snapshot)
+
+    @property
+    def token(self) -> str:
+        return f"{self._epoch}-{self._revision:x}-{self._id:x}-{self._check}"
+
+    def read(self, snapshot: Snapshot) -> list[Event]:
+        """Return the next few events, and move past them."""
+        self._require_retained(snapshot)
+        events, size = [], 0
+        stop = self._revision + _READ_EFFECTS
+        self.current = False
+        for revision, time, effect in _effects(snapshot, self._revision):
+            self._revision = revision
+            if event := self._describe(snapshot, time, effect):
+                events.append(event)
+                size += size_of(effect) + _EVENT_BYTES
+            if self.ended or size > _READ_BYTES or self._revision >= stop:
+                return events
+        self.current = True
+        return events
+
+    def _describe(self, snapshot: Snapshot, time: int, effect: Effect) -> Event | None:
+        when = time, self._revision
+        match effect:
+            case Put(self._id, record, created, fields):
+                document = self._decoder(snapshot).decode(record)
+                return Event(self.token, "insert" if created else "update", *when, document, fields)
+            case Delete(self._id, _, id):
+                return Event(self.token, "delete", *when, documents.unpack(id))
+            case Define(definition):
+                named = definition.name == self._name and definition.state == "live"
+                if named and not self._id:
+                    self._id = definition.id
+                elif not named and definition.id == self._id:
+                    self._id, self.ended = 0, True
+                    renamed = definition.name if definition.state == "live" else None
+                    return Event(self.token, "invalidate", *when, {}, None, renamed)
+        return None
+
+    def _decoder(self, snapshot: Snapshot) -> Codec:
+        if self._codec is None:
+            # A collection that has left the catalog has its drop further on in the log.
+            later = (effect for _, _, effect in _effects(snapshot, self._revision))
+            defined = (e.definition for e in later if isinstance(e, Define))
+            collection = snapshot.catalog.by_id.get(self._id)
+            self._codec = (
+                collection or Collection(next(d for d in defined if d.id == self._id))
+            ).codec
+        return self._codec
+
+    def _require_retained(self, snapshot: Snapshot) -> None:
+        if self._revision < snapshot.load_state().trimmed:
+            raise _gone("The log no longer reaches back to the token")
+
+
+def _effects(snapshot: Snapshot, since: int) -> Iterator[tuple[int, int, Effect]]:
+    for entry in log.entries(snapshot.txn, since):
+        for revision, effect in enumerate(entry.effects, entry.revision):
+            budget.check()
+            if revision > since:
+                yield revision, entry.time, effect
+
+
+def _gone(reason: str) -> Problem:
+    return Problem(
+        Code.TOKEN_EXPIRED, f"{reason}: listen with no token, then read the collection again."
+    )

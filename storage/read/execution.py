@@ -1,0 +1,250 @@
+"""Running a plan: the records that it finds, in the order in which it finds them."""
+
+import heapq
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import groupby
+
+from msgspec import Struct
+
+from native.kernels import Top
+from schemas.indexes import PRIMARY
+from schemas.keys import split_keys
+from schemas.ordering import invert, order_key
+from schemas.values import Document
+from storage import budget
+from storage.engine.index import Hit, Index
+from storage.engine.records import END, DocumentRecords, Records
+from storage.engine.rows import RowRecords
+from storage.query.columnar.vector import Vectorised, vectorise
+from storage.query.filter.bounds import Ranges, intersect
+from storage.query.filter.cells import CELL_METRES, cell_place, rings
+from storage.query.filter.matcher import compile_filter
+from storage.query.filter.nodes import And, Filter
+from storage.query.geo.sphere import EARTH_METRES
+from storage.read.planning.narrowing import clauses_of
+from storage.read.planning.plans import EVERYTHING, Query, Rings, Stream, Union, Walk
+from storage.read.prefilter import Sieve
+
+
+class Match(Struct, gc=False):
+    """A record that matches, with whatever had to be read to know it. The rest is read on demand."""
+
+    #: Its `_id`'s key; empty if `stored` is at hand instead.
+    key: bytes
+    stored: bytes = b""
+    #: Holds at least the fields that the query reads.
+    document: Document | None = None
+    #: The index entry that led to it.
+    entry: bytes = b""
+    #: The hints of an entry that covers the query.
+    hints: bytes = b""
+
+
+class Execution:
+    def __init__(self, records: Records, indexes: dict[str, Index], query: Query) -> None:
+        self.records = records
+        self.keys_examined = 0
+        self.documents_examined = 0
+        self._indexes = indexes
+        self._query = query
+        self._covering: Index | None = None
+        self._decoder: Callable[[bytes], Document] | None = None
+
+    @cached_property
+    def vector(self) -> Vectorised:
+        assert isinstance(self.records, RowRecords)
+        return vectorise(self._query.filter, self.records.codec.layout, self.records.rows)
+
+    def stored(self, match: Match) -> bytes:
+        if not match.stored:
+            self.documents_examined += 1
+            match.stored = self.records.require(match.key)
+        return match.stored
+
+    def document(self, match: Match) -> Document:
+        if match.document is None and match.hints and self._covering:
+            match.document = self._covering.codec.document(match.entry, match.hints)
+        if match.document is None:
+            match.document = self._decode(self.stored(match))
+        return match.document
+
+    def key(self, match: Match) -> bytes:
+        return match.key or order_key(self.document(match)["_id"])
+
+    def walk(self, plan: Walk, start: bytes | None = None, past: bool = True) -> Iterator[Match]:
+        """`start` is what follows a stream's prefix in the entries to begin at, or just `past`."""
+        streams = [_clipped(stream, plan.reverse, start, past) for stream in plan.streams]
+        if plan.index == PRIMARY:
+            return self._walk_primary(plan, streams[0])
+        index = self._indexes[plan.index]
+        if len(streams) == 1:
+            return self._matching(plan, index, _scan(index, streams[0], plan.reverse))
+        scans = [_scan(index, ranges, plan.reverse) for ranges in streams]
+        merged = heapq.merge(*map(_keyed, plan.streams, scans), reverse=plan.reverse)
+        return self._matching(plan, index, (hit for _, hit in merged))
+
+    def ties(self, plan: Walk, matches: Iterator[Match]) -> Iterator[Iterator[Match]]:
+        """Divide a walk's matches into the runs that tie on what the walk is ordered by."""
+        descending = self._indexes[plan.index].codec.descending
+        end = plan.skips + len(plan.gives)
+        runs = groupby(matches, lambda m: split_keys(m.entry, descending[:end])[plan.skips :])
+        return (run for _, run in runs)
+
+    def union(self, plan: Union, after: bytes) -> Iterator[Match]:
+        keys: set[bytes] = set()
+        for branch in plan.branches:
+            for low, high in branch.ranges:
+                if branch.index == PRIMARY:
+                    found = self.records.keys(low, high)
+                else:
+                    found = (hit[1] for hit in self._indexes[branch.index].scan(low, high))
+                for key in found:
+                    budget.check()
+                    self.keys_examined += 1
+                    keys.add(key)
+        candidates = (Match(key) for key in sorted(keys) if key > after)
+        return filter(self._tester(self._query.filter), candidates)
+
+    def rings(self, plan: Rings, nearest: float) -> Iterator[Iterator[Match]]:
+        """Yield the matches ring by ring, from the distance `nearest` outwards."""
+        near, index = self._query.near, self._indexes[plan.index]
+        assert near is not None and index.codec.spatial is not None
+        descending = index.codec.descending[: index.codec.spatial + 1]
+        passes = self._tester(self._query.filter)
+
+        def ring(inner: float, outer: float, cells: Ranges) -> Iterator[Match]:
+            seen = set()
+            ranges = [(head + low, head + high) for head in plan.prefixes for low, high in cells]
+            for entry, key, _, stored in _scan(index, ranges, False):
+                budget.check()
+                self.keys_examined += 1
+                cell = split_keys(entry, descending)[-1]
+                roughly = near.centre.angle(cell_place(cell)) * EARTH_METRES
+                if inner - CELL_METRES <= roughly <= outer + CELL_METRES and key not in seen:
+                    seen.add(key)
+                    self.documents_examined += bool(stored)
+                    match = Match(key, stored)
+                    if passes(match) and inner <= near.distance(self.document(match)) < outer:
+                        yield match
+
+        return (ring(*bounds) for bounds in rings(near, nearest))
+
+    def scan_rows(self, leaders: Top | None = None) -> Iterator[Match]:
+        records = self.records
+        assert isinstance(records, RowRecords)
+        test = None if self.vector.exact else compile_filter(self._query.filter)
+        if test and not self._is_only_near():
+            leaders = None
+        self.documents_examined += records.totals.count
+        scan = records.scan(self.vector.predicate)
+        while (found := scan.select(leaders)) is not None:
+            budget.check()
+            for stored in found:
+                budget.check()
+                match = Match(b"", stored)
+                if test is None or test(self.document(match)):
+                    yield match
+
+    def _is_only_near(self) -> bool:
+        """Whether the predicate lets through no row that is nearer than a match and yet no match."""
+        near = self._query.near
+        if (
+            near is None
+            or near.least
+            or self._query.sort
+            or not isinstance(self.records, RowRecords)
+        ):
+            return False
+        others = And(tuple(c for c in clauses_of(self._query.filter) if c is not near))
+        return vectorise(others, self.records.codec.layout, self.records.rows).exact
+
+    def _decode(self, stored: bytes) -> Document:
+        self._decoder = self._decoder or self.records.decoder(self._query.reads)
+        return self._decoder(stored)
+
+    def _sieve(self, plan: Walk) -> Sieve | None:
+        """Return a sieve, if the plan tests every document of a schemaless collection in turn."""
+        if plan.index != PRIMARY or plan.residual is EVERYTHING or plan.bounded or plan.reverse:
+            return None
+        records = self.records
+        return Sieve(records, plan.residual) if isinstance(records, DocumentRecords) else None
+
+    def _walk_primary(self, plan: Walk, ranges: Ranges) -> Iterator[Match]:
+        records = self.records
+        if sieve := self._sieve(plan):
+            for low, high in ranges:
+                for batch, numbers in sieve.sift(low, high):
+                    done = 0
+                    for number in numbers:
+                        self.documents_examined += number + 1 - done
+                        done = number + 1
+                        yield Match(b"", batch[number].tobytes())
+                    self.documents_examined += len(batch) - done
+            return
+        passes = None if plan.residual is EVERYTHING else self._tester(plan.residual)
+        counts_keys = bool(plan.bounded or plan.gives)
+        for low, high in reversed(ranges) if plan.reverse else ranges:
+            for key, stored in records.walk(low, high, plan.reverse):
+                budget.check()
+                self.keys_examined += counts_keys
+                self.documents_examined += 1
+                match = Match(key, stored)
+                if passes is None or passes(match):
+                    yield match
+
+    def _matching(self, plan: Walk, index: Index, hits: Iterator[Hit]) -> Iterator[Match]:
+        test = None if plan.residual is EVERYTHING else compile_filter(plan.residual)
+        passes = test and self._tester(plan.residual)
+        self._covering = index
+        check = budget.current().check
+        for entry, key, hints, stored in hits:
+            check()
+            self.keys_examined += 1
+            if stored:
+                self.documents_examined += 1
+            match = Match(key, stored, None, entry, hints if plan.covers_fields else b"")
+            if test and passes:
+                held = index.codec.document(entry, hints) if plan.covers_residual else None
+                if not (test(held) if held else passes(match)):
+                    continue
+            if not plan.repeats or self._is_first(plan, index, match):
+                yield match
+
+    def _is_first(self, plan: Walk, index: Index, match: Match) -> bool:
+        """Give a document only at its first entry in the ranges, which needs no memory of others."""
+        id = index.codec.oriented_id(match.key)
+        values = index.codec.entries(self.records.decode(self.stored(match))).values
+        spans = intersect(plan.ranges, [(value + id, value + id + b"\0") for value in values])
+        return not spans or spans[-1 if plan.reverse else 0][0] == match.entry
+
+    def _tester(self, filter: Filter) -> Callable[[Match], bool]:
+        test = compile_filter(filter)
+
+        def passes(match: Match) -> bool:
+            budget.check()
+            match.document = self._decode(self.stored(match))
+            return test(match.document)
+
+        return passes
+
+
+def _clipped(stream: Stream, reverse: bool, start: bytes | None, past: bool) -> Ranges:
+    if start is None:
+        return stream.ranges
+    if reverse:
+        edge = stream.prefix + invert(start)
+        return intersect(stream.ranges, [(b"", edge if past else edge + END)])
+    edge = stream.prefix + start
+    return intersect(stream.ranges, [(edge + END if past else edge, END)])
+
+
+def _scan(index: Index, ranges: Ranges, reverse: bool) -> Iterator[Hit]:
+    if len(ranges) == 1:
+        return index.scan(*ranges[0], reverse)
+    ordered = reversed(ranges) if reverse else ranges
+    return (hit for low, high in ordered for hit in index.scan(low, high, reverse))
+
+
+def _keyed(stream: Stream, hits: Iterator[Hit]) -> Iterator[tuple[bytes, Hit]]:
+    return ((hit[0][len(stream.prefix) :], hit) for hit in hits)

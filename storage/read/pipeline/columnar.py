@@ -1,0 +1,98 @@
+"""`$group` over a typed collection's rows, in a kernel.
+
+It takes a key of fields or a constant, and `$sum`, `$avg`, `$min` and `$max` of numeric fields.
+Only the first row of each group is decoded, to make the group's `_id`.
+"""
+
+import math
+from typing import Any
+
+from bson import Int64
+
+from native.kernels import Predicate, Word
+from schemas.ordering import order_key
+from schemas.values import INT32, INT64, Document
+from storage.budget import check
+from storage.engine.rows import RowRecords
+from storage.query.columnar.columns import Column, find_column
+from storage.query.expressions import Compiler
+from storage.query.expressions.values import or_null
+from storage.read.pipeline.grouping import ACCUMULATOR_BYTES, Output, outputs_of
+from storage.read.pipeline.stage import Documents, Memory
+
+
+class Unsuitable(Exception):
+    """The stage has to be run row by row."""
+
+
+def group_rows(
+    records: RowRecords, predicate: Predicate, spec: Document, memory: Memory
+) -> Documents:
+    """Raises Unsuitable, before it returns."""
+    outputs = outputs_of("$group", {name: raw for name, raw in spec.items() if name != "_id"})
+    totals = [_total(records, output) for output in outputs if not _only_counts(output)]
+    group_bytes = ACCUMULATOR_BYTES * (len(outputs) + 2)
+    found = records.scan(predicate).group(
+        _key(records, spec["_id"]), totals, lambda new: memory.take(new * group_bytes)
+    )
+    identify, groups = Compiler().compile(spec["_id"]), []
+    for first_row, count, results in found:
+        check()
+        group = {"_id": or_null(identify(records.decode(records.rows.row(first_row))))}
+        remaining = iter(results)
+        for output in outputs:
+            group[output.name] = (
+                count * output.operand
+                if _only_counts(output)
+                else _result(output.operator, *next(remaining))
+            )
+        groups.append(group)
+    return iter(sorted(groups, key=lambda group: order_key(group["_id"])))
+
+
+def _key(records: RowRecords, raw: Any) -> list[Word]:
+    """Return words that are all equal only in the rows of one group."""
+    is_object = type(raw) is dict and not any(name.startswith("$") for name in raw)
+    words: list[Word] = []
+    for part in raw.values() if is_object else [raw]:
+        if isinstance(part, dict | list) or _is_path(part):
+            column = _column(records, part)
+            words += column.words if column.bit is None else (*column.words, Word.bit(column.bit))
+    return words
+
+
+def _only_counts(output: Output) -> bool:
+    return output.operator == "$sum" and type(output.operand) is int and output.operand in INT32
+
+
+def _total(records: RowRecords, output: Output) -> tuple[str, Word, int | None]:
+    column = _column(records, output.operand)
+    is_number = column.kind in ("integer", "float64")
+    if not is_number or output.operator not in ("$sum", "$avg", "$min", "$max"):
+        raise Unsuitable
+    return output.operator, column.words[0], column.bit
+
+
+def _result(operator: str, count: int, total: int | float, is_long: bool) -> Any:
+    if not count:
+        return 0 if operator == "$sum" else None
+    if operator in ("$min", "$max"):
+        return total
+    if isinstance(total, int):
+        total = float(total) if total not in INT64 else Int64(total) if is_long else total
+    elif not math.isfinite(total):  # Row by row, a sum may come back from an overflow.
+        raise Unsuitable
+    return total / count if operator == "$avg" else total
+
+
+def _is_path(raw: Any) -> bool:
+    return type(raw) is str and raw.startswith("$")
+
+
+def _column(records: RowRecords, raw: Any) -> Column:
+    column = (
+        find_column(records.codec.layout, raw[1:]) if _is_path(raw) and raw[:2] != "$$" else None
+    )
+    if column is None or not (column.words or column.kind == "missing"):
+        raise Unsuitable
+    return column

@@ -1,0 +1,169 @@
+"""The plan by which one index could answer a query."""
+
+from collections.abc import Sequence
+from itertools import product, starmap
+from math import prod
+
+from schemas.indexes import PRIMARY, Direction
+from schemas.ordering import NETWORK_OBJECT, NETWORK_TEXT, invert
+from schemas.values import Casts
+from storage.engine.index import Index
+from storage.engine.records import END, Records
+from storage.engine.rows import RowRecords
+from storage.query.filter.bounds import Ranges, intersect
+from storage.query.filter.cells import cover
+from storage.query.filter.nodes import And, Filter, GeoWithin, Near, paths_of
+from storage.read.planning.narrowing import (
+    clauses_of,
+    implies,
+    is_point,
+    narrow,
+    narrow_arrays,
+    requires,
+    reversed_ranges,
+)
+from storage.read.planning.plans import EVERYTHING, Query, Rings, Stream, Walk
+
+Keys = Sequence[tuple[str, Direction]]
+
+_WHOLE = [(b"", END)]
+#: The most ranges that the `$in`s of several fields may multiply into.
+_MAX_RANGES = 10_000
+#: The most streams that are merged to give an order.
+_MAX_STREAMS = 200
+
+
+def primary_walk(records: Records, query: Query) -> Walk:
+    codec = records.collection.codec
+    clauses = clauses_of(query.filter)
+    ranges, settled = narrow(clauses, "_id", codec.casts)
+    sort = query.sort
+    if key := _key_field(records):
+        by_field, also = narrow(clauses, key, codec.casts)
+        if by_field is not None:
+            if codec.keyed_by_network:
+                networks = intersect(by_field, [(NETWORK_OBJECT, NETWORK_OBJECT + END)])
+                by_field = [(NETWORK_TEXT + lo[2:], NETWORK_TEXT + hi[2:]) for lo, hi in networks]
+            ranges = by_field if ranges is None else intersect(ranges, by_field)
+            settled += also
+    residual = _without(clauses, settled)
+    walk = Walk(PRIMARY, [Stream(b"", _WHOLE if ranges is None else ranges)], residual, 0)
+    walk.bounded = int(ranges is not None)
+    if sort and sort[0][0] in ("_id", key):
+        walk.reverse, walk.gives = sort[0][1] < 0, (len(sort),)
+    else:
+        walk.complete = not query.is_sorted
+    return walk
+
+
+def index_plan(index: Index, query: Query, casts: Casts) -> Walk | Rings | None:
+    """Return None if the index lacks some document that may match."""
+    definition, arrays = index.definition, index.arrays
+    keys, filter = definition.keys, query.filter
+    if index.codec.partial is not None and not implies(filter, index.codec.partial, casts):
+        return None
+    # A 2dsphere index, sparse or not, holds just the documents that have a place.
+    sparse = definition.sparse and index.codec.spatial is None
+    if sparse and not any(requires(filter, path, casts) for path, _ in keys):
+        return None
+    clauses = clauses_of(filter)
+    area = None
+    if (spatial := index.codec.spatial) is not None:
+        areas = (
+            c for c in clauses if isinstance(c, GeoWithin | Near) and c.path == keys[spatial][0]
+        )
+        if (area := max(areas, key=lambda c: isinstance(c, Near), default=None)) is None:
+            return None
+
+    # The leading fields that are held to a few values, then perhaps one that is held to ranges.
+    points: list[list[bytes]] = []
+    last: Ranges | None = None
+    settled: list[int] = []
+    fixed = 0  # A bit for each field that is held to one value.
+    for number, (path, direction) in enumerate(keys):
+        exact: list[int] = []
+        if number == spatial and area:
+            if area is query.near and not query.sort and query.ordered:
+                return Rings(definition.name, _joined(points))
+            last = cover(area)
+            break
+        if not arrays >> number & 1:
+            ranges, exact = narrow(clauses, path, casts)
+        elif arrays & (1 << number) - 1:
+            break  # Two fields of one array may be matched by different elements.
+        else:
+            ranges = narrow_arrays(filter, path, casts)
+        if ranges is None or (points and prod(map(len, points)) * len(ranges) > _MAX_RANGES):
+            break
+        settled += exact
+        if not all(starmap(is_point, ranges)):
+            last = reversed_ranges(ranges) if direction == -1 else ranges
+            break
+        lows = [low for low, _ in ranges]
+        points.append(sorted(map(invert, lows)) if direction == -1 else lows)
+        fixed |= (len(lows) == 1) << number
+
+    walk = Walk(definition.name, [], _without(clauses, settled), len(points) + (last is not None))
+    start = walk.skips = _order(walk, query, keys, points, arrays)
+    tails, ends = _joined(points[start:]), last or _WHOLE
+    for head in _joined(points[:start]) if last != [] else ():
+        spans = [(head + tail + lo, head + tail + hi) for tail in tails for lo, hi in ends]
+        walk.streams.append(Stream(head, spans))
+    walk.repeats = bool(arrays & ~fixed)
+    if not definition.clustering and (query.fields is not None or walk.residual is not EVERYTHING):
+        held = {path for path, direction in keys if direction != "2dsphere"} | {"_id"}
+        tested = paths_of(walk.residual)
+        walk.covers_residual = tested is not None and tested <= held
+        read = None if query.fields is None or query.near else query.fields.union(dict(query.sort))
+        walk.covers_fields = read is not None and read <= held
+    return walk
+
+
+def _order(walk: Walk, query: Query, keys: Keys, points: list[list[bytes]], arrays: int) -> int:
+    """Give a walk the order nearest to the sort's. Return how many fields precede that order."""
+    walk.complete = not query.is_sorted
+    if not query.sort:
+        return 0
+    sort = [*query.sort, ("_id", query.sort[-1][1])]
+    fields = [*keys, ("_id", -1 if keys[-1][1] == -1 else 1)]
+    best, sorted_by = 0, dict(sort)
+    for start in range(len(points) + 1):
+        if fields[start][0] not in sorted_by:
+            continue
+        if prod(map(len, points[:start])) > _MAX_STREAMS:
+            break
+        fixed = {keys[n][0] for n in range(start) if len(points[n]) == 1 and not arrays >> n & 1}
+        wanted = [(part, *field) for part, field in enumerate(sort) if field[0] not in fixed]
+        gives: list[int] = []
+        complete, reverse = not wanted, bool(wanted) and wanted[0][2] != fields[start][1]
+        for (part, path, direction), number in zip(wanted, range(start, len(fields)), strict=False):
+            if (
+                fields[number] != (path, -direction if reverse else direction)
+                or arrays >> number & 1
+            ):
+                break
+            gives.append(part)
+            if complete := path == "_id":
+                break
+        if (complete, len(gives)) > (walk.complete, len(walk.gives)) and gives:
+            walk.complete, walk.gives, walk.reverse, best = complete, tuple(gives), reverse, start
+    return best
+
+
+def _joined(points: list[list[bytes]]) -> list[bytes]:
+    return list(map(b"".join, product(*points)))
+
+
+def _without(clauses: tuple[Filter, ...], settled: list[int]) -> Filter:
+    if len(set(settled)) == len(clauses):
+        return EVERYTHING
+    rest = [clause for number, clause in enumerate(clauses) if number not in settled]
+    return rest[0] if len(rest) == 1 else And(tuple(rest))
+
+
+def _key_field(records: Records) -> str | None:
+    """Return the field that a typed collection's `_id` is made from, if their keys correspond."""
+    if not isinstance(records, RowRecords):
+        return None
+    schema = records.codec.layout.schema
+    return schema.key if schema.key and schema.fields[schema.key].type != "version" else None

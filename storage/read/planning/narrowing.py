@@ -1,0 +1,146 @@
+"""What a filter says about one field of an index."""
+
+from collections.abc import Iterator
+from functools import reduce
+
+from schemas.ordering import ARRAY, NULL, invert
+from schemas.values import Casts
+from storage.engine.environment import after
+from storage.engine.records import END
+from storage.query.filter.bounds import Ranges, intersect, key_ranges, union
+from storage.query.filter.nodes import (
+    And,
+    Compare,
+    ElemMatch,
+    Exists,
+    Expr,
+    Filter,
+    In,
+    NetworkTest,
+    Not,
+    Or,
+)
+from storage.query.paths import split
+
+_ARRAYS = [(ARRAY, after(ARRAY))]
+_NULL = [(NULL, NULL + END)]
+
+
+def clauses_of(filter: Filter) -> tuple[Filter, ...]:
+    return filter.children if isinstance(filter, And) else (filter,)
+
+
+def narrow(clauses: tuple[Filter, ...], path: str, casts: Casts) -> tuple[Ranges | None, list[int]]:
+    """Return the keys allowed to a path that holds no arrays, and the clauses that they settle."""
+    allowed, settled = None, []
+    for number, clause in enumerate(clauses):
+        ranges, exact = _ranges(clause, path, casts)
+        if ranges is not None:
+            allowed = ranges if allowed is None else intersect(allowed, ranges)
+            if exact:
+                settled.append(number)
+    return allowed, settled
+
+
+def narrow_arrays(filter: Filter, path: str, casts: Casts) -> Ranges | None:
+    """Return ranges that hold at least one of the keys of every match, for a path with arrays.
+
+    Different elements may meet different conditions, so one condition is chosen, not all.
+    """
+    match filter:
+        case And(children):
+            choices = [narrow_arrays(child, path, casts) for child in children]
+            return min((c for c in choices if c is not None), key=_breadth, default=None)
+        case Or(children):
+            choices = [narrow_arrays(child, path, casts) for child in children]
+            bounded = [choice for choice in choices if choice is not None]
+            return union(*bounded) if len(bounded) == len(choices) else None
+        case Not():
+            return None
+        case ElemMatch() if f"{path}.".startswith(f"{filter.path}."):
+            if any(map(str.isdigit, split(path))):
+                return None
+            inner = path[len(filter.path) + 1 :]
+            if filter.on_values:  # One element meets them all.
+                return (
+                    None if inner else _held(narrow(clauses_of(filter.child), "", casts)[0], path)
+                )
+            return _held(narrow_arrays(filter.child, inner, {}), path) if inner else None
+    return _held(_ranges(filter, path, casts)[0], path)
+
+
+def requires(filter: Filter, path: str, casts: Casts) -> bool:
+    """Whether every match has the path."""
+    if Exists(path) in clauses_of(filter):
+        return True
+    ranges = narrow_arrays(filter, path, casts)
+    return ranges is not None and not intersect(ranges, _NULL)
+
+
+def implies(filter: Filter, wider: Filter, casts: Casts) -> bool:
+    """Whether every match of `filter` surely matches `wider`."""
+    if isinstance(wider, And):
+        return all(implies(filter, child, casts) for child in wider.children)
+    if isinstance(filter, Or):
+        return all(implies(child, wider, casts) for child in filter.children)
+    if isinstance(filter, And):
+        return any(implies(child, wider, casts) for child in filter.children)
+    if isinstance(wider, Or):
+        return any(implies(filter, child, casts) for child in wider.children)
+    if isinstance(wider, Exists):
+        return requires(filter, wider.path, casts)
+    if isinstance(wider, _EXACT) and isinstance(filter, _EXACT) and filter.path == wider.path:
+        ours, theirs = key_ranges(filter, casts) or [], key_ranges(wider, casts) or []
+        return intersect(ours, theirs) == ours
+    # Python takes true for 1, and the text of the two tells them apart.
+    return filter == wider and repr(filter) == repr(wider)
+
+
+def is_point(low: bytes, high: bytes) -> bool:
+    """The range of all keys has the same form as one key's, and starts from nothing."""
+    return bool(low) and high == low + END
+
+
+def reversed_ranges(ranges: Ranges) -> Ranges:
+    """Return the same ranges, for keys that are inverted."""
+    return [(_flip(high), _flip(low)) for low, high in reversed(ranges)]
+
+
+_EXACT = (Compare, In, NetworkTest)
+
+
+def _ranges(clause: Filter, path: str, casts: Casts) -> tuple[Ranges | None, bool]:
+    """Return the keys that may pass a clause, and whether all of them do."""
+    if isinstance(clause, Not):
+        ranges, exact = _ranges(clause.child, path, casts)
+        return (list(_gaps(ranges)), True) if ranges is not None and exact else (None, False)
+    if isinstance(clause, (And, Or)):
+        children = [_ranges(child, path, casts) for child in clause.children]
+        bounded = [ranges for ranges, _ in children if ranges is not None]
+        exact = all(exact for _, exact in children)
+        if not bounded or (isinstance(clause, Or) and len(bounded) < len(children)):
+            return None, False
+        return (union(*bounded) if isinstance(clause, Or) else reduce(intersect, bounded)), exact
+    if isinstance(clause, Expr) or clause.path != path:
+        return None, False
+    return key_ranges(clause, casts), isinstance(clause, _EXACT)
+
+
+def _held(ranges: Ranges | None, path: str) -> Ranges | None:
+    """An index has an array's elements, not the array, nor every gap that a filter takes for null."""
+    if ranges is None or intersect(ranges, _ARRAYS) or ("." in path and intersect(ranges, _NULL)):
+        return None
+    return ranges
+
+
+def _breadth(ranges: Ranges) -> tuple[int, int]:
+    return sum(not is_point(*one) for one in ranges), len(ranges)
+
+
+def _gaps(ranges: Ranges) -> Iterator[tuple[bytes, bytes]]:
+    edges = [b"", *(edge for one in ranges for edge in one), END]
+    return ((low, high) for low, high in zip(edges[::2], edges[1::2], strict=True) if low < high)
+
+
+def _flip(bound: bytes) -> bytes:
+    return after(invert(bound)) if bound else END

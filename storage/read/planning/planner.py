@@ -1,0 +1,248 @@
+"""Choosing the cheapest plan, from the data as it is now.
+
+There are no statistics to go stale. The candidates' ranges are counted, each up to a limit that
+grows until the cheapest plan is one whose size is known, or does not matter. Counting a key costs a
+fiftieth of fetching its record, so probing stays a small part of the work that it saves.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.indexes import PRIMARY
+from schemas.values import Document
+from storage import budget
+from storage.engine.index import Index
+from storage.engine.records import Records
+from storage.engine.rows import RowRecords
+from storage.query.filter.nodes import Expr, Or, leaves_of
+from storage.read.planning.candidates import index_plan, primary_walk
+from storage.read.planning.narrowing import clauses_of, is_point
+from storage.read.planning.plans import EVERYTHING, Plan, Query, Rings, RowScan, Union, Walk
+
+# Costs, in about a microsecond each.
+_COUNT = 0.1
+_KEY = 0.8
+_FETCH = 2.5
+_TEST = 2.5
+_SORT = 5
+_ROW = 0.025
+_SIFT = 1
+#: To start on a whole collection. It also settles small collections in favour of their indexes.
+_SCAN = 500
+
+#: The share of documents taken to pass a test that no index can count.
+_UNKNOWN_SHARE = 0.5
+_FIRST_PROBE = 64
+#: Past this many keys, a plan that can stop early is not counted further.
+_LONG_PROBE = 30_000
+#: A plan that reads only what it returns is taken unweighed, up to this many matches.
+_PAGE = 1001
+#: A union holds its ids in memory.
+_MAX_UNION = 250_000
+
+
+@dataclass(slots=True)
+class _Candidate:
+    plan: Walk | RowScan | Union
+    #: How many entries it would read in all; a lower bound until `counted`.
+    entries: int = 0
+    counted: bool = False
+
+
+class Planner:
+    def __init__(
+        self, records: Records, indexes: dict[str, Index], query: Query, share: Callable[[], float]
+    ) -> None:
+        """`share` samples a typed collection for the share of its rows that match."""
+        self._records = records
+        self._indexes = indexes
+        self._query = query
+        self._share = share
+        self._casts = records.collection.codec.casts
+
+    def hinted(self, hint: str | Document) -> Plan:
+        if hint in ({"$natural": 1}, {"$natural": -1}):
+            walk = primary_walk(self._records, replace(self._query, filter=EVERYTHING))
+            return replace(walk, residual=self._query.filter)
+        if hint in (PRIMARY, {"_id": 1}):
+            walk = primary_walk(self._records, self._query)
+            return replace(walk, bounded=1)
+        keys = tuple(hint.items()) if isinstance(hint, dict) else None
+        named = [
+            i
+            for i in self._indexes.values()
+            if hint == i.definition.name or keys == i.definition.keys
+        ]
+        if not named:
+            raise Problem(Code.BAD_HINT, f"The hint {show(hint)} names no index.", path="hint")
+        for index in named:
+            if plan := index_plan(index, self._query, self._casts):
+                return plan
+        detail = f"The index {show(hint)} may lack documents that this filter matches."
+        raise Problem(Code.BAD_HINT, detail, path="hint")
+
+    def choose(self, id_order: bool = False) -> Plan:
+        """`id_order` leaves out the plans that give an unsorted answer in another order."""
+        query = self._query
+        plans: list[Walk | Rings] = []
+        for plan in self._plans(query, id_order):
+            if isinstance(plan, Walk) and self._is_unbeatable(plan):
+                return plan
+            plans.append(plan)
+        walks = [plan for plan in plans if isinstance(plan, Walk)]
+        [primary] = [walk for walk in walks if walk.index == PRIMARY]
+        rings = next((plan for plan in plans if isinstance(plan, Rings)), None)
+        if rings is None and (ideal := [walk for walk in walks if self._is_ideal(walk)]):
+            return min(ideal, key=self._per_match)
+
+        total = self._records.totals.count
+        candidates = [
+            _Candidate(walk) if walk.bounded else _Candidate(walk, total, True) for walk in walks
+        ]
+        if union := self._union():
+            candidates.append(_Candidate(union))
+        if rings:  # Only a filter that leaves a few documents beats reading from the nearest.
+            few = (
+                c.plan for c in candidates if not c.counted and self._count(c.plan, _PAGE) < _PAGE
+            )
+            return next(few, rings)
+        if isinstance(self._records, RowRecords):
+            candidates.append(_Candidate(RowScan(), total, True))
+        return self._race(candidates, total) if len(candidates) > 1 else primary
+
+    def _plans(self, query: Query, id_order: bool = False) -> Iterator[Walk | Rings]:
+        """Yield the primary key's plan and each useful index's, the likeliest first."""
+        named = set()
+        for leaf in leaves_of(query.filter):
+            if not isinstance(leaf, Expr):
+                named.add(leaf.path.partition(".")[0])
+        for path, _ in query.sort:
+            named.add(path.partition(".")[0])
+        by_id = "_id" in named or self._records.collection.codec.key in named or not named
+        if by_id:
+            yield primary_walk(self._records, query)
+        for index in () if id_order else self._indexes.values():
+            selective = index.definition.sparse or index.definition.partial_filter
+            if selective or index.codec.spatial is not None or index.codec.paths[0][0] in named:
+                plan = index_plan(index, query, self._casts)
+                if plan and (selective or isinstance(plan, Rings) or plan.bounded or plan.gives):
+                    yield plan
+        if not by_id:
+            yield primary_walk(self._records, query)
+
+    def _is_unbeatable(self, walk: Walk) -> bool:
+        """Whether the plans that have not been made yet are not worth making."""
+        if walk.index == PRIMARY and walk.bounded and len(ranges := walk.ranges) == 1:
+            return is_point(*ranges[0])
+        if not self._is_ideal(walk) or self._query.near:
+            return False
+        if not self._per_match(walk):
+            return True
+        # Another index may spare the fetches, by covering the fields or by holding the records.
+        indexes = self._indexes.values()
+        return self._query.fields is None and not any(i.definition.clustering for i in indexes)
+
+    def _is_ideal(self, walk: Walk) -> bool:
+        if walk.residual is not EVERYTHING or walk.repeats:
+            return False
+        if not self._query.ordered:
+            return self._query.fields == frozenset()
+        return walk.complete and (self._query.wanted or _PAGE + 1) <= _PAGE
+
+    def _race(self, candidates: list[_Candidate], total: int) -> Plan:
+        limit, sampled = _FIRST_PROBE, None
+        while True:
+            for candidate in candidates:
+                if not candidate.counted:
+                    candidate.entries = self._count(candidate.plan, limit)
+                    candidate.counted = candidate.entries < limit
+            candidates = [
+                c for c in candidates if not (isinstance(c.plan, Union) and c.entries > _MAX_UNION)
+            ]
+            matches: float = min(candidate.entries for candidate in candidates)
+            if isinstance(self._records, RowRecords) and matches >= _FIRST_PROBE:
+                sampled = self._share() * total if sampled is None else sampled
+                matches = min(matches, sampled)
+            elif not any(
+                isinstance(c.plan, Walk) and c.plan.residual is EVERYTHING for c in candidates
+            ):
+                matches *= _UNKNOWN_SHARE
+            best = min(candidates, key=lambda candidate: self._cost(candidate, matches))
+            growing = [candidate for candidate in candidates if not candidate.counted]
+            stops_early = self._reads(best, matches) < best.entries
+            # Rivals are told apart only by counting; a lone index is worth no more than it costs.
+            enough = _LONG_PROBE if len(growing) > 1 else self._cost(best, matches) / _COUNT / 2
+            if best.counted or (stops_early and limit > enough):
+                return best.plan
+            limit *= 4
+
+    def _reads(self, candidate: _Candidate, matches: float) -> float:
+        """How many entries a plan reads before it has what is wanted."""
+        plan, wanted = candidate.plan, self._query.wanted
+        streams = isinstance(plan, Walk) and (
+            plan.complete or plan.gives or not self._query.ordered
+        )
+        if wanted is None or not streams or matches <= wanted:
+            return candidate.entries
+        return candidate.entries * wanted / matches
+
+    def _cost(self, candidate: _Candidate, matches: float) -> float:
+        plan, query = candidate.plan, self._query
+        reads = self._reads(candidate, matches)
+        found = matches * reads / (candidate.entries or 1)
+        if isinstance(plan, Union):
+            return reads * (_KEY + _FETCH + _TEST) + found * _SORT * query.is_sorted
+        if isinstance(plan, RowScan):
+            return (
+                _SCAN
+                + reads * _ROW
+                + found * (_SORT if query.ordered else _KEY * bool(query.fields != frozenset()))
+            )
+        cost = found * (self._per_match(plan) + _SORT * (query.ordered and not plan.complete))
+        if plan.index == PRIMARY and not plan.bounded:
+            cost += _SCAN
+            if not isinstance(self._records, RowRecords):
+                return cost + reads * _SIFT
+        if plan.residual is EVERYTHING and not plan.repeats:
+            return cost + reads * _KEY
+        fetches = not (plan.covers_residual or self._holds_records(plan))
+        return cost + reads * (_KEY + _TEST + _FETCH * fetches)
+
+    def _per_match(self, walk: Walk) -> float:
+        at_hand = walk.covers_fields or self._holds_records(walk) or walk.residual is not EVERYTHING
+        return 0 if at_hand else _FETCH
+
+    def _holds_records(self, walk: Walk) -> bool:
+        if walk.index == PRIMARY:
+            return not isinstance(self._records, RowRecords)
+        return self._indexes[walk.index].definition.clustering
+
+    def _union(self) -> Union | None:
+        for clause in clauses_of(self._query.filter):
+            if isinstance(clause, Or):
+                branches = [self._narrowest(Query(c, (), None, None)) for c in clause.children]
+                if all(branches):
+                    return Union([branch for branch in branches if branch])
+        return None
+
+    def _narrowest(self, branch: Query) -> Walk | None:
+        budget.check()
+        plans = self._plans(branch)
+        walks = [plan for plan in plans if isinstance(plan, Walk) and plan.bounded]
+        if len(walks) < 2:
+            return next(iter(walks), None)
+        return min(walks, key=lambda walk: self._count(walk, _PAGE))
+
+    def _count(self, plan: Plan, limit: int) -> int:
+        walks = plan.branches if isinstance(plan, Union) else [plan]
+        total = 0
+        for walk in walks:
+            assert isinstance(walk, Walk)
+            source = self._records if walk.index == PRIMARY else self._indexes[walk.index]
+            for low, high in walk.ranges:
+                total += source.count(low, high, limit - total)
+                if total >= limit:
+                    return limit
+        return total

@@ -1,0 +1,131 @@
+"""Plans, as plain data, and the query that they answer."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from schemas.indexes import PRIMARY
+from schemas.values import Document
+from storage.query.filter.bounds import Ranges
+from storage.query.filter.nodes import And, Filter, Near, paths_of
+
+#: The filter that tests nothing. There is one of it, so that `is` can tell.
+EVERYTHING = And(())
+
+
+@dataclass(slots=True)
+class Query:
+    filter: Filter
+    #: Each path with 1 or -1.
+    sort: tuple[tuple[str, int], ...]
+    #: Orders the answer when there is no sort.
+    near: Near | None
+    #: The paths that the caller will read, or None for whole documents.
+    fields: frozenset[str] | None
+    #: How many matches the caller will take, if it knows.
+    wanted: int | None = None
+    #: False when the caller takes matches in any order.
+    ordered: bool = True
+
+    @property
+    def is_sorted(self) -> bool:
+        return bool(self.sort or self.near)
+
+    @property
+    def reads(self) -> frozenset[str] | None:
+        """The paths that are tested, sorted by or returned; None if that may be any."""
+        tested = paths_of(self.filter)
+        if self.fields is None or tested is None:
+            return None
+        return self.fields.union(tested, (path for path, _ in self.sort))
+
+
+class Stream(NamedTuple):
+    """Ranges of an index whose entries all start with `prefix`, and are in order after it."""
+
+    prefix: bytes
+    ranges: Ranges
+
+
+@dataclass(slots=True)
+class Walk:
+    """Read ranges of an index or of the primary key, merging the streams."""
+
+    index: str
+    streams: list[Stream]
+    #: What the ranges leave to be tested.
+    residual: Filter
+    #: How many of the index's fields the ranges narrow.
+    bounded: int
+    reverse: bool = False
+    #: How many of the index's fields are in the streams' prefixes.
+    skips: int = 0
+    #: The parts of a position (the sort's fields, then `_id`) by which the entries are ordered.
+    gives: tuple[int, ...] = ()
+    #: Whether that is the answer's whole order. If not, entries that tie on it are sorted.
+    complete: bool = True
+    #: Whether the entries hold every field that the residual tests, and that the caller reads.
+    covers_residual: bool = False
+    covers_fields: bool = False
+    #: Whether one document may have several entries in the ranges.
+    repeats: bool = False
+
+    @property
+    def ranges(self) -> Ranges:
+        return [one for stream in self.streams for one in stream.ranges]
+
+    def describe(self) -> Document:
+        sort = "none" if self.complete else "ties" if self.gives else "memory"
+        return {
+            "access": "index" if index_of(self) else "collection scan",
+            "ranges": len(self.ranges),
+            "direction": "backward" if self.reverse else "forward",
+            "filter": self.residual is not EVERYTHING,
+            "covered": self.covers_fields and self.covers_residual,
+            "sort": sort,
+        }
+
+
+@dataclass(slots=True)
+class RowScan:
+    """Test all of a typed collection's rows in a kernel."""
+
+    def describe(self) -> Document:
+        return {"access": "vectorised scan"}
+
+
+@dataclass(slots=True)
+class Union:
+    """Gather the ids that each branch of an `$or` finds, and fetch them in order."""
+
+    branches: list[Walk]
+
+    def describe(self) -> Document:
+        branches = [{"index": walk.index, **walk.describe()} for walk in self.branches]
+        return {"access": "union", "branches": branches}
+
+
+@dataclass(slots=True)
+class Rings:
+    """Read a 2dsphere index in widening circles, which gives the nearest first."""
+
+    index: str
+    #: What precedes the cell in the entries to read.
+    prefixes: list[bytes]
+
+    def describe(self) -> Document:
+        return {"access": "nearest first"}
+
+
+Plan = Walk | RowScan | Union | Rings
+
+
+def index_of(plan: Plan) -> str | None:
+    """Return the index that a plan owes its speed to. A union names its first."""
+    match plan:
+        case Walk():
+            return plan.index if plan.index != PRIMARY or plan.bounded or plan.gives else None
+        case Union():
+            return plan.branches[0].index
+        case Rings():
+            return plan.index
+    return None

@@ -1,0 +1,241 @@
+"""The records that a filter selects, in order.
+
+Every match has a *position*, and matches come in the order of their positions. With a sort it is
+the sort key, then the `_id`'s key in the direction of the last sort field; that is the same under
+every plan, so a later page may use another. Without a sort it is the `_id`'s key, or the entry of
+the index being walked, to which later pages then have to keep.
+
+A plan gives its matches in *runs*: each run precedes the next, but is itself in no order. The whole
+answer of a scan is one run. Only the leading positions of a run are ever held in memory.
+"""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
+
+from bson import Int64, ObjectId
+
+from schemas.errors import Code, Problem
+from schemas.indexes import PRIMARY
+from schemas.keys import key_value, split_keys
+from schemas.ordering import invert, order_key
+from schemas.values import Document
+from storage import budget
+from storage.engine.index import indexes_of
+from storage.engine.records import END, Records
+from storage.engine.rows import RowRecords
+from storage.query.columnar.top_k import leaders_for
+from storage.query.filter.nodes import Near, leaves_of
+from storage.query.filter.parser import parse_filter
+from storage.query.sort import parse_sort
+from storage.read.cursors import Bookmark, foreign
+from storage.read.execution import Execution, Match
+from storage.read.planning.narrowing import clauses_of
+from storage.read.planning.planner import Planner
+from storage.read.planning.plans import (
+    EVERYTHING,
+    Plan,
+    Query,
+    Rings,
+    RowScan,
+    Stream,
+    Union,
+    Walk,
+    index_of,
+)
+
+#: The most positions that a sort holds. It makes another pass if more are wanted.
+_SORT_PASS = 200_000
+#: A sort that holds few positions holds small records with them, rather than fetch them again.
+_HELD_MATCHES = 10_001
+_HELD_BYTES = 4096
+_PLAIN_IDS = (str, int, Int64, ObjectId)
+_BY_ID = Walk(PRIMARY, [Stream(b"", [(b"", END)])], EVERYTHING, bounded=1)
+
+
+def named_key(records: Records, filter: Document) -> bytes | None:
+    """Return the one key that a filter can match, if it is just a plain `_id`. That needs no plan."""
+    if len(filter) == 1 and type(id := filter.get("_id")) in _PLAIN_IDS:
+        return order_key(records.collection.codec.cast_id(id))
+    return None
+
+
+def named_record(records: Records, key: bytes) -> bytes | None:
+    """Return the record that `named_key` named, and note what a plan would have done."""
+    stored = records.get(key)
+    examined = int(stored is not None)
+    budget.current().profile.note_plan(
+        lambda: {"collection": records.collection.name, **_explain(_BY_ID, examined, examined)}
+    )
+    return stored
+
+
+def _explain(plan: Plan, keys: int, documents: int) -> Document:
+    examined = {"keys_examined": keys, "documents_examined": documents}
+    return {"index": index_of(plan), **examined, "plan": plan.describe()}
+
+
+class Selection(Execution):
+    def __init__(
+        self,
+        records: Records,
+        filter: Document,
+        sort: Document | None = None,
+        fields: frozenset[str] | None = None,
+        hint: str | Document | None = None,
+    ) -> None:
+        """`fields` are the paths that will be read from `document`; None stands for all."""
+        self.filter = parse_filter(filter, records.collection.codec.casts) if filter else EVERYTHING
+        self._sort = parse_sort(sort)
+        nears = [leaf for leaf in leaves_of(self.filter) if type(leaf) is Near]
+        near = nears[0] if nears else None
+        if nears[1:] or (near and not any(clause is near for clause in clauses_of(self.filter))):
+            detail = "A filter may have one $near, and not under $or, $nor or $not."
+            raise Problem(Code.BAD_FILTER, detail)
+        query = Query(self.filter, self._sort.fields, near, fields)
+        live = {i.definition.name: i for i in indexes_of(records) if i.definition.state == "live"}
+        super().__init__(records, live, query)
+        self._hint = hint
+        descending = self._sort.descending or [False] * bool(near)
+        self._descending = descending + (descending[-1:] or [False])
+        self.plan: Plan | None = None
+
+    def count(self) -> int:
+        if self.filter is EVERYTHING and self._hint is None:
+            return self.records.totals.count
+        self._query.fields = frozenset()
+        plan = self._choose(ordered=False)
+        if isinstance(plan, Walk) and plan.residual is EVERYTHING and not plan.repeats:
+            source = self.records if plan.index == PRIMARY else self._indexes[plan.index]
+            return sum(source.count(low, high, 1 << 62) for low, high in plan.ranges)
+        if isinstance(plan, Walk) and (sieve := self._sieve(plan)):
+            total = 0
+            for batch, numbers in sieve.sift(b"", END):
+                self.documents_examined += len(batch)
+                total += len(list(numbers))
+            return total
+        if isinstance(plan, RowScan) and isinstance(self.records, RowRecords) and self.vector.exact:
+            return self.records.scan(self.vector.predicate).count()
+        return sum(1 for run in self._runs(plan, None) for _ in run)
+
+    def unordered(self) -> Iterator[Match]:
+        return (match for run in self._runs(self._choose(ordered=False), None) for match in run)
+
+    def ordered(self, wanted: int | None = None, after: Bookmark | None = None) -> Iterator[Match]:
+        """`wanted` is how many will be taken, if that is known. More may be."""
+        self._query.wanted = wanted
+        if after:
+            self._require_usable(after)
+        plan = self._choose(ordered=True, after=after)
+        position = after.position if after else None
+        if (isinstance(plan, Walk) and plan.complete) or (
+            isinstance(plan, Union) and not self._query.is_sorted
+        ):
+            return next(iter(self._runs(plan, position)))
+        return self._sorted(plan, position, min(wanted or _SORT_PASS, _SORT_PASS))
+
+    def bookmark(self, match: Match) -> Bookmark:
+        plan = self.plan
+        if isinstance(plan, Walk) and match.entry:
+            index = self._indexes[plan.index]
+            if not self._query.is_sorted:
+                return Bookmark(match.entry, plan.index, index.shape)
+            parts = len(index.codec.descending) - plan.skips
+            if len(plan.streams) == 1 and len(plan.gives) == len(self._descending) == parts:
+                position = match.entry[len(plan.streams[0].prefix) :]  # So nothing is parsed.
+                return Bookmark(invert(position) if plan.reverse else position)
+        return Bookmark(self._position(match))
+
+    def explain(self) -> Document:
+        assert self.plan is not None
+        return _explain(self.plan, self.keys_examined, self.documents_examined)
+
+    def _require_usable(self, after: Bookmark) -> None:
+        """A cursor's checksum is no secret, so its position may be any bytes."""
+        if after.index:
+            index = self._indexes.get(after.index)
+            if index is None or index.shape != after.shape:
+                detail = "The index that the cursor was following has been dropped; start again."
+                raise Problem(Code.BAD_CURSOR, detail)
+        if self._query.is_sorted:
+            try:
+                first = split_keys(after.position, self._descending)[0]
+                value = key_value(invert(first) if self._descending[0] else first)
+            except (IndexError, ValueError, OverflowError, RecursionError):
+                raise foreign() from None
+            if not self._query.sort and type(value) is not float:
+                raise foreign()
+
+    def _choose(self, ordered: bool, after: Bookmark | None = None) -> Plan:
+        self._query.ordered = ordered
+        if not ordered:
+            self._query.sort = ()
+        hint = after.index if after and after.index else self._hint
+        profile = budget.current().profile
+        # Not kept: it refers back to this, and a cycle would be left for the garbage collector.
+        planner = Planner(self.records, self._indexes, self._query, self._sample)
+        if hint is not None:
+            self.plan = profile.timed("planning", planner.hinted, hint)
+        else:
+            id_order = after is not None and not self._query.is_sorted
+            self.plan = profile.timed("planning", planner.choose, id_order)
+        profile.note_plan(lambda: {"collection": self.records.collection.name, **self.explain()})
+        return self.plan
+
+    def _position(self, match: Match) -> bytes:
+        key, near = self.key(match), self._query.near
+        if self._query.sort:
+            return self._sort.key(self.document(match)) + (
+                invert(key) if self._descending[-1] else key
+            )
+        return order_key(near.distance(self.document(match))) + key if near else key
+
+    def _runs(self, plan: Plan, after: bytes | None, size: int = 0) -> Iterable[Iterator[Match]]:
+        """Start a plan at or before the position `after`; just past it, if it gives the order."""
+        query = self._query
+        parts = split_keys(after, self._descending) if after and query.is_sorted else []
+        match plan:
+            case Walk() if plan.complete and (after is None or not query.is_sorted):
+                return [self.walk(plan, after)]
+            case Walk():
+                start = (
+                    b"".join(parts[part] for part in plan.gives) if parts and plan.gives else None
+                )
+                if start and plan.index == PRIMARY and plan.reverse != self._descending[-1]:
+                    start = invert(start)  # The sort began with `_id`, and ended the other way.
+                matches = self.walk(plan, start, past=plan.complete)
+                return [matches] if plan.complete or not plan.gives else self.ties(plan, matches)
+            case Union():
+                return [self.union(plan, after if after and not parts else b"")]
+            case Rings():
+                return self.rings(plan, key_value(parts[0]) if parts else 0)
+        assert isinstance(self.records, RowRecords)
+        layout = self.records.codec.layout
+        leaders = leaders_for(layout, query.sort, query.near, parts[0] if parts else None, size)
+        return [self.scan_rows(leaders)]
+
+    def _sorted(self, plan: Plan, after: bytes | None, size: int) -> Iterator[Match]:
+        while True:
+            for run in self._runs(plan, after, size):
+                leading = heapq.nsmallest(size, self._placed(run, after, size), key=itemgetter(0))
+                yield from map(itemgetter(1), leading)
+                if len(leading) == size:
+                    after = leading[-1][0]
+                    break  # The run may have more, which another pass will find.
+            else:
+                return
+
+    def _placed(
+        self, run: Iterator[Match], after: bytes | None, size: int
+    ) -> Iterator[tuple[bytes, Match]]:
+        for match in run:
+            position = self._position(match)
+            if after is None or position > after:
+                match.key, match.document = self.key(match), None
+                if size > _HELD_MATCHES or len(match.stored) > _HELD_BYTES:
+                    match.stored = b""
+                yield position, match
+
+    def _sample(self) -> float:
+        assert isinstance(self.records, RowRecords)
+        return self.records.scan(self.vector.predicate).share(16)

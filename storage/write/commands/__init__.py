@@ -1,0 +1,41 @@
+"""Commands: every change that can be asked of the writer.
+
+A command is plain data, prepared and validated in a worker. Executing it reads the edit and applies
+effects to it; it may raise at any point, and then its effects are undone.
+"""
+
+from storage.write.commands.bulk import Bulk, Refuse
+from storage.write.commands.collections import Create, Drop, Publish, Rename, Stage, Unstage
+from storage.write.commands.documents import Insert, Load, Remove, Save
+from storage.write.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
+from storage.write.commands.maintenance import Chores
+from storage.write.commands.replay import Replay
+from storage.write.commands.target import Ping
+from storage.write.commands.transact import Transact
+from storage.write.commands.updates import DeleteWhere, Patch, UpdateWhere
+
+Command = (
+    Ping
+    | Create
+    | Drop
+    | Rename
+    | DeclareIndex
+    | FillIndex
+    | PublishIndex
+    | DropIndex
+    | Stage
+    | Publish
+    | Unstage
+    | Insert
+    | Load
+    | Save
+    | Transact
+    | Patch
+    | UpdateWhere
+    | DeleteWhere
+    | Remove
+    | Bulk
+    | Refuse
+    | Replay
+    | Chores
+)

@@ -1,0 +1,114 @@
+"""Commands that define collections."""
+
+from msgspec.structs import replace
+
+from schemas.definitions import Definition
+from schemas.errors import Code, Problem
+from schemas.extjson import loads, show
+from storage.codec import documents
+from storage.engine.effects import Define
+from storage.read.description import describe
+from storage.write.commands.target import BaseCommand, Target, changed
+from storage.write.outcomes import Result
+from storage.write.transaction import Edit
+
+
+class Create(BaseCommand):
+    name: str
+    schema: bytes = b""
+    compress_from: int | None = None
+
+    def execute(self, edit: Edit) -> Result:
+        existing = edit.catalog.live.get(self.name)
+        if existing is None:
+            definition = Definition(
+                edit.new_id(), self.name, self.schema, "live", self.compress_from
+            )
+            edit.apply(Define(definition))
+        elif _shape(existing.definition) != _shape(self):
+            raise Problem(
+                Code.COLLECTION_EXISTS,
+                f"{show(self.name)} exists with another definition. To change it, import into a "
+                "new collection and rename that with `replace`.",
+            )
+        return Result(created=existing is None, document=_described(edit, self.name))
+
+
+class Drop(BaseCommand):
+    name: str
+
+    def execute(self, edit: Edit) -> Result:
+        drop(edit, edit.catalog.named(self.name).definition)
+        return Result()
+
+
+class Rename(BaseCommand):
+    name: str
+    to: str
+    replace: bool = False
+
+    def execute(self, edit: Edit) -> Result:
+        definition = edit.catalog.named(self.name).definition
+        if self.to in edit.catalog.live and (self.to == self.name or not self.replace):
+            advice = "" if self.to == self.name else '; send "replace": true to drop it'
+            raise Problem(Code.COLLECTION_EXISTS, f"{show(self.to)} already exists{advice}.")
+        _publish(edit, replace(definition, name=self.to))
+        return Result(document=_described(edit, self.to))
+
+
+class Stage(BaseCommand):
+    """Makes an empty, hidden twin of a collection, to be filled and then published in its place."""
+
+    target: Target
+
+    def execute(self, edit: Edit) -> Result:
+        original = Definition(0, self.target.name)
+        if self.target.id:
+            original = self.target.records(edit).collection.definition
+        staged = replace(original, id=edit.new_id(), state="staged", indexes=original.live_indexes)
+        edit.apply(Define(staged))
+        return Result(collection=staged.id)
+
+
+class Publish(BaseCommand):
+    staged: Target
+
+    def execute(self, edit: Edit) -> Result:
+        definition = self.staged.records(edit).collection.definition
+        current = edit.catalog.live.get(definition.name)
+        if current and (
+            _shape(current.definition) != _shape(definition)
+            or [index.definition for index in current.indexes] != list(definition.indexes)
+        ):
+            raise changed(definition.name)
+        _publish(edit, replace(definition, state="live"))
+        return Result()
+
+
+class Unstage(BaseCommand):
+    staged: Target
+
+    def execute(self, edit: Edit) -> Result:
+        collection = edit.catalog.by_id.get(self.staged.id)
+        if collection and collection.definition.state == "staged":
+            drop(edit, collection.definition)
+        return Result()
+
+
+def drop(edit: Edit, definition: Definition) -> None:
+    edit.apply(Define(replace(definition, state="dropped")))
+
+
+def _shape(definition: Definition | Create) -> object:
+    return loads(definition.schema or b"null"), definition.compress_from
+
+
+def _described(edit: Edit, name: str) -> bytes:
+    """Part of the outcome, so that a repeat gets the same answer whatever has happened since."""
+    return documents.pack(describe(edit.named(name)))
+
+
+def _publish(edit: Edit, definition: Definition) -> None:
+    if current := edit.catalog.live.get(definition.name):
+        drop(edit, current.definition)
+    edit.apply(Define(definition))

@@ -1,0 +1,106 @@
+"""Commands that write documents which are named by their ids."""
+
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.indexes import PRIMARY_DEFINITION
+from storage import budget
+from storage.codec import documents
+from storage.codec.record import Record
+from storage.engine.effects import Delete, Put
+from storage.engine.index import duplicate_key
+from storage.engine.records import Records
+from storage.write.commands.target import BaseCommand, Place, Target
+from storage.write.outcomes import Refusal, Result
+from storage.write.transaction import Edit
+
+
+class Insert(BaseCommand):
+    """Stores new documents: all of them, or none."""
+
+    target: Target
+    records: list[Record]
+    #: Whether to return the ids. The worker knows them, unless this is a repeat of another's request.
+    echo: bool = False
+
+    def execute(self, edit: Edit) -> Result:
+        records = self.target.records(edit, create=True)
+        for index, record in enumerate(self.records):
+            budget.check()
+            try:
+                store(edit, records, record, replace=False)
+            except Problem as problem:
+                raise problem.at(index=index) from None
+        if not self.echo:
+            return Result(count=len(self.records))
+        ids = [records.collection.codec.decode(record)["_id"] for record in self.records]
+        return Result(count=len(ids), ids=documents.pack({"ids": ids}))
+
+
+class Load(BaseCommand):
+    """Stores one part of an import."""
+
+    target: Target
+    #: In the order of their keys, which all differ.
+    records: list[Record]
+    replace: bool
+    #: Whether a record that is refused is passed over, rather than failing the command.
+    skip: bool
+
+    def execute(self, edit: Edit) -> Result:
+        records = self.target.records(edit, create=True)
+        refused = []
+        for index, record in enumerate(() if edit.insert(records, self.records) else self.records):
+            try:
+                store(edit, records, record, self.replace)
+            except Problem as problem:
+                if not self.skip or problem.code not in (Code.DUPLICATE_KEY, Code.INVALID_DOCUMENT):
+                    raise problem.at(index=index) from None
+                refused.append((index, Refusal.of(problem)))
+        return Result(count=len(self.records) - len(refused), refused=refused)
+
+
+class Save(BaseCommand):
+    """Stores one document."""
+
+    target: Target
+    record: Record
+    #: Given when the document may replace another.
+    place: Place | None = None
+    #: Whether to return the document. The worker has it, unless this is a repeat.
+    echo: bool = False
+
+    def execute(self, edit: Edit) -> Result:
+        records = self.target.records(edit, create=True)
+        created = self.place is None or self.place.find(edit, records) is None
+        revision = store(edit, records, self.record, replace=not created)
+        echo = documents.pack(records.collection.codec.decode(self.record)) if self.echo else b""
+        return Result(created, edit.catalog.etag(revision), echo)
+
+
+class Remove(BaseCommand):
+    target: Target
+    place: Place
+
+    def execute(self, edit: Edit) -> Result:
+        records = self.target.records(edit)
+        remove(edit, records, self.place.key, self.place.require(edit, records))
+        return Result()
+
+
+def store(edit: Edit, records: Records, record: Record, replace: bool) -> int:
+    """Put a record, and return its revision."""
+    exists = records.has(record.key)
+    if exists and not replace:
+        raise duplicate(records, record)
+    return edit.apply(Put(records.collection.id, record, not exists))
+
+
+def remove(edit: Edit, records: Records, key: bytes, stored: bytes) -> None:
+    id = records.decoder(frozenset())(stored)["_id"]
+    edit.apply(Delete(records.collection.id, key, documents.pack({"_id": id})))
+
+
+def duplicate(records: Records, record: Record) -> Problem:
+    id = records.collection.codec.decode(record)["_id"]
+    detail = f"{show(records.collection.name)} already has a document with the _id {show(id)}."
+    return duplicate_key(PRIMARY_DEFINITION, {"_id": id}, detail)

@@ -1,0 +1,112 @@
+"""Commands that define and build indexes.
+
+An index is built in the open. From the moment it is declared every write maintains it; meanwhile
+the records that were already there are added a few at a time; then one command publishes it.
+Adding a record twice is harmless, so neither a concurrent write nor a second builder needs a lock.
+"""
+
+from msgspec.structs import replace
+
+from schemas.definitions import Definition
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.indexes import MAX_INDEXES, PRIMARY, PRIMARY_DEFINITION, IndexDefinition
+from storage.codec.entries import IndexCodec
+from storage.engine.effects import Backfill, Define
+from storage.write.commands.target import BaseCommand, Target
+from storage.write.outcomes import Result
+from storage.write.transaction import Edit
+
+
+class DeclareIndex(BaseCommand):
+    """Its result is `created` unless the index is already live."""
+
+    target: Target
+    index: IndexDefinition
+
+    def execute(self, edit: Edit) -> Result:
+        records = self.target.records(edit, create=True)
+        definition, wanted = records.collection.definition, self.index
+        IndexCodec(wanted, records.collection.codec.casts)  # Refuses a bad path or filter.
+        current = [PRIMARY_DEFINITION, *(i for i in definition.indexes if i.state != "dropped")]
+        for index in current:
+            if replace(index, number=0, state="live") == wanted:
+                return _declared(definition, index, created=index.state != "live")
+            if index.name == wanted.name or _same_entries(index, wanted):
+                detail = f"It conflicts with the index {show(index.as_document(), 300)}; drop that first."
+                cause = "keys" if index.keys != wanted.keys else "options"
+                raise Problem(Code.INDEX_CONFLICT, detail).because(cause=cause)
+        if len(current) > MAX_INDEXES:
+            raise Problem(Code.LIMIT_EXCEEDED, f"A collection may have {MAX_INDEXES} indexes.")
+        free = set(range(256)).difference(index.number for index in definition.indexes)
+        if not free:
+            raise Problem(Code.OVERLOADED, "Dropped indexes are still being reclaimed; try again.")
+        new = replace(
+            wanted, number=min(free), state="building" if records.totals.count else "live"
+        )
+        edit.apply(Define(replace(definition, indexes=(*definition.indexes, new))))
+        return _declared(definition, new, created=True)
+
+
+class FillIndex(BaseCommand):
+    target: Target
+    index: IndexDefinition
+    #: The keys of records to add, best given in the index's order.
+    keys: list[bytes]
+
+    def execute(self, edit: Edit) -> Result:
+        definition = self.target.records(edit).collection.definition
+        edit.apply(Backfill(definition.id, _still(definition, self.index).number, self.keys))
+        return Result()
+
+
+class PublishIndex(BaseCommand):
+    target: Target
+    index: IndexDefinition
+
+    def execute(self, edit: Edit) -> Result:
+        definition = self.target.records(edit).collection.definition
+        change_index(edit, definition, replace(_still(definition, self.index), state="live"))
+        return Result(created=True)
+
+
+class DropIndex(BaseCommand):
+    collection: str
+    name: str
+    #: Drop it only while it is unfinished: another builder may have published it.
+    abandon: bool = False
+
+    def execute(self, edit: Edit) -> Result:
+        definition = edit.catalog.named(self.collection).definition
+        if self.name == PRIMARY:
+            raise Problem(Code.BAD_PARAMETER, f"The primary key, {PRIMARY}, cannot be dropped.")
+        states = ("building",) if self.abandon else ("building", "live")
+        for index in definition.indexes:
+            if index.name == self.name and index.state in states:
+                change_index(edit, definition, replace(index, state="dropped"))
+                return Result()
+        detail = f"{show(self.collection)} has no index named {show(self.name)}."
+        raise Problem(Code.INDEX_NOT_FOUND, detail)
+
+
+def change_index(edit: Edit, definition: Definition, changed: IndexDefinition) -> None:
+    indexes = tuple(changed if i.number == changed.number else i for i in definition.indexes)
+    edit.apply(Define(replace(definition, indexes=indexes)))
+
+
+def _declared(definition: Definition, index: IndexDefinition, created: bool) -> Result:
+    building = index.number if index.state == "building" else None
+    return Result(created, collection=definition.id, building=building)
+
+
+def _still(definition: Definition, declared: IndexDefinition) -> IndexDefinition:
+    for index in definition.indexes:
+        if index.state != "dropped" and replace(index, state="building") == declared:
+            return index
+    detail = f"The index {show(declared.name)} was dropped while it was being built."
+    raise Problem(Code.INDEX_CONFLICT, detail)
+
+
+def _same_entries(one: IndexDefinition, other: IndexDefinition) -> bool:
+    fields = ("keys", "unique", "sparse", "partial_filter", "clustering")
+    return all(getattr(one, field) == getattr(other, field) for field in fields)

@@ -1,0 +1,76 @@
+"""The changes that nobody asks for: expiry, giving up on unfinished work, and reclaiming space."""
+
+from itertools import islice
+
+from bson.datetime_ms import DatetimeMS
+from msgspec.structs import replace
+
+from schemas.ordering import DATE, order_key
+from storage.engine.catalog import Collection
+from storage.engine.effects import Define, Forget, Reclaim
+from storage.engine.index import indexes_of
+from storage.engine.records import END
+from storage.read.planning.narrowing import reversed_ranges
+from storage.write.commands.collections import drop
+from storage.write.commands.documents import remove
+from storage.write.commands.indexes import change_index
+from storage.write.commands.target import BaseCommand
+from storage.write.outcomes import Result
+from storage.write.transaction import Edit
+
+_RECLAIM_STEP = 2000
+_EXPIRY_STEP = 500
+#: A staged collection or a building index that has made no progress for this long has lost its worker.
+_LEASE_MS = 120_000
+
+
+class Chores(BaseCommand):
+    """Does a bounded amount of each."""
+
+    def execute(self, edit: Edit) -> Result:
+        for chore in (abandon, _reclaim, _expire):
+            any(chore(edit, collection) for collection in edit.catalog.by_id.values())
+        return Result()
+
+
+def abandon(edit: Edit, collection: Collection, lease_ms: int = _LEASE_MS) -> bool:
+    definition, overdue = collection.definition, edit.now - lease_ms
+    if definition.state == "staged" and edit.records(collection).totals.changed < overdue:
+        drop(edit, definition)
+        return True
+    for index in definition.indexes:
+        if index.state == "building" and edit.records(collection).totals.built < overdue:
+            change_index(edit, definition, replace(index, state="dropped"))
+            return True
+    return False
+
+
+def _reclaim(edit: Edit, collection: Collection) -> bool:
+    definition = collection.definition
+    if definition.state == "dropped":
+        step = Reclaim(collection.id, None, _RECLAIM_STEP)
+        edit.apply(step if edit.next_to_reclaim(step) else Forget(collection.id))
+        return True
+    for index in definition.indexes:
+        if index.state == "dropped":
+            step = Reclaim(collection.id, index.number, _RECLAIM_STEP)
+            others = tuple(other for other in definition.indexes if other is not index)
+            without = Define(replace(definition, indexes=others))
+            edit.apply(step if edit.next_to_reclaim(step) else without)
+            return True
+    return False
+
+
+def _expire(edit: Edit, collection: Collection) -> bool:
+    if collection.definition.state != "live":
+        return False
+    records, keys = edit.records(collection), set[bytes]()
+    for index in indexes_of(records):
+        seconds = index.definition.expire_after_seconds
+        if seconds is not None and index.definition.state == "live":
+            due = [(DATE, order_key(DatetimeMS(edit.now - seconds * 1000)) + END)]
+            [(low, high)] = reversed_ranges(due) if index.codec.descending[0] else due
+            keys.update(key for _, key, _, _ in islice(index.scan(low, high), _EXPIRY_STEP))
+    for key in sorted(keys):
+        remove(edit, records, key, records.require(key))
+    return bool(keys)

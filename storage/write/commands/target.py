@@ -1,0 +1,115 @@
+"""Which collection, and which document, a command is for."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from native.kernels import revision_of
+from schemas.definitions import Definition
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.keys import describe_key
+from schemas.ordering import STRING
+from storage.codec import documents
+from storage.engine.effects import Define
+from storage.engine.records import Records
+from storage.write.outcomes import Result
+from storage.write.transaction import Edit
+
+
+class BaseCommand(Struct, array_like=True, gc=False, tag=True):
+    pass
+
+
+def pack_request(value: Any) -> bytes:
+    """Wrapped, because BSON would move a top-level `_id` to the front."""
+    return documents.pack({"": value})
+
+
+def unpack_request(packed: bytes) -> Any:
+    return documents.unpack(packed)[""]
+
+
+class Ping(BaseCommand):
+    """Changes nothing: its answer shows that the writer is working."""
+
+    def execute(self, edit: Edit) -> Result:
+        return Result()
+
+
+class Target(Struct, array_like=True, frozen=True, gc=False):
+    """A collection as the worker saw it. If it has since changed, the worker prepares again."""
+
+    name: str
+    #: The collection's id, or 0 if it did not exist.
+    id: int
+    #: Whether a missing collection counts as an empty one.
+    optional: bool = False
+
+    def records(self, edit: Edit, create: bool = False) -> Records:
+        collection = edit.catalog.by_id.get(self.id)
+        if collection and collection.name == self.name and collection.definition.state != "dropped":
+            return edit.records(collection)
+        if self.id == 0:
+            if create and self.name not in edit.catalog.live:
+                edit.apply(Define(Definition(edit.new_id(), self.name)))
+            if self.optional and self.name not in edit.catalog.live:
+                return edit.named_or_empty(self.name)
+            collection = edit.catalog.named(self.name)
+            if not collection.definition.schema and collection.definition.compress_from is None:
+                return edit.records(collection)
+        raise changed(self.name)
+
+
+class Condition(Struct, array_like=True, frozen=True, gc=False):
+    """HTTP's preconditions: lists of entity tags, where `*` stands for any."""
+
+    if_match: tuple[str, ...] | None = None
+    if_none_match: tuple[str, ...] | None = None
+
+    def require_match(self, etag: str | None) -> None:
+        if self.if_match is not None and not (etag and {etag, "*"} & set(self.if_match)):
+            now = f"its ETag is {etag}" if etag else "it does not exist"
+            raise Problem(Code.PRECONDITION_FAILED, f"The document fails If-Match: {now}.")
+
+    def is_known(self, etag: str | None) -> bool:
+        return bool(etag and {etag, f"W/{etag}", "*"} & set(self.if_none_match or ()))
+
+
+class Place(Struct, array_like=True, frozen=True, gc=False):
+    """One document, and what must be true of it."""
+
+    key: bytes
+    #: The other ids that the client's spelling could have meant; none existed when it was resolved.
+    rivals: tuple[bytes, ...] = ()
+    condition: Condition | None = None
+
+    def find(self, edit: Edit, records: Records, required: bool = False) -> bytes | None:
+        if any(map(records.has, self.rivals)):
+            raise changed(records.collection.name)
+        stored = records.get(self.key)
+        if self.rivals and stored is None and not self.key.startswith(STRING):
+            raise changed(records.collection.name)  # It was chosen for existing, and has gone.
+        # A request that would fail anyway ignores its preconditions (RFC 9110, 13.2.1).
+        if self.condition and (stored or not required):
+            etag = None if stored is None else edit.catalog.etag(revision_of(stored))
+            self.condition.require_match(etag)
+            if self.condition.is_known(etag):
+                detail = f"The document fails If-None-Match: it exists, with the ETag {etag}."
+                raise Problem(Code.PRECONDITION_FAILED, detail)
+        return stored
+
+    def require(self, edit: Edit, records: Records) -> bytes:
+        stored = self.find(edit, records, required=True)
+        if stored is None:
+            raise not_found(records.collection.name, describe_key(self.key))
+        return stored
+
+
+def not_found(collection: str, id: str) -> Problem:
+    return Problem(Code.DOCUMENT_NOT_FOUND, f"{show(collection)} has no document {id}.")
+
+
+def changed(name: str) -> Problem:
+    detail = f"The collection {show(name)} changed while the write was being prepared; try again."
+    return Problem(Code.COLLECTION_CHANGED, detail)

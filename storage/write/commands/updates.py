@@ -1,0 +1,216 @@
+"""Commands that read before they write: updates, and deletes by filter.
+
+Filters and updates travel as encoded documents and are parsed in the writer, against the collection
+as it is then.
+"""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from msgspec import Struct
+
+from native.kernels import revision_of
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.ordering import order_key
+from schemas.requests import UpdateOptions
+from schemas.values import Document
+from storage import budget
+from storage.codec import documents
+from storage.engine.effects import Put
+from storage.engine.records import Records
+from storage.query import clock
+from storage.query.filter.matcher import compile_filter
+from storage.query.filter.parser import Filter
+from storage.query.projection.reshape import projector
+from storage.query.update import parse_update
+from storage.query.update.merge import merge_patch
+from storage.read.planning.plans import EVERYTHING
+from storage.read.selection import Selection, named_key
+from storage.write.commands.documents import remove, store
+from storage.write.commands.target import BaseCommand, Place, Target, pack_request, unpack_request
+from storage.write.outcomes import Result
+from storage.write.transaction import Edit
+
+
+class Where(Struct, array_like=True, gc=False):
+    """Which documents a write is for."""
+
+    #: The filter, the sort that picks the first match, and a hint; encoded.
+    query: bytes
+    many: bool
+    #: Only these keys are tried. A large write finds its matches beforehand, and sends them in parts.
+    among: list[bytes] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        filter: Document | None,
+        many: bool,
+        sort: Document | None = None,
+        hint: str | Document | None = None,
+    ) -> Self:
+        return cls(pack_request([filter, sort or {}, hint or {}]), many)
+
+    @property
+    def filter(self) -> Any:
+        return unpack_request(self.query)[0]
+
+    def selection(self, records: Records) -> Selection:
+        return _selection(records, *unpack_request(self.query))
+
+    def find(self, records: Records) -> tuple[Filter, list[bytes]]:
+        """Find all the matches before changing any, so that none is met twice."""
+        filter, sort, hint = unpack_request(self.query)
+        if not (sort or hint) and self.among is None and (key := named_key(records, filter)):
+            return EVERYTHING, [key] * records.has(key)
+        selection = _selection(records, filter, sort, hint)
+        if self.among is not None:
+            matches = compile_filter(selection.filter)
+            keys = [k for k in self.among if (s := records.get(k)) and matches(records.decode(s))]
+        elif self.many:
+            keys = sorted(map(selection.key, selection.unordered()))
+        else:
+            first = next(selection.ordered(1), None)
+            keys = [] if first is None else [selection.key(first)]
+        return selection.filter, keys
+
+
+def _selection(
+    records: Records, filter: Document, sort: Document, hint: str | Document
+) -> Selection:
+    return Selection(records, filter, sort, frozenset(sort), hint or None)
+
+
+class Echo(Struct, array_like=True, gc=False):
+    """Asks for the one document that a write matches, in BSON."""
+
+    projection: bytes
+    #: Whether as the write leaves it, rather than as it was.
+    after: bool
+
+    def of(self, records: Records, filter: Filter, keys: list[bytes]) -> list[bytes]:
+        project = projector(unpack_request(self.projection), filter)
+        found = (records.decode(records.require(key)) for key in keys)
+        return [documents.dump_bson(project(each) if project else each) for each in found]
+
+
+class Patch(BaseCommand):
+    target: Target
+    place: Place
+    #: Update operators, or else a JSON merge patch.
+    patch: bytes
+    echo: bool
+
+    def execute(self, edit: Edit) -> Result:
+        records, key = self.target.records(edit), self.place.key
+        patch, update = unpack_request(self.patch), None
+        if any(name.startswith("$") for name in patch):
+            update = parse_update(patch, None, records.collection.codec.casts)
+        stored = self.place.require(edit, records)
+        old = records.decode(stored)
+        id = old["_id"]
+        new = update.apply(old, EVERYTHING, clock.now()) if update else merge_patch(old, patch)
+        if _replace(edit, records, key, id, stored, new, update.fields if update else patch):
+            stored = records.require(key)
+        echo = records.packed(stored) if self.echo else b""
+        return Result(etag=edit.catalog.etag(revision_of(stored)), document=echo)
+
+
+class UpdateWhere(BaseCommand):
+    target: Target
+    where: Where
+    #: The update and its array filters, encoded.
+    update: bytes
+    upsert: bool
+    #: `{"_id": …}`, encoded, for an upsert that gives none. Without it, a string is made.
+    new_id: bytes = b""
+    echo: Echo | None = None
+
+    @classmethod
+    def of(
+        cls, target: Target, filter: Document | None, options: UpdateOptions, many: bool
+    ) -> Self:
+        update = pack_request([options.update, options.array_filters or []])
+        return cls(target, Where.of(filter, many), update, options.upsert)
+
+    def execute(self, edit: Edit) -> Result:
+        records = self.target.records(edit, create=self.upsert)
+        codec, now = records.collection.codec, clock.now()
+        raw, array_filters = unpack_request(self.update)
+        update = parse_update(raw, array_filters, codec.casts)
+        if update.is_replacement and self.where.many:
+            detail = "A replacement is for one document; `many` needs operators."
+            raise Problem(Code.BAD_UPDATE, detail).because(cause="syntax")
+        filter, keys = self.where.find(records)
+        result = Result(count=len(keys))
+        if self.echo and not self.echo.after:
+            result.documents = self.echo.of(records, filter, keys)
+        for key in keys:
+            budget.check()
+            stored = records.require(key)
+            old = records.decode(stored)
+            id = old["_id"]
+            try:
+                new = update.apply(old, filter, now)
+                result.modified += _replace(edit, records, key, id, stored, new, update.fields)
+            except Problem as problem:
+                if problem.code in (Code.UPDATE_FAILED, Code.INVALID_DOCUMENT):
+                    problem.detail = f"In the document {show(id)}: {problem.detail}"
+                raise
+        if self.upsert and not keys:
+            document = update.insert(self.where.filter, now)
+            if self.new_id and not codec.keyed:
+                document = documents.unpack(self.new_id) | document
+            id, record = codec.encode(document)
+            store(edit, records, record, replace=False)
+            result.created, result.ids, keys = True, documents.pack({"ids": [id]}), [record.key]
+        if self.echo and self.echo.after:
+            result.documents = self.echo.of(records, filter, keys)
+        return result
+
+
+class DeleteWhere(BaseCommand):
+    target: Target
+    where: Where
+    echo: Echo | None = None
+
+    def execute(self, edit: Edit) -> Result:
+        records = self.target.records(edit)
+        filter, keys = self.where.find(records)
+        echoed = self.echo.of(records, filter, keys) if self.echo else []
+        for key in keys:
+            budget.check()
+            remove(edit, records, key, records.require(key))
+        return Result(count=len(keys), documents=echoed)
+
+
+def upserted_id(ids: bytes) -> Any:
+    return documents.unpack(ids)["ids"][0]
+
+
+def updated(result: Result) -> Document:
+    """Return the answer to an `UpdateWhere`."""
+    id = upserted_id(result.ids) if result.ids else None
+    return {"matched": result.count, "modified": result.modified, "upserted_id": id}
+
+
+def _replace(
+    edit: Edit,
+    records: Records,
+    key: bytes,
+    id: Any,
+    stored: bytes,
+    new: Document,
+    fields: Iterable[str] | None,
+) -> bool:
+    """Validate an updated document as if it were new, and store it if it differs."""
+    codec = records.collection.codec
+    if "_id" not in new or order_key(codec.cast_id(new["_id"])) != key:
+        detail = f"An update may not change _id, which is {show(id)}."
+        raise Problem(Code.UPDATE_FAILED, detail, path="_id").because(cause="immutable")
+    _, record = codec.encode(new)
+    if records.is_unchanged(stored, record):
+        return False
+    edit.apply(Put(records.collection.id, record, False, None if fields is None else [*fields]))
+    return True

@@ -1,0 +1,132 @@
+"""What became of a command, and the table that remembers it under an idempotency key."""
+
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from native.kernels import seal
+from schemas.errors import Code, Problem
+from storage.engine.effects import Remember
+from storage.engine.environment import Transaction
+from storage.engine.tables import OUTCOME_TIMES, OUTCOMES
+from storage.read.cursors import Bookmark
+
+RETENTION_MS = 86_400_000
+
+
+class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
+    """Each command fills the fields that apply to it."""
+
+    created: bool = False
+    etag: str = ""
+    #: The stored document if it was asked for, or a collection's description; encoded.
+    document: bytes = b""
+    #: `{"ids": [...]}`, encoded, if they were asked for.
+    ids: bytes = b""
+    #: A transaction's answer, as JSON.
+    answer: bytes = b""
+    count: int = 0
+    modified: int = 0
+    #: The id of the collection that was staged, or given an index.
+    collection: int = 0
+    #: The number of an index that is declared, and has yet to be filled.
+    building: int | None = None
+    #: Documents that were read, each as BSON, and where their page ended if more follows.
+    documents: list[bytes] = []
+    end: Bookmark | None = None
+    #: Of many writes: how many were tried, the places of those refused, and the `ids` of each upsert.
+    done: int = 0
+    refused: "list[tuple[int, Refusal]]" = []
+    upserted: list[tuple[int, bytes]] = []
+    #: Of what a replay's new step read and wrote.
+    digest: bytes = b""
+
+
+class Refusal(msgspec.Struct, gc=False, tag="refusal"):
+    code: Code
+    detail: str
+    where: dict[str, Any]
+    facts: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Refusal":
+        return cls(problem.code, problem.detail, problem.where, problem.facts)
+
+    def problem(self) -> Problem:
+        return Problem(self.code, self.detail, **self.where).because(**self.facts)
+
+
+Outcome = Result | Refusal
+
+
+class Once(msgspec.Struct, array_like=True, gc=False):
+    """Asks that a command be applied once, however often it is sent."""
+
+    key: bytes
+    #: A digest of the request, which a repeat must match.
+    fingerprint: bytes
+    #: A later turn takes the key over, so a session that numbers its writes keeps only its last.
+    turn: int = 0
+
+
+def result_of(outcome: Outcome) -> Result:
+    if isinstance(outcome, Refusal):
+        raise outcome.problem()
+    return outcome
+
+
+def is_passing(code: Code) -> bool:
+    """Whether the same request may well fare better if it is sent again."""
+    return code.status >= 500 or code is Code.COLLECTION_CHANGED
+
+
+def remembering(once: Once, outcome: Outcome, now: int) -> Remember:
+    return Remember(once.key, once.fingerprint, msgspec.msgpack.encode(outcome), once.turn, now)
+
+
+def recall(txn: Transaction, once: Once) -> Outcome | None:
+    remembered = _load(txn, once.key)
+    if remembered is None or remembered.turn < once.turn:
+        return None
+    if remembered.turn > once.turn:
+        detail = f"This is write {once.turn} of a session that has reached {remembered.turn}."
+        return Refusal(Code.IDEMPOTENCY_MISMATCH, detail, {})
+    if remembered.fingerprint != once.fingerprint:
+        detail = "This idempotency key was first used with another method, path or body."
+        return Refusal(Code.IDEMPOTENCY_MISMATCH, detail, {})
+    return _decode_outcome(remembered.outcome)
+
+
+def save(txn: Transaction, effect: Remember) -> None:
+    """A key that is taken over keeps its place in the queue to expire, until that comes up."""
+    if txn.view(OUTCOMES, effect.key) is None:
+        _enqueue(txn, effect)
+    txn.put(OUTCOMES, effect.key, seal(msgspec.msgpack.encode(effect)))
+
+
+def expire(txn: Transaction, now: int, limit: int) -> int:
+    """Go through up to `limit` outcomes that may be past their day, and return how many."""
+    cutoff = max(now - RETENTION_MS, 0).to_bytes(8)
+    keys = [key for key, _ in islice(txn.scan(OUTCOME_TIMES, b"", cutoff), limit)]
+    for key in keys:
+        txn.delete(OUTCOME_TIMES, key)
+        remembered = _load(txn, key[8:])
+        if remembered and remembered.time >= now - RETENTION_MS:
+            _enqueue(txn, remembered)
+        else:
+            txn.delete(OUTCOMES, key[8:])
+    return len(keys)
+
+
+def _load(txn: Transaction, key: bytes) -> Remember | None:
+    stored = txn.get(OUTCOMES, key)
+    return None if stored is None else _decode_remembered(stored)
+
+
+def _enqueue(txn: Transaction, effect: Remember) -> None:
+    txn.put(OUTCOME_TIMES, effect.time.to_bytes(8) + effect.key, b"")
+
+
+_decode_remembered = msgspec.msgpack.Decoder(Remember).decode
+_decode_outcome = msgspec.msgpack.Decoder(Outcome).decode

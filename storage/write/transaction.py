@@ -1,0 +1,230 @@
+"""The write transaction. Records and definitions change only through its effects."""
+
+import time
+
+from storage.codec.record import Record
+from storage.engine import log
+from storage.engine.catalog import Collection
+from storage.engine.effects import (
+    Backfill,
+    Define,
+    Delete,
+    Effect,
+    Forget,
+    Put,
+    Reclaim,
+    Remember,
+    adds_data,
+    size_of,
+)
+from storage.engine.environment import after
+from storage.engine.index import Change, Index, indexes_of
+from storage.engine.records import Records
+from storage.engine.store import Snapshot, Store, save_state
+from storage.engine.tables import INDEXES, OWNED, TOTALS, Table
+from storage.write import outcomes
+from storage.write.limits import Limits, too_much_change
+
+
+class Edit(Snapshot):
+    """A snapshot that sees its own changes. Leaving its `with` block uncommitted discards them."""
+
+    #: Those applied and not yet committed.
+    effects: list[Effect]
+    #: How many of them are written out, and the collections that the rest have changed.
+    _finished: int
+    _changed: dict[int, Records]
+
+    def __init__(self, store: Store, limits: Limits, now: int | None = None) -> None:
+        self.store = store
+        self.limits = limits
+        self.now = time.time_ns() // 1_000_000 if now is None else now
+        #: While a command runs, how large `bytes` may grow.
+        self.byte_limit: int | None = None
+        self._begin()
+
+    def __exit__(self, *_: object) -> None:
+        self._discard()
+
+    def new_id(self) -> int:
+        return self.state.last_id + 1
+
+    def apply(self, effect: Effect) -> int:
+        """Make one change, and return its revision. A record that is refused has changed nothing."""
+        if type(effect) is Put:  # A `match` would cost as much as storing the record.
+            return self._put(effect)
+        match effect:
+            case Delete(id, key):
+                records = self._changing(id)
+                changes = self._index_changes(records, key, True, None)
+                self._start(effect)
+                records.delete(key)
+                for change in changes:
+                    change.index.apply(key, change, b"")
+            case Backfill(id, number, keys):
+                self._start(effect)
+                self._backfill(self._changing(id), number, keys)
+            case Define(definition):
+                self.catalog = self.catalog.with_definition(
+                    self.txn, definition, self._start(effect)
+                )
+                self.state.last_id = max(self.state.last_id, definition.id)
+                records = self._changing(definition.id)
+                records.collection = self.catalog.by_id[definition.id]
+                numbers = {index.number for index in definition.indexes}
+                totals = records.totals
+                totals.built = self.now
+                totals.arrays = {n: bits for n, bits in totals.arrays.items() if n in numbers}
+            case Forget(id):
+                self.catalog = self.catalog.without(self.txn, id, self._start(effect))
+                self._changed.pop(id, None)  # Or its totals would be written again.
+                self.txn.delete(TOTALS, id.to_bytes(4))
+            case Reclaim():
+                self._start(effect)
+                if left := self.next_to_reclaim(effect):
+                    self.txn.clear(*left, effect.entries)
+            case Remember():
+                self._start(effect)
+                outcomes.save(self.txn, effect)
+        return self.state.revision
+
+    def insert(self, records: Records, batch: list[Record]) -> bool:
+        """Apply a `Put` of each record in one step if none can be refused, and say whether it did.
+
+        The records' keys must ascend.
+        """
+        id = records.collection.id
+        if not batch or records.collection.indexes:
+            return False
+        if records.count(batch[0].key, batch[-1].key + b"\0", 1):
+            return False
+        self._spend(sum([len(record.key) + len(record.body) for record in batch]))
+        self.effects += [Put(id, record, True) for record in batch]
+        self.state.revision += len(batch)
+        self._changing(id).insert(batch, self.state.revision - len(batch) + 1)
+        return True
+
+    def next_to_reclaim(self, effect: Reclaim) -> tuple[Table, bytes] | None:
+        """Return the first table that still has entries to reclaim, and their prefix."""
+        prefix = effect.collection.to_bytes(4)
+        if effect.index is not None:
+            prefix += effect.index.to_bytes(1)
+        for table in OWNED if effect.index is None else [INDEXES]:
+            if next(self.txn.scan(table, prefix, after(prefix)), None):
+                return table, prefix
+        return None
+
+    def rewind(self, count: int) -> None:
+        """Undo all but the first `count` effects.
+
+        Starting again is rare, and leaves no cache to unpick. A nested transaction for each command
+        would make every command pay for the few that fail half-way.
+        """
+        kept = self.effects[:count]
+        self._discard()
+        self._begin()
+        for effect in kept:
+            self.apply(effect)
+
+    def trim_log(self) -> None:
+        """Drop the log's oldest entry."""
+        self.state.trimmed, size = log.pop(self.txn)
+        self.state.log_bytes -= size
+
+    def finish(self) -> None:
+        """Write out the effects since the last call, and log them as made at `now`."""
+        for records in self._changed.values():
+            records.flush(self.now)
+        self._changed = {}
+        fresh, self._finished = self.effects[self._finished :], len(self.effects)
+        first = self.state.revision - len(fresh) + 1
+        self.state.log_bytes += log.append(self.txn, first, self.now, fresh)
+        while self.state.log_bytes > self.limits.log_bytes:
+            self.trim_log()
+
+    def require_room(self) -> None:
+        """Refuse effects that would eat into the disk's reserve."""
+        self.finish()
+        if adds_data(self.effects):
+            self.store.space.require_room(self.txn, self.bytes + 4096 * len(self.effects))
+
+    def commit(self) -> float:
+        """Returns once the data and its log entries are on disk, with the seconds that that took."""
+        self.finish()
+        save_state(self.txn, self.state)
+        started = time.monotonic()
+        self.txn.commit()
+        self.effects = []
+        return time.monotonic() - started
+
+    def _put(self, effect: Put) -> int:
+        id, record = effect.collection, effect.record
+        records = self._changed.get(id) or self._changing(id)
+        changes = self._index_changes(records, record.key, not effect.created, record)
+        revision = self._start(effect, len(record.key) + len(record.body))
+        stored = records.put(record, revision, effect.created)
+        for change in changes:
+            change.index.apply(record.key, change, stored)
+        return revision
+
+    def _start(self, effect: Effect, size: int = 0) -> int:
+        self._spend(size or size_of(effect))
+        self.effects.append(effect)
+        self.state.revision += 1
+        return self.state.revision
+
+    def _spend(self, size: int) -> None:
+        self.bytes += size
+        if self.byte_limit is not None and self.bytes > self.byte_limit:
+            raise too_much_change(self.limits.write_bytes)
+
+    def _index_changes(
+        self, records: Records, key: bytes, exists: bool, record: Record | None
+    ) -> list[Change]:
+        if not records.collection.indexes:
+            return []
+        old = records.decode(records.require(key)) if exists else None
+        new = records.collection.codec.decode(record) if record else None
+        changes, size = [], 0
+        for index in self._indexes_of(records):
+            change = index.change(key, old, new)
+            changes.append(change)
+            copied = len(record.body) if record and index.definition.clustering else 0
+            for value in change.added:
+                size += len(value) + copied
+        self._spend(size)
+        return changes
+
+    def _indexes_of(self, records: Records) -> list[Index]:
+        indexes = self._indexes.get(records.collection)
+        if indexes is None:
+            indexes = self._indexes[records.collection] = indexes_of(records)
+        return indexes
+
+    def _backfill(self, records: Records, number: int, keys: list[bytes]) -> None:
+        index = next(index for index in indexes_of(records) if index.definition.number == number)
+        for key in keys:
+            if stored := records.get(key):
+                index.apply(key, index.change(key, None, records.decode(stored)), stored)
+        records.totals.built = self.now
+
+    def _changing(self, id: int) -> Records:
+        records = self._changed.get(id)
+        if records is None:
+            records = self._changed[id] = self.records(self.catalog.by_id[id])
+        return records
+
+    def _begin(self) -> None:
+        self.txn = self.store.environment.begin(write=True)
+        self.catalog = self.store.committed_catalog(self.txn)
+        self.state = self.load_state()
+        self.effects = []
+        self._finished = self.bytes = 0
+        self._records = {}
+        self._indexes: dict[Collection, list[Index]] = {}
+        self._changed = {}
+
+    def _discard(self) -> None:
+        self.txn.abort()
+        if self.effects:
+            self.store.row_collections.clear()  # They may cache symbols that were never committed.
