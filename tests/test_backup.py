@@ -9,7 +9,7 @@ from typing import get_args
 
 import pytest
 
-from app import maintenance
+from app.admin import offline
 from app.cluster import records
 from storage.engine import log, tables
 from storage.engine.effects import Effect
@@ -119,14 +119,14 @@ def flipped(data):
     "table", [t for t in tables.ALL if t not in (tables.META, tables.OUTCOME_TIMES)]
 )
 def test_check_finds_any_changed_or_lost_entry(folder, table, part):
-    assert not list(maintenance.check(folder))
+    assert not list(offline.check(folder))
     changes = {
         "key": lambda key, value: [(flipped(key), value)],
         "value": lambda key, value: [(key, flipped(value))] if value else [],
         "entry": lambda key, value: [],
     }
     rewrite(folder, table, changes[part])
-    assert list(maintenance.check(folder))
+    assert list(offline.check(folder))
 
 
 @pytest.mark.slow

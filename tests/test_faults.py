@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from app import maintenance
+from app.admin import offline
 from tests.answers import count, ok, receive, refused, request_bytes, send
 from tests.server import wait_until
 
@@ -96,7 +96,7 @@ def test_deleting_makes_room_again(request, limit, freeing):
             }
         wait_until(lambda: add(client).is_success and count(client, C) > 100)
     assert "replacing it" not in server.log()
-    assert not list(maintenance.check(server.data))
+    assert not list(offline.check(server.data))
 
 
 def test_another_program_fills_the_disk(small_disk, start):
@@ -114,7 +114,7 @@ def test_another_program_fills_the_disk(small_disk, start):
     ok(add(client), 201)
     ok(client.get("/ready"))
     wait_until((server.data / "reserve").exists)
-    assert not list(maintenance.check(server.data))
+    assert not list(offline.check(server.data))
 
 
 @pytest.mark.slow

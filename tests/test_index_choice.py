@@ -8,10 +8,10 @@ import orjson
 import pytest
 
 from schemas import extjson
+from schemas.api.requests import Find
 from schemas.errors import Code
 from schemas.fields import Schema
 from schemas.indexes import CreateIndex
-from schemas.requests import Find
 from storage.engine.catalog import schema_bytes
 from storage.engine.index import indexes_of
 from storage.engine.records import END

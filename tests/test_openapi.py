@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from app.access import Role
 from app.http.openapi.examples import EXAMPLES
 from app.http.routes import ROUTES
-from schemas.responses import ProblemDetails
+from schemas.api.responses import ProblemDetails
 
 LISTED = {route.handler.__name__: route for route in ROUTES if route.listed}
 KEYS = {"LODESTORE_ADMIN_KEY": "admin-key", "LODESTORE_READ_KEY": "read-key"}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from app.listeners import listen
+from app.server.listeners import listen
 from app.settings import load_settings
 from schemas.errors import Failure
 from tests.answers import ok, refused

@@ -15,10 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from native.kernels import seal
+from schemas.api.requests import Find
 from schemas.errors import Code, Failure, Problem
 from schemas.geo import GEO
 from schemas.ordering import order_key
-from schemas.requests import Find
 from storage.admin import checker
 from storage.codec.layout import Layout
 from storage.engine import log, tables

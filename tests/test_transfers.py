@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 import httpx
 import pytest
 
-from app import maintenance
+from app.admin import offline
 from storage.engine.records import END
 from storage.engine.store import Store
 from tests.answers import find, ok
@@ -131,7 +131,7 @@ def verify(folder, acknowledged):
     assert {account["n"]: account["sum"] for account in typed + plain} == balances
     times = Counter(entry["number"] for entry in ledger)
     assert set(times.values()) == {1} and times.keys() >= set(acknowledged)
-    assert not list(maintenance.check(folder))
+    assert not list(offline.check(folder))
 
 
 @pytest.mark.slow
@@ -152,7 +152,7 @@ def test_transfers_keep_their_total(start, tmp_path):
                 if kill % 8 == 0:
                     before, file = list(bank.acknowledged), tmp_path / "backup"
                     file.write_bytes(bank.insist(admin, "GET", "/v1/backup").content)
-                    maintenance.restore(file, tmp_path / f"restored{kill}")
+                    offline.restore(file, tmp_path / f"restored{kill}")
                     verify(tmp_path / f"restored{kill}", before)
                 bank.kill(("writer", "worker", "everything")[kill % 3], dice)
         finally:

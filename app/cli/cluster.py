@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from app.cluster import natsconf
-from app.cluster.natsconf import Address, Tls
+from app.cluster.jetstream import natsconf
+from app.cluster.jetstream.natsconf import Address, Tls
 from schemas.errors import Failure
 
 cluster = typer.Typer(
@@ -80,7 +80,7 @@ def retire(
     """Remove a NATS server for good, and move its replica of the log to a spare."""
     import asyncio  # The other commands start faster without these.
 
-    from app.cluster import retiring
+    from app.cluster.jetstream import retiring
 
     if not system:
         raise Failure("Give the system account's URL in LODESTORE_NATS_SYSTEM or --system.")

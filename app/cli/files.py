@@ -18,8 +18,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from app.cli.client import DEFAULT_URL, Url, answer, collection_path, connect, located
+from schemas.api.requests import ImportOptions
 from schemas.errors import Code, Failure, Problem
-from schemas.requests import ImportOptions
 from schemas.validation import validate
 
 _PART_BYTES = 1 << 20

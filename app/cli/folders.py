@@ -61,9 +61,9 @@ def backup(
 
 def restore(file: Annotated[Path, typer.Argument(help="A backup.")], data: Data) -> None:
     """Restore a backup into a new or empty folder."""
-    from app import maintenance
+    from app.admin import offline
 
-    maintenance.restore(file, data)
+    offline.restore(file, data)
     print(f"Restored {file} into {data}.")
 
 
@@ -75,12 +75,12 @@ def check(
     ] = False,
 ) -> None:
     """Verify a folder's pages, checksums, counts and indexes."""
-    from app import maintenance
+    from app.admin import offline
 
     if repair:
-        for index in maintenance.repair(data):
+        for index in offline.repair(data):
             print(f"Rebuilt the index {index}.")
-    faults = list(islice(dict.fromkeys(maintenance.check(data)), _MAX_FAULTS))
+    faults = list(islice(dict.fromkeys(offline.check(data)), _MAX_FAULTS))
     if faults:
         print("\n".join(faults))
         raise Failure(f"The data in {data} is not sound.")
@@ -89,7 +89,7 @@ def check(
 
 def compact(data: Data) -> None:
     """Give free pages back to the disk. The server must be stopped."""
-    from app import maintenance
+    from app.admin import offline
 
-    before, after = maintenance.compact(data)
+    before, after = offline.compact(data)
     print(f"Compacted {data} from {before:,} to {after:,} bytes.")

@@ -11,7 +11,9 @@ from app.settings import Settings, load_settings
 
 def serve(config: Path | None = None, **flags: Any) -> None:
     """Serve a data folder."""
-    from app import supervisor  # The other commands start faster without the server's imports.
+    from app.server import (
+        supervisor,  # The other commands start faster without the server's imports.
+    )
 
     supervisor.serve(load_settings(flags, config))
 

@@ -6,10 +6,10 @@ import secrets
 from time import monotonic
 from typing import Any
 
-from app.cluster.bus import Bus, Denied, Unavailable
-from app.cluster.log import Log, Rejected
+from app.cluster.jetstream.connection import Bus, Denied, Unavailable
+from app.cluster.jetstream.log import Log, Rejected
+from app.cluster.preflight import vet_servers
 from app.cluster.replica import Replica
-from app.cluster.vetting import vet_servers
 from app.settings import Settings
 from schemas.errors import Failure
 from storage.engine.catalog import Stamp, save_stamp

@@ -14,19 +14,19 @@ from time import monotonic
 
 import msgspec
 
-from app import folder
+from app.admin import folder
 from app.cluster import joining
-from app.cluster.bus import Bus, Unavailable
-from app.cluster.log import Log, transfer_seconds
+from app.cluster.jetstream.connection import Bus, Unavailable
+from app.cluster.jetstream.log import Log, transfer_seconds
 from app.cluster.members import Member, Members
-from app.cluster.post import Post
+from app.cluster.monitor import Steward
+from app.cluster.preflight import trust, vet_peers
+from app.cluster.proposer import Scribe
 from app.cluster.quorum import Quorum
 from app.cluster.records import Submission
 from app.cluster.replica import Replica
-from app.cluster.scribe import Scribe
-from app.cluster.steward import Steward
-from app.cluster.vetting import trust, vet_peers
-from app.cluster.view import Board, key_proof
+from app.cluster.status import Board, key_proof
+from app.cluster.transport import Post
 from app.metrics import Metrics
 from app.settings import Settings
 from schemas.errors import Code, Problem

@@ -5,10 +5,10 @@ import logging
 from contextlib import suppress
 from time import monotonic
 
-from app.cluster.bus import Unavailable
-from app.cluster.log import Log
+from app.cluster.coalescer import Shared
+from app.cluster.jetstream.connection import Unavailable
+from app.cluster.jetstream.log import Log
 from app.cluster.replica import Replica
-from app.cluster.sharing import Shared
 from schemas.errors import Code, Problem
 
 _PROBE_SECONDS = 1

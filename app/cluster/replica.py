@@ -6,8 +6,8 @@ from collections.abc import Callable
 from time import monotonic
 
 from app.cluster import records
-from app.cluster.bus import Unavailable
-from app.cluster.log import Log, Message
+from app.cluster.jetstream.connection import Unavailable
+from app.cluster.jetstream.log import Log, Message
 from app.cluster.records import Damaged, Record, Submission
 from schemas.errors import Code, Problem
 from storage.engine.store import Store

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import httpx
 
+from app.admin.offline import draft
 from app.cluster.members import Member
-from app.cluster.vetting import trust
-from app.cluster.view import snapshot_pass
-from app.maintenance import draft
+from app.cluster.preflight import trust
+from app.cluster.status import snapshot_pass
 from app.settings import Settings
 from schemas.errors import Failure, Problem
 from storage.admin import archive

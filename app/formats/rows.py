@@ -4,9 +4,9 @@ from collections.abc import Generator
 from typing import NamedTuple
 
 from native.kernels import Network
+from schemas.api.requests import ImportOptions
 from schemas.errors import Code, Problem
 from schemas.fields import Schema
-from schemas.requests import ImportOptions
 from schemas.values import Document
 
 #: Millions of networks share far fewer locations. An import remembers this many at a time.

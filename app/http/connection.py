@@ -15,7 +15,7 @@ from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 from uvicorn.server import ServerState
 
-from app import eager
+from app.http import eager
 from app.http.application import REQUEST
 from app.http.request import Request
 from app.http.response import Response, problem_response

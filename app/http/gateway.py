@@ -14,7 +14,7 @@ from app.http.cors import Cors
 from app.http.guard import Guard, denial
 from app.http.request import Request
 from app.http.response import Response, problem_response
-from app.service import Service
+from app.service.core import Service
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 

@@ -9,10 +9,10 @@ from bson import ObjectId
 
 from app.http.request import Request
 from native.kernels import NearMiss, NetworkError, network_id_key, read_network
+from schemas.api.requests import IdOptions
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import NETWORK_TEXT, order_key
-from schemas.requests import IdOptions
 from schemas.values import INT64, CidrText
 from storage.engine.catalog import Codec
 from storage.engine.records import Records

@@ -13,7 +13,7 @@ from starlette.types import Receive
 
 from app.access import Role
 from app.http.routing import Route
-from app.service import Service
+from app.service.core import Service
 from schemas import extjson
 from schemas.definitions import collection_name
 from schemas.errors import Code, Problem

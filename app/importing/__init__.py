@@ -21,13 +21,13 @@ from app.formats.rows import Destination, Row
 from app.importing.encoder import Encoder
 from app.importing.loader import Loader
 from app.importing.report import Report
-from app.importing.scratch import scratch_file
 from app.importing.spool import Spool
-from app.service import Service, destination
+from app.scratch import scratch_file
+from app.service.core import Service, destination
 from app.settings import Settings
+from schemas.api.requests import ImportOptions
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.requests import ImportOptions
 from storage import budget
 from storage.codec.rows import RowCodec
 

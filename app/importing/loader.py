@@ -11,9 +11,9 @@ from typing import Any
 from msgspec import Raw
 
 from app.importing.report import Report
-from app.importing.scratch import scratch_file
 from app.importing.spool import Entry, Spool, portions, unpack_record
-from app.service import Service
+from app.scratch import scratch_file
+from app.service.core import Service
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.keys import describe_key

@@ -13,7 +13,7 @@ from app.mongo.fields import Fields
 from app.mongo.leases import Leases
 from app.mongo.scram import Conversation, Scram
 from app.mongo.sessions import Transaction, Transactions, Turn
-from app.service import Service
+from app.service.core import Service
 from schemas.definitions import collection_name
 from schemas.errors import Problem
 from schemas.extjson import show

@@ -7,7 +7,7 @@ import msgspec
 
 from app.mongo.errors import Mongo, Refused
 from app.mongo.leases import Leases
-from app.service import Service
+from app.service.core import Service
 from schemas.errors import Code, Problem
 from storage.query import clock
 from storage.write.commands.bulk import Refuse

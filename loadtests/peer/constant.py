@@ -6,10 +6,11 @@ between. So it shows the most that a point read could reach. It takes `lodestore
 
 import orjson
 
-from app import cli, worker
+from app import cli
 from app.http.gateway import Gateway
 from app.http.request import Request
 from app.http.response import Response
+from app.server import worker
 from loadtests import geo
 from loadtests.peer.records import geo_document
 

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from schemas import extjson
-from schemas.requests import Find
+from schemas.api.requests import Find
 from schemas.values import Document
 from storage import budget
 from storage.codec.documents import dump_bson

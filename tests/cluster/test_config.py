@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import nats
 import pytest
 
-from app.cluster import natsconf
-from app.cluster.natsconf import Address
-from app.cluster.retiring import Survey
+from app.cluster.jetstream import natsconf
+from app.cluster.jetstream.natsconf import Address
+from app.cluster.jetstream.retiring import Survey
 from loadtests.nats import install
 from loadtests.processes import running
 from schemas.errors import Failure

@@ -6,9 +6,9 @@ from functools import cache, lru_cache
 from app.http.openapi.operations import describe
 from app.http.routing import ROUTES
 from schemas import extjson
-from schemas.requests import NewDocument
-from schemas.responses import StoredDocument
-from schemas.shapes import accepted_shape, returned_shape
+from schemas.api.requests import NewDocument
+from schemas.api.responses import StoredDocument
+from schemas.api.shapes import accepted_shape, returned_shape
 from schemas.values import Document
 from storage.codec.rows import RowCodec
 from storage.engine.catalog import Catalog

@@ -18,7 +18,7 @@ from fastapi.security import HTTPBearer
 from app.access import Role
 from app.http.openapi.examples import EXAMPLES, Example
 from app.http.routing import Honours, Media, Route
-from schemas.responses import ProblemDetails, StoredDocument
+from schemas.api.responses import ProblemDetails, StoredDocument
 from schemas.values import Document
 
 _INTRODUCTION = """\

@@ -7,10 +7,10 @@ from app.access import Role
 from app.http.request import Request
 from app.http.response import Response, Stream
 from app.http.routing import COLLECTION, Media, route
-from app.service import Service
+from app.service.core import Service
 from schemas import extjson
+from schemas.api.requests import ChangesOptions
 from schemas.errors import Code, Problem
-from schemas.requests import ChangesOptions
 from schemas.values import Document
 from storage.read.changes import Event, Feed
 

@@ -4,12 +4,12 @@ from hmac import compare_digest
 
 from app.access import Role
 from app.cluster.snapshots import ROUTE
-from app.cluster.view import snapshot_pass
+from app.cluster.status import snapshot_pass
 from app.http.request import Request
 from app.http.response import Response
 from app.http.routes.server import backup_response
 from app.http.routing import route
-from schemas.cluster import ClusterState
+from schemas.api.cluster import ClusterState
 from schemas.errors import Code, Problem
 
 

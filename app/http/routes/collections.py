@@ -4,10 +4,10 @@ from app.access import Role
 from app.http.request import Request
 from app.http.response import Response, json_response
 from app.http.routing import COLLECTION, Honours, route
+from schemas.api.requests import CreateCollection, RenameCollection
+from schemas.api.responses import Collection, Collections
 from schemas.definitions import collection_name
 from schemas.errors import Code
-from schemas.requests import CreateCollection, RenameCollection
-from schemas.responses import Collection, Collections
 from storage.codec import documents
 from storage.engine.catalog import schema_bytes
 from storage.read.description import describe

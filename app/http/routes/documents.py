@@ -7,12 +7,12 @@ from app.http import ids
 from app.http.request import Request
 from app.http.response import JSON, Response, json_response
 from app.http.routing import COLLECTION, Honours, route
-from app.service import destination
+from app.service.core import destination
 from native.kernels import revision_of
 from schemas import extjson
+from schemas.api.requests import IdOptions, NewDocument
+from schemas.api.responses import Inserted, StoredDocument
 from schemas.errors import Code, Problem
-from schemas.requests import IdOptions, NewDocument
-from schemas.responses import Inserted, StoredDocument
 from schemas.values import Document
 from storage import budget
 from storage.codec import documents

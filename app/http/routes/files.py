@@ -1,15 +1,15 @@
 """Routes that move whole files."""
 
 from app.access import Role
-from app.exporting import Export
 from app.http.guard import denial
 from app.http.request import Request
 from app.http.response import Response, Stream, json_response
 from app.http.routing import COLLECTION, Media, route
 from app.importing import import_file
+from app.service.exporting import Export
+from schemas.api.requests import ExportOptions, ImportOptions
+from schemas.api.responses import Imported
 from schemas.errors import Code, Problem
-from schemas.requests import ExportOptions, ImportOptions
-from schemas.responses import Imported
 
 
 @route(

@@ -4,10 +4,10 @@ from app.access import Role
 from app.http.request import Request
 from app.http.response import Response, json_response
 from app.http.routing import COLLECTION, Honours, route
-from app.indexing import create_index as build
+from app.service.indexing import create_index as build
+from schemas.api.responses import Indexes, Named
 from schemas.errors import Code
 from schemas.indexes import CreateIndex
-from schemas.responses import Indexes, Named
 from storage.read.description import describe_indexes
 from storage.write.commands.indexes import DropIndex
 

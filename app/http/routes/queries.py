@@ -5,10 +5,8 @@ from app.http.request import Request
 from app.http.response import Response, documents_response, json_response
 from app.http.routes.documents import stored_response
 from app.http.routing import COLLECTION, Honours, route
-from schemas.errors import Code, Problem, answer_too_large
-from schemas.networks import parse_address
-from schemas.requests import Aggregate, Count, Distinct, Find, LookupBatch, LookupOptions
-from schemas.responses import (
+from schemas.api.requests import Aggregate, Count, Distinct, Find, LookupBatch, LookupOptions
+from schemas.api.responses import (
     Counted,
     Documents,
     Explanation,
@@ -17,6 +15,8 @@ from schemas.responses import (
     StoredDocument,
     Values,
 )
+from schemas.errors import Code, Problem, answer_too_large
+from schemas.networks import parse_address
 from storage import budget
 from storage.engine.store import Snapshot
 from storage.read.distinct import distinct

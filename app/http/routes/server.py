@@ -4,12 +4,12 @@ import asyncio
 import math
 
 from app.access import Role
-from app.backup import backup
+from app.admin.backup import backup
 from app.http.request import Request
 from app.http.response import Response, Stream, json_response
 from app.http.routing import Media, route
+from schemas.api.responses import Health
 from schemas.errors import Code, Problem
-from schemas.responses import Health
 from storage.write.commands.target import Ping
 
 _READY_SECONDS = 2

@@ -4,9 +4,9 @@ from app.access import Role
 from app.http.request import Request
 from app.http.response import Response
 from app.http.routing import Honours, route
+from schemas.api.responses import Results
+from schemas.api.transactions import Transaction
 from schemas.errors import Problem
-from schemas.responses import Results
-from schemas.transactions import Transaction
 from storage.write.commands.target import pack_request
 from storage.write.commands.transact import Transact
 

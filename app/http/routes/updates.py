@@ -4,9 +4,9 @@ from app.access import Role
 from app.http.request import Request
 from app.http.response import Response, json_response
 from app.http.routing import COLLECTION, Honours, route
-from app.service import destination
-from schemas.requests import DeleteMatching, UpdateMatching
-from schemas.responses import Deleted, Updated
+from app.service.core import destination
+from schemas.api.requests import DeleteMatching, UpdateMatching
+from schemas.api.responses import Deleted, Updated
 from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where, updated
 
 

@@ -4,13 +4,13 @@ from functools import partial
 from typing import Any
 
 from app.access import Role
-from app.indexing import create_index
 from app.mongo.call import Call
 from app.mongo.cursors import listing
 from app.mongo.errors import Mongo, Refused, unsupported
 from app.mongo.fields import Fields
 from app.mongo.table import Use, command
-from app.service import destination
+from app.service.core import destination
+from app.service.indexing import create_index
 from schemas.errors import Code
 from schemas.extjson import show
 from schemas.indexes import PRIMARY, PRIMARY_DEFINITION, CreateIndex, IndexDefinition

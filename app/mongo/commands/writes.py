@@ -1,7 +1,7 @@
 """Commands that change documents.
 
 Statements about one document each go to the writer many at a time, as a `Bulk`. One about many
-documents is done in parts, by `app/sweeping.py`. In a transaction, all of a command is one step.
+documents is done in parts, by `app/service/multi_write.py`. In a transaction, all of a command is one step.
 """
 
 from collections.abc import Callable
@@ -18,8 +18,8 @@ from app.mongo.errors import Mongo, Refused
 from app.mongo.fields import Fields
 from app.mongo.messages import MAX_BSON_BYTES
 from app.mongo.table import Use, command
-from app.service import destination
-from app.sweeping import sweep
+from app.service.core import destination
+from app.service.multi_write import sweep
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document

@@ -5,10 +5,7 @@ from typing import Any, assert_never
 from pydantic import TypeAdapter
 
 from schemas import extjson
-from schemas.definitions import collection_name
-from schemas.errors import Code, Problem, answer_too_large
-from schemas.ordering import order_key
-from schemas.transactions import (
+from schemas.api.transactions import (
     DeleteOperation,
     FindOperation,
     GetOperation,
@@ -17,6 +14,9 @@ from schemas.transactions import (
     ReplaceOperation,
     UpdateOperation,
 )
+from schemas.definitions import collection_name
+from schemas.errors import Code, Problem, answer_too_large
+from schemas.ordering import order_key
 from storage import budget
 from storage.engine.records import Records
 from storage.read.find import find

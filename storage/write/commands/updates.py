@@ -10,10 +10,10 @@ from typing import Any, Self
 from msgspec import Struct
 
 from native.kernels import revision_of
+from schemas.api.requests import UpdateOptions
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import order_key
-from schemas.requests import UpdateOptions
 from schemas.values import Document
 from storage import budget
 from storage.codec import documents

@@ -9,12 +9,12 @@ from contextlib import suppress
 from time import monotonic
 
 from app.access import Keys
-from app.listeners import tls_context
 from app.mongo.call import Node
 from app.mongo.connection import Connection
 from app.mongo.scram import Scram
 from app.mongo.sessions import Transactions
-from app.service import Service
+from app.server.listeners import tls_context
+from app.service.core import Service
 
 
 async def serve(service: Service, listener: socket.socket, ready: Callable[[], None]) -> None:

@@ -26,16 +26,18 @@ from typing import Any
 
 import uvloop
 
-from app import folder, logs, worker, writer
+from app import logs
+from app.admin import folder
 from app.cluster import snapshots
-from app.cluster.vetting import vet_settings
-from app.cluster.view import Board
+from app.cluster.preflight import vet_settings
+from app.cluster.status import Board
 from app.http import gateway
-from app.listeners import listen, tls_context
 from app.metrics import Metrics
 from app.mongo import dispatch
-from app.mongo import server as wire
-from app.service import Service
+from app.server import wire as wire
+from app.server import worker, writer
+from app.server.listeners import listen, tls_context
+from app.service.core import Service
 from app.settings import Settings
 from schemas.errors import Failure
 

@@ -9,10 +9,10 @@ from typing import Protocol
 
 import msgspec
 
-from app.channel import Frames
 from app.cluster.node import Node
-from app.cluster.view import Board
+from app.cluster.status import Board
 from app.metrics import Metrics
+from app.service.channel import Frames
 from app.settings import Settings
 from schemas.errors import Problem
 from storage.engine.store import Store

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from app.cluster.bus import Bus, Unavailable
+from app.cluster.jetstream.connection import Bus, Unavailable
 
 STREAM = "LODESTORE"
 _DIRECT_GET = f"$JS.API.DIRECT.GET.{STREAM}"

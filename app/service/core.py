@@ -7,14 +7,14 @@ import socket
 from collections.abc import Callable
 from typing import TypeVar
 
-from app.channel import WriterLink
-from app.cluster.sharing import Shared
-from app.cluster.view import Board
-from app.commits import Commits
+from app.cluster.coalescer import Shared
+from app.cluster.status import Board
 from app.metrics import Metrics
+from app.service.channel import WriterLink
+from app.service.commits import Commits
+from app.service.scheduler import Slicer
 from app.settings import Settings
-from app.slices import Slicer
-from schemas.cluster import ClusterState, MemberState
+from schemas.api.cluster import ClusterState, MemberState
 from schemas.errors import Code, Problem
 from storage import budget
 from storage.engine.catalog import Codec, codec_for

@@ -6,7 +6,7 @@ import secrets
 
 from app.settings import Settings
 from native.kernels import is_sound, seal
-from schemas.cluster import ClusterState
+from schemas.api.cluster import ClusterState
 
 _BYTES = 1 << 20
 _ATTEMPTS = 1000

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from schemas.api.requests import Find, Timed, UpdateOptions
 from schemas.fields import Strict
-from schemas.requests import Find, Timed, UpdateOptions
 from schemas.values import Document
 
 MAX_OPERATIONS = 10_000

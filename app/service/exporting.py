@@ -5,10 +5,10 @@ from typing import TypeVar
 
 from app.formats.columns import cell_types
 from app.formats.writers import Csv, Geofeed, JsonArray, Writer, cells_of
-from app.service import Service
+from app.service.core import Service
+from schemas.api.requests import ExportOptions
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.requests import ExportOptions
 from schemas.values import Document
 from storage.codec.rows import RowCodec
 from storage.engine.store import Snapshot

@@ -12,7 +12,7 @@ from app.http.application import application
 from app.http.connection import Connection, watch_connections
 from app.http.gateway import Gateway
 from app.http.rounds import Rounds
-from app.service import Service
+from app.service.core import Service
 
 #: Longer than a load balancer's usual minute, so that it is never us who closes as it sends.
 _KEEP_ALIVE_SECONDS = 120

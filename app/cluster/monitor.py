@@ -9,14 +9,14 @@ from time import monotonic
 from typing import Any
 
 from app.cluster import snapshots
-from app.cluster.bus import Unavailable
-from app.cluster.log import Log
+from app.cluster.jetstream.connection import Unavailable
+from app.cluster.jetstream.log import Log
 from app.cluster.members import Member, Members
 from app.cluster.quorum import Quorum
 from app.cluster.replica import Replica
-from app.cluster.view import Board
+from app.cluster.status import Board
 from app.settings import Settings
-from schemas.cluster import ClusterState, LogReplica, LogState, MemberState
+from schemas.api.cluster import ClusterState, LogReplica, LogState, MemberState
 from schemas.errors import Failure
 
 _ROUND_SECONDS = 0.25

@@ -8,10 +8,10 @@ from urllib.parse import SplitResult, urlsplit
 
 import orjson
 
-from app.cluster.bus import Bus, Unavailable
+from app.cluster.jetstream.connection import Bus, Unavailable
+from app.cluster.jetstream.natsconf import REPORT
 from app.cluster.members import Member
-from app.cluster.natsconf import REPORT
-from app.cluster.view import key_proof
+from app.cluster.status import key_proof
 from app.settings import Settings
 from schemas.errors import Failure
 

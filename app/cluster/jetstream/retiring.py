@@ -18,8 +18,8 @@ from urllib.parse import urlsplit
 import nats.errors
 from nats.aio.client import Client
 
-from app.cluster.log import STREAM
-from app.cluster.natsconf import REPORT
+from app.cluster.jetstream.log import STREAM
+from app.cluster.jetstream.natsconf import REPORT
 from schemas.errors import Failure
 
 _CHANGE_IN_PROGRESS = 10202

@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from app.folder import is_locked, locked
-from app.indexing import Filler
+from app.admin.folder import is_locked, locked
+from app.service.indexing import Filler
 from schemas.errors import Failure, Problem
 from schemas.indexes import IndexDefinition
 from storage.admin import archive, checker

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, RootModel
 
+from schemas.api.requests import Compression
 from schemas.errors import Code
 from schemas.fields import Schema
-from schemas.requests import Compression
 from schemas.values import Document
 
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from app.cluster.bus import Bus, Unavailable
-from app.cluster.log import Log
+from app.cluster.jetstream.connection import Bus, Unavailable
+from app.cluster.jetstream.log import Log
 from app.cluster.members import Member, name_of
 from app.cluster.records import Submission, encode
 

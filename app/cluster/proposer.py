@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 
 from app.cluster import records
-from app.cluster.bus import Unavailable
-from app.cluster.log import Log
+from app.cluster.jetstream.connection import Unavailable
+from app.cluster.jetstream.log import Log
 from app.cluster.quorum import Quorum
 from app.cluster.records import Record, Submission
 from app.cluster.replica import Replica

@@ -11,7 +11,7 @@ from operator import itemgetter
 
 from msgspec.structs import replace
 
-from app.service import Service, destination
+from app.service.core import Service, destination
 from schemas.errors import Problem
 from schemas.indexes import IndexDefinition
 from storage import budget

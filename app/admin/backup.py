@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator
 from functools import partial
 from pathlib import Path
 
-from app.importing.scratch import scratch_file
+from app.scratch import scratch_file
 from app.settings import Settings
 from schemas.errors import Code, Failure, Problem
 from storage.admin import archive

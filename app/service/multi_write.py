@@ -11,7 +11,7 @@ from time import monotonic
 import msgspec
 from msgspec.structs import replace
 
-from app.service import Service
+from app.service.core import Service
 from schemas.errors import Code, Problem
 from storage.engine.store import Snapshot
 from storage.write.commands.updates import DeleteWhere, UpdateWhere
