@@ -42,7 +42,7 @@ test-image: .venv/dev.installed
 
 # Takes CASES and SEED, as in `make compat CASES=100000 SEED=7`.
 compat: .venv/dev.installed
-	$(BIN)/pytest -m compat tests/compat tests/mongo $(ARGS)
+	$(BIN)/pytest -m compat tests/compat tests/app/mongo $(ARGS)
 
 compat-record: .venv/dev.installed
 	$(BIN)/python -m tests.compat.recording
@@ -51,8 +51,9 @@ compat-record: .venv/dev.installed
 # The seeded tests of crashes, fuzzing and indexes, at full length.
 test-long: .venv/dev.installed
 	LODESTORE_KILLS=200 LODESTORE_KILL_ROUNDS=20 LODESTORE_FUZZ=10 LODESTORE_SEEDS=400 LODESTORE_INCREMENTS=1000 \
-		$(BIN)/pytest tests/test_transfers.py tests/test_durability.py tests/test_fuzz.py \
-		tests/test_index_choice.py tests/test_updates.py tests/mongo/test_faults.py $(ARGS)
+		$(BIN)/pytest tests/app/server/test_transfers.py tests/app/server/test_durability.py \
+		tests/app/http/test_fuzz.py tests/storage/read/test_index_choice.py \
+		tests/app/http/test_updates.py tests/app/mongo/test_faults.py $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check

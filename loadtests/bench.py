@@ -12,14 +12,17 @@ import httpx
 import psutil
 from pymongo.errors import PyMongoError
 
-from loadtests import HarnessError, cgroups, charts, report, tools, wrk
-from loadtests.processes import prepare_to_supervise
-from loadtests.replicated import REPLICATED_SIDES
-from loadtests.rounds import Method, Result
-from loadtests.sides import SIDES, Side
-from loadtests.stage import Stage
-from loadtests.trials.capped import Capped
-from loadtests.workloads import CLUSTER_WORKLOADS, WORKLOADS, Workload
+from loadtests import HarnessError, tools
+from loadtests.clients import wrk
+from loadtests.harness import cgroups
+from loadtests.harness.processes import prepare_to_supervise
+from loadtests.harness.replicated import REPLICATED_SIDES
+from loadtests.harness.sides import SIDES, Side
+from loadtests.reporting import charts, report
+from loadtests.workloads.catalogue import CLUSTER_WORKLOADS, WORKLOADS, Workload
+from loadtests.workloads.rounds import Method, Result
+from loadtests.workloads.stage import Stage
+from loadtests.workloads.trials.capped import Capped
 
 NAMES = list(dict.fromkeys(workload.name for workload in WORKLOADS))
 UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}

@@ -18,10 +18,11 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from loadtests import HarnessError, charts, report, tools
-from loadtests.datasets import GEO
-from loadtests.processes import Program, prepare_to_supervise, running
-from loadtests.sides import SIDES, Lodestore, Side
+from loadtests import HarnessError, tools
+from loadtests.data.datasets import GEO
+from loadtests.harness.processes import Program, prepare_to_supervise, running
+from loadtests.harness.sides import SIDES, Lodestore, Side
+from loadtests.reporting import charts, report
 
 CROWDS = {"Writer": 4_000, "Reader": 10_000}
 SWEEP = (1_000, 4_000, 7_000, 10_000)

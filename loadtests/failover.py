@@ -23,9 +23,9 @@ from pymongo.collection import Collection
 from pymongo.errors import PyMongoError
 
 from loadtests import HarnessError, tools
+from loadtests.harness.processes import Program, prepare_to_supervise
+from loadtests.harness.replicated import LodestoreCluster, ReplicaSet
 from loadtests.peer.store import Document
-from loadtests.processes import Program, prepare_to_supervise
-from loadtests.replicated import LodestoreCluster, ReplicaSet
 
 PAUSE_SECONDS = 0.01
 GIVE_UP_SECONDS = 90

@@ -22,7 +22,7 @@ from locust.contrib.fasthttp import ResponseContextManager
 from locust.env import Environment
 from locust.runners import WorkerRunner
 
-from loadtests import geo
+from loadtests.data import geo
 
 GEO = "/v1/collections/geo"
 HEADERS = {"Content-Type": "application/json"}

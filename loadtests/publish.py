@@ -11,10 +11,11 @@ from pathlib import Path
 
 import orjson
 
-from loadtests import HarnessError, charts, tools
-from loadtests.charts import times
-from loadtests.report import Entry
-from loadtests.workloads import CLUSTER_WORKLOADS, WORKLOADS, Workload
+from loadtests import HarnessError, tools
+from loadtests.reporting import charts
+from loadtests.reporting.charts import times
+from loadtests.reporting.report import Entry
+from loadtests.workloads.catalogue import CLUSTER_WORKLOADS, WORKLOADS, Workload
 
 FULL_ROUNDS = 3
 SIDES = list(charts.SIDES)

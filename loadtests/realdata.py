@@ -14,8 +14,8 @@ import maxminddb
 
 from loadtests import HarnessError, tools
 from loadtests.crowd import CROWDS, hold, watch
-from loadtests.processes import prepare_to_supervise, running
-from loadtests.sides import Lodestore
+from loadtests.harness.processes import prepare_to_supervise, running
+from loadtests.harness.sides import Lodestore
 
 BATCH = 10_000
 MAX_PRIVATE_BYTES = 500_000_000

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.server import Server
+from tests.support.server import Server
 
-pytest.register_assert_rewrite("tests.answers", "tests.mongo.driver")
+pytest.register_assert_rewrite("tests.support.answers", "tests.app.mongo.driver")
 
 settings.register_profile(
     "seeded",

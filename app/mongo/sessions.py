@@ -1,4 +1,4 @@
-"""Sessions: writes that may be retried, and transactions. `storage/write/commands/replay.py` runs those."""
+"""Sessions: writes that may be retried, and transactions."""
 
 from time import monotonic
 from typing import NamedTuple

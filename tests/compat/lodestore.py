@@ -9,8 +9,8 @@ from bson import Int64
 from schemas import extjson
 from schemas.values import INT32
 from tests.compat.answers import REFUSED, has_effect, with_documents
-from tests.compat.draw import dotted, places
-from tests.server import Server
+from tests.compat.generators.draw import dotted, places
+from tests.support.server import Server
 
 COLLECTION = "/v1/collections/cases"
 

@@ -8,9 +8,9 @@ from pymongo import MongoClient
 from pymongo.errors import OperationFailure
 
 from loadtests import tools
-from loadtests.processes import free_port, running
+from loadtests.harness.processes import free_port, running
 from tests.compat.answers import REFUSED, settled, with_documents
-from tests.compat.pipelines import COLLECTION
+from tests.compat.generators.pipelines import COLLECTION
 
 PACKAGE = "mongodb=8.0.23"
 #: Documents are inserted in order of `_id`, so a scan meets them in the order that Lodestore does.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from schemas import extjson
 from tests.compat import mongodb
-from tests.compat.cases import Case, generate, seeds
+from tests.compat.generators.cases import Case, generate, seeds
 
 FILE = Path(__file__).with_name("recorded.ndjson")
 CASES = 2000

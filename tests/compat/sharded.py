@@ -8,8 +8,8 @@ from pymongo import MongoClient
 from pymongo.errors import ServerSelectionTimeoutError
 
 from loadtests import tools
-from loadtests.processes import free_port, running
-from tests.server import wait_until
+from loadtests.harness.processes import free_port, running
+from tests.support.server import wait_until
 
 PACKAGE = "mongodb=7.0.34"
 HOST = "127.0.0.1"

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from tests.compat.answers import has_effect
-from tests.compat.draw import places
+from tests.compat.generators.draw import places
 
 
 class Tally:

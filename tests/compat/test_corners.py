@@ -3,7 +3,7 @@
 import pytest
 
 from tests.compat.answers import REFUSED
-from tests.compat.cases import Case
+from tests.compat.generators.cases import Case
 
 ARRAY = [{"_id": 1, "a": [1, 2]}]
 UNCHANGED = REFUSED | {"documents": ARRAY}

@@ -7,7 +7,7 @@ import pytest
 from bson import ObjectId, Timestamp
 from pymongo.errors import OperationFailure
 
-from tests.compat.cases import Case
+from tests.compat.generators.cases import Case
 
 PAGE = Path(__file__).parents[2] / "docs" / "compatibility.md"
 DOCUMENT = {"_id": 1, "a": [1, 2], "b": [3], "s": "aa"}

@@ -6,10 +6,10 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
-from tests.compat import filters, sweeps, writes
 from tests.compat import lodestore as lodestore_side
 from tests.compat import mongodb as mongodb_side
-from tests.compat.cases import generate, seeds
+from tests.compat.generators import filters, sweeps, writes
+from tests.compat.generators.cases import generate, seeds
 from tests.compat.judge import Judge
 from tests.compat.tally import Tally
 

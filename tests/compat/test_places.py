@@ -6,8 +6,8 @@ from random import Random
 
 import pytest
 
-from tests.answers import ids, ok
-from tests.test_places import FORMS
+from tests.storage.read.test_places import FORMS
+from tests.support.answers import ids, ok
 
 pytestmark = pytest.mark.compat
 

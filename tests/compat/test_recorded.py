@@ -4,7 +4,7 @@ import pytest
 from bson import Int64
 
 from tests.compat import recording
-from tests.compat.cases import Case
+from tests.compat.generators.cases import Case
 from tests.compat.judge import MAX_REPORTS, describe
 
 

@@ -13,9 +13,9 @@ from pymongo import IndexModel, MongoClient
 from pymongo.errors import DuplicateKeyError
 
 from loadtests import tools
-from tests.answers import ok
-from tests.server import Server
-from tests.test_export import TYPES, export
+from tests.app.service.test_export import TYPES, export
+from tests.support.answers import ok
+from tests.support.server import Server
 
 pytestmark = pytest.mark.compat
 

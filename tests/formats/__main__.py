@@ -11,7 +11,7 @@ from storage.engine.store import Store
 from storage.write import maintenance
 from storage.write.limits import Limits
 from tests.formats import contents, fill
-from tests.server import Server
+from tests.support.server import Server
 
 folder = Path(__file__).with_name(str(FORMAT))
 folder.mkdir()

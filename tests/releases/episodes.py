@@ -9,11 +9,11 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from schemas import extjson
-from tests import test_fields as fields
-from tests.compat import cases
-from tests.compat.draw import dotted, places
-from tests.test_fuzz import JUNK, garbled, mutated
-from tests.test_import_tables import PARTS, SAVINGS, VENDORS
+from tests.app.http.test_fuzz import JUNK, garbled, mutated
+from tests.app.importing.test_import_tables import PARTS, SAVINGS, VENDORS
+from tests.compat.generators import cases
+from tests.compat.generators.draw import dotted, places
+from tests.schemas import test_fields as fields
 
 #: As a header's value, this stands for the last ETag that the same server sent.
 LAST_ETAG = "<etag>"

@@ -9,7 +9,7 @@ import pytest
 from tests.releases import builds, episodes
 from tests.releases.answers import Caller, differences
 from tests.releases.corrections import CORRECTIONS
-from tests.server import Server
+from tests.support.server import Server
 
 pytestmark = pytest.mark.releases
 

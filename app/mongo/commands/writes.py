@@ -1,7 +1,8 @@
 """Commands that change documents.
 
 Statements about one document each go to the writer many at a time, as a `Bulk`. One about many
-documents is done in parts, by `app/service/multi_write.py`. In a transaction, all of a command is one step.
+documents is done in parts, by `app/service/multi_write.py`. In a transaction, all of a command is
+one step.
 """
 
 from collections.abc import Callable

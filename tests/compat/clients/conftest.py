@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.compat.clients import packages
-from tests.server import Server
+from tests.support.server import Server
 
 
 @pytest.fixture(scope="package")

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from tests.answers import ok
 from tests.compat.clients.packages import HERE, old_pymongo, run
+from tests.support.answers import ok
 
 pytestmark = pytest.mark.compat
 

@@ -13,7 +13,7 @@ import pymongo
 
 from loadtests import tools
 from tests.compat.sharded import port_without_neighbour
-from tests.server import Server
+from tests.support.server import Server
 
 MODULES = [
     "test_bulk",

@@ -1,0 +1,327 @@
+"""The two sides of a comparison: how each is started, loaded and kept out of the other's way."""
+
+import os
+import secrets
+import signal
+import sys
+import sysconfig
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, ClassVar, Self
+from urllib.parse import quote
+
+import bson
+import httpx
+import psutil
+from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS
+from pymongo import MongoClient
+
+from loadtests import HarnessError, tools
+from loadtests.data.datasets import Dataset
+from loadtests.harness.cgroups import Cgroup, evict
+from loadtests.harness.processes import Program, free_port, running
+from loadtests.peer import DATABASE
+from loadtests.peer.store import Document
+
+LODESTORE = Path(sysconfig.get_path("scripts"), "lodestore")
+MONGODB = "mongodb=7.0.34"
+MONGO_TOOLS = "mongo-tools"
+START_SECONDS = 60
+SETTLE_SECONDS = 30
+POLL_SECONDS = 0.05
+IDLE_CPU_SHARE = 0.25
+# What mongod and the peer need besides the cache, and the least cache that is worth having.
+PEER_OVERHEAD_BYTES, SMALLEST_CACHE_BYTES = 200 << 20, 32 << 20
+UNCOUNTED_FOLDERS = {"journal", "diagnostic.data"}
+
+
+@dataclass(frozen=True)
+class Footprint:
+    records: int
+    disk_bytes: int
+    anonymous_bytes: int
+    resident_bytes: int
+    """With mapped files. In both, a page that the side's processes share counts once."""
+
+
+class Side(ABC):
+    """A running service, with its files in `folder` and all its processes on `core`, if given."""
+
+    name: ClassVar[str]
+    database: ClassVar[str]
+    """Where a driver finds the collections that are served over HTTP."""
+    version: str
+    wire_url: str
+    """The database's address for a driver, over TCP."""
+
+    def __init__(self, folder: Path, core: int | None = None) -> None:
+        self.folder = folder
+        self.core = core
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.key = secrets.token_urlsafe()
+        self.headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
+        self.programs: list[Program] = []
+        self._cgroup: Cgroup | None = None
+        self._exits = ExitStack()
+
+    def __enter__(self) -> Self:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as self._exits:
+            self.http = self._exits.enter_context(
+                httpx.Client(base_url=self.url, headers=self.headers, timeout=600, trust_env=False)
+            )
+            self._start()
+            self._exits = self._exits.pop_all()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._exits.close()
+
+    @abstractmethod
+    def _start(self) -> None:
+        """Start the programs, wait until they serve, and set `version` and `wire_url`."""
+
+    @abstractmethod
+    def _store(self, dataset: Dataset, size: int, cache: Path) -> None:
+        """Store the first `size` records of a data set, by the quickest way."""
+
+    def time_import(self, dataset: Dataset, file: Path) -> float:
+        """Seconds that the side's own command takes to load NDJSON into a new collection."""
+        raise HarnessError(f"{self.name} has no import command.")
+
+    def load(self, dataset: Dataset, size: int, cache: Path) -> None:
+        """Store the first `size` records of a data set, and index them."""
+        self._store(dataset, size, cache)
+        for index in dataset.indexes:
+            self.call("POST", f"{dataset.collection}/indexes", index)
+        self.checkpoint()  # Otherwise that of the whole load would fall in a measured round.
+
+    def checkpoint(self) -> None:  # noqa: B027
+        """Write whatever the side has put off writing."""
+
+    def restart_within(self, cgroup: Cgroup) -> None:
+        """Start again on the same data, with nothing of it in memory, and under a cap."""
+        self._exits.close()
+        self.programs.clear()
+        evict(self.folder)
+        self._cgroup = cgroup
+        self.__enter__()
+
+    def footprint(self, records: int) -> Footprint:
+        anonymous, resident = (
+            sum(_memory_bytes(process, line) for process in self._processes())
+            for line in ("Pss_Anon:", "Pss:")
+        )
+        return Footprint(records, self.disk_bytes(), anonymous, resident)
+
+    def disk_bytes(self) -> int:
+        """Without logs, or MongoDB's journal, which is laid out ahead and says little of the data."""
+        return sum(
+            512 * path.stat().st_blocks
+            for path in self.folder.glob("*/**/*")
+            if path.parent.name not in UNCOUNTED_FOLDERS
+        )
+
+    def written_bytes(self) -> int:
+        return sum(process.io_counters().write_bytes for process in self._processes())
+
+    def call(self, method: str, route: str, body: object = None) -> Any:
+        """The answer to a request under /v1/collections, without which the run cannot go on."""
+        response = self.http.request(method, f"/v1/collections/{route}", json=body)
+        if not response.is_success:
+            said = f"{response.status_code} {response.text[:500]}"
+            raise HarnessError(f"{self.name} answered {method} {route} with {said}")
+        return response.json() if response.content else None
+
+    def pause(self) -> None:
+        for program in self.programs:
+            program.send(signal.SIGSTOP)
+
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        """Run a paused side for the length of the block, once its overdue chores are done."""
+        for program in self.programs:
+            program.send(signal.SIGCONT)
+        try:
+            self._wait_until(self._is_idle, SETTLE_SECONDS, "fall idle")
+            yield
+        finally:
+            self.pause()
+
+    @contextmanager
+    def unpinned(self) -> Iterator[None]:
+        for program in self.programs:
+            program.pin(os.sched_getaffinity(0))
+        yield
+        if self.core is not None:
+            for program in self.programs:
+                program.pin({self.core})
+
+    def _processes(self) -> list[psutil.Process]:
+        return [process for program in self.programs for process in program.family()]
+
+    def _run(self, name: str, command: Sequence[str | Path], **settings: str) -> None:
+        self.programs.append(self._exits.enter_context(self._running(name, command, **settings)))
+
+    def _time(self, name: str, command: Sequence[str | Path], **settings: str) -> float:
+        started = time.monotonic()
+        with self._running(name, command, **settings) as program:
+            if program.process.wait() != 0:
+                raise HarnessError(f"{name} failed:\n{program.last_output()}")
+            return time.monotonic() - started
+
+    def _running(
+        self, name: str, command: Sequence[str | Path], **settings: str
+    ) -> AbstractContextManager[Program]:
+        return running(
+            self._cgroup.enclose(command) if self._cgroup else command,
+            self.folder / f"{name}.log",
+            core=self.core,
+            environment=clean_environment() | settings,
+            folder=tools.CHECKOUT,
+        )
+
+    def _wait_until(self, condition: Callable[[], bool], seconds: float, goal: str) -> None:
+        deadline = time.monotonic() + seconds
+        while True:
+            for program in self.programs:
+                program.check_alive()
+            if condition():
+                return
+            if time.monotonic() > deadline:
+                raise HarnessError(f"{self.name} did not {goal} in {seconds} s.")
+            time.sleep(POLL_SECONDS)
+
+    def _is_ready(self) -> bool:
+        try:
+            return self.http.get("/ready").is_success
+        except httpx.TransportError:
+            return False
+
+    def _is_idle(self) -> bool:
+        before = sum(program.cpu_seconds() for program in self.programs)
+        time.sleep(POLL_SECONDS)
+        after = sum(program.cpu_seconds() for program in self.programs)
+        return after - before < IDLE_CPU_SHARE * POLL_SECONDS
+
+
+class Lodestore(Side):
+    name = "lodestore"
+    database = "default"
+
+    def _start(self) -> None:
+        # The default is a worker for each usable core, so a pinned server has one.
+        if not LODESTORE.exists():
+            raise HarnessError(f"Lodestore is not installed at {LODESTORE}.")
+        options = ["--data", str(self.folder / "data"), "--port", str(self.port)]
+        wire_port = free_port()
+        options += ["--mongo-port", str(wire_port)]
+        self.wire_url = f"mongodb://admin:{self.key}@127.0.0.1:{wire_port}"
+        self._run("lodestore", [LODESTORE, "serve", *options], LODESTORE_ADMIN_KEY=self.key)
+        self._wait_until(self._is_ready, START_SECONDS, "start")
+        self.version = self.http.get("/openapi.json").json()["info"]["version"]
+
+    def time_import(self, dataset: Dataset, file: Path) -> float:
+        self._create(dataset)
+        arguments = ["import", dataset.collection, str(file), "--url", self.url]
+        return self._time("import", [LODESTORE, *arguments], LODESTORE_KEY=self.key)
+
+    def _create(self, dataset: Dataset) -> None:
+        self.call("PUT", dataset.collection, {"schema": dataset.schema} if dataset.schema else {})
+
+    def _store(self, dataset: Dataset, size: int, cache: Path) -> None:
+        self._create(dataset)
+        path = f"/v1/collections/{dataset.collection}/import?format=ndjson"
+        with dataset.ndjson(size, cache).open("rb") as file:
+            response = self.http.post(path, content=file)
+        if not response.is_success or response.json()["imported"] != size:
+            raise HarnessError(f"Lodestore did not import {size} records: {response.text[:500]}")
+
+
+class TwoWorkers(Lodestore):
+    name = "two workers"
+
+    def __init__(self, folder: Path, core: int | None, second_core: int) -> None:
+        super().__init__(folder)
+        self._cores = f"{core},{second_core}"
+
+    def _run(self, name: str, command: Sequence[str | Path], **settings: str) -> None:
+        super()._run(name, ["taskset", "--cpu-list", self._cores, *command], **settings)
+
+
+class Peer(Side):
+    name = "mongodb"
+    database = DATABASE
+
+    def _start(self) -> None:
+        port = free_port()
+        self.wire_url = f"mongodb://127.0.0.1:{port}"
+        options = []
+        if self._cgroup:
+            # Half of what is left, as MongoDB chooses for itself on a larger machine.
+            cache = max(SMALLEST_CACHE_BYTES, (self._cgroup.limit - PEER_OVERHEAD_BYTES) // 2)
+            options = [f"--wiredTigerEngineConfigString=cache_size={cache >> 20}M"]
+        self._start_peer(self._start_mongod("mongod", port, *options))
+
+    def _start_mongod(self, name: str, port: int, *options: str) -> str:
+        """Return the URI of its Unix socket, where it answers faster than it does over TCP."""
+        data = self.folder / name
+        data.mkdir(exist_ok=True)
+        mongod = [tools.install(MONGODB) / "mongod", "--dbpath", data, "--port", str(port)]
+        self._run(name, [*map(str, mongod), "--bind_ip", "127.0.0.1", "--quiet", *options])
+        socket = Path(f"/tmp/mongodb-{port}.sock")
+        self._wait_until(socket.exists, START_SECONDS, "start")
+        self._exits.callback(socket.unlink, missing_ok=True)  # One that is killed leaves it.
+        return f"mongodb://{quote(str(socket), safe='')}"
+
+    def _start_peer(self, uri: str) -> None:
+        self._uri = uri
+        with MongoClient[Document](self._uri) as client:
+            self.version = release_version(client.server_info())
+
+        options = ["--mongo", self._uri, "--port", str(self.port)]
+        self._run("peer", [sys.executable, "-m", "loadtests.peer", *options])
+        self._wait_until(self._is_ready, START_SECONDS, "start")
+
+    def time_import(self, dataset: Dataset, file: Path) -> float:
+        options = [f"--uri={self._uri}", f"--db={DATABASE}", f"--collection={dataset.collection}"]
+        options += ["--writeConcern={w: 1, j: true}", f"--file={file}"]
+        return self._time("mongoimport", [tools.install(MONGO_TOOLS) / "mongoimport", *options])
+
+    def checkpoint(self) -> None:
+        with MongoClient[Document](self._uri) as client:
+            client.admin.command("fsync")
+
+    def _store(self, dataset: Dataset, size: int, cache: Path) -> None:
+        path = dataset.bson(size, cache)
+        with path.open("rb") as file, MongoClient[Document](self._uri) as client:
+            collection = client[DATABASE][dataset.collection]
+            documents = bson.decode_file_iter(file, DEFAULT_RAW_BSON_OPTIONS)
+            while batch := list(islice(documents, 10_000)):
+                collection.insert_many(batch, ordered=False)
+
+
+def _memory_bytes(process: psutil.Process, line: str) -> int:
+    words = Path(f"/proc/{process.pid}/smaps_rollup").read_text().split()
+    return 1024 * int(words[words.index(line) + 1])
+
+
+def clean_environment() -> dict[str, str]:
+    """The caller's environment without its settings, which would change what is measured."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("LODESTORE_")}
+
+
+def release_version(build_info: Document) -> str:
+    """MongoDB's version, unless it is a debug build, which would flatter Lodestore."""
+    if build_info["debug"]:
+        raise HarnessError(f"MongoDB {build_info['version']} is a debug build, too slow to time.")
+    return str(build_info["version"])
+
+
+SIDES: dict[str, type[Side]] = {side.name: side for side in (Lodestore, Peer)}

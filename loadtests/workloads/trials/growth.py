@@ -1,0 +1,63 @@
+"""How much longer one page of a query takes on a larger collection. Only Lodestore is tried."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
+
+from loadtests import HarnessError
+from loadtests.clients.client import Client
+from loadtests.clients.traffic import Draw, Query
+from loadtests.clients.wrk import Request, Round
+from loadtests.data.datasets import Dataset
+from loadtests.harness.sides import Lodestore, Side
+from loadtests.workloads.rounds import Result, take_turns
+from loadtests.workloads.stage import Stage
+
+
+@dataclass(frozen=True)
+class Growth:
+    small: Dataset
+    large: Dataset
+    query: Callable[[Draw], Query]
+    page: int
+    """Which page to time, at full scale."""
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.large
+
+    def run(self, stage: Stage) -> Result:
+        side = next((side for side in stage.sides if isinstance(side, Lodestore)), None)
+        if side is None:
+            return Result(notes=["skipped: it is for Lodestore alone"])
+        method = stage.method
+        small, large = (stage.load(dataset, [side]) for dataset in (self.small, self.large))
+        baseline = f"{side.name} small"
+
+        def turn(series: str, client: Client, share: float) -> dict[str, Round]:
+            with side.awake():
+                return {series: client.send_for(method.seconds * share)}
+
+        turns = []
+        for series, draw in ((baseline, small), (side.name, large)):
+            requests = self._requests(side, draw, round(self.page * min(1, method.scale)))
+            turns.append(partial(turn, series, Client(side, requests, method.load_core)))
+        result = take_turns(turns, method.rounds)
+        if not result.failures:
+            result.notes.append(
+                f"{result.rate(baseline) / result.rate(side.name):.2f} times as long on"
+                f" {large.size:,} records as on {small.size:,} ({result.rate(baseline):,.0f}/s)"
+            )
+        return result
+
+    def _requests(self, side: Side, draw: Draw, page: int) -> Iterator[Request]:
+        if page <= 1:
+            return draw.stream(lambda draw: draw.request("POST", "find", self.query(draw)))
+        query = self.query(draw)
+        with side.awake():
+            for _ in range(page - 1):
+                query["cursor"] = side.call("POST", f"{draw.collection}/find", query)["next"]
+                if query["cursor"] is None:
+                    raise HarnessError(f"A query on {draw.collection} ended before page {page}.")
+        return repeat(draw.request("POST", "find", query))

@@ -1,0 +1,187 @@
+"""Nothing that a client sends gives a 500, a hang or a crash. LODESTORE_FUZZ multiplies the cases."""
+
+import json
+import os
+import random
+import unittest
+from contextlib import suppress
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis.errors import Unsatisfiable
+
+from schemas import extjson
+from tests.app.importing.test_import_tables import PARTS, SAVINGS, VENDORS
+from tests.compat.generators import cases
+from tests.formats import fill
+from tests.support.answers import ok
+from tests.support.feeds import caught_up
+
+SCALE = int(os.environ.get("LODESTORE_FUZZ", 1))
+COLLECTIONS = ("documents", "geo", "typed.keyless")
+JUNK = [
+    None,
+    True,
+    0,
+    -1,
+    2**63 - 1,
+    -(2**63),
+    1e308,
+    0.5,
+    "",
+    "$",
+    "$$",
+    "$v",
+    "a.",
+    "0",
+    "\0",
+    "x" * 600,
+]
+JUNK += [
+    [],
+    [[]],
+    [None, None],
+    {},
+    {"": 1},
+    {"$": 1},
+    {"$eq": []},
+    {"$numberDouble": "NaN"},
+    {"$minKey": 1},
+]
+JUNK += [
+    {"$numberDecimal": "Infinity"},
+    {"$date": -(2**63)},
+    {"$near": [0, 0]},
+    {"$expr": "$$ROOT"},
+]
+NAMES = [
+    "",
+    "_id",
+    "v",
+    "w",
+    "cidr",
+    "position",
+    "region",
+    "inner.net",
+    "$and",
+    "$not",
+    "$expr",
+    "$each",
+    "$[]",
+]
+
+
+@pytest.fixture
+def filled(start):
+    server = start(workers=1)
+    fill(server.client)
+    yield server
+    assert "replacing it" not in server.log()
+
+
+def sound(response, sent):
+    assert response.status_code != 500, (sent, response.text)
+    return response.status_code < 300
+
+
+def mutated(value, dice):
+    """Return a value with one part replaced, renamed or removed."""
+    if not value or not isinstance(value, dict | list) or dice.random() < 0.15:
+        return dice.choice(JUNK)
+    items = list(value.items() if isinstance(value, dict) else enumerate(value))
+    at, choice = dice.randrange(len(items)), dice.random()
+    name, child = items[at]
+    items[at : at + 1] = (
+        []
+        if choice < 0.05
+        else [(dice.choice(NAMES), child) if choice < 0.25 else (name, mutated(child, dice))]
+    )
+    return dict(items) if isinstance(value, dict) else [child for _, child in items]
+
+
+def garbled(data, dice):
+    data = bytearray(data)
+    for _ in range(dice.randint(1, 3)):
+        at = dice.randrange(len(data) + 1)
+        data[at : at + dice.choice([0, 1, 1, 5, 10_000])] = dice.choice(
+            [b"", dice.randbytes(1), *(bytes([c]) for c in b'",;\n\0{[-9#.')]
+        )
+    return bytes(data)
+
+
+@pytest.mark.slow
+def test_filters_updates_and_pipelines(filled):
+    dice, accepted, total = random.Random(0), 0, 2000 * SCALE
+    for case in cases.generate(cases.seeds(total, 0)):
+        body = mutated(json.loads(extjson.dumps_exact(case.body)), dice)
+        if case.writes and isinstance(body, dict):
+            body["dry_run"] = True
+        path = f"/v1/collections/{dice.choice(COLLECTIONS)}/{case.route}"
+        accepted += sound(filled.client.post(path, json=body), (path, body))
+    assert total // 10 < accepted < total
+
+
+def test_cursors_and_tokens(filled):
+    client, dice, path = filled.client, random.Random(0), "/v1/collections/typed.keyless"
+    query = {"sort": {"real": -1}, "limit": 3}
+    cursor, token = ok(client.post(f"{path}/find", json=query))["next"], caught_up(client, path)[1]
+    for _ in range(150 * SCALE):
+        text = garbled(cursor.encode(), dice).decode("latin-1")
+        sound(client.post(f"{path}/find", json=query | {"cursor": text}), text)
+        text = garbled(token.encode(), dice).decode("latin-1")
+        sound(client.get(f"{path}/changes", params={"after": text, "follow": False}), text)
+
+
+@pytest.mark.slow
+def test_imports(filled):
+    client, dice, accepted, total = filled.client, random.Random(0), 0, 500 * SCALE
+    ok(client.put("/v1/collections/parts", json={"schema": PARTS}), 201)
+    others = [
+        '{"a": 1}\n{"a": {"$date": 1}}\n',
+        '[\n{"a": [1]},\n{"b": "c"}]',
+        "# feed\n10.0.0.0/8,US,US-CA,Reno,\n",
+    ]
+    files = [
+        f.encode() if isinstance(f, str) else f
+        for f in (*SAVINGS.values(), *VENDORS.values(), *others)
+    ]
+    for _ in range(total):
+        path = f"/v1/collections/{dice.choice(['geo', 'parts', 'imported'])}/import"
+        content = garbled(dice.choice(files), dice)
+        response = client.post(
+            path, content=content, params={"on_error": dice.choice(["abort", "skip"])}
+        )
+        accepted += sound(response, (path, content))
+    assert total // 10 < accepted < total
+
+
+@pytest.mark.slow
+def test_schemathesis(filled):
+    import schemathesis
+
+    schema = schemathesis.openapi.from_url(f"{filled.url}/openapi.json")
+    tried = set()
+    for found in schema.get_all_operations():
+        operation = found.ok()
+        for mode in schemathesis.GenerationMode:
+
+            @settings(max_examples=8 * SCALE, phases=[Phase.generate])
+            @given(operation.as_strategy(generation_mode=mode))
+            def probe(case):
+                parameters = case.path_parameters or {}
+                if (
+                    "collection" in parameters
+                    and case.path.count("/") > 3
+                    and "rename" not in case.path
+                ):
+                    parameters["collection"] = COLLECTIONS[len(str(parameters["collection"])) % 3]
+                if case.path.endswith("/changes"):  # It would never end.
+                    case.query = {**(case.query or {}), "follow": "false"}
+                sound(case.call(timeout=40), case)
+                tried.add(case.operation.label)
+
+            with suppress(
+                unittest.SkipTest, Unsatisfiable
+            ):  # Some routes have nothing to get wrong.
+                probe()
+    assert len(tried) == sum(map(len, ok(filled.client.get("/openapi.json"))["paths"].values()))

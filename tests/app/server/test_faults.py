@@ -1,0 +1,156 @@
+"""The order of syncs and answers, a full disk, and overload."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from app.admin import offline
+from tests.support.answers import count, ok, receive, refused, request_bytes, send
+from tests.support.server import wait_until
+
+C = "/v1/collections/c"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_the_sync_precedes_the_answer(start, tmp_path):
+    server, trace = start(workers=1), tmp_path / "trace"
+    [writer], [worker] = server.pids("writer"), server.pids("worker")
+    calls = "trace=fdatasync,fsync,pwrite64,pwritev,write,writev,sendto,sendmsg"
+    command = ["strace", "-y", "-o", trace, "-e", calls, "-p", str(writer), "-p", str(worker)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as strace:
+        for _ in range(2):
+            assert "attached" in strace.stderr.readline()
+        for number in range(5):
+            ok(server.client.post(f"{C}/documents", json={"_id": number}), 201)
+        strace.send_signal(signal.SIGINT)
+        strace.communicate()
+
+    def is_synchronous(descriptor):
+        flags = re.search(
+            r"flags:\s+(\d+)", Path(f"/proc/{writer}/fdinfo/{descriptor}").read_text()
+        )
+        return int(flags[1], 8) & os.O_DSYNC
+
+    steps, unfinished = "", {}
+    for line in trace.read_text().splitlines():
+        pid, call = line.split(maxsplit=1)
+        if "HTTP/1.1 201" in call:  # An answer counts from when it starts, the rest when they end.
+            steps += "A"
+        elif call.endswith("<unfinished ...>"):
+            unfinished[pid] = call
+        elif found := re.match(r"(\w+)\((\d+)<.*/data\.mdb>", unfinished.pop(pid, "") + call):
+            steps += "S" if "sync" in found[1] else "M" if is_synchronous(found[2]) else "w"
+    # The pages are written and synced, then the root is written synchronously, then comes the answer.
+    assert re.fullmatch("(w+SMA){5}", steps), steps
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", disk]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small file system")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def add(client):
+    return client.post(f"{C}/documents", json=[{"t": "x" * 3000}] * 20)
+
+
+def fill(client):
+    for _ in range(2000):
+        if not (response := add(client)).is_success:
+            return refused(response, 507, "disk_full")
+    raise AssertionError("it never filled")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("freeing", ["delete", "drop"])
+@pytest.mark.parametrize("limit", ["map", "disk"])
+def test_deleting_makes_room_again(request, limit, freeing):
+    options = {"data": request.getfixturevalue("small_disk") / "data"} if limit == "disk" else {}
+    server = request.getfixturevalue("start")(
+        *["--map-bytes", "8MiB"] * (limit == "map"), **options
+    )
+    client = server.client
+    ok(client.post(f"{C}/indexes", json={"keys": {"t": 1}}), 201)
+    for _ in range(2):
+        fill(client)
+        stored = count(client, C, {"t": {"$exists": True}})
+        assert stored > 100 and stored % 20 == 0
+        if freeing == "drop":
+            ok(client.delete(C), 204)
+        else:
+            assert ok(client.post(f"{C}/delete", json={"filter": {}, "many": True})) == {
+                "deleted": stored
+            }
+        wait_until(lambda: add(client).is_success and count(client, C) > 100)
+    assert "replacing it" not in server.log()
+    assert not list(offline.check(server.data))
+
+
+def test_another_program_fills_the_disk(small_disk, start):
+    server, other = start(data=small_disk / "data"), small_disk / "other"
+    client = server.client
+    first = ok(add(client), 201)["ids"][0]
+    with other.open("wb", buffering=0) as file, suppress(OSError):
+        while file.write(bytes(4096)):
+            pass
+    fill(client)
+    refused(client.get("/ready"), 507, "disk_full")
+    ok(client.get(f"{C}/documents/{first}"))
+    ok(client.delete(f"{C}/documents/{first}"), 204)
+    other.unlink()
+    ok(add(client), 201)
+    ok(client.get("/ready"))
+    wait_until((server.data / "reserve").exists)
+    assert not list(offline.check(server.data))
+
+
+@pytest.mark.slow
+def test_under_overload_memory_stays_flat_and_service_recovers(start):
+    server = start("--write-queue", "20", workers=1)
+    [writer], worker = server.pids("writer"), psutil.Process(*server.pids("worker"))
+    write = request_bytes("POST", f"{C}/documents", b'{"t": "%b"}' % (b"x" * 50_000))
+
+    def private_after_refusing(writes):
+        with send(server, b"") as connection:
+            for _ in range(writes):
+                connection.sendall(write)
+                refused(receive(connection), 503, "overloaded")
+        memory = worker.memory_info()
+        return memory.rss - getattr(memory, "shared", 0)
+
+    def depth():
+        return float(
+            re.search(
+                r"^lodestore_write_queue_depth (.*)", server.client.get("/metrics").text, re.M
+            )[1]
+        )
+
+    ok(server.client.put(C), 201)
+    with ExitStack() as stack:
+        os.kill(writer, signal.SIGSTOP)
+        try:
+            held = [stack.enter_context(send(server, write))]
+            wait_until(lambda: depth() == 1)
+            held += [stack.enter_context(send(server, write)) for _ in range(20)]
+            wait_until(lambda: depth() == 21)
+            before = private_after_refusing(100)
+            assert private_after_refusing(1500) - before < 10 << 20  # They came to 75 MB.
+            assert count(server.client, C) == 0
+        finally:
+            os.kill(writer, signal.SIGCONT)
+        assert {receive(connection).status_code for connection in held} == {201}
+    ok(server.client.post(f"{C}/documents", json={}), 201)
+    assert count(server.client, C) == 22

@@ -1,0 +1,358 @@
+"""Every kernel is fed random and damaged input. It answers or raises, and never panics or crashes.
+
+LODESTORE_FUZZ multiplies the cases.
+"""
+
+import json
+import os
+import random
+import sys
+from contextlib import closing, suppress
+from functools import cache
+from tempfile import NamedTemporaryFile
+from types import SimpleNamespace
+
+import httptools
+import orjson
+import pytest
+from bson.datetime_ms import DatetimeMS
+from bson.errors import InvalidBSON
+from hypothesis import given
+from hypothesis import strategies as st
+from lz4.block import LZ4BlockError
+from mmdb_writer import MMDBWriter
+from netaddr import IPSet
+
+from app.http.response import Response
+from native import kernels
+from native.kernels import Network, Predicate, Top, Word
+from schemas import extjson
+from schemas.errors import Problem
+from schemas.fields import Schema
+from schemas.records import record_validator
+from storage.codec.rows import _VOCABULARY, RowCodec
+from storage.engine import tables
+from storage.engine.catalog import codec_for
+from storage.engine.environment import after
+from storage.engine.store import Snapshot
+from tests.schemas.test_fields import ACCEPTED, EVERY_TYPE
+from tests.storage.engine.test_storage import SCHEMAS, create, insert, run
+from tests.storage.query.table import Table
+
+ROUNDS = 300 * int(os.environ.get("LODESTORE_FUZZ", 1))
+#: A panic is a BaseException, and so is none of these.
+REFUSALS = (
+    ValueError,
+    TypeError,
+    OverflowError,
+    Problem,
+    InvalidBSON,
+    LZ4BlockError,
+    httptools.HttpParserError,
+)
+EDGES = [0, 1, -1, 7, 255, 2**16, 2**31, 2**32, 2**63 - 1, 2**64 - 1, 2**128]
+NETWORK = kernels.read_network("10.0.1.0/24")
+CODEC = RowCodec(Schema.model_validate(EVERY_TYPE))
+VALIDATE = record_validator(Schema.model_validate(EVERY_TYPE)).validate_python
+ID = CODEC.encode({"_id": 1})[1].id
+RECORD = {name: extjson.loads(json.dumps(sent).encode()) for name, sent, _ in ACCEPTED}
+
+
+class Harm:
+    """Call it on a valid argument. A third of the time, it damages it."""
+
+    def __init__(self, seed):
+        self.dice = random.Random(seed)
+
+    def __call__(self, value):
+        return self.always(value) if self.dice.random() < 0.33 else value
+
+    def always(self, value):
+        dice = self.dice
+        match value:
+            case bytes() if dice.random() < 0.2 or not value:
+                return dice.randbytes(dice.randrange(2 * len(value) + 9))
+            case bytes():
+                at = dice.randrange(len(value))
+                changed = value[:at] + bytes([dice.choice([0, 255, value[at] ^ 1])])
+                return changed + value[dice.choice([at, at + 1, at + 1, len(value)]) :]
+            case str():
+                return self.always(value.encode()).decode(errors="surrogateescape")
+            case float():
+                return dice.choice([float("nan"), float("inf"), -0.0, 1e308])
+            case int():
+                return dice.choice([*EDGES, value + 1, value - 1])
+            case list() | tuple():
+                return type(value)(self(item) for item in value if dice.random() < 0.9)
+            case dict():
+                return {name: self(item) for name, item in value.items() if dice.random() < 0.9}
+        return None
+
+
+def calls(name, *arguments):
+    return lambda harm: getattr(kernels, name)(*map(harm, arguments))
+
+
+def feed_network(harm):
+    network = Network(harm(4), harm(10 << 24), harm(8))
+    network = Network.from_key(harm(network.key)).widen(harm(4))
+    assert network.contains(network.last)
+    assert kernels.read_network(network.returned_form()) == network
+
+
+def feed_longest_prefix(harm):
+    def greatest(_bound):
+        return harm((Network.from_key(harm(NETWORK.key)), 1))
+
+    kernels.longest_prefix(kernels.read_network("10.0.1.1"), greatest, ValueError)
+
+
+def feed_row_format(harm):
+    record = CODEC.format.pack(harm(VALIDATE(RECORD)))
+    body, symbols = harm(record.body), harm(record.symbols)
+    orjson.loads(CODEC.format.json(body, symbols, ID))
+    CODEC.format.decode(body, symbols, ID)
+    geo = insert("geo", 1, region="r").records[0]
+    codec_for(SCHEMAS["geo"]).format.rekey(harm(geo.body), harm(geo.symbols), NETWORK)
+
+
+def feed_row_plan(harm):
+    place = {"offset": harm(8), "bit": harm(200), "text": harm((9, 9, 1)), "fields": []}
+    kind = harm(harm.dice.choice(["string", "cidr", "int64", "symbol", "point", "object"]))
+    size = harm.dice.choice([0, 11, 12, 16, 32, 40])
+    plans = [SimpleNamespace(name="a", type=kind, **place)]
+    format = kernels.RowFormat(plans, harm.dice.choice([0, 1, None]), size, _VOCABULARY)
+    format.json(harm.dice.randbytes(max(0, size - 12)), ["a"], ID)
+
+
+def word(harm):
+    encoding = harm.dice.choice(["signed", "unsigned", "float", "bytes"])
+    return Word.bit(harm(770)) if harm.dice.random() < 0.1 else Word(harm(64), harm(8), encoding)
+
+
+def predicate(harm):
+    operand = harm(harm.dice.choice([1, 1.5, bytes(8)]))
+    makers = [
+        lambda: Predicate.compare(word(harm), harm("$gte"), operand),
+        lambda: Predicate.among([word(harm)], harm([[operand], [operand]])),
+        lambda: Predicate.remainder(word(harm), harm(-1), harm(0)),
+        lambda: Predicate.any_bit(word(harm), harm(5), True),
+        lambda: Predicate.contains(Word(harm(8), harm(18), "bytes"), NETWORK),
+        lambda: Predicate.symbol(Word(harm(36), harm(4), "unsigned"), bool),
+        lambda: Predicate.any_of([~Predicate.constant(True), Predicate.all_of([predicate(harm)])]),
+    ]
+    return harm.dice.choice(makers)()
+
+
+def top(harm):
+    if harm.dice.random() < 0.5:
+        return Top.by_value(word(harm), harm(772), harm(1.0), harm(0.0), harm(3))
+    point = word(harm), word(harm)
+    return Top.by_distance(point, harm((1.0, 2.0)), harm(6e6), harm(0.0), harm(3), harm(1.0))
+
+
+def feed_predicate(harm):
+    predicate(harm).test(harm(harm.dice.randbytes(104 * 3)), harm(104))
+
+
+def feed_requests(harm):
+    routes = [("POST", harm("/a/{b}/c/{d:path}"), "route")]
+    router = kernels.Router(routes, lambda *parts: SimpleNamespace(parts=parts), harm(200), harm(9))
+    reader = kernels.RequestReader(router, [], [].append)
+    reader.parser = parser = httptools.HttpRequestParser(reader)
+    data = harm(b"POST /a/b/c/d/e?f HTTP/1.1\r\nA: b\r\nContent-Length: 2\r\n\r\n{}" * 2)
+    cut = harm.dice.randrange(len(data) + 1)
+    parser.feed_data(data[:cut])
+    parser.feed_data(data[cut:])
+    # No parser calls these in a random order.
+    steps = [reader.on_message_begin, reader.on_headers_complete, reader.on_message_complete]
+    steps += [lambda: reader.on_url(harm(b"/a")), lambda: reader.on_body(harm(b"a"))]
+    steps += [lambda: reader.on_header(harm(b"content-length"), harm(b"1"))]
+    for step in harm.dice.choices(steps, k=4):
+        step()
+
+
+def response(harm):
+    return Response(harm(b"{}"), harm(200), harm(b"text/plain"), harm('"1"'), harm(b"a: b\r\n"))
+
+
+def feed_outbox(harm):
+    outboxes = kernels.Outboxes(harm({200: b"HTTP/1.1 200 OK\r\n"}))
+    outbox = kernels.Outbox(outboxes)
+    outbox.transport = SimpleNamespace(write=len, is_closing=bool)
+    outbox.add(response(harm), harm(b"HEAD"), True)
+    outboxes.flush()
+
+
+def feed_histogram(harm):
+    cells = memoryview(bytearray(harm.dice.choice([0, 8, 40, 40, 40, 80]))).cast("d")
+    kernels.Histogram(cells, harm([1.0, 2.0]), harm([200])).observe(harm(1.5), harm(200))
+
+
+def chunks(harm):
+    buffer = kernels.SortBuffer()
+    records = [SimpleNamespace(key=harm(b"key%d" % (n % 3))) for n in range(5)]
+    buffer.add(records, harm(1), harm(1), harm([b"payload"] * 5))
+    return buffer.sort(harm(40))[0]
+
+
+def feed_merge(harm):
+    merge = kernels.Merge([iter(harm(chunks(harm))) for _ in range(2)], harm.dice.random() < 0.5)
+    while chunk := merge.take(harm(60), harm(8)):
+        kernels.chunk_entries(harm(chunk))
+
+
+@cache
+def mmdb():
+    writer = MMDBWriter(ip_version=6, ipv4_compatible=True)
+    for network in ("10.0.0.0/8", "2001:db8::/32"):
+        writer.insert_network(IPSet([network]), {"a": [network, 1, 1.5, {"b": True}]})
+    with NamedTemporaryFile() as file:
+        writer.to_db_file(file.name)
+        return file.read()
+
+
+def feed_mmdb(harm):
+    file = kernels.Mmdb(harm(harm(mmdb())))
+    for _ in zip(range(100), file, strict=False):
+        file.record()
+
+
+#: By the names of the kernels that it feeds, a function of a `Harm`.
+FEEDS = {
+    "crc32": calls("crc32", b"abc"),
+    "seal": calls("seal", b"abc", b"key"),
+    "is_sound": calls("is_sound", kernels.seal(b"abc"), b""),
+    "all_sound": lambda harm: kernels.all_sound([memoryview(harm(kernels.seal(b"abc")))]),
+    "Network": feed_network,
+    "read_network": lambda harm: [
+        kernels.read_network(harm(form)) for form in ("::ffff:1.2.3.0/120", NETWORK.returned_form())
+    ],
+    "network_id_key": calls("network_id_key", b"2001:db8::/32"),
+    "longest_prefix": feed_longest_prefix,
+    "exact_float": calls("exact_float", 2**53),
+    "upper": calls("upper", "straße"),
+    "within_bytes": calls("within_bytes", 4, "éé"),
+    "read_point": calls("read_point", {"type": "Point", "coordinates": [1, 2.0]}),
+    "read_version": calls("read_version", {"major": 1, "minor": 2, "patch": 3}),
+    "read_date": lambda harm: kernels.read_date(DatetimeMS, harm("2021-06-15T16:08:10Z")),
+    "parse_date": calls("parse_date", "9999-12-31T23:59:59.999-23:59"),
+    "date_text": calls("date_text", 1),
+    "json_hazards": calls("json_hazards", b'[{"\\u0024a": 12345678901234567890}]', 1),
+    "RowFormat": feed_row_format,
+    "RowFormat, from a plan": feed_row_plan,
+    "revision_of": calls("revision_of", bytes(8)),
+    "etag": calls("etag", "abcd", 1),
+    "Word, Predicate": feed_predicate,
+    "Router, RequestReader": feed_requests,
+    "header_lines": lambda harm: kernels.header_lines(response(harm)),
+    "Outboxes, Outbox": feed_outbox,
+    "Histogram": feed_histogram,
+    "SortBuffer, Merge, chunk_entries": feed_merge,
+    "Mmdb": feed_mmdb,
+}
+#: Those that read a folder have a test of their own.
+STORED = {"Tables", "Transaction", "RowCollection", "Rows", "Scan", "Top"}
+
+
+def test_every_kernel_is_fed():
+    fed = {name for names in FEEDS for name in names.split(", ")} | STORED
+    public = {name: getattr(kernels, name) for name in dir(kernels) if not name.startswith("_")}
+    errors = {n for n, v in public.items() if isinstance(v, type) and issubclass(v, Exception)}
+    assert public.keys() - errors <= fed
+
+
+@pytest.mark.parametrize("names", FEEDS)
+def test_damaged_arguments_are_answered_or_refused(names):
+    answered = 0
+    for seed in range(ROUNDS):
+        with suppress(*REFUSALS):
+            FEEDS[names](Harm(seed))
+            answered += 1
+    assert answered, "no input got through, so most of the kernel never ran"
+
+
+def uses_of_rows(records, harm, key):
+    rows = records.rows
+
+    def scan():
+        total = harm(records.totals.rows)
+        return kernels.Scan(rows, total, predicate(harm), lambda: None, lambda _: None)
+
+    def put():
+        record = insert("geo", harm.dice.randrange(400), region="new").records[0]
+        record.key, record.body, record.symbols = map(
+            harm, (record.key, record.body, record.symbols)
+        )
+        rows.put(records.totals, record, harm(9), harm.dice.random() < 0.5)
+        rows.insert(records.totals, [record], harm(9))
+
+    return [
+        lambda: rows.json(harm(rows.get(harm(key)))),
+        lambda: rows.decode(harm(rows.row(harm(3)))),
+        lambda: rows.json_page([harm(rows.look_up(NETWORK))]),
+        lambda: rows.follow(
+            key,
+            harm(
+                records.txn.view(tables.ROW_NUMBERS, records.prefix + key).tobytes()
+                if records.has(key)
+                else b""
+            ),
+        ),
+        lambda: rows.symbol_number(harm(rows.symbol_text(harm(1)))),
+        lambda: scan().count(),
+        lambda: scan().share(harm(2)),
+        lambda: scan().numbers(),
+        lambda: scan().select(top(harm)),
+        lambda: scan().group([word(harm)], [(harm("$avg"), word(harm), harm(772))], lambda _: None),
+        put,
+        lambda: rows.delete(records.totals, harm(key)),
+        rows.flush,
+    ]
+
+
+def test_damaged_tables_are_answered_or_refused(tmp_path):
+    """Half of the damage gets a right checksum, so that it reaches the code behind that check."""
+    answered = set()
+    with closing(create(tmp_path)) as store:
+        run(store, insert("geo", *range(200), region="r", radius=1.5))
+        for seed in range(ROUNDS):
+            harm, txn = Harm(seed), store.environment.begin(write=True)
+            table = harm.dice.choice([tables.BLOCKS, tables.ROW_NUMBERS, tables.SYMBOLS])
+            entries = [(bytes(k), bytes(v)) for k, v in txn.scan(table, b"\0", after(b"\1"))]
+            key, value = harm.dice.choice(entries[:3])
+            value = kernels.seal(harm.always(value[:-4])) if seed % 2 else harm.always(value)
+            txn.put(table, harm(key) or key, value)
+            records = Snapshot(store, txn, store.committed_catalog(txn)).named("geo")
+            for number, use in enumerate(
+                uses_of_rows(records, harm, insert("geo", 1).records[0].key)
+            ):
+                with suppress(*REFUSALS):
+                    use()
+                    answered.add(number)
+            txn.abort()
+    assert len(answered) == number + 1
+
+
+def test_validating_a_record_runs_no_python():
+    called = []
+    record = RECORD | {"date": "2021-06-15T16:08:10Z"}
+    assert record.keys() >= EVERY_TYPE["fields"].keys()
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
+    try:
+        VALIDATE(record)
+    finally:
+        sys.setprofile(None)
+    assert called == []
+
+
+def test_a_row_is_printed_as_its_document_is():
+    table = Table()
+    for document in filter(None, table.documents):
+        assert table.codec.to_json(table.codec.encode(document)[1]) == extjson.dumps(document)
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False), st.text(max_size=70))
+def test_numbers_and_text_are_printed_as_orjson_prints_them(number, text):
+    document = {"_id": 1, "float64": number, "long": text}
+    assert CODEC.to_json(CODEC.encode(document)[1]) == orjson.dumps(document)

@@ -1,0 +1,73 @@
+"""The corners of expressions that the comparison with MongoDB does not draw."""
+
+import re
+
+import pytest
+from bson import Binary, Decimal128
+from bson.datetime_ms import DatetimeMS
+
+from schemas.errors import Problem
+from storage.query.expressions import Compiler
+from storage.query.expressions.compiler import _OPERATORS
+from tests.support import ROOT
+
+DOCUMENT = {"n": [[{"a": 1}], {"a": [2]}, 3, {"b": 4}]}
+
+
+def evaluate(raw):
+    return Compiler().compile(raw)(DOCUMENT)
+
+
+def from_string(text, format, **others):
+    return {"$dateFromString": {"dateString": text, "format": format} | others}
+
+
+def reduced(count, body):
+    return {"$reduce": {"input": {"$range": [0, count]}, "initialValue": 0, "in": body}}
+
+
+@pytest.mark.parametrize(
+    ("raw", "result"),
+    [
+        ("$n.a", [[2]]),
+        ({"$log": [Decimal128("2"), 2]}, Decimal128("1")),
+        ({"$mod": [Decimal128("1E+400"), 3]}, Decimal128("1")),
+        ({"$add": [DatetimeMS(0), 2.5]}, DatetimeMS(3)),
+        ({"$add": [DatetimeMS(0), Decimal128("2.5")]}, DatetimeMS(2)),
+        ({"$substr": ["aéb", 1, -1]}, "éb"),
+        ({"$toString": b"\x05\x40"}, "BUA="),
+        ({"$toString": Binary(bytes(16), 4)}, "00000000-0000-0000-0000-000000000000"),
+        (from_string("02/01/1970", "%d/%m/%Y"), DatetimeMS(86_400_000)),
+        (from_string("1970-01-01 01:00:01.250 +0100", "%Y-%m-%d %H:%M:%S.%L %z"), DatetimeMS(1250)),
+        (from_string("02/01/1970", "%d/%m/%Y", timezone="+01"), DatetimeMS(82_800_000)),
+        (from_string("soon", "%d/%m/%Y", onError="never"), "never"),
+        (from_string("soon", None), None),
+        (reduced(2, ["$$value"]), [[0]]),
+    ],
+)
+def test_result(raw, result):
+    assert evaluate(raw) == result
+
+
+@pytest.mark.parametrize(
+    ("raw", "reason"),
+    [
+        ({"$regexMatch": {"input": "a", "regex": "("}}, "lacks a closing parenthesis"),
+        ({"$regexMatch": {"input": "a", "regex": "a", "options": "q"}}, "has an option"),
+        ({"$substr": ["é", 1, 0]}, "cut a character"),
+        ({"$dateFromParts": {"year": 0}}, "out of range for [0]"),
+        (from_string("1 1", "%d %d"), "takes a date in"),
+        (from_string("1", "%q", onError=0), "format specifier"),
+        (reduced(5000, ["$$value"]), "levels deep"),
+    ],
+)
+def test_refusal(raw, reason):
+    with pytest.raises(Problem, match=re.escape(reason)):
+        evaluate(raw)
+
+
+def test_the_docs_list_exactly_the_operators():
+    page = (ROOT / "docs/aggregation.md").read_text()
+    rows = dict(re.findall(r"^\| (\w+) \| `(\$.*)` \|$", page, re.MULTILINE))
+    kinds = rows.keys() - {"Stages", "Accumulators", "Variables"}
+    assert {name for kind in kinds for name in rows[kind].split()} == _OPERATORS.keys()
