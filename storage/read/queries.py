@@ -11,7 +11,7 @@ from storage.write.commands.target import BaseCommand, changed, unpack_request
 from storage.write.outcomes import Result
 
 
-class ReadPage(BaseCommand):
+class ReadPage(BaseCommand, tag="ReadPage"):
     name: str
     #: The members of a `Search`, encoded.
     search: bytes
@@ -35,7 +35,7 @@ class ReadPage(BaseCommand):
         return Result(documents=found.documents, end=found.end, collection=collection)
 
 
-class ReadPipeline(BaseCommand):
+class ReadPipeline(BaseCommand, tag="ReadPipeline"):
     name: str
     #: The stages and a hint, encoded.
     pipeline: bytes
@@ -48,7 +48,7 @@ class ReadPipeline(BaseCommand):
         return Result(documents=aggregate(snapshot, self.name, stages, *limits, dump_bson, hint))
 
 
-class ReadDistinct(BaseCommand):
+class ReadDistinct(BaseCommand, tag="ReadDistinct"):
     """Its one document is `{"values": [...]}`."""
 
     name: str

@@ -13,7 +13,7 @@ from storage.write.transaction import Edit
 _SHARE_SECONDS = 0.05
 
 
-class Refuse(BaseCommand):
+class Refuse(BaseCommand, tag="Refuse"):
     """Holds the place of a write that was refused while it was being prepared."""
 
     refusal: Refusal
@@ -29,7 +29,7 @@ class Refuse(BaseCommand):
 Write = Insert | UpdateWhere | DeleteWhere | Refuse
 
 
-class Bulk(BaseCommand):
+class Bulk(BaseCommand, tag="Bulk"):
     """Nothing is undone for a write that fails, so each should be of one document."""
 
     writes: list[Write]

@@ -13,7 +13,7 @@ from storage.write.outcomes import Result
 from storage.write.transaction import Edit
 
 
-class Create(BaseCommand):
+class Create(BaseCommand, tag="Create"):
     name: str
     schema: bytes = b""
     compress_from: int | None = None
@@ -34,7 +34,7 @@ class Create(BaseCommand):
         return Result(created=existing is None, document=_described(edit, self.name))
 
 
-class Drop(BaseCommand):
+class Drop(BaseCommand, tag="Drop"):
     name: str
 
     def execute(self, edit: Edit) -> Result:
@@ -42,7 +42,7 @@ class Drop(BaseCommand):
         return Result()
 
 
-class Rename(BaseCommand):
+class Rename(BaseCommand, tag="Rename"):
     name: str
     to: str
     replace: bool = False
@@ -56,7 +56,7 @@ class Rename(BaseCommand):
         return Result(document=_described(edit, self.to))
 
 
-class Stage(BaseCommand):
+class Stage(BaseCommand, tag="Stage"):
     """Makes an empty, hidden twin of a collection, to be filled and then published in its place."""
 
     target: Target
@@ -70,7 +70,7 @@ class Stage(BaseCommand):
         return Result(collection=staged.id)
 
 
-class Publish(BaseCommand):
+class Publish(BaseCommand, tag="Publish"):
     staged: Target
 
     def execute(self, edit: Edit) -> Result:
@@ -85,7 +85,7 @@ class Publish(BaseCommand):
         return Result()
 
 
-class Unstage(BaseCommand):
+class Unstage(BaseCommand, tag="Unstage"):
     staged: Target
 
     def execute(self, edit: Edit) -> Result:

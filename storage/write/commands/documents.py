@@ -14,7 +14,7 @@ from storage.write.outcomes import Refusal, Result
 from storage.write.transaction import Edit
 
 
-class Insert(BaseCommand):
+class Insert(BaseCommand, tag="Insert"):
     """Stores new documents: all of them, or none."""
 
     target: Target
@@ -36,7 +36,7 @@ class Insert(BaseCommand):
         return Result(count=len(ids), ids=documents.pack({"ids": ids}))
 
 
-class Load(BaseCommand):
+class Load(BaseCommand, tag="Load"):
     """Stores one part of an import."""
 
     target: Target
@@ -59,7 +59,7 @@ class Load(BaseCommand):
         return Result(count=len(self.records) - len(refused), refused=refused)
 
 
-class Save(BaseCommand):
+class Save(BaseCommand, tag="Save"):
     """Stores one document."""
 
     target: Target
@@ -77,7 +77,7 @@ class Save(BaseCommand):
         return Result(created, edit.catalog.etag(revision), echo)
 
 
-class Remove(BaseCommand):
+class Remove(BaseCommand, tag="Remove"):
     target: Target
     place: Place
 

@@ -18,7 +18,7 @@ from storage.write.outcomes import Result
 from storage.write.transaction import Edit
 
 
-class DeclareIndex(BaseCommand):
+class DeclareIndex(BaseCommand, tag="DeclareIndex"):
     """Its result is `created` unless the index is already live."""
 
     target: Target
@@ -48,7 +48,7 @@ class DeclareIndex(BaseCommand):
         return _declared(definition, new, created=True)
 
 
-class FillIndex(BaseCommand):
+class FillIndex(BaseCommand, tag="FillIndex"):
     target: Target
     index: IndexDefinition
     #: The keys of records to add, best given in the index's order.
@@ -60,7 +60,7 @@ class FillIndex(BaseCommand):
         return Result()
 
 
-class PublishIndex(BaseCommand):
+class PublishIndex(BaseCommand, tag="PublishIndex"):
     target: Target
     index: IndexDefinition
 
@@ -70,7 +70,7 @@ class PublishIndex(BaseCommand):
         return Result(created=True)
 
 
-class DropIndex(BaseCommand):
+class DropIndex(BaseCommand, tag="DropIndex"):
     collection: str
     name: str
     #: Drop it only while it is unfinished: another builder may have published it.

@@ -24,7 +24,7 @@ _EXPIRY_STEP = 500
 _LEASE_MS = 120_000
 
 
-class Chores(BaseCommand):
+class Chores(BaseCommand, tag="Chores"):
     """Does a bounded amount of each."""
 
     def execute(self, edit: Edit) -> Result:

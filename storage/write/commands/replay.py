@@ -28,7 +28,7 @@ Step = Read | Change
 _encode = msgspec.msgpack.Encoder().encode
 
 
-class Replay(BaseCommand):
+class Replay(BaseCommand, tag="Replay"):
     #: The steps so far, each with the digest of what it did.
     known: list[tuple[Step, bytes]]
     #: A new step, whose result and digest are returned.

@@ -17,8 +17,8 @@ from storage.write.outcomes import Result
 from storage.write.transaction import Edit
 
 
-class BaseCommand(Struct, array_like=True, gc=False, tag=True):
-    pass
+class BaseCommand(Struct, array_like=True, gc=False):
+    """A command's tag names it in messages between nodes, so a tag never changes."""
 
 
 def pack_request(value: Any) -> bytes:
@@ -30,7 +30,7 @@ def unpack_request(packed: bytes) -> Any:
     return documents.unpack(packed)[""]
 
 
-class Ping(BaseCommand):
+class Ping(BaseCommand, tag="Ping"):
     """Changes nothing: its answer shows that the writer is working."""
 
     def execute(self, edit: Edit) -> Result:

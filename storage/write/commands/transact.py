@@ -30,7 +30,7 @@ from storage.write.transaction import Edit
 _read_operations = TypeAdapter(list[Operation]).validate_python
 
 
-class Transact(BaseCommand):
+class Transact(BaseCommand, tag="Transact"):
     """An operation may rest on what an earlier one created, so all are encoded here, in turn."""
 
     operations: bytes

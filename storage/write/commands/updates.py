@@ -95,7 +95,7 @@ class Echo(Struct, array_like=True, gc=False):
         return [documents.dump_bson(project(each) if project else each) for each in found]
 
 
-class Patch(BaseCommand):
+class Patch(BaseCommand, tag="Patch"):
     target: Target
     place: Place
     #: Update operators, or else a JSON merge patch.
@@ -117,7 +117,7 @@ class Patch(BaseCommand):
         return Result(etag=edit.catalog.etag(revision_of(stored)), document=echo)
 
 
-class UpdateWhere(BaseCommand):
+class UpdateWhere(BaseCommand, tag="UpdateWhere"):
     target: Target
     where: Where
     #: The update and its array filters, encoded.
@@ -170,7 +170,7 @@ class UpdateWhere(BaseCommand):
         return result
 
 
-class DeleteWhere(BaseCommand):
+class DeleteWhere(BaseCommand, tag="DeleteWhere"):
     target: Target
     where: Where
     echo: Echo | None = None
