@@ -171,7 +171,7 @@ class Tables:
     ) -> Self: ...
 
 @final
-class Transaction:
+class LmdbAccess:
     """A py-lmdb transaction, opened with `buffers=True`, for kernels to read and write through."""
 
     def __new__(cls, txn: object, tables: Tables) -> Self: ...
@@ -200,7 +200,7 @@ class _Record(Protocol):
 class Rows:
     """A typed collection within one transaction. Records come and go as verified stored bytes."""
 
-    def __new__(cls, collection: RowCollection, txn: Transaction, damaged: _Damaged) -> Self: ...
+    def __new__(cls, collection: RowCollection, txn: LmdbAccess, damaged: _Damaged) -> Self: ...
     def get(self, key: bytes) -> bytes | None: ...
     def follow(self, key: bytes, entry: _Bytes) -> bytes:
         """Return the record that a key's entry in the table of row numbers leads to."""

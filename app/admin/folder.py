@@ -18,7 +18,7 @@ from storage.write.outcomes import result_of
 #: The children of a server that was just killed hold its lock for a moment longer.
 _LOCK_WAIT_SECONDS = 1.5
 #: What is done to new data.
-FIRST_REQUEST = batch.Request(Create("geo", schema_bytes(GEO)))
+FIRST_REQUEST = batch.WriteRequest(Create("geo", schema_bytes(GEO)))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from app.admin.folder import is_locked, locked
-from app.service.indexing import Filler
+from app.service.indexing import IndexBuilder
 from schemas.errors import Failure, Problem
 from schemas.indexes import IndexDefinition
 from storage.admin import archive, checker
@@ -30,7 +30,7 @@ from storage.write.commands.indexes import DeclareIndex, DropIndex, PublishIndex
 from storage.write.commands.target import Target
 from storage.write.limits import Limits
 from storage.write.outcomes import Result, result_of
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
 _READ_BYTES = 1 << 20
 _DRAFT = "draft-"
@@ -46,11 +46,16 @@ def restore(backup: Path, folder: Path) -> None:
         _require_empty(folder)
         with (new / DATA_FILE).open("wb") as file:
             file.writelines(_contents(backup))
-        with closing(Store(new)) as store, Edit(store, Limits(log_bytes=1 << 62)) as edit:
+        with (
+            closing(Store(new)) as store,
+            WriteTransaction(store, Limits(log_bytes=1 << 62)) as transaction,
+        ):
             # Revisions will be used again, for other changes; a new epoch keeps ETags and tokens apart.
-            save_stamp(edit.txn, Stamp(secrets.token_hex(4), edit.catalog.stamp.revision))
-            edit.state = replace(edit.state, cluster="", position=0, chain=b"")
-            edit.commit()
+            save_stamp(
+                transaction.txn, Stamp(secrets.token_hex(4), transaction.catalog.stamp.revision)
+            )
+            transaction.state = replace(transaction.state, cluster="", position=0, chain=b"")
+            transaction.commit()
 
 
 def compact(folder: Path) -> tuple[int, int]:
@@ -107,16 +112,16 @@ def repair(folder: Path) -> Iterator[str]:
 
 def _rebuild(store: Store, target: Target, index: IndexDefinition) -> None:
     def run(command: Command) -> Result:
-        return result_of(*batch.run(store, Limits(), [batch.Request(command)]))
+        return result_of(*batch.run(store, Limits(), [batch.WriteRequest(command)]))
 
     run(DropIndex(target.name, index.name))
     if (number := run(DeclareIndex(target, index)).building) is not None:
         index = replace(index, number=number, state="building")
-        filler = Filler(target, index)
-        while not filler.done:
+        builder = IndexBuilder(target, index)
+        while not builder.done:
             with store.snapshot() as snapshot:
-                filler.read(snapshot)
-            for command in filler.commands():
+                builder.read(snapshot)
+            for command in builder.commands():
                 run(command)
         run(PublishIndex(target, index))
 

@@ -3,12 +3,12 @@
 | Module | Holds |
 |---|---|
 | `node` | The writer's part in a cluster: barriers, and seeing each request through |
-| `scribe` | Executing requests, and appending their effects |
+| `proposer` | Executing requests, and appending their effects |
 | `replica` | Applying the log to this copy |
 | `log`, `records` | The stream, and what it holds |
-| `bus` | The connection to NATS |
-| `members`, `steward` | Who else is there; the chores of watching and trimming |
-| `joining`, `snapshots`, `vetting` | Founding or joining; fetching a peer's copy; what is refused |
+| `connection` | The connection to NATS |
+| `members`, `monitor` | Who else is there; the chores of watching and trimming |
+| `joining`, `snapshots`, `preflight` | Joining; fetching a copy; what is refused |
 | `view` | What the processes that serve clients know of all this |
 | `natsconf`, `retiring` | The `lodestore cluster` commands |
 

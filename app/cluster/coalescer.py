@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 
-class Shared:
+class Coalescer:
     def __init__(self, work: Callable[[], Awaitable[object]]) -> None:
         self._work = work
         self._waiting: list[asyncio.Future[Exception | None]] = []

@@ -6,14 +6,14 @@ import secrets
 from time import monotonic
 from typing import Any
 
-from app.cluster.jetstream.connection import Bus, Denied, Unavailable
+from app.cluster.jetstream.connection import Denied, NatsConnection, Unavailable
 from app.cluster.jetstream.log import Log, Rejected
-from app.cluster.preflight import vet_servers
+from app.cluster.preflight import check_servers
 from app.cluster.replica import Replica
 from app.settings import Settings
 from schemas.errors import Failure
 from storage.engine.catalog import Stamp, save_stamp
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
 _RETRY_SECONDS = 0.2
 _REMIND_SECONDS = 10
@@ -27,13 +27,13 @@ _NO_PLACE = (10005, 10023)
 _logger = logging.getLogger("lodestore")
 
 
-async def join(settings: Settings, bus: Bus, log: Log, replica: Replica) -> str:
+async def join(settings: Settings, connection: NatsConnection, log: Log, replica: Replica) -> str:
     """Wait for NATS, and return the cluster's id. A copy left without it needs a peer's."""
     reminded, unplaced = monotonic(), None
     founding = secrets.token_hex(8)  # Never an old id, which other folders may have.
     while True:
         try:
-            await vet_servers(settings, bus)
+            await check_servers(settings, connection)
             config = await _stream(settings, log, replica, founding)
             break
         except Denied as error:
@@ -90,12 +90,12 @@ async def _stream(settings: Settings, log: Log, replica: Replica, cluster: str) 
 
 async def _mark(replica: Replica, cluster: str) -> None:
     async with replica.lock:
-        with Edit(replica.store, replica.limits) as edit:
-            edit.state.cluster = cluster
-            if not edit.state.revision:  # Every copy must give the same ETags.
-                save_stamp(edit.txn, Stamp(cluster[:8], 0))
-            edit.commit()
-        replica.state = edit.state
+        with WriteTransaction(replica.store, replica.limits) as transaction:
+            transaction.state.cluster = cluster
+            if not transaction.state.revision:  # Every copy must give the same ETags.
+                save_stamp(transaction.txn, Stamp(cluster[:8], 0))
+            transaction.commit()
+        replica.state = transaction.state
 
 
 async def _unmark(replica: Replica, founding: str) -> None:

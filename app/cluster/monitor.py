@@ -14,7 +14,7 @@ from app.cluster.jetstream.log import Log
 from app.cluster.members import Member, Members
 from app.cluster.quorum import Quorum
 from app.cluster.replica import Replica
-from app.cluster.status import Board
+from app.cluster.status import ClusterStatus
 from app.settings import Settings
 from schemas.api.cluster import ClusterState, LogReplica, LogState, MemberState
 from schemas.errors import Failure
@@ -32,18 +32,18 @@ _REPLICA_NANOSECONDS = 3e9
 _logger = logging.getLogger("lodestore")
 
 
-class Steward:
+class Monitor:
     def __init__(
         self,
         settings: Settings,
-        board: Board,
+        status: ClusterStatus,
         log: Log,
         replica: Replica,
         quorum: Quorum,
         members: Members,
     ) -> None:
         self._settings = settings
-        self._board = board
+        self._status = status
         self._log = log
         self._replica = replica
         self._quorum = quorum
@@ -82,13 +82,13 @@ class Steward:
                     revision=member.revision,
                     lag=newest - member.revision,
                     live=member in live,
-                    self=member.url == self._board.url,
+                    self=member.url == self._status.url,
                     leads=member is leader,
                 )
                 for member in members
             ],
         )
-        self._board.write(state)
+        self._status.write(state)
 
     async def _inspect(self) -> None:
         while True:
@@ -114,7 +114,7 @@ class Steward:
             keep = self._held.popleft()[1]
         keep = min(keep, *positions) if len(positions) > settings.tolerate else 0
         # Not the leader's task: while NATS is out of room, there is none.
-        if keep > stream.first and all(m.url >= self._board.url for m in self._members.within()):
+        if keep > stream.first and all(m.url >= self._status.url for m in self._members.within()):
             await self._log.trim(keep)
 
     async def _mend(self) -> None:
@@ -134,7 +134,7 @@ class Steward:
         peers = [
             member
             for member in self._members.within()
-            if member.url != self._board.url and member.revision and member.position > beyond
+            if member.url != self._status.url and member.revision and member.position > beyond
         ]
         for peer in sorted(peers, key=lambda member: (member.stuck, -member.position)):
             _logger.info("Fetching a copy of the data from %s.", peer.url)

@@ -16,24 +16,24 @@ import msgspec
 
 from app.admin import folder
 from app.cluster import joining
-from app.cluster.jetstream.connection import Bus, Unavailable
+from app.cluster.jetstream.connection import NatsConnection, Unavailable
 from app.cluster.jetstream.log import Log, transfer_seconds
 from app.cluster.members import Member, Members
-from app.cluster.monitor import Steward
-from app.cluster.preflight import trust, vet_peers
-from app.cluster.proposer import Scribe
+from app.cluster.monitor import Monitor
+from app.cluster.preflight import check_peers, trust
+from app.cluster.proposer import Proposer
 from app.cluster.quorum import Quorum
 from app.cluster.records import Submission
 from app.cluster.replica import Replica
-from app.cluster.status import Board, key_proof
-from app.cluster.transport import Post
+from app.cluster.status import ClusterStatus, key_proof
+from app.cluster.transport import PeerTransport
 from app.metrics import Metrics
 from app.settings import Settings
 from schemas.errors import Code, Problem
 from storage.engine.store import Store
 from storage.write import maintenance
-from storage.write.batch import Request
-from storage.write.commands.maintenance import Chores
+from storage.write.batch import WriteRequest
+from storage.write.commands.maintenance import Maintain
 from storage.write.commands.target import Ping
 from storage.write.outcomes import Outcome, Refusal, Result
 
@@ -56,26 +56,28 @@ _logger = logging.getLogger("lodestore")
 
 
 class Node:
-    def __init__(self, store: Store, settings: Settings, metrics: Metrics, board: Board) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, metrics: Metrics, status: ClusterStatus
+    ) -> None:
         self._settings = settings
-        self._board = board
-        self._proof = key_proof(settings, board.ticket)
-        self._bus = Bus(settings.cluster, trust(settings))
-        self._log = Log(self._bus)
+        self._status = status
+        self._proof = key_proof(settings, status.ticket)
+        self._connection = NatsConnection(settings.cluster, trust(settings))
+        self._log = Log(self._connection)
         self._replica = Replica(store, settings.limits, self._log, self._answered)
         self.lock = self._replica.lock
         self._quorum = Quorum(self._log, self._replica, settings.quorum_seconds)
-        self._scribe = Scribe(self._log, self._replica, self._quorum, metrics)
+        self._proposer = Proposer(self._log, self._replica, self._quorum, metrics)
         self._members = Members()
-        self._post = Post(self._bus, self._log, board.url)
-        self._steward = Steward(
-            settings, board, self._log, self._replica, self._quorum, self._members
+        self._transport = PeerTransport(self._connection, self._log, status.url)
+        self._monitor = Monitor(
+            settings, status, self._log, self._replica, self._quorum, self._members
         )
         self._waiting: dict[bytes, asyncio.Future[list[Outcome]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._behind = asyncio.Event()
 
-    def submit(self, requests: list[Request], answer: Callable[[list[Outcome]], None]) -> None:
+    def submit(self, requests: list[WriteRequest], answer: Callable[[list[Outcome]], None]) -> None:
         async def see_through() -> None:
             reads = all(type(request.command) is Ping for request in requests)
             try:
@@ -92,17 +94,19 @@ class Node:
         replica, started = self._replica, asyncio.Event()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._report(started, ready))
-            self._steward.publish()
-            self._log.cluster = await joining.join(self._settings, self._bus, self._log, replica)
-            self._post.listen(self._heard, self._scribe.accept)
-            vetting = tasks.create_task(self._vet_peers())
+            self._monitor.publish()
+            self._log.cluster = await joining.join(
+                self._settings, self._connection, self._log, replica
+            )
+            self._transport.listen(self._heard, self._proposer.accept)
+            preflight_check = tasks.create_task(self._check_peers())
             if not replica.state.revision:
-                await vetting
+                await preflight_check
             tasks.create_task(self._beat())
-            tasks.create_task(self._steward.run())
-            if not replica.state.cluster:  # Only a peer's copy will do, and the steward fetches it.
+            tasks.create_task(self._monitor.run())
+            if not replica.state.cluster:  # Only a peer's copy will do, and the monitor fetches it.
                 return
-            for work in (self._quorum.watch(), self._scribe.run(self._notify), self._follow()):
+            for work in (self._quorum.watch(), self._proposer.run(self._notify), self._follow()):
                 tasks.create_task(work)
             while not (self._quorum.held and replica.state.revision):
                 if self._quorum.held:
@@ -110,29 +114,31 @@ class Node:
                 await asyncio.sleep(_TICK_SECONDS)
             started.set()
 
-    async def keep_up(self) -> bool:
+    async def maintain(self) -> bool:
         replica = self._replica
         leader = self._members.leader()
-        leads = leader is not None and leader.url == self._board.url
+        leads = leader is not None and leader.url == self._status.url
         async with self.lock:
-            worked = maintenance.step(replica.store, replica.limits, chores=False)
-            chores = leads and maintenance.has_chores(replica.store, replica.limits)
+            worked = maintenance.step(replica.store, replica.limits, with_effects=False)
+            with_effects = leads and maintenance.has_effects(replica.store, replica.limits)
         # A member that is stuck at the last record needs a later one, to have a copy to fetch.
         stuck = any(
             m.stuck and m.position >= replica.state.position for m in self._members.within()
         )
-        if chores or (leads and (stuck or replica.seen - replica.state.position > _MAX_BARRIERS)):
-            [outcome] = await self._write([Request(Chores())])
-            worked |= chores and not isinstance(outcome, Refusal)
+        if with_effects or (
+            leads and (stuck or replica.seen - replica.state.position > _MAX_BARRIERS)
+        ):
+            [outcome] = await self._write([WriteRequest(Maintain())])
+            worked |= with_effects and not isinstance(outcome, Refusal)
         return worked
 
-    async def _vet_peers(self) -> None:
+    async def _check_peers(self) -> None:
         new = not self._replica.state.revision
         with suppress(Unavailable):
-            await self._bus.version()  # Connects, and so begins to hear the others.
+            await self._connection.version()  # Connects, and so begins to hear the others.
         await asyncio.sleep(2 * _HEARTBEAT_SECONDS)
-        peers = [member for member in self._members.within() if member.url != self._board.url]
-        vet_peers(self._settings, peers, new)
+        peers = [member for member in self._members.within() if member.url != self._status.url]
+        check_peers(self._settings, peers, new)
 
     async def _report(self, started: asyncio.Event, ready: Callable[[], None]) -> None:
         state = self._replica.state
@@ -141,7 +147,7 @@ class Node:
                 _START_SECONDS if state.cluster and state.revision else None
             ):
                 await started.wait()
-        self._steward.publish()
+        self._monitor.publish()
         ready()
 
     async def _read(self, count: int) -> list[Outcome]:
@@ -151,7 +157,7 @@ class Node:
             return [Refusal.of(problem)] * count
         return [Result()] * count
 
-    async def _write(self, requests: list[Request]) -> list[Outcome]:
+    async def _write(self, requests: list[WriteRequest]) -> list[Outcome]:
         outcomes: list[Outcome] = []
         while rest := requests[len(outcomes) :]:
             id = os.urandom(16)
@@ -160,10 +166,10 @@ class Node:
                 outcomes += await self._offer(id, rest)
             finally:
                 del self._waiting[id]
-                self._scribe.withdraw(id)
+                self._proposer.withdraw(id)
         return outcomes
 
-    async def _offer(self, id: bytes, requests: list[Request]) -> list[Outcome]:
+    async def _offer(self, id: bytes, requests: list[WriteRequest]) -> list[Outcome]:
         """Return the outcomes of one or more of the leading requests."""
         answer, settings = self._waiting[id], self._settings
         limit = monotonic() + settings.quorum_seconds + 3 * settings.write_seconds
@@ -174,13 +180,15 @@ class Node:
                 return [refusal] * len(requests)
             leader = self._members.leader() if self._quorum.held else None
             if leader and (leader.url != offered_to or monotonic() > again):
-                submission = Submission(id, self._post.name, self._replica.state.position, requests)
+                submission = Submission(
+                    id, self._transport.name, self._replica.state.position, requests
+                )
                 offered_to = leader.url
-                if leader.url == self._board.url:
-                    self._scribe.accept(submission)
+                if leader.url == self._status.url:
+                    self._proposer.accept(submission)
                 else:
-                    self._scribe.withdraw(id)
-                    extra = transfer_seconds(await self._post.offer(submission, leader))
+                    self._proposer.withdraw(id)
+                    extra = transfer_seconds(await self._transport.offer(submission, leader))
                 again = monotonic() + _REOFFER_SECONDS + extra
             await asyncio.wait([answer], timeout=_TICK_SECONDS)
         return answer.result()
@@ -204,8 +212,8 @@ class Node:
                 await self._replica.reach(self._replica.ahead)
 
     async def _notify(self, origins: set[str]) -> None:
-        for origin in origins - {self._post.name}:
-            await self._post.announce(self._me(), origin)
+        for origin in origins - {self._transport.name}:
+            await self._transport.announce(self._me(), origin)
 
     async def _beat(self) -> None:
         last, due = None, 0.0
@@ -213,19 +221,19 @@ class Node:
             self._members.hear(me := self._me())
             if me != last or monotonic() > due:
                 last, due = me, monotonic() + _HEARTBEAT_SECONDS
-                await self._post.announce(me)
+                await self._transport.announce(me)
             await asyncio.sleep(_TICK_SECONDS)
 
     def _me(self) -> Member:
-        replica, board = self._replica, self._board
+        replica, status = self._replica, self._status
         return Member(
-            board.url,
-            board.ticket,
+            status.url,
+            status.ticket,
             self._proof,
             replica.state.position,
             replica.state.revision,
             able=self._quorum.held,
             stuck=replica.fault is not None,
-            fetching=self._steward.fetching,
-            busy=self._scribe.busy,
+            fetching=self._monitor.fetching,
+            busy=self._proposer.busy,
         )

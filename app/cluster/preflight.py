@@ -8,7 +8,7 @@ from urllib.parse import SplitResult, urlsplit
 
 import orjson
 
-from app.cluster.jetstream.connection import Bus, Unavailable
+from app.cluster.jetstream.connection import NatsConnection, Unavailable
 from app.cluster.jetstream.natsconf import REPORT
 from app.cluster.members import Member
 from app.cluster.status import key_proof
@@ -21,7 +21,7 @@ _SURVEY_SECONDS = 0.4
 _logger = logging.getLogger("lodestore")
 
 
-def vet_settings(settings: Settings) -> None:
+def check_settings(settings: Settings) -> None:
     servers = [_parsed(url, "cluster", ("nats", "tls")) for url in settings.cluster]
     if settings.advertise:
         _parsed(settings.advertise, "advertise", ("http", "https"))
@@ -45,12 +45,12 @@ def trust(settings: Settings) -> ssl.SSLContext:
         raise Failure(f"{settings.cluster_ca} holds no PEM certificate.") from None
 
 
-async def vet_servers(settings: Settings, bus: Bus) -> None:
-    _require_recent("that this node reached", await bus.version())
+async def check_servers(settings: Settings, connection: NatsConnection) -> None:
+    _require_recent("that this node reached", await connection.version())
     reports = []
-    bus.trust(_SURVEY_SECONDS)
+    connection.trust(_SURVEY_SECONDS)
     try:
-        async with aclosing(bus.replies(REPORT, b"", _SURVEY_SECONDS)) as replies:
+        async with aclosing(connection.replies(REPORT, b"", _SURVEY_SECONDS)) as replies:
             async for reply in replies:
                 reports.append(orjson.loads(reply.data))
     except Unavailable as error:
@@ -73,7 +73,7 @@ async def vet_servers(settings: Settings, bus: Bus) -> None:
         _logger.warning("%s; it needs `sync_interval: always`.", unknown)
 
 
-def vet_peers(settings: Settings, peers: list[Member], new: bool) -> None:
+def check_peers(settings: Settings, peers: list[Member], new: bool) -> None:
     """A node that is already a member only warns, so that the key can be changed one at a time."""
     if peers and all(peer.proof != key_proof(settings, peer.ticket) for peer in peers):
         differs = "This node's cluster_key is not that of the other nodes"

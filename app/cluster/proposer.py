@@ -13,19 +13,19 @@ from app.cluster import records
 from app.cluster.jetstream.connection import Unavailable
 from app.cluster.jetstream.log import Log
 from app.cluster.quorum import Quorum
-from app.cluster.records import Record, Submission
+from app.cluster.records import LogRecord, Submission
 from app.cluster.replica import Replica
 from app.metrics import Metrics
 from schemas.errors import Problem
 from storage.write import batch
 from storage.write.outcomes import Outcome, Refusal
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
 #: Work that takes this long may look like this node's death to the others.
 _SLOW_SECONDS = 0.5
 
 
-class Scribe:
+class Proposer:
     def __init__(self, log: Log, replica: Replica, quorum: Quorum, metrics: Metrics) -> None:
         self._log = log
         self._replica = replica
@@ -74,13 +74,13 @@ class Scribe:
                 return set()
             requests = [request for submission in waiting for request in submission.requests]
             try:
-                with Edit(replica.store, replica.limits) as edit:
-                    outcomes = _execute(edit, requests)
-                    record = Record(
+                with WriteTransaction(replica.store, replica.limits) as transaction:
+                    outcomes = _execute(transaction, requests)
+                    record = LogRecord(
                         replica.state.chain,
                         replica.state.revision,
-                        edit.now,
-                        edit.effects,
+                        transaction.now,
+                        transaction.effects,
                         _answers(waiting, outcomes),
                     )
                     sealed = records.seal(record)
@@ -88,7 +88,7 @@ class Scribe:
                     if sequence is None:
                         return None
                     self._metrics.commit(
-                        len(outcomes), replica.keep(edit, record, sealed, sequence)
+                        len(outcomes), replica.keep(transaction, record, sealed, sequence)
                     )
             except Problem as problem:
                 raise Unavailable(f"its own commit failed: {problem.code.value}") from None
@@ -96,14 +96,14 @@ class Scribe:
         return {submission.origin for submission in waiting[: len(record.answers)]}
 
 
-def _execute(edit: Edit, requests: list[batch.Request]) -> list[Outcome]:
+def _execute(transaction: WriteTransaction, requests: list[batch.WriteRequest]) -> list[Outcome]:
     """Once a record is in the log it has to be stored, so the disk's room is checked before."""
     try:
-        outcomes = list(batch.execute(edit, requests))
-        edit.require_room()
+        outcomes = list(batch.execute(transaction, requests))
+        transaction.require_room()
     except Problem as problem:
-        edit.rewind(0)
-        return _execute(edit, requests[:1]) if requests[1:] else [Refusal.of(problem)]
+        transaction.rewind(0)
+        return _execute(transaction, requests[:1]) if requests[1:] else [Refusal.of(problem)]
     return outcomes
 
 

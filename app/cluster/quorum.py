@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 from time import monotonic
 
-from app.cluster.coalescer import Shared
+from app.cluster.coalescer import Coalescer
 from app.cluster.jetstream.connection import Unavailable
 from app.cluster.jetstream.log import Log
 from app.cluster.replica import Replica
@@ -23,7 +23,7 @@ class Quorum:
         self._log = log
         self._replica = replica
         self._seconds = seconds
-        self._barriers = Shared(self._pass_barrier)
+        self._barriers = Coalescer(self._pass_barrier)
         self._proved = 0.0
         self._lost: float | None = monotonic()
         self._reason = "it has just started"

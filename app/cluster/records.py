@@ -11,12 +11,12 @@ import msgspec
 from msgspec import Struct
 
 from storage.engine.effects import Effect
-from storage.write.batch import Request
+from storage.write.batch import WriteRequest
 
 _HASH_BYTES = 32
 
 
-class Record(Struct, array_like=True, gc=False):
+class LogRecord(Struct, array_like=True, gc=False):
     previous: bytes
     #: That of the data on which the effects were computed.
     revision: int
@@ -35,7 +35,7 @@ class Submission(Struct, array_like=True, gc=False):
     origin: str
     #: No record up to this position answers it.
     since: int
-    requests: list[Request]
+    requests: list[WriteRequest]
 
 
 class Damaged(Exception):
@@ -43,10 +43,10 @@ class Damaged(Exception):
 
 
 encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Record).decode
+_decode = msgspec.msgpack.Decoder(LogRecord).decode
 
 
-def seal(record: Record) -> bytes:
+def seal(record: LogRecord) -> bytes:
     body = encode(record)
     return sha256(body).digest() + body
 
@@ -55,7 +55,7 @@ def hash_of(sealed: bytes) -> bytes:
     return sealed[:_HASH_BYTES]
 
 
-def unseal(sealed: bytes, sequence: int) -> Record:
+def unseal(sealed: bytes, sequence: int) -> LogRecord:
     body = memoryview(sealed)[_HASH_BYTES:]
     if sha256(body).digest() != hash_of(sealed):
         raise Damaged(f"The log's record {sequence} fails its checksum.")

@@ -7,12 +7,12 @@ from time import monotonic
 
 from app.cluster import records
 from app.cluster.jetstream.connection import Unavailable
-from app.cluster.jetstream.log import Log, Message
-from app.cluster.records import Damaged, Record, Submission
+from app.cluster.jetstream.log import Log, LogMessage
+from app.cluster.records import Damaged, LogRecord, Submission
 from schemas.errors import Code, Problem
 from storage.engine.store import Store
 from storage.write.limits import Limits
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
 #: How many submissions' ids are kept, to know a repeat by.
 _RECENT = 50_000
@@ -72,14 +72,16 @@ class Replica:
         async with self._pulling, self.lock:
             self.seen, self._parts = self.state.position, []
 
-    def keep(self, edit: Edit, record: Record, sealed: bytes, sequence: int) -> float:
-        """Commit the edit that a record was made from, now that the log has it."""
-        edit.state.position, edit.state.chain = sequence, records.hash_of(sealed)
-        seconds = edit.commit()
-        self._advance(edit, sequence, [], [(sequence, record)])
+    def keep(
+        self, transaction: WriteTransaction, record: LogRecord, sealed: bytes, sequence: int
+    ) -> float:
+        """Commit the transaction that a record was made from, now that the log has it."""
+        transaction.state.position, transaction.state.chain = sequence, records.hash_of(sealed)
+        seconds = transaction.commit()
+        self._advance(transaction, sequence, [], [(sequence, record)])
         return seconds
 
-    async def _take(self, messages: list[Message]) -> None:
+    async def _take(self, messages: list[LogMessage]) -> None:
         async with self.lock:
             try:
                 self._apply([message for message in messages if message.sequence > self.seen])
@@ -92,14 +94,14 @@ class Replica:
                     self.fault = f"The log's next record cannot be applied: {error.code.value}."
                 raise Unavailable(self.fault) from None
 
-    def _apply(self, messages: list[Message]) -> None:
+    def _apply(self, messages: list[LogMessage]) -> None:
         if not messages:
             return
         if messages[0].sequence != self.seen + 1:
             lacking = f"{self.seen + 1} to {messages[0].sequence - 1}"
             raise Damaged(f"The log lacks the messages {lacking}: they were trimmed, or lost.")
-        parts, applied = list(self._parts), list[tuple[int, Record]]()
-        with Edit(self.store, self.limits) as edit:
+        parts, applied = list(self._parts), list[tuple[int, LogRecord]]()
+        with WriteTransaction(self.store, self.limits) as transaction:
             seen = self.seen
             for sequence, part, last in messages:
                 if part is None and parts:
@@ -107,26 +109,33 @@ class Replica:
                 if part is not None and last:
                     sealed = b"".join([*parts, part])
                     try:
-                        record = _following(edit, sealed, sequence)
+                        record = _following(transaction, sealed, sequence)
                     except Damaged:
                         if seen == self.seen:
                             raise
                         break  # What came before it is kept, and the next read meets it first.
-                    _apply_record(edit, record)
-                    edit.state.position, edit.state.chain = sequence, records.hash_of(sealed)
+                    _apply_record(transaction, record)
+                    transaction.state.position, transaction.state.chain = (
+                        sequence,
+                        records.hash_of(sealed),
+                    )
                     applied.append((sequence, record))
                     parts = []
                 elif part is not None:
                     parts.append(part)
                 seen = sequence
             if applied:
-                edit.commit()
-            self._advance(edit, seen, parts, applied)
+                transaction.commit()
+            self._advance(transaction, seen, parts, applied)
 
     def _advance(
-        self, edit: Edit, seen: int, parts: list[bytes], applied: list[tuple[int, Record]]
+        self,
+        transaction: WriteTransaction,
+        seen: int,
+        parts: list[bytes],
+        applied: list[tuple[int, LogRecord]],
     ) -> None:
-        self.state, self.seen, self._parts = edit.state, seen, parts
+        self.state, self.seen, self._parts = transaction.state, seen, parts
         self.fault, self.needs_copy = None, False
         for sequence, record in applied:
             for id, outcomes in record.answers.items():
@@ -138,15 +147,15 @@ class Replica:
             self._recent.discard(id)
 
 
-def _following(edit: Edit, sealed: bytes, sequence: int) -> Record:
+def _following(transaction: WriteTransaction, sealed: bytes, sequence: int) -> LogRecord:
     record = records.unseal(sealed, sequence)
-    if (record.previous, record.revision) != (edit.state.chain, edit.state.revision):
+    if (record.previous, record.revision) != (transaction.state.chain, transaction.state.revision):
         raise Damaged(f"The log's record {sequence} does not follow from this copy.")
     return record
 
 
-def _apply_record(edit: Edit, record: Record) -> None:
-    edit.now = record.time
+def _apply_record(transaction: WriteTransaction, record: LogRecord) -> None:
+    transaction.now = record.time
     for effect in record.effects:
-        edit.apply(effect)
-    edit.finish()
+        transaction.apply(effect)
+    transaction.finish()

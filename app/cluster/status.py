@@ -12,7 +12,7 @@ _BYTES = 1 << 20
 _ATTEMPTS = 1000
 
 
-class Board:
+class ClusterStatus:
     """The cluster's state, in memory that is shared before the processes are forked."""
 
     def __init__(self, url: str) -> None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from app.cluster.jetstream.connection import Bus, Unavailable
+from app.cluster.jetstream.connection import NatsConnection, Unavailable
 from app.cluster.jetstream.log import Log
 from app.cluster.members import Member, name_of
 from app.cluster.records import Submission, encode
@@ -30,9 +30,9 @@ class _Part(Struct, array_like=True):
 _decode_part = msgspec.msgpack.Decoder(_Part).decode
 
 
-class Post:
-    def __init__(self, bus: Bus, log: Log, url: str) -> None:
-        self._bus = bus
+class PeerTransport:
+    def __init__(self, connection: NatsConnection, log: Log, url: str) -> None:
+        self._connection = connection
         self._subject = log.subject
         self.name = name_of(url)
         self._parts: dict[tuple[str, bytes], list[bytes]] = {}
@@ -50,7 +50,7 @@ class Post:
                 if whole := self._joined(_decode_part(data)):
                     offered(_decode_submission(whole))
 
-        self._bus.listen(
+        self._connection.listen(
             {
                 self._subject("members"): member,
                 self._subject(f"members.{self.name}"): member,
@@ -62,16 +62,16 @@ class Post:
         """Tell one member, by its name, or else all."""
         with suppress(Unavailable):
             subject = self._subject(f"members.{to}" if to else "members")
-            await self._bus.publish(subject, encode(member))
+            await self._connection.publish(subject, encode(member))
 
     async def offer(self, submission: Submission, to: Member) -> int:
         """Return how many bytes it took."""
         data, subject = encode(submission), self._subject(f"offers.{name_of(to.url)}")
         with suppress(Unavailable):
-            parts = await self._bus.split(data)
+            parts = await self._connection.split(data)
             for number, part in enumerate(parts):
                 message = _Part(self.name, submission.id, number, len(parts), part)
-                await self._bus.publish(subject, encode(message))
+                await self._connection.publish(subject, encode(message))
         return len(data)
 
     def _joined(self, part: _Part) -> bytes | None:

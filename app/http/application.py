@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from app.http import routes
 from app.http.gateway import Gateway
 from app.http.request import Request
-from app.http.response import Response, Stream
+from app.http.response import Response, StreamedResponse
 from app.http.routing import Route
 from schemas.errors import Problem
 
@@ -67,13 +67,13 @@ class _Answer(fastapi.Response):
         await send(
             {"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers}
         )
-        if isinstance(self._response, Stream):
+        if isinstance(self._response, StreamedResponse):
             await _stream(self._response, scope, receive, send)
         else:
             await send({"type": "http.response.body", "body": self._response.body})
 
 
-async def _stream(response: Stream, scope: Scope, receive: Receive, send: Send) -> None:
+async def _stream(response: StreamedResponse, scope: Scope, receive: Receive, send: Send) -> None:
     """Send parts until they end or the client leaves."""
 
     async def pump() -> None:

@@ -18,8 +18,8 @@ from schemas import extjson
 from schemas.definitions import collection_name
 from schemas.errors import Code, Problem
 from schemas.validation import validate
-from storage.write.commands.target import Condition
-from storage.write.outcomes import Once
+from storage.write.commands.target import Precondition
+from storage.write.outcomes import IdempotencyKey
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -125,7 +125,7 @@ class Request(Struct):
         if self._held:
             Request._held_by_all -= self._held
 
-    async def once(self) -> Once | None:
+    async def idempotency_key(self) -> IdempotencyKey | None:
         key = self.headers.get(b"idempotency-key")
         if key is None:
             return None
@@ -135,12 +135,12 @@ class Request(Struct):
         line = b"%b %b?%b\n" % (self.method, self.path, self.query_string)
         digest = blake2b(line, digest_size=16)
         digest.update(await self.body())
-        return Once(self.role.to_bytes(1) + key, digest.digest())
+        return IdempotencyKey(self.role.to_bytes(1) + key, digest.digest())
 
-    def condition(self) -> Condition | None:
+    def precondition(self) -> Precondition | None:
         if b"if-match" not in self.headers and b"if-none-match" not in self.headers:
             return None
-        return Condition(self._entity_tags(b"if-match"), self._entity_tags(b"if-none-match"))
+        return Precondition(self._entity_tags(b"if-match"), self._entity_tags(b"if-none-match"))
 
     def prefers_minimal(self) -> bool:
         return b"prefer" in self.headers and b"return=minimal" in self.headers[b"prefer"].lower()

@@ -31,7 +31,7 @@ class Response(Struct):
         return kernels.header_lines(self)
 
 
-class Stream(Response, kw_only=True):
+class StreamedResponse(Response, kw_only=True):
     """A body that is made as the client takes it. It must hold no snapshot across a `yield`."""
 
     parts: AsyncGenerator[bytes, None]

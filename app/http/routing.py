@@ -29,10 +29,10 @@ class Honours(Flag):
     """The optional request headers that a handler acts on."""
 
     NONE = 0
-    #: Idempotency-Key, by `Request.once`.
-    ONCE = auto()
-    #: If-Match and If-None-Match, by `Request.condition`.
-    CONDITION = auto()
+    #: Idempotency-Key, by `Request.idempotency_key`.
+    IDEMPOTENCY_KEY = auto()
+    #: If-Match and If-None-Match, by `Request.precondition`.
+    PRECONDITION = auto()
     #: Prefer, by `Request.prefers_minimal`.
     MINIMAL = auto()
 

@@ -23,7 +23,7 @@ from storage.engine.catalog import Collection
 from storage.engine.index import indexes_of
 from storage.engine.records import END
 from storage.engine.store import Snapshot
-from storage.write.commands.collections import Publish, Stage, Unstage
+from storage.write.commands.collections import Publish, StageCollection, Unstage
 from storage.write.commands.documents import Load, duplicate
 from storage.write.commands.target import Target, changed
 
@@ -54,7 +54,9 @@ class Loader:
         await self._load_live(target, self._batches(self._first_of_each()), replace=False)
 
     async def replace(self, target: Target) -> None:
-        staged = Target(target.name, (await self._service.submit(Stage(target))).collection)
+        staged = Target(
+            target.name, (await self._service.submit(StageCollection(target))).collection
+        )
         try:
             await self._load(staged, self._last_of_each(), replace=True)
             await self._service.submit(Publish(staged))

@@ -12,7 +12,7 @@ from app.mongo.errors import Mongo, Refused
 from app.mongo.fields import Fields
 from app.mongo.leases import Leases
 from app.mongo.scram import Conversation, Scram
-from app.mongo.sessions import Transaction, Transactions, Turn
+from app.mongo.sessions import SessionTransaction, SessionTransactions, TxnId
 from app.service.core import Service
 from schemas.definitions import collection_name
 from schemas.errors import Problem
@@ -21,7 +21,7 @@ from schemas.values import Document
 from storage.engine.store import Snapshot
 from storage.read.pipeline import transform
 from storage.read.queries import Read
-from storage.write.commands.replay import Change
+from storage.write.commands.replay import WriteStep
 from storage.write.outcomes import Result
 
 if TYPE_CHECKING:
@@ -32,11 +32,11 @@ _MAX_DATABASE_BYTES = 63
 
 
 @dataclass
-class Node:
+class WireServer:
     """What all the connections share."""
 
     service: Service
-    transactions: Transactions
+    transactions: SessionTransactions
     scram: Scram
     cursors: "Leases[int, Cursor]" = field(default_factory=lambda: Leases("cursors"))
     started: float = field(default_factory=monotonic)
@@ -47,7 +47,7 @@ class Node:
 class Client:
     """One connection."""
 
-    node: Node
+    server: WireServer
     id: int
     address: str
     role: Role
@@ -55,19 +55,19 @@ class Client:
 
 
 class Call(Fields):
-    __slots__ = ("client", "database", "node", "service", "size", "transaction", "turn")
+    __slots__ = ("client", "database", "server", "service", "size", "transaction", "txn_id")
 
     def __init__(self, client: Client, command: Document, known: Set[str], size: int) -> None:
         super().__init__(command, next(iter(command)), known)
         self.client = client
-        self.node = client.node
-        self.service = client.node.service
+        self.server = client.server
+        self.service = client.server.service
         self.database = database_name(self.required("$db", str))
         #: The bytes of its message.
         self.size = size
         #: Set for a write that may be retried, and in a transaction.
-        self.turn: Turn | None = None
-        self.transaction: Transaction | None = None
+        self.txn_id: TxnId | None = None
+        self.transaction: SessionTransaction | None = None
 
     @property
     def argument(self) -> Any:
@@ -96,18 +96,22 @@ class Call(Fields):
 
     async def read(self, query: Read) -> Result:
         if self.transaction:
-            return await self.node.transactions.run(self.transaction, query, False, self.timeout_ms)
+            return await self.server.transactions.run(
+                self.transaction, query, False, self.timeout_ms
+            )
         return await self.service.read(query.execute, self.timeout_ms)
 
     async def write(
-        self, prepare: Callable[[Snapshot], Change], part: int = 0, long: bool = False
+        self, prepare: Callable[[Snapshot], WriteStep], part: int = 0, long: bool = False
     ) -> Result:
         """`part` numbers the commands that one call is sent in. `long` is as in `Service.write`."""
         if self.transaction:
             step = await self.service.read(prepare)
-            return await self.node.transactions.run(self.transaction, step, True, self.timeout_ms)
-        once = self.turn.once(self.owner, part) if self.turn else None
-        return await self.service.write(prepare, once, long=long, timeout_ms=self.timeout_ms)
+            return await self.server.transactions.run(self.transaction, step, True, self.timeout_ms)
+        idempotency_key = self.txn_id.idempotency_key(self.owner, part) if self.txn_id else None
+        return await self.service.write(
+            prepare, idempotency_key, long=long, timeout_ms=self.timeout_ms
+        )
 
     def transform(
         self, snapshot: Snapshot, stages: list[Any], of: list[Document]

@@ -5,7 +5,7 @@ from typing import ClassVar, cast
 
 from app.access import Role
 from app.mongo import dispatch, messages
-from app.mongo.call import Client, Node
+from app.mongo.call import Client, WireServer
 
 #: The largest message from a client that has not shown a key.
 _STRANGER_BYTES = 1 << 20
@@ -14,12 +14,12 @@ _MAX_HELD_BYTES = 512 << 20
 _SMALL_BYTES = 64 << 10
 
 
-class Connection(asyncio.Protocol):
+class WireConnection(asyncio.Protocol):
     _held_by_all: ClassVar[int] = 0
 
-    def __init__(self, node: Node, id: int, registry: "set[Connection]") -> None:
-        role = Role.ANYONE if node.service.settings.has_keys else Role.ADMIN
-        self._client = Client(node, id, "", role)
+    def __init__(self, server: WireServer, id: int, registry: "set[WireConnection]") -> None:
+        role = Role.ANYONE if server.service.settings.has_keys else Role.ADMIN
+        self._client = Client(server, id, "", role)
         self._registry = registry
         self._buffer = bytearray()
         self._blocked = self._paused = False
@@ -31,18 +31,18 @@ class Connection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
         host, port, *_ = transport.get_extra_info("peername") or ("", 0)
         self._client.address = f"{host}:{port}"
-        self._client.node.connections += 1
+        self._client.server.connections += 1
         self._registry.add(self)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._client.node.connections -= 1
+        self._client.server.connections -= 1
         self._blocked = False
         self._next()  # Messages that want no reply may have been sent just before it closed.
 
     def data_received(self, data: bytes) -> None:
         self._buffer += data
-        Connection._held_by_all += len(data)
-        if len(self._buffer) > _SMALL_BYTES and Connection._held_by_all > _MAX_HELD_BYTES:
+        WireConnection._held_by_all += len(data)
+        if len(self._buffer) > _SMALL_BYTES and WireConnection._held_by_all > _MAX_HELD_BYTES:
             self.close()  # A driver sends it again.
         elif self.working or self._blocked:
             if len(self._buffer) > _SMALL_BYTES:
@@ -73,7 +73,7 @@ class Connection(asyncio.Protocol):
         self._transport.close()
 
     def _discard(self) -> None:
-        Connection._held_by_all -= len(self._buffer)
+        WireConnection._held_by_all -= len(self._buffer)
         self._buffer.clear()
         self._registry.discard(self)
 
@@ -112,9 +112,9 @@ class Connection(asyncio.Protocol):
         except messages.Malformed:
             self.close()
         finally:
-            Connection._held_by_all -= len(header) + len(body)
+            WireConnection._held_by_all -= len(header) + len(body)
             self.working = None
-        if self._client.node.service.commits.closing:
+        if self._client.server.service.commits.closing:
             self.close()
         else:
             self._next()

@@ -59,7 +59,7 @@ class Cursor:
         return self._reply(call, "nextBatch", size, False)
 
     def close(self, call: Call) -> None:
-        call.node.cursors.drop(self.id)
+        call.server.cursors.drop(self.id)
         self.id, self._closed = 0, True
 
     def _is_full(self) -> bool:
@@ -78,7 +78,7 @@ class Cursor:
         else:
             self.id = self.id or secrets.randbits(62) + 1
             deadline = monotonic() + self._patience
-            call.node.cursors.put(self.id, self, deadline, sum(map(len, buffer)))
+            call.server.cursors.put(self.id, self, deadline, sum(map(len, buffer)))
         cursor = {name: batch, "id": Int64(self.id), "ns": self.namespace}
         return {"cursor": cursor | self.position()}
 

@@ -14,8 +14,8 @@ from app.mongo.commands import COMMANDS
 from app.mongo.errors import Mongo, Refused, unsupported
 from app.mongo.fields import Fields
 from app.mongo.messages import MAX_MESSAGE_BYTES, Message
-from app.mongo.sessions import Turn
-from app.mongo.table import Command, Use
+from app.mongo.sessions import TxnId
+from app.mongo.table import Use, WireCommand
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import MAX_DEPTH, MAX_REQUEST_DEPTH, Document, check_depth
@@ -64,24 +64,24 @@ async def answer(client: Client, message: Message, raw: bytes) -> bytes:
         status = refused.status
         encoded = dump_bson({"ok": 0.0, **refused.members, **_labels(refused, request, command)})
     measured = _METHOD, command.name if command else ""
-    client.node.service.metrics.answers[measured].observe(monotonic() - started, status)
+    client.server.service.metrics.answers[measured].observe(monotonic() - started, status)
     return encoded
 
 
-async def _run(call: Call, command: Command) -> Document:
+async def _run(call: Call, command: WireCommand) -> Document:
     if "txnNumber" in call.raw or "autocommit" in call.raw or "startTransaction" in call.raw:
         _join_session(call, command)
     try:
         local = "readConcern" in call.raw and _is_local(call)
         # A write is checked where it is executed, and so is each statement of a transaction.
-        reads = command.role in (Role.READ, Role.ADMIN) and not call.turn
+        reads = command.role in (Role.READ, Role.ADMIN) and not call.txn_id
         if (reads and Use.LOCAL not in command.use) or "startTransaction" in call.raw:
             await call.service.catch_up(local and reads and command.role is Role.READ)
         shortfall = _check_write_concern(call) if "writeConcern" in call.raw else None
         reply = await command.handler(call)
     except Exception:
         if call.transaction:
-            call.node.transactions.abort(call.transaction)
+            call.server.transactions.abort(call.transaction)
         raise
     if call.transaction:
         reply = reply | _RECOVERY
@@ -96,19 +96,19 @@ def _success(second: int) -> Document:
     return {"ok": 1.0, "$clusterTime": RawBSONDocument(dump_bson(unsigned)), "operationTime": now}
 
 
-def _join_session(call: Call, command: Command) -> None:
-    number, transactions = call.count("txnNumber"), call.node.transactions
+def _join_session(call: Call, command: WireCommand) -> None:
+    number, transactions = call.count("txnNumber"), call.server.transactions
     if number is None or call.flag("autocommit"):
         raise Refused(Mongo.InvalidOptions, "A transaction needs a txnNumber, and no autocommit.")
-    call.turn = Turn(call.session(call.raw.get("lsid")), number)
+    call.txn_id = TxnId(call.session(call.raw.get("lsid")), number)
     if "autocommit" not in call.raw:
         if Use.RETRY not in command.use or "startTransaction" in call.raw:
             message = f"With a txnNumber, {command.name} needs autocommit: false."
             raise Refused(Mongo.InvalidOptions, message)
-        transactions.supersede(call.turn)
+        transactions.supersede(call.txn_id)
     elif Use.ENDING not in command.use:
         start = transactions.start if call.flag("startTransaction") else transactions.resume
-        call.transaction = start(call.turn)
+        call.transaction = start(call.txn_id)
         if Use.TRANSACTION not in command.use:
             transactions.abort(call.transaction)
             message = f"{command.name} cannot be run in a transaction."
@@ -139,7 +139,7 @@ def _check_write_concern(call: Call) -> Refused | None:
     return None
 
 
-def _denial(held: Role, command: Command) -> Refused:
+def _denial(held: Role, command: WireCommand) -> Refused:
     if held is Role.ANYONE:
         return Refused(Mongo.Unauthorized, f"Command {command.name} requires authentication.", 401)
     needed, has = command.role.name.lower(), held.name.lower()
@@ -158,7 +158,7 @@ def _refusal(error: Exception, name: str, namespace: str) -> Refused:
     return Refused.of(error, namespace)
 
 
-def _labels(refused: Refused, request: Document, command: Command | None) -> Document:
+def _labels(refused: Refused, request: Document, command: WireCommand | None) -> Document:
     """Tell the driver whether to send the command again, or to run the whole transaction again."""
     use = command.use if command else Use.NONE
     in_transaction = "autocommit" in request

@@ -30,7 +30,7 @@ class Use(Flag):
     LOCAL = auto()
 
 
-class Command(NamedTuple):
+class WireCommand(NamedTuple):
     name: str
     handler: Handler
     role: Role
@@ -39,7 +39,7 @@ class Command(NamedTuple):
     use: Use
 
 
-COMMANDS: dict[str, Command] = {}
+COMMANDS: dict[str, WireCommand] = {}
 
 
 def command(
@@ -49,7 +49,7 @@ def command(
 
     def declare(handler: Handler) -> Handler:
         known = None if takes is None else frozenset(f"{names} {takes} {_GENERIC}".split())
-        declared = Command(names.split()[0], handler, role, known, use)
+        declared = WireCommand(names.split()[0], handler, role, known, use)
         COMMANDS.update(dict.fromkeys(names.split(), declared))
         return handler
 

@@ -29,8 +29,8 @@ import uvloop
 from app import logs
 from app.admin import folder
 from app.cluster import snapshots
-from app.cluster.preflight import vet_settings
-from app.cluster.status import Board
+from app.cluster.preflight import check_settings
+from app.cluster.status import ClusterStatus
 from app.http import gateway
 from app.metrics import Metrics
 from app.mongo import dispatch
@@ -62,7 +62,7 @@ def serve(settings: Settings) -> None:
     logs.configure(settings.log_format, settings.log_level)
     tls_context(settings)  # A bad certificate is refused once, rather than in every worker.
     if settings.cluster:
-        vet_settings(settings)
+        check_settings(settings)
     _raise_file_limit()
     listen_on = partial(listen, settings.host, loopback_only=not settings.has_keys)
     fronts = [("worker", worker.serve, each) for each in listen_on(settings.port, settings.workers)]
@@ -75,14 +75,16 @@ def serve(settings: Settings) -> None:
         folder.prepare(settings)
         calling, answering = socket.socketpair(type=socket.SOCK_DGRAM)
         metrics = Metrics(gateway.MEASURED + dispatch.MEASURED, 1 + len(fronts))
-        board = Board((settings.advertise or url).rstrip("/"))
+        cluster_status = ClusterStatus((settings.advertise or url).rstrip("/"))
 
         async def serve_clients(row: int, ready: Callable[[], None]) -> None:
             _, front, listener = fronts[row - 1]
             metrics.claim(row)
-            await front(Service(settings, metrics, board, calling), listener, ready)
+            await front(Service(settings, metrics, cluster_status, calling), listener, ready)
 
-        roles = [_Role("writer", partial(writer.serve, settings, metrics, board, answering))]
+        roles = [
+            _Role("writer", partial(writer.serve, settings, metrics, cluster_status, answering))
+        ]
         roles += [
             _Role(name, partial(serve_clients, row), listener)
             for row, (name, _, listener) in enumerate(fronts, 1)

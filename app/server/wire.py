@@ -9,21 +9,21 @@ from contextlib import suppress
 from time import monotonic
 
 from app.access import Keys
-from app.mongo.call import Node
-from app.mongo.connection import Connection
+from app.mongo.call import WireServer
+from app.mongo.connection import WireConnection
 from app.mongo.scram import Scram
-from app.mongo.sessions import Transactions
+from app.mongo.sessions import SessionTransactions
 from app.server.listeners import tls_context
 from app.service.core import Service
 
 
 async def serve(service: Service, listener: socket.socket, ready: Callable[[], None]) -> None:
     settings, loop = service.settings, asyncio.get_running_loop()
-    node = Node(service, Transactions(service), Scram(Keys(settings)))
-    connections, ids, stopping = set[Connection](), itertools.count(1), asyncio.Event()
+    server = WireServer(service, SessionTransactions(service), Scram(Keys(settings)))
+    connections, ids, stopping = set[WireConnection](), itertools.count(1), asyncio.Event()
     loop.add_signal_handler(signal.SIGTERM, stopping.set)
     listening = await loop.create_server(
-        lambda: Connection(node, next(ids), connections),
+        lambda: WireConnection(server, next(ids), connections),
         sock=listener,
         ssl=tls_context(settings),
         backlog=65_535,
@@ -32,8 +32,8 @@ async def serve(service: Service, listener: socket.socket, ready: Callable[[], N
     while not stopping.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), min(settings.read_timeout / 4, 1))
-        node.cursors.sweep()
-        node.transactions.open.sweep()
+        server.cursors.sweep()
+        server.transactions.open.sweep()
         for connection in list(connections):
             connection.enforce_deadline(monotonic(), settings.read_timeout)
 

@@ -10,7 +10,7 @@ from typing import Protocol
 import msgspec
 
 from app.cluster.node import Node
-from app.cluster.status import Board
+from app.cluster.status import ClusterStatus
 from app.metrics import Metrics
 from app.service.channel import Frames
 from app.settings import Settings
@@ -19,13 +19,13 @@ from storage.engine.store import Store
 from storage.write import batch, maintenance
 from storage.write.outcomes import Outcome
 
-_UPKEEP_SECONDS = 1
+_MAINTENANCE_SECONDS = 1
 #: Between steps while there is more to do: long enough for the commands that came meanwhile.
-_UPKEEP_PAUSE_SECONDS = 0.005
+_MAINTENANCE_PAUSE_SECONDS = 0.005
 
 Answer = Callable[[list[Outcome]], None]
 
-_decode_requests = msgspec.msgpack.Decoder(list[batch.Request]).decode
+_decode_requests = msgspec.msgpack.Decoder(list[batch.WriteRequest]).decode
 _logger = logging.getLogger("lodestore")
 
 
@@ -35,24 +35,24 @@ class Committer(Protocol):
     #: Held while a write transaction is open across an `await`.
     lock: asyncio.Lock
 
-    def submit(self, requests: list[batch.Request], answer: Answer) -> None: ...
+    def submit(self, requests: list[batch.WriteRequest], answer: Answer) -> None: ...
 
     async def run(self, ready: Callable[[], None]) -> None: ...
 
-    async def keep_up(self) -> bool:
-        """Do a step of upkeep, and return whether there was any to do."""
+    async def maintain(self) -> bool:
+        """Do a step of maintenance, and return whether there was any to do."""
 
 
-class Alone:
+class LocalCommitter:
     def __init__(self, store: Store, settings: Settings, metrics: Metrics) -> None:
         self.lock = asyncio.Lock()
         self._store = store
         self._metrics = metrics
         self._limits = settings.limits
         self._loop = asyncio.get_running_loop()
-        self._waiting: list[tuple[list[batch.Request], Answer]] = []
+        self._waiting: list[tuple[list[batch.WriteRequest], Answer]] = []
 
-    def submit(self, requests: list[batch.Request], answer: Answer) -> None:
+    def submit(self, requests: list[batch.WriteRequest], answer: Answer) -> None:
         if not self._waiting:
             self._loop.call_soon(self._commit)  # After the other workers' frames that are ready.
         self._waiting.append((requests, answer))
@@ -60,7 +60,7 @@ class Alone:
     async def run(self, ready: Callable[[], None]) -> None:
         ready()
 
-    async def keep_up(self) -> bool:
+    async def maintain(self) -> bool:
         return maintenance.step(self._store, self._limits)
 
     def _commit(self) -> None:
@@ -84,8 +84,8 @@ class _Links:
         self._joining: set[asyncio.Task[object]] = set()
         self.count = 0
 
-    def accept(self, switchboard: socket.socket) -> None:
-        _, descriptors, _, _ = socket.recv_fds(switchboard, 1, 1)
+    def accept(self, control_socket: socket.socket) -> None:
+        _, descriptors, _, _ = socket.recv_fds(control_socket, 1, 1)
         self.count += 1
         loop = asyncio.get_running_loop()
         joining = loop.create_task(
@@ -103,43 +103,43 @@ class _Links:
         self._committer.submit(_decode_requests(frame), frames.send)
 
 
-async def _keep_up(store: Store, committer: Committer) -> None:
+async def _maintain(store: Store, committer: Committer) -> None:
     while True:
         store.environment.release_dead_readers()
         store.environment.pad()
         store.space.restock()
         try:
-            while await committer.keep_up():
-                await asyncio.sleep(_UPKEEP_PAUSE_SECONDS)
+            while await committer.maintain():
+                await asyncio.sleep(_MAINTENANCE_PAUSE_SECONDS)
         except Problem as problem:
             async with committer.lock:
                 if not store.space.recycle():
                     store.space.release_if_starved()
-            _logger.error("Upkeep failed: %s.", problem.code.value)
-        await asyncio.sleep(_UPKEEP_SECONDS)
+            _logger.error("Maintenance failed: %s.", problem.code.value)
+        await asyncio.sleep(_MAINTENANCE_SECONDS)
 
 
 async def serve(
     settings: Settings,
     metrics: Metrics,
-    board: Board,
-    switchboard: socket.socket,
+    cluster_status: ClusterStatus,
+    control_socket: socket.socket,
     ready: Callable[[], None],
 ) -> None:
     loop = asyncio.get_running_loop()
     metrics.claim(0)
     store = Store(settings.data, settings.map_bytes, read_ahead=False)
     committer: Committer = (
-        Node(store, settings, metrics, board)
+        Node(store, settings, metrics, cluster_status)
         if settings.cluster
-        else Alone(store, settings, metrics)
+        else LocalCommitter(store, settings, metrics)
     )
     links, stopping = _Links(committer), asyncio.Event()
     loop.add_signal_handler(signal.SIGTERM, stopping.set)
-    loop.add_reader(switchboard, links.accept, switchboard)
+    loop.add_reader(control_socket, links.accept, control_socket)
     async with asyncio.TaskGroup() as tasks:
         running = [
-            tasks.create_task(work) for work in (_keep_up(store, committer), committer.run(ready))
+            tasks.create_task(work) for work in (_maintain(store, committer), committer.run(ready))
         ]
         await stopping.wait()
         # A service manager signals every process at once, and draining workers still need this one.

@@ -1,6 +1,6 @@
 """The link between the workers and the writer.
 
-A worker makes a socket pair and passes one end over the *switchboard*, a datagram pair that every
+A worker makes a socket pair and passes one end over the *control socket*, a datagram pair that every
 process inherits. So there is no socket file to secure or clean up, and a connection made while the
 writer is being replaced waits there for the new one.
 
@@ -19,7 +19,7 @@ from typing import Any, cast
 import msgspec
 
 from schemas.errors import Code, Problem
-from storage.write.batch import Request
+from storage.write.batch import WriteRequest
 from storage.write.outcomes import Outcome, Refusal
 
 _FRAME_BYTES = 4 << 20
@@ -77,10 +77,10 @@ class WriterLink:
     """A worker's end."""
 
     def __init__(
-        self, switchboard: socket.socket, capacity: int, report_depth: Callable[[int], None]
+        self, control_socket: socket.socket, capacity: int, report_depth: Callable[[int], None]
     ) -> None:
         self._report_depth = report_depth
-        self._switchboard = switchboard
+        self._control_socket = control_socket
         self._capacity = capacity
         self._loop = asyncio.get_running_loop()
         self._frames: Frames | None = None
@@ -93,7 +93,7 @@ class WriterLink:
     def is_busy(self) -> bool:
         return bool(self._queue or self._sent)
 
-    def submit(self, request: Request) -> "asyncio.Future[Outcome]":
+    def submit(self, request: WriteRequest) -> "asyncio.Future[Outcome]":
         if len(self._queue) >= self._capacity or self._queued_bytes > _QUEUE_BYTES:
             raise Problem(Code.OVERLOADED, "Too many writes are waiting; try again shortly.")
         encoded, future = _encode(request), self._loop.create_future()
@@ -127,7 +127,7 @@ class WriterLink:
             lost = asyncio.Event()
             ours, theirs = socket.socketpair()
             with theirs:
-                socket.send_fds(self._switchboard, [b"."], [theirs.fileno()])
+                socket.send_fds(self._control_socket, [b"."], [theirs.fileno()])
             frames = Frames(self._received, lost.set)
             await self._loop.create_unix_connection(lambda: frames, sock=ours)  # noqa: B023
             self._frames = frames

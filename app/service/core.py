@@ -7,12 +7,12 @@ import socket
 from collections.abc import Callable
 from typing import TypeVar
 
-from app.cluster.coalescer import Shared
-from app.cluster.status import Board
+from app.cluster.coalescer import Coalescer
+from app.cluster.status import ClusterStatus
 from app.metrics import Metrics
 from app.service.channel import WriterLink
 from app.service.commits import Commits
-from app.service.scheduler import Slicer
+from app.service.scheduler import Scheduler
 from app.settings import Settings
 from schemas.api.cluster import ClusterState, MemberState
 from schemas.errors import Code, Problem
@@ -20,10 +20,10 @@ from storage import budget
 from storage.engine.catalog import Codec, codec_for
 from storage.engine.store import Snapshot, Store
 from storage.write import outcomes
-from storage.write.batch import Request
+from storage.write.batch import WriteRequest
 from storage.write.commands import Command
 from storage.write.commands.target import Ping, Target
-from storage.write.outcomes import Once, Result, result_of
+from storage.write.outcomes import IdempotencyKey, Result, result_of
 
 T = TypeVar("T")
 
@@ -45,27 +45,31 @@ class Service:
     """One for each process that serves clients."""
 
     def __init__(
-        self, settings: Settings, metrics: Metrics, board: Board, switchboard: socket.socket
+        self,
+        settings: Settings,
+        metrics: Metrics,
+        cluster_status: ClusterStatus,
+        control_socket: socket.socket,
     ) -> None:
         self.settings = settings
-        self.board = board
+        self.cluster_status = cluster_status
         self.store = Store(settings.data, settings.map_bytes, read_ahead=False)
         self.metrics = metrics
         self.commits = Commits(self.store)
-        self._link = WriterLink(switchboard, settings.write_queue, metrics.queued)
-        self._slicer = Slicer()
+        self._link = WriterLink(control_socket, settings.write_queue, metrics.queued)
+        self._scheduler = Scheduler()
         self._in_round = self._expiring = False
         self._shared: Snapshot | None = None
-        self._barriers: Shared | None = None
+        self._barriers: Coalescer | None = None
         self._joined = not settings.cluster
         if settings.cluster:
             # A link of their own, so that reads do not queue behind writes.
-            link = WriterLink(switchboard, settings.write_queue, lambda depth: None)
+            link = WriterLink(control_socket, settings.write_queue, lambda depth: None)
 
             async def barrier() -> None:
-                result_of(await link.submit(Request(Ping())))
+                result_of(await link.submit(WriteRequest(Ping())))
 
-            self._barriers = Shared(barrier)
+            self._barriers = Coalescer(barrier)
 
     def begin_round(self) -> None:
         """Until `end_round`, brief work shares one snapshot. No request may be read meanwhile.
@@ -118,11 +122,13 @@ class Service:
 
     def cluster_state(self) -> ClusterState:
         if self.settings.cluster:
-            return self.board.read() or ClusterState(tolerate=self.settings.tolerate, quorum=False)
+            return self.cluster_status.read() or ClusterState(
+                tolerate=self.settings.tolerate, quorum=False
+            )
         with self.store.snapshot() as snapshot:
             revision = snapshot.load_state().revision
         return ClusterState(
-            members=[MemberState(url=self.board.url, position=0, revision=revision)]
+            members=[MemberState(url=self.cluster_status.url, position=0, revision=revision)]
         )
 
     async def read(self, work: Callable[[Snapshot], T], timeout_ms: float = math.inf) -> T:
@@ -137,20 +143,22 @@ class Service:
                 if profile.plans and profile.elapsed() * 1000 >= self.settings.slow_query_ms:
                     _logger.warning("Slow query.", extra={"fields": profile.report()})
 
-        return await self._slicer.run(run, timeout_ms / 1000)
+        return await self._scheduler.run(run, timeout_ms / 1000)
 
     async def compute(self, work: Callable[[], T]) -> T:
         """The same for work that needs no snapshot."""
-        return await self._slicer.run(work, math.inf)
+        return await self._scheduler.run(work, math.inf)
 
-    async def submit(self, command: Command, once: Once | None = None) -> Result:
+    async def submit(
+        self, command: Command, idempotency_key: IdempotencyKey | None = None
+    ) -> Result:
         """Returns once the change is durable."""
-        return result_of(await self._link.submit(Request(command, once)))
+        return result_of(await self._link.submit(WriteRequest(command, idempotency_key)))
 
     async def write(
         self,
         prepare: Callable[[Snapshot], Command],
-        once: Once | None = None,
+        idempotency_key: IdempotencyKey | None = None,
         *,
         long: bool = False,
         dry_run: bool = False,
@@ -162,7 +170,9 @@ class Service:
             try:
                 with self.store.snapshot() if long else self.brief_snapshot() as snapshot:
                     # A repeat gets its first answer even if it could no longer be prepared.
-                    if once and (first := outcomes.recall(snapshot.txn, once)):
+                    if idempotency_key and (
+                        first := outcomes.recall(snapshot.txn, idempotency_key)
+                    ):
                         return result_of(first)
                     command = (
                         await self.compute(lambda: prepare(snapshot)) if long else prepare(snapshot)
@@ -176,7 +186,9 @@ class Service:
                 continue
             try:
                 return result_of(
-                    await self._link.submit(Request(command, once, dry_run, timeout_ms / 1000))
+                    await self._link.submit(
+                        WriteRequest(command, idempotency_key, dry_run, timeout_ms / 1000)
+                    )
                 )
             except Problem as problem:
                 attempts -= 1

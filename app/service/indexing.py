@@ -20,7 +20,7 @@ from storage.engine.records import END
 from storage.engine.store import Snapshot
 from storage.write.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
 from storage.write.commands.target import Target, changed
-from storage.write.outcomes import Once
+from storage.write.outcomes import IdempotencyKey
 
 #: Sorted at once, which cannot pause for other requests.
 _RUN_RECORDS = 100_000
@@ -35,19 +35,21 @@ _Item = tuple[bytes, bytes, int]
 
 
 async def create_index(
-    service: Service, name: str, index: IndexDefinition, once: Once | None
+    service: Service, name: str, index: IndexDefinition, idempotency_key: IdempotencyKey | None
 ) -> bool:
     """Returns once the index is usable, with whether it is new."""
-    declared = await service.write(lambda s: DeclareIndex(destination(s, name)[0], index), once)
+    declared = await service.write(
+        lambda s: DeclareIndex(destination(s, name)[0], index), idempotency_key
+    )
     if declared.building is None:
         return declared.created
     target = Target(name, declared.collection)
     index = replace(index, number=declared.building, state="building")
     try:
-        filler = Filler(target, index)
-        while not filler.done:
-            await service.read(filler.read)
-            for command in filler.commands():
+        builder = IndexBuilder(target, index)
+        while not builder.done:
+            await service.read(builder.read)
+            for command in builder.commands():
                 await service.submit(command)
         await service.submit(PublishIndex(target, index))
     except BaseException:
@@ -57,7 +59,7 @@ async def create_index(
     return True
 
 
-class Filler:
+class IndexBuilder:
     """Turns a collection's records into the commands that add them to one index."""
 
     def __init__(self, target: Target, index: IndexDefinition) -> None:

@@ -20,7 +20,7 @@ from storage.write.outcomes import Result
 _PART_KEYS = 500
 
 
-async def sweep(
+async def write_in_parts(
     service: Service, prepare: Callable[[Snapshot], UpdateWhere | DeleteWhere], timeout_ms: float
 ) -> AsyncIterator[Result]:
     """Yield the result of each part."""

@@ -47,7 +47,7 @@ class _Sliced(Budget):
         return cast(T, self._driver.switch(lambda: asyncio.wrap_future(_threads.submit(work))))
 
 
-class Slicer:
+class Scheduler:
     def __init__(self) -> None:
         self._turn = asyncio.Lock()
         self._long_reads = 0

@@ -25,7 +25,7 @@ MAX_ROW_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class StructMember:
     """Where a field lies in a row."""
 
     field: AnyField
@@ -54,11 +54,11 @@ class Layout:
             detail = f"A record would take {self.size} bytes, and may take {MAX_ROW_BYTES}."
             raise Problem(Code.BAD_DEFINITION, detail)
         #: Every field by dotted path, each object before its own fields.
-        self.members: dict[str, Member] = {}
+        self.members: dict[str, StructMember] = {}
         self._bits = 0
         self._place(schema.fields, fields, "", REVISION_BYTES, None)
 
-    def place_of_bit(self, member: Member) -> int | None:
+    def place_of_bit(self, member: StructMember) -> int | None:
         """Return where a member's bit of `present` lies, in bits from the start of the row."""
         return None if member.bit is None else 8 * self.present_offset + member.bit
 
@@ -69,7 +69,7 @@ class Layout:
             bit = self._bits if field.optional else parent
             self._bits += field.optional
             offset = start + getattr(ctype, c_name).offset
-            self.members[prefix + name] = Member(field, c_type, offset, bit)
+            self.members[prefix + name] = StructMember(field, c_type, offset, bit)
             if isinstance(field, ObjectField):
                 self._place(field.fields, c_type, f"{prefix}{name}.", offset, bit)
 

@@ -14,7 +14,7 @@ from schemas.keys import describe_key
 from storage.codec.documents import DocumentCodec
 from storage.codec.entries import IndexCodec
 from storage.codec.rows import RowCodec
-from storage.engine.environment import Transaction, after, damaged, unseal
+from storage.engine.environment import LmdbTransaction, after, damaged, unseal
 from storage.engine.tables import CATALOG, META
 
 Codec = DocumentCodec | RowCodec
@@ -59,7 +59,7 @@ class Catalog:
         self.live = {c.name: c for c in self.by_id.values() if c.definition.state == "live"}
 
     @classmethod
-    def load(cls, txn: Transaction, known: "Catalog | None") -> "Catalog":
+    def load(cls, txn: LmdbTransaction, known: "Catalog | None") -> "Catalog":
         stamp = msgspec.msgpack.decode(txn.get(META, b"catalog") or b"", type=Stamp)
         if known is not None and known.stamp == stamp:
             return known
@@ -76,24 +76,28 @@ class Catalog:
             detail = f"There is no collection named {extjson.show(name)}."
             raise Problem(Code.COLLECTION_NOT_FOUND, detail) from None
 
-    def with_definition(self, txn: Transaction, definition: Definition, revision: int) -> "Catalog":
+    def with_definition(
+        self, txn: LmdbTransaction, definition: Definition, revision: int
+    ) -> "Catalog":
         txn.put(CATALOG, definition.id.to_bytes(4), seal(msgspec.msgpack.encode(definition)))
         return self._saved(txn, revision, [*self._others(definition.id), definition])
 
-    def without(self, txn: Transaction, id: int, revision: int) -> "Catalog":
+    def without(self, txn: LmdbTransaction, id: int, revision: int) -> "Catalog":
         txn.delete(CATALOG, id.to_bytes(4))
         return self._saved(txn, revision, self._others(id))
 
     def _others(self, id: int) -> list[Definition]:
         return [other.definition for other in self.by_id.values() if other.id != id]
 
-    def _saved(self, txn: Transaction, revision: int, definitions: list[Definition]) -> "Catalog":
+    def _saved(
+        self, txn: LmdbTransaction, revision: int, definitions: list[Definition]
+    ) -> "Catalog":
         stamp = Stamp(self.stamp.epoch, revision)
         save_stamp(txn, stamp)
         return Catalog(stamp, definitions)
 
 
-def save_stamp(txn: Transaction, stamp: Stamp) -> None:
+def save_stamp(txn: LmdbTransaction, stamp: Stamp) -> None:
     txn.put(META, b"catalog", seal(msgspec.msgpack.encode(stamp)))
 
 

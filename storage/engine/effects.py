@@ -44,7 +44,7 @@ class Remember(Struct, array_like=True, gc=False, tag=5):
     key: bytes
     fingerprint: bytes
     outcome: bytes
-    turn: int = 0
+    sequence: int = 0
     #: Milliseconds since 1970.
     time: int = 0
 

@@ -1,4 +1,4 @@
-"""The only Python module that calls LMDB. Kernels call it through `Transaction.for_kernels`.
+"""The only Python module that calls LMDB. Kernels call it through `LmdbTransaction.for_kernels`.
 
 Transactions hand out views of the map, which die with the transaction and, in a write transaction,
 with its next change. So a view is used or copied at once, and none is returned from `storage`.
@@ -70,9 +70,9 @@ class Environment:
         draft.rename(folder / DATA_FILE)
         sync_folder(folder)
 
-    def begin(self, write: bool = False) -> "Transaction":
+    def begin(self, write: bool = False) -> "LmdbTransaction":
         try:
-            return Transaction(
+            return LmdbTransaction(
                 self._lmdb.begin(None, None, write, True), self._handles, self._tables
             )
         except lmdb.Error as error:
@@ -105,7 +105,7 @@ class Environment:
         self._lmdb.close()
 
 
-class Transaction:
+class LmdbTransaction:
     __slots__ = ("_handles", "_tables", "_txn", "abort", "id")
 
     def __init__(
@@ -117,8 +117,8 @@ class Transaction:
         self.abort = txn.abort
         self.id = txn.id
 
-    def for_kernels(self) -> kernels.Transaction:
-        return kernels.Transaction(self._txn, self._tables)
+    def for_kernels(self) -> kernels.LmdbAccess:
+        return kernels.LmdbAccess(self._txn, self._tables)
 
     def view(self, table: Table, key: bytes) -> memoryview | None:
         try:

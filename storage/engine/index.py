@@ -36,7 +36,7 @@ _HEAD_BYTES = 480
 _ABOVE_HASHES = b"\xff" * 17
 
 
-class Change(Struct, gc=False):
+class IndexDelta(Struct, gc=False):
     index: "Index"
     gone: list[bytes]
     added: list[bytes]
@@ -92,7 +92,7 @@ class Index:
             return sum(1 for _ in zip(range(limit), self.scan(low, high), strict=False))
         return self._txn.count(INDEXES, self._prefix + low, self._prefix + high, limit)
 
-    def change(self, key: bytes, old: Document | None, new: Document | None) -> Change:
+    def delta(self, key: bytes, old: Document | None, new: Document | None) -> IndexDelta:
         """Work out what a change to one record does here, and refuse it if it cannot be done."""
         before = NO_ENTRIES if old is None else self.codec.entries(old)
         after = NO_ENTRIES if new is None else self.codec.entries(new)
@@ -106,17 +106,17 @@ class Index:
                 for _, holder, _, _ in self.scan(value, value + END):
                     if holder != key:
                         raise self._duplicate(new, holder)
-        return Change(self, gone, added, after)
+        return IndexDelta(self, gone, added, after)
 
-    def apply(self, key: bytes, change: Change, stored: bytes) -> None:
+    def apply(self, key: bytes, delta: IndexDelta, stored: bytes) -> None:
         """`stored` is the new record's bytes."""
-        id, after = self.codec.oriented_id(key), change.after
-        for value in change.gone:
+        id, after = self.codec.oriented_id(key), delta.after
+        for value in delta.gone:
             self._txn.delete(INDEXES, self._key(value + id))
         if after.arrays:
             self._records.totals.arrays[self.definition.number] = self.arrays | after.arrays
         rest = after.hints + stored if self.definition.clustering else after.hints
-        for value in change.added:
+        for value in delta.added:
             entry = value + id
             payload = len(id).to_bytes(2)
             if tail := entry[_HEAD_BYTES:]:

@@ -6,7 +6,7 @@ import msgspec
 
 from native.kernels import seal
 from storage.engine.effects import Effect, adds_data, size_of
-from storage.engine.environment import Transaction, after, unseal
+from storage.engine.environment import LmdbTransaction, after, unseal
 from storage.engine.tables import LOG
 
 #: LMDB needs a run of free pages for each value, and long runs are scarce.
@@ -15,7 +15,7 @@ _ENTRY_BYTES = 60_000
 _PAGE_ENTRY_BYTES = 3000
 
 
-class Entry(msgspec.Struct, array_like=True):
+class LogEntry(msgspec.Struct, array_like=True):
     #: The revision of the first effect.
     revision: int
     #: Milliseconds since 1970.
@@ -24,29 +24,29 @@ class Entry(msgspec.Struct, array_like=True):
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Entry).decode
+_decode = msgspec.msgpack.Decoder(LogEntry).decode
 
 
-def append(txn: Transaction, revision: int, time: int, effects: list[Effect]) -> int:
+def append(txn: LmdbTransaction, revision: int, time: int, effects: list[Effect]) -> int:
     """Log effects, of which the first took `revision`. Returns the bytes added."""
     limit = _ENTRY_BYTES if adds_data(effects) else _PAGE_ENTRY_BYTES
     added = start = size = 0
     for end, effect in enumerate(effects, 1):
         size += size_of(effect)
         if size >= limit or end == len(effects):
-            value = seal(_encode(Entry(revision + start, time, effects[start:end])))
+            value = seal(_encode(LogEntry(revision + start, time, effects[start:end])))
             txn.put(LOG, (revision + end - 1).to_bytes(8), value)
             added, start, size = added + len(value), end, 0
     return added
 
 
-def entries(txn: Transaction, since: int) -> Iterator[Entry]:
+def entries(txn: LmdbTransaction, since: int) -> Iterator[LogEntry]:
     """Yield the entries that hold effects after revision `since`."""
     for key, value in txn.scan(LOG, (since + 1).to_bytes(8), after(b"")):
         yield _decode(unseal(value, LOG, key))
 
 
-def pop(txn: Transaction) -> tuple[int, int]:
+def pop(txn: LmdbTransaction) -> tuple[int, int]:
     """Delete the oldest entry, and return its last revision and its bytes."""
     key, value = next(txn.scan(LOG, b"", after(b"")))
     size = len(value)

@@ -15,7 +15,7 @@ from schemas.values import Document
 from storage.codec import documents
 from storage.codec.record import Record
 from storage.engine.catalog import Collection
-from storage.engine.environment import Transaction
+from storage.engine.environment import LmdbTransaction
 from storage.engine.tables import DOCUMENTS, TOTALS, Table
 
 #: Above every key.
@@ -40,7 +40,7 @@ class Records(ABC):
     #: The table that has an entry for each `_id`.
     table: Table
 
-    def __init__(self, txn: Transaction, collection: Collection) -> None:
+    def __init__(self, txn: LmdbTransaction, collection: Collection) -> None:
         self.txn = txn
         self.collection = collection
         self.prefix = collection.prefix

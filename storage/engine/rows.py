@@ -9,7 +9,7 @@ from storage import budget
 from storage.codec.record import Record
 from storage.codec.rows import RowCodec
 from storage.engine.catalog import Collection
-from storage.engine.environment import Transaction
+from storage.engine.environment import LmdbTransaction
 from storage.engine.records import Records
 from storage.engine.tables import ROW_NUMBERS
 
@@ -21,7 +21,7 @@ class RowRecords(Records):
     table = ROW_NUMBERS
 
     def __init__(
-        self, txn: Transaction, collection: Collection, codec: RowCodec, shared: RowCollection
+        self, txn: LmdbTransaction, collection: Collection, codec: RowCodec, shared: RowCollection
     ) -> None:
         super().__init__(txn, collection)
         self.codec = codec

@@ -12,7 +12,7 @@ import os
 from contextlib import suppress
 
 from schemas.errors import Code, Problem
-from storage.engine.environment import DATA_FILE, Environment, Transaction
+from storage.engine.environment import DATA_FILE, Environment, LmdbTransaction
 from storage.engine.tables import META
 
 _MAX_RESERVE_BYTES = 32 << 20
@@ -30,7 +30,7 @@ class Space:
         limit = min(disk.f_blocks * disk.f_frsize, environment.map_bytes)
         self.reserve = min(_MAX_RESERVE_BYTES, limit // _RESERVE_SHARE)
 
-    def measure(self, txn: Transaction) -> tuple[int, int]:
+    def measure(self, txn: LmdbTransaction) -> tuple[int, int]:
         """Return the bytes that data takes, and how many more it may take."""
         used = txn.used_bytes()
         held = self._ballast_bytes()
@@ -39,7 +39,7 @@ class Space:
         kept = self.reserve + self.reserve // 4
         return used, max(min(on_disk, self._environment.map_bytes) - kept - used, 0)
 
-    def require_room(self, txn: Transaction, written: int) -> None:
+    def require_room(self, txn: LmdbTransaction, written: int) -> None:
         """Refuse a transaction that has eaten into the reserve."""
         plenty = 2 * self.reserve + 64 * written
         if self._disk_free() > plenty and self._environment.unused_map_bytes() > plenty:

@@ -10,7 +10,7 @@ from native.kernels import RowCollection, seal
 from schemas.definitions import Definition
 from storage.codec.rows import RowCodec
 from storage.engine.catalog import Catalog, Collection, Stamp, save_stamp
-from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES, Environment, Transaction
+from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES, Environment, LmdbTransaction
 from storage.engine.records import DocumentRecords, Records
 from storage.engine.rows import RowRecords
 from storage.engine.space import Space
@@ -64,7 +64,7 @@ class Store:
             self._catalog, self._catalog_seen = self.committed_catalog(txn), seen
         return (kind or Snapshot)(self, txn, self._catalog)
 
-    def committed_catalog(self, txn: Transaction) -> Catalog:
+    def committed_catalog(self, txn: LmdbTransaction) -> Catalog:
         """Return the catalog of a transaction that has changed nothing yet."""
         catalog = Catalog.load(txn, self._catalog)
         if catalog is not self._catalog:
@@ -78,7 +78,7 @@ class Store:
 
 
 class Snapshot:
-    def __init__(self, store: Store, txn: Transaction, catalog: Catalog) -> None:
+    def __init__(self, store: Store, txn: LmdbTransaction, catalog: Catalog) -> None:
         self.store = store
         self.txn = txn
         self.catalog = catalog
@@ -119,5 +119,5 @@ class Snapshot:
         return msgspec.msgpack.decode(stored, type=State) if stored else State()
 
 
-def save_state(txn: Transaction, state: State) -> None:
+def save_state(txn: LmdbTransaction, state: State) -> None:
     txn.put(META, b"state", seal(msgspec.msgpack.encode(state)))

@@ -23,8 +23,8 @@ from storage.query.filter.matcher import compile_filter
 from storage.query.filter.nodes import And, Filter
 from storage.query.geo.sphere import EARTH_METRES
 from storage.read.planning.narrowing import clauses_of
-from storage.read.planning.plans import EVERYTHING, Query, Rings, Stream, Union, Walk
-from storage.read.prefilter import Sieve
+from storage.read.planning.plans import EVERYTHING, IndexScan, KeyStream, Query, Rings, Union
+from storage.read.prefilter import Prefilter
 
 
 class Match(Struct, gc=False):
@@ -72,11 +72,13 @@ class Execution:
     def key(self, match: Match) -> bytes:
         return match.key or order_key(self.document(match)["_id"])
 
-    def walk(self, plan: Walk, start: bytes | None = None, past: bool = True) -> Iterator[Match]:
+    def scan_index(
+        self, plan: IndexScan, start: bytes | None = None, past: bool = True
+    ) -> Iterator[Match]:
         """`start` is what follows a stream's prefix in the entries to begin at, or just `past`."""
         streams = [_clipped(stream, plan.reverse, start, past) for stream in plan.streams]
         if plan.index == PRIMARY:
-            return self._walk_primary(plan, streams[0])
+            return self._scan_primary(plan, streams[0])
         index = self._indexes[plan.index]
         if len(streams) == 1:
             return self._matching(plan, index, _scan(index, streams[0], plan.reverse))
@@ -84,7 +86,7 @@ class Execution:
         merged = heapq.merge(*map(_keyed, plan.streams, scans), reverse=plan.reverse)
         return self._matching(plan, index, (hit for _, hit in merged))
 
-    def ties(self, plan: Walk, matches: Iterator[Match]) -> Iterator[Iterator[Match]]:
+    def ties(self, plan: IndexScan, matches: Iterator[Match]) -> Iterator[Iterator[Match]]:
         """Divide a walk's matches into the runs that tie on what the walk is ordered by."""
         descending = self._indexes[plan.index].codec.descending
         end = plan.skips + len(plan.gives)
@@ -130,15 +132,15 @@ class Execution:
 
         return (ring(*bounds) for bounds in rings(near, nearest))
 
-    def scan_rows(self, leaders: Top | None = None) -> Iterator[Match]:
+    def scan_rows(self, top_k: Top | None = None) -> Iterator[Match]:
         records = self.records
         assert isinstance(records, RowRecords)
         test = None if self.vector.exact else compile_filter(self._query.filter)
         if test and not self._is_only_near():
-            leaders = None
+            top_k = None
         self.documents_examined += records.totals.count
         scan = records.scan(self.vector.predicate)
-        while (found := scan.select(leaders)) is not None:
+        while (found := scan.select(top_k)) is not None:
             budget.check()
             for stored in found:
                 budget.check()
@@ -163,18 +165,18 @@ class Execution:
         self._decoder = self._decoder or self.records.decoder(self._query.reads)
         return self._decoder(stored)
 
-    def _sieve(self, plan: Walk) -> Sieve | None:
-        """Return a sieve, if the plan tests every document of a schemaless collection in turn."""
+    def _prefilter(self, plan: IndexScan) -> Prefilter | None:
+        """Return a prefilter, if the plan tests every document of a schemaless collection in turn."""
         if plan.index != PRIMARY or plan.residual is EVERYTHING or plan.bounded or plan.reverse:
             return None
         records = self.records
-        return Sieve(records, plan.residual) if isinstance(records, DocumentRecords) else None
+        return Prefilter(records, plan.residual) if isinstance(records, DocumentRecords) else None
 
-    def _walk_primary(self, plan: Walk, ranges: Ranges) -> Iterator[Match]:
+    def _scan_primary(self, plan: IndexScan, ranges: Ranges) -> Iterator[Match]:
         records = self.records
-        if sieve := self._sieve(plan):
+        if prefilter := self._prefilter(plan):
             for low, high in ranges:
-                for batch, numbers in sieve.sift(low, high):
+                for batch, numbers in prefilter.matches(low, high):
                     done = 0
                     for number in numbers:
                         self.documents_examined += number + 1 - done
@@ -193,7 +195,7 @@ class Execution:
                 if passes is None or passes(match):
                     yield match
 
-    def _matching(self, plan: Walk, index: Index, hits: Iterator[Hit]) -> Iterator[Match]:
+    def _matching(self, plan: IndexScan, index: Index, hits: Iterator[Hit]) -> Iterator[Match]:
         test = None if plan.residual is EVERYTHING else compile_filter(plan.residual)
         passes = test and self._tester(plan.residual)
         self._covering = index
@@ -211,7 +213,7 @@ class Execution:
             if not plan.repeats or self._is_first(plan, index, match):
                 yield match
 
-    def _is_first(self, plan: Walk, index: Index, match: Match) -> bool:
+    def _is_first(self, plan: IndexScan, index: Index, match: Match) -> bool:
         """Give a document only at its first entry in the ranges, which needs no memory of others."""
         id = index.codec.oriented_id(match.key)
         values = index.codec.entries(self.records.decode(self.stored(match))).values
@@ -229,7 +231,7 @@ class Execution:
         return passes
 
 
-def _clipped(stream: Stream, reverse: bool, start: bytes | None, past: bool) -> Ranges:
+def _clipped(stream: KeyStream, reverse: bool, start: bytes | None, past: bool) -> Ranges:
     if start is None:
         return stream.ranges
     if reverse:
@@ -246,5 +248,5 @@ def _scan(index: Index, ranges: Ranges, reverse: bool) -> Iterator[Hit]:
     return (hit for low, high in ordered for hit in index.scan(low, high, reverse))
 
 
-def _keyed(stream: Stream, hits: Iterator[Hit]) -> Iterator[tuple[bytes, Hit]]:
+def _keyed(stream: KeyStream, hits: Iterator[Hit]) -> Iterator[tuple[bytes, Hit]]:
     return ((hit[0][len(stream.prefix) :], hit) for hit in hits)

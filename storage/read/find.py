@@ -40,7 +40,7 @@ class Search(NamedTuple):
         return not (self.sort or self.projection) and self.hint is None
 
 
-class Page(NamedTuple):
+class ResultPage(NamedTuple):
     documents: list[bytes]
     #: Where it ended, if more follows.
     end: Bookmark | None
@@ -62,7 +62,7 @@ def page(
     limit: int,
     max_bytes: int,
     final: bool = False,
-) -> Page:
+) -> ResultPage:
     """Start after a bookmark, or after a number of matches.
 
     If nothing is wanted beyond `limit`, `final` saves the search for one more match.
@@ -90,12 +90,12 @@ def page(
         for match, text in zip(batch, encode(batch), strict=True):
             size += len(text) + 1
             if last and size > max_bytes:
-                return Page(documents, selection.bookmark(last), selection)
+                return ResultPage(documents, selection.bookmark(last), selection)
             documents.append(text)
             last = match
     if last and not final and next(matches, None):
-        return Page(documents, selection.bookmark(last), selection)
-    return Page(documents, None, selection)
+        return ResultPage(documents, selection.bookmark(last), selection)
+    return ResultPage(documents, None, selection)
 
 
 def find(records: Records, request: Find, max_bytes: int) -> Found:

@@ -28,7 +28,7 @@ _MIN_NEEDLE_BYTES = 2
 _encoding, _text = itemgetter(8), itemgetter(slice(9, -4))
 
 
-class Sieve:
+class Prefilter:
     def __init__(self, records: DocumentRecords, filter: Filter) -> None:
         self._records = records
         self._test = compile_filter(filter)
@@ -39,7 +39,7 @@ class Sieve:
             _needles(filter) if records.collection.definition.compress_from is None else None
         )
 
-    def sift(self, low: bytes, high: bytes) -> Iterator[tuple[list[memoryview], Iterator[int]]]:
+    def matches(self, low: bytes, high: bytes) -> Iterator[tuple[list[memoryview], Iterator[int]]]:
         """Yield each batch of stored records, with the places in it of those that match."""
         records = self._records
         totals, prefix = records.totals, records.prefix

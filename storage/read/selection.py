@@ -24,7 +24,7 @@ from storage import budget
 from storage.engine.index import indexes_of
 from storage.engine.records import END, Records
 from storage.engine.rows import RowRecords
-from storage.query.columnar.top_k import leaders_for
+from storage.query.columnar.top_k import top_k_for
 from storage.query.filter.nodes import Near, leaves_of
 from storage.query.filter.parser import parse_filter
 from storage.query.sort import parse_sort
@@ -34,13 +34,13 @@ from storage.read.planning.narrowing import clauses_of
 from storage.read.planning.planner import Planner
 from storage.read.planning.plans import (
     EVERYTHING,
+    IndexScan,
+    KeyStream,
     Plan,
     Query,
     Rings,
     RowScan,
-    Stream,
     Union,
-    Walk,
     index_of,
 )
 
@@ -50,7 +50,7 @@ _SORT_PASS = 200_000
 _HELD_MATCHES = 10_001
 _HELD_BYTES = 4096
 _PLAIN_IDS = (str, int, Int64, ObjectId)
-_BY_ID = Walk(PRIMARY, [Stream(b"", [(b"", END)])], EVERYTHING, bounded=1)
+_BY_ID = IndexScan(PRIMARY, [KeyStream(b"", [(b"", END)])], EVERYTHING, bounded=1)
 
 
 def named_key(records: Records, filter: Document) -> bytes | None:
@@ -105,12 +105,12 @@ class Selection(Execution):
             return self.records.totals.count
         self._query.fields = frozenset()
         plan = self._choose(ordered=False)
-        if isinstance(plan, Walk) and plan.residual is EVERYTHING and not plan.repeats:
+        if isinstance(plan, IndexScan) and plan.residual is EVERYTHING and not plan.repeats:
             source = self.records if plan.index == PRIMARY else self._indexes[plan.index]
             return sum(source.count(low, high, 1 << 62) for low, high in plan.ranges)
-        if isinstance(plan, Walk) and (sieve := self._sieve(plan)):
+        if isinstance(plan, IndexScan) and (prefilter := self._prefilter(plan)):
             total = 0
-            for batch, numbers in sieve.sift(b"", END):
+            for batch, numbers in prefilter.matches(b"", END):
                 self.documents_examined += len(batch)
                 total += len(list(numbers))
             return total
@@ -128,7 +128,7 @@ class Selection(Execution):
             self._require_usable(after)
         plan = self._choose(ordered=True, after=after)
         position = after.position if after else None
-        if (isinstance(plan, Walk) and plan.complete) or (
+        if (isinstance(plan, IndexScan) and plan.complete) or (
             isinstance(plan, Union) and not self._query.is_sorted
         ):
             return next(iter(self._runs(plan, position)))
@@ -136,7 +136,7 @@ class Selection(Execution):
 
     def bookmark(self, match: Match) -> Bookmark:
         plan = self.plan
-        if isinstance(plan, Walk) and match.entry:
+        if isinstance(plan, IndexScan) and match.entry:
             index = self._indexes[plan.index]
             if not self._query.is_sorted:
                 return Bookmark(match.entry, plan.index, index.shape)
@@ -195,15 +195,15 @@ class Selection(Execution):
         query = self._query
         parts = split_keys(after, self._descending) if after and query.is_sorted else []
         match plan:
-            case Walk() if plan.complete and (after is None or not query.is_sorted):
-                return [self.walk(plan, after)]
-            case Walk():
+            case IndexScan() if plan.complete and (after is None or not query.is_sorted):
+                return [self.scan_index(plan, after)]
+            case IndexScan():
                 start = (
                     b"".join(parts[part] for part in plan.gives) if parts and plan.gives else None
                 )
                 if start and plan.index == PRIMARY and plan.reverse != self._descending[-1]:
                     start = invert(start)  # The sort began with `_id`, and ended the other way.
-                matches = self.walk(plan, start, past=plan.complete)
+                matches = self.scan_index(plan, start, past=plan.complete)
                 return [matches] if plan.complete or not plan.gives else self.ties(plan, matches)
             case Union():
                 return [self.union(plan, after if after and not parts else b"")]
@@ -211,8 +211,8 @@ class Selection(Execution):
                 return self.rings(plan, key_value(parts[0]) if parts else 0)
         assert isinstance(self.records, RowRecords)
         layout = self.records.codec.layout
-        leaders = leaders_for(layout, query.sort, query.near, parts[0] if parts else None, size)
-        return [self.scan_rows(leaders)]
+        top_k = top_k_for(layout, query.sort, query.near, parts[0] if parts else None, size)
+        return [self.scan_rows(top_k)]
 
     def _sorted(self, plan: Plan, after: bytes | None, size: int) -> Iterator[Match]:
         while True:

@@ -14,8 +14,8 @@ from storage.engine.store import Store
 from storage.write import outcomes
 from storage.write.commands import Command
 from storage.write.limits import Limits
-from storage.write.outcomes import Once, Outcome, Refusal, is_passing
-from storage.write.transaction import Edit
+from storage.write.outcomes import IdempotencyKey, Outcome, Refusal, is_transient
+from storage.write.transaction import WriteTransaction
 
 #: A batch closes once it has taken this much, so that its first command is not kept waiting.
 _BATCH_SECONDS = 0.05
@@ -24,9 +24,9 @@ _BATCH_BYTES = 16 << 20
 _logger = logging.getLogger("lodestore")
 
 
-class Request(Struct, array_like=True, gc=False):
+class WriteRequest(Struct, array_like=True, gc=False):
     command: Command
-    once: Once | None = None
+    idempotency_key: IdempotencyKey | None = None
     #: Undo the command once its outcome is known.
     dry_run: bool = False
     #: The client's own time limit, which counts if it is below the writer's.
@@ -36,18 +36,20 @@ class Request(Struct, array_like=True, gc=False):
 def run(
     store: Store,
     limits: Limits,
-    requests: Sequence[Request],
+    requests: Sequence[WriteRequest],
     committed: Callable[[int, float], None] = lambda commands, seconds: None,
 ) -> list[Outcome]:
     """Execute one or more of the leading requests, and return their outcomes once they are durable."""
     results: list[Outcome] = []
     effects: list[Effect] = []
     try:
-        with Edit(store, limits) as edit:
-            results.extend(execute(edit, requests))  # It keeps those that came before a failure.
-            if effects := edit.effects:
-                edit.require_room()
-                committed(len(results), edit.commit())
+        with WriteTransaction(store, limits) as transaction:
+            results.extend(
+                execute(transaction, requests)
+            )  # It keeps those that came before a failure.
+            if effects := transaction.effects:
+                transaction.require_room()
+                committed(len(results), transaction.commit())
     except Problem as problem:
         tried = requests[: len(results) + 1]
         if problem.code is Code.DISK_FULL and (
@@ -62,35 +64,39 @@ def run(
     return results
 
 
-def execute(edit: Edit, requests: Sequence[Request]) -> Iterator[Outcome]:
+def execute(transaction: WriteTransaction, requests: Sequence[WriteRequest]) -> Iterator[Outcome]:
     """Yield the outcomes of as many of the leading requests as make one batch."""
     closing = monotonic() + _BATCH_SECONDS
     for request in requests:
         yield (
-            _execute_once(edit, request, request.once) if request.once else _execute(edit, request)
+            _execute_idempotently(transaction, request, request.idempotency_key)
+            if request.idempotency_key
+            else _execute(transaction, request)
         )
-        if monotonic() > closing or edit.bytes > _BATCH_BYTES:
+        if monotonic() > closing or transaction.bytes > _BATCH_BYTES:
             return
 
 
-def _execute_once(edit: Edit, request: Request, once: Once) -> Outcome:
-    outcome = outcomes.recall(edit.txn, once)
+def _execute_idempotently(
+    transaction: WriteTransaction, request: WriteRequest, idempotency_key: IdempotencyKey
+) -> Outcome:
+    outcome = outcomes.recall(transaction.txn, idempotency_key)
     if outcome is None:
-        outcome = _execute(edit, request)
-        if not (isinstance(outcome, Refusal) and is_passing(outcome.code)):
-            edit.apply(outcomes.remembering(once, outcome, edit.now))
+        outcome = _execute(transaction, request)
+        if not (isinstance(outcome, Refusal) and is_transient(outcome.code)):
+            transaction.apply(outcomes.remembering(idempotency_key, outcome, transaction.now))
     return outcome
 
 
-def _execute(edit: Edit, request: Request) -> Outcome:
-    command, mark = request.command, len(edit.effects)
+def _execute(transaction: WriteTransaction, request: WriteRequest) -> Outcome:
+    command, mark = request.command, len(transaction.effects)
     outcome: Outcome
-    edit.byte_limit = edit.bytes + edit.limits.write_bytes
-    seconds = min(request.seconds, edit.limits.write_seconds)
-    code = Code.LIMIT_EXCEEDED if seconds == edit.limits.write_seconds else Code.TIMEOUT
+    transaction.byte_limit = transaction.bytes + transaction.limits.write_bytes
+    seconds = min(request.seconds, transaction.limits.write_seconds)
+    code = Code.LIMIT_EXCEEDED if seconds == transaction.limits.write_seconds else Code.TIMEOUT
     try:
         with Budget(seconds, code, "write"):
-            outcome = command.execute(edit)
+            outcome = command.execute(transaction)
     except Problem as problem:
         if problem.code is Code.DISK_FULL:
             raise  # LMDB has given up on the whole transaction.
@@ -99,7 +105,7 @@ def _execute(edit: Edit, request: Request) -> Outcome:
         _logger.exception("The command %s failed.", type(command).__name__)
         outcome = Refusal(Code.INTERNAL, "The write failed, and was not applied.", {})
     finally:
-        edit.byte_limit = None
-    if len(edit.effects) > mark and (request.dry_run or isinstance(outcome, Refusal)):
-        edit.rewind(mark)
+        transaction.byte_limit = None
+    if len(transaction.effects) > mark and (request.dry_run or isinstance(outcome, Refusal)):
+        transaction.rewind(mark)
     return outcome

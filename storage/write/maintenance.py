@@ -3,51 +3,52 @@
 from storage.engine import log
 from storage.engine.store import Store
 from storage.write import outcomes
-from storage.write.commands.maintenance import Chores, abandon
+from storage.write.commands.maintenance import Maintain, abandon
 from storage.write.limits import Limits
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
 _OUTCOMES_STEP = 2000
 _LOG_STEP = 100
 
 
-def step(store: Store, limits: Limits, now: int | None = None, chores: bool = True) -> bool:
-    """Do a bounded amount of upkeep, and return whether there was any to do.
+def step(store: Store, limits: Limits, now: int | None = None, with_effects: bool = True) -> bool:
+    """Do a bounded amount of maintenance, and return whether there was any to do.
 
     Chores have effects, so in a cluster they go through its log instead. The rest is each copy's own.
     """
-    with Edit(store, limits, now) as edit:
-        worked = outcomes.expire(edit.txn, edit.now, _OUTCOMES_STEP) > 0
-        worked |= _trim_log(edit)
-        if chores:
-            Chores().execute(edit)
-        if worked := worked or bool(edit.effects):
-            edit.commit()
+    with WriteTransaction(store, limits, now) as transaction:
+        worked = outcomes.expire(transaction.txn, transaction.now, _OUTCOMES_STEP) > 0
+        worked |= _trim_log(transaction)
+        if with_effects:
+            Maintain().execute(transaction)
+        if worked := worked or bool(transaction.effects):
+            transaction.commit()
         return worked
 
 
-def has_chores(store: Store, limits: Limits) -> bool:
-    with Edit(store, limits) as edit:
-        Chores().execute(edit)
-        return bool(edit.effects)
+def has_effects(store: Store, limits: Limits) -> bool:
+    with WriteTransaction(store, limits) as transaction:
+        Maintain().execute(transaction)
+        return bool(transaction.effects)
 
 
 def abandon_unfinished(store: Store, limits: Limits) -> None:
     """When a lone server starts, no import or index build can still be running."""
-    with Edit(store, limits) as edit:
+    with WriteTransaction(store, limits) as transaction:
         while any(
-            abandon(edit, collection, -1 << 62) for collection in edit.catalog.by_id.values()
+            abandon(transaction, collection, -1 << 62)
+            for collection in transaction.catalog.by_id.values()
         ):
             pass
-        if edit.effects:
-            edit.commit()
+        if transaction.effects:
+            transaction.commit()
 
 
-def _trim_log(edit: Edit) -> bool:
-    before = edit.state.trimmed
+def _trim_log(transaction: WriteTransaction) -> bool:
+    before = transaction.state.trimmed
     for _ in range(_LOG_STEP):
-        oldest = next(log.entries(edit.txn, edit.state.trimmed), None)
-        if oldest is None or oldest.time > edit.now - edit.limits.log_seconds * 1000:
+        oldest = next(log.entries(transaction.txn, transaction.state.trimmed), None)
+        if oldest is None or oldest.time > transaction.now - transaction.limits.log_seconds * 1000:
             break
-        edit.trim_log()
-    return edit.state.trimmed != before
+        transaction.trim_log()
+    return transaction.state.trimmed != before

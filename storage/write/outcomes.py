@@ -8,7 +8,7 @@ import msgspec
 from native.kernels import seal
 from schemas.errors import Code, Problem
 from storage.engine.effects import Remember
-from storage.engine.environment import Transaction
+from storage.engine.environment import LmdbTransaction
 from storage.engine.tables import OUTCOME_TIMES, OUTCOMES
 from storage.read.cursors import Bookmark
 
@@ -60,14 +60,14 @@ class Refusal(msgspec.Struct, gc=False, tag="refusal"):
 Outcome = Result | Refusal
 
 
-class Once(msgspec.Struct, array_like=True, gc=False):
+class IdempotencyKey(msgspec.Struct, array_like=True, gc=False):
     """Asks that a command be applied once, however often it is sent."""
 
     key: bytes
     #: A digest of the request, which a repeat must match.
     fingerprint: bytes
     #: A later turn takes the key over, so a session that numbers its writes keeps only its last.
-    turn: int = 0
+    sequence: int = 0
 
 
 def result_of(outcome: Outcome) -> Result:
@@ -76,36 +76,42 @@ def result_of(outcome: Outcome) -> Result:
     return outcome
 
 
-def is_passing(code: Code) -> bool:
+def is_transient(code: Code) -> bool:
     """Whether the same request may well fare better if it is sent again."""
     return code.status >= 500 or code is Code.COLLECTION_CHANGED
 
 
-def remembering(once: Once, outcome: Outcome, now: int) -> Remember:
-    return Remember(once.key, once.fingerprint, msgspec.msgpack.encode(outcome), once.turn, now)
+def remembering(idempotency_key: IdempotencyKey, outcome: Outcome, now: int) -> Remember:
+    return Remember(
+        idempotency_key.key,
+        idempotency_key.fingerprint,
+        msgspec.msgpack.encode(outcome),
+        idempotency_key.sequence,
+        now,
+    )
 
 
-def recall(txn: Transaction, once: Once) -> Outcome | None:
-    remembered = _load(txn, once.key)
-    if remembered is None or remembered.turn < once.turn:
+def recall(txn: LmdbTransaction, idempotency_key: IdempotencyKey) -> Outcome | None:
+    remembered = _load(txn, idempotency_key.key)
+    if remembered is None or remembered.sequence < idempotency_key.sequence:
         return None
-    if remembered.turn > once.turn:
-        detail = f"This is write {once.turn} of a session that has reached {remembered.turn}."
+    if remembered.sequence > idempotency_key.sequence:
+        detail = f"This is write {idempotency_key.sequence} of a session that has reached {remembered.sequence}."
         return Refusal(Code.IDEMPOTENCY_MISMATCH, detail, {})
-    if remembered.fingerprint != once.fingerprint:
+    if remembered.fingerprint != idempotency_key.fingerprint:
         detail = "This idempotency key was first used with another method, path or body."
         return Refusal(Code.IDEMPOTENCY_MISMATCH, detail, {})
     return _decode_outcome(remembered.outcome)
 
 
-def save(txn: Transaction, effect: Remember) -> None:
+def save(txn: LmdbTransaction, effect: Remember) -> None:
     """A key that is taken over keeps its place in the queue to expire, until that comes up."""
     if txn.view(OUTCOMES, effect.key) is None:
         _enqueue(txn, effect)
     txn.put(OUTCOMES, effect.key, seal(msgspec.msgpack.encode(effect)))
 
 
-def expire(txn: Transaction, now: int, limit: int) -> int:
+def expire(txn: LmdbTransaction, now: int, limit: int) -> int:
     """Go through up to `limit` outcomes that may be past their day, and return how many."""
     cutoff = max(now - RETENTION_MS, 0).to_bytes(8)
     keys = [key for key, _ in islice(txn.scan(OUTCOME_TIMES, b"", cutoff), limit)]
@@ -119,12 +125,12 @@ def expire(txn: Transaction, now: int, limit: int) -> int:
     return len(keys)
 
 
-def _load(txn: Transaction, key: bytes) -> Remember | None:
+def _load(txn: LmdbTransaction, key: bytes) -> Remember | None:
     stored = txn.get(OUTCOMES, key)
     return None if stored is None else _decode_remembered(stored)
 
 
-def _enqueue(txn: Transaction, effect: Remember) -> None:
+def _enqueue(txn: LmdbTransaction, effect: Remember) -> None:
     txn.put(OUTCOME_TIMES, effect.time.to_bytes(8) + effect.key, b"")
 
 

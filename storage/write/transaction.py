@@ -18,7 +18,7 @@ from storage.engine.effects import (
     size_of,
 )
 from storage.engine.environment import after
-from storage.engine.index import Change, Index, indexes_of
+from storage.engine.index import Index, IndexDelta, indexes_of
 from storage.engine.records import Records
 from storage.engine.store import Snapshot, Store, save_state
 from storage.engine.tables import INDEXES, OWNED, TOTALS, Table
@@ -26,7 +26,7 @@ from storage.write import outcomes
 from storage.write.limits import Limits, too_much_change
 
 
-class Edit(Snapshot):
+class WriteTransaction(Snapshot):
     """A snapshot that sees its own changes. Leaving its `with` block uncommitted discards them."""
 
     #: Those applied and not yet committed.
@@ -56,11 +56,11 @@ class Edit(Snapshot):
         match effect:
             case Delete(id, key):
                 records = self._changing(id)
-                changes = self._index_changes(records, key, True, None)
+                deltas = self._index_deltas(records, key, True, None)
                 self._start(effect)
                 records.delete(key)
-                for change in changes:
-                    change.index.apply(key, change, b"")
+                for delta in deltas:
+                    delta.index.apply(key, delta, b"")
             case Backfill(id, number, keys):
                 self._start(effect)
                 self._backfill(self._changing(id), number, keys)
@@ -160,11 +160,11 @@ class Edit(Snapshot):
     def _put(self, effect: Put) -> int:
         id, record = effect.collection, effect.record
         records = self._changed.get(id) or self._changing(id)
-        changes = self._index_changes(records, record.key, not effect.created, record)
+        deltas = self._index_deltas(records, record.key, not effect.created, record)
         revision = self._start(effect, len(record.key) + len(record.body))
         stored = records.put(record, revision, effect.created)
-        for change in changes:
-            change.index.apply(record.key, change, stored)
+        for delta in deltas:
+            delta.index.apply(record.key, delta, stored)
         return revision
 
     def _start(self, effect: Effect, size: int = 0) -> int:
@@ -178,22 +178,22 @@ class Edit(Snapshot):
         if self.byte_limit is not None and self.bytes > self.byte_limit:
             raise too_much_change(self.limits.write_bytes)
 
-    def _index_changes(
+    def _index_deltas(
         self, records: Records, key: bytes, exists: bool, record: Record | None
-    ) -> list[Change]:
+    ) -> list[IndexDelta]:
         if not records.collection.indexes:
             return []
         old = records.decode(records.require(key)) if exists else None
         new = records.collection.codec.decode(record) if record else None
-        changes, size = [], 0
+        deltas, size = [], 0
         for index in self._indexes_of(records):
-            change = index.change(key, old, new)
-            changes.append(change)
+            delta = index.delta(key, old, new)
+            deltas.append(delta)
             copied = len(record.body) if record and index.definition.clustering else 0
-            for value in change.added:
+            for value in delta.added:
                 size += len(value) + copied
         self._spend(size)
-        return changes
+        return deltas
 
     def _indexes_of(self, records: Records) -> list[Index]:
         indexes = self._indexes.get(records.collection)
@@ -205,7 +205,7 @@ class Edit(Snapshot):
         index = next(index for index in indexes_of(records) if index.definition.number == number)
         for key in keys:
             if stored := records.get(key):
-                index.apply(key, index.change(key, None, records.decode(stored)), stored)
+                index.apply(key, index.delta(key, None, records.decode(stored)), stored)
         records.totals.built = self.now
 
     def _changing(self, id: int) -> Records:

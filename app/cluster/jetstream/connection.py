@@ -46,7 +46,7 @@ class Reply(NamedTuple):
     headers: Headers
 
 
-class Bus:
+class NatsConnection:
     def __init__(self, urls: list[str], tls: ssl.SSLContext) -> None:
         first = secrets.randbelow(len(urls))
         self._urls = itertools.cycle(urls[first:] + urls[:first])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from app.cluster.jetstream.connection import Bus, Unavailable
+from app.cluster.jetstream.connection import NatsConnection, Unavailable
 
 STREAM = "LODESTORE"
 _DIRECT_GET = f"$JS.API.DIRECT.GET.{STREAM}"
@@ -35,7 +35,7 @@ class Rejected(Unavailable):
         self.code = error.get("err_code")
 
 
-class Message(NamedTuple):
+class LogMessage(NamedTuple):
     sequence: int
     #: A part of a record; None for a barrier.
     part: bytes | None
@@ -48,8 +48,8 @@ def transfer_seconds(size: int) -> float:
 
 
 class Log:
-    def __init__(self, bus: Bus) -> None:
-        self._bus = bus
+    def __init__(self, connection: NatsConnection) -> None:
+        self._connection = connection
         self.cluster = ""
 
     def subject(self, name: str) -> str:
@@ -88,15 +88,15 @@ class Log:
 
     async def append(self, record: bytes, after: int) -> int | None:
         """Return the record's sequence, or None if the last record is not the one at `after`."""
-        *leading, last = await self._bus.split(record)
+        *leading, last = await self._connection.split(record)
         subject, extra = self.subject("log"), transfer_seconds(len(record))
         headers = {"Nats-Expected-Last-Subject-Sequence": str(after)}
         if leading:
-            self._bus.trust(extra)
+            self._connection.trust(extra)
             batch = {"Nats-Batch-Id": secrets.token_hex(8)}
             for number, part in enumerate(leading, 1):
                 headers |= batch | {"Nats-Batch-Sequence": str(number)}
-                await self._bus.publish(subject, _MORE + part, headers)
+                await self._connection.publish(subject, _MORE + part, headers)
                 headers = {}
             headers = batch | {
                 "Nats-Batch-Sequence": str(len(leading) + 1),
@@ -109,11 +109,11 @@ class Log:
                 return None
             raise
 
-    async def read(self, start: int) -> list[Message]:
+    async def read(self, start: int) -> list[LogMessage]:
         """Return some of the messages from `start` on. Those that a replica lacks are passed over."""
         request = orjson.dumps({"seq": start, "batch": _READ_MESSAGES, "max_bytes": _READ_BYTES})
-        messages, barrier = list[Message](), self.subject("barrier")
-        replies = self._bus.replies(_DIRECT_GET, request, _READ_SECONDS)
+        messages, barrier = list[LogMessage](), self.subject("barrier")
+        replies = self._connection.replies(_DIRECT_GET, request, _READ_SECONDS)
         async with aclosing(replies):
             async for data, headers in replies:
                 if "Status" in headers:
@@ -122,13 +122,13 @@ class Log:
                 if messages and sequence != messages[-1].sequence + 1:
                     break  # The next read begins here, and tells a lost reply from a gap.
                 part = None if headers["Nats-Subject"] == barrier and not data else data[1:]
-                messages.append(Message(sequence, part, data[:1] != _MORE))
+                messages.append(LogMessage(sequence, part, data[:1] != _MORE))
         return messages
 
     async def last_record(self) -> int:
         """Return the sequence of the last record that one of the replicas has."""
         request = orjson.dumps({"last_by_subj": self.subject("log")})
-        reply = await self._bus.request(_DIRECT_GET, request, _READ_SECONDS)
+        reply = await self._connection.request(_DIRECT_GET, request, _READ_SECONDS)
         return int(reply.headers.get("Nats-Sequence", 0))
 
     async def trim(self, keep: int) -> None:
@@ -142,9 +142,9 @@ class Log:
         seconds: float = _SECONDS,
         headers: dict[str, str] | None = None,
     ) -> dict[str, Any]:
-        reply = await self._bus.request(subject, data, seconds, headers)
+        reply = await self._connection.request(subject, data, seconds, headers)
         answer: dict[str, Any] = orjson.loads(reply.data) if reply.data else {"error": {}}
         if "error" in answer:
             raise Rejected(answer["error"])
-        self._bus.trust()
+        self._connection.trust()
         return answer

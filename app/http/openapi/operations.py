@@ -36,9 +36,9 @@ _PATH_PARAMETERS = {
     "ip": "An IPv4 or IPv6 address.",
 }
 _REQUEST_HEADERS = {
-    "Idempotency-Key": (Honours.ONCE, "A repeat within a day gets the first answer."),
-    "If-Match": (Honours.CONDITION, "Go ahead only if the document has this ETag."),
-    "If-None-Match": (Honours.CONDITION, "Go ahead only if it does not; `*` stands for any."),
+    "Idempotency-Key": (Honours.IDEMPOTENCY_KEY, "A repeat within a day gets the first answer."),
+    "If-Match": (Honours.PRECONDITION, "Go ahead only if the document has this ETag."),
+    "If-None-Match": (Honours.PRECONDITION, "Go ahead only if it does not; `*` stands for any."),
     "Prefer": (Honours.MINIMAL, "`return=minimal` leaves the document out of the answer."),
 }
 _ETAG = {"description": "Names this revision of a single document.", "schema": {"type": "string"}}
@@ -131,7 +131,7 @@ def _responses(route: Route) -> Iterator[tuple[int | str, Document]]:
                 {"Location": _LOCATION} if status == 201 else {}
             )
         yield status, response
-    if route.method == "GET" and Honours.CONDITION in route.honours:
+    if route.method == "GET" and Honours.PRECONDITION in route.honours:
         yield 304, {"description": "The document still has the ETag in `If-None-Match`."}
     for statuses, description in _ERRORS.items():
         yield statuses, {"description": description, "model": ProblemDetails}

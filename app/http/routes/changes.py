@@ -5,7 +5,7 @@ from time import monotonic
 
 from app.access import Role
 from app.http.request import Request
-from app.http.response import Response, Stream
+from app.http.response import Response, StreamedResponse
 from app.http.routing import COLLECTION, Media, route
 from app.service.core import Service
 from schemas import extjson
@@ -40,7 +40,7 @@ async def follow_changes(request: Request) -> Response:
             snapshot.catalog.named(request.collection)
         feed = Feed(snapshot, request.collection, token)
     events = _events(request.service, feed, options.follow)
-    stream = Stream(parts=events, media_type=b"text/event-stream")
+    stream = StreamedResponse(parts=events, media_type=b"text/event-stream")
     return stream.with_header(b"cache-control", "no-cache")
 
 

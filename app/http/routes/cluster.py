@@ -26,7 +26,7 @@ async def describe_cluster(request: Request) -> Response:
 async def give_snapshot(request: Request) -> Response:
     """Give a peer this node's copy"""
     service = request.service
-    expected = f"Bearer {snapshot_pass(service.settings, service.board.ticket)}".encode()
+    expected = f"Bearer {snapshot_pass(service.settings, service.cluster_status.ticket)}".encode()
     if not compare_digest(request.headers.get(b"authorization", b""), expected):
         raise Problem(Code.UNAUTHENTICATED, "Only the cluster's own nodes may fetch a snapshot.")
     return await backup_response(request)

@@ -41,7 +41,7 @@ async def get_collection(request: Request) -> Response:
     Role.ADMIN,
     body=CreateCollection,
     answers={201: Collection, 200: Collection},
-    honours=Honours.ONCE,
+    honours=Honours.IDEMPOTENCY_KEY,
 )
 async def create_collection(request: Request) -> Response:
     """Create a collection
@@ -51,17 +51,17 @@ async def create_collection(request: Request) -> Response:
     body = await request.model(CreateCollection, Code.BAD_DEFINITION)
     compress_from = body.compression.min_bytes if body.compression else None
     command = Create(request.collection, schema_bytes(body.schema_), compress_from)
-    result = await request.service.submit(command, await request.once())
+    result = await request.service.submit(command, await request.idempotency_key())
     return Response(documents.to_json(result.document), 201 if result.created else 200)
 
 
-@route("DELETE", COLLECTION, Role.ADMIN, answers={204: None}, honours=Honours.ONCE)
+@route("DELETE", COLLECTION, Role.ADMIN, answers={204: None}, honours=Honours.IDEMPOTENCY_KEY)
 async def drop_collection(request: Request) -> Response:
     """Drop a collection
 
     The name is free at once, and the space is reclaimed in the background.
     """
-    await request.service.submit(Drop(request.collection), await request.once())
+    await request.service.submit(Drop(request.collection), await request.idempotency_key())
     return Response(status=204)
 
 
@@ -71,7 +71,7 @@ async def drop_collection(request: Request) -> Response:
     Role.ADMIN,
     body=RenameCollection,
     answers={200: Collection},
-    honours=Honours.ONCE,
+    honours=Honours.IDEMPOTENCY_KEY,
 )
 async def rename_collection(request: Request) -> Response:
     """Rename a collection atomically
@@ -80,5 +80,5 @@ async def rename_collection(request: Request) -> Response:
     """
     body = await request.model(RenameCollection)
     command = Rename(request.collection, collection_name(body.to), body.replace)
-    result = await request.service.submit(command, await request.once())
+    result = await request.service.submit(command, await request.idempotency_key())
     return Response(documents.to_json(result.document))

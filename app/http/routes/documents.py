@@ -21,7 +21,7 @@ from storage.engine.catalog import Codec
 from storage.engine.records import Records
 from storage.engine.store import Snapshot
 from storage.write.commands.documents import Insert, Remove, Save
-from storage.write.commands.target import Place, Target, not_found, pack_request
+from storage.write.commands.target import DocumentRef, Target, not_found, pack_request
 from storage.write.commands.updates import Patch
 from storage.write.limits import too_much_change
 from storage.write.outcomes import Result
@@ -35,7 +35,7 @@ DOCUMENT = COLLECTION + "/documents/{id:path}"
     Role.READ,
     query=IdOptions,
     answers={200: StoredDocument},
-    honours=Honours.CONDITION,
+    honours=Honours.PRECONDITION,
     direct=True,
 )
 def get_document(request: Request, snapshot: Snapshot) -> Response:
@@ -56,7 +56,7 @@ def get_document(request: Request, snapshot: Snapshot) -> Response:
     Role.WRITE,
     body=NewDocument | list[NewDocument],
     answers={201: StoredDocument | Inserted},
-    honours=Honours.ONCE | Honours.MINIMAL,
+    honours=Honours.IDEMPOTENCY_KEY | Honours.MINIMAL,
     direct=True,
 )
 async def insert_documents(request: Request) -> Response:
@@ -77,7 +77,7 @@ async def insert_documents(request: Request) -> Response:
     query=IdOptions,
     body=NewDocument,
     answers={200: StoredDocument, 201: StoredDocument},
-    honours=Honours.ONCE | Honours.CONDITION | Honours.MINIMAL,
+    honours=Honours.IDEMPOTENCY_KEY | Honours.PRECONDITION | Honours.MINIMAL,
     direct=True,
 )
 async def put_document(request: Request) -> Response:
@@ -95,7 +95,7 @@ async def put_document(request: Request) -> Response:
     query=IdOptions,
     body=Document,
     answers={200: StoredDocument},
-    honours=Honours.ONCE | Honours.CONDITION | Honours.MINIMAL,
+    honours=Honours.IDEMPOTENCY_KEY | Honours.PRECONDITION | Honours.MINIMAL,
     direct=True,
 )
 async def patch_document(request: Request) -> Response:
@@ -106,10 +106,10 @@ async def patch_document(request: Request) -> Response:
     patch = extjson.loads(await request.body())
     if type(patch) is not dict:
         raise Problem(Code.BAD_UPDATE, f"A patch is an object, and {extjson.show(patch)} is not.")
-    echo = not request.prefers_minimal()
+    returning = not request.prefers_minimal()
     result = await request.service.write(
-        lambda snapshot: Patch(*_place(request, snapshot), pack_request(patch), echo),
-        await request.once(),
+        lambda snapshot: Patch(*_ref(request, snapshot), pack_request(patch), returning),
+        await request.idempotency_key(),
     )
     return _written(result, documents.to_json(result.document) if result.document else b"")
 
@@ -120,7 +120,7 @@ async def patch_document(request: Request) -> Response:
     Role.WRITE,
     query=IdOptions,
     answers={204: None},
-    honours=Honours.ONCE | Honours.CONDITION,
+    honours=Honours.IDEMPOTENCY_KEY | Honours.PRECONDITION,
     direct=True,
 )
 async def delete_document(request: Request) -> Response:
@@ -129,7 +129,7 @@ async def delete_document(request: Request) -> Response:
     Deleting one that does not exist is a 404.
     """
     await request.service.write(
-        lambda snapshot: Remove(*_place(request, snapshot)), await request.once()
+        lambda snapshot: Remove(*_ref(request, snapshot)), await request.idempotency_key()
     )
     return Response(status=204)
 
@@ -138,15 +138,15 @@ def stored_response(
     request: Request, snapshot: Snapshot, records: Records, stored: bytes
 ) -> Response:
     etag = snapshot.catalog.etag(revision_of(stored))
-    if condition := request.condition():
-        condition.require_match(etag)
-        if condition.is_known(etag):
+    if precondition := request.precondition():
+        precondition.require_match(etag)
+        if precondition.is_known(etag):
             return Response(status=304, etag=etag)
     return Response(records.json(stored), 200, JSON, etag)
 
 
 async def _insert_many(request: Request, body: list[Any]) -> Response:
-    once = await request.once()
+    idempotency_key = await request.idempotency_key()
     limit = request.service.settings.write_bytes
     inserted: list[Any] = []
 
@@ -165,9 +165,9 @@ async def _insert_many(request: Request, body: list[Any]) -> Response:
                 raise too_much_change(limit)
             inserted.append(id)
             records.append(record)
-        return Insert(target, records, echo=once is not None)
+        return Insert(target, records, returning=idempotency_key is not None)
 
-    result = await request.service.write(prepare, once, long=True)
+    result = await request.service.write(prepare, idempotency_key, long=True)
     if result.ids:
         inserted = documents.unpack(result.ids)["ids"]
     return json_response({"inserted": len(inserted), "ids": inserted}, 201)
@@ -175,7 +175,7 @@ async def _insert_many(request: Request, body: list[Any]) -> Response:
 
 async def _save(request: Request, body: Any, spelling: str | None) -> Response:
     """Insert a document, or put it at the id that the path spells."""
-    once = await request.once()
+    idempotency_key = await request.idempotency_key()
     name = request.collection
     codec: Codec
     record: Record
@@ -186,7 +186,7 @@ async def _save(request: Request, body: Any, spelling: str | None) -> Response:
         target, codec = destination(snapshot, name)
         if spelling is None:
             id, record = codec.encode(body)
-            return Save(target, record, None, echo=once is not None)
+            return Save(target, record, None, returning=idempotency_key is not None)
         meant = ids.meanings(codec, request)
         rivals: tuple[bytes, ...] = ()
         document = body
@@ -198,10 +198,10 @@ async def _save(request: Request, body: Any, spelling: str | None) -> Response:
         if record.key not in meant:
             detail = f"The path names {extjson.show(spelling)}, but the _id is {extjson.show(id)}."
             raise Problem(Code.INVALID_DOCUMENT, detail, path="_id")
-        place = Place(record.key, rivals, request.condition())
-        return Save(target, record, place, echo=once is not None)
+        ref = DocumentRef(record.key, rivals, request.precondition())
+        return Save(target, record, ref, returning=idempotency_key is not None)
 
-    result = await request.service.write(prepare, once)
+    result = await request.service.write(prepare, idempotency_key)
     if result.document:
         id = documents.unpack(result.document)["_id"]
     if request.prefers_minimal():
@@ -219,9 +219,9 @@ def _written(result: Result, document: bytes) -> Response:
     return response if document else response.with_header(b"preference-applied", "return=minimal")
 
 
-def _place(request: Request, snapshot: Snapshot) -> tuple[Target, Place]:
+def _ref(request: Request, snapshot: Snapshot) -> tuple[Target, DocumentRef]:
     records = snapshot.named(request.collection)
     meant = ids.meanings(records.collection.codec, request)
     key = ids.resolve(records, meant)
-    place = Place(key, tuple(meant.keys() - {key}), request.condition())
-    return Target(request.collection, records.collection.id), place
+    ref = DocumentRef(key, tuple(meant.keys() - {key}), request.precondition())
+    return Target(request.collection, records.collection.id), ref

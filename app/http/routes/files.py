@@ -3,7 +3,7 @@
 from app.access import Role
 from app.http.guard import denial
 from app.http.request import Request
-from app.http.response import Response, Stream, json_response
+from app.http.response import Response, StreamedResponse, json_response
 from app.http.routing import COLLECTION, Media, route
 from app.importing import import_file
 from app.service.exporting import Export
@@ -51,4 +51,4 @@ async def export_documents(request: Request) -> Response:
     """
     export = Export(request.service, request.collection, request.query(ExportOptions))
     writer = await export.writer()
-    return Stream(parts=export.parts(writer), media_type=writer.media_type)
+    return StreamedResponse(parts=export.parts(writer), media_type=writer.media_type)

@@ -18,7 +18,7 @@ from storage.write.commands.indexes import DropIndex
     Role.ADMIN,
     body=CreateIndex,
     answers={201: Named, 200: Named},
-    honours=Honours.ONCE,
+    honours=Honours.IDEMPOTENCY_KEY,
 )
 async def create_index(request: Request) -> Response:
     """Create an index
@@ -26,7 +26,9 @@ async def create_index(request: Request) -> Response:
     The answer comes once the index is usable. Reads and writes go on meanwhile.
     """
     index = (await request.model(CreateIndex, Code.BAD_DEFINITION)).definition()
-    created = await build(request.service, request.collection, index, await request.once())
+    created = await build(
+        request.service, request.collection, index, await request.idempotency_key()
+    )
     return json_response({"name": index.name}, 201 if created else 200)
 
 
@@ -46,12 +48,14 @@ async def list_indexes(request: Request) -> Response:
     COLLECTION + "/indexes/{name:path}",
     Role.ADMIN,
     answers={204: None},
-    honours=Honours.ONCE,
+    honours=Honours.IDEMPOTENCY_KEY,
 )
 async def drop_index(request: Request) -> Response:
     """Drop an index
 
     Its space is reclaimed in the background.
     """
-    await request.service.submit(DropIndex(request.collection, request.tail), await request.once())
+    await request.service.submit(
+        DropIndex(request.collection, request.tail), await request.idempotency_key()
+    )
     return Response(status=204)

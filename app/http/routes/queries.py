@@ -110,7 +110,7 @@ async def distinct_values(request: Request) -> Response:
     Role.READ,
     query=LookupOptions,
     answers={200: StoredDocument},
-    honours=Honours.CONDITION,
+    honours=Honours.PRECONDITION,
     direct=True,
 )
 def look_up_address(request: Request, snapshot: Snapshot) -> Response:

@@ -6,7 +6,7 @@ import math
 from app.access import Role
 from app.admin.backup import backup
 from app.http.request import Request
-from app.http.response import Response, Stream, json_response
+from app.http.response import Response, StreamedResponse, json_response
 from app.http.routing import Media, route
 from schemas.api.responses import Health
 from schemas.errors import Code, Problem
@@ -91,4 +91,4 @@ async def take_backup(request: Request) -> Response:
 async def backup_response(request: Request) -> Response:
     parts = backup(request.service.settings)
     await anext(parts)  # So that a failure to copy still gets a status.
-    return Stream(parts=parts, media_type=b"application/octet-stream")
+    return StreamedResponse(parts=parts, media_type=b"application/octet-stream")

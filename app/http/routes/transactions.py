@@ -17,7 +17,7 @@ from storage.write.commands.transact import Transact
     Role.WRITE,
     body=Transaction,
     answers={200: Results},
-    honours=Honours.ONCE,
+    honours=Honours.IDEMPOTENCY_KEY,
 )
 async def run_transaction(request: Request) -> Response:
     """Run operations as one
@@ -37,6 +37,9 @@ async def run_transaction(request: Request) -> Response:
     ]
     command = Transact(pack_request(operations), int(request.service.settings.answer_bytes))
     result = await request.service.write(
-        lambda _: command, await request.once(), dry_run=body.dry_run, timeout_ms=body.timeout_ms
+        lambda _: command,
+        await request.idempotency_key(),
+        dry_run=body.dry_run,
+        timeout_ms=body.timeout_ms,
     )
     return Response(result.answer)

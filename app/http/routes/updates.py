@@ -16,7 +16,7 @@ from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where, upda
     Role.WRITE,
     body=UpdateMatching,
     answers={200: Updated},
-    honours=Honours.ONCE,
+    honours=Honours.IDEMPOTENCY_KEY,
 )
 async def update_matching(request: Request) -> Response:
     """Update the documents that match
@@ -28,7 +28,7 @@ async def update_matching(request: Request) -> Response:
         lambda snapshot: UpdateWhere.of(
             destination(snapshot, request.collection)[0], body.filter, body, body.many
         ),
-        await request.once(),
+        await request.idempotency_key(),
         dry_run=body.dry_run,
         timeout_ms=body.timeout_ms,
     )
@@ -41,7 +41,7 @@ async def update_matching(request: Request) -> Response:
     Role.WRITE,
     body=DeleteMatching,
     answers={200: Deleted},
-    honours=Honours.ONCE,
+    honours=Honours.IDEMPOTENCY_KEY,
 )
 async def delete_matching(request: Request) -> Response:
     """Delete the documents that match
@@ -52,7 +52,7 @@ async def delete_matching(request: Request) -> Response:
     where = Where.of(body.filter, body.many)
     result = await request.service.write(
         lambda snapshot: DeleteWhere(destination(snapshot, request.collection)[0], where),
-        await request.once(),
+        await request.idempotency_key(),
         dry_run=body.dry_run,
         timeout_ms=body.timeout_ms,
     )

@@ -69,7 +69,7 @@ async def sasl_start(call: Call) -> Document:
         message = f"The mechanism {show(mechanism)} is not supported; use {scram.MECHANISM}."
         raise Refused(Mongo.MechanismUnavailable, message)
     brief = call.document("options").get("skipEmptyExchange") is True
-    call.client.conversation = scram.Conversation(call.node.scram, brief)
+    call.client.conversation = scram.Conversation(call.server.scram, brief)
     return await sasl_continue(call)
 
 

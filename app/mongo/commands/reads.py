@@ -120,7 +120,7 @@ async def distinct(call: Call) -> Document:
 @command("getMore", Role.READ, "collection batchSize", Use.TRANSACTION | Use.LOCAL)
 async def get_more(call: Call) -> Document:
     id = call.integer("getMore") or 0
-    cursor = call.node.cursors.get(id)
+    cursor = call.server.cursors.get(id)
     if cursor is None:
         raise Refused(Mongo.CursorNotFound, f"The cursor {id} has ended, or has expired.", 404)
     if not _owns(call, cursor, call.required("collection", str)):
@@ -136,7 +136,7 @@ async def get_more(call: Call) -> Document:
     try:
         return await cursor.advance(call, size)
     except Exception:
-        call.node.cursors.drop(id)
+        call.server.cursors.drop(id)
         raise
     finally:
         cursor.busy = False
@@ -148,7 +148,7 @@ async def kill_cursors(call: Call) -> Document:
     for id in call.required("cursors", list):
         if not isinstance(id, int):
             raise Refused(Mongo.TypeMismatch, f"{show(id)} is not a cursor's id.")
-        cursor = call.node.cursors.get(id)
+        cursor = call.server.cursors.get(id)
         if cursor and _owns(call, cursor, call.argument):
             cursor.close(call)
             killed.append(Int64(id))

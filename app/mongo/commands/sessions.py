@@ -3,27 +3,27 @@
 from app.access import Role
 from app.mongo.call import Call
 from app.mongo.errors import Mongo, Refused, unsupported
-from app.mongo.sessions import Turn
+from app.mongo.sessions import TxnId
 from app.mongo.table import Use, command
 from schemas.values import Document
 
 
 @command("commitTransaction", Role.READ, "recoveryToken", Use.ENDING)
 async def commit(call: Call) -> Document:
-    await call.node.transactions.commit(_turn(call))
+    await call.server.transactions.commit(_txn_id(call))
     return {}
 
 
 @command("abortTransaction", Role.READ, "recoveryToken", Use.ENDING)
 async def abort(call: Call) -> Document:
-    call.node.transactions.abort(call.node.transactions.resume(_turn(call)))
+    call.server.transactions.abort(call.server.transactions.resume(_txn_id(call)))
     return {}
 
 
 @command("endSessions killSessions", Role.ANYONE)
 async def end_sessions(call: Call) -> Document:
     for lsid in call.required(call.owner, list):
-        call.node.transactions.open.drop(call.session(lsid))
+        call.server.transactions.open.drop(call.session(lsid))
     return {}
 
 
@@ -37,12 +37,12 @@ async def refresh_sessions(call: Call) -> Document:
 async def kill_all_sessions(call: Call) -> Document:
     if call.required(call.owner, list):
         raise unsupported("killAllSessions for chosen users")
-    for session, _ in call.node.transactions.open.items():
-        call.node.transactions.open.drop(session)
+    for session, _ in call.server.transactions.open.items():
+        call.server.transactions.open.drop(session)
     return {}
 
 
-def _turn(call: Call) -> Turn:
-    if call.turn is None:
+def _txn_id(call: Call) -> TxnId:
+    if call.txn_id is None:
         raise Refused(Mongo.InvalidOptions, f"{call.owner} must be run in a transaction.")
-    return call.turn
+    return call.txn_id

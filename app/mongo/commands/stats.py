@@ -69,9 +69,9 @@ async def database_stats(call: Call) -> Document:
 
 @command("serverStatus", Role.READ, None, Use.LOCAL)
 async def server_status(call: Call) -> Document:
-    node = call.node
-    uptime = monotonic() - node.started
-    unfinished = sum(not each.committed for _, each in node.transactions.open.items())
+    server = call.server
+    uptime = monotonic() - server.started
+    unfinished = sum(not each.committed for _, each in server.transactions.open.items())
     return {
         **_here_and_now(),
         "version": VERSION,
@@ -79,10 +79,10 @@ async def server_status(call: Call) -> Document:
         "pid": Int64(os.getpid()),
         "uptime": uptime,
         "uptimeMillis": Int64(uptime * 1000),
-        "connections": {"current": node.connections},
+        "connections": {"current": server.connections},
         "storageEngine": {"name": "lmdb", "persistent": True},
         "transactions": {"currentOpen": unfinished},
-        "metrics": {"cursor": {"open": {"total": len(node.cursors)}}},
+        "metrics": {"cursor": {"open": {"total": len(server.cursors)}}},
     }
 
 

@@ -20,7 +20,7 @@ from app.mongo.fields import Fields
 from app.mongo.messages import MAX_BSON_BYTES
 from app.mongo.table import Use, command
 from app.service.core import destination
-from app.service.multi_write import sweep
+from app.service.multi_write import write_in_parts
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
@@ -31,8 +31,8 @@ from storage.engine.store import Snapshot
 from storage.write.commands.bulk import Bulk, Refuse, Write
 from storage.write.commands.documents import Insert
 from storage.write.commands.target import Target, pack_request
-from storage.write.commands.updates import DeleteWhere, Echo, UpdateWhere, Where, upserted_id
-from storage.write.outcomes import Refusal, Result, is_passing
+from storage.write.commands.updates import DeleteWhere, Returning, UpdateWhere, Where, upserted_id
+from storage.write.outcomes import Refusal, Result, is_transient
 
 _PART_WRITES = 1000
 _PART_BYTES = 2 << 20
@@ -99,9 +99,9 @@ async def find_and_modify(call: Call) -> Document:
     if removes and (call.raw.get("update") is not None or after or call.flag("upsert")):
         raise Refused(Mongo.FailedToParse, "remove cannot go with update, new or upsert.")
     where = Where.of(call.document("query"), False, call.sort(), call.hint())
-    echo = Echo(pack_request(call.document("fields")), after)
+    returning = Returning(pack_request(call.document("fields")), after)
     make = partial(_delete, where) if removes else _updater(call, "update", where)
-    result = await call.write(lambda snapshot: make(*_destination(call, snapshot), echo))
+    result = await call.write(lambda snapshot: make(*_destination(call, snapshot), returning))
     last: Document = {"n": result.count + result.created}
     if not removes:
         last["updatedExisting"] = bool(result.count)
@@ -147,11 +147,15 @@ def _updater(fields: Fields, name: str, where: Where) -> Callable[..., UpdateWhe
     update = pack_request([changes, fields.optional("arrayFilters", list) or []])
     upsert = fields.flag("upsert")
     new_id = documents.pack({"_id": ObjectId()}) if upsert else b""
-    return lambda target, _, echo=None: UpdateWhere(target, where, update, upsert, new_id, echo)
+    return lambda target, _, returning=None: UpdateWhere(
+        target, where, update, upsert, new_id, returning
+    )
 
 
-def _delete(where: Where, target: Target, _: Codec, echo: Echo | None = None) -> DeleteWhere:
-    return DeleteWhere(target, where, echo)
+def _delete(
+    where: Where, target: Target, _: Codec, returning: Returning | None = None
+) -> DeleteWhere:
+    return DeleteWhere(target, where, returning)
 
 
 def _destination(call: Call, snapshot: Snapshot) -> tuple[Target, Codec]:
@@ -161,7 +165,7 @@ def _destination(call: Call, snapshot: Snapshot) -> tuple[Target, Codec]:
 async def _run(call: Call, statements: list[_Statement]) -> Result:
     """Return what one `Bulk` of all the statements would."""
     ordered, total, part = call.flag("ordered", True), Result(), 0
-    if call.turn and not call.transaction and any(statement.many for statement in statements):
+    if call.txn_id and not call.transaction and any(statement.many for statement in statements):
         raise Refused(Mongo.InvalidOptions, "A write to many documents cannot be retried.")
     while total.done < len(statements):
         first = statements[total.done]
@@ -205,13 +209,13 @@ async def _run_many(call: Call, statement: _Statement) -> Result:
 
     total = Result(done=1)
     try:
-        async for result in sweep(call.service, prepare, call.timeout_ms):
+        async for result in write_in_parts(call.service, prepare, call.timeout_ms):
             total.count += result.count
             total.modified += result.modified
             if result.created:
                 total.upserted.append((0, result.ids))
     except Problem as problem:
-        if is_passing(problem.code):
+        if is_transient(problem.code):
             raise
         total.refused.append((0, Refusal.of(problem)))
     return total

@@ -29,7 +29,7 @@ impl Tables {
 }
 
 #[pyclass(frozen, module = "native.kernels")]
-pub struct Transaction {
+pub struct LmdbAccess {
     txn: Py<PyAny>,
     /// The transaction's `get`, which is called far more often than its other methods.
     get: Py<PyAny>,
@@ -39,7 +39,7 @@ pub struct Transaction {
 }
 
 #[pymethods]
-impl Transaction {
+impl LmdbAccess {
     #[new]
     fn new(txn: Bound<'_, PyAny>, tables: Py<Tables>) -> PyResult<Self> {
         let get = txn.getattr(intern!(txn.py(), "get"))?.unbind();
@@ -47,7 +47,7 @@ impl Transaction {
     }
 }
 
-impl Transaction {
+impl LmdbAccess {
     pub fn store<'a, 'py>(&'a self, py: Python<'py>) -> Lmdb<'a, 'py> {
         Lmdb {
             txn: self.txn.bind(py),

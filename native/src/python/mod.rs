@@ -31,7 +31,7 @@ mod kernels {
     #[pymodule_export]
     use super::format::RowFormat;
     #[pymodule_export]
-    use super::lmdb::{Tables, Transaction};
+    use super::lmdb::{LmdbAccess, Tables};
     #[pymodule_export]
     use super::metrics::Histogram;
     #[pymodule_export]

@@ -6,7 +6,7 @@ use pyo3::types::{PyBytes, PyDict, PyString};
 
 use super::buffer::View;
 use super::format::RowFormat;
-use super::lmdb::{Lmdb, Transaction};
+use super::lmdb::{Lmdb, LmdbAccess};
 use super::networks::PyNetwork;
 use crate::error::{Damage, Error, Result};
 use crate::rows::{Collection, Pending, Record, Rows, Totals};
@@ -45,7 +45,7 @@ impl PyRecord<'_> {
 #[pyclass(name = "Rows", module = "native.kernels")]
 pub struct PyRows {
     collection: Py<RowCollection>,
-    txn: Py<Transaction>,
+    txn: Py<LmdbAccess>,
     damaged: Py<PyAny>,
     pending: Pending,
 }
@@ -55,7 +55,7 @@ type Stored<'py> = Bound<'py, PyBytes>;
 #[pymethods]
 impl PyRows {
     #[new]
-    fn new(collection: Py<RowCollection>, txn: Py<Transaction>, damaged: Py<PyAny>) -> Self {
+    fn new(collection: Py<RowCollection>, txn: Py<LmdbAccess>, damaged: Py<PyAny>) -> Self {
         Self { collection, txn, damaged, pending: Pending::new() }
     }
 

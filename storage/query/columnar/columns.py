@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 
 from native.kernels import Word
 from schemas.fields import INTEGER_RANGES
-from storage.codec.layout import Layout, Member
+from storage.codec.layout import Layout, StructMember
 
 Kind: TypeAlias = Literal[
     "integer",
@@ -63,7 +63,7 @@ def find_column(layout: Layout, path: str) -> Column | None:
     return Column("missing")
 
 
-def _column(layout: Layout, member: Member) -> Column:
+def _column(layout: Layout, member: StructMember) -> Column:
     kind, scalars = _scalars(member)
     words = tuple(Word(member.offset + offset, size, how) for offset, size, how in scalars)
     whole = Word(member.offset, ctypes.sizeof(member.ctype), "bytes")
@@ -73,7 +73,7 @@ def _column(layout: Layout, member: Member) -> Column:
 _Encoding: TypeAlias = Literal["signed", "unsigned", "float", "bytes"]
 
 
-def _scalars(member: Member) -> tuple[Kind, list[tuple[int, int, _Encoding]]]:
+def _scalars(member: StructMember) -> tuple[Kind, list[tuple[int, int, _Encoding]]]:
     """Return a field's kind, and for each of its words the offset, the size and the encoding."""
     ctype, size = member.ctype, ctypes.sizeof(member.ctype)
     match kind := member.field.type:

@@ -18,7 +18,7 @@ from storage.query.geo.sphere import EARTH_METRES
 _SLACK_METRES = 0.5
 
 
-def leaders_for(
+def top_k_for(
     layout: Layout,
     sort: Sequence[tuple[str, int]],
     near: Near | None,

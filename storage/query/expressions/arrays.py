@@ -9,7 +9,7 @@ from storage.budget import check
 from storage.query.arithmetic import NUMBERS
 from storage.query.expressions.compiler import Compiler, Evaluate, call, function, syntax
 from storage.query.expressions.values import (
-    Fault,
+    ExpressionError,
     array,
     compare,
     expected,
@@ -138,7 +138,7 @@ def _from_pairs(pairs: Any) -> Document:
                 pairs[0]
             ):
                 if "\0" in text(name):
-                    raise Fault("cannot make a name that holds NUL")
+                    raise ExpressionError("cannot make a name that holds NUL")
                 document[str(name)] = value
             case _:
                 raise expected("pairs that are all [k, v] or all {k, v}", pair)

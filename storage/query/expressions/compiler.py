@@ -14,7 +14,7 @@ from schemas.extjson import show
 from schemas.values import Document
 from storage.budget import check
 from storage.query import clock
-from storage.query.expressions.values import Fault, failure, is_null, or_null
+from storage.query.expressions.values import ExpressionError, failure, is_null, or_null
 from storage.query.paths import MISSING, Parts, split_strictly
 
 #: A function of the current document. It may return MISSING.
@@ -219,7 +219,7 @@ def call(name: str, apply: Callable[..., Any], arguments: list[Evaluate], nulls:
             return None
         try:
             return apply(*values)
-        except Fault as fault:
+        except ExpressionError as fault:
             raise failure(name, fault) from None
         except (ArithmeticError, ValueError):
             given = [or_null(value) for value in values if value is not ABSENT]

@@ -17,7 +17,7 @@ from schemas.values import INT32, INT64
 from storage.query.arithmetic import NUMBERS, to_decimal, to_double
 from storage.query.expressions.compiler import ABSENT, function, named
 from storage.query.expressions.dates import format_date, milliseconds, parse_text
-from storage.query.expressions.values import Fault, expected, is_null, is_true
+from storage.query.expressions.values import ExpressionError, expected, is_null, is_true
 from storage.query.types import type_name, types_named
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,400}")
@@ -107,8 +107,8 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
 def _convert(to: str, value: Any) -> Any:
     try:
         return _CONVERSIONS[to](value)
-    except (ArithmeticError, Fault, KeyError, ValueError):
-        raise Fault(f"cannot convert {show(value)} to {to}") from None
+    except (ArithmeticError, ExpressionError, KeyError, ValueError):
+        raise ExpressionError(f"cannot convert {show(value)} to {to}") from None
 
 
 for _to in _CONVERSIONS:
@@ -124,7 +124,7 @@ def _convert_or(value: Any, to: Any, on_error: Any, on_null: Any) -> Any:
         return on_null if is_null(value) and on_null is not ABSENT else None
     try:
         return _convert(types_named(to)[0], value)
-    except Fault:
+    except ExpressionError:
         if on_error is ABSENT:
             raise
         return on_error

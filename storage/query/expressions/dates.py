@@ -14,7 +14,7 @@ from bson.datetime_ms import DatetimeMS
 from schemas.extjson import show
 from storage.query.arithmetic import to_long
 from storage.query.expressions.compiler import ABSENT, Compiler, Evaluate, call, named, syntax
-from storage.query.expressions.values import Fault, expected, integer, is_null, text
+from storage.query.expressions.values import ExpressionError, expected, integer, is_null, text
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -73,7 +73,7 @@ def parse_text(value: str, zone: Any = ABSENT, format: Any = ABSENT) -> Datetime
         spelling = "ISO 8601" if format is ABSENT else show(format)
         raise expected(f"a date in {spelling}", value) from None
     if moment.tzinfo and zone is not ABSENT:
-        raise Fault("takes a timezone or text with an offset, not both")
+        raise ExpressionError("takes a timezone or text with an offset, not both")
     return _date(moment if moment.tzinfo else moment.replace(tzinfo=_zone(zone)))
 
 
@@ -127,7 +127,7 @@ def _from_string(value: Any, format: Any, zone: Any, on_error: Any, on_null: Any
         _SPECIFIER.sub(_directive, text(format))
     try:
         return parse_text(text(value), zone, format)
-    except Fault:
+    except ExpressionError:
         if on_error is ABSENT:
             raise
         return on_error

@@ -22,7 +22,7 @@ from storage.query import arithmetic
 from storage.query.arithmetic import combine_integers, to_decimal, to_double
 from storage.query.expressions.accumulators import ACCUMULATORS
 from storage.query.expressions.compiler import function
-from storage.query.expressions.values import Fault, expected, integer, number
+from storage.query.expressions.values import ExpressionError, expected, integer, number
 
 #: Enough digits for the quotient of any two decimals.
 _WIDE = Context(prec=12_400, traps=[])
@@ -52,7 +52,7 @@ def _shifted(date: DatetimeMS, milliseconds: Any) -> DatetimeMS:
 def _add(*values: Any) -> Any:
     dates = [value for value in values if type(value) is DatetimeMS]
     if len(dates) > 1:
-        raise Fault("takes at most one date")
+        raise ExpressionError("takes at most one date")
     numbers = (value for value in values if type(value) is not DatetimeMS)
     total = reduce(partial(_widening, arithmetic.add), numbers, 0)
     return _shifted(dates[0], total) if dates else total
@@ -80,7 +80,7 @@ def _multiply(*values: Any) -> Any:
 
 def _divisor(value: Any) -> Any:
     if to_decimal(number(value)).is_zero():
-        raise Fault("cannot divide by zero")
+        raise ExpressionError("cannot divide by zero")
     return value
 
 
@@ -132,7 +132,7 @@ def _pow(base: Any, exponent: Any) -> Any:
     kinds = {type(number(base)), type(number(exponent))}
     x, y = to_double(base), to_double(exponent)
     if x == 0 and y < 0:
-        raise Fault("cannot raise 0 to a negative power")
+        raise ExpressionError("cannot raise 0 to a negative power")
     if Decimal128 in kinds:
         return Decimal128(arithmetic.DECIMAL128.power(to_decimal(base), to_decimal(exponent)))
     if float not in kinds and (abs(x) <= 1 or 0 <= y < 64) and base ** abs(exponent) in INT64:

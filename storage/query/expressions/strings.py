@@ -12,7 +12,7 @@ from storage.query.arithmetic import NUMBERS
 from storage.query.expressions.compiler import ABSENT, function, named
 from storage.query.expressions.conversions import to_string
 from storage.query.expressions.values import (
-    Fault,
+    ExpressionError,
     expected,
     integer,
     is_null,
@@ -68,7 +68,7 @@ def _bytes(value: Any, start: Any, count: Any) -> str:
         rest = _coerced(value).encode()[at:].decode()
         return rest.encode()[:length].decode() if length >= 0 else rest
     except UnicodeError:
-        raise Fault("would cut a character in two") from None
+        raise ExpressionError("would cut a character in two") from None
 
 
 def _index_of(
@@ -89,7 +89,7 @@ function("$indexOfBytes", 2, 4, nulls=True)(partial(_index_of, True))
 @function("$split", 2)
 def _split(value: Any, separator: Any) -> list[str]:
     if not text(separator):
-        raise Fault("needs a separator that is not empty")
+        raise ExpressionError("needs a separator that is not empty")
     return text(value).split(separator)
 
 
@@ -122,11 +122,11 @@ def _regex_match(value: Any, regex: Any, options: Any) -> bool:
     options = "" if options is ABSENT or is_null(options) else text(options)
     if type(regex) is Regex:
         if options and regex_options(regex):
-            raise Fault("takes options in its regex or beside it, not both")
+            raise ExpressionError("takes options in its regex or beside it, not both")
         regex, options = regex.pattern, options or regex_options(regex)
     subject = None if is_null(value) else text(value)
     try:
         pattern = None if is_null(regex) else Pattern(text(regex), options)
     except BadPattern as reason:
-        raise Fault(f"was given the pattern {show(regex)}, which {reason}") from None
+        raise ExpressionError(f"was given the pattern {show(regex)}, which {reason}") from None
     return subject is not None and pattern is not None and pattern.search(subject)

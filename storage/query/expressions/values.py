@@ -23,7 +23,7 @@ _CASTS: dict[type, Callable[[Any], Any]] = {
 }
 
 
-class Fault(Exception):
+class ExpressionError(Exception):
     """An operand that an operator cannot take. The message follows the operator's name."""
 
 
@@ -55,8 +55,10 @@ def compare(left: Any, right: Any) -> int:
     return (first > second) - (first < second)
 
 
-def expected(kind: str, value: Any) -> Fault:
-    return Fault(f"takes {kind}, not {'a missing value' if value is MISSING else show(value)}")
+def expected(kind: str, value: Any) -> ExpressionError:
+    return ExpressionError(
+        f"takes {kind}, not {'a missing value' if value is MISSING else show(value)}"
+    )
 
 
 def number(value: Any) -> Any:

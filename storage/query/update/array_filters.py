@@ -9,7 +9,7 @@ from schemas.values import Document
 from storage.budget import check
 from storage.query.filter.matcher import ValueTest, compile_filter
 from storage.query.filter.parser import parse_filter
-from storage.query.update.change import Fault, refusing_filters
+from storage.query.update.context import UpdateError, refusing_filters
 
 _NAME = re.compile(r"[a-z][a-zA-Z0-9]*")
 
@@ -22,8 +22,8 @@ def parse_array_filters(filters: list[Document]) -> dict[str, ValueTest]:
         try:
             name, test = _parse(raw)
             if tests.setdefault(f"$[{name}]", test) is not test:
-                raise Fault(f"the name {show(name)} is taken by an earlier one")
-        except Fault as fault:
+                raise UpdateError(f"the name {show(name)} is taken by an earlier one")
+        except UpdateError as fault:
             detail = f"In the array filter {show(raw)}, {fault.reason}."
             raise Problem(Code.BAD_UPDATE, detail) from None
     return tests
@@ -34,10 +34,10 @@ def _parse(raw: Document) -> tuple[str, ValueTest]:
         matches = compile_filter(parse_filter(raw))
     names = set(_names(raw))
     if len(names) != 1:
-        raise Fault('expected paths that all start with one name, as in {"x.a": 1, "x.b": 2}')
+        raise UpdateError('expected paths that all start with one name, as in {"x.a": 1, "x.b": 2}')
     name = names.pop()
     if not _NAME.fullmatch(name):
-        raise Fault.expected("a name of letters and digits that starts in lower case", name)
+        raise UpdateError.expected("a name of letters and digits that starts in lower case", name)
     return name, lambda element: matches({name: element})
 
 

@@ -9,7 +9,7 @@ from storage.budget import check
 from storage.query.arithmetic import to_long
 from storage.query.filter.matcher import ValueTest, element_test
 from storage.query.paths import MISSING, Parts, split
-from storage.query.update.change import Cast, Change, Fault, Run, refusing_filters
+from storage.query.update.context import Cast, Change, Run, UpdateError, refusing_filters
 from storage.query.update.slots import Blocked, child
 
 #: Paths within an element, each with its direction. The empty path is the element itself.
@@ -22,7 +22,7 @@ def push(operand: Any, cast: Cast) -> Change:
     clauses = operand if isinstance(operand, dict) and "$each" in operand else {"$each": [operand]}
     for name in clauses:
         if name not in _PUSH_CLAUSES:
-            raise Fault.expected(f"one of {', '.join(_PUSH_CLAUSES)}", name)
+            raise UpdateError.expected(f"one of {', '.join(_PUSH_CLAUSES)}", name)
     elements = _each(clauses)
     position, keep = _integer(clauses, "$position"), _integer(clauses, "$slice")
     order = _order(clauses["$sort"]) if "$sort" in clauses else None
@@ -44,7 +44,7 @@ def add_to_set(operand: Any, cast: Cast) -> Change:
     elements = [operand]
     if isinstance(operand, dict) and next(iter(operand), None) == "$each":
         if len(operand) > 1:
-            raise Fault.expected("$each alone", operand)
+            raise UpdateError.expected("$each alone", operand)
         elements = _each(operand)
     distinct: dict[bytes, Any] = {}
     for element in elements:
@@ -92,13 +92,13 @@ def _without(unwanted: ValueTest) -> Change:
 
 def _array(value: Any) -> list[Any]:
     if type(value) is not list:
-        raise Fault.expected("an array", value)
+        raise UpdateError.expected("an array", value)
     return value
 
 
 def _each(clauses: dict[str, Any]) -> list[Any]:
     if type(elements := clauses["$each"]) is not list:
-        raise Fault.expected("an array for $each", elements)
+        raise UpdateError.expected("an array for $each", elements)
     return elements
 
 
@@ -106,14 +106,14 @@ def _integer(clauses: dict[str, Any], name: str) -> int | None:
     if name not in clauses:
         return None
     if (integer := to_long(clauses[name])) is None:
-        raise Fault.expected(f"an integer for {name}", clauses[name])
+        raise UpdateError.expected(f"an integer for {name}", clauses[name])
     return integer
 
 
 def _direction(operand: Any, wanted: str) -> int:
     direction = to_long(operand)
     if direction is None or abs(direction) != 1:
-        raise Fault.expected(wanted, operand)
+        raise UpdateError.expected(wanted, operand)
     return direction
 
 
@@ -123,7 +123,7 @@ def _order(operand: Any) -> _Order:
     order = []
     for path, direction in operand.items():
         if "" in (parts := split(path)):
-            raise Fault.expected("a field path in $sort", path)
+            raise UpdateError.expected("a field path in $sort", path)
         order.append((parts, _direction(direction, f"1 or -1 for {show(path)} in $sort")))
     return order
 

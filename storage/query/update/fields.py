@@ -12,7 +12,7 @@ from schemas.ordering import order_key
 from storage.query import arithmetic
 from storage.query.arithmetic import INTEGERS, NUMBERS, Number
 from storage.query.paths import MISSING, Parts, descend
-from storage.query.update.change import Cast, Change, Fault, Run
+from storage.query.update.context import Cast, Change, Run, UpdateError
 from storage.query.update.slots import Blocked, child
 
 _BITWISE = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
@@ -49,7 +49,7 @@ def multiply(operand: Any, cast: Cast) -> Change:
 def divide(operand: Any, cast: Cast) -> Change:
     _require_number(operand)
     if arithmetic.to_long(operand) == 0:
-        raise Fault.expected("a divisor other than zero", operand)
+        raise UpdateError.expected("a divisor other than zero", operand)
 
     def change(value: Any, run: Run) -> float:
         if value is MISSING:
@@ -74,12 +74,12 @@ def current_date(operand: Any, cast: Cast) -> Change:
         return lambda value, run: DatetimeMS(run.now)
     if operand == {"$type": "timestamp"}:
         return lambda value, run: Timestamp(run.now // 1000, run.now % 1000 + 1)
-    raise Fault.expected('true, {"$type": "date"} or {"$type": "timestamp"}', operand)
+    raise UpdateError.expected('true, {"$type": "date"} or {"$type": "timestamp"}', operand)
 
 
 def bit(operand: Any, cast: Cast) -> Change:
     if not isinstance(operand, dict) or not operand or operand.keys() - _BITWISE:
-        raise Fault.expected('an object of "and", "or" or "xor"', operand)
+        raise UpdateError.expected('an object of "and", "or" or "xor"', operand)
     for mask in operand.values():
         _require_integer(mask)
 
@@ -97,7 +97,7 @@ def bit(operand: Any, cast: Cast) -> Change:
 def reserve(operand: Any, cast: Cast) -> Change:
     """Return the Change at a $rename's source. It only keeps other operators off that path."""
     if type(operand) is not str:
-        raise Fault.expected("the new name as a string", operand)
+        raise UpdateError.expected("the new name as a string", operand)
     return lambda value, run: value
 
 
@@ -109,7 +109,7 @@ def move(source: Parts, target: Parts) -> Change:
         if parent is MISSING:
             return value
         if descend(run.document, source)[1] or descend(run.document, target)[1]:
-            raise Fault(f"{show('.'.join(source))} cannot be moved into or out of an array")
+            raise UpdateError(f"{show('.'.join(source))} cannot be moved into or out of an array")
         return parent.pop(source[-1])
 
     return change
@@ -120,7 +120,9 @@ def _parent(value: Any, source: Parts) -> Any:
     for part in source:
         parent, value = value, child(value, part)
         if type(value) is Blocked:
-            raise Fault(f"{show('.'.join(source))} cannot be reached, as {value.reason}", "path")
+            raise UpdateError(
+                f"{show('.'.join(source))} cannot be reached, as {value.reason}", "path"
+            )
         if value is MISSING:
             return MISSING
     return parent
@@ -131,7 +133,9 @@ def _calculate(operation: Callable[[Number, Number], Number], value: Any, operan
     try:
         result = operation(value, operand)
     except OverflowError:
-        raise Fault(f"the result for {show(value)} and {show(operand)} overflows 64 bits") from None
+        raise UpdateError(
+            f"the result for {show(value)} and {show(operand)} overflows 64 bits"
+        ) from None
     # An equal result is no change: 0.0 keeps its sign, and a decimal its digits.
     if type(value) is type(result) is Decimal128:
         return value if arithmetic.to_decimal(result) == value.to_decimal() else result
@@ -140,9 +144,9 @@ def _calculate(operation: Callable[[Number, Number], Number], value: Any, operan
 
 def _require_number(value: Any) -> None:
     if type(value) not in NUMBERS:
-        raise Fault.expected("a number", value, "type")
+        raise UpdateError.expected("a number", value, "type")
 
 
 def _require_integer(value: Any) -> None:
     if type(value) not in INTEGERS:
-        raise Fault.expected("an integer", value)
+        raise UpdateError.expected("an integer", value)

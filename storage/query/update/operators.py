@@ -12,8 +12,8 @@ from storage.budget import check
 from storage.query.filter.matcher import ValueTest
 from storage.query.paths import Parts, split
 from storage.query.update import arrays, fields
-from storage.query.update.change import Cast, Change, Fault
-from storage.query.update.tree import Fields, Leaf, graft, picks_elements
+from storage.query.update.context import Cast, Change, UpdateError
+from storage.query.update.tree import FieldsBranch, Leaf, graft, picks_elements
 
 
 class Operator(NamedTuple):
@@ -44,9 +44,9 @@ OPERATORS = {
 
 def parse_operators(
     raw: Document, tests: Mapping[str, ValueTest], casts: Casts
-) -> tuple[Fields, set[str]]:
+) -> tuple[FieldsBranch, set[str]]:
     """Return an update's tree, and the positional parts that its paths use."""
-    root = Fields()
+    root = FieldsBranch()
     positionals: set[str] = set()
     for name, operands in raw.items():
         parse, lenient = _operator(name, operands)
@@ -60,7 +60,7 @@ def parse_operators(
                 if name == "$rename":
                     target = _target(parts, operand)
                     graft(root, target, Leaf(name, fields.move(parts, target), lenient), tests)
-            except Fault as fault:
+            except UpdateError as fault:
                 detail = f"In {name} of {show(path)}, {fault.reason}."
                 raise Problem(Code.BAD_UPDATE, detail, path=path).because(
                     cause=fault.cause
@@ -83,7 +83,9 @@ def _operator(name: str, operands: Any) -> Operator:
 def _split(path: str) -> Parts:
     parts = split(path)
     if "" in parts or "\0" in path or len(parts) > MAX_DEPTH:
-        raise Fault.expected(f"a path of at most {MAX_DEPTH} parts, none empty or with a NUL", path)
+        raise UpdateError.expected(
+            f"a path of at most {MAX_DEPTH} parts, none empty or with a NUL", path
+        )
     return parts
 
 
@@ -93,18 +95,18 @@ def _is_positional(part: str) -> bool:
 
 def _positionals(parts: Parts, tests: Mapping[str, ValueTest]) -> list[str]:
     if _is_positional(parts[0]):
-        raise Fault(f"{parts[0]} must follow the name of an array")
+        raise UpdateError(f"{parts[0]} must follow the name of an array")
     if parts.count("$") > 1:
-        raise Fault("a path may hold $ only once")
+        raise UpdateError("a path may hold $ only once")
     positionals = list(filter(_is_positional, parts))
     for part in positionals:
         if part not in tests and part not in ("$", "$[]"):
-            raise Fault(f"there is no array filter for {show(part)}")
+            raise UpdateError(f"there is no array filter for {show(part)}")
     return positionals
 
 
 def _target(source: Parts, path: str) -> Parts:
     target = _split(path)
     if any(map(_is_positional, source + target)):
-        raise Fault("neither path may hold $, $[] or $[name]")
+        raise UpdateError("neither path may hold $, $[] or $[name]")
     return target

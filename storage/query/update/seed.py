@@ -23,7 +23,7 @@ from storage.query.filter.parser import (
     starts_with_operator,
 )
 from storage.query.paths import Parts, split
-from storage.query.update.change import Run
+from storage.query.update.context import Run
 
 _Equalities: TypeAlias = Iterator[tuple[str, Any]]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from schemas.extjson import show
 from storage.query.paths import MISSING
-from storage.query.update.change import Fault, Run
+from storage.query.update.context import Run, UpdateError
 
 #: How many nulls one write past the end of an array may add. The figure is MongoDB's.
 MAX_PADDING = 1_500_000
@@ -49,7 +49,9 @@ def _put_element(array: list[Any], index: int, value: Any, run: Run) -> None:
         array[index] = value
         return
     if padding > MAX_PADDING:
-        raise Fault(f"an array may be padded with at most {MAX_PADDING:,} nulls, not {padding:,}")
+        raise UpdateError(
+            f"an array may be padded with at most {MAX_PADDING:,} nulls, not {padding:,}"
+        )
     run.grow(padding)
     array += [None] * padding
     array.append(value)

@@ -21,7 +21,7 @@ from schemas.extjson import show
 from storage.budget import check
 from storage.query.filter.matcher import ValueTest
 from storage.query.paths import MISSING, Parts
-from storage.query.update.change import Change, Fault, Run
+from storage.query.update.context import Change, Run, UpdateError
 from storage.query.update.slots import Blocked, child, put
 
 
@@ -38,16 +38,16 @@ class Leaf:
                 return self.change(value, run)
             if self.lenient and self.change(MISSING, run) is MISSING:
                 return value
-            raise Fault(value.reason, "path")
-        except Fault as fault:
-            raise Fault(f"for {self.operator}, {fault.reason}", fault.cause) from None
+            raise UpdateError(value.reason, "path")
+        except UpdateError as fault:
+            raise UpdateError(f"for {self.operator}, {fault.reason}", fault.cause) from None
 
 
 @dataclass(slots=True)
-class Fields:
+class FieldsBranch:
     """Branches by name, or by position in an array. One may be `$`."""
 
-    children: "dict[str, Node]" = field(default_factory=dict)
+    children: "dict[str, Branch]" = field(default_factory=dict)
 
     def apply(self, value: Any, run: Run) -> Any:
         holder = {} if value is MISSING else value
@@ -59,30 +59,30 @@ class Fields:
                 new = children[name].apply(old, run)
                 if new is not old:
                     put(holder, name, new, run)
-            except Fault as fault:
+            except UpdateError as fault:
                 fault.parts.insert(0, name)
                 raise
         return MISSING if value is MISSING and not holder else holder
 
-    def _placed(self, position: int | None) -> "dict[str, Node]":
+    def _placed(self, position: int | None) -> "dict[str, Branch]":
         if position is None:
-            raise Fault("$ needs a filter that matches an element of an array")
+            raise UpdateError("$ needs a filter that matches an element of an array")
         children = self.children.copy()
         positional = children.pop("$")
         return _merge_children(children, {str(position): positional})
 
 
 @dataclass(slots=True)
-class Elements:
+class ElementsBranch:
     """Branches for the elements of an array, by the part that picks them: `$[]` or `$[name]`."""
 
     tests: Mapping[str, ValueTest]
-    children: "dict[str, Node]" = field(default_factory=dict)
+    children: "dict[str, Branch]" = field(default_factory=dict)
 
     def apply(self, value: Any, run: Run) -> Any:
         if type(value) is not list:
             found = "nothing" if value is MISSING or type(value) is Blocked else show(value)
-            raise Fault(f"{next(iter(self.children))} needs an array, and found {found}")
+            raise UpdateError(f"{next(iter(self.children))} needs an array, and found {found}")
         for index, element in enumerate(value):
             check()
             nodes = [node for part, node in self.children.items() if self._picks(part, element)]
@@ -90,7 +90,7 @@ class Elements:
                 if nodes:
                     new = reduce(_merge, nodes).apply(element, run)
                     value[index] = None if new is MISSING else new
-            except Fault as fault:
+            except UpdateError as fault:
                 fault.parts.insert(0, str(index))
                 raise
         return value
@@ -99,18 +99,18 @@ class Elements:
         return part == "$[]" or self.tests[part](element)
 
 
-Node: TypeAlias = Leaf | Fields | Elements
+Branch: TypeAlias = Leaf | FieldsBranch | ElementsBranch
 
 
 def picks_elements(part: str) -> bool:
     return part.startswith("$[") and part.endswith("]")
 
 
-def graft(root: Fields, parts: Parts, leaf: Leaf, tests: Mapping[str, ValueTest]) -> None:
+def graft(root: FieldsBranch, parts: Parts, leaf: Leaf, tests: Mapping[str, ValueTest]) -> None:
     """Add a path to a tree that is being built."""
-    node: Fields | Elements = root
+    node: FieldsBranch | ElementsBranch = root
     for depth in range(1, len(parts)):
-        fresh = Elements(tests) if picks_elements(parts[depth]) else Fields()
+        fresh = ElementsBranch(tests) if picks_elements(parts[depth]) else FieldsBranch()
         branch = node.children.setdefault(parts[depth - 1], fresh)
         if isinstance(branch, Leaf) or type(branch) is not type(fresh):
             raise _conflict(parts[:depth])
@@ -119,34 +119,34 @@ def graft(root: Fields, parts: Parts, leaf: Leaf, tests: Mapping[str, ValueTest]
         raise _conflict(parts)
 
 
-def _conflict(parts: Parts) -> Fault:
-    return Fault(
+def _conflict(parts: Parts) -> UpdateError:
+    return UpdateError(
         f"it conflicts with another path of the update at {show('.'.join(parts))}", "conflict"
     )
 
 
-def _merge(left: Node, right: Node) -> Node:
-    if isinstance(left, Fields) and isinstance(right, Fields):
-        return Fields(_merge_children(left.children, right.children))
-    if isinstance(left, Elements) and isinstance(right, Elements):
-        return Elements(left.tests, _merge_children(left.children, right.children))
-    raise Fault("two paths of the update conflict there", "conflict")
+def _merge(left: Branch, right: Branch) -> Branch:
+    if isinstance(left, FieldsBranch) and isinstance(right, FieldsBranch):
+        return FieldsBranch(_merge_children(left.children, right.children))
+    if isinstance(left, ElementsBranch) and isinstance(right, ElementsBranch):
+        return ElementsBranch(left.tests, _merge_children(left.children, right.children))
+    raise UpdateError("two paths of the update conflict there", "conflict")
 
 
-def _merge_children(left: dict[str, Node], right: dict[str, Node]) -> dict[str, Node]:
+def _merge_children(left: dict[str, Branch], right: dict[str, Branch]) -> dict[str, Branch]:
     check()
     merged = left | right
     for name, node in right.items():
         try:
             if name in left:
                 merged[name] = _merge(left[name], node)
-        except Fault as fault:
+        except UpdateError as fault:
             fault.parts.insert(0, name)
             raise
     return merged
 
 
-def _in_order(children: dict[str, Node]) -> list[str]:
+def _in_order(children: dict[str, Branch]) -> list[str]:
     names = sorted(children)
     return sorted(names, key=cmp_to_key(_compare)) if any(map(str.isdigit, names)) else names
 

@@ -15,16 +15,16 @@ from storage.query.filter.parser import Filter
 from storage.query.filter.position import matched_position
 from storage.query.projection.reshape import RESHAPES, Reshape
 from storage.query.update.array_filters import parse_array_filters
-from storage.query.update.change import Cause, Fault, Run
+from storage.query.update.context import Cause, Run, UpdateError
 from storage.query.update.operators import parse_operators
 from storage.query.update.seed import seed
-from storage.query.update.tree import Fields
+from storage.query.update.tree import FieldsBranch
 
 
 @dataclass(slots=True)
 class Update:
     #: The tree of operators, the replacement, or the stages of a pipeline.
-    _body: Fields | Document | list[Reshape]
+    _body: FieldsBranch | Document | list[Reshape]
     _casts: Casts
     _positional: bool = False
 
@@ -35,7 +35,7 @@ class Update:
     @property
     def fields(self) -> Iterable[str] | None:
         """The top-level fields that its operators name."""
-        return self._body.children if isinstance(self._body, Fields) else None
+        return self._body.children if isinstance(self._body, FieldsBranch) else None
 
     def apply(self, document: Document, filter: Filter, now: int) -> Document:
         """Return the new form of a document that `filter` matched. `now` is in milliseconds.
@@ -53,7 +53,7 @@ class Update:
         return _id_of(document := self._run(run)) | document
 
     def _run(self, run: Run) -> Document:
-        if isinstance(self._body, Fields):
+        if isinstance(self._body, FieldsBranch):
             return _modify(self._body, run)
         if isinstance(self._body, list):
             reshaped = reduce(
@@ -95,13 +95,13 @@ def _stage(raw: Any) -> Reshape:
     return RESHAPES[name](Compiler(Code.BAD_UPDATE), name, spec)
 
 
-def _modify(root: Fields, run: Run) -> Document:
+def _modify(root: FieldsBranch, run: Run) -> Document:
     document = run.document
     # As text, because no operator may change even the type of an `_id`.
     id = dumps_exact(document["_id"]) if "_id" in root.children and "_id" in document else b""
     try:
         root.apply(document, run)
-    except Fault as fault:
+    except UpdateError as fault:
         raise _failed(".".join(fault.parts), fault.reason, fault.cause) from None
     if id and ("_id" not in document or dumps_exact(document["_id"]) != id):
         raise _failed("_id", f"it must stay {id.decode()}", "immutable")

@@ -22,9 +22,9 @@ from storage.read.planning.narrowing import (
     requires,
     reversed_ranges,
 )
-from storage.read.planning.plans import EVERYTHING, Query, Rings, Stream, Walk
+from storage.read.planning.plans import EVERYTHING, IndexScan, KeyStream, Query, Rings
 
-Keys = Sequence[tuple[str, Direction]]
+KeyPattern = Sequence[tuple[str, Direction]]
 
 _WHOLE = [(b"", END)]
 #: The most ranges that the `$in`s of several fields may multiply into.
@@ -33,7 +33,7 @@ _MAX_RANGES = 10_000
 _MAX_STREAMS = 200
 
 
-def primary_walk(records: Records, query: Query) -> Walk:
+def primary_walk(records: Records, query: Query) -> IndexScan:
     codec = records.collection.codec
     clauses = clauses_of(query.filter)
     ranges, settled = narrow(clauses, "_id", codec.casts)
@@ -47,7 +47,7 @@ def primary_walk(records: Records, query: Query) -> Walk:
             ranges = by_field if ranges is None else intersect(ranges, by_field)
             settled += also
     residual = _without(clauses, settled)
-    walk = Walk(PRIMARY, [Stream(b"", _WHOLE if ranges is None else ranges)], residual, 0)
+    walk = IndexScan(PRIMARY, [KeyStream(b"", _WHOLE if ranges is None else ranges)], residual, 0)
     walk.bounded = int(ranges is not None)
     if sort and sort[0][0] in ("_id", key):
         walk.reverse, walk.gives = sort[0][1] < 0, (len(sort),)
@@ -56,7 +56,7 @@ def primary_walk(records: Records, query: Query) -> Walk:
     return walk
 
 
-def index_plan(index: Index, query: Query, casts: Casts) -> Walk | Rings | None:
+def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | None:
     """Return None if the index lacks some document that may match."""
     definition, arrays = index.definition, index.arrays
     keys, filter = definition.keys, query.filter
@@ -103,12 +103,14 @@ def index_plan(index: Index, query: Query, casts: Casts) -> Walk | Rings | None:
         points.append(sorted(map(invert, lows)) if direction == -1 else lows)
         fixed |= (len(lows) == 1) << number
 
-    walk = Walk(definition.name, [], _without(clauses, settled), len(points) + (last is not None))
+    walk = IndexScan(
+        definition.name, [], _without(clauses, settled), len(points) + (last is not None)
+    )
     start = walk.skips = _order(walk, query, keys, points, arrays)
     tails, ends = _joined(points[start:]), last or _WHOLE
     for head in _joined(points[:start]) if last != [] else ():
         spans = [(head + tail + lo, head + tail + hi) for tail in tails for lo, hi in ends]
-        walk.streams.append(Stream(head, spans))
+        walk.streams.append(KeyStream(head, spans))
     walk.repeats = bool(arrays & ~fixed)
     if not definition.clustering and (query.fields is not None or walk.residual is not EVERYTHING):
         held = {path for path, direction in keys if direction != "2dsphere"} | {"_id"}
@@ -119,7 +121,9 @@ def index_plan(index: Index, query: Query, casts: Casts) -> Walk | Rings | None:
     return walk
 
 
-def _order(walk: Walk, query: Query, keys: Keys, points: list[list[bytes]], arrays: int) -> int:
+def _order(
+    walk: IndexScan, query: Query, keys: KeyPattern, points: list[list[bytes]], arrays: int
+) -> int:
     """Give a walk the order nearest to the sort's. Return how many fields precede that order."""
     walk.complete = not query.is_sorted
     if not query.sort:

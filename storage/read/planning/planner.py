@@ -19,7 +19,7 @@ from storage.engine.rows import RowRecords
 from storage.query.filter.nodes import Expr, Or, leaves_of
 from storage.read.planning.candidates import index_plan, primary_walk
 from storage.read.planning.narrowing import clauses_of, is_point
-from storage.read.planning.plans import EVERYTHING, Plan, Query, Rings, RowScan, Union, Walk
+from storage.read.planning.plans import EVERYTHING, IndexScan, Plan, Query, Rings, RowScan, Union
 
 # Costs, in about a microsecond each.
 _COUNT = 0.1
@@ -45,7 +45,7 @@ _MAX_UNION = 250_000
 
 @dataclass(slots=True)
 class _Candidate:
-    plan: Walk | RowScan | Union
+    plan: IndexScan | RowScan | Union
     #: How many entries it would read in all; a lower bound until `counted`.
     entries: int = 0
     counted: bool = False
@@ -86,12 +86,12 @@ class Planner:
     def choose(self, id_order: bool = False) -> Plan:
         """`id_order` leaves out the plans that give an unsorted answer in another order."""
         query = self._query
-        plans: list[Walk | Rings] = []
+        plans: list[IndexScan | Rings] = []
         for plan in self._plans(query, id_order):
-            if isinstance(plan, Walk) and self._is_unbeatable(plan):
+            if isinstance(plan, IndexScan) and self._is_unbeatable(plan):
                 return plan
             plans.append(plan)
-        walks = [plan for plan in plans if isinstance(plan, Walk)]
+        walks = [plan for plan in plans if isinstance(plan, IndexScan)]
         [primary] = [walk for walk in walks if walk.index == PRIMARY]
         rings = next((plan for plan in plans if isinstance(plan, Rings)), None)
         if rings is None and (ideal := [walk for walk in walks if self._is_ideal(walk)]):
@@ -112,7 +112,7 @@ class Planner:
             candidates.append(_Candidate(RowScan(), total, True))
         return self._race(candidates, total) if len(candidates) > 1 else primary
 
-    def _plans(self, query: Query, id_order: bool = False) -> Iterator[Walk | Rings]:
+    def _plans(self, query: Query, id_order: bool = False) -> Iterator[IndexScan | Rings]:
         """Yield the primary key's plan and each useful index's, the likeliest first."""
         named = set()
         for leaf in leaves_of(query.filter):
@@ -132,7 +132,7 @@ class Planner:
         if not by_id:
             yield primary_walk(self._records, query)
 
-    def _is_unbeatable(self, walk: Walk) -> bool:
+    def _is_unbeatable(self, walk: IndexScan) -> bool:
         """Whether the plans that have not been made yet are not worth making."""
         if walk.index == PRIMARY and walk.bounded and len(ranges := walk.ranges) == 1:
             return is_point(*ranges[0])
@@ -144,7 +144,7 @@ class Planner:
         indexes = self._indexes.values()
         return self._query.fields is None and not any(i.definition.clustering for i in indexes)
 
-    def _is_ideal(self, walk: Walk) -> bool:
+    def _is_ideal(self, walk: IndexScan) -> bool:
         if walk.residual is not EVERYTHING or walk.repeats:
             return False
         if not self._query.ordered:
@@ -166,7 +166,7 @@ class Planner:
                 sampled = self._share() * total if sampled is None else sampled
                 matches = min(matches, sampled)
             elif not any(
-                isinstance(c.plan, Walk) and c.plan.residual is EVERYTHING for c in candidates
+                isinstance(c.plan, IndexScan) and c.plan.residual is EVERYTHING for c in candidates
             ):
                 matches *= _UNKNOWN_SHARE
             best = min(candidates, key=lambda candidate: self._cost(candidate, matches))
@@ -181,7 +181,7 @@ class Planner:
     def _reads(self, candidate: _Candidate, matches: float) -> float:
         """How many entries a plan reads before it has what is wanted."""
         plan, wanted = candidate.plan, self._query.wanted
-        streams = isinstance(plan, Walk) and (
+        streams = isinstance(plan, IndexScan) and (
             plan.complete or plan.gives or not self._query.ordered
         )
         if wanted is None or not streams or matches <= wanted:
@@ -210,11 +210,11 @@ class Planner:
         fetches = not (plan.covers_residual or self._holds_records(plan))
         return cost + reads * (_KEY + _TEST + _FETCH * fetches)
 
-    def _per_match(self, walk: Walk) -> float:
+    def _per_match(self, walk: IndexScan) -> float:
         at_hand = walk.covers_fields or self._holds_records(walk) or walk.residual is not EVERYTHING
         return 0 if at_hand else _FETCH
 
-    def _holds_records(self, walk: Walk) -> bool:
+    def _holds_records(self, walk: IndexScan) -> bool:
         if walk.index == PRIMARY:
             return not isinstance(self._records, RowRecords)
         return self._indexes[walk.index].definition.clustering
@@ -227,10 +227,10 @@ class Planner:
                     return Union([branch for branch in branches if branch])
         return None
 
-    def _narrowest(self, branch: Query) -> Walk | None:
+    def _narrowest(self, branch: Query) -> IndexScan | None:
         budget.check()
         plans = self._plans(branch)
-        walks = [plan for plan in plans if isinstance(plan, Walk) and plan.bounded]
+        walks = [plan for plan in plans if isinstance(plan, IndexScan) and plan.bounded]
         if len(walks) < 2:
             return next(iter(walks), None)
         return min(walks, key=lambda walk: self._count(walk, _PAGE))
@@ -239,7 +239,7 @@ class Planner:
         walks = plan.branches if isinstance(plan, Union) else [plan]
         total = 0
         for walk in walks:
-            assert isinstance(walk, Walk)
+            assert isinstance(walk, IndexScan)
             source = self._records if walk.index == PRIMARY else self._indexes[walk.index]
             for low, high in walk.ranges:
                 total += source.count(low, high, limit - total)

@@ -39,7 +39,7 @@ class Query:
         return self.fields.union(tested, (path for path, _ in self.sort))
 
 
-class Stream(NamedTuple):
+class KeyStream(NamedTuple):
     """Ranges of an index whose entries all start with `prefix`, and are in order after it."""
 
     prefix: bytes
@@ -47,11 +47,11 @@ class Stream(NamedTuple):
 
 
 @dataclass(slots=True)
-class Walk:
+class IndexScan:
     """Read ranges of an index or of the primary key, merging the streams."""
 
     index: str
-    streams: list[Stream]
+    streams: list[KeyStream]
     #: What the ranges leave to be tested.
     residual: Filter
     #: How many of the index's fields the ranges narrow.
@@ -97,7 +97,7 @@ class RowScan:
 class Union:
     """Gather the ids that each branch of an `$or` finds, and fetch them in order."""
 
-    branches: list[Walk]
+    branches: list[IndexScan]
 
     def describe(self) -> Document:
         branches = [{"index": walk.index, **walk.describe()} for walk in self.branches]
@@ -116,13 +116,13 @@ class Rings:
         return {"access": "nearest first"}
 
 
-Plan = Walk | RowScan | Union | Rings
+Plan = IndexScan | RowScan | Union | Rings
 
 
 def index_of(plan: Plan) -> str | None:
     """Return the index that a plan owes its speed to. A union names its first."""
     match plan:
-        case Walk():
+        case IndexScan():
             return plan.index if plan.index != PRIMARY or plan.bounded or plan.gives else None
         case Union():
             return plan.branches[0].index

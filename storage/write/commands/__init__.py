@@ -1,14 +1,21 @@
 """Commands: every change that can be asked of the writer.
 
-A command is plain data, prepared and validated in a worker. Executing it reads the edit and applies
+A command is plain data, prepared and validated in a worker. Executing it reads the transaction and applies
 effects to it; it may raise at any point, and then its effects are undone.
 """
 
 from storage.write.commands.bulk import Bulk, Refuse
-from storage.write.commands.collections import Create, Drop, Publish, Rename, Stage, Unstage
+from storage.write.commands.collections import (
+    Create,
+    Drop,
+    Publish,
+    Rename,
+    StageCollection,
+    Unstage,
+)
 from storage.write.commands.documents import Insert, Load, Remove, Save
 from storage.write.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
-from storage.write.commands.maintenance import Chores
+from storage.write.commands.maintenance import Maintain
 from storage.write.commands.replay import Replay
 from storage.write.commands.target import Ping
 from storage.write.commands.transact import Transact
@@ -23,7 +30,7 @@ Command = (
     | FillIndex
     | PublishIndex
     | DropIndex
-    | Stage
+    | StageCollection
     | Publish
     | Unstage
     | Insert
@@ -37,5 +44,5 @@ Command = (
     | Bulk
     | Refuse
     | Replay
-    | Chores
+    | Maintain
 )

@@ -6,8 +6,8 @@ from schemas.errors import Code, Problem
 from storage.write.commands.documents import Insert
 from storage.write.commands.target import BaseCommand, Target
 from storage.write.commands.updates import DeleteWhere, UpdateWhere
-from storage.write.outcomes import Refusal, Result, is_passing, result_of
-from storage.write.transaction import Edit
+from storage.write.outcomes import Refusal, Result, is_transient, result_of
+from storage.write.transaction import WriteTransaction
 
 #: How long a bulk that may be divided keeps the writer, before it leaves the rest for another.
 _SHARE_SECONDS = 0.05
@@ -20,9 +20,9 @@ class Refuse(BaseCommand, tag="Refuse"):
     #: The collection whose schema refused it, which must still be the one that has the name.
     target: Target | None = None
 
-    def execute(self, edit: Edit) -> Result:
+    def execute(self, transaction: WriteTransaction) -> Result:
         if self.target:
-            self.target.records(edit)
+            self.target.records(transaction)
         return result_of(self.refusal)
 
 
@@ -38,13 +38,13 @@ class Bulk(BaseCommand, tag="Bulk"):
     #: Whether it may stop early. The result's `done` says where.
     divisible: bool
 
-    def execute(self, edit: Edit) -> Result:
+    def execute(self, transaction: WriteTransaction) -> Result:
         total, closing = Result(), monotonic() + _SHARE_SECONDS
         for index, write in enumerate(self.writes):
             try:
-                result = write.execute(edit)
+                result = write.execute(transaction)
             except Problem as problem:
-                if is_passing(problem.code):
+                if is_transient(problem.code):
                     raise
                 spent = problem.code is Code.LIMIT_EXCEEDED
                 if spent and index and self.divisible:

@@ -10,7 +10,7 @@ from storage.engine.effects import Define
 from storage.read.description import describe
 from storage.write.commands.target import BaseCommand, Target, changed
 from storage.write.outcomes import Result
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
 
 class Create(BaseCommand, tag="Create"):
@@ -18,27 +18,27 @@ class Create(BaseCommand, tag="Create"):
     schema: bytes = b""
     compress_from: int | None = None
 
-    def execute(self, edit: Edit) -> Result:
-        existing = edit.catalog.live.get(self.name)
+    def execute(self, transaction: WriteTransaction) -> Result:
+        existing = transaction.catalog.live.get(self.name)
         if existing is None:
             definition = Definition(
-                edit.new_id(), self.name, self.schema, "live", self.compress_from
+                transaction.new_id(), self.name, self.schema, "live", self.compress_from
             )
-            edit.apply(Define(definition))
+            transaction.apply(Define(definition))
         elif _shape(existing.definition) != _shape(self):
             raise Problem(
                 Code.COLLECTION_EXISTS,
                 f"{show(self.name)} exists with another definition. To change it, import into a "
                 "new collection and rename that with `replace`.",
             )
-        return Result(created=existing is None, document=_described(edit, self.name))
+        return Result(created=existing is None, document=_described(transaction, self.name))
 
 
 class Drop(BaseCommand, tag="Drop"):
     name: str
 
-    def execute(self, edit: Edit) -> Result:
-        drop(edit, edit.catalog.named(self.name).definition)
+    def execute(self, transaction: WriteTransaction) -> Result:
+        drop(transaction, transaction.catalog.named(self.name).definition)
         return Result()
 
 
@@ -47,68 +47,70 @@ class Rename(BaseCommand, tag="Rename"):
     to: str
     replace: bool = False
 
-    def execute(self, edit: Edit) -> Result:
-        definition = edit.catalog.named(self.name).definition
-        if self.to in edit.catalog.live and (self.to == self.name or not self.replace):
+    def execute(self, transaction: WriteTransaction) -> Result:
+        definition = transaction.catalog.named(self.name).definition
+        if self.to in transaction.catalog.live and (self.to == self.name or not self.replace):
             advice = "" if self.to == self.name else '; send "replace": true to drop it'
             raise Problem(Code.COLLECTION_EXISTS, f"{show(self.to)} already exists{advice}.")
-        _publish(edit, replace(definition, name=self.to))
-        return Result(document=_described(edit, self.to))
+        _publish(transaction, replace(definition, name=self.to))
+        return Result(document=_described(transaction, self.to))
 
 
-class Stage(BaseCommand, tag="Stage"):
+class StageCollection(BaseCommand, tag="Stage"):
     """Makes an empty, hidden twin of a collection, to be filled and then published in its place."""
 
     target: Target
 
-    def execute(self, edit: Edit) -> Result:
+    def execute(self, transaction: WriteTransaction) -> Result:
         original = Definition(0, self.target.name)
         if self.target.id:
-            original = self.target.records(edit).collection.definition
-        staged = replace(original, id=edit.new_id(), state="staged", indexes=original.live_indexes)
-        edit.apply(Define(staged))
+            original = self.target.records(transaction).collection.definition
+        staged = replace(
+            original, id=transaction.new_id(), state="staged", indexes=original.live_indexes
+        )
+        transaction.apply(Define(staged))
         return Result(collection=staged.id)
 
 
 class Publish(BaseCommand, tag="Publish"):
     staged: Target
 
-    def execute(self, edit: Edit) -> Result:
-        definition = self.staged.records(edit).collection.definition
-        current = edit.catalog.live.get(definition.name)
+    def execute(self, transaction: WriteTransaction) -> Result:
+        definition = self.staged.records(transaction).collection.definition
+        current = transaction.catalog.live.get(definition.name)
         if current and (
             _shape(current.definition) != _shape(definition)
             or [index.definition for index in current.indexes] != list(definition.indexes)
         ):
             raise changed(definition.name)
-        _publish(edit, replace(definition, state="live"))
+        _publish(transaction, replace(definition, state="live"))
         return Result()
 
 
 class Unstage(BaseCommand, tag="Unstage"):
     staged: Target
 
-    def execute(self, edit: Edit) -> Result:
-        collection = edit.catalog.by_id.get(self.staged.id)
+    def execute(self, transaction: WriteTransaction) -> Result:
+        collection = transaction.catalog.by_id.get(self.staged.id)
         if collection and collection.definition.state == "staged":
-            drop(edit, collection.definition)
+            drop(transaction, collection.definition)
         return Result()
 
 
-def drop(edit: Edit, definition: Definition) -> None:
-    edit.apply(Define(replace(definition, state="dropped")))
+def drop(transaction: WriteTransaction, definition: Definition) -> None:
+    transaction.apply(Define(replace(definition, state="dropped")))
 
 
 def _shape(definition: Definition | Create) -> object:
     return loads(definition.schema or b"null"), definition.compress_from
 
 
-def _described(edit: Edit, name: str) -> bytes:
+def _described(transaction: WriteTransaction, name: str) -> bytes:
     """Part of the outcome, so that a repeat gets the same answer whatever has happened since."""
-    return documents.pack(describe(edit.named(name)))
+    return documents.pack(describe(transaction.named(name)))
 
 
-def _publish(edit: Edit, definition: Definition) -> None:
-    if current := edit.catalog.live.get(definition.name):
-        drop(edit, current.definition)
-    edit.apply(Define(definition))
+def _publish(transaction: WriteTransaction, definition: Definition) -> None:
+    if current := transaction.catalog.live.get(definition.name):
+        drop(transaction, current.definition)
+    transaction.apply(Define(definition))

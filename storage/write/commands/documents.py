@@ -9,9 +9,9 @@ from storage.codec.record import Record
 from storage.engine.effects import Delete, Put
 from storage.engine.index import duplicate_key
 from storage.engine.records import Records
-from storage.write.commands.target import BaseCommand, Place, Target
+from storage.write.commands.target import BaseCommand, DocumentRef, Target
 from storage.write.outcomes import Refusal, Result
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
 
 class Insert(BaseCommand, tag="Insert"):
@@ -20,17 +20,17 @@ class Insert(BaseCommand, tag="Insert"):
     target: Target
     records: list[Record]
     #: Whether to return the ids. The worker knows them, unless this is a repeat of another's request.
-    echo: bool = False
+    returning: bool = False
 
-    def execute(self, edit: Edit) -> Result:
-        records = self.target.records(edit, create=True)
+    def execute(self, transaction: WriteTransaction) -> Result:
+        records = self.target.records(transaction, create=True)
         for index, record in enumerate(self.records):
             budget.check()
             try:
-                store(edit, records, record, replace=False)
+                store(transaction, records, record, replace=False)
             except Problem as problem:
                 raise problem.at(index=index) from None
-        if not self.echo:
+        if not self.returning:
             return Result(count=len(self.records))
         ids = [records.collection.codec.decode(record)["_id"] for record in self.records]
         return Result(count=len(ids), ids=documents.pack({"ids": ids}))
@@ -46,12 +46,14 @@ class Load(BaseCommand, tag="Load"):
     #: Whether a record that is refused is passed over, rather than failing the command.
     skip: bool
 
-    def execute(self, edit: Edit) -> Result:
-        records = self.target.records(edit, create=True)
+    def execute(self, transaction: WriteTransaction) -> Result:
+        records = self.target.records(transaction, create=True)
         refused = []
-        for index, record in enumerate(() if edit.insert(records, self.records) else self.records):
+        for index, record in enumerate(
+            () if transaction.insert(records, self.records) else self.records
+        ):
             try:
-                store(edit, records, record, self.replace)
+                store(transaction, records, record, self.replace)
             except Problem as problem:
                 if not self.skip or problem.code not in (Code.DUPLICATE_KEY, Code.INVALID_DOCUMENT):
                     raise problem.at(index=index) from None
@@ -65,39 +67,41 @@ class Save(BaseCommand, tag="Save"):
     target: Target
     record: Record
     #: Given when the document may replace another.
-    place: Place | None = None
+    ref: DocumentRef | None = None
     #: Whether to return the document. The worker has it, unless this is a repeat.
-    echo: bool = False
+    returning: bool = False
 
-    def execute(self, edit: Edit) -> Result:
-        records = self.target.records(edit, create=True)
-        created = self.place is None or self.place.find(edit, records) is None
-        revision = store(edit, records, self.record, replace=not created)
-        echo = documents.pack(records.collection.codec.decode(self.record)) if self.echo else b""
-        return Result(created, edit.catalog.etag(revision), echo)
+    def execute(self, transaction: WriteTransaction) -> Result:
+        records = self.target.records(transaction, create=True)
+        created = self.ref is None or self.ref.find(transaction, records) is None
+        revision = store(transaction, records, self.record, replace=not created)
+        returning = (
+            documents.pack(records.collection.codec.decode(self.record)) if self.returning else b""
+        )
+        return Result(created, transaction.catalog.etag(revision), returning)
 
 
 class Remove(BaseCommand, tag="Remove"):
     target: Target
-    place: Place
+    ref: DocumentRef
 
-    def execute(self, edit: Edit) -> Result:
-        records = self.target.records(edit)
-        remove(edit, records, self.place.key, self.place.require(edit, records))
+    def execute(self, transaction: WriteTransaction) -> Result:
+        records = self.target.records(transaction)
+        remove(transaction, records, self.ref.key, self.ref.require(transaction, records))
         return Result()
 
 
-def store(edit: Edit, records: Records, record: Record, replace: bool) -> int:
+def store(transaction: WriteTransaction, records: Records, record: Record, replace: bool) -> int:
     """Put a record, and return its revision."""
     exists = records.has(record.key)
     if exists and not replace:
         raise duplicate(records, record)
-    return edit.apply(Put(records.collection.id, record, not exists))
+    return transaction.apply(Put(records.collection.id, record, not exists))
 
 
-def remove(edit: Edit, records: Records, key: bytes, stored: bytes) -> None:
+def remove(transaction: WriteTransaction, records: Records, key: bytes, stored: bytes) -> None:
     id = records.decoder(frozenset())(stored)["_id"]
-    edit.apply(Delete(records.collection.id, key, documents.pack({"_id": id})))
+    transaction.apply(Delete(records.collection.id, key, documents.pack({"_id": id})))
 
 
 def duplicate(records: Records, record: Record) -> Problem:

@@ -15,7 +15,7 @@ from storage.codec.entries import IndexCodec
 from storage.engine.effects import Backfill, Define
 from storage.write.commands.target import BaseCommand, Target
 from storage.write.outcomes import Result
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
 
 class DeclareIndex(BaseCommand, tag="DeclareIndex"):
@@ -24,8 +24,8 @@ class DeclareIndex(BaseCommand, tag="DeclareIndex"):
     target: Target
     index: IndexDefinition
 
-    def execute(self, edit: Edit) -> Result:
-        records = self.target.records(edit, create=True)
+    def execute(self, transaction: WriteTransaction) -> Result:
+        records = self.target.records(transaction, create=True)
         definition, wanted = records.collection.definition, self.index
         IndexCodec(wanted, records.collection.codec.casts)  # Refuses a bad path or filter.
         current = [PRIMARY_DEFINITION, *(i for i in definition.indexes if i.state != "dropped")]
@@ -44,7 +44,7 @@ class DeclareIndex(BaseCommand, tag="DeclareIndex"):
         new = replace(
             wanted, number=min(free), state="building" if records.totals.count else "live"
         )
-        edit.apply(Define(replace(definition, indexes=(*definition.indexes, new))))
+        transaction.apply(Define(replace(definition, indexes=(*definition.indexes, new))))
         return _declared(definition, new, created=True)
 
 
@@ -54,9 +54,9 @@ class FillIndex(BaseCommand, tag="FillIndex"):
     #: The keys of records to add, best given in the index's order.
     keys: list[bytes]
 
-    def execute(self, edit: Edit) -> Result:
-        definition = self.target.records(edit).collection.definition
-        edit.apply(Backfill(definition.id, _still(definition, self.index).number, self.keys))
+    def execute(self, transaction: WriteTransaction) -> Result:
+        definition = self.target.records(transaction).collection.definition
+        transaction.apply(Backfill(definition.id, _still(definition, self.index).number, self.keys))
         return Result()
 
 
@@ -64,9 +64,9 @@ class PublishIndex(BaseCommand, tag="PublishIndex"):
     target: Target
     index: IndexDefinition
 
-    def execute(self, edit: Edit) -> Result:
-        definition = self.target.records(edit).collection.definition
-        change_index(edit, definition, replace(_still(definition, self.index), state="live"))
+    def execute(self, transaction: WriteTransaction) -> Result:
+        definition = self.target.records(transaction).collection.definition
+        change_index(transaction, definition, replace(_still(definition, self.index), state="live"))
         return Result(created=True)
 
 
@@ -76,22 +76,24 @@ class DropIndex(BaseCommand, tag="DropIndex"):
     #: Drop it only while it is unfinished: another builder may have published it.
     abandon: bool = False
 
-    def execute(self, edit: Edit) -> Result:
-        definition = edit.catalog.named(self.collection).definition
+    def execute(self, transaction: WriteTransaction) -> Result:
+        definition = transaction.catalog.named(self.collection).definition
         if self.name == PRIMARY:
             raise Problem(Code.BAD_PARAMETER, f"The primary key, {PRIMARY}, cannot be dropped.")
         states = ("building",) if self.abandon else ("building", "live")
         for index in definition.indexes:
             if index.name == self.name and index.state in states:
-                change_index(edit, definition, replace(index, state="dropped"))
+                change_index(transaction, definition, replace(index, state="dropped"))
                 return Result()
         detail = f"{show(self.collection)} has no index named {show(self.name)}."
         raise Problem(Code.INDEX_NOT_FOUND, detail)
 
 
-def change_index(edit: Edit, definition: Definition, changed: IndexDefinition) -> None:
+def change_index(
+    transaction: WriteTransaction, definition: Definition, changed: IndexDefinition
+) -> None:
     indexes = tuple(changed if i.number == changed.number else i for i in definition.indexes)
-    edit.apply(Define(replace(definition, indexes=indexes)))
+    transaction.apply(Define(replace(definition, indexes=indexes)))
 
 
 def _declared(definition: Definition, index: IndexDefinition, created: bool) -> Result:

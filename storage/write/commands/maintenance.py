@@ -16,7 +16,7 @@ from storage.write.commands.documents import remove
 from storage.write.commands.indexes import change_index
 from storage.write.commands.target import BaseCommand
 from storage.write.outcomes import Result
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
 _RECLAIM_STEP = 2000
 _EXPIRY_STEP = 500
@@ -24,53 +24,55 @@ _EXPIRY_STEP = 500
 _LEASE_MS = 120_000
 
 
-class Chores(BaseCommand, tag="Chores"):
+class Maintain(BaseCommand, tag="Chores"):
     """Does a bounded amount of each."""
 
-    def execute(self, edit: Edit) -> Result:
-        for chore in (abandon, _reclaim, _expire):
-            any(chore(edit, collection) for collection in edit.catalog.by_id.values())
+    def execute(self, transaction: WriteTransaction) -> Result:
+        for job in (abandon, _reclaim, _expire):
+            any(job(transaction, collection) for collection in transaction.catalog.by_id.values())
         return Result()
 
 
-def abandon(edit: Edit, collection: Collection, lease_ms: int = _LEASE_MS) -> bool:
-    definition, overdue = collection.definition, edit.now - lease_ms
-    if definition.state == "staged" and edit.records(collection).totals.changed < overdue:
-        drop(edit, definition)
+def abandon(
+    transaction: WriteTransaction, collection: Collection, lease_ms: int = _LEASE_MS
+) -> bool:
+    definition, overdue = collection.definition, transaction.now - lease_ms
+    if definition.state == "staged" and transaction.records(collection).totals.changed < overdue:
+        drop(transaction, definition)
         return True
     for index in definition.indexes:
-        if index.state == "building" and edit.records(collection).totals.built < overdue:
-            change_index(edit, definition, replace(index, state="dropped"))
+        if index.state == "building" and transaction.records(collection).totals.built < overdue:
+            change_index(transaction, definition, replace(index, state="dropped"))
             return True
     return False
 
 
-def _reclaim(edit: Edit, collection: Collection) -> bool:
+def _reclaim(transaction: WriteTransaction, collection: Collection) -> bool:
     definition = collection.definition
     if definition.state == "dropped":
         step = Reclaim(collection.id, None, _RECLAIM_STEP)
-        edit.apply(step if edit.next_to_reclaim(step) else Forget(collection.id))
+        transaction.apply(step if transaction.next_to_reclaim(step) else Forget(collection.id))
         return True
     for index in definition.indexes:
         if index.state == "dropped":
             step = Reclaim(collection.id, index.number, _RECLAIM_STEP)
             others = tuple(other for other in definition.indexes if other is not index)
             without = Define(replace(definition, indexes=others))
-            edit.apply(step if edit.next_to_reclaim(step) else without)
+            transaction.apply(step if transaction.next_to_reclaim(step) else without)
             return True
     return False
 
 
-def _expire(edit: Edit, collection: Collection) -> bool:
+def _expire(transaction: WriteTransaction, collection: Collection) -> bool:
     if collection.definition.state != "live":
         return False
-    records, keys = edit.records(collection), set[bytes]()
+    records, keys = transaction.records(collection), set[bytes]()
     for index in indexes_of(records):
         seconds = index.definition.expire_after_seconds
         if seconds is not None and index.definition.state == "live":
-            due = [(DATE, order_key(DatetimeMS(edit.now - seconds * 1000)) + END)]
+            due = [(DATE, order_key(DatetimeMS(transaction.now - seconds * 1000)) + END)]
             [(low, high)] = reversed_ranges(due) if index.codec.descending[0] else due
             keys.update(key for _, key, _, _ in islice(index.scan(low, high), _EXPIRY_STEP))
     for key in sorted(keys):
-        remove(edit, records, key, records.require(key))
+        remove(transaction, records, key, records.require(key))
     return bool(keys)

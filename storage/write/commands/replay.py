@@ -20,10 +20,10 @@ from storage.write.commands.indexes import DeclareIndex
 from storage.write.commands.target import BaseCommand
 from storage.write.commands.updates import DeleteWhere, UpdateWhere
 from storage.write.outcomes import Result
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
-Change = Bulk | UpdateWhere | DeleteWhere | Create | DeclareIndex
-Step = Read | Change
+WriteStep = Bulk | UpdateWhere | DeleteWhere | Create | DeclareIndex
+Step = Read | WriteStep
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -36,24 +36,24 @@ class Replay(BaseCommand, tag="Replay"):
     #: The time that every run sees, in milliseconds.
     now: int
 
-    def execute(self, edit: Edit) -> Result:
+    def execute(self, transaction: WriteTransaction) -> Result:
         with clock.fixed(self.now):
             try:
                 for step, digest in self.known:
-                    if _run(edit, step).digest != digest:
+                    if _run(transaction, step).digest != digest:
                         raise _conflict()
             except Problem as problem:
                 if problem.code.status >= 500 or problem.code is Code.LIMIT_EXCEEDED:
                     raise
                 raise _conflict() from None
-            return _run(edit, self.step) if self.step else Result()
+            return _run(transaction, self.step) if self.step else Result()
 
 
-def _run(edit: Edit, step: Step) -> Result:
-    mark = len(edit.effects)
-    result = step.execute(edit)
+def _run(transaction: WriteTransaction, step: Step) -> Result:
+    mark = len(transaction.effects)
+    result = step.execute(transaction)
     digest = blake2b(_encode(result), digest_size=16)
-    for effect in edit.effects[mark:]:
+    for effect in transaction.effects[mark:]:
         if isinstance(effect, Put | Delete):
             digest.update(_encode(effect.record if isinstance(effect, Put) else effect.key))
     result.digest = digest.digest()

@@ -14,7 +14,7 @@ from storage.codec import documents
 from storage.engine.effects import Define
 from storage.engine.records import Records
 from storage.write.outcomes import Result
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
 
 class BaseCommand(Struct, array_like=True, gc=False):
@@ -33,7 +33,7 @@ def unpack_request(packed: bytes) -> Any:
 class Ping(BaseCommand, tag="Ping"):
     """Changes nothing: its answer shows that the writer is working."""
 
-    def execute(self, edit: Edit) -> Result:
+    def execute(self, transaction: WriteTransaction) -> Result:
         return Result()
 
 
@@ -46,22 +46,22 @@ class Target(Struct, array_like=True, frozen=True, gc=False):
     #: Whether a missing collection counts as an empty one.
     optional: bool = False
 
-    def records(self, edit: Edit, create: bool = False) -> Records:
-        collection = edit.catalog.by_id.get(self.id)
+    def records(self, transaction: WriteTransaction, create: bool = False) -> Records:
+        collection = transaction.catalog.by_id.get(self.id)
         if collection and collection.name == self.name and collection.definition.state != "dropped":
-            return edit.records(collection)
+            return transaction.records(collection)
         if self.id == 0:
-            if create and self.name not in edit.catalog.live:
-                edit.apply(Define(Definition(edit.new_id(), self.name)))
-            if self.optional and self.name not in edit.catalog.live:
-                return edit.named_or_empty(self.name)
-            collection = edit.catalog.named(self.name)
+            if create and self.name not in transaction.catalog.live:
+                transaction.apply(Define(Definition(transaction.new_id(), self.name)))
+            if self.optional and self.name not in transaction.catalog.live:
+                return transaction.named_or_empty(self.name)
+            collection = transaction.catalog.named(self.name)
             if not collection.definition.schema and collection.definition.compress_from is None:
-                return edit.records(collection)
+                return transaction.records(collection)
         raise changed(self.name)
 
 
-class Condition(Struct, array_like=True, frozen=True, gc=False):
+class Precondition(Struct, array_like=True, frozen=True, gc=False):
     """HTTP's preconditions: lists of entity tags, where `*` stands for any."""
 
     if_match: tuple[str, ...] | None = None
@@ -76,31 +76,33 @@ class Condition(Struct, array_like=True, frozen=True, gc=False):
         return bool(etag and {etag, f"W/{etag}", "*"} & set(self.if_none_match or ()))
 
 
-class Place(Struct, array_like=True, frozen=True, gc=False):
+class DocumentRef(Struct, array_like=True, frozen=True, gc=False):
     """One document, and what must be true of it."""
 
     key: bytes
     #: The other ids that the client's spelling could have meant; none existed when it was resolved.
     rivals: tuple[bytes, ...] = ()
-    condition: Condition | None = None
+    precondition: Precondition | None = None
 
-    def find(self, edit: Edit, records: Records, required: bool = False) -> bytes | None:
+    def find(
+        self, transaction: WriteTransaction, records: Records, required: bool = False
+    ) -> bytes | None:
         if any(map(records.has, self.rivals)):
             raise changed(records.collection.name)
         stored = records.get(self.key)
         if self.rivals and stored is None and not self.key.startswith(STRING):
             raise changed(records.collection.name)  # It was chosen for existing, and has gone.
         # A request that would fail anyway ignores its preconditions (RFC 9110, 13.2.1).
-        if self.condition and (stored or not required):
-            etag = None if stored is None else edit.catalog.etag(revision_of(stored))
-            self.condition.require_match(etag)
-            if self.condition.is_known(etag):
+        if self.precondition and (stored or not required):
+            etag = None if stored is None else transaction.catalog.etag(revision_of(stored))
+            self.precondition.require_match(etag)
+            if self.precondition.is_known(etag):
                 detail = f"The document fails If-None-Match: it exists, with the ETag {etag}."
                 raise Problem(Code.PRECONDITION_FAILED, detail)
         return stored
 
-    def require(self, edit: Edit, records: Records) -> bytes:
-        stored = self.find(edit, records, required=True)
+    def require(self, transaction: WriteTransaction, records: Records) -> bytes:
+        stored = self.find(transaction, records, required=True)
         if stored is None:
             raise not_found(records.collection.name, describe_key(self.key))
         return stored

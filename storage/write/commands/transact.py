@@ -22,10 +22,16 @@ from storage.engine.records import Records
 from storage.read.find import find
 from storage.read.selection import Selection
 from storage.write.commands.documents import store
-from storage.write.commands.target import BaseCommand, Condition, Place, Target, unpack_request
+from storage.write.commands.target import (
+    BaseCommand,
+    DocumentRef,
+    Precondition,
+    Target,
+    unpack_request,
+)
 from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where, updated
 from storage.write.outcomes import Result
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
 _read_operations = TypeAdapter(list[Operation]).validate_python
 
@@ -36,42 +42,42 @@ class Transact(BaseCommand, tag="Transact"):
     operations: bytes
     answer_bytes: int
 
-    def execute(self, edit: Edit) -> Result:
+    def execute(self, transaction: WriteTransaction) -> Result:
         results, size = [], 0
         for index, operation in enumerate(_read_operations(unpack_request(self.operations))):
             budget.check()
             try:
-                results.append(self._run(edit, operation))
+                results.append(self._run(transaction, operation))
             except Problem as problem:
                 raise problem.at(index=index) from None
             if (size := size + len(results[-1])) > self.answer_bytes:
                 raise answer_too_large(self.answer_bytes)
         return Result(answer=b'{"results":[%b]}' % b",".join(results))
 
-    def _run(self, edit: Edit, operation: Operation) -> bytes:
+    def _run(self, transaction: WriteTransaction, operation: Operation) -> bytes:
         """Return what the operation's own route would answer."""
         name = collection_name(operation.collection)
-        existing = edit.catalog.live.get(name)
+        existing = transaction.catalog.live.get(name)
         target = Target(name, existing.id if existing else 0)
         creates = operation.op in ("insert", "replace") or getattr(operation, "upsert", False)
-        records = target.records(edit, create=creates)
+        records = target.records(transaction, create=creates)
         codec = records.collection.codec
         match operation:
             case InsertOperation():
                 _, record = codec.encode(operation.document)
-                store(edit, records, record, replace=False)
+                store(transaction, records, record, replace=False)
                 return codec.to_json(record)
             case GetOperation():
-                stored = _find(edit, records, operation.id, operation.if_match)
+                stored = _find(transaction, records, operation.id, operation.if_match)
                 return b"null" if stored is None else records.json(stored)
             case ReplaceOperation():
-                _find(edit, records, operation.id, operation.if_match)
+                _find(transaction, records, operation.id, operation.if_match)
                 id, record = codec.encode({"_id": operation.id, **operation.document})
                 if record.key != _key(records, operation.id):
                     given, made = extjson.show(operation.id), extjson.show(id)
                     detail = f"The id is {given}, but the document's _id is {made}."
                     raise Problem(Code.INVALID_DOCUMENT, detail, path="_id")
-                store(edit, records, record, replace=True)
+                store(transaction, records, record, replace=True)
                 return codec.to_json(record)
             case FindOperation():
                 if operation.expect is not None:
@@ -79,20 +85,22 @@ class Transact(BaseCommand, tag="Transact"):
                 page = find(records, operation, self.answer_bytes)
                 return extjson.documents_answer(page.documents, next=page.next)
             case UpdateOperation() | DeleteOperation():
-                return _change(edit, Target(name, records.collection.id), operation)
+                return _change(transaction, Target(name, records.collection.id), operation)
         assert_never(operation)
 
 
-def _change(edit: Edit, target: Target, operation: UpdateOperation | DeleteOperation) -> bytes:
+def _change(
+    transaction: WriteTransaction, target: Target, operation: UpdateOperation | DeleteOperation
+) -> bytes:
     filter = operation.filter
     if operation.by_id:
-        _find(edit, target.records(edit), operation.id, operation.if_match)
+        _find(transaction, target.records(transaction), operation.id, operation.if_match)
         filter = {"_id": {"$eq": operation.id}}
     if isinstance(operation, DeleteOperation):
-        result = DeleteWhere(target, Where.of(filter, operation.many)).execute(edit)
+        result = DeleteWhere(target, Where.of(filter, operation.many)).execute(transaction)
         answer: dict[str, Any] = {"deleted": result.count}
     else:
-        result = UpdateWhere.of(target, filter, operation, operation.many).execute(edit)
+        result = UpdateWhere.of(target, filter, operation, operation.many).execute(transaction)
         answer = updated(result)
     if operation.expect is not None:
         _expect(operation.expect, result.count)
@@ -103,10 +111,12 @@ def _key(records: Records, id: Any) -> bytes:
     return order_key(records.collection.codec.cast_id(id))
 
 
-def _find(edit: Edit, records: Records, id: Any, etag: str | None) -> bytes | None:
+def _find(
+    transaction: WriteTransaction, records: Records, id: Any, etag: str | None
+) -> bytes | None:
     # JSON makes it easy to lose an ETag's own quotes.
-    condition = None if etag is None else Condition((etag, f'"{etag}"'))
-    return Place(_key(records, id), (), condition).find(edit, records)
+    precondition = None if etag is None else Precondition((etag, f'"{etag}"'))
+    return DocumentRef(_key(records, id), (), precondition).find(transaction, records)
 
 
 def _expect(expected: int, matched: int) -> None:

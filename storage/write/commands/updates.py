@@ -28,9 +28,15 @@ from storage.query.update.merge import merge_patch
 from storage.read.planning.plans import EVERYTHING
 from storage.read.selection import Selection, named_key
 from storage.write.commands.documents import remove, store
-from storage.write.commands.target import BaseCommand, Place, Target, pack_request, unpack_request
+from storage.write.commands.target import (
+    BaseCommand,
+    DocumentRef,
+    Target,
+    pack_request,
+    unpack_request,
+)
 from storage.write.outcomes import Result
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 
 
 class Where(Struct, array_like=True, gc=False):
@@ -82,7 +88,7 @@ def _selection(
     return Selection(records, filter, sort, frozenset(sort), hint or None)
 
 
-class Echo(Struct, array_like=True, gc=False):
+class Returning(Struct, array_like=True, gc=False):
     """Asks for the one document that a write matches, in BSON."""
 
     projection: bytes
@@ -97,24 +103,24 @@ class Echo(Struct, array_like=True, gc=False):
 
 class Patch(BaseCommand, tag="Patch"):
     target: Target
-    place: Place
+    ref: DocumentRef
     #: Update operators, or else a JSON merge patch.
     patch: bytes
-    echo: bool
+    returning: bool
 
-    def execute(self, edit: Edit) -> Result:
-        records, key = self.target.records(edit), self.place.key
+    def execute(self, transaction: WriteTransaction) -> Result:
+        records, key = self.target.records(transaction), self.ref.key
         patch, update = unpack_request(self.patch), None
         if any(name.startswith("$") for name in patch):
             update = parse_update(patch, None, records.collection.codec.casts)
-        stored = self.place.require(edit, records)
+        stored = self.ref.require(transaction, records)
         old = records.decode(stored)
         id = old["_id"]
         new = update.apply(old, EVERYTHING, clock.now()) if update else merge_patch(old, patch)
-        if _replace(edit, records, key, id, stored, new, update.fields if update else patch):
+        if _replace(transaction, records, key, id, stored, new, update.fields if update else patch):
             stored = records.require(key)
-        echo = records.packed(stored) if self.echo else b""
-        return Result(etag=edit.catalog.etag(revision_of(stored)), document=echo)
+        returning = records.packed(stored) if self.returning else b""
+        return Result(etag=transaction.catalog.etag(revision_of(stored)), document=returning)
 
 
 class UpdateWhere(BaseCommand, tag="UpdateWhere"):
@@ -125,7 +131,7 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
     upsert: bool
     #: `{"_id": …}`, encoded, for an upsert that gives none. Without it, a string is made.
     new_id: bytes = b""
-    echo: Echo | None = None
+    returning: Returning | None = None
 
     @classmethod
     def of(
@@ -134,8 +140,8 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
         update = pack_request([options.update, options.array_filters or []])
         return cls(target, Where.of(filter, many), update, options.upsert)
 
-    def execute(self, edit: Edit) -> Result:
-        records = self.target.records(edit, create=self.upsert)
+    def execute(self, transaction: WriteTransaction) -> Result:
+        records = self.target.records(transaction, create=self.upsert)
         codec, now = records.collection.codec, clock.now()
         raw, array_filters = unpack_request(self.update)
         update = parse_update(raw, array_filters, codec.casts)
@@ -144,8 +150,8 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
             raise Problem(Code.BAD_UPDATE, detail).because(cause="syntax")
         filter, keys = self.where.find(records)
         result = Result(count=len(keys))
-        if self.echo and not self.echo.after:
-            result.documents = self.echo.of(records, filter, keys)
+        if self.returning and not self.returning.after:
+            result.documents = self.returning.of(records, filter, keys)
         for key in keys:
             budget.check()
             stored = records.require(key)
@@ -153,7 +159,9 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
             id = old["_id"]
             try:
                 new = update.apply(old, filter, now)
-                result.modified += _replace(edit, records, key, id, stored, new, update.fields)
+                result.modified += _replace(
+                    transaction, records, key, id, stored, new, update.fields
+                )
             except Problem as problem:
                 if problem.code in (Code.UPDATE_FAILED, Code.INVALID_DOCUMENT):
                     problem.detail = f"In the document {show(id)}: {problem.detail}"
@@ -163,26 +171,26 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
             if self.new_id and not codec.keyed:
                 document = documents.unpack(self.new_id) | document
             id, record = codec.encode(document)
-            store(edit, records, record, replace=False)
+            store(transaction, records, record, replace=False)
             result.created, result.ids, keys = True, documents.pack({"ids": [id]}), [record.key]
-        if self.echo and self.echo.after:
-            result.documents = self.echo.of(records, filter, keys)
+        if self.returning and self.returning.after:
+            result.documents = self.returning.of(records, filter, keys)
         return result
 
 
 class DeleteWhere(BaseCommand, tag="DeleteWhere"):
     target: Target
     where: Where
-    echo: Echo | None = None
+    returning: Returning | None = None
 
-    def execute(self, edit: Edit) -> Result:
-        records = self.target.records(edit)
+    def execute(self, transaction: WriteTransaction) -> Result:
+        records = self.target.records(transaction)
         filter, keys = self.where.find(records)
-        echoed = self.echo.of(records, filter, keys) if self.echo else []
+        returned = self.returning.of(records, filter, keys) if self.returning else []
         for key in keys:
             budget.check()
-            remove(edit, records, key, records.require(key))
-        return Result(count=len(keys), documents=echoed)
+            remove(transaction, records, key, records.require(key))
+        return Result(count=len(keys), documents=returned)
 
 
 def upserted_id(ids: bytes) -> Any:
@@ -196,7 +204,7 @@ def updated(result: Result) -> Document:
 
 
 def _replace(
-    edit: Edit,
+    transaction: WriteTransaction,
     records: Records,
     key: bytes,
     id: Any,
@@ -212,5 +220,7 @@ def _replace(
     _, record = codec.encode(new)
     if records.is_unchanged(stored, record):
         return False
-    edit.apply(Put(records.collection.id, record, False, None if fields is None else [*fields]))
+    transaction.apply(
+        Put(records.collection.id, record, False, None if fields is None else [*fields])
+    )
     return True

@@ -15,7 +15,7 @@ from storage.engine.effects import Effect
 from storage.engine.environment import DATA_FILE, FORMAT, after
 from storage.engine.store import Store
 from storage.write.limits import Limits
-from storage.write.transaction import Edit
+from storage.write.transaction import WriteTransaction
 from tests.formats import contents, fill
 from tests.support import ROOT
 from tests.support.answers import ok, refused
@@ -196,10 +196,10 @@ def test_replaying_the_log_reproduces_the_data(start, tmp_path):
         source.snapshot() as snapshot,
     ):
         for entry in log.entries(snapshot.txn, 0):
-            with Edit(target, Limits(), entry.time) as edit:
+            with WriteTransaction(target, Limits(), entry.time) as transaction:
                 for revision, effect in enumerate(entry.effects, entry.revision):
-                    assert edit.apply(effect) == revision
-                edit.commit()
+                    assert transaction.apply(effect) == revision
+                transaction.commit()
     assert contents(start(data=copy).client) == expected
     succeeds("check", "--data", copy)
 
@@ -210,8 +210,11 @@ def test_a_clusters_record_of_every_format_applies(start, tmp_path, version):
     record = records.unseal(gzip.decompress((fixture / "record.gz").read_bytes()), 1)
     assert version < FORMAT or set(map(type, record.effects)) == set(get_args(Effect))
     (tmp_path / "data").mkdir()
-    with closing(Store.open_or_create(tmp_path / "data")) as store, Edit(store, Limits()) as edit:
+    with (
+        closing(Store.open_or_create(tmp_path / "data")) as store,
+        WriteTransaction(store, Limits()) as transaction,
+    ):
         for effect in record.effects:
-            edit.apply(effect)
-        edit.commit()
+            transaction.apply(effect)
+        transaction.commit()
     assert contents(start(workers=1).client) == json.loads((fixture / "contents.json").read_text())

@@ -29,7 +29,7 @@ def local(node):
 
 
 def jetstream(cluster, verb, **body):
-    with cluster.bus() as request:
+    with cluster.connection() as request:
         answer = json.loads(request(f"$JS.API.{verb}.{STREAM}", json.dumps(body).encode()).data)
     assert "error" not in answer, answer
     return answer
@@ -47,7 +47,7 @@ def newest(cluster):
 
 def append(cluster, sealed):
     subject = log_subject(cluster)
-    with cluster.bus() as request:
+    with cluster.connection() as request:
         assert "error" not in json.loads(request(subject, WHOLE + sealed).data)
 
 

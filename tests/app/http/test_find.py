@@ -29,7 +29,7 @@ OPTIONAL = {
 }
 
 
-@pytest.fixture(scope="module", params=["keyed", "keyless"])
+@pytest.fixture(scope="session", params=["keyed", "keyless"])
 def twins(request, server):
     """A typed collection, with holes, and a document collection of the documents it returns."""
     client, rng = server.client, random.Random(1)

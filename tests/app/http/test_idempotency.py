@@ -8,7 +8,7 @@ from tests.support.answers import count, ok, receive, refused, request_bytes, se
 
 
 @pytest.fixture
-def once():
+def idempotency_key():
     return {"Idempotency-Key": str(uuid.uuid4())}
 
 
@@ -29,36 +29,42 @@ def answer(response):
     ],
 )
 def test_a_repeat_gets_the_first_answer_and_changes_nothing(
-    client, docs, once, method, route, body
+    client, docs, idempotency_key, method, route, body
 ):
     ok(client.put(f"{docs}/documents/a", json={}), 201)
-    first = client.request(method, docs + route, json=body, headers=once)
+    first = client.request(method, docs + route, json=body, headers=idempotency_key)
     client.delete(docs)
-    assert answer(client.request(method, docs + route, json=body, headers=once)) == answer(first)
+    assert answer(
+        client.request(method, docs + route, json=body, headers=idempotency_key)
+    ) == answer(first)
     refused(client.get(docs), 404, "collection_not_found")
 
 
-def test_a_repeated_definition_gets_the_first_answer(client, docs, once):
-    first = client.put(f"{docs}_a", headers=once)
+def test_a_repeated_definition_gets_the_first_answer(client, docs, idempotency_key):
+    first = client.put(f"{docs}_a", headers=idempotency_key)
     rename = {"json": {"to": docs.rpartition("/")[2] + "_b"}, "headers": {"Idempotency-Key": docs}}
     ok(client.post(f"{docs}_a/documents", json={}), 201)
     renamed = client.post(f"{docs}_a/rename", **rename)
     assert ok(renamed)["count"] == 1
     ok(client.delete(f"{docs}_b"), 204)
-    assert answer(client.put(f"{docs}_a", headers=once)) == answer(first)
+    assert answer(client.put(f"{docs}_a", headers=idempotency_key)) == answer(first)
     assert answer(client.post(f"{docs}_a/rename", **rename)) == answer(renamed)
 
 
-def test_the_key_does_not_change_the_answer(client, geo, once):
-    created = client.post(f"{geo}/documents", json={"cidr": "2001:db8::/32"}, headers=once)
+def test_the_key_does_not_change_the_answer(client, geo, idempotency_key):
+    created = client.post(
+        f"{geo}/documents", json={"cidr": "2001:db8::/32"}, headers=idempotency_key
+    )
     assert created.headers["location"] == f"{geo}/documents/2001:db8::/32"
     assert created.text == client.get(created.headers["location"]).text
 
 
-def test_a_key_belongs_to_one_request(client, docs, once):
-    ok(client.put(f"{docs}/documents/a", json={"n": 1}, headers=once), 201)
+def test_a_key_belongs_to_one_request(client, docs, idempotency_key):
+    ok(client.put(f"{docs}/documents/a", json={"n": 1}, headers=idempotency_key), 201)
     for method, id, n in (("PATCH", "a", 1), ("PUT", "b", 1), ("PUT", "a", 2)):
-        response = client.request(method, f"{docs}/documents/{id}", json={"n": n}, headers=once)
+        response = client.request(
+            method, f"{docs}/documents/{id}", json={"n": n}, headers=idempotency_key
+        )
         refused(response, 422, "idempotency_mismatch")
     assert count(client, docs) == count(client, docs, {"n": 1}) == 1
 

@@ -1,4 +1,4 @@
-"""The engine on real LMDB: stored bytes, damage, batches and upkeep."""
+"""The engine on real LMDB: stored bytes, damage, batches and maintenance."""
 
 import ctypes
 import json
@@ -30,11 +30,11 @@ from storage.read.selection import Selection
 from storage.write import batch, maintenance, outcomes
 from storage.write.commands.collections import Create, Drop
 from storage.write.commands.documents import Insert, Remove, Save
-from storage.write.commands.maintenance import Chores
+from storage.write.commands.maintenance import Maintain
 from storage.write.commands.target import Place, Target
 from storage.write.limits import Limits
-from storage.write.outcomes import Once, Refusal, Result
-from storage.write.transaction import Edit
+from storage.write.outcomes import IdempotencyKey, Refusal, Result
+from storage.write.transaction import WriteTransaction
 
 LIMITS = Limits()
 SCHEMAS = {"geo": schema_bytes(GEO), "plain": b""}
@@ -53,8 +53,8 @@ def store(tmp_path):
         yield store
 
 
-def run(store, *commands, limits=LIMITS, once=None):
-    requests, results = [batch.Request(command, once) for command in commands], []
+def run(store, *commands, limits=LIMITS, idempotency_key=None):
+    requests, results = [batch.WriteRequest(command, idempotency_key) for command in commands], []
     while len(results) < len(requests):
         results += batch.run(store, limits, requests[len(results) :])
     return results
@@ -228,31 +228,36 @@ def test_a_drop_is_reclaimed_in_steps(store):
 
 def test_a_collection_may_be_dropped_and_forgotten_in_one_batch(store):
     run(store, Create("brief"))
-    run(store, Drop("brief"), Chores())
+    run(store, Drop("brief"), Maintain())
     with store.snapshot() as snapshot:
         assert "brief" not in [collection.name for collection in snapshot.catalog.by_id.values()]
         assert list(checker.check(snapshot)) == []
 
 
 def test_an_idempotency_key_lasts_a_day(store):
-    once = Once(b"key", b"request")
-    assert run(store, insert("plain", 1), insert("plain", 1), once=once) == [Result(count=1)] * 2
+    idempotency_key = IdempotencyKey(b"key", b"request")
+    assert (
+        run(store, insert("plain", 1), insert("plain", 1), idempotency_key=idempotency_key)
+        == [Result(count=1)] * 2
+    )
     tidy(store, outcomes.RETENTION_MS - 600_000)
-    assert run(store, insert("plain", 1), once=once) == [Result(count=1)]
+    assert run(store, insert("plain", 1), idempotency_key=idempotency_key) == [Result(count=1)]
     tidy(store, outcomes.RETENTION_MS + 600_000)
     assert entries(store, tables.OUTCOMES, tables.OUTCOME_TIMES, tables.LOG) == []
 
 
 def test_a_session_keeps_only_its_last_outcome_and_that_for_a_day(store):
     def remember(turn, days):
-        with Edit(store, LIMITS) as edit:
-            time = edit.now + int(days * outcomes.RETENTION_MS)
-            edit.apply(outcomes.remembering(Once(b"key", b"", turn), Result(count=turn), time))
-            edit.commit()
+        with WriteTransaction(store, LIMITS) as transaction:
+            time = transaction.now + int(days * outcomes.RETENTION_MS)
+            transaction.apply(
+                outcomes.remembering(IdempotencyKey(b"key", b"", turn), Result(count=turn), time)
+            )
+            transaction.commit()
 
     def recall(turn):
         with store.snapshot() as snapshot:
-            return outcomes.recall(snapshot.txn, Once(b"key", b"", turn))
+            return outcomes.recall(snapshot.txn, IdempotencyKey(b"key", b"", turn))
 
     remember(1, days=0)
     remember(2, days=0.5)

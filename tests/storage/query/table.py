@@ -75,8 +75,8 @@ class Table:
         for _ in range(48):
             self._append(_invent(chance, _FIELDS, key) | _invent_nested(chance))
         # A free row may hold anything after its revision.
-        for filler in (b"\0", b"\xff"):
-            self.rows += bytes(REVISION_BYTES).ljust(self.layout.size, filler)
+        for builder in (b"\0", b"\xff"):
+            self.rows += bytes(REVISION_BYTES).ljust(self.layout.size, builder)
             self.documents.append(None)
 
     def mask(self, vectorised, rows=None):

@@ -114,7 +114,7 @@ class Dice(random.Random):
 
 
 def run(store, command):
-    return batch.run(store, Limits(), [batch.Request(command)])[0]
+    return batch.run(store, Limits(), [batch.WriteRequest(command)])[0]
 
 
 def answer(records, request):

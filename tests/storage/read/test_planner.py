@@ -30,7 +30,7 @@ def record(n):
     }
 
 
-@pytest.fixture(scope="module", params=[None, FILES], ids=["documents", "typed"])
+@pytest.fixture(scope="session", params=[None, FILES], ids=["documents", "typed"])
 def files(request, server):
     client, path = server.client, f"/v1/collections/files{request.param_index}"
     if client.put(path, json={"schema": request.param}).status_code == 201:

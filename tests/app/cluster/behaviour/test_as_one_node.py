@@ -15,4 +15,8 @@ for suite in (test_collections, test_idempotency, test_transactions, test_update
         if name.startswith("test_") and "client" in needs and not needs & {"server", "start"}:
             globals()[f"{topic}_{name.removeprefix('test_')}"] = function
 
-once, three, parts = test_idempotency.once, test_updates.three, test_updates.parts
+idempotency_key, three, parts = (
+    test_idempotency.idempotency_key,
+    test_updates.three,
+    test_updates.parts,
+)

@@ -28,13 +28,13 @@ def test_one_plain_nats_server_makes_a_cluster(join):
 def test_a_single_nodes_folder_seeds_a_cluster(start, join, tmp_path):
     single = start(data=tmp_path / "first", workers=1)
     fill(single.client)
-    once = {"json": {}, "headers": {"Idempotency-Key": "once"}}
-    answer = ok(single.client.post(f"{C}/documents", **once), 201)
+    idempotency_key = {"json": {}, "headers": {"Idempotency-Key": "once"}}
+    answer = ok(single.client.post(f"{C}/documents", **idempotency_key), 201)
     before = contents(single.client)
     single.stop()
     first, second = join("first").client, join("second").client
     assert contents(first) == contents(second) == before
-    assert ok(second.post(f"{C}/documents", **once), 201) == answer
+    assert ok(second.post(f"{C}/documents", **idempotency_key), 201) == answer
     refused(second.post("/v1/collections/documents/documents", json={"w": 1}), 409, "duplicate_key")
     added = second.post(f"{GEO}/documents", json={"cidr": "11.0.0.0/8", "region": "new"})
     assert first.get(added.headers["location"]).headers["etag"] == added.headers["etag"]

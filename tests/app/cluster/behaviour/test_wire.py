@@ -98,13 +98,13 @@ def test_transactions_on_every_node_lose_no_update(copies):
     copies[0].insert_many(numbered(2, n=0))
 
     def increment(_, c):
-        def once(session):
+        def idempotency_key(session):
             n = c.find_one({"_id": 0}, session=session)["n"] + 1
             c.update_many({}, {"$set": {"n": n}}, session=session)
             return n
 
         with c.database.client.start_session() as session:
-            return [session.with_transaction(once) for _ in range(5)]
+            return [session.with_transaction(idempotency_key) for _ in range(5)]
 
     assert sorted(n for each in race(copies, increment) for n in each) == list(range(1, 16))
     assert [stored(c) for c in copies] == [numbered(2, n=15)] * 3

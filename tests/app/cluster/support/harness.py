@@ -229,7 +229,7 @@ class Cluster:
                 list(pool.map(Fallible.restart, [each for each in group if not each.running]))
 
     @contextmanager
-    def bus(self):
+    def connection(self):
         """Connect to NATS as a node does, and give a function that makes one request."""
         urls = [url for url, server in zip(self.urls, self.servers, strict=True) if server.running]
 
@@ -252,7 +252,7 @@ class Cluster:
         names = {server.name for server in self.servers if server.running}
 
         def described():
-            with suppress(nats.errors.Error, TimeoutError), self.bus() as request:
+            with suppress(nats.errors.Error, TimeoutError), self.connection() as request:
                 info = json.loads(request(f"$JS.API.STREAM.INFO.{STREAM}", seconds=2).data)
                 if "state" in info and (len(self.servers) == 1 or _leader(info) in names):
                     return info

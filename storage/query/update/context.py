@@ -14,7 +14,7 @@ from storage.budget import check
 Cause: TypeAlias = Literal["value", "type", "path", "conflict", "immutable", "syntax"]
 
 
-class Fault(Exception):
+class UpdateError(Exception):
     """Why an operand or a value will not do, as a clause. Whoever catches it knows where."""
 
     def __init__(self, reason: str, cause: Cause = "value") -> None:
@@ -24,7 +24,7 @@ class Fault(Exception):
         self.parts: list[str] = []
 
     @classmethod
-    def expected(cls, wanted: str, found: Any, cause: Cause = "value") -> "Fault":
+    def expected(cls, wanted: str, found: Any, cause: Cause = "value") -> "UpdateError":
         return cls(f"expected {wanted}, not {show(found)}", cause)
 
 
@@ -36,7 +36,9 @@ def refusing_filters() -> Iterator[None]:
     except Problem as problem:
         if problem.code is not Code.BAD_FILTER:
             raise
-        raise Fault(f"the condition is not valid. {problem.detail.removesuffix('.')}") from None
+        raise UpdateError(
+            f"the condition is not valid. {problem.detail.removesuffix('.')}"
+        ) from None
 
 
 @dataclass(slots=True)
