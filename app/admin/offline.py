@@ -16,7 +16,6 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from app.admin.folder import is_locked, locked
-from app.service.indexing import IndexBuilder
 from schemas.errors import Failure, Problem
 from schemas.indexes import IndexDefinition
 from storage.admin import archive, checker
@@ -28,6 +27,7 @@ from storage.write import batch
 from storage.write.commands import Command
 from storage.write.commands.indexes import DeclareIndex, DropIndex, PublishIndex
 from storage.write.commands.target import Target
+from storage.write.index_builder import IndexBuilder
 from storage.write.limits import Limits
 from storage.write.outcomes import Result, result_of
 from storage.write.transaction import WriteTransaction

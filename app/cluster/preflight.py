@@ -3,12 +3,12 @@
 import ipaddress
 import logging
 import ssl
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from urllib.parse import SplitResult, urlsplit
 
 import orjson
 
-from app.cluster.jetstream.connection import NatsConnection, Unavailable
+from app.cluster.jetstream.connection import NatsConnection
 from app.cluster.jetstream.natsconf import REPORT
 from app.cluster.members import Member
 from app.cluster.status import key_proof
@@ -47,15 +47,8 @@ def trust(settings: Settings) -> ssl.SSLContext:
 
 async def check_servers(settings: Settings, connection: NatsConnection) -> None:
     _require_recent("that this node reached", await connection.version())
-    reports = []
-    connection.trust(_SURVEY_SECONDS)
-    try:
-        async with aclosing(connection.replies(REPORT, b"", _SURVEY_SECONDS)) as replies:
-            async for reply in replies:
-                reports.append(orjson.loads(reply.data))
-    except Unavailable as error:
-        if not reports and not error.unheard:
-            raise
+    replies = await connection.gather(REPORT, b"", _SURVEY_SECONDS)
+    reports = [orjson.loads(reply.data) for reply in replies]
     for report in reports:
         name, version = report["server"]["name"], report["server"]["ver"]
         major, minor = version.split(".")[:2]

@@ -9,6 +9,7 @@ from msgspec import Struct
 from app.cluster.jetstream.connection import NatsConnection, Unavailable
 from app.cluster.jetstream.log import Log
 from app.cluster.members import Member, name_of
+from app.cluster.older import adapted
 from app.cluster.records import Submission, encode
 
 #: Submissions of which only some parts have come.
@@ -48,7 +49,7 @@ class PeerTransport:
         def part(data: bytes) -> None:
             with suppress(msgspec.MsgspecError):
                 if whole := self._joined(_decode_part(data)):
-                    offered(_decode_submission(whole))
+                    offered(adapted(_decode_submission(whole)))
 
         self._connection.listen(
             {

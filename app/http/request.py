@@ -91,7 +91,7 @@ class Request(Struct):
         return _parse_query(self.query_string).pairs
 
     async def catch_up(self) -> None:
-        await self.service.catch_up(_parse_query(self.query_string).local)
+        await self.service.consistency.catch_up(_parse_query(self.query_string).local)
 
     async def model(self, model: type[M], code: Code = Code.BAD_PARAMETER) -> M:
         """Read a JSON body, whatever its Content-Type. An empty one is an empty object."""

@@ -45,7 +45,7 @@ async def import_file(
             upload.write(part)
         upload.flush()
         async with _running:
-            await service.catch_up()
+            await service.consistency.catch_up()
             with service.store.snapshot() as snapshot:
                 target, codec = destination(snapshot, name)
             encoder = Encoder(name, codec, report.dropped)

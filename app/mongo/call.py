@@ -5,12 +5,11 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from app.access import Role
 from app.mongo.errors import Mongo, Refused
 from app.mongo.fields import Fields
-from app.mongo.leases import Leases
 from app.mongo.scram import Conversation, Scram
 from app.mongo.sessions import SessionTransaction, SessionTransactions, TxnId
 from app.service.core import Service
@@ -24,9 +23,6 @@ from storage.read.queries import Read
 from storage.write.commands.replay import WriteStep
 from storage.write.outcomes import Result
 
-if TYPE_CHECKING:
-    from app.mongo.cursors import Cursor
-
 _NOT_IN_A_DATABASE = frozenset('/\\. "$\0')
 _MAX_DATABASE_BYTES = 63
 
@@ -38,7 +34,6 @@ class WireServer:
     service: Service
     transactions: SessionTransactions
     scram: Scram
-    cursors: "Leases[int, Cursor]" = field(default_factory=lambda: Leases("cursors"))
     started: float = field(default_factory=monotonic)
     connections: int = 0
 

@@ -10,6 +10,7 @@ from bson.raw_bson import RawBSONDocument
 
 from app.mongo.call import Call
 from app.mongo.fields import Fields
+from app.mongo.leases import Leases
 from app.mongo.messages import MAX_BSON_BYTES
 from schemas.values import Document
 from storage.codec.documents import dump_bson
@@ -58,8 +59,8 @@ class Cursor:
             await self.fill(call, size)
         return self._reply(call, "nextBatch", size, False)
 
-    def close(self, call: Call) -> None:
-        call.server.cursors.drop(self.id)
+    def close(self) -> None:
+        OPEN_CURSORS.drop(self.id)
         self.id, self._closed = 0, True
 
     def _is_full(self) -> bool:
@@ -74,13 +75,17 @@ class Cursor:
                 break
             batch.append(RawBSONDocument(buffer.popleft()))
         if close or self._closed or not (buffer or self.more):
-            self.close(call)
+            self.close()
         else:
             self.id = self.id or secrets.randbits(62) + 1
             deadline = monotonic() + self._patience
-            call.server.cursors.put(self.id, self, deadline, sum(map(len, buffer)))
+            OPEN_CURSORS.put(self.id, self, deadline, sum(map(len, buffer)))
         cursor = {name: batch, "id": Int64(self.id), "ns": self.namespace}
         return {"cursor": cursor | self.position()}
+
+
+#: The cursors of this process that have more to give, by id.
+OPEN_CURSORS: Leases[int, Cursor] = Leases("cursors")
 
 
 def first_batch_size(call: Call) -> int | None:

@@ -76,7 +76,7 @@ async def _run(call: Call, command: WireCommand) -> Document:
         # A write is checked where it is executed, and so is each statement of a transaction.
         reads = command.role in (Role.READ, Role.ADMIN) and not call.txn_id
         if (reads and Use.LOCAL not in command.use) or "startTransaction" in call.raw:
-            await call.service.catch_up(local and reads and command.role is Role.READ)
+            await call.service.consistency.catch_up(local and reads and command.role is Role.READ)
         shortfall = _check_write_concern(call) if "writeConcern" in call.raw else None
         reply = await command.handler(call)
     except Exception:

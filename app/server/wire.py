@@ -11,6 +11,7 @@ from time import monotonic
 from app.access import Keys
 from app.mongo.call import WireServer
 from app.mongo.connection import WireConnection
+from app.mongo.cursors import OPEN_CURSORS
 from app.mongo.scram import Scram
 from app.mongo.sessions import SessionTransactions
 from app.server.listeners import tls_context
@@ -32,7 +33,7 @@ async def serve(service: Service, listener: socket.socket, ready: Callable[[], N
     while not stopping.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), min(settings.read_timeout / 4, 1))
-        server.cursors.sweep()
+        OPEN_CURSORS.sweep()
         server.transactions.open.sweep()
         for connection in list(connections):
             connection.enforce_deadline(monotonic(), settings.read_timeout)

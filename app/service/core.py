@@ -7,11 +7,11 @@ import socket
 from collections.abc import Callable
 from typing import TypeVar
 
-from app.cluster.coalescer import Coalescer
 from app.cluster.status import ClusterStatus
 from app.metrics import Metrics
 from app.service.channel import WriterLink
 from app.service.commits import Commits
+from app.service.consistency import Consistency
 from app.service.scheduler import Scheduler
 from app.settings import Settings
 from schemas.api.cluster import ClusterState, MemberState
@@ -22,7 +22,7 @@ from storage.engine.store import Snapshot, Store
 from storage.write import outcomes
 from storage.write.batch import WriteRequest
 from storage.write.commands import Command
-from storage.write.commands.target import Ping, Target
+from storage.write.commands.target import Target
 from storage.write.outcomes import IdempotencyKey, Result, result_of
 
 T = TypeVar("T")
@@ -60,16 +60,7 @@ class Service:
         self._scheduler = Scheduler()
         self._in_round = self._expiring = False
         self._shared: Snapshot | None = None
-        self._barriers: Coalescer | None = None
-        self._joined = not settings.cluster
-        if settings.cluster:
-            # A link of their own, so that reads do not queue behind writes.
-            link = WriterLink(control_socket, settings.write_queue, lambda depth: None)
-
-            async def barrier() -> None:
-                result_of(await link.submit(WriteRequest(Ping())))
-
-            self._barriers = Coalescer(barrier)
+        self.consistency = Consistency(settings, self.store, control_socket)
 
     def begin_round(self) -> None:
         """Until `end_round`, brief work shares one snapshot. No request may be read meanwhile.
@@ -105,20 +96,6 @@ class Service:
         if self._shared:
             self._shared.txn.abort()
             self._shared = None
-
-    async def catch_up(self, local: bool = False) -> None:
-        """Return once reads here see every write that was acknowledged, on any node, before now.
-
-        With `local`, it is enough that this node has a copy.
-        """
-        if self._barriers and not local:
-            await self._barriers.join()
-        if not self._joined:
-            with self.store.snapshot() as snapshot:
-                state = snapshot.load_state()
-            self._joined = bool(state.cluster and state.revision)
-            if not self._joined:
-                raise Problem(Code.NO_QUORUM, "This node has no copy of the cluster's data yet.")
 
     def cluster_state(self) -> ClusterState:
         if self.settings.cluster:
@@ -165,7 +142,7 @@ class Service:
         timeout_ms: float = math.inf,
     ) -> Result:
         """Prepare a command against a snapshot and submit it, again if it went stale on the way."""
-        attempts, current = _ATTEMPTS, self._barriers is None
+        attempts, current = _ATTEMPTS, not self.settings.cluster
         while True:
             try:
                 with self.store.snapshot() if long else self.brief_snapshot() as snapshot:
@@ -181,7 +158,7 @@ class Service:
                 if current:
                     raise
                 # The writer checks what a command rests on, but a refusal never reaches it.
-                await self.catch_up()
+                await self.consistency.catch_up()
                 current = True
                 continue
             try:

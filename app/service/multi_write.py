@@ -46,7 +46,7 @@ async def write_in_parts(
             raise Problem(Code.TIMEOUT, f"The write ran past its time limit of {timeout_ms} ms.")
         return await service.write(narrowed)
 
-    await service.catch_up()
+    await service.consistency.catch_up()
     matched = 0
     # With no match there is still one part, so that a bad update is refused.
     for packed in await service.read(find, timeout_ms) or [msgspec.msgpack.encode([])]:

@@ -5,7 +5,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from schemas import extjson
-from schemas.api.requests import Find
 from schemas.values import Document
 from storage import budget
 from storage.codec.documents import dump_bson
@@ -98,14 +97,15 @@ def page(
     return ResultPage(documents, None, selection)
 
 
-def find(records: Records, request: Find, max_bytes: int) -> Found:
-    """Return a page as JSON, with its end as a cursor."""
+def find(
+    records: Records, search: Search, cursor: str | None, skip: int, limit: int, max_bytes: int
+) -> Found:
+    """Return the page after a cursor, or else after `skip` matches, with a cursor for the next."""
 
     def query() -> bytes:
         name = records.collection.name
-        return extjson.dumps([name, request.filter, request.sort or {}, request.hint or {}])
+        return extjson.dumps([name, search.filter, search.sort or {}, search.hint or {}])
 
-    search = Search(request.filter, request.sort, request.projection, request.hint)
-    start = request.skip if request.cursor is None else cursors.decode(query(), request.cursor)
-    documents, end, selection = page(records, search, JSON, start, request.limit, max_bytes)
+    start = skip if cursor is None else cursors.decode(query(), cursor)
+    documents, end, selection = page(records, search, JSON, start, limit, max_bytes)
     return Found(documents, cursors.encode(query(), end) if end else None, selection)

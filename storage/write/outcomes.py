@@ -24,7 +24,7 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     document: bytes = b""
     #: `{"ids": [...]}`, encoded, if they were asked for.
     ids: bytes = b""
-    #: A transaction's answer, as JSON.
+    #: A whole HTTP body, which release 8bf1b9c gave for a transaction in place of `steps`.
     answer: bytes = b""
     count: int = 0
     modified: int = 0
@@ -32,7 +32,7 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     collection: int = 0
     #: The number of an index that is declared, and has yet to be filled.
     building: int | None = None
-    #: Documents that were read, each as BSON, and where their page ended if more follows.
+    #: Documents that were read, each encoded, and where their page ended if more follows.
     documents: list[bytes] = []
     end: Bookmark | None = None
     #: Of many writes: how many were tried, the places of those refused, and the `ids` of each upsert.
@@ -41,6 +41,10 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     upserted: list[tuple[int, bytes]] = []
     #: Of what a replay's new step read and wrote.
     digest: bytes = b""
+    #: The result of each operation of a transaction.
+    steps: "list[Result]" = []
+    #: The cursor for the next page of a transaction's `find`.
+    next: str | None = None
 
 
 class Refusal(msgspec.Struct, gc=False, tag="refusal"):
@@ -96,7 +100,8 @@ def recall(txn: LmdbTransaction, idempotency_key: IdempotencyKey) -> Outcome | N
     if remembered is None or remembered.sequence < idempotency_key.sequence:
         return None
     if remembered.sequence > idempotency_key.sequence:
-        detail = f"This is write {idempotency_key.sequence} of a session that has reached {remembered.sequence}."
+        sent, reached = idempotency_key.sequence, remembered.sequence
+        detail = f"This is write {sent} of a session that has reached {reached}."
         return Refusal(Code.IDEMPOTENCY_MISMATCH, detail, {})
     if remembered.fingerprint != idempotency_key.fingerprint:
         detail = "This idempotency key was first used with another method, path or body."

@@ -40,6 +40,11 @@ class Unavailable(Exception):
 class Denied(Unavailable):
     """A server and this node did not accept each other's credentials."""
 
+    def __init__(self, address: str, error: Exception) -> None:
+        super().__init__(f"{address}: {error}")
+        self.untrusted = isinstance(error, ssl.SSLError)
+        self.lacks_tls = isinstance(error, nats.errors.SecureConnWantedError)
+
 
 class Reply(NamedTuple):
     data: bytes
@@ -108,6 +113,24 @@ class NatsConnection:
                     raise Unavailable(reason, unheard=reply is not None)
                 yield reply
 
+    async def gather(self, subject: str, data: bytes, seconds: float) -> list[Reply]:
+        """Return the replies of every server that listens on a subject, which may be none."""
+        gathered = []
+        await self._connected()
+        self.trust(seconds)
+        try:
+            async with aclosing(self.replies(subject, data, seconds)) as replies:
+                async for reply in replies:
+                    gathered.append(reply)
+        except Unavailable as error:
+            if not gathered and not error.unheard:
+                raise
+        return gathered
+
+    async def aclose(self) -> None:
+        self._drop()
+        await asyncio.gather(*self._closing)
+
     def trust(self, seconds: float = 0) -> None:
         """Keep to this server for a while: it has just worked, or is being given a long task."""
         self._trusted = max(self._trusted, monotonic() + seconds + _PATIENCE_SECONDS)
@@ -162,7 +185,7 @@ class NatsConnection:
             self._close(client)
             insecure = (ssl.SSLCertVerificationError, nats.errors.SecureConnWantedError)
             if isinstance(error, insecure) or "authorization" in str(error).lower():
-                raise Denied(f"{address}: {error}") from None
+                raise Denied(address, error) from None
             raise Unavailable(f"{address} cannot be reached") from None
         return client
 

@@ -4,26 +4,26 @@ NATS removes whichever server it is told to, even if the log is then short of a 
 quorum. So the servers are surveyed first, and any such removal is refused.
 """
 
+import asyncio
 import json
 import logging
 import ssl
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import nats.errors
-from nats.aio.client import Client
-
+from app.cluster.jetstream.connection import Denied, NatsConnection, Unavailable
 from app.cluster.jetstream.log import STREAM
 from app.cluster.jetstream.natsconf import REPORT
 from schemas.errors import Failure
 
 _CHANGE_IN_PROGRESS = 10202
 _SURVEY_SECONDS = 1
+_RETRY_SECONDS = 0.1
 #: Long enough for the elections that follow a server's death.
 _SETTLE_SECONDS = 20
 _JOIN_SECONDS = 12
@@ -57,11 +57,11 @@ class Survey:
 
 async def retire(name: str, urls: Sequence[str], authority: Path | None) -> str:
     """Remove a server, and say what became of its replica."""
-    async with _connected(urls, authority) as client:
+    async with _connected(urls, authority) as connection:
         deadline = time.monotonic() + _SETTLE_SECONDS
         while True:
-            before = await _retirable(client, name)
-            if await _remove(client, name):
+            before = await _retirable(connection, name)
+            if await _remove(connection, name):
                 break
             if time.monotonic() > deadline:
                 raise Failure("NATS is still adding or removing another server; try again.")
@@ -69,17 +69,17 @@ async def retire(name: str, urls: Sequence[str], authority: Path | None) -> str:
             return f"Retired {name}, which held no replica of the log."
         deadline = time.monotonic() + _COPY_SECONDS
         while time.monotonic() < deadline:
-            after = await _survey(client)
+            after = await _survey(connection)
             if after and name not in after.holders and (heirs := after.current - before.holders):
                 return f"Retired {name}. Its replica of the log is now on {min(heirs)}."
     return f"Retired {name}. No spare has caught up yet; /v1/cluster will show when one has."
 
 
-async def _retirable(client: Client, name: str) -> Survey:
+async def _retirable(connection: NatsConnection, name: str) -> Survey:
     """A spare that has just started takes a moment to join, so a refusal has to last."""
     deadline = time.monotonic() + _JOIN_SECONDS
     while True:
-        survey = await _settled(client)
+        survey = await _settled(connection)
         try:
             survey.check_retirable(name)
         except Failure:
@@ -89,13 +89,13 @@ async def _retirable(client: Client, name: str) -> Survey:
             return survey
 
 
-async def _remove(client: Client, name: str) -> bool:
+async def _remove(connection: NatsConnection, name: str) -> bool:
     """Say whether it is done; if not, NATS is still busy with another change, such as a spare."""
     try:
-        reply = await client.request(
+        reply = await connection.request(
             "$JS.API.SERVER.REMOVE", json.dumps({"peer": name}).encode(), _SETTLE_SECONDS
         )
-    except nats.errors.Error:
+    except Unavailable:
         raise Failure(f"NATS did not say whether it removed {name}; try again.") from None
     error = json.loads(reply.data).get("error")
     if error and error.get("err_code") != _CHANGE_IN_PROGRESS:
@@ -103,17 +103,17 @@ async def _remove(client: Client, name: str) -> bool:
     return not error
 
 
-async def _settled(client: Client) -> Survey:
+async def _settled(connection: NatsConnection) -> Survey:
     deadline = time.monotonic() + _SETTLE_SECONDS
-    while (survey := await _survey(client)) is None:
+    while (survey := await _survey(connection)) is None:
         if time.monotonic() > deadline:
             raise Failure("NATS has no quorum, or holds no log, so no server can be retired.")
     return survey
 
 
-async def _survey(client: Client) -> Survey | None:
+async def _survey(connection: NatsConnection) -> Survey | None:
     """What the cluster's leader and the log's leader report, if both are running."""
-    reports = await _reports(client)
+    reports = await _reports(connection)
     members = log = None
     for name, report in reports.items():
         meta = report.get("meta_cluster", {})
@@ -137,56 +137,47 @@ async def _survey(client: Client) -> Survey | None:
     )
 
 
-async def _reports(client: Client) -> dict[str, Any]:
-    inbox = client.new_inbox()
-    replies = await client.subscribe(inbox)
-    await client.publish(REPORT, b'{"accounts":true,"streams":true}', inbox)
-    reports = {}
-    with suppress(TimeoutError):
-        while True:
-            reply = await replies.next_msg(_SURVEY_SECONDS)
-            if reply.data and "data" in (content := json.loads(reply.data)):
-                reports[content["server"]["name"]] = content["data"]
-    await replies.unsubscribe()
-    return reports
+async def _reports(connection: NatsConnection) -> dict[str, Any]:
+    """Return each running server's report, by its name."""
+    try:
+        replies = await connection.gather(
+            REPORT, b'{"accounts":true,"streams":true}', _SURVEY_SECONDS
+        )
+    except Unavailable:
+        await asyncio.sleep(_RETRY_SECONDS)
+        return {}
+    contents = (json.loads(reply.data) for reply in replies if reply.data)
+    return {each["server"]["name"]: each["data"] for each in contents if "data" in each}
 
 
 @asynccontextmanager
-async def _connected(urls: Sequence[str], authority: Path | None) -> AsyncIterator[Client]:
-    """A connection to the system account. No failure quotes a URL, which holds a password."""
+async def _connected(urls: Sequence[str], authority: Path | None) -> AsyncIterator[NatsConnection]:
+    """Connect to the system account. No failure quotes a URL, since it holds a password."""
     _check_urls(urls)
     try:
         context = ssl.create_default_context(cafile=authority)
     except OSError:
         raise Failure(f"Cannot read a certificate from {authority}.") from None
-    errors: list[Exception] = []
-
-    async def note(error: Exception) -> None:
-        errors.append(error)
-
+    if authority or any(url.startswith("tls:") for url in urls):
+        urls = [urlsplit(url)._replace(scheme="tls").geturl() for url in urls]
     logging.getLogger("asyncio").setLevel(logging.ERROR)  # It warns whenever TLS is closed.
-    client = Client()
-    secure = authority or any(url.startswith("tls:") for url in urls)
-    try:
-        await client.connect(
-            list(urls),
-            tls=context if secure else None,
-            error_cb=note,
-            max_reconnect_attempts=1,
-            reconnect_time_wait=0,
-        )
-    except (nats.errors.Error, OSError) as error:
-        raise Failure(_explain([*errors, error])) from None
-    try:
+    async with aclosing(NatsConnection(list(urls), context)) as connection:
+        await _require_system_account(connection, len(urls))
+        yield connection
+
+
+async def _require_system_account(connection: NatsConnection, servers: int) -> None:
+    for _ in range(servers):  # Each failed attempt moves on to the next server.
         try:  # Only the system account is served this subject.
-            await client.request("$SYS.REQ.SERVER.PING.IDZ", b"", _SETTLE_SECONDS)
-        except nats.errors.NoRespondersError:
-            raise Failure("Those credentials are not of the NATS system account.") from None
-        yield client
-    except nats.errors.Error:
-        raise Failure("The connection to NATS was lost.") from None
-    finally:
-        await client.close()
+            await connection.request("$SYS.REQ.SERVER.PING.IDZ", b"", _SETTLE_SECONDS)
+        except Denied as error:
+            raise Failure(_explain(error)) from None
+        except Unavailable as error:
+            if error.unheard:
+                raise Failure("Those credentials are not of the NATS system account.") from None
+        else:
+            return
+    raise Failure("Cannot reach any NATS server.")
 
 
 def _check_urls(urls: Sequence[str]) -> None:
@@ -197,11 +188,9 @@ def _check_urls(urls: Sequence[str]) -> None:
     raise Failure("The system account's URL must be like nats://USER:PASSWORD@HOST:PORT.")
 
 
-def _explain(errors: Sequence[Exception]) -> str:
-    if any(isinstance(error, ssl.SSLError) for error in errors):
+def _explain(error: Denied) -> str:
+    if error.untrusted:
         return "NATS's certificate is not trusted; name its authority with --cluster-ca."
-    if any(isinstance(error, nats.errors.SecureConnWantedError) for error in errors):
+    if error.lacks_tls:
         return "NATS does not offer TLS."
-    if any("authorization" in str(error).lower() for error in errors):
-        return "NATS refused the system account's user or password."
-    return "Cannot reach any NATS server."
+    return "NATS refused the system account's user or password."

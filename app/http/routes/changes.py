@@ -33,8 +33,7 @@ async def follow_changes(request: Request) -> Response:
     options = request.query(ChangesOptions)
     # A browser that reconnects sends its first URL again, and its position in the header.
     token = request.headers.get(b"last-event-id", b"").decode("latin-1") or options.after
-    if token:  # Another node may have given it, so not even a local feed can start behind it.
-        await request.service.catch_up()
+    await request.service.consistency.reach_token(token)
     with request.service.store.snapshot() as snapshot:
         if token is None:
             snapshot.catalog.named(request.collection)

@@ -20,7 +20,7 @@ from schemas.networks import parse_address
 from storage import budget
 from storage.engine.store import Snapshot
 from storage.read.distinct import distinct
-from storage.read.find import Found, find
+from storage.read.find import Found, Search, find
 from storage.read.lookup import lookup
 from storage.read.pipeline import aggregate
 from storage.read.selection import Selection
@@ -168,7 +168,9 @@ async def _find(request: Request, query: Find) -> Response:
 
 async def _page(request: Request, query: Find) -> Found:
     max_bytes = request.service.settings.answer_bytes
+    search = Search(query.filter, query.sort, query.projection, query.hint)
+    extent = query.cursor, query.skip, query.limit, max_bytes
     return await request.service.read(
-        lambda snapshot: find(snapshot.named(request.collection), query, max_bytes),
+        lambda snapshot: find(snapshot.named(request.collection), search, *extent),
         query.timeout_ms,
     )

@@ -21,7 +21,7 @@ async def health(request: Request) -> Response:
 
     Use it as a liveness probe.
     """
-    await request.service.catch_up(local=True)
+    await request.service.consistency.catch_up(local=True)
     with request.service.store.snapshot():
         return json_response({"status": "ok"})
 

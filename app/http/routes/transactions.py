@@ -1,5 +1,6 @@
 """The route for transactions."""
 
+from app import results
 from app.access import Role
 from app.http.request import Request
 from app.http.response import Response
@@ -35,11 +36,11 @@ async def run_transaction(request: Request) -> Response:
     operations = [
         {name: getattr(op, name) for name in op.model_fields_set} for op in body.operations
     ]
-    command = Transact(pack_request(operations), int(request.service.settings.answer_bytes))
+    command = Transact(pack_request(operations), int(request.service.settings.answer_bytes), True)
     result = await request.service.write(
         lambda _: command,
         await request.idempotency_key(),
         dry_run=body.dry_run,
         timeout_ms=body.timeout_ms,
     )
-    return Response(result.answer)
+    return Response(results.transaction_answer([op.op for op in body.operations], result))

@@ -1,5 +1,6 @@
 """Routes that change the documents that a filter matches."""
 
+from app import results
 from app.access import Role
 from app.http.request import Request
 from app.http.response import Response, json_response
@@ -7,7 +8,7 @@ from app.http.routing import COLLECTION, Honours, route
 from app.service.core import destination
 from schemas.api.requests import DeleteMatching, UpdateMatching
 from schemas.api.responses import Deleted, Updated
-from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where, updated
+from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where
 
 
 @route(
@@ -24,15 +25,14 @@ async def update_matching(request: Request) -> Response:
     All of them are changed, or none is.
     """
     body = await request.model(UpdateMatching)
+    change = Where.of(body.filter, body.many), body.update, body.array_filters, body.upsert
     result = await request.service.write(
-        lambda snapshot: UpdateWhere.of(
-            destination(snapshot, request.collection)[0], body.filter, body, body.many
-        ),
+        lambda snapshot: UpdateWhere.of(destination(snapshot, request.collection)[0], *change),
         await request.idempotency_key(),
         dry_run=body.dry_run,
         timeout_ms=body.timeout_ms,
     )
-    return json_response(updated(result))
+    return json_response(results.updated(result))
 
 
 @route(

@@ -102,8 +102,7 @@ async def watch(call: Call, spec: Any, stages: list[Any]) -> Document:
     resume = options.optional("resumeAfter", dict) or options.optional("startAfter", dict)
     token = Fields(resume, "a resume token", {"_data"}).required("_data", str) if resume else None
     full = options.optional("fullDocument", str) not in (None, "default")
-    if token:  # Another node may have given it, so not even a local stream can start behind it.
-        await call.service.catch_up()
+    await call.service.consistency.reach_token(token)
     with call.service.store.snapshot() as snapshot:
         feed = Feed(snapshot, call.collection, token)
     return await Changes(call, feed, stages, full).open(call, first_batch_size(call))

@@ -6,7 +6,7 @@ from app.access import Role
 from app.mongo.call import Call
 from app.mongo.commands.changes import watch
 from app.mongo.commands.stats import collection_stats_stage
-from app.mongo.cursors import BATCH_BYTES, FIRST_BATCH, Cursor, first_batch_size
+from app.mongo.cursors import BATCH_BYTES, FIRST_BATCH, OPEN_CURSORS, Cursor, first_batch_size
 from app.mongo.errors import Mongo, Refused, unsupported
 from app.mongo.table import Use, command
 from schemas.extjson import show
@@ -120,7 +120,7 @@ async def distinct(call: Call) -> Document:
 @command("getMore", Role.READ, "collection batchSize", Use.TRANSACTION | Use.LOCAL)
 async def get_more(call: Call) -> Document:
     id = call.integer("getMore") or 0
-    cursor = call.server.cursors.get(id)
+    cursor = OPEN_CURSORS.get(id)
     if cursor is None:
         raise Refused(Mongo.CursorNotFound, f"The cursor {id} has ended, or has expired.", 404)
     if not _owns(call, cursor, call.required("collection", str)):
@@ -136,7 +136,7 @@ async def get_more(call: Call) -> Document:
     try:
         return await cursor.advance(call, size)
     except Exception:
-        call.server.cursors.drop(id)
+        OPEN_CURSORS.drop(id)
         raise
     finally:
         cursor.busy = False
@@ -148,9 +148,9 @@ async def kill_cursors(call: Call) -> Document:
     for id in call.required("cursors", list):
         if not isinstance(id, int):
             raise Refused(Mongo.TypeMismatch, f"{show(id)} is not a cursor's id.")
-        cursor = call.server.cursors.get(id)
+        cursor = OPEN_CURSORS.get(id)
         if cursor and _owns(call, cursor, call.argument):
-            cursor.close(call)
+            cursor.close()
             killed.append(Int64(id))
         else:
             missing.append(Int64(id))

@@ -12,7 +12,7 @@ from app.access import Role
 from app.mongo.call import Call
 from app.mongo.commands.collections import names_in
 from app.mongo.commands.handshake import VERSION
-from app.mongo.cursors import listing
+from app.mongo.cursors import OPEN_CURSORS, listing
 from app.mongo.errors import Mongo, Refused
 from app.mongo.fields import Fields
 from app.mongo.table import COMMANDS, Use, command
@@ -82,7 +82,7 @@ async def server_status(call: Call) -> Document:
         "connections": {"current": server.connections},
         "storageEngine": {"name": "lmdb", "persistent": True},
         "transactions": {"currentOpen": unfinished},
-        "metrics": {"cursor": {"open": {"total": len(server.cursors)}}},
+        "metrics": {"cursor": {"open": {"total": len(OPEN_CURSORS)}}},
     }
 
 

@@ -1,7 +1,7 @@
 """Commands: every change that can be asked of the writer.
 
-A command is plain data, prepared and validated in a worker. Executing it reads the transaction and applies
-effects to it; it may raise at any point, and then its effects are undone.
+A command is plain data, prepared and validated in a worker. Executing it reads the write
+transaction and applies effects to it. It may raise at any point, and then its effects are undone.
 """
 
 from storage.write.commands.bulk import Bulk, Refuse

@@ -2,24 +2,15 @@
 
 from typing import Any, assert_never
 
-from pydantic import TypeAdapter
+from msgspec import UNSET, Struct, convert
 
 from schemas import extjson
-from schemas.api.transactions import (
-    DeleteOperation,
-    FindOperation,
-    GetOperation,
-    InsertOperation,
-    Operation,
-    ReplaceOperation,
-    UpdateOperation,
-)
 from schemas.definitions import collection_name
 from schemas.errors import Code, Problem, answer_too_large
 from schemas.ordering import order_key
 from storage import budget
 from storage.engine.records import Records
-from storage.read.find import find
+from storage.read.find import Search, find
 from storage.read.selection import Selection
 from storage.write.commands.documents import store
 from storage.write.commands.target import (
@@ -29,48 +20,107 @@ from storage.write.commands.target import (
     Target,
     unpack_request,
 )
-from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where, updated
+from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where
 from storage.write.outcomes import Result
 from storage.write.transaction import WriteTransaction
 
-_read_operations = TypeAdapter(list[Operation]).validate_python
+
+class _Operation(Struct, tag_field="op", kw_only=True):
+    collection: str
+
+
+class _ById(_Operation, kw_only=True):
+    id: Any = UNSET
+    #: The entity tag that the document must have.
+    if_match: str | None = None
+
+
+class _ByIdOrFilter(_ById, kw_only=True):
+    filter: Any = None
+    many: bool = False
+    #: How many documents must match.
+    expect: int | None = None
+
+
+class _Insert(_Operation, tag="insert"):
+    document: Any
+
+
+class _Get(_ById, tag="get"):
+    pass
+
+
+class _Replace(_ById, tag="replace"):
+    document: Any
+
+
+class _Update(_ByIdOrFilter, tag="update"):
+    update: Any
+    upsert: bool = False
+    array_filters: Any = None
+
+
+class _Delete(_ByIdOrFilter, tag="delete"):
+    pass
+
+
+class _Find(_Operation, tag="find"):
+    filter: Any = {}
+    sort: Any = None
+    projection: Any = None
+    hint: Any = None
+    cursor: str | None = None
+    skip: int = 0
+    limit: int = 100
+    expect: int | None = None
+
+
+_AnyOperation = _Insert | _Get | _Replace | _Update | _Delete | _Find
 
 
 class Transact(BaseCommand, tag="Transact"):
-    """An operation may rest on what an earlier one created, so all are encoded here, in turn."""
+    """Runs a list of operations, and returns their results in `steps`, with documents as JSON.
 
+    An operation may write to a collection that an earlier one created. So documents are validated
+    here, in turn, and not by the worker.
+    """
+
+    #: The operations, encoded by `pack_request`. Each has an `op`, and the members of its class.
     operations: bytes
+    #: The most that the documents in the results may take together.
     answer_bytes: int
+    #: False if the sender is release 8bf1b9c, which does not read `steps`.
+    reads_steps: bool = False
 
     def execute(self, transaction: WriteTransaction) -> Result:
-        results, size = [], 0
-        for index, operation in enumerate(_read_operations(unpack_request(self.operations))):
+        steps, size = [], 0
+        operations = convert(unpack_request(self.operations), list[_AnyOperation])
+        for index, operation in enumerate(operations):
             budget.check()
             try:
-                results.append(self._run(transaction, operation))
+                steps.append(self._run(transaction, operation))
             except Problem as problem:
                 raise problem.at(index=index) from None
-            if (size := size + len(results[-1])) > self.answer_bytes:
+            if (size := size + sum(map(len, steps[-1].documents))) > self.answer_bytes:
                 raise answer_too_large(self.answer_bytes)
-        return Result(answer=b'{"results":[%b]}' % b",".join(results))
+        return Result(steps=steps)
 
-    def _run(self, transaction: WriteTransaction, operation: Operation) -> bytes:
-        """Return what the operation's own route would answer."""
+    def _run(self, transaction: WriteTransaction, operation: _AnyOperation) -> Result:
         name = collection_name(operation.collection)
         existing = transaction.catalog.live.get(name)
         target = Target(name, existing.id if existing else 0)
-        creates = operation.op in ("insert", "replace") or getattr(operation, "upsert", False)
+        creates = isinstance(operation, _Insert | _Replace) or getattr(operation, "upsert", False)
         records = target.records(transaction, create=creates)
         codec = records.collection.codec
         match operation:
-            case InsertOperation():
+            case _Insert():
                 _, record = codec.encode(operation.document)
                 store(transaction, records, record, replace=False)
-                return codec.to_json(record)
-            case GetOperation():
+                return Result(documents=[codec.to_json(record)])
+            case _Get():
                 stored = _find(transaction, records, operation.id, operation.if_match)
-                return b"null" if stored is None else records.json(stored)
-            case ReplaceOperation():
+                return Result(documents=[] if stored is None else [records.json(stored)])
+            case _Replace():
                 _find(transaction, records, operation.id, operation.if_match)
                 id, record = codec.encode({"_id": operation.id, **operation.document})
                 if record.key != _key(records, operation.id):
@@ -78,33 +128,32 @@ class Transact(BaseCommand, tag="Transact"):
                     detail = f"The id is {given}, but the document's _id is {made}."
                     raise Problem(Code.INVALID_DOCUMENT, detail, path="_id")
                 store(transaction, records, record, replace=True)
-                return codec.to_json(record)
-            case FindOperation():
+                return Result(documents=[codec.to_json(record)])
+            case _Find(filter=filter, cursor=cursor, skip=skip, limit=limit):
                 if operation.expect is not None:
-                    _expect(operation.expect, Selection(records, operation.filter).count())
-                page = find(records, operation, self.answer_bytes)
-                return extjson.documents_answer(page.documents, next=page.next)
-            case UpdateOperation() | DeleteOperation():
+                    _expect(operation.expect, Selection(records, filter).count())
+                search = Search(filter, operation.sort, operation.projection, operation.hint)
+                page = find(records, search, cursor, skip, limit, self.answer_bytes)
+                return Result(documents=page.documents, next=page.next)
+            case _Update() | _Delete():
                 return _change(transaction, Target(name, records.collection.id), operation)
         assert_never(operation)
 
 
-def _change(
-    transaction: WriteTransaction, target: Target, operation: UpdateOperation | DeleteOperation
-) -> bytes:
+def _change(transaction: WriteTransaction, target: Target, operation: _Update | _Delete) -> Result:
     filter = operation.filter
-    if operation.by_id:
+    if operation.id is not UNSET:
         _find(transaction, target.records(transaction), operation.id, operation.if_match)
         filter = {"_id": {"$eq": operation.id}}
-    if isinstance(operation, DeleteOperation):
-        result = DeleteWhere(target, Where.of(filter, operation.many)).execute(transaction)
-        answer: dict[str, Any] = {"deleted": result.count}
+    where = Where.of(filter, operation.many)
+    if isinstance(operation, _Delete):
+        result = DeleteWhere(target, where).execute(transaction)
     else:
-        result = UpdateWhere.of(target, filter, operation, operation.many).execute(transaction)
-        answer = updated(result)
+        change = operation.update, operation.array_filters, operation.upsert
+        result = UpdateWhere.of(target, where, *change).execute(transaction)
     if operation.expect is not None:
         _expect(operation.expect, result.count)
-    return extjson.dumps(answer)
+    return result
 
 
 def _key(records: Records, id: Any) -> bytes:

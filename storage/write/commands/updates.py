@@ -10,7 +10,6 @@ from typing import Any, Self
 from msgspec import Struct
 
 from native.kernels import revision_of
-from schemas.api.requests import UpdateOptions
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import order_key
@@ -135,10 +134,14 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
 
     @classmethod
     def of(
-        cls, target: Target, filter: Document | None, options: UpdateOptions, many: bool
+        cls,
+        target: Target,
+        where: Where,
+        update: Document | list[Document],
+        array_filters: list[Document] | None,
+        upsert: bool,
     ) -> Self:
-        update = pack_request([options.update, options.array_filters or []])
-        return cls(target, Where.of(filter, many), update, options.upsert)
+        return cls(target, where, pack_request([update, array_filters or []]), upsert)
 
     def execute(self, transaction: WriteTransaction) -> Result:
         records = self.target.records(transaction, create=self.upsert)
@@ -195,12 +198,6 @@ class DeleteWhere(BaseCommand, tag="DeleteWhere"):
 
 def upserted_id(ids: bytes) -> Any:
     return documents.unpack(ids)["ids"][0]
-
-
-def updated(result: Result) -> Document:
-    """Return the answer to an `UpdateWhere`."""
-    id = upserted_id(result.ids) if result.ids else None
-    return {"matched": result.count, "modified": result.modified, "upserted_id": id}
 
 
 def _replace(

@@ -15,7 +15,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from native.kernels import seal
-from schemas.api.requests import Find
 from schemas.errors import Code, Failure, Problem
 from schemas.geo import GEO
 from schemas.ordering import order_key
@@ -25,7 +24,7 @@ from storage.engine import log, tables
 from storage.engine.catalog import codec_for, schema_bytes
 from storage.engine.environment import DATA_FILE, FORMAT, after
 from storage.engine.store import Store
-from storage.read.find import find
+from storage.read.find import Search, find
 from storage.read.selection import Selection
 from storage.write import batch, maintenance, outcomes
 from storage.write.commands.collections import Create, Drop
@@ -71,7 +70,9 @@ def insert(name, *numbers, **fields):
 
 def everything(store, name, **request):
     with store.snapshot() as snapshot:
-        page = find(snapshot.named(name), Find(limit=10_000, **request), 1 << 30)
+        page = find(
+            snapshot.named(name), Search(**{"filter": {}} | request), None, 0, 10_000, 1 << 30
+        )
     return list(map(json.loads, page.documents))
 
 

@@ -16,7 +16,7 @@ from storage.engine.catalog import schema_bytes
 from storage.engine.index import indexes_of
 from storage.engine.records import END
 from storage.engine.store import Store
-from storage.read.find import find
+from storage.read.find import Search, find
 from storage.read.selection import Selection
 from storage.write import batch
 from storage.write.commands.collections import Create, Drop
@@ -120,7 +120,9 @@ def run(store, command):
 def answer(records, request):
     documents, cursor = [], None
     while True:
-        page = find(records, Find(**request, cursor=cursor), 1 << 30)
+        query = Find(**request)
+        search = Search(query.filter, query.sort, query.projection, query.hint)
+        page = find(records, search, cursor, query.skip, query.limit, 1 << 30)
         documents += page.documents
         if (cursor := page.next) is None:
             return documents, page.selection.explain()["index"]

@@ -1,0 +1,57 @@
+"""How new the data must be that a read sees.
+
+On a single node every snapshot holds every acknowledged write. In a cluster this node's copy may be
+behind, so a read first waits for a *barrier*: a round trip through the cluster's log, after which the
+copy holds every write that was acknowledged before the read arrived.
+
+A client may ask for a *local* read, which skips the barrier. Front ends only say whether it asked.
+This module decides what the read then waits for.
+"""
+
+import socket
+
+from app.cluster.coalescer import Coalescer
+from app.service.channel import WriterLink
+from app.settings import Settings
+from schemas.errors import Code, Problem
+from storage.engine.store import Store
+from storage.write.batch import WriteRequest
+from storage.write.commands.target import Ping
+from storage.write.outcomes import result_of
+
+
+class Consistency:
+    def __init__(self, settings: Settings, store: Store, control_socket: socket.socket) -> None:
+        self._store = store
+        self._has_copy = not settings.cluster
+        self._barriers: Coalescer | None = None
+        if settings.cluster:
+            # Barriers have a link of their own, so that reads do not queue behind writes.
+            link = WriterLink(control_socket, settings.write_queue, lambda depth: None)
+
+            async def barrier() -> None:
+                result_of(await link.submit(WriteRequest(Ping())))
+
+            self._barriers = Coalescer(barrier)
+
+    async def catch_up(self, local: bool = False) -> None:
+        """Wait until this node holds every write that any node has acknowledged so far.
+
+        With `local`, only check that this node has a copy of the data.
+        """
+        if self._barriers and not local:
+            await self._barriers.join()
+        if not self._has_copy:
+            with self._store.snapshot() as snapshot:
+                state = snapshot.load_state()
+            self._has_copy = bool(state.cluster and state.revision)
+            if not self._has_copy:
+                raise Problem(Code.NO_QUORUM, "This node has no copy of the cluster's data yet.")
+
+    async def reach_token(self, token: str | None) -> None:
+        """Wait until a change feed can resume from a token.
+
+        Another node may have given the token, so even a local feed waits for a barrier.
+        """
+        if token:
+            await self.catch_up()
