@@ -19,7 +19,7 @@ from schemas.extjson import show
 from schemas.values import Document
 from storage.engine.store import Snapshot
 from storage.read.pipeline import transform
-from storage.read.queries import Read
+from storage.write.commands.reads import Read
 from storage.write.commands.replay import WriteStep
 from storage.write.outcomes import Result
 

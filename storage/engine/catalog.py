@@ -12,8 +12,8 @@ from schemas.errors import Code, Problem
 from schemas.fields import Schema
 from schemas.keys import describe_key
 from storage.codec.documents import DocumentCodec
-from storage.codec.entries import IndexCodec
 from storage.codec.rows import RowCodec
+from storage.engine.entries import IndexCodec
 from storage.engine.environment import LmdbTransaction, after, damaged, unseal
 from storage.engine.tables import CATALOG, META
 

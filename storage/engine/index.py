@@ -22,7 +22,7 @@ from schemas.keys import describe_key
 from schemas.values import Document
 from storage import budget
 from storage.codec import documents
-from storage.codec.entries import NO_ENTRIES, Entries, IndexCodec
+from storage.engine.entries import NO_ENTRIES, Entries, IndexCodec
 from storage.engine.environment import damaged
 from storage.engine.records import END, Records
 from storage.engine.tables import INDEXES

@@ -10,7 +10,7 @@ from operator import itemgetter
 
 from schemas.indexes import IndexDefinition
 from storage import budget
-from storage.codec.entries import IndexCodec
+from storage.engine.entries import IndexCodec
 from storage.engine.records import END
 from storage.engine.store import Snapshot
 from storage.write.commands.indexes import FillIndex

@@ -13,8 +13,8 @@ from schemas.extjson import show
 from schemas.values import Document
 from storage.codec.documents import load_bson
 from storage.read.cursors import Bookmark
-from storage.read.queries import ReadDistinct, ReadPage, ReadPipeline
 from storage.read.selection import Selection
+from storage.write.commands.reads import ReadDistinct, ReadPage, ReadPipeline
 from storage.write.commands.target import pack_request
 
 #: Each page is a new search, which may sort anew, so later ones are never small.

@@ -11,8 +11,8 @@ from schemas.definitions import Definition
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.indexes import MAX_INDEXES, PRIMARY, PRIMARY_DEFINITION, IndexDefinition
-from storage.codec.entries import IndexCodec
 from storage.engine.effects import Backfill, Define
+from storage.engine.entries import IndexCodec
 from storage.write.commands.target import BaseCommand, Target
 from storage.write.outcomes import Result
 from storage.write.transaction import WriteTransaction

@@ -13,10 +13,10 @@ import msgspec
 from schemas.errors import Code, Problem
 from storage.engine.effects import Delete, Put
 from storage.query import clock
-from storage.read.queries import Read
 from storage.write.commands.bulk import Bulk
 from storage.write.commands.collections import Create
 from storage.write.commands.indexes import DeclareIndex
+from storage.write.commands.reads import Read
 from storage.write.commands.target import BaseCommand
 from storage.write.commands.updates import DeleteWhere, UpdateWhere
 from storage.write.outcomes import Result
