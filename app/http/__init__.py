@@ -1,1 +1,6 @@
-"""The HTTP front end: it translates requests, then calls the shared operations."""
+"""The HTTP front end. It translates requests into calls of `app.service`.
+
+A request passes through `connection`, then `gateway`, then a handler in `routes/`. `application` is
+the FastAPI application, which routes the requests that the connection does not route itself. This
+folder may import `importing`, `service` and what lies below them.
+"""

@@ -1,0 +1,1 @@
+"""The requests and calls that benchmarks send, and what sends them. It may import `harness`."""

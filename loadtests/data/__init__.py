@@ -1,0 +1,1 @@
+"""The generated records that benchmarks load. Of `loadtests`, it may import only `peer`."""

@@ -1,0 +1,1 @@
+"""Results as tables, JSON and charts. It may import `workloads`."""

@@ -1,0 +1,1 @@
+"""The benchmarks. `catalogue` lists them, and `trials/` runs them. It may import `clients`."""

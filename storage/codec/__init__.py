@@ -1,1 +1,1 @@
-"""How records become bytes. Pure: nothing here touches LMDB."""
+"""Documents and typed rows as bytes. Nothing here touches LMDB, or imports another `storage` folder."""

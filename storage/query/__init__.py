@@ -1,1 +1,6 @@
-"""MongoDB's query language, each part parsed once. Pure: nothing here touches LMDB."""
+"""MongoDB's query languages, as functions of documents. Nothing here touches LMDB.
+
+Each language has a folder, and may import those after it: `update`, `projection`, `filter`,
+`expressions`, `geo`. `columnar` turns filters and sorts into scans of typed rows. The loose modules
+hold what they share. This folder may import `codec`.
+"""

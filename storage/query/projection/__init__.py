@@ -1,0 +1,4 @@
+"""Projections, and the pipeline stages that make one document from another.
+
+This folder may import `filter` and `expressions`.
+"""

@@ -22,7 +22,7 @@ import psutil
 
 from loadtests.nats import install
 from tests.support.answers import ok
-from tests.support.server import Server, has_ended, lodestore, wait_until
+from tests.support.server import LODESTORE, Server, has_ended, lodestore, wait_until
 
 STREAM = "LODESTORE"
 #: Only a hang should exhaust this: it is several elections on a busy machine.
@@ -117,7 +117,8 @@ class NatsServer(Fallible):
 
 
 class Node(Fallible, Server):
-    def __init__(self, data, host, flags, env):
+    def __init__(self, data, host, flags, env, program):
+        self.program = program
         self.data, self.host, self.flags, self.env = Path(data), host, list(flags), env
         self.port = free_port()
         self._earlier = ""
@@ -132,7 +133,9 @@ class Node(Fallible, Server):
         watchdog.start()
         try:
             with self.host.entered():
-                Server.__init__(self, self.data, *flags, env=self.env, workers=1)
+                Server.__init__(
+                    self, self.data, *flags, env=self.env, workers=1, program=self.program
+                )
         finally:
             watchdog.cancel()
 
@@ -202,7 +205,7 @@ class Cluster:
         for number, (host, port) in enumerate(places, 1):
             self.servers.append(NatsServer(folder / f"nats-{number}.conf", host, port))
 
-    def add_node(self, *flags, data=None, env=None):
+    def add_node(self, *flags, data=None, env=None, program=LODESTORE):
         """Start one more node, on a new folder unless one is given."""
         number = len(self.nodes)
         node = Node(
@@ -210,6 +213,7 @@ class Cluster:
             self.hosts[number % len(self.hosts)],
             ["--tolerate", self.tolerate, *self.flags, *flags],
             self.env | (env or {}),
+            program,
         )
         self.nodes.append(node)
         node.start()
