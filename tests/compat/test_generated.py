@@ -22,7 +22,7 @@ PROCESSES = min(os.cpu_count(), 4)
 #: Bugs to plant, as code that each of the server's processes runs as it starts.
 BUGS = {
     "$gte is strict": """
-from storage.query.matcher import COMPARISONS
+from storage.query.filter.matcher import COMPARISONS
 COMPARISONS["$gte"] = COMPARISONS["$gt"]
 """,
     "an array sorts by its wrong end": """

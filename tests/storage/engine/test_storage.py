@@ -30,7 +30,7 @@ from storage.write import batch, maintenance, outcomes
 from storage.write.commands.collections import Create, Drop
 from storage.write.commands.documents import Insert, Remove, Save
 from storage.write.commands.maintenance import Maintain
-from storage.write.commands.target import Place, Target
+from storage.write.commands.target import DocumentRef, Target
 from storage.write.limits import Limits
 from storage.write.outcomes import IdempotencyKey, Refusal, Result
 from storage.write.transaction import WriteTransaction
@@ -221,7 +221,7 @@ def test_a_snapshot_does_not_see_later_writes(store):
 
 def test_a_drop_is_reclaimed_in_steps(store):
     run(store, insert("geo", *range(4500), region="North"), insert("plain", 1))
-    run(store, Remove(TARGETS["geo"], Place(encode("geo", 1).key)), Drop("geo"))
+    run(store, Remove(TARGETS["geo"], DocumentRef(encode("geo", 1).key)), Drop("geo"))
     assert tidy(store) > 2
     assert entries(store, *tables.OWNED) == [(2).to_bytes(4) + order_key("10.0.1.0/24")]
     assert entries(store, tables.CATALOG, tables.TOTALS) == [(2).to_bytes(4)] * 2
@@ -294,7 +294,7 @@ def test_batches_of_puts_and_deletes_agree_with_a_dict(tmp_path_factory, name, b
             commands = []
             for number, region in changes:
                 record = encode(name, number, region=region)
-                place = Place(record.key)
+                place = DocumentRef(record.key)
                 target = TARGETS[name]
                 commands.append(Save(target, record, place) if region else Remove(target, place))
                 expected[number] = region
