@@ -1,4 +1,4 @@
-"""The vocabulary: errors, values and their ordering, field types and definitions.
+"""The types that every layer shares: errors, values and their order, fields and definitions.
 
 `api/` holds the models of the HTTP API. Nothing here does I/O, or imports more than `native`.
 """

@@ -13,15 +13,17 @@ DEFAULT_DATABASE = "default"
 
 
 class Definition(Struct, frozen=True, omit_defaults=True):
-    #: Prefixes the collection's keys in every table. Never reused.
+    """A collection's entry in the catalog: its id, name, schema, state and indexes."""
+
+    #: The id prefixes the collection's keys in every table, and is never reused.
     id: int
     name: str
     #: The schema as JSON; empty for a document collection.
     schema: bytes = b""
-    #: Only a live collection answers to its name. A staged one is being filled to replace it, and a
-    #: dropped one is waiting for its space to be reclaimed.
+    #: Only a live collection can be found by name. A staged collection is being filled to replace a
+    #: live one, and a dropped collection is waiting for its space to be reclaimed.
     state: Literal["live", "staged", "dropped"] = "live"
-    #: Documents of at least this many bytes are compressed; with None, none are.
+    #: Documents of at least this many bytes are compressed. None turns compression off.
     compress_from: int | None = None
     indexes: tuple[IndexDefinition, ...] = ()
 
@@ -31,7 +33,7 @@ class Definition(Struct, frozen=True, omit_defaults=True):
 
 
 def split_name(text: str) -> tuple[str, str]:
-    """Return the database that a name is in, and the rest of it."""
+    """Split a collection's full name into its database and its name within that database."""
     database, dot, name = text.partition(".")
     return (database, name) if dot else (DEFAULT_DATABASE, text)
 

@@ -5,6 +5,8 @@ from typing import Any, Self
 
 
 class Code(Enum):
+    """A kind of error, with its stable name, its HTTP status and its title."""
+
     MALFORMED_JSON = "malformed_json", 400, "Malformed JSON"
     MALFORMED_REQUEST = "malformed_request", 400, "Malformed request"
     BAD_PARAMETER = "bad_parameter", 400, "Bad parameter"
@@ -69,7 +71,7 @@ class Problem(Exception):
         self.code = code
         self.detail = detail
         self.where = where
-        #: What a front end with finer errors than `code` needs to choose one.
+        #: Details that let a front end choose an error code of its own that is finer than `code`.
         self.facts: dict[str, Any] = {}
 
     def at(self, **where: Any) -> Self:

@@ -1,9 +1,10 @@
-"""JSON text to values and back, with MongoDB's Extended JSON v2.
+"""Parsing and printing JSON, including MongoDB's Extended JSON v2.
 
-orjson does the parsing and printing. This module guards what it would get wrong (it rounds large
-integers, prints NaN as null and refuses a BOM), and walks a value only when a search of the raw
-bytes says that it may need to. bson's own `json_util` is not used: it reads `{"$regex": …}` and
-`{"$ref": …}` as types, where a filter needs an operator and a document a plain object.
+orjson does the parsing and printing. This module corrects what orjson would get wrong (it rounds
+large integers, prints NaN as null and refuses a BOM), and walks a value only when a search of the
+raw bytes shows that a correction may be needed. bson's own `json_util` is not used: it reads
+`{"$regex": …}` and `{"$ref": …}` as types, but a filter needs the first to be an operator, and a
+document needs the second to be a plain object.
 """
 
 import base64
@@ -38,7 +39,11 @@ _REGEX_FLAGS = {"i": re.I, "l": re.L, "m": re.M, "s": re.S, "u": re.U, "x": re.X
 
 
 def loads(text: bytes, malformed: Code = Code.INVALID_DOCUMENT) -> Any:
-    """Parse Extended JSON in either form. A bad `{"$oid": …}` or the like raises `malformed`."""
+    """Parse canonical or relaxed Extended JSON.
+
+    A bad type wrapper, such as an invalid `{"$oid": …}`, raises a Problem with the code
+    `malformed`.
+    """
     text = text.removeprefix(b"\xef\xbb\xbf")
     try:
         value = orjson.loads(text)
@@ -68,7 +73,7 @@ def loads(text: bytes, malformed: Code = Code.INVALID_DOCUMENT) -> Any:
 def loads_each(texts: list[bytes]) -> list[Any]:
     """Parse many texts as `loads` does, and faster where all of them are plain JSON."""
     if not any(map(json_hazards, texts, repeat(MAX_DEPTH))):
-        with suppress(orjson.JSONDecodeError):  # `loads` says what is wrong.
+        with suppress(orjson.JSONDecodeError):  # `loads`, below, reports the error.
             return list(map(orjson.loads, texts))
     return list(map(loads, texts))
 
@@ -85,7 +90,7 @@ def dumps_exact(value: Any) -> bytes:
 
 
 def documents_answer(documents: list[bytes], **others: Any) -> bytes:
-    """Wrap documents that are already JSON."""
+    """Build a `{"documents": [...]}` response body from documents that are already JSON."""
     rest = b"," + orjson.dumps(others)[1:] if others else b"}"
     return b'{"documents":[%b]%b' % (b",".join(documents), rest)
 
@@ -104,7 +109,7 @@ def regex_options(regex: Regex[Any]) -> str:
 
 
 class _Oversized(str):
-    """An integer beyond 64 bits, kept as text until the walk can say where it is."""
+    """An integer beyond 64 bits, kept as text until `_revive` can report its path in an error."""
 
 
 class _Unreadable(Exception):
@@ -257,7 +262,10 @@ def _wrap(value: Any) -> dict[str, Any]:
 
 
 def _spell(value: Any, longs: bool) -> Any:
-    """Wrap the values that orjson would print by itself, wrongly."""
+    """Put Extended JSON wrappers on NaN, the infinities and, if `longs`, small longs.
+
+    orjson prints these values without calling `_wrap`, and would lose their value or their type.
+    """
     if isinstance(value, dict):
         return {name: _spell(child, longs) for name, child in value.items()}
     kind = type(value)

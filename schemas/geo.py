@@ -1,4 +1,4 @@
-"""The `geo` schema: where a network is."""
+"""The built-in `geo` schema, whose records give the geographic location of an IP network."""
 
 from schemas.fields import Schema
 

@@ -17,15 +17,17 @@ Direction = Literal[1, -1, "2dsphere"]
 
 
 class IndexDefinition(Struct, frozen=True, omit_defaults=True):
+    """An index as the catalog records it: its keys, its options and the state of its build."""
+
     name: str
     keys: tuple[tuple[str, Direction], ...]
     unique: bool = False
     sparse: bool = False
-    #: As Extended JSON.
+    #: The filter of a partial index, as Extended JSON. It is empty for any other index.
     partial_filter: bytes = b""
     clustering: bool = False
     expire_after_seconds: int | None = None
-    #: Follows the collection's id in the keys of its entries.
+    #: The index's number, which follows the collection's id in the LMDB key of each entry.
     number: int = 0
     #: Writes maintain a building index, but only a live one is read or listed.
     state: Literal["live", "building", "dropped"] = "live"

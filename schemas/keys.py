@@ -1,4 +1,4 @@
-"""Reading order keys: where one ends, and the value that it stands for."""
+"""Decoding the order keys that `ordering` makes: where a key ends, and what value it holds."""
 
 import struct
 from typing import Any
@@ -31,7 +31,10 @@ _unpack_double = struct.Struct(">d").unpack
 
 
 def split_keys(joined: bytes, descending: list[bool]) -> list[bytes]:
-    """Return the leading keys of several that were joined, each as it lies: inverted or not."""
+    """Split the first `len(descending)` keys off a run of joined keys.
+
+    A key that is marked as descending is stored inverted, and is returned still inverted.
+    """
     keys = []
     for inverted in descending:
         plain = invert(joined) if inverted else joined

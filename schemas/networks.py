@@ -9,9 +9,10 @@ from schemas.values import Cidr
 
 
 def read_network(value: Any) -> Network:
-    """Read a network from its text, a bare address or its returned form.
+    """Read a network from CIDR text, a bare address, or the object that a `cidr` field returns.
 
-    Raises INVALID_NETWORK for a near miss, and BAD_PARAMETER for a value that is no network at all.
+    Raises INVALID_NETWORK for a value that looks like a network but is not a valid one, and
+    BAD_PARAMETER for any other value that is not a network.
     """
     try:
         return kernels.read_network(value)

@@ -1,4 +1,7 @@
-"""How a typed collection reads a filter's operands: networks and versions may be given as text."""
+"""Casts for the operands of filters, so that networks and versions may be given as text.
+
+A cast converts an operand to the type of the typed field that it is compared with.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -5,7 +5,7 @@ it, so it is part of the data format. A key is a type tag, then:
 
 | Value | Bytes |
 |---|---|
-| number | the greatest double not above it, made unsigned; then 00 if that is exact, else 01 and the exact decimal |
+| number | the greatest double not above it, made unsigned; then a suffix (see below) |
 | string | UTF-8 with every byte raised by one, then 00. UTF-8 ends at F4, so nothing is escaped |
 | object | for each field its value's tag, its name and its value; then 00 |
 | array | each element; then 00 |
@@ -13,10 +13,12 @@ it, so it is part of the data format. A key is a type tag, then:
 | network | FE, family, address, prefix length, under the tag of its string or object form |
 | version text | FD and three 16-bit parts, under the string tag |
 
+A number's suffix is 00 if the double is exact, and otherwise 01 and the exact decimal.
+
 No key is a prefix of another, so keys can be joined, and inverting one reverses its order. No key
 starts with 00 or FF, so `key + b"\\xff"` is above everything that starts with `key`. Equal numbers
 of any type have one key, which is why a key cannot in general be turned back into its value.
-"""  # noqa: E501
+"""
 
 import math
 import struct
@@ -32,7 +34,7 @@ from schemas.networks import read_network
 from schemas.values import Cidr, CidrText, JavaScript, Point, VersionText
 
 MIN_KEY = b"\x08"
-EMPTY_ARRAY = b"\x0c"  # Where a sort puts [], which has no element to sort by: below null.
+EMPTY_ARRAY = b"\x0c"  # A sort puts [] below null, since it has no element to sort by.
 NULL = b"\x10"
 NUMBER = b"\x20"
 STRING = b"\x30"
@@ -69,7 +71,8 @@ def invert(key: bytes) -> bytes:
 
 def _double(value: float, rest: bytes = b"\x00") -> bytes:
     if value > 0:
-        return NUMBER + _pack_double(-value) + rest  # Setting the sign bit lifts it over negatives.
+        # Setting the sign bit makes a positive number sort above every negative one.
+        return NUMBER + _pack_double(-value) + rest
     if value < 0:
         return NUMBER + _pack_double(value).translate(_INVERT) + rest
     return NUMBER + _pack_double(-0.0) + rest if value == 0 else NAN

@@ -1,7 +1,7 @@
 """The pydantic validator of a schema's records.
 
-It runs wholly in pydantic-core. What pydantic-core has no schema for is checked by a kernel, so
-validating a record runs no Python.
+The validator runs wholly in pydantic-core. A type that pydantic-core cannot check is checked by a
+Rust kernel, so validating a record runs no Python.
 
 A valid record is a dict of what `RowFormat.pack` takes: milliseconds for a date, a `Network` for a
 network, and a tuple of parts for a point or a version. An absent field is missing or None.
@@ -37,7 +37,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 
 
 def record_validator(schema: Schema) -> SchemaValidator:
-    """The validator lets any `_id` through, for the caller to check."""
+    """Build the validator of a schema's records. It accepts any `_id`, which the caller checks."""
     any_id = core_schema.typed_dict_field(core_schema.any_schema(), required=False)
     return SchemaValidator(_object(schema.fields, _id=any_id))
 
@@ -55,7 +55,8 @@ def _member(name: str, field: AnyField) -> core_schema.TypedDictField:
     if default is None:
         return core_schema.typed_dict_field(value, required=not field.optional)
     if field.optional:
-        # Null also gives the default. Were it left out, putting the document back would change it.
+        # An explicit null also gives the default. If null left the field absent, then reading the
+        # document and storing it again would fill in the default, and so change it.
         not_null = core_schema.is_instance_schema(type(default))
         or_default = core_schema.with_default_schema(not_null, default=default, on_error="default")
         value = core_schema.chain_schema([value, or_default])

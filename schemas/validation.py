@@ -1,4 +1,4 @@
-"""pydantic's errors as problems."""
+"""Turning pydantic's validation errors into the `Problem`s that clients see."""
 
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ def validate(model: type[M], value: Any, code: Code) -> M:
 def as_problem(error: ValidationError, code: Code) -> Problem:
     """Describe the first fault, naming the bad value and what was expected."""
     faults = error.errors(include_url=False)
-    # A misspelt name is both unknown and missing, and the first says more.
+    # A misspelt field is reported as both unknown and missing, and "unknown" helps more.
     fault = min(faults, key=lambda fault: fault["type"] != "extra_forbidden")
     path = ".".join(map(str, fault["loc"]))
     expected = fault["msg"].removeprefix("Value error, ").rstrip(".")

@@ -10,7 +10,8 @@
 | the rest | `ObjectId`, `Decimal128`, `Regex`, `Timestamp`, `MinKey`, `MaxKey`, `JavaScript` |
 
 Typed collections return a few subclasses of `dict` and `str`. They print as their base class does,
-and carry with them that they order by value, or are a place.
+but their type tells queries to order them as networks or versions, or to treat them as geographic
+points.
 """
 
 import os
@@ -23,8 +24,8 @@ from schemas.errors import Code, Problem
 
 Document: TypeAlias = dict[str, Any]
 
-#: By dotted path, how a typed collection reads an operand. A cast never fails: an operand that it
-#: does not recognise comes back unchanged.
+#: For each dotted path of a typed collection, the function that converts an operand to the field's
+#: type. A cast never fails: an operand that it does not recognise comes back unchanged.
 Casts: TypeAlias = Mapping[str, Callable[[Any], Any]]
 
 MAX_DEPTH = 200
@@ -38,13 +39,16 @@ INT64 = range(-(1 << 63), 1 << 63)
 
 @dataclass(frozen=True, slots=True)
 class JavaScript:
-    """Stored code, never run. bson's own class is a `str`, which would be printed as one."""
+    """JavaScript code, which is stored but never run.
+
+    `bson.Code` is not used because it is a `str`, and would be printed as a plain string.
+    """
 
     source: str
 
 
 class Cidr(Document):
-    """A `cidr` field's returned form."""
+    """The object in which the value of a `cidr` field is returned."""
 
     __slots__ = ()
 
@@ -62,7 +66,7 @@ class VersionText(str):
 
 
 class Point(Document):
-    """A `point` field's returned form."""
+    """The `{lat, lon}` object in which the value of a `point` field is returned."""
 
     __slots__ = ()
 
@@ -73,7 +77,10 @@ def new_id() -> str:
 
 
 def check_depth(value: Any, limit: int = MAX_DEPTH) -> None:
-    """Refuse a value that nests too deeply. Iterative, since every later walk recurses."""
+    """Refuse a value that nests too deeply.
+
+    This check does not recurse, because it protects the later traversals that do.
+    """
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(limit):
         if not level:

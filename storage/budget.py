@@ -1,7 +1,7 @@
 """How long the current piece of work may run.
 
-Every loop whose length depends on the data calls `check`. That ends work which is out of time, and
-is where a server's own `Budget` lets other requests have a turn.
+Every loop whose length depends on the data calls `check`, which raises once the deadline has
+passed. The server's subclass of `Budget` also uses that call to let other requests run.
 """
 
 import math

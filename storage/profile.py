@@ -15,8 +15,10 @@ _MAX_PLANS = 4
 
 
 class Profile:
+    """The plans that one request used, and the time that it spent in each phase."""
+
     def __init__(self) -> None:
-        #: For the first few selections, a function that describes what each did.
+        #: One function for each of the first few plans, which describes what that plan did.
         self.plans: list[Callable[[], Document]] = []
         self._started = monotonic()
         self._seconds = {"planning": 0.0, "checksumming": 0.0, "encoding": 0.0, "waiting": 0.0}
@@ -27,7 +29,7 @@ class Profile:
             self.plans.append(describe)
 
     def timed(self, phase: Phase, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Charge a call to a phase, less what the phases inside it take."""
+        """Call `work` and add its time to a phase, excluding the time of phases nested in it."""
         started, before = monotonic(), self._accounted
         try:
             return work(*args, **kwargs)
@@ -42,7 +44,7 @@ class Profile:
         return monotonic() - self._started
 
     def report(self) -> Document:
-        """Scanning is whatever no other phase took."""
+        """Return the plans and each phase's time. Time in no other phase counts as scanning."""
         total = self.elapsed()
         seconds = {"total": total, "scanning": total - self._accounted, **self._seconds}
         times = {f"{phase}_ms": round(spent * 1000, 3) for phase, spent in seconds.items()}

@@ -1,4 +1,7 @@
-"""The shapes of answers. They describe: for speed, handlers write their JSON without them."""
+"""The models of response bodies, which serve only as documentation.
+
+For speed, handlers write their JSON directly and do not build these models.
+"""
 
 from typing import Any, Literal
 

@@ -1,6 +1,6 @@
 """A schema's records in JSON Schema: as they are accepted, and as they are returned.
 
-Viewers render a `description` as Markdown, so none here holds a user's text.
+Viewers render a `description` as Markdown, so no description here holds a user's text.
 """
 
 from typing import Any
@@ -60,7 +60,7 @@ def _accepted_forms(field: AnyField) -> list[Shape]:
     match field:
         case ObjectField():
             return [_object(_accepted_members(field.fields), _needed(field.fields))]
-        case StringField(upper=True):  # The pattern is of the text once it is upper-case.
+        case StringField(upper=True):  # The pattern is left out: it applies after upper-casing.
             return [_text(field.max_bytes, ", stored upper-case")]
     return [*_OTHER_FORMS.get(field.type, []), _returned_form(field)]
 
@@ -129,7 +129,7 @@ _COORDINATES = {
     "maxItems": 2,
 }
 
-#: What a type accepts besides its returned form.
+#: The forms that each field type accepts as input, besides the form in which it is returned.
 _OTHER_FORMS: dict[str, list[Shape]] = {
     "date": [_DATE_TEXT],
     "point": [_object({"type": {"const": "Point"}, "coordinates": _COORDINATES})],

@@ -1,1 +1,4 @@
-"""Whole-folder tools: the format of a backup, and the checker. They may import all of `storage`."""
+"""Tools that work on a whole data folder: the backup format and the consistency checker.
+
+This folder may import all of `storage`.
+"""

@@ -20,7 +20,7 @@ def wrap(data: Iterable[bytes]) -> Iterator[bytes]:
 
 
 class Unwrapper:
-    """Gives back the data file, which is to be trusted only once `finish` has passed."""
+    """Extracts the data file from a backup. Trust the output only after `finish` has succeeded."""
 
     def __init__(self, subject: str) -> None:
         self._subject = subject

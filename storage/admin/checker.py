@@ -46,7 +46,7 @@ def check_index(records: Records, index: Index) -> Findings:
 
 
 def _guarded(part: Callable[[], Findings], raw: bool = False) -> Findings:
-    """A fault that stops one part of the check leaves the others to go on."""
+    """Run one part of the check. An error becomes a finding, so that the other parts still run."""
     try:
         yield from part()
     except Problem as problem:

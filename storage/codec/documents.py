@@ -1,7 +1,7 @@
 """Schemaless documents as bytes.
 
 One byte names the encoding. A document of plain JSON values is kept as the JSON that a GET sends,
-so that reading it parses nothing. Any other is kept as BSON, which holds every type. In a
+so that reading it parses nothing. Any other document is kept as BSON, which holds every type. In a
 collection with compression, either may be wrapped in an LZ4 block.
 """
 
@@ -37,7 +37,7 @@ JSON = b"J"
 BSON = b"B"
 LZ4 = b"Z"
 
-#: In the error that reading BSON raises for a type that no document can hold.
+#: This text appears in the error raised when BSON has a type that no document can hold.
 UNSUPPORTED_TYPE = "A BSON type that MongoDB has deprecated is not supported"
 
 
@@ -67,6 +67,8 @@ _RAW_OPTIONS = _OPTIONS.with_options(document_class=RawBSONDocument)
 
 
 class DocumentCodec:
+    """Validates, encodes and decodes the documents of a collection that has no schema."""
+
     casts: Casts = MappingProxyType({})
     key = ""
     keyed = keyed_by_network = False
@@ -121,7 +123,8 @@ def pack(document: Document) -> bytes:
         )
     except TypeError:
         return _pack_bson(document)
-    # orjson prints NaN as null. A name that holds NUL is for BSON to refuse.
+    # orjson prints NaN as null, so a document with NaN or an infinity is stored as BSON. A field
+    # name that holds NUL is invalid, and the BSON encoder is run below only to refuse it.
     if b"null" in text and not _finite(document):
         return _pack_bson(document)
     if b"\\u0000" in text:
@@ -154,7 +157,7 @@ def dump_bson(document: Document) -> bytes:
 
 @lru_cache(maxsize=1024)
 def json_parser(paths: frozenset[str] | None) -> Callable[[memoryview], Document]:
-    """Return a parser of JSON bodies that may leave out all but these paths; with None, nothing.
+    """Return a JSON parser that may skip the fields outside `paths`. None keeps every field.
 
     Skipping over a field is several times faster than building its value.
     """
@@ -181,7 +184,7 @@ def _pack_bson(document: Document) -> bytes:
 
 
 def _untyped(value: Any) -> Any:
-    """Let a typed collection's values through as plain JSON."""
+    """Convert a typed collection's subclasses of `dict` and `str` to plain JSON values."""
     if isinstance(value, dict):
         return dict(value)
     if isinstance(value, str):

@@ -1,6 +1,6 @@
 """The C struct of a schema.
 
-A row is little-endian, with C's natural alignment and no surprises:
+A row is little-endian, with C's natural alignment:
 
     uint64 revision      0 in a free row
     struct fields        the schema's fields, in order; zeros where absent
@@ -31,11 +31,14 @@ class StructMember:
     field: AnyField
     ctype: Any
     offset: int
-    #: The bit of `present` that says whether it is there: its own, or its nearest optional parent's.
+    #: The bit of `present` that says whether the field has a value. A required field uses the bit
+    #: of its nearest optional parent, and has None if there is no such parent.
     bit: int | None
 
 
 class Layout:
+    """The size of a schema's rows, and the offset and C type of each field in them."""
+
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         fields = _object_type(schema.fields)

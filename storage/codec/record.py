@@ -1,4 +1,4 @@
-"""A document on its way to storage."""
+"""The encoded form in which a document travels to the writer and is kept in the log."""
 
 from msgspec import Struct
 
@@ -9,13 +9,14 @@ from schemas.values import MAX_ID_BYTES
 
 
 class Record(Struct, array_like=True, gc=False):
-    """A validated document, encoded in a form that means the same to every copy of the data."""
+    """A validated document, encoded so that it does not depend on any one replica's state."""
 
     #: The `_id`'s order key.
     key: bytes
     #: An encoded document, or a row without its revision and checksum.
     body: bytes
-    #: A row's symbols. In `body` each is its place in this list, counted from 1.
+    #: The texts of a row's `symbol` fields. In `body`, each such field holds a position in this
+    #: list, counted from 1.
     symbols: list[str] = []
     #: The encoded `_id` of a row whose schema has no key field.
     id: bytes = b""

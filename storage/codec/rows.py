@@ -22,7 +22,7 @@ from storage.codec import documents
 from storage.codec.layout import Layout
 from storage.codec.record import Record, id_key
 
-#: What the kernel makes records and decoded rows from.
+#: The Python classes and functions with which the kernel builds records and decoded rows.
 _VOCABULARY = SimpleNamespace(
     record=Record,
     cidr=Cidr,
@@ -36,6 +36,8 @@ _VOCABULARY = SimpleNamespace(
 
 
 class RowCodec:
+    """Validates, encodes and decodes the fixed-size rows of a typed collection."""
+
     def __init__(self, schema: Schema) -> None:
         self.layout = layout = Layout(schema)
         self._validate = record_validator(schema).validate_python
@@ -71,7 +73,7 @@ class RowCodec:
 
     def encode_all(self, batch: list[Document]) -> list[Record]:
         if self.keyed_by_network and not any(map(contains, batch, repeat("_id"))):
-            with suppress(ValidationError):  # `encode` says what is wrong.
+            with suppress(ValidationError):  # `encode`, below, reports the error.
                 return list(map(self.format.pack, map(self._validate, batch)))
         return [self.encode(document)[1] for document in batch]
 

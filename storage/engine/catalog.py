@@ -23,12 +23,15 @@ Codec = DocumentCodec | RowCodec
 class Stamp(msgspec.Struct, frozen=True):
     """Identifies one state of the catalog, so that a reader knows when its copy is stale."""
 
-    #: Random, and renewed by a restore, so that revisions which are used again cannot be confused.
+    #: A random string that a restore replaces. A restored folder uses revision numbers again, and
+    #: the epoch tells them from the earlier ones.
     epoch: str
     revision: int
 
 
 class Collection:
+    """A collection's definition, with the codecs of its records and of its indexes."""
+
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.id = definition.id
@@ -38,22 +41,22 @@ class Collection:
 
     @cached_property
     def indexes(self) -> list[IndexCodec]:
-        """Those that writes maintain: the live and the building."""
+        """The codecs of the indexes that writes maintain, which are the live and building ones."""
         kept = (index for index in self.definition.indexes if index.state != "dropped")
         return [IndexCodec(index, self.codec.casts) for index in kept]
 
     def damaged(self, place: bytes | str) -> Problem:
-        """Return the error for damage to the record with a key, or to a place that is described."""
+        """Return the error for damaged data. `place` is a record's key, or else a description."""
         what = f"The record {describe_key(place)}" if isinstance(place, bytes) else place
         return damaged(f"{what} of {extjson.show(self.name)}")
 
 
 class Catalog:
-    """Immutable: a change makes a new one."""
+    """All the collections, by id and by name. A catalog is immutable: a change makes a new one."""
 
     def __init__(self, stamp: Stamp, definitions: Iterable[Definition]) -> None:
         self.stamp = stamp
-        #: Makes the entity tag of a record from its revision.
+        #: This function makes a record's ETag from the record's revision.
         self.etag = partial(etag, stamp.epoch)
         self.by_id = {definition.id: Collection(definition) for definition in definitions}
         self.live = {c.name: c for c in self.by_id.values() if c.definition.state == "live"}

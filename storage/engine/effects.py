@@ -1,4 +1,4 @@
-"""Effects: what a command changed, with every choice already made.
+"""Effects: the exact changes that a command made, with nothing left to decide on replay.
 
 Applying the same effects in the same order gives the same data on any copy. Each effect takes the
 next revision. They are stored in the log, so their encoding is part of the data format: tags are
@@ -12,6 +12,8 @@ from storage.codec.record import Record
 
 
 class Put(Struct, array_like=True, gc=False, tag=1):
+    """Inserts or replaces one record."""
+
     collection: int
     record: Record
     created: bool
@@ -20,14 +22,16 @@ class Put(Struct, array_like=True, gc=False, tag=1):
 
 
 class Delete(Struct, array_like=True, gc=False, tag=2):
+    """Deletes one record."""
+
     collection: int
     key: bytes
-    #: `{"_id": …}`, encoded: a key does not keep its value's type.
+    #: The encoded `{"_id": …}`. It is needed because `key` does not keep the `_id`'s type.
     id: bytes
 
 
 class Define(Struct, array_like=True, gc=False, tag=3):
-    """Creates, renames, publishes or drops a collection."""
+    """Stores a collection's definition: to create, rename or drop it, or to change its indexes."""
 
     definition: Definition
 
@@ -58,7 +62,7 @@ class Backfill(Struct, array_like=True, gc=False, tag=6):
 
 
 class Reclaim(Struct, array_like=True, gc=False, tag=7):
-    """Deletes some of what a dropped collection, or a dropped index of one, has left in the tables."""
+    """Deletes up to `entries` of the table entries that a dropped collection or index has left."""
 
     collection: int
     index: int | None

@@ -4,9 +4,10 @@ An entry is the order keys of the indexed fields, each inverted if it descends, 
 `_id` in the direction of the last field. So an index read either way gives ties in the order that a
 sort without it would.
 
-Keys forget what a projection must give back: whether 1 was a double, whether null was missing, and
-which field came first. An entry's *hints* keep that in one byte for each field, and one for `_id`:
-the kind in the top three bits, and the field's rank in the document below.
+Order keys lose facts that a projection must return: whether 1 was a double, whether null stood for
+a missing field, and which field came first. An entry's *hints* keep those facts, in one byte for
+each field and one for `_id`. The top three bits of the byte give the value's type, and the other
+five give the field's rank in the document's order of fields.
 """
 
 from itertools import product
@@ -50,7 +51,7 @@ _NUMBERS = {_INT: int, _LONG: Int64, _FLOAT: float}
 
 
 class Entries(Struct, frozen=True, gc=False):
-    #: The entries without their `_id`: what a unique index keeps apart.
+    #: The entries without their `_id` part. A unique index refuses duplicates of these values.
     values: list[bytes]
     hints: bytes
     #: Bit i is set if the i-th field crosses an array.
@@ -61,11 +62,13 @@ NO_ENTRIES = Entries([], b"")
 
 
 class IndexCodec:
+    """Computes a document's entries in one index, and rebuilds indexed fields from an entry."""
+
     def __init__(self, definition: IndexDefinition, casts: Casts) -> None:
         self.definition = definition
         self.paths = [split_strictly(path, Code.BAD_DEFINITION) for path, _ in definition.keys]
         directions = [direction for _, direction in definition.keys]
-        #: For each field, then for `_id`.
+        #: Whether each indexed field is descending, and lastly whether the `_id` part is.
         self.descending = [direction == -1 for direction in (*directions, directions[-1])]
         self._fields = list(zip(self.paths, self.descending, strict=False))
         self.spatial = directions.index("2dsphere") if "2dsphere" in directions else None
@@ -154,7 +157,7 @@ class IndexCodec:
 
 
 def _require_simple(filter: Filter) -> None:
-    """Every write evaluates a partial filter, so it must be quick, and unable to fail."""
+    """Refuse a partial filter that could be slow or could fail, since every write evaluates it."""
     if isinstance(filter, And | Or):
         for child in filter.children:
             _require_simple(child)

@@ -1,7 +1,8 @@
 """The only Python module that calls LMDB. Kernels call it through `LmdbTransaction.for_kernels`.
 
-Transactions hand out views of the map, which die with the transaction and, in a write transaction,
-with its next change. So a view is used or copied at once, and none is returned from `storage`.
+Transactions return views of LMDB's memory map. A view becomes invalid when its transaction ends, or
+when a write transaction makes its next change. So a view is used or copied at once, and no view is
+returned from `storage`.
 """
 
 import errno
@@ -24,7 +25,8 @@ from storage.engine.tables import Table
 
 FORMAT = 1
 DATA_FILE = "data.mdb"
-#: Address space, not disk: the file grows as it fills. Resizing a map would kill its live readers.
+#: The map reserves address space, not disk, and the file grows as it fills. The map is large from
+#: the start because resizing it would invalidate the open read transactions.
 DEFAULT_MAP_BYTES = 1 << 40
 MAX_KEY_BYTES = 511
 _MAX_READERS = 4096
@@ -37,8 +39,10 @@ class Environment:
     def __init__(
         self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES, read_ahead: bool = True
     ) -> None:
-        """A server reads at random. Were the kernel to read ahead, then once the data outgrew the
-        memory, each page that was wanted would push out hundreds of others.
+        """Open the data file in `folder`.
+
+        A server turns `read_ahead` off, because its reads are random. Once the data outgrew the
+        memory, the operating system's read-ahead would evict hundreds of pages for each one wanted.
         """
         self.folder = folder
         self.map_bytes = map_bytes
@@ -57,7 +61,7 @@ class Environment:
 
     @staticmethod
     def create(folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> None:
-        """Make an empty data file. It gets its name only when whole, so a crash leaves none."""
+        """Make an empty data file. It is renamed into place, so a crash leaves no partial file."""
         draft = folder / "new.mdb"
         draft.unlink(missing_ok=True)
         try:
@@ -92,13 +96,16 @@ class Environment:
             raise _translate(error) from None
 
     def pad(self) -> None:
-        """LMDB never writes last pages that are already free, which makes the file look cut."""
+        """Extend the data file to the length that LMDB records for it.
+
+        LMDB does not write trailing pages that are already free, so the file can look truncated.
+        """
         file, needed = self.folder / DATA_FILE, _length(self._lmdb)
         if file.stat().st_size < needed:
             os.truncate(file, needed)
 
     def release_dead_readers(self) -> None:
-        """A killed process's transactions pin their pages until someone notices."""
+        """Clear the reader slots of killed processes, which keep old pages from being reused."""
         self._lmdb.reader_check()
 
     def close(self) -> None:
@@ -106,6 +113,8 @@ class Environment:
 
 
 class LmdbTransaction:
+    """A read or write transaction over all the tables, which raises LMDB's errors as Problems."""
+
     __slots__ = ("_handles", "_tables", "_txn", "abort", "id")
 
     def __init__(
@@ -124,12 +133,12 @@ class LmdbTransaction:
         try:
             return self._txn.get(key, None, self._handles[table])
         except lmdb.BadValsizeError:
-            return None  # Too long to have been stored.
+            return None  # The key is too long to have been stored.
         except lmdb.Error as error:
             raise _translate(error) from None
 
     def get(self, table: Table, key: bytes) -> bytes | None:
-        """Return a sealed value's content."""
+        """Return the value under a key, after verifying and removing its checksum."""
         value = self.view(table, key)
         return None if value is None else unseal(value, table, key)
 
@@ -164,7 +173,10 @@ class LmdbTransaction:
     def batches(
         self, table: Table, low: bytes, high: bytes, size: int
     ) -> Iterator[tuple[bytes, list[memoryview]]]:
-        """Yield a range's values in lists, each with its first key, with no Python step for each."""
+        """Yield a range's values in lists of `size`, each list paired with its first key.
+
+        This is faster than `scan`, because no Python code runs for each value.
+        """
         try:
             cursor = self._txn.cursor(self._handles[table])
             more = _seek(cursor, low)
@@ -186,7 +198,8 @@ class LmdbTransaction:
             more = _seek(cursor, low)
             while more and total < limit:
                 budget.check()
-                wanted = min(32 + total // 8, 4096, limit - total)  # Keys past the end are wasted.
+                # Batches start small, because any keys read past the range's end are wasted work.
+                wanted = min(32 + total // 8, 4096, limit - total)
                 keys = list(islice(cursor.iternext(values=False), wanted))
                 if len(keys) < wanted or keys[-1].tobytes() >= high:
                     return total + bisect_left(keys, high, key=bytes)
@@ -196,7 +209,7 @@ class LmdbTransaction:
         return total
 
     def used_bytes(self) -> int:
-        """Return what the tables' pages take."""
+        """Return the number of bytes that the tables' pages occupy."""
         stats = map(self._txn.stat, self._handles.values())
         return sum(
             s["psize"] * (s["branch_pages"] + s["leaf_pages"] + s["overflow_pages"]) for s in stats
@@ -215,14 +228,14 @@ class LmdbTransaction:
             raise _translate(error) from None
 
     def clear(self, table: Table, prefix: bytes, limit: int) -> int:
-        """Delete up to `limit` entries under a prefix, and return how many went."""
+        """Delete up to `limit` entries under a prefix, and return how many were deleted."""
         keys = [key for key, _ in islice(self.scan(table, prefix, after(prefix)), limit)]
         for key in keys:
             self.delete(table, key)
         return len(keys)
 
     def commit(self) -> None:
-        """Returns once the change is on disk."""
+        """Commit the transaction, and return once its changes are on disk."""
         try:
             self._txn.commit()
         except lmdb.Error as error:
@@ -246,7 +259,10 @@ def damaged(what: str) -> Problem:
 
 
 def page_faults(file: Path) -> list[str]:
-    """Walk every page without mapping the file. Beside a writer, hold a snapshot meanwhile."""
+    """Verify every page of a data file without mapping it, and return the faults found.
+
+    If a writer may be running, the caller must hold a snapshot open during the call.
+    """
     try:
         return list(lmdb.verify.verify(str(file), subdir=False))  # type: ignore[no-untyped-call]
     except lmdb.verify.VerifyError as error:
@@ -276,7 +292,7 @@ def _seek_before(cursor: "lmdb.Cursor[memoryview]", key: bytes) -> bool:
 def _open(
     path: Path, map_bytes: int, read_ahead: bool = True, alone: bool = False
 ) -> lmdb.Environment:
-    """`alone` opens a bare file that no other process uses."""
+    """Open LMDB. With `alone`, `path` is a file that no other process uses, and has no lock."""
     return lmdb.open(
         str(path),
         map_size=map_bytes,
@@ -301,9 +317,10 @@ def _check_file(file: Path) -> None:
 
 
 def _check_length(environment: lmdb.Environment, file: Path) -> None:
-    """Reading past the end of a cut file would kill the process with SIGBUS.
+    """Refuse a truncated data file, since reading past its end would raise SIGBUS.
 
-    A sound file is also short if a crash came before `Environment.pad`, so its pages decide.
+    An undamaged file can also be short, if a crash came before `Environment.pad`. So a short file
+    is refused only if its pages fail verification.
     """
     needed = _length(environment)
     if (size := file.stat().st_size) < needed:

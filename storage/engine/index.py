@@ -2,11 +2,11 @@
 
     key      collection id, index number, entry
     value    length of the `_id`'s key (2), length of the tail (4, if cut), tail, hints,
-             the record (in a clustering index), CRC-32 of the key and all that
+             the record (in a clustering index), CRC-32 of the key and the rest of the value
 
-LMDB's keys are short, so a long entry is *cut*: its key is its head and a hash of the whole, and its
-tail moves to the value. Entries that share a head lie together but unordered; a scan puts their
-tails back and sorts them, so that nothing above this module can tell.
+LMDB's keys are short, so a long entry is *cut*: its key is its head and a hash of the whole, and
+its tail moves to the value. Entries that share a head lie together but unordered; a scan puts their
+tails back and sorts them, so callers see whole entries in order.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,8 @@ from storage.engine.records import END, Records
 from storage.engine.tables import INDEXES
 from storage.query.paths import reach
 
-#: An entry, its `_id`'s key, its hints, and its record or else nothing.
+#: One result of an index scan: the entry, its `_id`'s key, its hints, and the stored record. The
+#: record is empty unless the index is a clustering index.
 Hit = tuple[bytes, bytes, bytes, bytes]
 
 _PREFIX_BYTES = 5
@@ -37,6 +38,8 @@ _ABOVE_HASHES = b"\xff" * 17
 
 
 class IndexDelta(Struct, gc=False):
+    """The entries that a change to one record removes from one index and adds to it."""
+
     index: "Index"
     gone: list[bytes]
     added: list[bytes]
@@ -44,6 +47,8 @@ class IndexDelta(Struct, gc=False):
 
 
 class Index:
+    """Reads and updates the entries of one secondary index."""
+
     def __init__(self, records: Records, codec: IndexCodec) -> None:
         self.codec = codec
         self.definition = codec.definition
@@ -58,7 +63,7 @@ class Index:
 
     @property
     def shape(self) -> int:
-        """A checksum of what decides its entries."""
+        """A checksum of the parts of the definition that determine the index's entries."""
         definition = self.definition
         return crc32(repr((definition.keys, definition.sparse, definition.partial_filter)).encode())
 
@@ -93,7 +98,10 @@ class Index:
         return self._txn.count(INDEXES, self._prefix + low, self._prefix + high, limit)
 
     def delta(self, key: bytes, old: Document | None, new: Document | None) -> IndexDelta:
-        """Work out what a change to one record does here, and refuse it if it cannot be done."""
+        """Compute how a change to one record alters this index, without writing anything.
+
+        Raises a Problem if the new document cannot be indexed, or would break uniqueness.
+        """
         before = NO_ENTRIES if old is None else self.codec.entries(old)
         after = NO_ENTRIES if new is None else self.codec.entries(new)
         gone, added = [], after.values
@@ -109,7 +117,7 @@ class Index:
         return IndexDelta(self, gone, added, after)
 
     def apply(self, key: bytes, delta: IndexDelta, stored: bytes) -> None:
-        """`stored` is the new record's bytes."""
+        """Write a delta. `stored` is the new record's bytes, which a clustering index copies."""
         id, after = self.codec.oriented_id(key), delta.after
         for value in delta.gone:
             self._txn.delete(INDEXES, self._key(value + id))

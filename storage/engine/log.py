@@ -11,7 +11,8 @@ from storage.engine.tables import LOG
 
 #: LMDB needs a run of free pages for each value, and long runs are scarce.
 _ENTRY_BYTES = 60_000
-#: On a full disk there may be no run at all, and deletes must still be logged.
+#: A full disk may have no run of free pages, and deletes must still be logged. So effects that add
+#: no data are logged in entries of about one page.
 _PAGE_ENTRY_BYTES = 3000
 
 
@@ -28,7 +29,7 @@ _decode = msgspec.msgpack.Decoder(LogEntry).decode
 
 
 def append(txn: LmdbTransaction, revision: int, time: int, effects: list[Effect]) -> int:
-    """Log effects, of which the first took `revision`. Returns the bytes added."""
+    """Append effects whose revisions start at `revision`, and return the bytes added."""
     limit = _ENTRY_BYTES if adds_data(effects) else _PAGE_ENTRY_BYTES
     added = start = size = 0
     for end, effect in enumerate(effects, 1):

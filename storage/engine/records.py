@@ -1,7 +1,7 @@
 """One collection's records, within one transaction.
 
 Both kinds of collection hand out a record as its *stored bytes*: an 8-byte revision, the body and a
-checksum, already verified. They are a copy, and stay decodable while the transaction is open.
+checksum, already verified. The bytes are a copy, and stay decodable while the transaction is open.
 """
 
 from abc import ABC, abstractmethod
@@ -18,25 +18,29 @@ from storage.engine.catalog import Collection
 from storage.engine.environment import LmdbTransaction
 from storage.engine.tables import DOCUMENTS, TOTALS, Table
 
-#: Above every key.
+#: This bound sorts above every order key.
 END = b"\xff"
 
 
 class Totals(msgspec.Struct, omit_defaults=True):
+    """The counters that are stored for each collection."""
+
     count: int = 0
     bytes: int = 0
-    #: Rows ever handed out, free ones included.
+    #: The number of rows ever allocated, including those that are now free.
     rows: int = 0
     symbols: int = 0
     #: When the collection last changed, in milliseconds.
     changed: int = 0
     #: When an index's build last made progress.
     built: int = 0
-    #: By index number, a bit for each of its fields that has ever crossed an array.
+    #: For each index number, a mask with a bit set for each field that has ever crossed an array.
     arrays: dict[int, int] = {}
 
 
 class Records(ABC):
+    """Reads and writes one collection's records, by the order key of their `_id`."""
+
     #: The table that has an entry for each `_id`.
     table: Table
 
@@ -107,7 +111,7 @@ class Records(ABC):
             self.put(record, revision + step, True)
 
     def flush(self, now: int) -> None:
-        """Write out what changes have kept in memory."""
+        """Write out the changes that are still buffered in memory, such as the totals."""
         self.totals.changed = now
         self.txn.put(TOTALS, self.prefix, seal(msgspec.msgpack.encode(self.totals)))
 
@@ -130,6 +134,8 @@ class Records(ABC):
 
 
 class DocumentRecords(Records):
+    """The records of a collection that has no schema, each stored as one LMDB value."""
+
     table = DOCUMENTS
 
     def decode(self, stored: bytes) -> Document:

@@ -13,11 +13,13 @@ from storage.engine.environment import LmdbTransaction
 from storage.engine.records import Records
 from storage.engine.tables import ROW_NUMBERS
 
-#: How much of a page is read before any of it is printed.
+#: How many bytes of rows a query reads before it prints them together as JSON.
 _BATCH_BYTES = 16_384
 
 
 class RowRecords(Records):
+    """Reads and writes a typed collection's fixed-size rows by calling the kernels."""
+
     table = ROW_NUMBERS
 
     def __init__(
@@ -26,7 +28,8 @@ class RowRecords(Records):
         super().__init__(txn, collection)
         self.codec = codec
         self.rows = kernels.Rows(shared, txn.for_kernels(), collection.damaged)
-        # Point reads call these, and a method around each would cost as much as the kernel.
+        # Point reads call these two kernels directly: a Python method around each would cost as
+        # much as the kernel itself.
         self.get, self.json = self.rows.get, self.rows.json  # type: ignore[method-assign]
 
     @property

@@ -1,11 +1,13 @@
 """Keeping room to delete when the disk is full.
 
-LMDB copies every page that it changes, so even a delete needs free pages. Two things keep some:
+LMDB copies every page that it changes, so even a delete needs free pages. Two measures keep
+some pages free:
 
 - A commit that adds data is refused if it would leave less than the *reserve*, counting the room on
   the disk, in the map and among the file's free pages. One that only removes data may use it.
-- Another program can fill the disk regardless. So the reserve is also held as a ballast file, which
-  is given up when a commit that removes data finds no space, and taken back when there is plenty again.
+- Another program can fill the disk regardless. So the reserve is also held as *ballast*, a file
+  that only takes up space. The ballast is deleted when a commit that removes data finds no space,
+  and is made again when there is plenty.
 """
 
 import os
@@ -16,11 +18,13 @@ from storage.engine.environment import DATA_FILE, Environment, LmdbTransaction
 from storage.engine.tables import META
 
 _MAX_RESERVE_BYTES = 32 << 20
-#: On a small disk or map, the reserve is this part of it.
+#: On a small disk or map, the reserve is the size divided by this number.
 _RESERVE_SHARE = 8
 
 
 class Space:
+    """Measures the room that is left for data, and manages the reserve and the ballast file."""
+
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self._file = environment.folder / DATA_FILE
@@ -35,7 +39,7 @@ class Space:
         used = txn.used_bytes()
         held = self._ballast_bytes()
         on_disk = self._file.stat().st_blocks * 512 + self._disk_free() + held
-        # A quarter more, for the free pages that are too scattered or too recent to be used.
+        # Keep a quarter more than the reserve: some free pages are too scattered or too new to use.
         kept = self.reserve + self.reserve // 4
         return used, max(min(on_disk, self._environment.map_bytes) - kept - used, 0)
 
@@ -51,9 +55,10 @@ class Space:
             )
 
     def recycle(self) -> bool:
-        """Make the pages that were freed last usable, and return whether there may have been any.
+        """Make the most recently freed pages usable, and return whether there may have been any.
 
-        LMDB reuses a page only two commits after it was freed, and on a full disk none might come.
+        LMDB reuses a page only two commits after it was freed, and on a full disk those commits may
+        never happen. So this makes two commits that change nothing.
         """
         if self._environment.last_commit() == self._recycled:
             return False
@@ -88,7 +93,10 @@ class Space:
                     file.write(bytes(self.reserve))
 
     def _fill_holes(self) -> None:
-        """Pages that were freed before they were ever written have no disk behind them."""
+        """Allocate disk for the holes in the data file, taking the space from the ballast.
+
+        A page that was freed before it was ever written is a hole, so reusing it needs disk space.
+        """
         self._environment.pad()
         status = self._file.stat()
         holes = status.st_size - status.st_blocks * 512

@@ -18,26 +18,32 @@ from storage.engine.tables import META
 
 
 class State(msgspec.Struct):
-    #: The last effect's. Ours, because LMDB's transaction id starts again in a compacted copy.
+    """The counters of a whole data folder, which each write transaction saves as it commits."""
+
+    #: The revision of the last effect. LMDB's transaction id cannot serve as the revision, because
+    #: it starts again in a compacted copy.
     revision: int = 0
     #: The last id given to a collection.
     last_id: int = 0
     log_bytes: int = 0
     #: The log holds every effect after this revision.
     trimmed: int = 0
-    #: In a cluster: its id, and the sequence and the hash of the last record of its log applied here.
+    #: These three fields are set only in a cluster. They are the cluster's id, and the sequence
+    #: number and hash of the last record of the cluster's log that this node has applied.
     cluster: str = ""
     position: int = 0
     chain: bytes = b""
 
 
 class Store:
+    """An open data folder, from which snapshots and write transactions start."""
+
     def __init__(
         self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES, read_ahead: bool = True
     ) -> None:
         self.environment = Environment(folder, map_bytes, read_ahead)
         self.space = Space(self.environment)
-        #: By collection id. Each holds a cache of symbols.
+        #: The kernels' state for each typed collection, by id. It includes a cache of symbols.
         self.row_collections: dict[int, RowCollection] = {}
         self._catalog: Catalog | None = None
         self._catalog_seen = -1
@@ -57,7 +63,10 @@ class Store:
         return store
 
     def snapshot(self, kind: "type[Snapshot] | None" = None) -> "Snapshot":
-        """Return a consistent view, for a `with` block that never waits for a client."""
+        """Return a consistent view of the data, for use in a `with` block.
+
+        The block must not wait for a client: an open snapshot keeps old pages from being reused.
+        """
         txn = self.environment.begin()
         seen = txn.id()
         if seen != self._catalog_seen or self._catalog is None:
@@ -78,6 +87,8 @@ class Store:
 
 
 class Snapshot:
+    """A consistent view of the catalog and of every collection, in one LMDB transaction."""
+
     def __init__(self, store: Store, txn: LmdbTransaction, catalog: Catalog) -> None:
         self.store = store
         self.txn = txn
@@ -95,7 +106,10 @@ class Snapshot:
         return self._records.get(collection.id) or self.records(collection)
 
     def named_or_empty(self, name: str) -> Records:
-        """A missing collection reads as the one with the id 0, under which nothing is stored."""
+        """Return a collection's records, or an empty collection if the name does not exist.
+
+        The empty collection has the id 0, under which nothing is ever stored.
+        """
         collection = self.catalog.live.get(name)
         if collection is None:
             return DocumentRecords(self.txn, Collection(Definition(0, name)))

@@ -1,10 +1,11 @@
 """Every LMDB table, with its key, its value and its purpose.
 
-The set is fixed and opened once: LMDB can deadlock when it opens a table beside other work, and a
-handle to a dropped one writes into its successor. Collections share tables, each under a prefix.
+The set of tables is fixed and opened once. LMDB can deadlock when it opens a table while other work
+runs, and a handle to a dropped table writes into the next table that is created. So collections
+share tables, each under its own key prefix.
 
-`id` is a collection's id in 4 bytes, and `key` an `_id`'s order key. Numbers in keys are big-endian.
-Every value that is not empty is sealed with a checksum.
+`id` is a collection's id in 4 bytes, and `key` an `_id`'s order key. Numbers in keys are
+big-endian. Every value that is not empty is *sealed*, which means that it ends with a checksum.
 """
 
 from typing import NewType
@@ -23,7 +24,7 @@ DOCUMENTS = Table(b"documents")
 BLOCKS = Table(b"blocks")
 #: id, key → row number.
 ROW_NUMBERS = Table(b"row_numbers")
-#: id, row number → encoded `_id`. Only where the schema has no key field to make it from.
+#: id, row number → encoded `_id`. It is used only when the schema has no key field.
 ROW_IDS = Table(b"row_ids")
 #: id, row number → nothing. Rows that a delete has freed for reuse.
 FREE_ROWS = Table(b"free_rows")

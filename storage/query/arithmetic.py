@@ -1,7 +1,7 @@
 """Arithmetic on BSON's numbers. A result has the wider operand's type: int, long, double, decimal.
 
-An int that outgrows 32 bits becomes a long. A long that outgrows 64 raises OverflowError, since
-what should happen then is the caller's to say. Doubles and decimals overflow to infinity.
+An int that outgrows 32 bits becomes a long. A long that outgrows 64 raises OverflowError, because
+each caller handles that case differently. Doubles and decimals overflow to infinity.
 """
 
 import operator
@@ -15,7 +15,7 @@ from schemas.values import INT32, INT64
 
 Number: TypeAlias = int | float | Decimal128
 
-#: Exact types, because to `isinstance` a bool is an int.
+#: These sets are tested against `type(value)`, because `isinstance` counts a bool as an int.
 INTEGERS = frozenset({int, Int64})
 NUMBERS = INTEGERS | {float, Decimal128}
 

@@ -1,4 +1,8 @@
-"""The time and the chance that queries and updates see. A replay fixes both, so that it repeats."""
+"""The clock and the random numbers that queries and updates use.
+
+An interactive transaction runs its statements again at each step. It pins both with `fixed`, so
+that every run gives the same results.
+"""
 
 import random
 import time

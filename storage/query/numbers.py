@@ -16,12 +16,12 @@ def truthy(value: Any) -> bool:
 
 
 def truncated(value: Any) -> int | None:
-    """Return a number without its fraction. None for any other value, and beyond 64 bits."""
+    """Return a number without its fraction, or None if it is not a number or exceeds 64 bits."""
     return _rounded(value, decimal.ROUND_DOWN)
 
 
 def whole(value: Any) -> int | None:
-    """As `truncated`, but None for a number with a fraction too."""
+    """Return a whole number as an int, or None for any other value or one beyond 64 bits."""
     number = truncated(value)
     return number if number == _rounded(value, decimal.ROUND_UP) else None
 
@@ -29,7 +29,8 @@ def whole(value: Any) -> int | None:
 def clamped(value: Any) -> int | None:
     """Read a count leniently, as MongoDB does a `$slice` or a sort's direction.
 
-    A double loses its fraction but a decimal is rounded, and NaN is 0. None if it is no number.
+    A double loses its fraction but a decimal is rounded, and NaN is 0. A number beyond 64 bits is
+    clamped, and a value that is not a number gives None.
     """
     if type(value) not in (int, Int64, float, Decimal128):
         return None

@@ -1,9 +1,10 @@
 """Dotted paths, and MongoDB's two ways of following one through arrays.
 
 A filter asks whether *any* value at a path passes a test (`reach`). A sort or an index needs
-*keys*, in which paths that cross one array take their values from the same element (`key_rows`).
-In both, a part such as `0` also names a position in an array. The two differ in the corners, as
-MongoDB's do: a filter finds nothing at `a.b` in `{"a": [1]}`, not even null, yet the key is null.
+*keys*, in which paths that cross one array take their values from the same element (`key_rows`). In
+both, a part such as `0` also names a position in an array. The two ways differ in edge cases, as
+they do in MongoDB: a filter finds nothing at `a.b` in `{"a": [1]}`, not even null, yet the key is
+null.
 """
 
 from collections.abc import Iterator, Sequence
@@ -58,7 +59,10 @@ def descend(value: Any, parts: Parts) -> tuple[Any, Parts]:
 
 
 def reach(document: Document, parts: Parts, opened: bool = True) -> Iterator[Any]:
-    """Yield the values that a filter tests. If `opened`, a last array's elements come before it."""
+    """Yield the values that a filter tests at a path.
+
+    If `opened`, an array at the end of the path yields each of its elements, and then itself.
+    """
     value, rest = descend(document, parts)
     if rest:
         yield from _reach_into(value, rest, opened)
@@ -90,7 +94,7 @@ def _reach_into(array: list[Any], parts: Parts, opened: bool) -> Iterator[Any]:
 def values_at(value: Any, parts: Parts, padded: bool = True) -> Iterator[Any]:
     """Yield the values that are at a path. An array at its end gives its elements.
 
-    Only if `padded` is a number with a leading zero taken for a position.
+    A part with a leading zero, such as `01`, is treated as numeric only if `padded` is true.
     """
     value, rest = descend(value, parts)
     if not rest:
@@ -114,11 +118,11 @@ def key_rows(document: Document, paths: Sequence[Parts]) -> Iterator[list[bytes]
 
 
 class _Walk(NamedTuple):
-    """How far one path has got."""
+    """The progress of one path through a document: the value reached, and the parts left."""
 
     value: Any
     rest: Parts
-    #: The value was picked out of an array by position, so it is a key even if it is an array.
+    #: Whether the value was picked from an array by position, and so is one key even if an array.
     whole: bool = False
 
 
@@ -139,7 +143,7 @@ def _expand(walks: list[_Walk]) -> Iterator[list[bytes]]:
 
 
 def _step(walk: _Walk, element: Any, whole: bool) -> _Walk:
-    """Move a walk that stands at an array on to one of its elements."""
+    """Advance a path that has reached an array into one of the array's elements."""
     array, rest, _ = walk
     if not rest:
         return _Walk(_Key(order_key(array if whole else element) if array else EMPTY_ARRAY), ())
@@ -152,7 +156,7 @@ def _step(walk: _Walk, element: Any, whole: bool) -> _Walk:
 
 
 class _Key(bytes):
-    """The order key of a finished walk."""
+    """The order key of a path that has been followed to its end."""
 
 
 def _key(value: Any) -> bytes:
@@ -162,7 +166,7 @@ def _key(value: Any) -> bytes:
 
 
 def element_at(array: list[Any], part: str) -> Any:
-    """Return the element whose position a path's part spells, or MISSING."""
+    """Return the element at the position that a numeric path part names, or MISSING."""
     position = _position(part)
     return MISSING if position is None or position >= len(array) else array[position]
 

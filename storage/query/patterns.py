@@ -1,9 +1,10 @@
-"""Regular expressions that end at the budget's deadline, and hold up nobody meanwhile.
+"""Regular expression searches that stop at the budget's deadline and block no other request.
 
 A search cannot call `check`, so it is first given a millisecond. One that needs more starts again
 through `Budget.block`, without the GIL. `regex` counts its timeout in the CPU time of the whole
-process, which runs fast beside other threads and slow on a busy machine. So each attempt is a few
-times longer than the last, and is cut to the deadline at the rate that the last one showed.
+process, which runs fast beside other threads and slow on a busy machine. So the search is retried
+with a timeout that grows each time. Each timeout is capped to end by the deadline, using the ratio
+of CPU time to elapsed time that the previous attempt showed.
 """
 
 from collections.abc import Callable
@@ -18,21 +19,23 @@ from storage.query.pcre import BadPattern, Translation, translate
 
 _QUICK_SECONDS = 0.001
 _GROWTH = 4
-#: `regex` looks at its clock too seldom for a millisecond to hold on a longer string.
+#: On a longer string, `regex` checks its timeout too seldom to stop within a millisecond.
 _QUICK_CHARACTERS = 20_000
 #: A larger pattern takes milliseconds to compile, and too much memory to keep.
 _SMALL_SIZE = 300
 
 
 class Pattern:
+    """A compiled regular expression in MongoDB's syntax."""
+
     def __init__(self, source: str, options: str) -> None:
-        """Raises BadPattern."""
+        """Compile the pattern, or raise BadPattern if it is invalid or not supported."""
         self.source = source
         self.options = options
         translation = translate(source, options)
-        #: The text that every matching string starts with. Often empty.
+        #: The text that every matching string starts with, which is often empty.
         self.prefix = translation.lead if translation.anchored else ""
-        #: Says whether the pattern matches anywhere in a string.
+        #: This function says whether the pattern matches anywhere in a string.
         self.search = _searcher(translation)
 
 
@@ -56,7 +59,7 @@ def _compile(source: str) -> regex.Pattern[str]:
     except RecursionError:
         raise BadPattern("nests groups too deeply") from None
     finally:
-        regex.purge()  # Its own cache would keep hundreds of patterns, of any size.
+        regex.purge()  # The cache in `regex` would keep hundreds of patterns, of any size.
 
 
 _compile_cached = lru_cache(maxsize=512)(_compile)

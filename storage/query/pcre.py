@@ -1,9 +1,10 @@
 r"""MongoDB's regular expressions (PCRE), rewritten for the `regex` package.
 
-The two read the same text differently in many small ways: `\w` and `\b` are ASCII in one and Unicode
-in the other, `\Z` differs, and `a{e}` is text in one and a fuzzy match in the other. So nothing is
-passed through unread. A pattern is cut into pieces, and each is spelled out with its options
-applied; the result is compiled with no flags.
+The two read the same text differently in many small ways: `\w` and `\b` are ASCII in one and
+Unicode in the other, `\Z` differs, and `a{e}` is text in one and a fuzzy match in the other. So no
+part of a pattern is passed through unparsed. A pattern is cut into *pieces*, such as a character, a
+class or a group, and each is rewritten with its options applied; the result is compiled with no
+flags.
 
 Two costs of `regex` lie outside its timeout, and are bounded here. It unrolls counted repeats as it
 compiles, so each piece carries its unrolled size. And it prepares a search for a run of plain text
@@ -26,18 +27,20 @@ _LONGEST_RUN = 32
 
 
 class BadPattern(Exception):
-    """The message completes "the pattern …"."""
+    """A pattern is invalid or not supported. The message completes "the pattern …"."""
 
 
 class Translation(NamedTuple):
+    """A pattern rewritten for `regex`, with the facts that let a search or an index skip work."""
+
     source: str
-    #: How many pieces it has once its repeats are unrolled.
+    #: How many pieces the pattern has once its repeats are unrolled.
     size: int
-    #: It matches only at the start of a string.
+    #: Whether the pattern matches only at the start of a string.
     anchored: bool
     #: Every match starts with this text.
     lead: str
-    #: There is nothing to the pattern but `anchored` and `lead`.
+    #: Whether the pattern is only the literal text `lead`, anchored or not.
     plain: bool
 
 
@@ -59,7 +62,7 @@ def translate(pattern: str, options: str) -> Translation:
 class _Piece(NamedTuple):
     source: str
     size: int = 1
-    #: The one character that it matches, if it is that simple.
+    #: The character that the piece matches if it is a single literal, and otherwise empty.
     text: str = ""
     repeatable: bool = True
 
@@ -74,7 +77,7 @@ class _Group:
 _OR = _Piece("|", repeatable=False)
 _START = _Piece(r"\A", repeatable=False)
 _ANY = r"(?s:.)"
-#: By symbol: the option that changes it, and its piece without and with that option.
+#: For each metacharacter: the option that changes it, and its piece without and with that option.
 _SYMBOLS = {
     ".": ("s", _Piece("."), _Piece(_ANY)),
     "^": ("m", _START, _Piece(r"(?:\A|(?<=\n)(?!\Z))", repeatable=False)),
@@ -103,7 +106,7 @@ _SETS = {
     "horizontal": r"\t \xa0\u1680\u180e\u2000-\u200a\u202f\u205f\u3000",
     "vertical": r"\n-\r\x85\u2028\u2029",
 }
-#: The same in a pattern that starts with (*UCP).
+#: The named sets of a pattern that starts with (*UCP), which makes them follow Unicode.
 _UNICODE_SETS = _SETS | {
     "alnum": r"\p{L}\p{N}",
     "alpha": r"\p{L}",
@@ -261,7 +264,7 @@ class _Reader:
     def _literal(self, character: str) -> _Piece:
         if not self._has("i") or character.lower() == character.upper() or character in "İ\u0131":
             return _Piece(self._atom(_spell(character)), text=character)
-        # `regex` would also pair these with the Turkish letters above.
+        # Ignoring case, `regex` would also match I and i with the Turkish dotted and dotless i.
         return _Piece(self._atom("[Ii]" if character in "Ii" else self._cased(_spell(character))))
 
     def _brackets(self, negated: bool) -> _Piece:
@@ -330,7 +333,10 @@ class _Reader:
         return f"(?i:{source})" if self._has("i") else source
 
     def _atom(self, source: str) -> str:
-        """An atomic group changes nothing about one character, but ends a run of plain text."""
+        """Wrap an occasional one-character piece in an atomic group, to break up long literals.
+
+        The group does not change what one character matches.
+        """
         self._atoms += 1
         return source if self._atoms % _LONGEST_RUN else f"(?>{source})"
 

@@ -13,6 +13,8 @@ MAX_SORT_FIELDS = 32
 
 
 class Sort:
+    """A parsed sort specification, which computes the sort key of a document."""
+
     def __init__(self, fields: Sequence[tuple[str, int]]) -> None:
         #: Each path, with 1 for ascending or -1 for descending. Empty when there is no sort.
         self.fields = tuple(fields)
@@ -20,7 +22,7 @@ class Sort:
         self._paths = [split_strictly(path, Code.BAD_SORT) for path, _ in fields]
 
     def key(self, document: Document) -> bytes:
-        """Return the document's place in the order. With arrays, the earliest of its keys."""
+        """Return the document's sort key. If arrays give it several keys, return the least."""
         joined = b""
         for parts, descending in zip(self._paths, self.descending, strict=True):
             value, _ = descend(document, parts)

@@ -1,9 +1,10 @@
 """The change feed: the log's effects on one collection, as events.
 
-A token holds the folder's epoch, the last revision that its holder has seen, and the id of the
-collection that then had the name. With the id a feed follows its collection to the very end, even
-if that has since been renamed or dropped. After an `invalidate` the id is 0: the feed then takes up
-whichever collection gets the name next.
+A resume token holds the catalog's epoch (a random string that a restore replaces), the last
+revision that the client has seen, and the id of the collection that had the name at that revision.
+With the id, a feed can deliver all of a collection's events even if the collection has since been
+renamed or dropped. After an `invalidate` event the id is 0, and the feed then follows whichever
+collection gets the name next.
 """
 
 import re
@@ -21,7 +22,7 @@ from storage.engine.catalog import Codec, Collection
 from storage.engine.effects import Define, Delete, Effect, Put, size_of
 from storage.engine.store import Snapshot
 
-#: One read's worth: what a slow listener can hold in memory.
+#: The most that one read returns, which bounds the memory that a slow listener can hold.
 _READ_BYTES = 128 << 10
 _EVENT_BYTES = 200
 _READ_EFFECTS = 20_000
@@ -34,7 +35,7 @@ class Event(NamedTuple):
     #: Milliseconds since 1970.
     time: int
     revision: int
-    #: After a delete, it has only its `_id`.
+    #: The document that was written. For a delete, it holds only the `_id`.
     document: Document
     #: The top-level fields that an update named; None if it replaced the document whole.
     fields: list[str] | None = None
@@ -43,8 +44,10 @@ class Event(NamedTuple):
 
 
 class Feed:
+    """One listener's position in the change feed of one collection."""
+
     def __init__(self, snapshot: Snapshot, name: str, token: str | None) -> None:
-        """Start just after a token, or else now."""
+        """Start just after `token`, or at the current revision if there is no token."""
         self._name = name
         self._check = f"{crc32(name.encode()):x}"
         self._epoch = snapshot.catalog.stamp.epoch
@@ -108,7 +111,8 @@ class Feed:
 
     def _decoder(self, snapshot: Snapshot) -> Codec:
         if self._codec is None:
-            # A collection that has left the catalog has its drop further on in the log.
+            # If the collection has left the catalog, its definition is in the later effect that
+            # dropped it.
             later = (effect for _, _, effect in _effects(snapshot, self._revision))
             defined = (e.definition for e in later if isinstance(e, Define))
             collection = snapshot.catalog.by_id.get(self._id)

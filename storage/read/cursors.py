@@ -1,4 +1,4 @@
-"""Cursors: where a page ended, as text that holds all that the next page needs."""
+"""Pagination cursors: self-contained text that says where the previous page ended."""
 
 import base64
 from contextlib import suppress
@@ -15,14 +15,14 @@ class Bookmark(msgspec.Struct, array_like=True):
     """Where a page ended."""
 
     position: bytes
-    #: The index that the position is an entry of, if it is one.
+    #: The name of the index if `position` is an index entry, and otherwise empty.
     index: str = ""
-    #: A checksum of that index's definition, since another may take its name.
+    #: A checksum of that index's definition, since a different index may later take its name.
     shape: int = 0
 
 
 def encode(query: bytes, bookmark: Bookmark) -> str:
-    """`query` identifies the request, so that the cursor is refused by any other."""
+    """Encode a cursor. It is tied to `query`, so that any other query refuses it."""
     position = msgspec.msgpack.encode(bookmark)
     return base64.urlsafe_b64encode(_check(query, position) + position).decode().rstrip("=")
 

@@ -17,7 +17,11 @@ def describe_indexes(definition: Definition) -> list[Document]:
 
 
 def index_bytes(records: Records) -> dict[str, int]:
-    """Return what each index's entries take. Past a sample of them, it is one entry a record."""
+    """Return the size in bytes of each index's entries.
+
+    A small index is measured exactly. A larger one is estimated from its first `_SAMPLE` entries,
+    on the assumption that it has one entry for each record.
+    """
     samples = {PRIMARY: list(map(len, islice(records.keys(b"", END), _SAMPLE)))}
     for index in indexes_of(records):
         if index.definition.state == "live":

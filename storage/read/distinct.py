@@ -11,7 +11,7 @@ from storage.read.selection import Selection
 
 
 def distinct(records: Records, field: str, filter: Document, max_bytes: int) -> list[Any]:
-    """Return the values in order. An array gives its elements."""
+    """Return a field's distinct values, sorted. Each element of an array counts as a value."""
     parts = split_strictly(field, Code.BAD_PARAMETER)
     selection = Selection(records, filter, fields=frozenset([field]))
     found: dict[bytes, Any] = {}

@@ -28,20 +28,22 @@ from storage.read.prefilter import Prefilter
 
 
 class Match(Struct, gc=False):
-    """A record that matches, with whatever had to be read to know it. The rest is read on demand."""
+    """A matching record, holding only what was read to match it. The rest is read on demand."""
 
-    #: Its `_id`'s key; empty if `stored` is at hand instead.
+    #: The key of the record's `_id`. It may be empty if `stored` is set.
     key: bytes
     stored: bytes = b""
-    #: Holds at least the fields that the query reads.
+    #: The decoded document, which holds at least the fields that the query reads.
     document: Document | None = None
-    #: The index entry that led to it.
+    #: The index entry through which the record was found.
     entry: bytes = b""
-    #: The hints of an entry that covers the query.
+    #: The entry's hints (see `engine/entries.py`), set only if the index covers the query.
     hints: bytes = b""
 
 
 class Execution:
+    """Runs the plans of one query, and counts the keys and documents that they examine."""
+
     def __init__(self, records: Records, indexes: dict[str, Index], query: Query) -> None:
         self.records = records
         self.keys_examined = 0
@@ -75,7 +77,11 @@ class Execution:
     def scan_index(
         self, plan: IndexScan, start: bytes | None = None, past: bool = True
     ) -> Iterator[Match]:
-        """`start` is what follows a stream's prefix in the entries to begin at, or just `past`."""
+        """Yield the matches of an index scan, in the scan's order.
+
+        `start` is the entry at which to resume, without its stream's prefix. If `past` is true, the
+        scan resumes just after that entry.
+        """
         streams = [_clipped(stream, plan.reverse, start, past) for stream in plan.streams]
         if plan.index == PRIMARY:
             return self._scan_primary(plan, streams[0])
@@ -87,7 +93,7 @@ class Execution:
         return self._matching(plan, index, (hit for _, hit in merged))
 
     def ties(self, plan: IndexScan, matches: Iterator[Match]) -> Iterator[Iterator[Match]]:
-        """Divide a walk's matches into the runs that tie on what the walk is ordered by."""
+        """Group an index scan's matches into runs that are equal on the fields that order it."""
         descending = self._indexes[plan.index].codec.descending
         end = plan.skips + len(plan.gives)
         runs = groupby(matches, lambda m: split_keys(m.entry, descending[:end])[plan.skips :])
@@ -149,7 +155,11 @@ class Execution:
                     yield match
 
     def _is_only_near(self) -> bool:
-        """Whether the predicate lets through no row that is nearer than a match and yet no match."""
+        """Whether top-k by distance is safe although the scan's predicate is not exact.
+
+        It is safe when `$near` is the only inexact clause and has no minimum distance. Any row that
+        passes wrongly is then farther away than every match.
+        """
         near = self._query.near
         if (
             near is None
@@ -166,7 +176,7 @@ class Execution:
         return self._decoder(stored)
 
     def _prefilter(self, plan: IndexScan) -> Prefilter | None:
-        """Return a prefilter, if the plan tests every document of a schemaless collection in turn."""
+        """Return a prefilter if the plan is a filtered full scan of a schemaless collection."""
         if plan.index != PRIMARY or plan.residual is EVERYTHING or plan.bounded or plan.reverse:
             return None
         records = self.records
@@ -214,7 +224,10 @@ class Execution:
                 yield match
 
     def _is_first(self, plan: IndexScan, index: Index, match: Match) -> bool:
-        """Give a document only at its first entry in the ranges, which needs no memory of others."""
+        """Whether this is the document's first entry in the scanned ranges.
+
+        Returning a document only at that entry removes duplicates without a set of the ids seen.
+        """
         id = index.codec.oriented_id(match.key)
         values = index.codec.entries(self.records.decode(self.stored(match))).values
         spans = intersect(plan.ranges, [(value + id, value + id + b"\0") for value in values])

@@ -18,7 +18,7 @@ from storage.read.selection import Selection
 
 
 class Form(NamedTuple):
-    """How an answer's documents are written."""
+    """An output format, JSON or BSON: how to encode a document, and a list of stored records."""
 
     of_document: Callable[[Document], bytes]
     of_stored: Callable[[Records, list[bytes]], list[bytes]]
@@ -29,6 +29,8 @@ BSON = Form(dump_bson, lambda records, stored: list(map(records.bson, stored)))
 
 
 class Search(NamedTuple):
+    """The filter, sort, projection and hint of a query, before they are parsed."""
+
     filter: Document
     sort: Document | None = None
     projection: Document | None = None
@@ -41,13 +43,13 @@ class Search(NamedTuple):
 
 class ResultPage(NamedTuple):
     documents: list[bytes]
-    #: Where it ended, if more follows.
+    #: Where the page ended, or None if no more matches follow.
     end: Bookmark | None
     selection: Selection
 
 
 class Found(NamedTuple):
-    #: Each as JSON.
+    #: The page's documents, each encoded as JSON.
     documents: list[bytes]
     next: str | None
     selection: Selection
@@ -62,9 +64,9 @@ def page(
     max_bytes: int,
     final: bool = False,
 ) -> ResultPage:
-    """Start after a bookmark, or after a number of matches.
+    """Return one page of matches. `start` is a bookmark, or a number of matches to skip.
 
-    If nothing is wanted beyond `limit`, `final` saves the search for one more match.
+    `final` says that no next page will be asked for, which saves looking for one more match.
     """
     fields = included_paths(search.projection)
     selection = Selection(records, search.filter, search.sort, fields, search.hint)

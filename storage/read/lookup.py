@@ -1,6 +1,7 @@
-"""Finding the record with the longest network that holds an address.
+"""Longest-prefix lookup: finding the record with the most specific network for an IP address.
 
-The search itself is in `native/src/network.rs`. It runs over the collection's keys, or over an index.
+The search itself is in `native/src/network.rs`. It runs over the collection's keys, or over an
+index.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,8 @@
 """Filtering a document collection while parsing as little as possible.
 
 Documents are read in batches. A filter that needs some text to be in a document first searches the
-batch's raw bytes for it, and the documents that remain are parsed only for the fields it tests.
+batch's raw bytes for it, and the documents that remain are parsed only for the fields that the
+filter tests. A text that is searched for is called a *needle*.
 """
 
 from bisect import bisect
@@ -21,7 +22,8 @@ from storage.query.filter.parser import And, Compare, Filter, In, Or, paths_of
 
 _BATCH_DOCUMENTS = 512
 _BATCH_BYTES = 256_000
-#: Each needle is a pass over the batch, and a short one is found nearly everywhere.
+#: Needles are limited because each costs a pass over the batch, and a short one is found nearly
+#: everywhere.
 _MAX_NEEDLES = 8
 _MIN_NEEDLE_BYTES = 2
 
@@ -29,6 +31,8 @@ _encoding, _text = itemgetter(8), itemgetter(slice(9, -4))
 
 
 class Prefilter:
+    """Finds the documents of a collection that match one filter, a batch at a time."""
+
     def __init__(self, records: DocumentRecords, filter: Filter) -> None:
         self._records = records
         self._test = compile_filter(filter)
@@ -40,7 +44,7 @@ class Prefilter:
         )
 
     def matches(self, low: bytes, high: bytes) -> Iterator[tuple[list[memoryview], Iterator[int]]]:
-        """Yield each batch of stored records, with the places in it of those that match."""
+        """Yield each batch of stored records, with the positions of the matches in the batch."""
         records = self._records
         totals, prefix = records.totals, records.prefix
         size = min(_BATCH_DOCUMENTS, _BATCH_BYTES * totals.count // (totals.bytes or 1) + 1)
@@ -49,7 +53,8 @@ class Prefilter:
             sizes = list(map(len, views))
             joined = b"".join(views) if sum(sizes) <= 16 * _BATCH_BYTES else None
             if not budget.current().profile.timed("checksumming", all_sound, views):
-                for _ in records.walk(first[len(prefix) :], high):  # It stops at the damaged one.
+                # Read the records one by one, which raises an error that names the damaged one.
+                for _ in records.walk(first[len(prefix) :], high):
                     pass
             numbers, suspects = self._suspects(views, joined, sizes)
             yield views, compress(numbers, self._verdicts(suspects, small=joined is not None))
@@ -70,14 +75,14 @@ class Prefilter:
         return numbers, [views[number] for number in numbers]
 
     def _verdicts(self, views: list[memoryview], small: bool) -> Iterable[bool]:
-        """A small batch that is all JSON is parsed whole, with no Python step for each."""
+        """Test each record. A small batch that is all JSON is parsed and tested in bulk."""
         if small and set(map(_encoding, views)) == {JSON[0]}:
             return self._test_batch(list(map(self._parse, map(_text, views))))
         return map(self._test, map(self._decode, map(bytes, views)))
 
 
 def _needles(filter: Filter) -> list[bytes] | None:
-    """Return texts of which every match holds at least one, in JSON and in BSON alike."""
+    """Return needles such that every match holds at least one, whether it is JSON or BSON."""
     match filter:
         case And(children):
             choices = [needles for child in children if (needles := _needles(child))]

@@ -1,12 +1,14 @@
 """The records that a filter selects, in order.
 
-Every match has a *position*, and matches come in the order of their positions. With a sort it is
-the sort key, then the `_id`'s key in the direction of the last sort field; that is the same under
-every plan, so a later page may use another. Without a sort it is the `_id`'s key, or the entry of
-the index being walked, to which later pages then have to keep.
+Every match has a *position*, and matches come in the order of their positions. With a sort, the
+position is the sort key followed by the `_id`'s key in the direction of the last sort field. That
+is the same under every plan, so a later page may use a different plan. Without a sort, the position
+is the `_id`'s key, or the entry of the index being scanned, and later pages must then use the same
+index.
 
-A plan gives its matches in *runs*: each run precedes the next, but is itself in no order. The whole
-answer of a scan is one run. Only the leading positions of a run are ever held in memory.
+A plan gives its matches in *runs*: all of one run sorts before all of the next, but the matches
+within a run are unsorted. A plan that gives no order has a single run. Only the leading positions
+of a run are ever held in memory.
 """
 
 import heapq
@@ -44,9 +46,10 @@ from storage.read.planning.plans import (
     index_of,
 )
 
-#: The most positions that a sort holds. It makes another pass if more are wanted.
+#: The most positions that a sort holds in memory. It makes another pass if more are wanted.
 _SORT_PASS = 200_000
-#: A sort that holds few positions holds small records with them, rather than fetch them again.
+#: A sort of at most `_HELD_MATCHES` matches keeps each record of up to `_HELD_BYTES` in memory, so
+#: that the record need not be fetched again.
 _HELD_MATCHES = 10_001
 _HELD_BYTES = 4096
 _PLAIN_IDS = (str, int, Int64, ObjectId)
@@ -54,14 +57,14 @@ _BY_ID = IndexScan(PRIMARY, [KeyStream(b"", [(b"", END)])], EVERYTHING, bounded=
 
 
 def named_key(records: Records, filter: Document) -> bytes | None:
-    """Return the one key that a filter can match, if it is just a plain `_id`. That needs no plan."""
+    """Return the key that a filter names if it is only `{"_id": value}`, which needs no plan."""
     if len(filter) == 1 and type(id := filter.get("_id")) in _PLAIN_IDS:
         return order_key(records.collection.codec.cast_id(id))
     return None
 
 
 def named_record(records: Records, key: bytes) -> bytes | None:
-    """Return the record that `named_key` named, and note what a plan would have done."""
+    """Fetch the record for a key from `named_key`, and profile the read as an `_id` lookup."""
     stored = records.get(key)
     examined = int(stored is not None)
     budget.current().profile.note_plan(
@@ -76,6 +79,8 @@ def _explain(plan: Plan, keys: int, documents: int) -> Document:
 
 
 class Selection(Execution):
+    """Parses, plans and runs one query, and gives its matches in order, unordered or as a count."""
+
     def __init__(
         self,
         records: Records,
@@ -84,7 +89,7 @@ class Selection(Execution):
         fields: frozenset[str] | None = None,
         hint: str | Document | None = None,
     ) -> None:
-        """`fields` are the paths that will be read from `document`; None stands for all."""
+        """`fields` are the paths that the caller will read from each match, or None for all."""
         self.filter = parse_filter(filter, records.collection.codec.casts) if filter else EVERYTHING
         self._sort = parse_sort(sort)
         nears = [leaf for leaf in leaves_of(self.filter) if type(leaf) is Near]
@@ -122,7 +127,11 @@ class Selection(Execution):
         return (match for run in self._runs(self._choose(ordered=False), None) for match in run)
 
     def ordered(self, wanted: int | None = None, after: Bookmark | None = None) -> Iterator[Match]:
-        """`wanted` is how many will be taken, if that is known. More may be."""
+        """Return the matches in order, starting after the bookmark `after`.
+
+        `wanted` is how many matches the caller expects to take. It guides the plan, and is no
+        limit.
+        """
         self._query.wanted = wanted
         if after:
             self._require_usable(after)
@@ -142,7 +151,8 @@ class Selection(Execution):
                 return Bookmark(match.entry, plan.index, index.shape)
             parts = len(index.codec.descending) - plan.skips
             if len(plan.streams) == 1 and len(plan.gives) == len(self._descending) == parts:
-                position = match.entry[len(plan.streams[0].prefix) :]  # So nothing is parsed.
+                # The entry already holds the position, so the document need not be decoded.
+                position = match.entry[len(plan.streams[0].prefix) :]
                 return Bookmark(invert(position) if plan.reverse else position)
         return Bookmark(self._position(match))
 
@@ -151,7 +161,10 @@ class Selection(Execution):
         return _explain(self.plan, self.keys_examined, self.documents_examined)
 
     def _require_usable(self, after: Bookmark) -> None:
-        """A cursor's checksum is no secret, so its position may be any bytes."""
+        """Refuse a bookmark whose index has gone, or whose position is malformed.
+
+        A client can compute a cursor's checksum, so the position may be any bytes.
+        """
         if after.index:
             index = self._indexes.get(after.index)
             if index is None or index.shape != after.shape:
@@ -172,7 +185,8 @@ class Selection(Execution):
             self._query.sort = ()
         hint = after.index if after and after.index else self._hint
         profile = budget.current().profile
-        # Not kept: it refers back to this, and a cycle would be left for the garbage collector.
+        # The planner is not stored on `self`: it refers back to this selection, and the cycle would
+        # be left for the garbage collector.
         planner = Planner(self.records, self._indexes, self._query, self._sample)
         if hint is not None:
             self.plan = profile.timed("planning", planner.hinted, hint)
@@ -191,7 +205,11 @@ class Selection(Execution):
         return order_key(near.distance(self.document(match))) + key if near else key
 
     def _runs(self, plan: Plan, after: bytes | None, size: int = 0) -> Iterable[Iterator[Match]]:
-        """Start a plan at or before the position `after`; just past it, if it gives the order."""
+        """Start a plan, and return its runs.
+
+        A plan that gives the whole order resumes just past the position `after`. Any other plan may
+        resume before it, and the caller skips the earlier matches.
+        """
         query = self._query
         parts = split_keys(after, self._descending) if after and query.is_sorted else []
         match plan:
@@ -202,7 +220,8 @@ class Selection(Execution):
                     b"".join(parts[part] for part in plan.gives) if parts and plan.gives else None
                 )
                 if start and plan.index == PRIMARY and plan.reverse != self._descending[-1]:
-                    start = invert(start)  # The sort began with `_id`, and ended the other way.
+                    # The sort starts with `_id`, and its last field goes in the other direction.
+                    start = invert(start)
                 matches = self.scan_index(plan, start, past=plan.complete)
                 return [matches] if plan.complete or not plan.gives else self.ties(plan, matches)
             case Union():

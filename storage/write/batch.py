@@ -17,7 +17,7 @@ from storage.write.limits import Limits
 from storage.write.outcomes import IdempotencyKey, Outcome, Refusal, is_transient
 from storage.write.transaction import WriteTransaction
 
-#: A batch closes once it has taken this much, so that its first command is not kept waiting.
+#: A batch closes after this much time or data, so that its first command does not wait long.
 _BATCH_SECONDS = 0.05
 _BATCH_BYTES = 16 << 20
 
@@ -25,11 +25,13 @@ _logger = logging.getLogger("lodestore")
 
 
 class WriteRequest(Struct, array_like=True, gc=False):
+    """A command for the writer, with the options that say how to execute it."""
+
     command: Command
     idempotency_key: IdempotencyKey | None = None
-    #: Undo the command once its outcome is known.
+    #: If true, the command is undone once its outcome is known.
     dry_run: bool = False
-    #: The client's own time limit, which counts if it is below the writer's.
+    #: The client's own time limit, which applies if it is shorter than the writer's.
     seconds: float = math.inf
 
 
@@ -39,14 +41,14 @@ def run(
     requests: Sequence[WriteRequest],
     committed: Callable[[int, float], None] = lambda commands, seconds: None,
 ) -> list[Outcome]:
-    """Execute one or more of the leading requests, and return their outcomes once they are durable."""
+    """Execute a batch from the front of `requests`, and return its outcomes once it is durable."""
     results: list[Outcome] = []
     effects: list[Effect] = []
     try:
         with WriteTransaction(store, limits) as transaction:
             results.extend(
                 execute(transaction, requests)
-            )  # It keeps those that came before a failure.
+            )  # `extend` keeps the outcomes that were yielded before a failure.
             if effects := transaction.effects:
                 transaction.require_room()
                 committed(len(results), transaction.commit())
@@ -57,9 +59,10 @@ def run(
             or store.space.recycle()
             or (not adds_data(effects) and store.space.release_if_starved())
         ):
-            # Alone, or with the room that was just found, a command may still succeed.
+            # A command may still succeed if it runs alone, or in the space that was just freed.
             return [outcome for one in tried for outcome in run(store, limits, [one], committed)]
-        # Even a refusal may have rested on a neighbour's write, which is now gone.
+        # Every request gets this error. Even an earlier refusal may have depended on another
+        # command's write in this batch, which has now been rolled back.
         return [Refusal.of(problem)] * len(tried)
     return results
 

@@ -1,7 +1,8 @@
 """Turning the records of a collection into the commands that fill a new index.
 
 The worker reads the records a part at a time, and sorts each part's keys into the index's order, so
-that the writer fills neighbouring pages. In the order of their ids, each would dirty a page.
+that the writer fills neighbouring pages. If the records were added in `_id` order, each would dirty
+a different page.
 """
 
 from collections.abc import Iterator
@@ -16,15 +17,15 @@ from storage.engine.store import Snapshot
 from storage.write.commands.indexes import FillIndex
 from storage.write.commands.target import Target, changed
 
-#: Sorted at once, which cannot pause for other requests.
+#: How many records make a *run*, which is sorted in one call that cannot yield to other requests.
 _RUN_RECORDS = 100_000
-#: Read from one snapshot, which keeps the writer from reusing pages while it is open.
+#: How many records are read from one snapshot. While it is open, the writer cannot reuse pages.
 _READ_RECORDS = 10_000
 _FILL_RECORDS = 1000
 _FILL_BYTES = 2 << 20
 _SORTED_BYTES = 40
 
-#: The head of a record's first entry, its key, and its size.
+#: An item is the leading bytes of a record's first index entry, its key, and its size.
 _Item = tuple[bytes, bytes, int]
 
 
@@ -39,7 +40,7 @@ class IndexBuilder:
         self._run: list[_Item] = []
 
     def read(self, snapshot: Snapshot) -> None:
-        """Take in the next part of the records."""
+        """Read the next part of the records into the current run."""
         collection = snapshot.catalog.by_id.get(self._target.id)
         if collection is None or collection.definition.state != "live":
             raise changed(self._target.name)
@@ -58,7 +59,7 @@ class IndexBuilder:
             self._start = part[-1][1] + END
 
     def commands(self) -> Iterator[FillIndex]:
-        """Yield the commands for what has been read, if that is a whole run or the last."""
+        """Yield the commands for the records read so far, once they fill a run or are the last."""
         if len(self._run) < _RUN_RECORDS and not self.done:
             return
         run, self._run = self._run, []

@@ -1,4 +1,4 @@
-"""What bounds a write, and the log."""
+"""The limits on the time and size of one write, and on the size and age of the log."""
 
 from dataclasses import dataclass
 

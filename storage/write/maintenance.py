@@ -1,4 +1,4 @@
-"""What the writer does by itself, in small steps between commands."""
+"""Background maintenance, which the writer runs in small steps between commands."""
 
 from storage.engine import log
 from storage.engine.store import Store
@@ -14,7 +14,8 @@ _LOG_STEP = 100
 def step(store: Store, limits: Limits, now: int | None = None, with_effects: bool = True) -> bool:
     """Do a bounded amount of maintenance, and return whether there was any to do.
 
-    Chores have effects, so in a cluster they go through its log instead. The rest is each copy's own.
+    Expiring idempotency keys and trimming the log are local to each replica. The `Maintain` command
+    has effects, so a cluster passes `with_effects=False` and sends it through the cluster's log.
     """
     with WriteTransaction(store, limits, now) as transaction:
         worked = outcomes.expire(transaction.txn, transaction.now, _OUTCOMES_STEP) > 0
@@ -33,7 +34,10 @@ def has_effects(store: Store, limits: Limits) -> bool:
 
 
 def abandon_unfinished(store: Store, limits: Limits) -> None:
-    """When a lone server starts, no import or index build can still be running."""
+    """Drop every staged collection and building index.
+
+    A single-node server calls this as it starts, when no import or index build can be running.
+    """
     with WriteTransaction(store, limits) as transaction:
         while any(
             abandon(transaction, collection, -1 << 62)

@@ -1,4 +1,4 @@
-"""What became of a command, and the table that remembers it under an idempotency key."""
+"""The outcomes of commands, and the table that stores them under their idempotency keys."""
 
 from itertools import islice
 from typing import Any
@@ -16,15 +16,15 @@ RETENTION_MS = 86_400_000
 
 
 class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
-    """Each command fills the fields that apply to it."""
+    """The outcome of a command that succeeded. Each command fills the fields that apply to it."""
 
     created: bool = False
     etag: str = ""
-    #: The stored document if it was asked for, or a collection's description; encoded.
+    #: The encoded document if it was asked for, or else a collection's encoded description.
     document: bytes = b""
-    #: `{"ids": [...]}`, encoded, if they were asked for.
+    #: The encoded `{"ids": [...]}` of the documents inserted, if the command returns them.
     ids: bytes = b""
-    #: A whole HTTP body, which release 8bf1b9c gave for a transaction in place of `steps`.
+    #: A transaction's whole HTTP response body, which release 8bf1b9c uses in place of `steps`.
     answer: bytes = b""
     count: int = 0
     modified: int = 0
@@ -35,11 +35,12 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     #: Documents that were read, each encoded, and where their page ended if more follows.
     documents: list[bytes] = []
     end: Bookmark | None = None
-    #: Of many writes: how many were tried, the places of those refused, and the `ids` of each upsert.
+    #: For a command of many writes: how many were tried, the position and reason of each that was
+    #: refused, and the position and `ids` of each upsert.
     done: int = 0
     refused: "list[tuple[int, Refusal]]" = []
     upserted: list[tuple[int, bytes]] = []
-    #: Of what a replay's new step read and wrote.
+    #: A digest of what the new step of a `Replay` read and wrote.
     digest: bytes = b""
     #: The result of each operation of a transaction.
     steps: "list[Result]" = []
@@ -48,6 +49,8 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
 
 
 class Refusal(msgspec.Struct, gc=False, tag="refusal"):
+    """The outcome of a command that failed: a `Problem` in a form that can be sent and stored."""
+
     code: Code
     detail: str
     where: dict[str, Any]
@@ -70,7 +73,8 @@ class IdempotencyKey(msgspec.Struct, array_like=True, gc=False):
     key: bytes
     #: A digest of the request, which a repeat must match.
     fingerprint: bytes
-    #: A later turn takes the key over, so a session that numbers its writes keeps only its last.
+    #: A request with a higher sequence number replaces the outcome stored under the key, so a
+    #: session that numbers its writes keeps only the outcome of its last.
     sequence: int = 0
 
 
@@ -81,7 +85,7 @@ def result_of(outcome: Outcome) -> Result:
 
 
 def is_transient(code: Code) -> bool:
-    """Whether the same request may well fare better if it is sent again."""
+    """Whether an error is temporary, so that the same request may succeed if it is sent again."""
     return code.status >= 500 or code is Code.COLLECTION_CHANGED
 
 
@@ -110,14 +114,20 @@ def recall(txn: LmdbTransaction, idempotency_key: IdempotencyKey) -> Outcome | N
 
 
 def save(txn: LmdbTransaction, effect: Remember) -> None:
-    """A key that is taken over keeps its place in the queue to expire, until that comes up."""
+    """Store an outcome under its idempotency key.
+
+    A key that is reused keeps its old entry in the expiry queue, and `expire` requeues it later.
+    """
     if txn.view(OUTCOMES, effect.key) is None:
         _enqueue(txn, effect)
     txn.put(OUTCOMES, effect.key, seal(msgspec.msgpack.encode(effect)))
 
 
 def expire(txn: LmdbTransaction, now: int, limit: int) -> int:
-    """Go through up to `limit` outcomes that may be past their day, and return how many."""
+    """Process up to `limit` due entries of the expiry queue, and return how many there were.
+
+    An outcome is deleted if it is older than `RETENTION_MS`, and is otherwise queued again.
+    """
     cutoff = max(now - RETENTION_MS, 0).to_bytes(8)
     keys = [key for key, _ in islice(txn.scan(OUTCOME_TIMES, b"", cutoff), limit)]
     for key in keys:

@@ -29,10 +29,11 @@ from storage.write.limits import Limits, too_much_change
 class WriteTransaction(Snapshot):
     """A snapshot that sees its own changes. Leaving its `with` block uncommitted discards them."""
 
-    #: Those applied and not yet committed.
+    #: The effects that this transaction has applied and not yet committed.
     effects: list[Effect]
-    #: How many of them are written out, and the collections that the rest have changed.
+    #: How many of `effects` have been flushed and logged by `finish`.
     _finished: int
+    #: The collections that have changed since the last `finish`, by id.
     _changed: dict[int, Records]
 
     def __init__(self, store: Store, limits: Limits, now: int | None = None) -> None:
@@ -50,7 +51,7 @@ class WriteTransaction(Snapshot):
         return self.state.last_id + 1
 
     def apply(self, effect: Effect) -> int:
-        """Make one change, and return its revision. A record that is refused has changed nothing."""
+        """Apply one effect, and return its revision. A `Put` that is refused changes nothing."""
         if type(effect) is Put:  # A `match` would cost as much as storing the record.
             return self._put(effect)
         match effect:
@@ -77,7 +78,7 @@ class WriteTransaction(Snapshot):
                 totals.arrays = {n: bits for n, bits in totals.arrays.items() if n in numbers}
             case Forget(id):
                 self.catalog = self.catalog.without(self.txn, id, self._start(effect))
-                self._changed.pop(id, None)  # Or its totals would be written again.
+                self._changed.pop(id, None)  # Otherwise `finish` would write its totals again.
                 self.txn.delete(TOTALS, id.to_bytes(4))
             case Reclaim():
                 self._start(effect)
@@ -89,7 +90,7 @@ class WriteTransaction(Snapshot):
         return self.state.revision
 
     def insert(self, records: Records, batch: list[Record]) -> bool:
-        """Apply a `Put` of each record in one step if none can be refused, and say whether it did.
+        """Insert a batch in one step if no record can be refused, and return whether that was done.
 
         The records' keys must ascend.
         """
@@ -117,8 +118,9 @@ class WriteTransaction(Snapshot):
     def rewind(self, count: int) -> None:
         """Undo all but the first `count` effects.
 
-        Starting again is rare, and leaves no cache to unpick. A nested transaction for each command
-        would make every command pay for the few that fail half-way.
+        This aborts the LMDB transaction and applies the kept effects again, which leaves no cache
+        to repair. It is rarely needed, whereas a nested transaction for each command would make
+        every command pay for the few that fail half-way.
         """
         kept = self.effects[:count]
         self._discard()
@@ -132,7 +134,7 @@ class WriteTransaction(Snapshot):
         self.state.log_bytes -= size
 
     def finish(self) -> None:
-        """Write out the effects since the last call, and log them as made at `now`."""
+        """Flush the effects applied since the last call, and log them with the time `now`."""
         for records in self._changed.values():
             records.flush(self.now)
         self._changed = {}
@@ -149,7 +151,7 @@ class WriteTransaction(Snapshot):
             self.store.space.require_room(self.txn, self.bytes + 4096 * len(self.effects))
 
     def commit(self) -> float:
-        """Returns once the data and its log entries are on disk, with the seconds that that took."""
+        """Commit the data and its log entries to disk, and return the seconds that LMDB took."""
         self.finish()
         save_state(self.txn, self.state)
         started = time.monotonic()
@@ -227,4 +229,5 @@ class WriteTransaction(Snapshot):
     def _discard(self) -> None:
         self.txn.abort()
         if self.effects:
-            self.store.row_collections.clear()  # They may cache symbols that were never committed.
+            # The symbol caches may hold symbols that were never committed.
+            self.store.row_collections.clear()

@@ -1,4 +1,5 @@
-"""Filters and sorts as the kernels run them over the columns of typed rows.
+"""Compiling filters and sorts into the scans that the Rust kernels run over typed rows.
 
-`vector.vectorise` is the way in. This folder may import `filter` and `geo`.
+`vector.vectorise` is the way in. This folder may import `filter`, `geo`, the shared modules of
+`query`, and `codec`.
 """

@@ -1,9 +1,9 @@
 """Where a typed collection's paths lie in its rows, for scans.
 
-A column is made of *words*: fixed-size scalars in the row, most significant first, such that
-comparing them in turn is MongoDB's order. A number is one word. A string is its zero-padded bytes,
-then its length; a network its family, address and prefix length. A symbol's word is its number,
-which tells equal from unequal but has no order. An absent field's words are zero.
+A column is made of *words*: fixed-size scalars in the row, most significant first, chosen so that
+comparing them in turn gives MongoDB's order. A number is one word. A string is its zero-padded
+bytes, then its length; a network is its family, address and prefix length. A symbol's word is its
+number, which tells equal from unequal but has no order. An absent field's words are zero.
 """
 
 import ctypes
@@ -35,9 +35,10 @@ Kind: TypeAlias = Literal[
 @dataclass(frozen=True, slots=True)
 class Column:
     kind: Kind
-    #: Empty when the value is not stored as such: an object, an address's text, a missing path.
+    #: The words are empty for a value with no stored form of its own: an object, an address's text,
+    #: or a missing path.
     words: tuple[Word, ...] = ()
-    #: The place in the row of the bit that says whether an optional field is there.
+    #: The offset in the row, in bits, of the flag that says whether an optional field is present.
     bit: int | None = None
     #: All the bytes of the field that the path is in.
     member: Word | None = None

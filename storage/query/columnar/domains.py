@@ -1,8 +1,8 @@
 """Where an operand falls among the values that a column can hold.
 
-A column is never converted to meet an operand, since that would round. The operand is moved
-instead, to the greatest value of the column's own type that is not above it: on integers,
-`> 2.5` and `>= 2.5` both become `> 2`, and `== 2.5` is false.
+A column's values are never converted to the operand's type, since that would round them. Instead
+the operand is replaced by its *floor*, the greatest value of the column's type that is not above
+it. On integers, `> 2.5` and `>= 2.5` both become `> 2`, and `== 2.5` is false.
 """
 
 import math
@@ -30,11 +30,14 @@ class Floor(NamedTuple):
 
 
 class Domain(NamedTuple):
-    #: The types of operand that can tell one of the column's values from another.
+    """The values that one kind of column can hold, and how operands compare with them."""
+
+    #: The operand types for which a comparison's result depends on the column's value.
     types: tuple[type, ...]
-    #: Any one value. Against every other operand, it answers for them all.
+    #: Any one value of the column. With an operand of a type that is not in `types`, every value of
+    #: the column gives the same result as this one.
     sample: Any
-    #: Finds such an operand's floor, or gives None if it cannot.
+    #: This function finds the floor of an operand of one of `types`, or returns None if it cannot.
     floor: Callable[[Column, Any], Floor | None] = lambda column, operand: None
 
     def varies_with(self, operand: Any) -> bool:
@@ -51,7 +54,7 @@ def _exactly(number: Any) -> Decimal:
 
 
 def _integer(column: Column, operand: Any) -> Floor:
-    """The floor may lie outside the column's range. The kernels allow for that."""
+    """Return an integer floor. It may lie outside the column's range, which the kernels allow."""
     number = _exactly(operand)
     floor = math.floor(min(max(number, -_BEYOND_INTEGERS), _BEYOND_INTEGERS))
     return Floor((floor,), floor == number)

@@ -1,7 +1,7 @@
 """Tests of one column, built from the kernels' tests of single words.
 
-A predicate answers for an absent field as it does for a row of zeros, which may not be what the
-filter means. The caller corrects that, and rules out the free rows.
+An absent field is stored as zeros, and a predicate tests those zeros like any other value, which
+may not be what the filter means. The caller corrects for absent fields, and excludes free rows.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from storage.query.filter.matcher import BIT_RELATIONS
 from storage.query.filter.nodes import BitRelation, Comparison, NetworkRelation
 from storage.query.geo.regions import Box
 
-#: A free row has no revision.
+#: This predicate selects the rows that hold a record. A free row has the revision 0.
 IN_USE = Predicate.compare(Word(0, REVISION_BYTES, "unsigned"), "$gt", 0)
 
 #: Up to this many values, comparing with each is faster than hashing.
@@ -46,7 +46,7 @@ def compare(column: Column, op: Comparison, floor: Floor) -> Predicate:
 
 
 def among(column: Column, values: set[tuple[Any, ...]]) -> Predicate:
-    """Test for being one of `values`, each given as the column's words."""
+    """Test whether the column equals one of `values`, each given as a tuple of its words."""
     if len(values) <= _FEW:
         return Predicate.any_of([compare(column, "$eq", Floor(words, True)) for words in values])
     return Predicate.among(column.words, values)
@@ -58,7 +58,7 @@ def bits(column: Column, op: BitRelation, masks: Sequence[tuple[int, int]]) -> P
     for shift, mask in masks:
         check()
         shifted = mask << min(shift, _SIGN_BIT)
-        # Every bit above the sign is a copy of it.
+        # In two's complement, every bit above the sign bit is a copy of the sign bit.
         wanted |= shifted % (1 << _SIGN_BIT) | bool(shifted >> _SIGN_BIT) << _SIGN_BIT
     finds_one = Predicate.any_bit(column.words[0], wanted, clear=wants_set == wants_all)
     return ~finds_one if wants_all else finds_one
@@ -75,7 +75,7 @@ def related(column: Column, op: NetworkRelation, network: Network) -> Predicate:
 
 
 def in_boxes(column: Column, boxes: list[Box]) -> Predicate:
-    """Test a point for being in any of the boxes."""
+    """Test whether a point column lies in any of the boxes."""
     lat, lon = column.words
 
     def in_box(box: Box) -> Predicate:

@@ -25,7 +25,10 @@ def top_k_for(
     after: bytes | None,
     size: int,
 ) -> Top | None:
-    """`after` is the first key of the last page's position. Returns None if rows have no rank."""
+    """Return a top-k ranking of the first `size` rows, or None if the kernel cannot rank them.
+
+    `after` is the first sort key of the position at which the previous page ended.
+    """
     path, direction = sort[0] if sort else (near.path if near else "", 1)
     column = find_column(layout, path) if path and size else None
     if column is None:

@@ -1,12 +1,13 @@
-"""A filter as a function of many rows of a typed collection at once.
+"""Compiling a filter into a predicate that tests many rows of a typed collection at once.
 
-A row holds no arrays, and each of its paths has one type. So a leaf has one answer for the rows
-that lack its path, and for the rest either one answer or a predicate over the path's column. The
-fixed answers come from the matcher's own tests, so the rules for null and for mixed types are
-written once.
+A row holds no arrays, and each of its paths has one type. So a leaf of the filter has one constant
+result for the rows that lack its path. For the other rows it has either a constant result or a
+predicate over the path's column. The constants come from the matcher's own tests, so the rules for
+null and for mixed types are written once.
 
-A leaf with no predicate, such as a comparison with a whole object, is assumed to be whichever answer
-lets more rows through: true, or false under a Not. The predicate is then not exact.
+Some leaves, such as a comparison with a whole object, cannot be compiled to a predicate. Such a
+leaf is replaced by whichever constant lets more rows through: true, or false under a Not. The
+predicate is then not exact, and the matcher must check the rows that pass.
 """
 
 from dataclasses import dataclass
@@ -54,14 +55,14 @@ class SymbolSource(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Vectorised:
-    #: Says which rows match. A free row never does.
+    #: The predicate selects the matching rows, and never selects a free row.
     predicate: Predicate
-    #: False when the predicate lets more rows through, which the matcher must then check.
+    #: `exact` is False when rows that do not match may pass, so the matcher must check each one.
     exact: bool
 
 
 def vectorise(filter: Filter, layout: Layout, symbols: SymbolSource) -> Vectorised:
-    """Compile a filter for one snapshot: the result remembers what it learns of the symbols."""
+    """Compile a filter. The result caches symbols, so it is valid for only one snapshot."""
     compiler = _Compiler(layout, symbols)
     matches = compiler.compile(filter, assume=True)
     return Vectorised(Predicate.all_of([matches, predicates.IN_USE]), compiler.exact)
@@ -74,7 +75,7 @@ class _Compiler:
         self.exact = True
 
     def compile(self, filter: Filter, assume: bool) -> Predicate:
-        """Return a filter's predicate, in which `assume` stands in for what cannot be known."""
+        """Return a filter's predicate. A leaf that cannot be compiled is replaced by `assume`."""
         check()
         if isinstance(filter, Not):
             return ~self.compile(filter.child, not assume)
@@ -99,7 +100,8 @@ class _Compiler:
 
     def _or_absent(self, predicate: Predicate, column: Column, answer: bool) -> Predicate:
         size = self._layout.size
-        # An absent field is zeros. If those get the right answer anyway, its bit need not be read.
+        # An absent field is stored as zeros. If the predicate already gives the right result for
+        # zeros, the field's presence bit need not be read.
         if column.bit is None or predicate.test(bytes(size), size) == [answer]:
             return predicate
         if answer:
@@ -140,7 +142,7 @@ class _Compiler:
                 return Predicate.constant(test(domain.sample))
 
     def _integer_type(self, column: Column, names: frozenset[str]) -> Predicate:
-        """A returned integer is an int or a long by its value, whatever its field's width."""
+        """Compile `$type` for an integer column, where the value's size decides int or long."""
         if ("int" in names) == ("long" in names):
             return Predicate.constant("int" in names)
         above = predicates.compare(column, "$gt", Floor((INT32[-1],), True))

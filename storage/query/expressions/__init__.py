@@ -1,6 +1,8 @@
 """Aggregation expressions, each compiled once into closures.
 
-Importing a module of operators adds them to the table in `compiler`.
+`compiler` holds the grammar and the table of operators, and importing a module of operators adds
+them to that table. `accumulators` holds the accumulators of `$group`. This folder may import
+`codec` and the shared modules of `query`, but no other query language.
 """
 
 from storage.query.expressions import arrays, conversions, dates, logic, maths, strings

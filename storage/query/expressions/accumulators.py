@@ -18,11 +18,13 @@ _OVERHEAD_BYTES = 100
 
 
 class Accumulator:
+    """Folds the values of one group, one at a time, into a single result."""
+
     #: Whether the result depends on the order of the values.
     ordered: ClassVar[bool] = False
 
     def add(self, value: Any) -> int:
-        """Take a value, which may be MISSING. Returns how much more memory is now held."""
+        """Add a value, which may be MISSING, and return how many more bytes are now held."""
         raise NotImplementedError
 
     def result(self) -> Any:
@@ -30,7 +32,7 @@ class Accumulator:
 
 
 class Sum(Accumulator):
-    """Doubles are summed without intermediate rounding, so that no plan changes the answer."""
+    """Sums doubles without intermediate rounding, so the result does not depend on their order."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -170,14 +172,14 @@ def size_of(value: Any) -> int:
 
 
 def _as_decimal(double: float) -> Decimal128:
-    """Keep 34 digits, where adding a double to a decimal would keep 15."""
+    """Convert a double with 34 digits. The usual conversion, `to_decimal`, keeps only 15."""
     return Decimal128(Context(prec=34).create_decimal_from_float(double))
 
 
 def _condensed(doubles: list[float]) -> list[float]:
-    """Return the rounded sum, then what the rounding lost."""
+    """Reduce doubles to at most two: their rounded sum, and the error of that rounding."""
     try:
         total = math.fsum(doubles)
         return [total, math.fsum([*doubles, -total])] if math.isfinite(total) else [total]
-    except (OverflowError, ValueError):  # fsum refuses what plain addition makes infinite or NaN.
+    except (OverflowError, ValueError):  # fsum raises where plain addition gives infinity or NaN.
         return [sum(doubles)]

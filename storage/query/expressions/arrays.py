@@ -1,4 +1,4 @@
-"""Arrays, sets and objects."""
+"""The expression operators on arrays, sets and objects."""
 
 import math
 from typing import Any
@@ -72,7 +72,7 @@ def _slice(values: Any, first: Any, count: Any = MISSING) -> list[Any]:
 @function("$range", 2, 3, nulls=True)
 def _range(start: Any, end: Any, step: Any = 1) -> list[int]:
     numbers = range(integer(start), integer(end), integer(step))
-    limit_length(len(numbers) * 8)  # Each is an object of its own.
+    limit_length(len(numbers) * 8)  # Each number counts eightfold, since it is a new object.
     return list(numbers)
 
 

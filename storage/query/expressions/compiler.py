@@ -17,7 +17,7 @@ from storage.query import clock
 from storage.query.expressions.values import ExpressionError, failure, is_null, or_null
 from storage.query.paths import MISSING, Parts, split_strictly
 
-#: A function of the current document. It may return MISSING.
+#: A compiled expression is a function of the current document. It may return MISSING.
 Evaluate: TypeAlias = Callable[[Document], Any]
 Builder: TypeAlias = Callable[["Compiler", str, Any], Evaluate]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,7 +30,7 @@ bound_variables = _bound.get
 
 @contextmanager
 def bind(variables: Mapping[str, Any]) -> Iterator[None]:
-    """Give a `$lookup`'s variables to all that is compiled or evaluated in the block."""
+    """Make a `$lookup`'s variables visible to expressions compiled or evaluated in the block."""
     token = _bound.set({**_bound.get(), **variables})
     try:
         yield
@@ -44,14 +44,15 @@ class Compiler:
     def __init__(self, code: Code = Code.BAD_PIPELINE) -> None:
         self._code = code
         self._paths: set[str] | None = set()
-        #: Each variable of an enclosing `$let`, `$map` or the like is a list that holds its value.
+        #: Each variable of an enclosing `$let`, `$map` or the like has a *cell*: a one-item list
+        #: that holds the variable's current value.
         self._cells: dict[str, list[Any]] = {}
         #: Whether any expression reads a variable from `bind`.
         self.correlated = False
 
     @property
     def paths(self) -> frozenset[str] | None:
-        """None means the whole document."""
+        """The paths that the compiled expressions read, or None if they read the whole document."""
         return None if self._paths is None else frozenset(self._paths)
 
     def compile(self, raw: Any) -> Evaluate:
@@ -154,7 +155,11 @@ class Compiler:
 
 
 def follow(value: Any, parts: Parts) -> Any:
-    """Follow a field path. An array maps it over its objects, and numbers are not positions."""
+    """Return the value at a field path, by the rules of expressions.
+
+    At an array, the rest of the path is followed in each element that is an object. A numeric part
+    is always a field name, and never a position in an array.
+    """
     for depth, part in enumerate(parts):
         if isinstance(value, dict):
             value = value.get(part, MISSING)
@@ -168,7 +173,7 @@ def follow(value: Any, parts: Parts) -> Any:
 
 
 def syntax(*names: str) -> Callable[[Builder], Builder]:
-    """Declare an operator that reads its own operand, or does not evaluate all of it."""
+    """Declare an operator that parses its own operand, or evaluates only part of it."""
 
     def declare(builder: Builder) -> Builder:
         _OPERATORS.update(dict.fromkeys(names, builder))
@@ -180,7 +185,10 @@ def syntax(*names: str) -> Callable[[Builder], Builder]:
 def function(
     name: str, least: int, most: float | None = None, nulls: bool = False
 ) -> Callable[[F], F]:
-    """Declare an operator over evaluated arguments. Any null gives null, unless it takes `nulls`."""
+    """Declare an operator whose arguments are all evaluated before it is called.
+
+    A null or missing argument makes the result null, unless `nulls` is true.
+    """
 
     def declare(apply: F) -> F:
         def build(compiler: Compiler, name: str, operand: Any) -> Evaluate:
@@ -193,7 +201,10 @@ def function(
 
 
 def named(name: str, required: Sequence[str], optional: Sequence[str] = ()) -> Callable[[F], F]:
-    """Declare an operator over an object's members, given in order. One left out is ABSENT."""
+    """Declare an operator whose operand is an object of named arguments.
+
+    The function receives the arguments in the declared order, with ABSENT for any that is left out.
+    """
 
     def declare(apply: F) -> F:
         def build(compiler: Compiler, name: str, operand: Any) -> Evaluate:

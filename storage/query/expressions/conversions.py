@@ -1,4 +1,4 @@
-"""Conversions between types."""
+"""The expression operators that convert between types."""
 
 import base64
 import math

@@ -1,4 +1,7 @@
-"""Dates, in the years 1 to 9999. A time zone is an Olson name or an offset."""
+"""The expression operators on dates in the years 1 to 9999.
+
+A time zone is an Olson name, such as `Europe/Paris`, or an offset from UTC.
+"""
 
 import calendar
 import re
@@ -43,7 +46,7 @@ _PARTS: dict[str, Callable[[datetime], int]] = {
     "$isoWeek": lambda t: t.isocalendar().week,
     "$isoWeekYear": lambda t: Int64(t.isocalendar().year),
 }
-#: By the letter in a format: the part, and its width.
+#: For each specifier letter of a format: the date part that it prints, and the width in digits.
 _SPECIFIERS = {
     "Y": ("$year", 4), "m": ("$month", 2), "d": ("$dayOfMonth", 2), "H": ("$hour", 2),
     "M": ("$minute", 2), "S": ("$second", 2), "L": ("$millisecond", 3), "j": ("$dayOfYear", 3),
@@ -63,7 +66,7 @@ def milliseconds(value: Any) -> int:
 
 
 def parse_text(value: str, zone: Any = ABSENT, format: Any = ABSENT) -> DatetimeMS:
-    """Read a date in the format, or else in ISO 8601. Text with no offset is in the zone."""
+    """Parse a date in `format`, or else in ISO 8601. Text with no offset is read in `zone`."""
     try:
         if format is ABSENT:
             moment = datetime.fromisoformat(value.strip())
@@ -78,7 +81,7 @@ def parse_text(value: str, zone: Any = ABSENT, format: Any = ABSENT) -> Datetime
 
 
 def _directive(found: re.Match[str]) -> str:
-    """Spell a specifier as `strptime` does."""
+    """Translate one of MongoDB's format specifiers to the directive that `strptime` uses."""
     if found[1] not in set("YmdHMSLzbBGVu%"):
         raise expected("a format specifier that can be read", found[0])
     return "%f" if found[1] == "L" else found[0]
@@ -122,7 +125,7 @@ def _part(compiler: Compiler, name: str, operand: Any) -> Evaluate:
 def _from_string(value: Any, format: Any, zone: Any, on_error: Any, on_null: Any) -> Any:
     if is_null(value) or is_null(format) or is_null(zone):
         return on_null if is_null(value) and on_null is not ABSENT else None
-    _zone(zone)  # `onError` excuses neither a bad zone nor a bad format.
+    _zone(zone)  # A bad zone or format is an error even with `onError`.
     if format is not ABSENT:
         _SPECIFIER.sub(_directive, text(format))
     try:

@@ -1,4 +1,4 @@
-"""Comparisons, booleans, conditions and variables."""
+"""The expression operators for comparisons, booleans, conditions and variables."""
 
 import math
 import operator

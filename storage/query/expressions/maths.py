@@ -1,4 +1,4 @@
-"""Arithmetic. A long that overflows becomes a double, as in MongoDB."""
+"""The arithmetic expression operators. A long that overflows becomes a double, as in MongoDB."""
 
 import math
 from collections.abc import Callable
@@ -24,7 +24,7 @@ from storage.query.expressions.accumulators import ACCUMULATORS
 from storage.query.expressions.compiler import function
 from storage.query.expressions.values import ExpressionError, expected, integer, number
 
-#: Enough digits for the quotient of any two decimals.
+#: This context has enough digits for the whole quotient of any two decimals.
 _WIDE = Context(prec=12_400, traps=[])
 
 
@@ -149,7 +149,8 @@ def _real(
     double: Callable[[float], float], decimal: Callable[[Decimal], Decimal], value: Any
 ) -> Any:
     try:
-        result = double(to_double(number(value)))  # It also refuses what is outside the domain.
+        # This call runs for a decimal too, because it refuses a value outside the domain.
+        result = double(to_double(number(value)))
     except OverflowError:
         result = math.inf
     return Decimal128(decimal(value.to_decimal())) if type(value) is Decimal128 else result

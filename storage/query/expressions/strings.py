@@ -1,4 +1,4 @@
-"""Strings. As in MongoDB, letter case means ASCII's."""
+"""The expression operators on strings. As in MongoDB, only ASCII letters have a case."""
 
 import math
 from functools import partial

@@ -1,4 +1,7 @@
-"""How expressions see values: missing is below null, and no type is bracketed off from another."""
+"""How expressions compare and check values.
+
+Unlike in a filter, a missing value sorts below null, and values of any two types can be compared.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -48,7 +51,7 @@ def key_of(value: Any) -> bytes:
 
 
 def compare(left: Any, right: Any) -> int:
-    """A network or version from a typed collection also compares with its text."""
+    """Return -1, 0 or 1. A typed network or version can also be compared with its text form."""
     if type(left) is not type(right):
         left, right = _like(left, right), _like(right, left)
     first, second = key_of(left), key_of(right)

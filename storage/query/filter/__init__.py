@@ -1,5 +1,6 @@
 """Filters. `parser` makes a tree of `nodes`, and `matcher` compiles the tree into a test.
 
-`bounds` and `cells` turn a filter into the ranges of an index. This folder may import `expressions`
-and `geo`.
+`bounds` and `cells` turn a filter into the ranges of an index, `places` parses geospatial operands,
+and `position` finds the array element that `$` stands for. This folder may import `expressions`,
+`geo` and the shared modules of `query`.
 """

@@ -1,8 +1,9 @@
 """The order keys that a filter allows, as ranges to seek in a table or an index.
 
-`Ranges` are sorted, disjoint, non-empty and half-open. They stay right for keys with more bytes
-appended, if the first of those is not FF: no order key starts with it, inverted or not. They speak
-of one value at a time: a missing one is null, and an array is not opened.
+`Ranges` are sorted, disjoint, non-empty and half-open. They also hold for a key that has more keys
+appended, as in a compound index, because no order key starts with FF, whether inverted or not. A
+range describes single values: a missing value counts as null, and an array counts as one value and
+not as its elements.
 """
 
 from collections.abc import Iterable
@@ -34,9 +35,9 @@ _PAST = b"\xff"
 
 
 def key_ranges(leaf: Leaf, casts: Casts) -> Ranges | None:
-    """Return the keys of the values that pass, or None if keys cannot tell.
+    """Return the key ranges of the values that pass a leaf, or None if it has no such ranges.
 
-    They are exact, except that those of `Matches` are a superset.
+    The ranges are exact, except for `Matches`, whose ranges also hold values that do not pass.
     """
     if isinstance(leaf, Compare):
         low, high = _compared(leaf.op, order_key(leaf.value))
@@ -90,7 +91,7 @@ def _compared(op: Comparison, key: bytes) -> Range:
 
 
 def _bracket(key: bytes) -> Range:
-    """Return the range of the values that a comparison with this one can match."""
+    """Return a key's *bracket*: the range of values that a comparison with it can match."""
     if key in (MIN_KEY, MAX_KEY):
         return MIN_KEY, MAX_KEY + _PAST
     if key in (NULL, NAN):
@@ -101,12 +102,12 @@ def _bracket(key: bytes) -> Range:
 
 def _prefixed(leaf: Matches, casts: Casts) -> Ranges:
     low = order_key(leaf.pattern.prefix)[:-1]
-    # Not `low + _PAST`: a range of that form is taken for one value.
+    # The end is not `low + _PAST`, because the planner takes a range of that form for one value.
     strings = [(low, low[:-1] + bytes([low[-1] + 1]))]
     if casts.get(leaf.path) in (
         as_cidr_text,
         as_version_text,
-    ):  # These keys do not hold their text.
+    ):  # The keys of networks and versions are not their text, so all of them are candidates.
         strings.append((VERSION_TEXT, STRING + _PAST))
     return strings + _points([order_key(Regex(leaf.pattern.source, leaf.pattern.options))])
 

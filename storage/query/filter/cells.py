@@ -1,8 +1,8 @@
 """The keys of a 2dsphere index.
 
-Longitude and latitude are each cut into 2^26 steps, and a place's *cell* is the two step numbers with
-their bits interleaved. Every square of the quadtree over that grid is then one range of keys. Squares
-shrink toward the poles, which costs a query there more ranges but nothing else.
+Longitude and latitude are each cut into 2^26 steps, and a place's *cell* is the two step numbers
+with their bits interleaved. Every square of the quadtree over that grid is then one range of keys.
+Squares shrink toward the poles, so a query near a pole needs more ranges.
 """
 
 import math
@@ -20,10 +20,10 @@ from storage.query.paths import Parts
 
 _BITS = 26
 _STEPS = 1 << _BITS
-#: The most squares that cover one box: more fit it closer, and each costs a seek.
+#: The most squares used to cover one box. More squares fit the box better, but each costs a seek.
 _MAX_SQUARES = 24
 _FIRST_RING_METRES = 500
-#: More than the diagonal of a cell.
+#: This distance is an upper bound on the diagonal of a cell.
 CELL_METRES = 1
 
 
@@ -43,7 +43,11 @@ def cover(area: GeoWithin | Near) -> Ranges:
 
 
 def rings(near: Near, nearest: float) -> Iterator[tuple[float, float, Ranges]]:
-    """Yield half-open spans of distance that together hold all matches, each with its ranges."""
+    """Yield widening rings around a `$near`'s centre, starting at the distance `nearest`.
+
+    Each ring is its inner and outer distance in metres, which form a half-open span, and the key
+    ranges that cover it.
+    """
     inner = max(near.least, nearest)
     width = max(_FIRST_RING_METRES, inner / 16)
     while inner <= min(near.most, math.pi * EARTH_METRES):
@@ -77,5 +81,5 @@ def _steps(lon: float, lat: float) -> tuple[int, int]:
 
 
 def _cell(x: int, y: int) -> int:
-    # Reading binary digits in base four spreads them out by one.
+    # Reading binary digits in base four puts a zero bit between each pair of them.
     return int(f"{x:b}", 4) << 1 | int(f"{y:b}", 4)

@@ -1,11 +1,12 @@
-"""A filter as a function of one document.
+"""Compiling a filter into a function that tests one document.
 
-The function is a tree of closures, so a user's text never becomes source code. A leaf is two parts:
-a walk, which depends only on the path, and a test of one value, which depends only on the operand.
-Tests compare order keys, unless Python's own comparison is known to give the same answer.
+The function is a tree of closures, so a user's text never becomes source code. A leaf has two
+parts: a traversal of the document, which depends only on the path, and a test of one value, which
+depends only on the operand. Tests compare order keys, unless Python's own comparison is known to
+give the same answer.
 
-Nothing is cached by a filter's shape. A leaf compiles in under a microsecond, so there is little
-to save, and finding the shape would be one more walk of the same tree.
+Compiled filters are not cached. A leaf compiles in under a microsecond, so there is little to save,
+and computing a cache key would be one more traversal of the same tree.
 """
 
 import math
@@ -66,7 +67,8 @@ COMPARISONS: dict[Comparison, Callable[[Any, Any], Any]] = {
     "$lt": operator.lt,
     "$lte": operator.le,
 }
-#: Whether each asks for set bits rather than clear ones, and for all of them rather than any.
+#: For each bit operator: whether it asks for set bits rather than clear ones, and whether it asks
+#: for all of them rather than any.
 BIT_RELATIONS: dict[BitRelation, tuple[bool, bool]] = {
     "$bitsAllSet": (True, True),
     "$bitsAnySet": (True, False),
@@ -74,12 +76,12 @@ BIT_RELATIONS: dict[BitRelation, tuple[bool, bool]] = {
     "$bitsAnyClear": (False, False),
 }
 
-#: An And or Or with more children than this looks at the clock for every document.
+#: An And or Or with more children than this checks the time budget for every document.
 _WIDE = 16
 _NUMBERS = frozenset({int, float, Int64})
 _STRINGS = frozenset({str})
-#: By an operand's type: the types that Python compares with it exactly as MongoDB does, and the
-#: other types of its bracket, which need order keys.
+#: For each operand type: the types that Python compares with it exactly as MongoDB does, and the
+#: other types that MongoDB compares with it, which must be compared by order key.
 _NATIVE: dict[type, tuple[frozenset[type], frozenset[type]]] = {
     **dict.fromkeys(_NUMBERS, (_NUMBERS, frozenset({Decimal128}))),
     str: (_STRINGS, frozenset({CidrText, VersionText})),
@@ -92,7 +94,11 @@ def compile_filter(filter: Filter) -> Matcher:
 
 
 def compile_batch(filter: Filter) -> Callable[[list[Document]], Iterable[bool]]:
-    """Return the test of many documents. Plain comparisons are put to a column of values at once."""
+    """Return a function that tests a list of documents.
+
+    If the filter has only simple comparisons of top-level fields, each comparison is applied to all
+    the documents' values in one pass.
+    """
     clauses = filter.children if isinstance(filter, And) else (filter,)
     plain = [
         c for c in clauses if isinstance(c, Compare) and "." not in c.path and _is_native(c.value)
@@ -114,9 +120,9 @@ def compile_batch(filter: Filter) -> Callable[[list[Document]], Iterable[bool]]:
 
 
 def element_test(condition: Any) -> ValueTest:
-    """Return the test of an array's element that a `$pull` condition means."""
+    """Compile a `$pull` condition into a test of one array element."""
     if type(condition) is Regex or is_condition(condition):
-        # Unlike in `$elemMatch`, an element that is an array is opened in its turn.
+        # Unlike in `$elemMatch`, an element that is an array also has its own elements tested.
         as_field = compile_filter(parse_filter({"": condition}))
         return lambda element: as_field({"": element})
     if isinstance(condition, dict):
@@ -126,13 +132,14 @@ def element_test(condition: Any) -> ValueTest:
 
 
 def member_test(leaf: ElemMatch) -> ValueTest:
-    """Return the test that an `$elemMatch` puts to each element."""
+    """Return the test that an `$elemMatch` applies to each element."""
     if leaf.on_values:
         return _compile(leaf.child, value_test)
     matches = compile_filter(leaf.child)
 
     def test(element: Any) -> bool:
-        if type(element) is list:  # MongoDB takes it for an object whose names are positions.
+        # MongoDB treats a nested array as an object whose field names are its positions.
+        if type(element) is list:
             return matches({str(position): value for position, value in enumerate(element)})
         return isinstance(element, dict) and matches(element)
 
@@ -265,9 +272,9 @@ def _compare(op: Comparison, operand: Any) -> ValueTest:
 
 def _compare_keys(op: Comparison, operand: bytes) -> ValueTest:
     compare: Callable[[bytes, bytes], bool] = COMPARISONS[op]
-    if operand in (MIN_KEY, MAX_KEY):  # These two compare with every type.
+    if operand in (MIN_KEY, MAX_KEY):  # MinKey and MaxKey compare with every type.
         return lambda value: compare(_key(value, nested=False), operand)
-    if operand in (NULL, NAN):  # These two are neither above nor below anything.
+    if operand in (NULL, NAN):  # Null and NaN are neither above nor below any value.
         inclusive = compare(operand, operand)
         return lambda value: inclusive and _key(value, nested=False) == operand
     nested = operand.startswith((OBJECT, ARRAY))
@@ -292,7 +299,7 @@ def _among(operands: tuple[Any, ...]) -> ValueTest:
 
 
 def _key(value: Any, nested: bool) -> bytes:
-    """Return an order key; of an object or array only the tag, unless the operand is `nested`."""
+    """Return a value's order key. Unless `nested`, an object or array gives only its type tag."""
     if value is MISSING:
         return NULL
     if not nested and isinstance(value, dict | list):
@@ -328,7 +335,7 @@ def _bits(op: BitRelation, masks: tuple[tuple[int, int], ...]) -> ValueTest:
         number = int.from_bytes(value, "little") if isinstance(value, bytes) else whole(value)
         if number is None:
             return False
-        # All are wanted unless one is not, so every relation is a search for one bit.
+        # "All bits are set" means "no bit is clear", so every operator is a search for one bit.
         sought = number if wants_set != wants_all else ~number
         for shift, mask in masks:
             check()

@@ -78,7 +78,7 @@ class Mod:
 class Bits:
     path: str
     op: BitRelation
-    #: Each as a shift and a mask, so that naming a high bit does not make a huge integer.
+    #: The bits to test, as (shift, mask) pairs, so that a high bit does not need a huge integer.
     masks: tuple[tuple[int, int], ...]
 
 
@@ -103,7 +103,8 @@ class ElemMatch:
 
     path: str
     child: "Filter"
-    #: The child tests the element itself, and its leaves have the path "". Otherwise its fields.
+    #: If true, `child` tests the element itself, and its leaves have the path "". If false, `child`
+    #: tests the element's fields.
     on_values: bool
 
 
@@ -127,7 +128,7 @@ class Near:
         return Cap(self.centre, self.most / EARTH_METRES)
 
     def distance(self, document: Document) -> float:
-        """Return the metres to the document's nearest place in range, or infinity if it has none."""
+        """Return the metres to the document's nearest place in range, or else infinity."""
         metres = (
             self.centre.angle(p) * EARTH_METRES for p in places_at(document, split(self.path))
         )
@@ -136,7 +137,7 @@ class Near:
 
 @dataclass(frozen=True, slots=True)
 class Expr:
-    """An aggregation expression, which is put to the whole document."""
+    """An aggregation expression, which is evaluated against the whole document."""
 
     evaluate: Callable[[Document], Any]
     paths: frozenset[str] | None
@@ -144,7 +145,7 @@ class Expr:
     correlated: bool
 
 
-#: The leaves that take an array whole. The others are also put to each of its elements.
+#: These leaves test an array as a whole. Other leaves are also applied to each of its elements.
 ArrayLeaf: TypeAlias = Size | ElemMatch
 Leaf: TypeAlias = (
     Compare
@@ -174,7 +175,10 @@ def leaves_of(filter: Filter) -> list[Leaf | Expr]:
 
 
 def paths_of(filter: Filter) -> frozenset[str] | None:
-    """Return the dotted paths that a filter reads, each with all below it. None means any path."""
+    """Return the dotted paths that a filter reads, or None if it may read any path.
+
+    A path stands for its whole value, including the fields nested in it.
+    """
     paths: set[str] = set()
     for leaf in leaves_of(filter):
         if not isinstance(leaf, Expr):

@@ -67,7 +67,7 @@ _JAVASCRIPT = ("$where", "$function", "$accumulator")
 
 
 def parse_filter(raw: Document, casts: Casts = MappingProxyType({})) -> Filter:
-    """Parse a filter. The empty one is `And(())`; no other And or Or has under two children."""
+    """Parse a filter. The empty filter is `And(())`; any other And or Or has 2 or more children."""
     if not isinstance(raw, dict):
         raise Problem(Code.BAD_FILTER, f"A filter is an object, not {show(raw)}.")
     clauses: list[Filter] = []
@@ -91,7 +91,7 @@ def starts_with_operator(operand: Any) -> bool:
 
 
 def is_condition(operand: Any) -> bool:
-    """Tell operators from a value as `$all` and `$pull` do, which overlook `$not`."""
+    """Say whether `$all` and `$pull` read an operand as operators. `$not` does not count."""
     return starts_with_operator(operand) and _first_name(operand) != "$not"
 
 
@@ -120,13 +120,16 @@ def _first_name(operand: Any) -> str:
 
 
 def _is_operators(operand: Any) -> bool:
-    """Tell operators from an object to compare with: the first name decides, except in a DBRef."""
+    """Say whether an operand is an object of operators, rather than a value to compare with.
+
+    An object is one of operators if its first name starts with `$`, unless it is a DBRef.
+    """
     return _first_name(operand).startswith("$") and not ("$ref" in operand and "$id" in operand)
 
 
 def _operators(path: str, operators: Document, casts: Casts) -> Filter:
     for name in ("$near", "$nearSphere"):
-        if name in operators:  # It takes the operators beside it as its own.
+        if name in operators:  # `$near` consumes its siblings, such as `$maxDistance`.
             return _FIELD_OPERATORS[name](path, operators, casts)
     clauses = []
     for name, operand in _with_options(path, operators).items():
@@ -140,7 +143,7 @@ def _operators(path: str, operators: Document, casts: Casts) -> Filter:
 
 
 def _with_options(path: str, operators: Document) -> Document:
-    """Make the operand of `$regex` a pair of it and the options, which are no test of their own."""
+    """Fold `$options` into `$regex`, whose operand becomes the pair (pattern, options)."""
     if "$regex" not in operators:
         if "$options" in operators:
             raise _bad(path, "$options needs a $regex beside it")
@@ -150,7 +153,8 @@ def _with_options(path: str, operators: Document) -> Document:
         raise _bad(path, f"$options takes a string, not {show(options)}")
     if type(source) is Regex:
         names, own = list(operators), regex_options(source)
-        # MongoDB lets even an empty $options clash, unless it comes first.
+        # In MongoDB even an empty $options conflicts with the regex's own options, unless it comes
+        # before $regex.
         if own and (options or "$options" in names[names.index("$regex") :]):
             raise _bad(path, "options are set in both $regex and $options")
         source, options = source.pattern, own or options
@@ -225,7 +229,7 @@ def _elem_match(path: str, operand: Any, casts: Casts) -> Filter:
         raise _bad(path, f"$elemMatch takes an object, not {show(operand)}")
     first = _first_name(operand)
     if _is_operators(operand) and first not in _FILTER_OPERATORS and first not in REFERENCE_NAMES:
-        # Parsed under the array's path, so that an error names it.
+        # The operators are parsed under the array's path, so that an error names that path.
         leaf = ElemMatch(path, _of_element(_operators(path, operand, {})), on_values=True)
     else:
         leaf = ElemMatch(path, parse_filter(operand), on_values=False)

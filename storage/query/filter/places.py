@@ -1,4 +1,7 @@
-"""The operands of `$geoWithin`, `$near` and `$nearSphere`. A fault is a ValueError with the reason."""
+"""Parsing the operands of `$geoWithin`, `$near` and `$nearSphere`.
+
+A bad operand raises a ValueError whose message gives the reason.
+"""
 
 import math
 from typing import Any
@@ -36,7 +39,11 @@ def parse_region(operand: Any) -> Region:
 
 
 def parse_near(name: str, path: str, operators: dict[str, Any]) -> Near:
-    """`operators` is the field's whole condition, since the distances may stand beside the operator."""
+    """Parse `$near` or `$nearSphere`.
+
+    `operators` is the field's whole condition, because `$minDistance` and `$maxDistance` may be
+    siblings of the operator.
+    """
     operand = operators[name]
     limits = {key: value for key, value in operators.items() if key != name}
     unit = 1
@@ -44,7 +51,7 @@ def parse_near(name: str, path: str, operators: dict[str, Any]) -> Near:
         limits |= {key: value for key, value in operand.items() if key != "$geometry"}
         operand = operand["$geometry"]
     elif type(operand) is list and limits:
-        # MongoDB's legacy form, whose distances are radians, or else degrees on a plane.
+        # In MongoDB's legacy form, `$nearSphere` measures in radians and `$near` in planar degrees.
         if name == "$near":
             raise ValueError(
                 "$near with a bare pair would measure in degrees; give a $geometry for metres"

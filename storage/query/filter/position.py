@@ -1,9 +1,10 @@
 """The array position that `$` stands for, in a projection or an update.
 
-It is a by-product of MongoDB's matching. Each condition that every match must meet notes where, in
-the outermost array that it crosses, it was first met, and the last such note stands. "Last" is in
-MongoDB's own order of evaluation: by operator, then by path, whatever order the filter is in.
-A negation notes nothing, and nor does an `$or`, unless it amounts to an `$in`.
+The position is a by-product of MongoDB's matching. Each condition that every match must meet
+records the position at which it was first met, in the outermost array that its path crosses. The
+last position recorded wins. "Last" is in MongoDB's own order of evaluation, which is by operator
+and then by path, however the filter is written. A negation records no position. Nor does an `$or`,
+unless it is equivalent to an `$in`.
 """
 
 from collections.abc import Callable, Iterator
@@ -66,7 +67,7 @@ def compile_position(filter: Filter) -> Locator:
 
 
 def _alternatives(clause: Filter) -> list[Leaf]:
-    """Return the leaves, all on one path, of a clause that notes a position."""
+    """Return a clause's leaves, all on one path, or none if the clause records no position."""
     if not isinstance(clause, Or):
         return [] if isinstance(clause, And | Not | Expr) else [clause]
     leaves: list[Leaf] = [c for c in clause.children if isinstance(c, Compare | In | Matches)]
@@ -121,7 +122,7 @@ def _locator(leaves: list[Leaf]) -> Locator:
 
 
 def _reach(document: Document, parts: Parts, opened: bool) -> Iterator[tuple[int | None, Any]]:
-    """Yield what `paths.reach` does, in the array's order, each with the position it is under."""
+    """Yield the values of `paths.reach` in array order, each with its position in the array."""
     value, rest = descend(document, parts)
     if rest:
         yield from _reach_into(value, rest, opened)

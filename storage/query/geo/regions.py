@@ -1,4 +1,8 @@
-"""Regions. Each tests a place exactly, and gives boxes that hold it, for indexes and scans."""
+"""The regions of geospatial queries: boxes, spherical caps and polygons.
+
+Each region tests exactly whether it contains a place, and gives bounding boxes for indexes and
+scans to narrow by.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +14,7 @@ from numpy.typing import NDArray
 
 from storage.query.geo.sphere import Place
 
-#: About a centimetre: more than any rounding, so that bounds lose nothing on their edges.
+#: Bounding boxes are widened by about a centimetre, so that rounding loses no place on an edge.
 _MARGIN_DEGREES = 1e-7
 #: How far from an edge, in radians, a place still counts as on it.
 _EDGE = 1e-15
@@ -18,7 +22,7 @@ _EDGE = 1e-15
 
 @dataclass(frozen=True, slots=True)
 class Box:
-    """Flat, as MongoDB's is: it never crosses the antimeridian."""
+    """A range of longitudes and latitudes. As in MongoDB, it never crosses the antimeridian."""
 
     west: float
     south: float
@@ -34,6 +38,8 @@ class Box:
 
 @dataclass(frozen=True, slots=True)
 class Cap:
+    """A circle on the sphere: all the places within an angle of its centre."""
+
     centre: Place
     radians: float
 
@@ -44,7 +50,7 @@ class Cap:
         lon, lat = self.centre
         reach = math.degrees(min(self.radians, math.pi)) + _MARGIN_DEGREES
         south, north = lat - reach, lat + reach
-        if south <= -90 or north >= 90:  # It holds a pole, and so every longitude.
+        if south <= -90 or north >= 90:  # The cap holds a pole, and so every longitude.
             return [Box(-180, south, 180, north)]
         ratio = math.sin(math.radians(reach)) / math.cos(math.radians(lat))
         half = math.degrees(math.asin(min(ratio, 1))) + _MARGIN_DEGREES
@@ -56,14 +62,15 @@ class Ring:
     """A closed line of geodesic edges, around the smaller of the two areas that it divides."""
 
     def __init__(self, corners: Sequence[Place]) -> None:
-        """The last corner is the first again."""
+        """The last of `corners` must repeat the first."""
         self._vectors: NDArray[Any] = np.array([corner.vector() for corner in corners])
         x, y, z = self._vectors[1:].sum(axis=0).tolist()
         centre = Place(
             math.degrees(math.atan2(y, x)), math.degrees(math.atan2(z, math.hypot(x, y)))
         )
         radians = max(map(centre.angle, corners))
-        # Only a cap within a hemisphere is sure to hold the edges between the corners that it holds.
+        # A cap that holds the corners is sure to hold the edges only if it is smaller than a
+        # hemisphere. Otherwise the whole sphere is used as the bound.
         self.cap = Cap(centre, radians + 1e-9 if radians < math.pi / 2 - 1e-6 else math.pi)
 
     def side(self, place: Place) -> int:
@@ -86,7 +93,7 @@ class Ring:
 
 @dataclass(frozen=True, slots=True)
 class Polygons:
-    #: Each is its outer ring, then its holes.
+    #: Each polygon is its outer ring, followed by its holes.
     polygons: tuple[tuple[Ring, ...], ...]
 
     def contains(self, place: Place) -> bool:

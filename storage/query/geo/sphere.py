@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
 
 def read_place(value: Any) -> Place | None:
-    """Read a `point` field, a GeoJSON Point or a [lon, lat] pair. Anything else is no place."""
+    """Read a `point` field, a GeoJSON Point or a [lon, lat] pair. Anything else gives None."""
     if type(value) is Point:
         return Place(value["lon"], value["lat"])
     if type(value) is dict and value.get("type") == "Point":

@@ -21,9 +21,10 @@ from storage.query.filter.position import Locator, compile_position
 from storage.query.numbers import clamped, truthy
 from storage.query.paths import Parts, descend, split, split_strictly
 
-#: The named paths, part by part. None ends a path.
+#: The paths of a projection as nested dicts, one level for each part. None marks a path's end.
 _Tree: TypeAlias = "dict[str, _Tree | None]"
-#: Takes the whole document and what is kept of it so far, and returns what is kept now.
+#: A cut applies one array operator. It takes the whole document and the projected document so far,
+#: and returns the new projected document.
 _Cut: TypeAlias = Callable[[Document, Document], Document]
 
 
@@ -38,7 +39,7 @@ def compile_projection(
 ) -> Callable[[Document], Document] | None:
     """Return the projection, or None if it changes nothing. `filter` gives `$` its position.
 
-    It leaves its input as it was, but shares with it the values that it keeps whole.
+    The projection leaves its input as it was, but shares with it the values that it keeps whole.
     """
     if raw is None:
         return None
@@ -92,7 +93,8 @@ def _entries(raw: Document, prefix: str) -> Iterator[_Entry]:
 
 
 def _is_inclusion(entries: list[_Entry]) -> bool:
-    # `_id` may go against the rest, and `$slice` and `$elemMatch` go with either.
+    # `_id` may be excluded from an inclusion or included in an exclusion, and `$slice` and
+    # `$elemMatch` may appear in either kind of projection.
     others = [entry for entry in entries if entry.path != "_id" or entry.kind == "$"]
     kept = [entry.path for entry in others if entry.kind in ("include", "$")]
     dropped = [entry.path for entry in others if entry.kind == "exclude"]
@@ -243,7 +245,7 @@ def _replace(parent: Document, parts: Parts, value: Any) -> Document:
 
 
 def included_paths(raw: Document | None) -> frozenset[str] | None:
-    """Return all that a projection reads, if it is a plain list of paths to include."""
+    """Return the paths that a projection reads if it only includes paths, and otherwise None."""
     if not raw or not all(
         type(flag) in (int, bool, float) and "$" not in p for p, flag in raw.items()
     ):

@@ -1,4 +1,7 @@
-"""The stages that make one document from one: what a pipeline update may use."""
+"""The pipeline stages that turn each document into one new document.
+
+These are the stages that an update's pipeline may use.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
@@ -14,21 +17,23 @@ from storage.query.filter.nodes import Filter
 from storage.query.paths import MISSING, split_strictly
 from storage.query.projection.parser import compile_projection, computes
 
-#: Fields by name, and those below them. Each is computed, or with None, kept.
+#: A stage's fields as nested dicts. A leaf is the expression that computes the field, or None to
+#: keep the field as it is.
 _Tree: TypeAlias = "dict[str, _Tree | Evaluate | None]"
 
-#: How large a computed document may be, where each value counts as its text and `_VALUE_BYTES`.
+#: The size limit of a computed document. Each value counts as `_VALUE_BYTES` plus the length of its
+#: text.
 _MAX_BYTES = 4 * MAX_DOCUMENT_BYTES
 _VALUE_BYTES = 16
 
 
 class Reshape(NamedTuple):
-    """`apply` leaves its input as it was."""
+    """A compiled stage. Its `apply` returns the new document, and does not modify its input."""
 
     apply: Callable[[Document], Document]
-    #: The paths that it reads, or None for any.
+    #: The paths that the stage reads, or None if it may read any.
     reads: frozenset[str] | None
-    #: Whether fields that it does not name pass through.
+    #: Whether the fields that the stage does not name pass through to its output.
     keeps_rest: bool
 
 
@@ -56,7 +61,7 @@ def _project(compiler: Compiler, name: str, spec: Any) -> Reshape:
     if not any(path.partition(".")[0] == "_id" for path in fields):
         flags["_id"] = True
     kept = {path for path, included in flags.items() if included}
-    _selection(dict.fromkeys(fields, True))  # Refuses paths that collide.
+    _selection(dict.fromkeys(fields, True))  # This call only refuses paths that collide.
     tree = _tree(
         {
             path: None if path in kept else compiler.compile(computed[path])
@@ -169,7 +174,7 @@ def _assign(tree: _Tree, target: Any, document: Document) -> Any:
 
 
 def _include(tree: _Tree, target: Any, document: Document) -> Any:
-    """What is kept stays in its order, and what is computed follows."""
+    """Apply an including `$project`. Kept fields keep their order, and computed ones follow."""
     if type(target) is list:
         check()
         elements = (_include(tree, element, document) for element in target)
@@ -202,9 +207,11 @@ def _filled(
 
 
 def _bounded(document: Document) -> Document:
-    """Refuse a document too deep or too large to walk.
+    """Refuse a document that is too deep or too large to traverse.
 
-    Sharing lets one double at every stage, so a shared value is visited once a level, with a count.
+    A stage can refer to one value twice, so a document can double in size at every stage without
+    using more memory. To stay fast, this visits a shared value once at each level and counts its
+    copies.
     """
     level: dict[int, tuple[Any, int]] = {0: (document, 1)}
     total = 0

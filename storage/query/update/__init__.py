@@ -5,11 +5,14 @@
 | `update` | `Update`: a replacement, or operators |
 | `operators` | The table of operators, and the parser that reads it |
 | `fields`, `arrays` | What each operator does to one value |
-| `change` | What an operator is given, and what it may raise |
+| `context` | What an operator is given, and what it may raise |
 | `tree` | An update's paths as a tree, and its walk through a document |
 | `slots` | Reading and writing one part of a path |
 | `array_filters` | The tests that `$[name]` stands for |
 | `seed` | The document that an upsert starts from |
+| `merge` | JSON merge patch |
+
+This folder may import `projection`, `filter`, `expressions` and the shared modules of `query`.
 """
 
 from storage.query.update.update import Update, parse_update

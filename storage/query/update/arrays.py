@@ -129,7 +129,10 @@ def _order(operand: Any) -> _Order:
 
 
 def _sort_key(order: _Order, element: Any) -> bytes:
-    """Unlike a query's sort, this compares an array whole, and enters one only by position."""
+    """Return an element's key for the `$sort` of a `$push`.
+
+    Unlike a query's sort, this compares an array as a whole, and enters one only by position.
+    """
     keys = []
     for parts, direction in order:
         value = element if isinstance(element, dict) or not parts else None

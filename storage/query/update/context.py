@@ -1,4 +1,7 @@
-"""What an operator is: a function from the value at its path to the value that should be there."""
+"""The types that update operators share.
+
+An operator compiles to a `Change`: a function from the old value at its path to the new value.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,12 +18,16 @@ Cause: TypeAlias = Literal["value", "type", "path", "conflict", "immutable", "sy
 
 
 class UpdateError(Exception):
-    """Why an operand or a value will not do, as a clause. Whoever catches it knows where."""
+    """An operand or a value is not acceptable.
+
+    `reason` is only a clause. The code that catches the error adds the operator and the path.
+    """
 
     def __init__(self, reason: str, cause: Cause = "value") -> None:
         self.reason = reason
         self.cause = cause
-        #: Filled in as the walk unwinds, so that an update which succeeds builds no paths.
+        #: The path at fault. It is filled in as the error propagates, so that an update which
+        #: succeeds builds no paths.
         self.parts: list[str] = []
 
     @classmethod
@@ -30,7 +37,7 @@ class UpdateError(Exception):
 
 @contextmanager
 def refusing_filters() -> Iterator[None]:
-    """Make a bad filter inside an update the update's fault."""
+    """Report a bad filter inside an update as an UpdateError."""
     try:
         yield
     except Problem as problem:
@@ -53,7 +60,7 @@ class Run:
     _written: int = 0
 
     def copy(self, operand: Any) -> Any:
-        """Return an operand's value for the document to own."""
+        """Return a deep copy of an operand, so that documents do not share its parts."""
         if isinstance(operand, dict):
             check()
             self.grow(1 + sum(map(len, operand)))
@@ -66,14 +73,17 @@ class Run:
         return operand
 
     def grow(self, size: int) -> None:
-        """Count bytes written, at the least. With `$[]`, a short update could fill the memory."""
+        """Add to a lower bound on the bytes written, and refuse a document that is too large.
+
+        Without this limit, a short update that uses `$[]` could fill the memory.
+        """
         self._written += size
         if self._written > MAX_DOCUMENT_BYTES:
             detail = f"The update would make a document of over {MAX_DOCUMENT_BYTES >> 20} MiB."
             raise Problem(Code.TOO_LARGE, detail)
 
 
-#: Takes the old value, which it may alter, and returns the new one. Either may be MISSING.
+#: A Change takes the old value, which it may alter, and returns the new one. Either may be MISSING.
 Change: TypeAlias = Callable[[Any, Run], Any]
-#: How a typed collection reads an operand for the path in question, if in any special way.
+#: The function that converts an operand to a typed field's type, or None if the path has none.
 Cast: TypeAlias = Callable[[Any], Any] | None

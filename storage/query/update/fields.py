@@ -136,7 +136,7 @@ def _calculate(operation: Callable[[Number, Number], Number], value: Any, operan
         raise UpdateError(
             f"the result for {show(value)} and {show(operand)} overflows 64 bits"
         ) from None
-    # An equal result is no change: 0.0 keeps its sign, and a decimal its digits.
+    # An equal result keeps the old value, so 0.0 keeps its sign and a decimal keeps its digits.
     if type(value) is type(result) is Decimal128:
         return value if arithmetic.to_decimal(result) == value.to_decimal() else result
     return value if type(value) is type(result) and result == value else result

@@ -1,7 +1,7 @@
-"""The document that an upsert starts from: the fields that its filter fixes.
+"""The document that an upsert starts from: the fields that its filter tests for equality.
 
-This reads the filter as it was written. MongoDB takes nothing from under a negation, even a double
-one.
+This module reads the raw filter, and not only the parsed tree. MongoDB takes no field from under a
+negation, even a double negation.
 """
 
 from collections.abc import Iterator
@@ -69,7 +69,7 @@ def _equalities(raw: Document, casts: Casts) -> _Equalities:
 
 
 def _branch_key(raw: Document, casts: Casts) -> bytes:
-    """Return what tells the branches of an `$or` apart. An equality has several spellings."""
+    """Return a key that is equal for `$or` branches that state one equality in different ways."""
     filter = parse_filter(raw, casts)
     equates = isinstance(filter, In) or (isinstance(filter, Compare) and filter.op == "$eq")
     return order_key((equates and dict(_fixed_by(filter))) or raw)

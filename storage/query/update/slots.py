@@ -1,4 +1,7 @@
-"""Reading and writing one part of a path. Unlike a filter's, an update's path never fans out."""
+"""Reading and writing a *slot*: the field or array position that one part of a path names.
+
+Unlike a filter's path, an update's path never fans out over the elements of an array.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -33,7 +36,7 @@ def child(holder: Any, name: str) -> Any:
 
 
 def put(holder: Any, name: str, value: Any, run: Run) -> None:
-    """Fill a slot, or empty it with MISSING. An array keeps its length, and holds null there."""
+    """Store a value in a slot. MISSING removes a field, but sets an array's element to null."""
     if type(holder) is list:
         _put_element(holder, int(name), None if value is MISSING else value, run)
     elif value is MISSING:

@@ -1,15 +1,17 @@
 """An update's paths as one tree, and its walk through a document.
 
-`{"$set": {"a.b": 1}, "$inc": {"a.c.$[]": 1}}` is Fields{a: Fields{b: Leaf, c: Elements{Leaf}}}.
+For example, `{"$set": {"a.b": 1}, "$inc": {"a.c.$[]": 1}}` becomes
+`FieldsBranch{a: FieldsBranch{b: Leaf, c: ElementsBranch{Leaf}}}`.
+
 The tree is what gives an update MongoDB's behaviour:
 
 - Two paths conflict exactly when their trees cannot be merged. Which paths `$` and `$[name]` stand
   for depends on the document, so those branches are merged again during the walk.
 - Fields are visited in the order of their names, so that is the order in which new ones are added.
 
-Every node maps the old value at its place to the new one, and a parent stores what comes back. So
-a missing object is created only if something is put in it. The document is altered as the walk
-goes, and is of no use after a Fault; the tree is never altered once it is built.
+Every node maps the old value at its place to the new one, and a parent stores what comes back. So a
+missing object is created only if something is put in it. The document is altered as the walk goes,
+and must be discarded after an UpdateError; the tree is never altered once it is built.
 """
 
 from collections.abc import Mapping
@@ -27,9 +29,12 @@ from storage.query.update.slots import Blocked, child, put
 
 @dataclass(slots=True)
 class Leaf:
+    """One operator's change, at the end of one path."""
+
     operator: str
     change: Change
-    #: A blocked path is an error only if there turns out to be something to put there.
+    #: If true, a path that is `Blocked` is an error only when the operator has a value to put
+    #: there.
     lenient: bool
 
     def apply(self, value: Any, run: Run) -> Any:
@@ -45,7 +50,7 @@ class Leaf:
 
 @dataclass(slots=True)
 class FieldsBranch:
-    """Branches by name, or by position in an array. One may be `$`."""
+    """A node whose children are keyed by field name or array position. One key may be `$`."""
 
     children: "dict[str, Branch]" = field(default_factory=dict)
 
@@ -74,7 +79,7 @@ class FieldsBranch:
 
 @dataclass(slots=True)
 class ElementsBranch:
-    """Branches for the elements of an array, by the part that picks them: `$[]` or `$[name]`."""
+    """A node for an array. Each child's key is the `$[]` or `$[name]` that picks its elements."""
 
     tests: Mapping[str, ValueTest]
     children: "dict[str, Branch]" = field(default_factory=dict)

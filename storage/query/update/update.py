@@ -23,6 +23,8 @@ from storage.query.update.tree import FieldsBranch
 
 @dataclass(slots=True)
 class Update:
+    """A parsed update, which is a set of operators, a replacement document or a pipeline."""
+
     #: The tree of operators, the replacement, or the stages of a pipeline.
     _body: FieldsBranch | Document | list[Reshape]
     _casts: Casts
@@ -34,7 +36,7 @@ class Update:
 
     @property
     def fields(self) -> Iterable[str] | None:
-        """The top-level fields that its operators name."""
+        """The top-level fields that the operators name, or None for a replacement or a pipeline."""
         return self._body.children if isinstance(self._body, FieldsBranch) else None
 
     def apply(self, document: Document, filter: Filter, now: int) -> Document:
@@ -68,7 +70,7 @@ def parse_update(
     array_filters: list[Document] | None = None,
     casts: Casts = MappingProxyType({}),
 ) -> Update:
-    """Parse an object of operators. An object with none is a replacement."""
+    """Parse operators, a pipeline, or a replacement, which is an object with no operators."""
     if type(raw) is list and not array_filters:
         return Update(list(map(_stage, raw)), casts)
     if not isinstance(raw, dict):
@@ -97,7 +99,7 @@ def _stage(raw: Any) -> Reshape:
 
 def _modify(root: FieldsBranch, run: Run) -> Document:
     document = run.document
-    # As text, because no operator may change even the type of an `_id`.
+    # The `_id` is compared as exact text, because no operator may change even its type.
     id = dumps_exact(document["_id"]) if "_id" in root.children and "_id" in document else b""
     try:
         root.apply(document, run)

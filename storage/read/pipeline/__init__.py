@@ -1,7 +1,10 @@
 """Aggregation: a pipeline is parsed whole, then run as a chain of iterators over one snapshot.
 
-The stages at its head that the planner can do better are given to it: `$match`, `$geoNear`, `$sort`
+The leading stages that the planner can run faster are handed to it: `$match`, `$geoNear`, `$sort`
 with its limit, `$count`, and on a typed collection `$group`.
+
+`stage` defines a stage, and the other modules implement the stages. This folder may import
+`selection` and `planning` from `read`, and `engine`, `query` and `codec`.
 """
 
 from collections.abc import Callable
@@ -139,7 +142,7 @@ def _select(
 
 
 def _wanted(stages: list[Stage]) -> int | None:
-    """Return how many documents the stages take, if a `$limit` settles that."""
+    """Return how many input documents the stages need, or None if no `$limit` bounds that."""
     skipped = 0
     for stage in stages:
         if stage.name == "$limit":

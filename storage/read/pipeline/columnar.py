@@ -1,7 +1,7 @@
 """`$group` over a typed collection's rows, in a kernel.
 
-It takes a key of fields or a constant, and `$sum`, `$avg`, `$min` and `$max` of numeric fields.
-Only the first row of each group is decoded, to make the group's `_id`.
+The kernel can group by fields or by a constant, and can compute `$sum`, `$avg`, `$min` and `$max`
+of numeric fields. Only the first row of each group is decoded, to make the group's `_id`.
 """
 
 import math
@@ -22,13 +22,16 @@ from storage.read.pipeline.stage import Documents, Memory
 
 
 class Unsuitable(Exception):
-    """The stage has to be run row by row."""
+    """The kernel cannot run this `$group`, so it must be run one document at a time."""
 
 
 def group_rows(
     records: RowRecords, predicate: Predicate, spec: Document, memory: Memory
 ) -> Documents:
-    """Raises Unsuitable, before it returns."""
+    """Run a `$group` over the rows that pass `predicate`.
+
+    Unsuitable is raised by this call and never by the iterator, so the caller can still fall back.
+    """
     outputs = outputs_of("$group", {name: raw for name, raw in spec.items() if name != "_id"})
     totals = [_total(records, output) for output in outputs if not _only_counts(output)]
     group_bytes = ACCUMULATOR_BYTES * (len(outputs) + 2)
@@ -51,7 +54,7 @@ def group_rows(
 
 
 def _key(records: RowRecords, raw: Any) -> list[Word]:
-    """Return words that are all equal only in the rows of one group."""
+    """Return the words that form the group key: two rows share a group if all of them are equal."""
     is_object = type(raw) is dict and not any(name.startswith("$") for name in raw)
     words: list[Word] = []
     for part in raw.values() if is_object else [raw]:
@@ -80,7 +83,8 @@ def _result(operator: str, count: int, total: int | float, is_long: bool) -> Any
         return total
     if isinstance(total, int):
         total = float(total) if total not in INT64 else Int64(total) if is_long else total
-    elif not math.isfinite(total):  # Row by row, a sum may come back from an overflow.
+    # The ordinary accumulator may reach a finite sum where the kernel's overflowed.
+    elif not math.isfinite(total):
         raise Unsuitable
     return total / count if operator == "$avg" else total
 

@@ -1,4 +1,4 @@
-"""The stages that make one document of many. Groups come in the order of their `_id`."""
+"""The stages that combine many documents into one. Groups come in the order of their `_id`."""
 
 from bisect import bisect
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from storage.query.expressions.values import failure, or_null
 from storage.read.pipeline.stage import Context, Documents, Memory, Stage, bad
 from storage.read.pipeline.streams import field_name
 
-#: What an empty accumulator takes.
+#: The estimated memory of an empty accumulator.
 ACCUMULATOR_BYTES = 200
 
 
@@ -57,7 +57,7 @@ def count(context: Context, name: str, spec: Any) -> Stage:
 
 
 def counter(stage: Stage) -> Callable[[int], Document] | None:
-    """Return how a stage's one document follows from its input's count, if that is all it needs."""
+    """If a stage only counts its input, return the function from that count to its output."""
     if stage.name == "$count":
         return lambda total: {stage.spec: total}
     match stage.name, stage.spec:
@@ -69,7 +69,7 @@ def counter(stage: Stage) -> Callable[[int], Document] | None:
 
 
 def sort_by_count(spec: Any) -> list[Document]:
-    """Return the stages that it stands for."""
+    """Return the `$group` and `$sort` stages that a `$sortByCount` stands for."""
     key = _key("$sortByCount", spec)
     return [{"$group": {"_id": key, "count": {"$sum": 1}}}, {"$sort": {"count": -1}}]
 

@@ -1,8 +1,9 @@
 """`$lookup`. It reads the same snapshot as the rest of the pipeline, and never scans per document.
 
-An equality, as `localField` and `foreignField` or in the pipeline's first `$expr`, finds its partners
-through an index if there is one, and otherwise through a hash table that one scan builds. Without an
-equality, the stages that use no variable run once, and the rest run over what those gave.
+A join on equality, given as `localField` and `foreignField` or in a leading `$match` with `$expr`,
+finds the matching foreign documents through an index if there is one. Otherwise it uses a hash
+table that one scan builds. Without an equality, the leading stages that use no variable run once,
+and the other stages run over their output for each local document.
 """
 
 from collections.abc import Callable
@@ -111,7 +112,7 @@ class _Foreign:
 
     @cached_property
     def _table(self) -> dict[bytes, list[bytes]]:
-        """By the key of each value of the field, the keys of the records that have it."""
+        """The hash table of the join, from each value's order key to the keys of its records."""
         assert self._records is not None and self._field is not None
         memory, table = Memory(self._context, "$lookup"), dict[bytes, list[bytes]]()
         selection = Selection(self._records, {}, fields=frozenset([self._field]))

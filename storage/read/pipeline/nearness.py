@@ -28,7 +28,7 @@ _OPTIONS = (
 
 
 def geo_near(context: Context, name: str, spec: Any) -> Stage:
-    """Return a stage that only holds its place: `planned` makes the one that runs."""
+    """Return a placeholder for the stage. `planned` makes the stage that really runs."""
     members = Compiler().members(name, spec, ["near"], _OPTIONS)
     if not all(type(members.get(key, "")) is str for key in ("distanceField", "key")):
         raise bad("The distanceField and key of $geoNear are paths")
@@ -40,7 +40,7 @@ def geo_near(context: Context, name: str, spec: Any) -> Stage:
 
 
 def planned(records: Records, spec: Document) -> tuple[Document, Stage]:
-    """Return the filter that finds the documents in order, and the stage that adds their distances."""
+    """Return a filter that finds documents nearest first, and a stage that adds the distances."""
     path = spec.get("key") or _only_place(records)
     limits = {f"${key}": spec[key] for key in ("minDistance", "maxDistance") if key in spec}
     # With a bare pair, as in MongoDB, distances are radians.

@@ -1,4 +1,4 @@
-"""What a stage is, and what it runs in."""
+"""A parsed pipeline stage, the context in which it runs, and its memory limit."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -15,35 +15,40 @@ Documents: TypeAlias = Iterator[Document]
 
 @dataclass(frozen=True, slots=True)
 class Stage:
+    """One parsed stage: a function over a stream of documents, and the facts used to plan it."""
+
     name: str
     spec: Any
-    #: It changes no document that it is given, since `$facet` and `$lookup` share them.
+    #: `run` must not modify its input documents, since `$facet` and `$lookup` share them.
     run: Callable[[Documents], Documents]
-    #: The paths that it reads, or None for any.
+    #: The paths that the stage reads, or None if it may read any.
     reads: frozenset[str] | None = frozenset()
-    #: Whether fields that it does not read reach the next stage.
+    #: Whether the fields that the stage does not read reach the next stage.
     keeps_rest: bool = True
-    #: True if the order of its input matters, False if it makes its own, None if it passes it on.
+    #: True if the stage depends on the order of its input, False if it discards that order, and
+    #: None if it only passes the order on to the next stage.
     needs_order: bool | None = None
-    #: Whether it reads a variable of an enclosing `$lookup`.
+    #: Whether the stage reads a variable of an enclosing `$lookup`.
     correlated: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Context:
+    """The snapshot, limits and helpers that the stages of one pipeline share."""
+
     snapshot: Snapshot
-    #: Where a `$lookup`'s bare name is looked for.
+    #: The database in which a `$lookup` finds its `from` collection.
     database: str
     stage_bytes: int
-    #: The collection's, for as long as the stages leave its fields as they are.
+    #: The collection's operand casts. They are empty after any stage that may change fields.
     casts: Casts
-    #: How stages that hold pipelines parse them, and run them on a collection.
+    #: With these two functions, `$lookup` and `$facet` parse and run their nested pipelines.
     parse: "Callable[[Context, Any], list[Stage]]"
     select: "Callable[[Context, str, list[Stage]], Documents]"
 
 
 class Memory:
-    """What one stage holds."""
+    """Counts the memory that one stage holds, and raises when it exceeds the limit."""
 
     def __init__(self, context: Context, stage: str) -> None:
         self._limit = self._left = context.stage_bytes
@@ -79,7 +84,7 @@ def through(stages: list[Stage], documents: Documents) -> Documents:
 
 
 def paths_read(stages: list[Stage]) -> frozenset[str] | None:
-    """Return the paths of their input that the stages' output rests on."""
+    """Return the input paths that the stages' output depends on, or None if that may be any."""
     paths: frozenset[str] = frozenset()
     for stage in stages:
         if stage.reads is None:

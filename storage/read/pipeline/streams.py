@@ -53,7 +53,7 @@ def match(context: Context, name: str, spec: Any) -> Stage:
 
 
 def sort(context: Context, name: str, spec: Any, keep: int | None = None) -> Stage:
-    """`keep` is how many documents the following stages take, if that is known."""
+    """Build a `$sort`. `keep` is how many documents the later stages need, if that is known."""
     order = parse_sort(spec)
     if not order.fields:
         raise bad("$sort needs at least one field")
@@ -132,7 +132,8 @@ def unwind(context: Context, name: str, spec: Any) -> Stage:
                     yield numbered(with_value(document, parts, element), Int64(position))
             elif type(value) is list:
                 if preserve:
-                    # An index that takes the array's name also takes its place.
+                    # If `includeArrayIndex` names the array's own path, it keeps that field's
+                    # position.
                     replaced = index_parts[: len(parts)] == parts
                     emptied = with_value(document, parts, None if replaced else MISSING)
                     yield numbered(emptied, None)

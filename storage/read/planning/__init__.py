@@ -1,1 +1,6 @@
-"""Choosing how to answer a query: the plans, those that could serve, and their costs."""
+"""The query planner, which chooses how to answer a query.
+
+`plans` defines the plans, `narrowing` turns a filter into the key ranges of one field, `candidates`
+builds the plan for one index, and `planner` picks the cheapest. This folder may import `engine` and
+`query`, and nothing else from `read`.
+"""

@@ -1,4 +1,4 @@
-"""The plan by which one index could answer a query."""
+"""Building the candidate plan that answers a query through one index or the primary key."""
 
 from collections.abc import Sequence
 from itertools import product, starmap
@@ -57,7 +57,7 @@ def primary_walk(records: Records, query: Query) -> IndexScan:
 
 
 def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | None:
-    """Return None if the index lacks some document that may match."""
+    """Return the plan that uses an index, or None if the index may lack a matching document."""
     definition, arrays = index.definition, index.arrays
     keys, filter = definition.keys, query.filter
     if index.codec.partial is not None and not implies(filter, index.codec.partial, casts):
@@ -75,11 +75,12 @@ def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | 
         if (area := max(areas, key=lambda c: isinstance(c, Near), default=None)) is None:
             return None
 
-    # The leading fields that are held to a few values, then perhaps one that is held to ranges.
+    # The scan uses the leading fields that the filter limits to exact values (`points`), and then
+    # at most one field that it limits to ranges (`last`).
     points: list[list[bytes]] = []
     last: Ranges | None = None
     settled: list[int] = []
-    fixed = 0  # A bit for each field that is held to one value.
+    fixed = 0  # This mask has a bit for each field that the filter limits to one value.
     for number, (path, direction) in enumerate(keys):
         exact: list[int] = []
         if number == spatial and area:
@@ -124,7 +125,10 @@ def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | 
 def _order(
     walk: IndexScan, query: Query, keys: KeyPattern, points: list[list[bytes]], arrays: int
 ) -> int:
-    """Give a walk the order nearest to the sort's. Return how many fields precede that order."""
+    """Set an index scan's direction and order to satisfy as much of the sort as possible.
+
+    Returns how many of the index's fields come before the fields that give that order.
+    """
     walk.complete = not query.is_sorted
     if not query.sort:
         return 0
@@ -166,7 +170,7 @@ def _without(clauses: tuple[Filter, ...], settled: list[int]) -> Filter:
 
 
 def _key_field(records: Records) -> str | None:
-    """Return the field that a typed collection's `_id` is made from, if their keys correspond."""
+    """Return the key field of a typed collection, if its ranges can serve as ranges of `_id`."""
     if not isinstance(records, RowRecords):
         return None
     schema = records.codec.layout.schema

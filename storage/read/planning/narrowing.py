@@ -1,4 +1,4 @@
-"""What a filter says about one field of an index."""
+"""Turning a filter into the key ranges to which it limits one field of an index."""
 
 from collections.abc import Iterator
 from functools import reduce
@@ -31,7 +31,11 @@ def clauses_of(filter: Filter) -> tuple[Filter, ...]:
 
 
 def narrow(clauses: tuple[Filter, ...], path: str, casts: Casts) -> tuple[Ranges | None, list[int]]:
-    """Return the keys allowed to a path that holds no arrays, and the clauses that they settle."""
+    """Return the key ranges that the clauses allow at a path that holds no arrays.
+
+    The ranges are None if no clause limits the path. The second result numbers the clauses that the
+    ranges enforce exactly, which need no further test.
+    """
     allowed, settled = None, []
     for number, clause in enumerate(clauses):
         ranges, exact = _ranges(clause, path, casts)
@@ -61,7 +65,8 @@ def narrow_arrays(filter: Filter, path: str, casts: Casts) -> Ranges | None:
             if any(map(str.isdigit, split(path))):
                 return None
             inner = path[len(filter.path) + 1 :]
-            if filter.on_values:  # One element meets them all.
+            # One element must meet all the conditions, so their ranges can be intersected.
+            if filter.on_values:
                 return (
                     None if inner else _held(narrow(clauses_of(filter.child), "", casts)[0], path)
                 )
@@ -92,12 +97,12 @@ def implies(filter: Filter, wider: Filter, casts: Casts) -> bool:
     if isinstance(wider, _EXACT) and isinstance(filter, _EXACT) and filter.path == wider.path:
         ours, theirs = key_ranges(filter, casts) or [], key_ranges(wider, casts) or []
         return intersect(ours, theirs) == ours
-    # Python takes true for 1, and the text of the two tells them apart.
+    # In Python `True == 1`, so the reprs are compared too, to tell such operands apart.
     return filter == wider and repr(filter) == repr(wider)
 
 
 def is_point(low: bytes, high: bytes) -> bool:
-    """The range of all keys has the same form as one key's, and starts from nothing."""
+    """Whether a range holds one value. The range of all keys looks alike, but `low` is empty."""
     return bool(low) and high == low + END
 
 
@@ -127,7 +132,11 @@ def _ranges(clause: Filter, path: str, casts: Casts) -> tuple[Ranges | None, boo
 
 
 def _held(ranges: Ranges | None, path: str) -> Ranges | None:
-    """An index has an array's elements, not the array, nor every gap that a filter takes for null."""
+    """Return the ranges if an index over arrays holds every match in them, and otherwise None.
+
+    Such an index holds an array's elements and not the array itself. On a dotted path, it also
+    lacks a null entry for some documents that a filter on null matches.
+    """
     if ranges is None or intersect(ranges, _ARRAYS) or ("." in path and intersect(ranges, _NULL)):
         return None
     return ranges

@@ -1,8 +1,9 @@
 """Choosing the cheapest plan, from the data as it is now.
 
-There are no statistics to go stale. The candidates' ranges are counted, each up to a limit that
-grows until the cheapest plan is one whose size is known, or does not matter. Counting a key costs a
-fiftieth of fetching its record, so probing stays a small part of the work that it saves.
+The planner keeps no statistics, so none can go stale. It counts the keys in each candidate's ranges
+up to a limit, and raises the limit until the cheapest plan is either fully counted or expected to
+stop early. Counting a key costs a small fraction of fetching its record, so counting stays a small
+part of the work that it saves.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,7 +22,8 @@ from storage.read.planning.candidates import index_plan, primary_walk
 from storage.read.planning.narrowing import clauses_of, is_point
 from storage.read.planning.plans import EVERYTHING, IndexScan, Plan, Query, Rings, RowScan, Union
 
-# Costs, in about a microsecond each.
+# These costs are in units of about a microsecond. In order, they are the costs to count a key, read
+# a key, fetch a record, test a document, sort a match, scan a typed row, and prefilter a document.
 _COUNT = 0.1
 _KEY = 0.8
 _FETCH = 2.5
@@ -29,33 +31,36 @@ _TEST = 2.5
 _SORT = 5
 _ROW = 0.025
 _SIFT = 1
-#: To start on a whole collection. It also settles small collections in favour of their indexes.
+#: The fixed cost of starting a collection scan. It also makes small collections use their indexes.
 _SCAN = 500
 
-#: The share of documents taken to pass a test that no index can count.
+#: The fraction of documents assumed to pass a test that no index can count.
 _UNKNOWN_SHARE = 0.5
 _FIRST_PROBE = 64
 #: Past this many keys, a plan that can stop early is not counted further.
 _LONG_PROBE = 30_000
-#: A plan that reads only what it returns is taken unweighed, up to this many matches.
+#: A plan that reads only what it returns is chosen without costing, if at most this many matches
+#: are wanted.
 _PAGE = 1001
-#: A union holds its ids in memory.
+#: The most entries that a union may read, since it holds their ids in memory.
 _MAX_UNION = 250_000
 
 
 @dataclass(slots=True)
 class _Candidate:
     plan: IndexScan | RowScan | Union
-    #: How many entries it would read in all; a lower bound until `counted`.
+    #: How many entries the plan would read in all. It is only a lower bound until `counted`.
     entries: int = 0
     counted: bool = False
 
 
 class Planner:
+    """Chooses the plan for one query, by estimated cost or by the client's hint."""
+
     def __init__(
         self, records: Records, indexes: dict[str, Index], query: Query, share: Callable[[], float]
     ) -> None:
-        """`share` samples a typed collection for the share of its rows that match."""
+        """`share` samples a typed collection, and returns the fraction of its rows that match."""
         self._records = records
         self._indexes = indexes
         self._query = query
@@ -84,7 +89,10 @@ class Planner:
         raise Problem(Code.BAD_HINT, detail, path="hint")
 
     def choose(self, id_order: bool = False) -> Plan:
-        """`id_order` leaves out the plans that give an unsorted answer in another order."""
+        """Return the cheapest plan. With `id_order`, no secondary index is scanned by itself.
+
+        `id_order` is for the later pages of an unsorted query whose first page was in `_id` order.
+        """
         query = self._query
         plans: list[IndexScan | Rings] = []
         for plan in self._plans(query, id_order):
@@ -103,7 +111,7 @@ class Planner:
         ]
         if union := self._union():
             candidates.append(_Candidate(union))
-        if rings:  # Only a filter that leaves a few documents beats reading from the nearest.
+        if rings:  # Reading nearest first wins, unless another plan finds only a few documents.
             few = (
                 c.plan for c in candidates if not c.counted and self._count(c.plan, _PAGE) < _PAGE
             )
@@ -133,7 +141,7 @@ class Planner:
             yield primary_walk(self._records, query)
 
     def _is_unbeatable(self, walk: IndexScan) -> bool:
-        """Whether the plans that have not been made yet are not worth making."""
+        """Whether an index scan is so cheap that the remaining candidates need not be built."""
         if walk.index == PRIMARY and walk.bounded and len(ranges := walk.ranges) == 1:
             return is_point(*ranges[0])
         if not self._is_ideal(walk) or self._query.near:
@@ -172,14 +180,15 @@ class Planner:
             best = min(candidates, key=lambda candidate: self._cost(candidate, matches))
             growing = [candidate for candidate in candidates if not candidate.counted]
             stops_early = self._reads(best, matches) < best.entries
-            # Rivals are told apart only by counting; a lone index is worth no more than it costs.
+            # Several uncounted plans can be ranked only by counting further. For a single one, stop
+            # counting once that costs half as much as running the best plan.
             enough = _LONG_PROBE if len(growing) > 1 else self._cost(best, matches) / _COUNT / 2
             if best.counted or (stops_early and limit > enough):
                 return best.plan
             limit *= 4
 
     def _reads(self, candidate: _Candidate, matches: float) -> float:
-        """How many entries a plan reads before it has what is wanted."""
+        """Estimate how many entries a plan reads before it has found the matches wanted."""
         plan, wanted = candidate.plan, self._query.wanted
         streams = isinstance(plan, IndexScan) and (
             plan.complete or plan.gives or not self._query.ordered

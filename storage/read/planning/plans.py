@@ -8,16 +8,18 @@ from schemas.values import Document
 from storage.query.filter.bounds import Ranges
 from storage.query.filter.nodes import And, Filter, Near, paths_of
 
-#: The filter that tests nothing. There is one of it, so that `is` can tell.
+#: The filter that matches every document. It is a singleton, so callers compare it with `is`.
 EVERYTHING = And(())
 
 
 @dataclass(slots=True)
 class Query:
+    """A parsed query, with what the planner needs to know about how its matches will be used."""
+
     filter: Filter
-    #: Each path with 1 or -1.
+    #: The sort's paths, each with 1 for ascending or -1 for descending.
     sort: tuple[tuple[str, int], ...]
-    #: Orders the answer when there is no sort.
+    #: The filter's `$near`, which orders the matches when there is no sort.
     near: Near | None
     #: The paths that the caller will read, or None for whole documents.
     fields: frozenset[str] | None
@@ -52,18 +54,21 @@ class IndexScan:
 
     index: str
     streams: list[KeyStream]
-    #: What the ranges leave to be tested.
+    #: The part of the filter that the ranges do not enforce, which is tested on each record.
     residual: Filter
     #: How many of the index's fields the ranges narrow.
     bounded: int
     reverse: bool = False
     #: How many of the index's fields are in the streams' prefixes.
     skips: int = 0
-    #: The parts of a position (the sort's fields, then `_id`) by which the entries are ordered.
+    #: The parts of the sort order that the scan provides, as indexes into the list of the sort's
+    #: fields followed by `_id`.
     gives: tuple[int, ...] = ()
-    #: Whether that is the answer's whole order. If not, entries that tie on it are sorted.
+    #: Whether the scan gives the whole order. If not, matches that tie on `gives` are sorted in
+    #: memory.
     complete: bool = True
-    #: Whether the entries hold every field that the residual tests, and that the caller reads.
+    #: Whether the entries hold every field that `residual` tests, and (for `covers_fields`) every
+    #: field that the caller reads.
     covers_residual: bool = False
     covers_fields: bool = False
     #: Whether one document may have several entries in the ranges.
@@ -109,7 +114,7 @@ class Rings:
     """Read a 2dsphere index in widening circles, which gives the nearest first."""
 
     index: str
-    #: What precedes the cell in the entries to read.
+    #: The keys of the index's leading fields, which come before the cell in the entries to read.
     prefixes: list[bytes]
 
     def describe(self) -> Document:
@@ -120,7 +125,7 @@ Plan = IndexScan | RowScan | Union | Rings
 
 
 def index_of(plan: Plan) -> str | None:
-    """Return the index that a plan owes its speed to. A union names its first."""
+    """Return the index that a plan uses, or None for a full scan. A union gives its first."""
     match plan:
         case IndexScan():
             return plan.index if plan.index != PRIMARY or plan.bounded or plan.gives else None

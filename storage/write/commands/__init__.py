@@ -1,7 +1,12 @@
 """Commands: every change that can be asked of the writer.
 
-A command is plain data, prepared and validated in a worker. Executing it reads the write
-transaction and applies effects to it. It may raise at any point, and then its effects are undone.
+A command is plain data. A *worker*, the process that serves the client, prepares and validates it.
+The *writer*, the one process that changes data, executes it: the command reads from the write
+transaction and applies effects to it. A command may raise at any point, and its effects are then
+undone.
+
+`target` holds the base class, and each other module holds one family of commands. This folder may
+import `transaction` and `outcomes` from `write`, and `read`, `engine`, `query` and `codec`.
 """
 
 from storage.write.commands.bulk import Bulk, Refuse

@@ -1,4 +1,4 @@
-"""Many writes as one command, of which each stands or falls by itself."""
+"""Many writes sent as one command, in which each write succeeds or fails by itself."""
 
 from time import monotonic
 
@@ -9,7 +9,7 @@ from storage.write.commands.updates import DeleteWhere, UpdateWhere
 from storage.write.outcomes import Refusal, Result, is_transient, result_of
 from storage.write.transaction import WriteTransaction
 
-#: How long a bulk that may be divided keeps the writer, before it leaves the rest for another.
+#: How long a divisible bulk may occupy the writer before it leaves the rest for a later command.
 _SHARE_SECONDS = 0.05
 
 
@@ -17,7 +17,8 @@ class Refuse(BaseCommand, tag="Refuse"):
     """Holds the place of a write that was refused while it was being prepared."""
 
     refusal: Refusal
-    #: The collection whose schema refused it, which must still be the one that has the name.
+    #: The collection whose schema refused the write. If that collection has since been replaced,
+    #: the refusal is out of date, and the write is prepared again.
     target: Target | None = None
 
     def execute(self, transaction: WriteTransaction) -> Result:
@@ -30,12 +31,15 @@ Write = Insert | UpdateWhere | DeleteWhere | Refuse
 
 
 class Bulk(BaseCommand, tag="Bulk"):
-    """Nothing is undone for a write that fails, so each should be of one document."""
+    """Executes many writes, in order.
+
+    A write that fails is not undone, so each write should change only one document.
+    """
 
     writes: list[Write]
-    #: Whether the first refusal ends it.
+    #: Whether the bulk stops at the first write that is refused.
     ordered: bool
-    #: Whether it may stop early. The result's `done` says where.
+    #: Whether the bulk may stop early. The result's `done` then says how many writes were tried.
     divisible: bool
 
     def execute(self, transaction: WriteTransaction) -> Result:
@@ -48,7 +52,7 @@ class Bulk(BaseCommand, tag="Bulk"):
                     raise
                 spent = problem.code is Code.LIMIT_EXCEEDED
                 if spent and index and self.divisible:
-                    break  # It may fit at the head of the next.
+                    break  # The write may fit the limits at the start of the next command.
                 total.refused.append((index, Refusal.of(problem)))
                 total.done += 1
                 if self.ordered or spent:

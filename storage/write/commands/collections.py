@@ -14,6 +14,8 @@ from storage.write.transaction import WriteTransaction
 
 
 class Create(BaseCommand, tag="Create"):
+    """Creates a collection, or does nothing if an identical one exists."""
+
     name: str
     schema: bytes = b""
     compress_from: int | None = None
@@ -57,7 +59,7 @@ class Rename(BaseCommand, tag="Rename"):
 
 
 class StageCollection(BaseCommand, tag="Stage"):
-    """Makes an empty, hidden twin of a collection, to be filled and then published in its place."""
+    """Makes an empty, hidden collection with another's definition, to be filled and replace it."""
 
     target: Target
 
@@ -73,6 +75,8 @@ class StageCollection(BaseCommand, tag="Stage"):
 
 
 class Publish(BaseCommand, tag="Publish"):
+    """Makes a staged collection live, and drops the collection that had its name."""
+
     staged: Target
 
     def execute(self, transaction: WriteTransaction) -> Result:
@@ -88,6 +92,8 @@ class Publish(BaseCommand, tag="Publish"):
 
 
 class Unstage(BaseCommand, tag="Unstage"):
+    """Drops a staged collection that will not be published."""
+
     staged: Target
 
     def execute(self, transaction: WriteTransaction) -> Result:
@@ -106,7 +112,10 @@ def _shape(definition: Definition | Create) -> object:
 
 
 def _described(transaction: WriteTransaction, name: str) -> bytes:
-    """Part of the outcome, so that a repeat gets the same answer whatever has happened since."""
+    """Return a collection's encoded description.
+
+    It is stored in the outcome, so a retry with the same idempotency key gets the same answer.
+    """
     return documents.pack(describe(transaction.named(name)))
 
 

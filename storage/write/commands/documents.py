@@ -19,7 +19,8 @@ class Insert(BaseCommand, tag="Insert"):
 
     target: Target
     records: list[Record]
-    #: Whether to return the ids. The worker knows them, unless this is a repeat of another's request.
+    #: Whether to return the ids. A worker knows the ids that it sent, but a retry under an
+    #: idempotency key must answer with the ids of the first attempt.
     returning: bool = False
 
     def execute(self, transaction: WriteTransaction) -> Result:
@@ -40,7 +41,7 @@ class Load(BaseCommand, tag="Load"):
     """Stores one part of an import."""
 
     target: Target
-    #: In the order of their keys, which all differ.
+    #: The records must be sorted by key, and have no duplicate keys.
     records: list[Record]
     replace: bool
     #: Whether a record that is refused is passed over, rather than failing the command.
@@ -66,9 +67,10 @@ class Save(BaseCommand, tag="Save"):
 
     target: Target
     record: Record
-    #: Given when the document may replace another.
+    #: The document that this one may replace. With None, the command only inserts.
     ref: DocumentRef | None = None
-    #: Whether to return the document. The worker has it, unless this is a repeat.
+    #: Whether to return the document. A worker has the document that it sent, but a retry under an
+    #: idempotency key must answer with the document of the first attempt.
     returning: bool = False
 
     def execute(self, transaction: WriteTransaction) -> Result:
@@ -82,6 +84,8 @@ class Save(BaseCommand, tag="Save"):
 
 
 class Remove(BaseCommand, tag="Remove"):
+    """Deletes one document."""
+
     target: Target
     ref: DocumentRef
 

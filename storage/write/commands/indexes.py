@@ -1,8 +1,9 @@
 """Commands that define and build indexes.
 
-An index is built in the open. From the moment it is declared every write maintains it; meanwhile
-the records that were already there are added a few at a time; then one command publishes it.
-Adding a record twice is harmless, so neither a concurrent write nor a second builder needs a lock.
+An index is built online, while writes continue. Once `DeclareIndex` has run, every write maintains
+the index. Meanwhile `FillIndex` adds the existing records a few at a time, and finally
+`PublishIndex` lets queries use it. Adding a record twice is harmless, so neither a concurrent write
+nor a second builder needs a lock.
 """
 
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from storage.write.transaction import WriteTransaction
 
 
 class DeclareIndex(BaseCommand, tag="DeclareIndex"):
-    """Its result is `created` unless the index is already live."""
+    """Adds an index to a collection's definition. The result is `created` unless it was live."""
 
     target: Target
     index: IndexDefinition
@@ -27,7 +28,8 @@ class DeclareIndex(BaseCommand, tag="DeclareIndex"):
     def execute(self, transaction: WriteTransaction) -> Result:
         records = self.target.records(transaction, create=True)
         definition, wanted = records.collection.definition, self.index
-        IndexCodec(wanted, records.collection.codec.casts)  # Refuses a bad path or filter.
+        # This call only refuses a bad path or filter.
+        IndexCodec(wanted, records.collection.codec.casts)
         current = [PRIMARY_DEFINITION, *(i for i in definition.indexes if i.state != "dropped")]
         for index in current:
             if replace(index, number=0, state="live") == wanted:
@@ -73,7 +75,7 @@ class PublishIndex(BaseCommand, tag="PublishIndex"):
 class DropIndex(BaseCommand, tag="DropIndex"):
     collection: str
     name: str
-    #: Drop it only while it is unfinished: another builder may have published it.
+    #: If true, drop the index only if it is still building: another builder may have published it.
     abandon: bool = False
 
     def execute(self, transaction: WriteTransaction) -> Result:

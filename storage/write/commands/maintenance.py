@@ -1,4 +1,4 @@
-"""The changes that nobody asks for: expiry, giving up on unfinished work, and reclaiming space."""
+"""The maintenance command: expiring documents, abandoning stalled work, and reclaiming space."""
 
 from itertools import islice
 
@@ -20,12 +20,13 @@ from storage.write.transaction import WriteTransaction
 
 _RECLAIM_STEP = 2000
 _EXPIRY_STEP = 500
-#: A staged collection or a building index that has made no progress for this long has lost its worker.
+#: A staged collection or a building index is abandoned after this long without progress, on the
+#: assumption that its worker has died.
 _LEASE_MS = 120_000
 
 
 class Maintain(BaseCommand, tag="Chores"):
-    """Does a bounded amount of each."""
+    """Does a bounded amount of each kind of maintenance: abandoning, reclaiming and expiring."""
 
     def execute(self, transaction: WriteTransaction) -> Result:
         for job in (abandon, _reclaim, _expire):

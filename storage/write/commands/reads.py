@@ -1,4 +1,7 @@
-"""Queries as plain data, answered in BSON. Each runs on a snapshot, or as a step of a replay."""
+"""Queries as plain data, answered in BSON.
+
+Each query runs on a snapshot, or as a step of an interactive transaction (see `replay`).
+"""
 
 from storage.codec.documents import dump_bson
 from storage.engine.store import Snapshot
@@ -49,7 +52,7 @@ class ReadPipeline(BaseCommand, tag="ReadPipeline"):
 
 
 class ReadDistinct(BaseCommand, tag="ReadDistinct"):
-    """Its one document is `{"values": [...]}`."""
+    """Reads a field's distinct values, and returns them as one document, `{"values": [...]}`."""
 
     name: str
     field: str

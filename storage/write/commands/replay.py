@@ -1,9 +1,9 @@
-"""Interactive transactions, which hold nothing between their statements.
+"""Interactive transactions, which hold no lock or snapshot between their statements.
 
-Each statement is run as a dry run of all the statements so far, and the commit is one more run that
-is kept. Every run must find that the earlier steps still read and write just what they did before.
-So a transaction sees its own writes and one consistent state, and is serializable at its commit.
-The price is work that grows with the square of its length.
+Each statement is run as a dry run of all the statements so far, and the commit is one more run
+whose effects are kept. Every run must find that the earlier steps still read and write just what
+they did before. So a transaction sees its own writes and one consistent state, and is serializable
+at its commit. The price is work that grows with the square of its length.
 """
 
 from hashlib import blake2b
@@ -29,6 +29,8 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class Replay(BaseCommand, tag="Replay"):
+    """Reruns a transaction's earlier steps, checks their digests, and runs the new step."""
+
     #: The steps so far, each with the digest of what it did.
     known: list[tuple[Step, bytes]]
     #: A new step, whose result and digest are returned.

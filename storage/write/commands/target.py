@@ -18,11 +18,11 @@ from storage.write.transaction import WriteTransaction
 
 
 class BaseCommand(Struct, array_like=True, gc=False):
-    """A command's tag names it in messages between nodes, so a tag never changes."""
+    """The base of all commands. A tag names its command between nodes, so tags never change."""
 
 
 def pack_request(value: Any) -> bytes:
-    """Wrapped, because BSON would move a top-level `_id` to the front."""
+    """Encode part of a request. It is nested, since BSON would move a top-level `_id` first."""
     return documents.pack({"": value})
 
 
@@ -38,7 +38,10 @@ class Ping(BaseCommand, tag="Ping"):
 
 
 class Target(Struct, array_like=True, frozen=True, gc=False):
-    """A collection as the worker saw it. If it has since changed, the worker prepares again."""
+    """A collection as the worker saw it when it prepared a command.
+
+    If the collection has since changed, the command is refused and the worker prepares it again.
+    """
 
     name: str
     #: The collection's id, or 0 if it did not exist.
@@ -77,10 +80,11 @@ class Precondition(Struct, array_like=True, frozen=True, gc=False):
 
 
 class DocumentRef(Struct, array_like=True, frozen=True, gc=False):
-    """One document, and what must be true of it."""
+    """A reference to one document by its key, with the preconditions that it must meet."""
 
     key: bytes
-    #: The other ids that the client's spelling could have meant; none existed when it was resolved.
+    #: The keys of the other ids that the text in the URL could have meant, such as 7 and "7". None
+    #: of them existed when the worker resolved the id.
     rivals: tuple[bytes, ...] = ()
     precondition: Precondition | None = None
 
@@ -91,7 +95,8 @@ class DocumentRef(Struct, array_like=True, frozen=True, gc=False):
             raise changed(records.collection.name)
         stored = records.get(self.key)
         if self.rivals and stored is None and not self.key.startswith(STRING):
-            raise changed(records.collection.name)  # It was chosen for existing, and has gone.
+            # The worker chose this id because its document existed, and that document has gone.
+            raise changed(records.collection.name)
         # A request that would fail anyway ignores its preconditions (RFC 9110, 13.2.1).
         if self.precondition and (stored or not required):
             etag = None if stored is None else transaction.catalog.etag(revision_of(stored))

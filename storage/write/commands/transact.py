@@ -1,4 +1,7 @@
-"""Transactions. The writer runs one command at a time, so a command of many steps is serializable."""
+"""Transactions that are sent whole, as one command.
+
+The writer runs one command at a time, so a command of many steps is serializable.
+"""
 
 from typing import Any, assert_never
 
@@ -87,9 +90,10 @@ class Transact(BaseCommand, tag="Transact"):
 
     #: The operations, encoded by `pack_request`. Each has an `op`, and the members of its class.
     operations: bytes
-    #: The most that the documents in the results may take together.
+    #: The most bytes that the documents in the results may take together.
     answer_bytes: int
-    #: False if the sender is release 8bf1b9c, which does not read `steps`.
+    #: Whether the sender can read `Result.steps`. A node that runs release 8bf1b9c cannot, and
+    #: `app/cluster/older.py` gives it `Result.answer` instead.
     reads_steps: bool = False
 
     def execute(self, transaction: WriteTransaction) -> Result:
@@ -163,7 +167,7 @@ def _key(records: Records, id: Any) -> bytes:
 def _find(
     transaction: WriteTransaction, records: Records, id: Any, etag: str | None
 ) -> bytes | None:
-    # JSON makes it easy to lose an ETag's own quotes.
+    # The ETag is accepted with or without its quotes, which are easy to drop in JSON.
     precondition = None if etag is None else Precondition((etag, f'"{etag}"'))
     return DocumentRef(_key(records, id), (), precondition).find(transaction, records)
 

@@ -41,10 +41,11 @@ from storage.write.transaction import WriteTransaction
 class Where(Struct, array_like=True, gc=False):
     """Which documents a write is for."""
 
-    #: The filter, the sort that picks the first match, and a hint; encoded.
+    #: The encoded list of the filter, the sort that picks the first match, and the hint.
     query: bytes
     many: bool
-    #: Only these keys are tried. A large write finds its matches beforehand, and sends them in parts.
+    #: If given, only the records with these keys are tested. A large write finds its matches
+    #: beforehand, and sends their keys in parts.
     among: list[bytes] | None = None
 
     @classmethod
@@ -65,7 +66,10 @@ class Where(Struct, array_like=True, gc=False):
         return _selection(records, *unpack_request(self.query))
 
     def find(self, records: Records) -> tuple[Filter, list[bytes]]:
-        """Find all the matches before changing any, so that none is met twice."""
+        """Return the parsed filter and the keys of all the matches.
+
+        The keys are found before any record is changed, so that no record is matched twice.
+        """
         filter, sort, hint = unpack_request(self.query)
         if not (sort or hint) and self.among is None and (key := named_key(records, filter)):
             return EVERYTHING, [key] * records.has(key)
@@ -88,10 +92,10 @@ def _selection(
 
 
 class Returning(Struct, array_like=True, gc=False):
-    """Asks for the one document that a write matches, in BSON."""
+    """Asks a write to return the one document that it matches, in BSON."""
 
     projection: bytes
-    #: Whether as the write leaves it, rather than as it was.
+    #: Whether to return the document as it is after the write, rather than before.
     after: bool
 
     def of(self, records: Records, filter: Filter, keys: list[bytes]) -> list[bytes]:
@@ -101,6 +105,8 @@ class Returning(Struct, array_like=True, gc=False):
 
 
 class Patch(BaseCommand, tag="Patch"):
+    """Updates one document, which is named by its id."""
+
     target: Target
     ref: DocumentRef
     #: Update operators, or else a JSON merge patch.
@@ -123,12 +129,15 @@ class Patch(BaseCommand, tag="Patch"):
 
 
 class UpdateWhere(BaseCommand, tag="UpdateWhere"):
+    """Updates the first or all of the documents that match a filter, or upserts one."""
+
     target: Target
     where: Where
     #: The update and its array filters, encoded.
     update: bytes
     upsert: bool
-    #: `{"_id": …}`, encoded, for an upsert that gives none. Without it, a string is made.
+    #: The encoded `{"_id": …}` for an upsert whose filter and update give no `_id`. If it is empty,
+    #: a string id is generated.
     new_id: bytes = b""
     returning: Returning | None = None
 
@@ -182,6 +191,8 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
 
 
 class DeleteWhere(BaseCommand, tag="DeleteWhere"):
+    """Deletes the first or all of the documents that match a filter."""
+
     target: Target
     where: Where
     returning: Returning | None = None
