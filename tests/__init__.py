@@ -1,0 +1,1 @@
+"""Lodestore's tests, in folders that mirror the code that they test."""

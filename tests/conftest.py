@@ -5,9 +5,17 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.server import Server
+# pytest explains a failed assertion in these modules only if it hears of them before their import.
+pytest.register_assert_rewrite(
+    "tests.app.mongo.driver",
+    "tests.support.answers",
+    "tests.support.exporting",
+    "tests.support.feeds",
+    "tests.support.server",
+    "tests.support.transcripts",
+)
 
-pytest.register_assert_rewrite("tests.support.answers", "tests.app.mongo.driver")
+from tests.support.server import Server  # noqa: E402
 
 settings.register_profile(
     "seeded",

@@ -1,0 +1,1 @@
+"""Tests of the server in `app`, mostly through real processes and sockets."""

@@ -6,8 +6,8 @@ from random import Random
 
 import pytest
 
-from tests.storage.read.test_places import FORMS
 from tests.support.answers import ids, ok
+from tests.support.places import FORMS
 
 pytestmark = pytest.mark.compat
 

@@ -13,8 +13,8 @@ from pymongo import IndexModel, MongoClient
 from pymongo.errors import DuplicateKeyError
 
 from loadtests import tools
-from tests.app.service.test_export import TYPES, export
 from tests.support.answers import ok
+from tests.support.exporting import TYPES, export
 from tests.support.server import Server
 
 pytestmark = pytest.mark.compat

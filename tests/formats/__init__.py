@@ -1,7 +1,7 @@
 """Data as each format version stored it, which every later release must open whole.
 
-`python -m tests.formats` writes the fixture of the current format. Those of released formats are never
-written again.
+`python -m tests.formats` writes the fixture of the current format. Those of released formats are
+never written again.
 """
 
 SCHEMA = {

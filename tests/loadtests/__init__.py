@@ -1,0 +1,1 @@
+"""Tests of the benchmarks in `loadtests`: a file for each folder, and one for the commands."""

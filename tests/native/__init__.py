@@ -1,0 +1,1 @@
+"""Tests that the Rust kernels survive random and damaged input."""

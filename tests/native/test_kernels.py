@@ -35,9 +35,9 @@ from storage.engine import tables
 from storage.engine.catalog import codec_for
 from storage.engine.environment import after
 from storage.engine.store import Snapshot
-from tests.schemas.test_fields import ACCEPTED, EVERY_TYPE
-from tests.storage.engine.test_storage import SCHEMAS, create, insert, run
 from tests.storage.query.table import Table
+from tests.support.field_values import ACCEPTED, EVERY_TYPE
+from tests.support.stores import SCHEMAS, create, insert, run
 
 ROUNDS = 300 * int(os.environ.get("LODESTORE_FUZZ", 1))
 #: A panic is a BaseException, and so is none of these.
@@ -252,7 +252,7 @@ FEEDS = {
     "Mmdb": feed_mmdb,
 }
 #: Those that read a folder have a test of their own.
-STORED = {"Tables", "Transaction", "RowCollection", "Rows", "Scan", "Top"}
+STORED = {"Tables", "LmdbAccess", "RowCollection", "Rows", "Scan", "Top"}
 
 
 def test_every_kernel_is_fed():

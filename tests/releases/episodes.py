@@ -9,11 +9,11 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from schemas import extjson
-from tests.app.http.test_fuzz import JUNK, garbled, mutated
-from tests.app.importing.test_import_tables import PARTS, SAVINGS, VENDORS
 from tests.compat.generators import cases
 from tests.compat.generators.draw import dotted, places
-from tests.schemas import test_fields as fields
+from tests.support.csv_files import PARTS, SAVINGS, VENDORS
+from tests.support.field_values import ACCEPTED, EVERY_TYPE, REFUSED
+from tests.support.mutation import JUNK, garbled, mutated
 
 #: As a header's value, this stands for the last ETag that the same server sent.
 LAST_ETAG = "<etag>"
@@ -124,16 +124,16 @@ def _every_type(episode):
     dice, known = episode.dice, [("_id", 1)]
 
     def values():
-        chosen = dice.sample(fields.ACCEPTED, dice.randint(1, 8))
+        chosen = dice.sample(ACCEPTED, dice.randint(1, 8))
         known.extend((name, returned) for name, _, returned in chosen)
         known.extend((dotted(at), v) for at, v in places({n: r for n, _, r in chosen}))
         record = {name: sent for name, sent, _ in chosen}
         if episode.chance(0.25):
-            name = dice.choice(list(fields.REFUSED))
-            record[name] = dice.choice(dice.choice([fields.REFUSED[name], JUNK]))
+            name = dice.choice(list(REFUSED))
+            record[name] = dice.choice(dice.choice([REFUSED[name], JUNK]))
         return record
 
-    episode.add("PUT", "", {"schema": fields.EVERY_TYPE}, spoil=False)
+    episode.add("PUT", "", {"schema": EVERY_TYPE}, spoil=False)
     for number in range(40):
         id = dice.randrange(15)
         episode.add("POST", "/documents", {"_id": id, **values()})

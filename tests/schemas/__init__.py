@@ -1,0 +1,1 @@
+"""Tests of the field types, and of the keys that put values in order."""

@@ -1,0 +1,1 @@
+"""Tests of the storage engine, its query languages and its reads."""

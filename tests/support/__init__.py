@@ -1,4 +1,4 @@
-"""What tests share: a real server, and ways to read its answers."""
+"""What tests in several folders share: a real server, ways to talk to it, and sample data."""
 
 from pathlib import Path
 

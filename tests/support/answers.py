@@ -46,6 +46,14 @@ def count(client, collection, filter=None):
     return ok(client.post(f"{collection}/count", json={"filter": filter or {}}))["count"]
 
 
+def transact(client, *operations, headers=None, **options):
+    """Send a transaction. Each operation may name its collection by name or by path."""
+    operations = [{**op, "collection": op["collection"].rpartition("/")[2]} for op in operations]
+    return client.post(
+        "/v1/transaction", json={"operations": operations, **options}, headers=headers
+    )
+
+
 def head(method, path, *headers):
     lines = [f"{method} {path} HTTP/1.1", "Host: localhost", *headers, "", ""]
     return "\r\n".join(lines).encode()

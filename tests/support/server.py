@@ -27,6 +27,13 @@ def lodestore(*arguments, env=None, **options):
     return subprocess.run(command, env=environment(env), capture_output=True, **options)
 
 
+def succeeds(*arguments):
+    """Run a command that must succeed, and return what it printed."""
+    done = lodestore(*arguments)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def wait_until(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

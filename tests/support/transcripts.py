@@ -1,4 +1,7 @@
-"""Running the `console` blocks of a page. `python -m tests.support.transcripts URL` runs the README's."""
+"""Running the `console` blocks of a page.
+
+`python -m tests.support.transcripts URL` runs the README's.
+"""
 
 import os
 import re

@@ -20,7 +20,7 @@ from tests.formats import contents, fill
 from tests.support import ROOT
 from tests.support.answers import ok, refused
 from tests.support.feeds import caught_up
-from tests.support.server import LODESTORE, lodestore, wait_until
+from tests.support.server import LODESTORE, lodestore, succeeds, wait_until
 
 FORMATS = ROOT / "tests/formats"
 GEO = "/v1/collections/geo"
@@ -35,12 +35,6 @@ def unpack(version, name, target):
 @pytest.fixture
 def folder(tmp_path):
     return unpack(FORMAT, DATA_FILE, tmp_path / "data" / DATA_FILE).parent
-
-
-def succeeds(*arguments):
-    done = lodestore(*arguments)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def fails(*arguments):

@@ -1,3 +1,5 @@
+"""Tests of a cluster's configuration, its tools, and what it guarantees when parts of it fail."""
+
 import pytest
 
 pytest.register_assert_rewrite(

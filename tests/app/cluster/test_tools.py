@@ -18,8 +18,8 @@ from loadtests.bench import choose
 from loadtests.harness.processes import running
 from loadtests.harness.replicated import ReplicaSet
 from tests.app.cluster.support.harness import PATIENCE, free_port
-from tests.loadtests.test_commands import needs_linux, needs_mongodb, needs_wrk, run_module
 from tests.support.answers import ok
+from tests.support.loadtests import needs_linux, needs_mongodb, needs_wrk, run_module
 from tests.support.server import environment, has_ended, wait_until
 
 

@@ -11,64 +11,15 @@ from hypothesis import Phase, given, settings
 from hypothesis.errors import Unsatisfiable
 
 from schemas import extjson
-from tests.app.importing.test_import_tables import PARTS, SAVINGS, VENDORS
 from tests.compat.generators import cases
 from tests.formats import fill
 from tests.support.answers import ok
+from tests.support.csv_files import PARTS, SAVINGS, VENDORS
 from tests.support.feeds import caught_up
+from tests.support.mutation import garbled, mutated
 
 SCALE = int(os.environ.get("LODESTORE_FUZZ", 1))
 COLLECTIONS = ("documents", "geo", "typed.keyless")
-JUNK = [
-    None,
-    True,
-    0,
-    -1,
-    2**63 - 1,
-    -(2**63),
-    1e308,
-    0.5,
-    "",
-    "$",
-    "$$",
-    "$v",
-    "a.",
-    "0",
-    "\0",
-    "x" * 600,
-]
-JUNK += [
-    [],
-    [[]],
-    [None, None],
-    {},
-    {"": 1},
-    {"$": 1},
-    {"$eq": []},
-    {"$numberDouble": "NaN"},
-    {"$minKey": 1},
-]
-JUNK += [
-    {"$numberDecimal": "Infinity"},
-    {"$date": -(2**63)},
-    {"$near": [0, 0]},
-    {"$expr": "$$ROOT"},
-]
-NAMES = [
-    "",
-    "_id",
-    "v",
-    "w",
-    "cidr",
-    "position",
-    "region",
-    "inner.net",
-    "$and",
-    "$not",
-    "$expr",
-    "$each",
-    "$[]",
-]
 
 
 @pytest.fixture
@@ -82,31 +33,6 @@ def filled(start):
 def sound(response, sent):
     assert response.status_code != 500, (sent, response.text)
     return response.status_code < 300
-
-
-def mutated(value, dice):
-    """Return a value with one part replaced, renamed or removed."""
-    if not value or not isinstance(value, dict | list) or dice.random() < 0.15:
-        return dice.choice(JUNK)
-    items = list(value.items() if isinstance(value, dict) else enumerate(value))
-    at, choice = dice.randrange(len(items)), dice.random()
-    name, child = items[at]
-    items[at : at + 1] = (
-        []
-        if choice < 0.05
-        else [(dice.choice(NAMES), child) if choice < 0.25 else (name, mutated(child, dice))]
-    )
-    return dict(items) if isinstance(value, dict) else [child for _, child in items]
-
-
-def garbled(data, dice):
-    data = bytearray(data)
-    for _ in range(dice.randint(1, 3)):
-        at = dice.randrange(len(data) + 1)
-        data[at : at + dice.choice([0, 1, 1, 5, 10_000])] = dice.choice(
-            [b"", dice.randbytes(1), *(bytes([c]) for c in b'",;\n\0{[-9#.')]
-        )
-    return bytes(data)
 
 
 @pytest.mark.slow

@@ -1,13 +1,6 @@
 import pytest
 
-from tests.support.answers import count, find, ok, refused
-
-
-def transact(client, *operations, headers=None, **options):
-    operations = [{**op, "collection": op["collection"].rpartition("/")[2]} for op in operations]
-    return client.post(
-        "/v1/transaction", json={"operations": operations, **options}, headers=headers
-    )
+from tests.support.answers import count, find, ok, refused, transact
 
 
 def test_later_operations_see_earlier_ones_across_collections(client, docs, geo):

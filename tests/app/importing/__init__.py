@@ -1,0 +1,1 @@
+"""Tests of importing files, through the route and through the command."""

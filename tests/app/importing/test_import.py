@@ -1,6 +1,5 @@
 """The import route: modes, errors, roles and limits."""
 
-import json
 import random
 import re
 import resource
@@ -14,33 +13,8 @@ import pytest
 
 from app.importing.spool import Spool, unpack_record
 from storage.codec.record import Record
+from tests.support.importing import MANY, ndjson, numbered, refusal, send, stored
 from tests.support.server import wait_until
-
-#: Enough for several commands to the writer.
-MANY = 8000
-
-
-def ndjson(documents):
-    return "".join(json.dumps(document) + "\n" for document in documents)
-
-
-def numbered(count, **fields):
-    return [{"_id": number, **fields} for number in random.Random(0).sample(range(count), count)]
-
-
-def send(client, path, content, **options):
-    return client.post(f"{path}/import", content=content, params=options)
-
-
-def stored(client, path):
-    return client.post(f"{path}/find", json={"sort": {"_id": 1}, "limit": 10_000}).json()[
-        "documents"
-    ]
-
-
-def refusal(response):
-    problem = response.json()
-    return response.status_code, problem["code"], problem.get("line")
 
 
 def test_short_lines_that_make_wide_rows_do_not_fill_memory(start):

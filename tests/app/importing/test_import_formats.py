@@ -13,7 +13,7 @@ import pytest
 from mmdb_writer import MMDBWriter
 from netaddr import IPSet
 
-from tests.app.importing.test_import import refusal, send, stored
+from tests.support.importing import refusal, send, stored
 
 FEED = "192.0.2.0/24,NA,NA-KH,Windhoek,01234\n2001:db8::/32,BR,BR-SP,São Paulo,\n"
 FEED_RECORDS = [

@@ -1,0 +1,1 @@
+"""Tests of MongoDB's wire protocol, through pymongo and through bare sockets."""

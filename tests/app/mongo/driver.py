@@ -12,6 +12,8 @@ import pytest
 from pymongo import MongoClient
 from pymongo.errors import BulkWriteError, OperationFailure
 
+from tests.support.server import wait_until
+
 OP_REPLY, OP_QUERY, OP_MSG = 1, 2004, 2013
 CHECKSUM, MORE_TO_COME = 1, 2
 HEADER = struct.Struct("<iiii")
@@ -42,6 +44,18 @@ def ids(documents):
 
 def stored(collection, **options):
     return list(collection.find(sort=[("_id", 1)], **options))
+
+
+def watch(collection, pipeline=None, **options):
+    return collection.watch(pipeline, max_await_time_ms=50, **options)
+
+
+def take(stream, count):
+    return [wait_until(stream.try_next) for _ in range(count)]
+
+
+def summary(events):
+    return [(event["operationType"], event["documentKey"]["_id"]) for event in events]
 
 
 def new_session():

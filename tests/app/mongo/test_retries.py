@@ -3,25 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from bson import Int64
 
 from tests.app.mongo.driver import Link, new_session, numbered, stored
-
-INCREMENT = {"q": {"_id": 0}, "u": {"$inc": {"n": 1}}}
-WRITES = {
-    "insert": {"documents": [{"_id": 7}, {"_id": 8}]},
-    "update": {"updates": [INCREMENT, {"q": {"_id": 9}, "u": {"$inc": {"n": 1}}, "upsert": True}]},
-    "delete": {"deletes": [{"q": {"n": 0}, "limit": 1}]},
-    "findAndModify": {"query": {"_id": 0}, "update": {"$inc": {"n": 1}}, "new": True},
-}
-
-
-def retryable(session, number=1):
-    return {"lsid": session, "txnNumber": Int64(number)}
-
-
-def outcome(reply):
-    return [reply.get(key) for key in ("n", "nModified", "upserted", "value", "lastErrorObject")]
+from tests.support.retries import INCREMENT, WRITES, outcome, retryable
 
 
 @pytest.mark.parametrize("write", WRITES)

@@ -5,21 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pymongo.errors import OperationFailure
 
-from tests.app.mongo.driver import numbered
+from tests.app.mongo.driver import numbered, summary, take, watch
 from tests.support.answers import ok
 from tests.support.server import wait_until
-
-
-def watch(collection, pipeline=None, **options):
-    return collection.watch(pipeline, max_await_time_ms=50, **options)
-
-
-def take(stream, count):
-    return [wait_until(stream.try_next) for _ in range(count)]
-
-
-def summary(events):
-    return [(event["operationType"], event["documentKey"]["_id"]) for event in events]
 
 
 def test_each_kind_of_write_has_its_event(c):

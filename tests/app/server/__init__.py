@@ -1,0 +1,1 @@
+"""Tests of the server's processes, settings, metrics and logs, and of surviving crashes."""

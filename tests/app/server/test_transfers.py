@@ -19,13 +19,10 @@ from storage.engine.store import Store
 from tests.support.answers import find, ok
 from tests.support.feeds import caught_up
 from tests.support.server import wait_until
+from tests.support.transfers import ACCOUNTS, BANKS, LEDGER, OPENING, TYPED, move
 
 KILLS = int(os.environ.get("LODESTORE_KILLS", 9))
-ACCOUNTS, OPENING, CLIENTS = 10, 100, 6
-#: Half of the accounts are typed, so that a transfer spans both kinds of collection.
-BANKS = ("typed", "plain")
-TYPED = {"key": "n", "fields": {"n": {"type": "int32"}, "sum": {"type": "int64", "min": 0}}}
-LEDGER = "/v1/collections/ledger"
+CLIENTS = 6
 
 
 class Bank:
@@ -105,16 +102,6 @@ class Bank:
             wait_until(lambda: self.server.pids(role))
             with suppress(ProcessLookupError):
                 os.kill(dice.choice(self.server.pids(role)), signal.SIGKILL)
-
-
-def move(account, amount):
-    return {
-        "op": "update",
-        "collection": BANKS[account % 2],
-        "filter": {"_id": account, "sum": {"$gte": -amount}},
-        "update": {"$inc": {"sum": amount}},
-        "expect": 1,
-    }
 
 
 def verify(folder, acknowledged):

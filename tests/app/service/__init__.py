@@ -1,0 +1,1 @@
+"""Tests of exporting collections, through the route and through the command."""

@@ -9,11 +9,9 @@ import httpx
 import pytest
 
 from tests.support.answers import find, ok, refused
+from tests.support.exporting import TYPES, export
 from tests.support.server import lodestore
 
-TYPES = """{"_id":1,"long":{"$numberLong":"7"},"real":1.0,"nan":{"$numberDouble":"NaN"},"none":null}
-{"_id":{"$oid":"507f1f77bcf86cd799439011"},"at":{"$date":"2021-06-15T16:08:10.123Z"},"d":{"$numberDecimal":"1.10"}}
-"""
 RECORD = {
     "cidr": "2001:db8::/32",
     "country_code": "PT",
@@ -23,12 +21,6 @@ RECORD = {
     "software_source_version": "1.10.0",
     "timestamp": -5,
 }
-
-
-def export(client, collection, **options):
-    response = client.get(f"{collection}/export", params=options)
-    assert response.status_code == 200, response.text
-    return response.text
 
 
 def test_ndjson_keeps_every_type(client, create, docs):

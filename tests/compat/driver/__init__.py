@@ -1,0 +1,1 @@
+"""pymongo's own tests, run unchanged on Lodestore."""

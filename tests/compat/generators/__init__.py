@@ -1,0 +1,1 @@
+"""Generators of the requests on which Lodestore's answers are compared with MongoDB's."""

@@ -1,0 +1,1 @@
+"""Tests of how documents, rows and indexes are stored and kept up to date."""

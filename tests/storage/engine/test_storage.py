@@ -21,51 +21,24 @@ from schemas.ordering import order_key
 from storage.admin import checker
 from storage.codec.layout import Layout
 from storage.engine import log, tables
-from storage.engine.catalog import codec_for, schema_bytes
 from storage.engine.environment import DATA_FILE, FORMAT, after
 from storage.engine.store import Store
 from storage.read.find import Search, find
 from storage.read.selection import Selection
-from storage.write import batch, maintenance, outcomes
+from storage.write import maintenance, outcomes
 from storage.write.commands.collections import Create, Drop
 from storage.write.commands.documents import Insert, Remove, Save
 from storage.write.commands.maintenance import Maintain
 from storage.write.commands.target import DocumentRef, Target
-from storage.write.limits import Limits
 from storage.write.outcomes import IdempotencyKey, Refusal, Result
 from storage.write.transaction import WriteTransaction
-
-LIMITS = Limits()
-SCHEMAS = {"geo": schema_bytes(GEO), "plain": b""}
-TARGETS = {"geo": Target("geo", 1), "plain": Target("plain", 2)}
-
-
-def create(folder):
-    store = Store.open_or_create(folder)
-    run(store, *(Create(name, schema) for name, schema in SCHEMAS.items()))
-    return store
+from tests.support.stores import LIMITS, SCHEMAS, TARGETS, create, encode, insert, run
 
 
 @pytest.fixture
 def store(tmp_path):
     with closing(create(tmp_path)) as store:
         yield store
-
-
-def run(store, *commands, limits=LIMITS, idempotency_key=None):
-    requests, results = [batch.WriteRequest(command, idempotency_key) for command in commands], []
-    while len(results) < len(requests):
-        results += batch.run(store, limits, requests[len(results) :])
-    return results
-
-
-def encode(name, number, **fields):
-    network = f"10.{number >> 8}.{number & 255}.0/24"
-    return codec_for(SCHEMAS[name]).encode({"_id": network, "cidr": network, **fields})[1]
-
-
-def insert(name, *numbers, **fields):
-    return Insert(TARGETS[name], [encode(name, number, **fields) for number in numbers])
 
 
 def everything(store, name, **request):

@@ -1,0 +1,1 @@
+"""Tests of the query languages: filters, expressions, projections, sorts and updates."""

@@ -7,8 +7,8 @@ import pytest
 from schemas import extjson
 from schemas.ordering import invert, order_key
 from storage.read import cursors
-from tests.storage.read.test_places import near
 from tests.support.answers import ids, ok, refused
+from tests.support.places import near
 
 FIELDS = {"n": {"type": "int32", "optional": True}, "at": {"type": "point", "optional": True}}
 

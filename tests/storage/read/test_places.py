@@ -6,12 +6,7 @@ import random
 import pytest
 
 from tests.support.answers import ids, ok, refused
-
-FORMS = {
-    "point": lambda lon, lat: {"lat": lat, "lon": lon},
-    "geojson": lambda lon, lat: {"type": "Point", "coordinates": [lon, lat]},
-    "pair": lambda lon, lat: [lon, lat],
-}
+from tests.support.places import FORMS, near
 
 
 @pytest.fixture(params=[(form, indexed) for form in FORMS for indexed in (False, True)], ids=str)
@@ -30,11 +25,6 @@ def plant(request, client, create):
 
     plant.indexed = indexed
     return plant
-
-
-def near(lon, lat, **limits):
-    limits = {f"${name}Distance": metres for name, metres in limits.items()}
-    return {"at": {"$near": {"$geometry": FORMS["geojson"](lon, lat), **limits}}}
 
 
 def within(client, path, **region):

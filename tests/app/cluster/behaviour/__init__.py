@@ -1,0 +1,1 @@
+"""Tests that each feature works in a cluster, whichever node a client asks."""

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.app.admin.test_backup import succeeds
-from tests.app.cluster.behaviour.spread import rotating
 from tests.app.cluster.support.harness import Cluster, Loopback, NatsServer, free_port
+from tests.app.cluster.support.spread import rotating
+from tests.support.server import succeeds
 
 #: With a short log of changes, the largest writes do not stay to slow a backup and the last check.
 FLAGS = ("--mongo-port", 0, "--log-bytes", "16MiB")

@@ -4,7 +4,7 @@ from itertools import islice
 
 import pytest
 
-from tests.app.cluster.behaviour.spread import pairs, race
+from tests.app.cluster.support.spread import pairs, race
 from tests.support.answers import ok
 from tests.support.feeds import caught_up, events
 

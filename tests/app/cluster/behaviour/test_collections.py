@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.app.cluster.behaviour.spread import pairs, race
+from tests.app.cluster.support.spread import pairs, race
 from tests.support.answers import count, find, ok, refused
 
 pytestmark = pytest.mark.cluster

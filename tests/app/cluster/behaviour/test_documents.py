@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.app.cluster.behaviour.spread import pairs, race
+from tests.app.cluster.support.spread import pairs, race
 from tests.support.answers import count, find, ok, pages, refused
 from tests.support.server import wait_until
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.app.cluster.behaviour.spread import meanwhile, pairs
-from tests.app.importing.test_import import MANY, ndjson, numbered, send
+from tests.app.cluster.support.spread import meanwhile, pairs
 from tests.support.answers import count, find, ok, refused
+from tests.support.importing import MANY, ndjson, numbered, send
 
 pytestmark = pytest.mark.cluster
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.app.cluster.behaviour.spread import meanwhile, pairs, race
+from tests.app.cluster.support.spread import meanwhile, pairs, race
 from tests.support.answers import count, find, ids, ok, refused
 from tests.support.feeds import caught_up
 from tests.support.server import wait_until

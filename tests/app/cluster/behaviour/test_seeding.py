@@ -2,15 +2,15 @@
 
 import pytest
 
-from tests.app.admin.test_backup import GEO, succeeds
-from tests.app.cluster.behaviour.spread import meanwhile
-from tests.app.http.test_transactions import transact
+from tests.app.cluster.support.spread import meanwhile
 from tests.formats import contents, fill
-from tests.support.answers import count, ids, ok, refused
+from tests.support.answers import count, ids, ok, refused, transact
 from tests.support.feeds import caught_up
-from tests.support.server import wait_until
+from tests.support.server import succeeds, wait_until
 
 pytestmark = pytest.mark.cluster
+
+GEO = "/v1/collections/geo"
 
 C = "/v1/collections/c"
 

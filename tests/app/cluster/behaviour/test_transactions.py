@@ -2,9 +2,8 @@
 
 import pytest
 
-from tests.app.cluster.behaviour.spread import pairs, race
-from tests.app.http.test_transactions import transact
-from tests.support.answers import find, ok
+from tests.app.cluster.support.spread import pairs, race
+from tests.support.answers import find, ok, transact
 
 pytestmark = pytest.mark.cluster
 

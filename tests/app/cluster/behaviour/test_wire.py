@@ -7,10 +7,19 @@ import pytest
 from pymongo.errors import DuplicateKeyError
 from pymongo.read_concern import ReadConcern
 
-from tests.app.cluster.behaviour.spread import pairs, race
-from tests.app.mongo.driver import Link, connect, ids, new_session, numbered, stored
-from tests.app.mongo.test_retries import INCREMENT, WRITES, outcome, retryable
-from tests.app.mongo.test_streams import summary, take, watch
+from tests.app.cluster.support.spread import pairs, race
+from tests.app.mongo.driver import (
+    Link,
+    connect,
+    ids,
+    new_session,
+    numbered,
+    stored,
+    summary,
+    take,
+    watch,
+)
+from tests.support.retries import INCREMENT, WRITES, outcome, retryable
 from tests.support.server import wait_until
 
 pytestmark = pytest.mark.cluster

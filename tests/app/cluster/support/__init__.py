@@ -1,0 +1,1 @@
+"""What the cluster tests share: real clusters, faults, workloads and checks of their results."""

@@ -6,9 +6,9 @@ from collections import Counter
 from tests.app.cluster.support.copies import assert_equal_and_sound
 from tests.app.cluster.support.harness import PATIENCE
 from tests.app.cluster.support.workload import Unapplied, Unknown, Workload, attempt, create, insist
-from tests.app.server.test_transfers import ACCOUNTS, BANKS, LEDGER, OPENING, TYPED, move
 from tests.support.answers import find, refused
 from tests.support.server import wait_until
+from tests.support.transfers import ACCOUNTS, BANKS, LEDGER, OPENING, TYPED, move
 
 
 class Bank(Workload):

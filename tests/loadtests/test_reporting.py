@@ -1,0 +1,50 @@
+"""Tables and charts show the right results, and hide no failure."""
+
+from types import SimpleNamespace
+
+from loadtests import publish
+from loadtests.clients.wrk import Round
+from loadtests.reporting import charts, report
+from loadtests.workloads.catalogue import WORKLOADS
+from loadtests.workloads.rounds import Method, Result
+from tests.support.loadtests import needs_linux
+
+
+def test_a_ratio_is_of_medians_and_a_failure_withholds_it():
+    def result(failures):
+        rates = {"lodestore": [900, 400, 300], "mongodb": [100, 100, 100]}
+        rounds = {side: [Round(n, n, 0, 1) for n in each] for side, each in rates.items()}
+        return Result(rounds, failures)
+
+    expected = "geo-read get 400 ±75% 100 ± 0% 4.00x"
+    assert report.row(WORKLOADS[0], result([])).split() == expected.split()
+    assert result(["an error"]).ratio is None
+    assert "FAILED" in report.row(WORKLOADS[0], result(["an error"]))
+
+
+@needs_linux
+def test_the_latest_full_result_of_each_case_is_published(tmp_path):
+    def save(name, workload, rate, rounds=3, scale=1, ran=("lodestore", "mongodb")):
+        record = report.Record(tmp_path / "results", Method(rounds, 1, scale, 0))
+        record.path = record.path.with_stem(name)
+        series = {side: [Round(n, n, 0, 1)] for side, n in zip(ran, (rate, 100), strict=False)}
+        versions = [SimpleNamespace(name=side, version="1") for side in ran]
+        record.add(report.entry(workload, Result(series)), versions)
+
+    save("1", WORKLOADS[0], 200)
+    save("2", WORKLOADS[0], 300)
+    save("3", WORKLOADS[0], 400, rounds=1)
+    save("4", WORKLOADS[0], 500, ran=["lodestore"])
+    save("5", WORKLOADS[1], 600, scale=0.25)
+    page = "\n".join(publish.publish(tmp_path, tmp_path / "one"))
+    assert "| `geo-read` get | 300 ±0% | 100 ±0% |" in page
+    assert "| `geo-read` lookup, scale 0.25 | 600 ±0% |" in page
+
+    list(publish.publish(tmp_path, tmp_path / "two"))
+    assert (tmp_path / "one/ratios.svg").read_bytes() == (tmp_path / "two/ratios.svg").read_bytes()
+
+
+def test_the_latency_chart_shows_failures(tmp_path):
+    point = {"side": "mongodb", "user": "Writer", "users": 100, "arrived": 98, "failures": 7}
+    charts.latencies([point | {"median_ms": 0, "p99_ms": 900}], tmp_path / "chart.svg")
+    assert "7 failed, 2 absent" in (tmp_path / "chart.svg").read_text()
