@@ -72,7 +72,7 @@ def choose(names: list[str], cluster: bool = False, capped: bool = False) -> lis
 
 
 def run(options: argparse.Namespace) -> bool:
-    """Run the benchmarks, and say whether every request got the right answer."""
+    """Run the benchmarks, and return whether every request got the right answer."""
     work: Path = options.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
     chosen = choose(options.names, options.cluster, capped=bool(options.memory))
@@ -109,9 +109,9 @@ def run(options: argparse.Namespace) -> bool:
 
 @contextmanager
 def _started(kinds: Mapping[str, type[Side]], work: Path, core: int) -> Iterator[list[Side]]:
-    """New, empty sides, so that neither their sizes nor their speeds depend on earlier data sets."""
+    """Start empty sides, so that earlier data sets affect neither their size nor their speed."""
     with ExitStack() as stack:
-        # Not the system's temporary folder: that may be in memory, where fsync costs nothing.
+        # The system's temporary folder is avoided: it may be in memory, where fsync costs nothing.
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="run-", dir=work)))
         sides = []
         for name, kind in kinds.items():
@@ -121,7 +121,7 @@ def _started(kinds: Mapping[str, type[Side]], work: Path, core: int) -> Iterator
 
 
 def _run_on(stage: Stage, workloads: Iterable[Workload], record: report.Record) -> None:
-    """After a case breaks the sides, those that remain on its data set fail untried."""
+    """Run the workloads of one data set. If one raises an error, the rest fail without running."""
     broken = False
     for workload in workloads:
         try:

@@ -35,7 +35,7 @@ def run(options: argparse.Namespace) -> None:
         for name, program in alive.items():
             print(f"{name} is process {program.process.pid}")
         print(f"The cluster is ready. Data and logs are in {folder}. Ctrl-C stops it.", flush=True)
-        # One that ends is left so: the point is to see the others carry on.
+        # A program that ends is not restarted, so that the user can watch the others carry on.
         while alive:
             time.sleep(0.5)
             for name in [name for name, each in alive.items() if each.process.poll() is not None]:
@@ -47,7 +47,7 @@ def _three(first: int | None) -> Sequence[int]:
 
 
 def _interrupt(_number: int, _frame: object) -> None:
-    # make passes Ctrl-C on, and a second signal must not cut the stopping short.
+    # `make` passes Ctrl-C on as a second signal, which must not interrupt the shutdown.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     sys.exit(0)

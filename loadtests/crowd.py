@@ -1,6 +1,7 @@
-"""Start a server, hold a crowd of Locust users on it, and report failures, latency and memory.
+"""Start a server, load it with many Locust users, and report failures, latency and memory.
 
-With --sweep, do so for both sides at several sizes of crowd, and save the results and a chart.
+With --sweep, do so for Lodestore and for MongoDB with several numbers of users, and save the
+results and a chart.
 """
 
 import argparse
@@ -34,10 +35,10 @@ SAMPLE_SECONDS = 0.5
 
 @dataclass
 class Peak:
-    """The most that one server process was seen to use."""
+    """A peak records the most memory and open files that one server process was seen to use."""
 
     command: str
-    #: Its private memory at each sample.
+    #: The history holds the process's private memory at each sample, in bytes.
     history: list[int] = field(default_factory=list)
     open_files: int = 0
 
@@ -47,11 +48,12 @@ class Peak:
 
     @property
     def late_growth(self) -> int:
-        """How much its peak grew in the second half of the samples."""
+        """Return how much the peak of private memory grew in the second half of the samples."""
         return self.private_bytes - max(self.history[: len(self.history) // 2], default=0)
 
     def sample(self, process: psutil.Process) -> None:
-        # This is RssAnon. It leaves out the mapped database, which is the kernel's page cache.
+        # Private memory is Linux's RssAnon. It leaves out the mapped database, which is in the
+        # kernel's page cache.
         memory = process.memory_info()
         self.history.append(memory.rss - memory.shared)
         self.open_files = max(self.open_files, process.num_fds())
@@ -59,7 +61,7 @@ class Peak:
 
 @dataclass(frozen=True)
 class Point:
-    """How one side served one crowd."""
+    """A point records how one side served one crowd of users."""
 
     side: str
     user: str
@@ -70,9 +72,9 @@ class Point:
     median_ms: int
     p99_ms: int
     anonymous_bytes: int
-    """The peak of the side's largest process."""
+    """This is the peak private memory of the side's largest process."""
     saturated: bool
-    """Whether Locust warned that its own core was full, which adds to the latency."""
+    """This is true if Locust warned that its own core was fully busy, which adds to the latency."""
 
     @property
     def passed(self) -> bool:
@@ -82,9 +84,10 @@ class Point:
 def hold(
     side: Side, user: str, users: int, seconds: int, data: list[str], core: int | None = None
 ) -> Point:
-    """Hold one crowd and print its report. Locust runs on `core`, if given.
+    """Run a crowd of users against a side for `seconds`, and print a report.
 
-    `data` is the options that tell the users what the server holds.
+    Locust runs on `core`, if given. `data` holds the Locust options that tell the users which
+    records the server has.
     """
     print(f"\n{users:,} {user} users on {side.name}, held for {seconds} s", flush=True)
     prefix = side.folder / f"{user}-{users}"
@@ -92,7 +95,7 @@ def hold(
     command += [f"--host={side.url}", *data, f"--csv={prefix}", "--only-summary"]
     command += [f"--users={users}", f"--spawn-rate={USERS_A_SECOND}"]
     command += [f"--run-time={math.ceil(users / USERS_A_SECOND) + seconds}"]
-    # Long enough for a request that hangs to time out, and so be counted.
+    # The stop timeout is long enough for a hung request to time out, and so count as a failure.
     command += ["--stop-timeout=90"]
     with running(
         command,
@@ -116,7 +119,7 @@ def hold(
         usage = f"{peak.private_bytes / 1e6:.0f} MB private, {peak.open_files:,} open files"
         growth = f"{peak.late_growth / 1e6:.0f} MB of it in the second half"
         print(f"  process {pid} ({peak.command}): at most {usage}; {growth}")
-    # The tables are written once a second, so only the exit status covers the last requests.
+    # Locust writes its tables once a second, so only its exit status covers the last requests.
     if locust.process.returncode != 0:
         print(locust.last_output())
     return Point(
@@ -184,7 +187,7 @@ def run(options: argparse.Namespace) -> bool:
 
 
 def sweep(options: argparse.Namespace, work: Path, records: int) -> bool:
-    """One side at a time has the last core, and Locust the first."""
+    """Run every crowd on each side in turn. The side has the last core, and Locust the first."""
     cores = sorted(os.sched_getaffinity(0))
     method = {"scale": options.scale, "seconds": options.seconds}
     record = report.Record(work / "crowd-results", method)

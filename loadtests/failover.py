@@ -36,16 +36,16 @@ HEADER = ROW.format("killed", "median s", "longest s", "errors", "each run")
 @dataclass(frozen=True)
 class Scene:
     url: str
-    """Where the writer connects."""
+    """The writer connects to this URL."""
     victim: Program
 
 
 @dataclass(frozen=True)
 class Stall:
     seconds: float
-    """The longest time from one acknowledgement to the next."""
+    """The stall is the longest time from one acknowledged write to the next."""
     errors: int
-    """Writes that the driver reported as failed."""
+    """This counts the writes that the driver reported as failed."""
 
 
 @contextmanager
@@ -78,8 +78,8 @@ CASES: dict[str, Callable[[Path], AbstractContextManager[Scene]]] = {
 
 
 def measure(collection: Collection[Document], kill: Callable[[], None], seconds: float) -> Stall:
-    """Write for `seconds`, call `kill` meanwhile, and go on for as long after writes resume."""
-    collection.insert_one({"_id": 0})  # Connects, and creates the collection.
+    """Write steadily, call `kill` after `seconds`, and stop `seconds` after writes resume."""
+    collection.insert_one({"_id": 0})  # This connects, and creates the collection.
     acknowledged = {0: time.monotonic()}
     killed = resumed = float("inf")
     errors = 0

@@ -1,4 +1,4 @@
-"""Locust users of the `geo` collection. A wrong answer counts as a failure, as an error does.
+"""These Locust users read and write the `geo` collection, and count wrong answers as failures.
 
     locust -f loadtests/locustfile.py --host http://127.0.0.1:8000 Mixed
 
@@ -28,7 +28,7 @@ GEO = "/v1/collections/geo"
 HEADERS = {"Content-Type": "application/json"}
 if key := os.environ.get("LODESTORE_KEY"):
     HEADERS["Authorization"] = f"Bearer {key}"
-# The other fields come back in another form.
+# The server returns these fields as they were sent. It returns the others in another form.
 ECHOED = ("position", "radius", "country_code", "nearest_city", "timestamp")
 
 
@@ -37,7 +37,8 @@ class GeoUser(FastHttpUser):
     default_headers = HEADERS
 
     def on_start(self) -> None:
-        # Locust starts each second's users at once, and would time its own queue of them.
+        # Locust starts each second's users at once. Without a random delay they would queue inside
+        # Locust, and that wait would count as latency.
         time.sleep(random.random())
 
     def stored_number(self) -> int:
@@ -56,7 +57,7 @@ class Writer(GeoUser):
 
     @task
     def write(self) -> None:
-        # With 56 random bits, users do not collide, in any process or run.
+        # The network has 56 random bits, so users in any process or run do not pick the same one.
         network = IPv6Network((0xFD << 120 | random.getrandbits(56) << 64, 64))
         record = geo.record(str(network))
         sent = self.client.post(f"{GEO}/documents", json=record, name="write", catch_response=True)
@@ -81,7 +82,7 @@ class Reader(GeoUser):
 
 
 class Listed(GeoUser):
-    """A reader of data that was not generated. `--networks` lists what it may ask for."""
+    """This user reads real data, asking for the addresses and networks in the `--networks` file."""
 
     wait_time = between(5, 15)
 
@@ -101,7 +102,7 @@ def _listed(file: str) -> list[list[str]]:
 
 
 class Mixed(Writer, Reader):
-    """Four reads to each write, at a writer's pace."""
+    """This user makes four reads for each write, and waits between them as a `Writer` does."""
 
 
 def _is_answer_for(record: dict[str, Any], body: bytes) -> bool:

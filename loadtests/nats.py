@@ -1,4 +1,4 @@
-"""nats-server, built on first use into the checkout's `.tools` folder.
+"""This module builds nats-server on first use, into the checkout's `.tools` folder.
 
 Run `python -m loadtests.nats` to build it and print where it is.
 """
@@ -18,13 +18,13 @@ MODULE = "github.com/nats-io/nats-server/v2"
 
 
 def go() -> Path:
-    """The `go` command on PATH, or else conda-forge's."""
+    """Return the `go` command on PATH, or else install conda-forge's and return that."""
     found = shutil.which("go")
     return Path(found) if found else tools.install("go-nocgo") / "go"
 
 
 def install() -> Path:
-    """The nats-server binary. Several processes may ask at once; one of them builds it."""
+    """Return the path of nats-server. If several processes find it missing, only one builds it."""
     binary = tools.programs(f"nats-server={VERSION}") / "nats-server"
     if binary.is_file():
         return binary

@@ -23,13 +23,13 @@ TITLES = [title for title, _ in charts.SIDES.values()]
 
 
 def read_runs(folder: Path) -> list[Entry]:
-    """Oldest first, without those in an earlier format."""
+    """Return the runs saved in a folder, oldest first. Files with no start time are skipped."""
     runs = (orjson.loads(path.read_bytes()) for path in sorted(folder.glob("*.json")))
     return [run for run in runs if "started" in run]
 
 
 def latest(runs: Sequence[Entry], workloads: Iterable[Workload]) -> list[Entry]:
-    """Each case's result, in the order of the workloads, with its run under `run`."""
+    """Return each workload's latest result, preferring a full one, with its run under `run`."""
     found = {
         (result["name"], result["case"]): {**result, "run": run}
         for run in sorted(runs, key=lambda run: run["method"]["rounds"] >= FULL_ROUNDS)
@@ -40,7 +40,10 @@ def latest(runs: Sequence[Entry], workloads: Iterable[Workload]) -> list[Entry]:
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]], words: int = 1) -> str:
-    """The first `words` columns are text and the others figures. Without rows there is no table."""
+    """Return a Markdown table, or an empty string if there are no rows.
+
+    The first `words` columns hold text. The others hold figures, and are aligned to the right.
+    """
     rule = "|" + "---|" * words + "--:|" * (len(heading) - words)
     first, *rest = (f"| {' | '.join(cells)} |" for cells in (heading, *rows))
     return "\n".join([first, rule, *rest]) if rest else ""
@@ -116,7 +119,7 @@ def crowd_table(points: Iterable[Entry]) -> str:
 
 
 def conditions(runs: Iterable[Entry]) -> str:
-    """A sentence for each different machine and set of versions."""
+    """Return a sentence for each distinct machine and set of versions among the runs."""
     sentences = (
         f"Measured on {machine['cores']} cores of {machine['processor']} with"
         f" {machine['memory_bytes'] / 2**30:.0f} GiB, under {machine['platform']}:"

@@ -22,7 +22,7 @@ MAX_PRIVATE_BYTES = 500_000_000
 
 
 def load(side: Lodestore, file: Path) -> bool:
-    """Import the file and print what it took. Say whether every process kept within its memory."""
+    """Import the file and print the cost. Return whether every process kept to the memory limit."""
     command = [sys.executable, "-c", "from app.cli import main; main()"]
     command += ["import", "geo", str(file), "--url", side.url]
     environment = {**os.environ, "LODESTORE_KEY": side.key}
@@ -38,7 +38,7 @@ def load(side: Lodestore, file: Path) -> bool:
 
 
 def sample_addresses(database: maxminddb.Reader, count: int) -> list[str]:
-    """Half are in the file's networks, however small those are, and half anywhere in IPv4."""
+    """Pick addresses: half in the file's networks, however small, and half anywhere in IPv4."""
     chance = random.Random(0)
     share = count / 2 / database.metadata().node_count
     networks = [network for network, _ in database if chance.random() < share]
@@ -74,7 +74,10 @@ def found(document: dict[str, Any] | None) -> tuple[object, ...] | None:
 
 
 def compare(side: Lodestore, file: Path, count: int, listing: Path) -> bool:
-    """Say whether every lookup agrees. The addresses that are in a network go to `listing`."""
+    """Return whether Lodestore and maxminddb agree on every lookup.
+
+    Each address that is in a network is written to `listing`, together with that network.
+    """
     hits, wrong = [], 0
     with maxminddb.open_database(file) as database:
         addresses = sample_addresses(database, count)

@@ -1,4 +1,4 @@
-"""Programs from conda-forge, installed on first use into the checkout's `.tools` folder.
+"""This module installs conda-forge's programs on first use, into the checkout's `.tools` folder.
 
 Run `python -m loadtests.tools PACKAGE[=VERSION]` to install one and print where its programs are.
 """
@@ -15,7 +15,7 @@ INSTALLERS = ("micromamba", "mamba", "conda")
 
 
 def programs(package: str) -> Path:
-    """The folder that holds the programs of `package` (`name` or `name=version`) once installed."""
+    """Return the folder for the programs of `package`, which is `name` or `name=version`."""
     return CHECKOUT / ".tools" / package.replace("=", "-") / "bin"
 
 

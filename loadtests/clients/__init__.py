@@ -1,1 +1,4 @@
-"""The requests and calls that benchmarks send, and what sends them. It may import `harness`."""
+"""This package builds the benchmarks' HTTP requests and pymongo calls, and sends and times them.
+
+It may import `harness`, `data`, `nats`, `peer` and `tools`.
+"""

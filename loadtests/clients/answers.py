@@ -1,4 +1,4 @@
-"""Checking that the sides give the same answers."""
+"""This module checks that the sides give the same answers to the same HTTP requests."""
 
 import math
 from collections.abc import Mapping, Sequence

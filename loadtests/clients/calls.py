@@ -1,4 +1,7 @@
-"""The calls that workloads make through pymongo. Their arguments are ready before they are timed."""
+"""This module builds the calls that workloads make through pymongo.
+
+A call's arguments are built in advance, so that building them is not timed.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +22,7 @@ class MissError(Exception):
 @dataclass(frozen=True)
 class Call:
     operation: Callable[..., object]
-    """Takes a collection and the arguments, and returns an answer that the sides should share."""
+    """The operation takes a collection and the arguments. All sides should answer it alike."""
     arguments: tuple[Any, ...]
 
     def __call__(self, collection: Collection[Document]) -> object:

@@ -1,4 +1,4 @@
-"""One stream of requests to one side, sent through wrk a round at a time."""
+"""This module sends one stream of requests to one side through wrk, a round at a time."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,9 +14,9 @@ UNHURRIED_SECONDS = 300
 
 
 class Client:
-    """Prepares only as many requests as its side has shown that it can take.
+    """A client prepares requests for each round according to the best rate its side has reached.
 
-    Those that a round leaves unsent open the next, so each is sent once, and in order.
+    Requests that one round leaves unsent start the next, so each is sent once, and in order.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class Client:
 
     @property
     def ran_dry(self) -> bool:
-        """Whether the last round ended for want of requests."""
+        """Return whether the last round used up all the prepared requests."""
         return not self._unsent
 
     def prepare(self, seconds: float) -> None:

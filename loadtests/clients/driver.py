@@ -1,4 +1,4 @@
-"""Timing calls that go through pymongo, as wrk times requests over HTTP."""
+"""This module times calls through pymongo, as wrk times requests over HTTP."""
 
 import statistics
 import time
@@ -24,11 +24,11 @@ from loadtests.peer.store import Document
 @dataclass(frozen=True)
 class Outcome:
     answer: object
-    """What the call returned, or the exception that it raised."""
+    """The answer is what the call returned, or the exception that it raised."""
     started: float
     ended: float
     worked: float = 0
-    """The processor time that the client's thread took."""
+    """This is the processor time that the client's thread spent on the call, in seconds."""
 
     @property
     def failed(self) -> bool:
@@ -87,7 +87,7 @@ def _attempt(call: Call, collection: Collection[Document]) -> Outcome:
 
 @contextmanager
 def _connected(side: Side, name: str) -> Iterator[Collection[Document]]:
-    # A client lasts one turn: its monitor would take a paused side for a dead one.
+    # A client is closed after each turn, or its monitor would take the paused side for a dead one.
     with MongoClient[Document](side.wire_url, journal=True) as client:
         try:
             client.admin.command("ping")

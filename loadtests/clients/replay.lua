@@ -1,13 +1,13 @@
--- A wrk script that sends each request in a file once, then waits for every answer.
+-- This wrk script sends each request in a file once, then waits for every answer.
 --
 -- Left to itself wrk stops at its deadline and forgets the requests in flight. With thousands of
 -- connections those can outnumber the answered ones, which would understate the slower server and
 -- leave it a backlog. So this script keeps its own clock: it stops sending at the deadline, and
 -- times from the first request to the last answer.
 --
--- Arguments: the file (lines of "METHOD PATH BODY"), the seconds to send for, the seconds to wait
--- first while connections open, and a time on the monotonic clock before which not to start.
--- It needs a single thread.
+-- Its arguments are the file (lines of "METHOD PATH BODY"), the seconds to send for, the seconds to
+-- wait while connections open, and a time on the monotonic clock before which not to start.
+-- wrk must run it with a single thread.
 
 local ffi = require("ffi")
 ffi.cdef [[
@@ -26,7 +26,7 @@ local function now(clock)
 end
 
 local requests, seconds, started, worked_before, checked, finished = {}
--- Globals, because done() runs in another interpreter and can fetch only those.
+-- These are globals, because done() runs in another interpreter and can fetch only globals.
 sent, answered, refused, elapsed, worked = 0, 0, 0, 0, 0
 
 function init(args)
@@ -53,7 +53,7 @@ local function finish_if_answered()
     worked = now(CLOCK_PROCESS_CPUTIME_ID) - worked_before
     wrk.thread:stop()
     ffi.C.usleep(20000) -- After a very short run, wrk's main thread may not be listening yet.
-    ffi.C.kill(ffi.C.getpid(), SIGINT) -- Wakes it to report.
+    ffi.C.kill(ffi.C.getpid(), SIGINT) -- The signal wakes the main thread, which then reports.
   end
 end
 

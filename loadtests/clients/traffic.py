@@ -1,4 +1,7 @@
-"""The requests that workloads send. Constants change with each, so no answer can be reused."""
+"""This module builds the HTTP requests that workloads send.
+
+The values in a query change from one request to the next, so that a server cannot reuse an answer.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -20,29 +23,29 @@ LARGE_PRIME = 2**31 - 1
 
 @dataclass
 class Draw:
-    """What the requests to one collection are made from, throughout a run."""
+    """A draw supplies the record numbers and random values for all requests to one collection."""
 
     collection: str
     size: int
-    """How many records were loaded."""
+    """The size is the number of records that were loaded before the first request."""
     random: Random = field(default_factory=lambda: Random(0))
     unused: Iterator[int] = field(default_factory=count)
-    """Numbers that no request has had yet."""
+    """This iterator yields numbers that no request has used yet."""
     added: int = 0
-    """How many new records have been drawn."""
+    """This counts the new records that `new` has numbered."""
     acknowledged: int = 0
-    """How many of those are surely stored, so that a read cannot overtake their inserts."""
+    """This counts the new records known to be stored, which a read may therefore ask for."""
 
     def stored(self) -> int:
         return self.random.randrange(self.size)
 
     def new(self) -> int:
-        """The number of the next record beyond those loaded."""
+        """Return the number of a new record, beyond those that were loaded."""
         self.added += 1
         return self.size + next(self.unused)
 
     def acknowledge(self) -> None:
-        """Call between rounds, once every request drawn so far has been answered."""
+        """Mark the new records as stored. Call this only once every request so far is answered."""
         self.acknowledged = self.added
 
     def request(self, method: str, route: str, body: object = None) -> Request:
@@ -148,7 +151,7 @@ def wide_undeleted_id(draw: Draw) -> str:
 
 
 def wide_audited_ids(draw: Draw) -> list[str]:
-    """A few from among those loaded, deleted and added since."""
+    """Return ten random ids, whose documents may have been loaded, deleted or added since."""
     return [generated.wide_id(draw.random.randrange(2 * draw.size)) for _ in range(10)]
 
 

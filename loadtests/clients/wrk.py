@@ -1,4 +1,4 @@
-"""Peak throughput, measured by wrk replaying a script of requests."""
+"""This module measures peak throughput by having wrk replay a list of requests."""
 
 import math
 import shutil
@@ -16,7 +16,8 @@ from loadtests.harness.processes import pinned
 
 REPLAY = Path(__file__).with_name("replay.lua")
 DRAIN_SECONDS = 60
-# A busy event loop accepts slowly, so a crowd has to connect before any of it starts to send.
+# A busy event loop is slow to accept connections. So when there are more than `CROWD`, they are
+# given `CONNECT_SECONDS` to open before any of them sends.
 CROWD = 256
 CONNECT_SECONDS = 1.5
 
@@ -32,14 +33,14 @@ class Round:
     sent: int
     answers: int
     errors: int
-    """Answers that were not 2xx, and requests that got none."""
+    """The errors are the answers that were not 2xx, and the requests that got no answer."""
     seconds: float
     median_ms: float = math.nan
     p99_ms: float = math.nan
     p999_ms: float = math.nan
     slowest_ms: float = math.nan
     load_seconds: float = 0
-    """The processor time that the load generator took."""
+    """This is the processor time that the load generator used."""
 
     @property
     def rate(self) -> float:

@@ -1,7 +1,8 @@
-"""The Yahoo! Cloud Serving Benchmark's core mixes, for HTTP and for the wire alike.
+"""This module builds the core mixes of the Yahoo! Cloud Serving Benchmark (YCSB).
 
-As in YCSB, keys are hashed, so inserts are scattered; a read takes all ten fields; an update sets
-one; and popularity is Zipfian with the constant 0.99.
+Each mix can be sent as HTTP requests or as pymongo calls. As in YCSB, keys are hashed, so inserts
+are scattered; a read takes all ten fields; an update sets one; and popularity is Zipfian with the
+constant 0.99.
 """
 
 from base64 import b64encode
@@ -65,7 +66,7 @@ class Mix:
 
 
 def rank(draw: Draw) -> int:
-    """A place in the order of popularity, where 0 is the most popular."""
+    """Draw a record's rank in popularity, where 0 is the most popular."""
     weights = _cumulative_weights(draw.size)
     return bisect(weights, draw.random.random() * weights[-1], hi=draw.size - 1)
 
@@ -111,4 +112,7 @@ LOAD = Mix(_insert)
 A, B, C = _updating(0.5), _updating(0.05), _updating(0)
 D = Mix(_insert_or_read_latest)
 PROBE = Mix(_probe)
-"""Compares the sides on new records, since racing updates leave the loaded ones different."""
+"""This mix touches only new records, so its answers can be compared between the sides.
+
+The loaded records cannot be compared once concurrent updates have reached them in different orders.
+"""

@@ -1,4 +1,4 @@
-"""The data that workloads run on, generated once and kept as files."""
+"""This module declares the data sets that workloads run on, and caches each one as files."""
 
 import hashlib
 import os
@@ -23,12 +23,12 @@ class Dataset:
     collection: str
     full_size: int
     record: Callable[[int], dict[str, Any]]
-    """The record with a given number, as a client sends it."""
+    """This function returns the record with a given number, as a client sends it."""
     peer_document: Callable[[bytes], dict[str, Any]] = orjson.loads
-    """What the peer stores when it is sent a record."""
+    """This function turns a record's JSON into the document that the peer stores."""
     schema: str | dict[str, Any] | None = None
     indexes: tuple[dict[str, Any], ...] = ()
-    """Bodies for `POST /indexes`, sent once the records are in."""
+    """Each index is a body for `POST /indexes`, which is sent once the records are loaded."""
 
     def generate(self, scale: float, cache: Path) -> None:
         """Make the files ahead of the run that needs them."""
@@ -39,17 +39,17 @@ class Dataset:
         return max(SMALLEST, round(self.full_size * scale))
 
     def ndjson(self, size: int, cache: Path) -> Path:
-        """A file of the first `size` records, for Lodestore to import."""
+        """Return a file of the first `size` records, for Lodestore to import."""
         return self._cached(size, cache, "ndjson", self._line)
 
     def bson(self, size: int, cache: Path) -> Path:
-        """A file of the same records as the peer stores them, to go straight into MongoDB."""
+        """Return a file of the first `size` records as the peer stores them in MongoDB."""
         return self._cached(
             size, cache, "bson", lambda number: bson.encode(self.peer_document(self._line(number)))
         )
 
     def mmdb(self, size: int, cache: Path) -> Path:
-        """A MaxMind DB file of the same records, each under the network that is its id."""
+        """Return a MaxMind DB file of the first `size` records, each under its own network."""
 
         def write(path: Path) -> None:
             writer = MMDBWriter(ip_version=6, ipv4_compatible=True)
@@ -71,8 +71,8 @@ class Dataset:
         encode: Callable[[int], bytes],
         write: Callable[[Path], None] | None = None,
     ) -> Path:
-        """Return a file of the encoded records, joined, or the one that `write` makes."""
-        # Naming the file after its first records retires it when the generator changes.
+        """Return a cached file. If it is missing, make it with `write`, or else with `encode`."""
+        # The name holds a hash of the first records, so a changed generator gets a new file.
         digest = hashlib.sha256(b"".join(map(encode, range(SMALLEST)))).hexdigest()[:8]
         path = cache / f"{self.record.__name__}-{size}-{digest}.{suffix}"
         if not path.exists():
@@ -105,7 +105,7 @@ FILES = Dataset(
         _index(user_id=1, path=1),
     ),
 )
-# The warm-up brings these to nine tenths of 2M, and the timed rounds add the last tenth.
+# The warm-up brings the URIs to about 1.8 million, and the timed rounds bring them to 2 million.
 URIS = Dataset(
     "uris",
     1_780_000,
@@ -118,7 +118,7 @@ URIS = Dataset(
     ),
 )
 YCSB = Dataset("usertable", 1_000_000, usertable.ycsb_record)
-# One for each order of the queries, so that each order meets a planner that has seen nothing.
+# Each order of the skewed queries has its own collection, so that it starts with no cached plans.
 SKEW_A = Dataset("skew_a", 100_000, generated.skewed, indexes=(_index(a=1), _index(b=1)))
 SKEW_B = replace(SKEW_A, collection="skew_b")
 SCORES = Dataset(

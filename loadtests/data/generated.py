@@ -1,6 +1,7 @@
-"""Generated records other than geo ones. Each is a function of its number.
+"""This module generates the records of every data set but the geo and YCSB ones.
 
-Values are cut from one hash of that number, which is several times faster than `random`.
+A record depends only on its number. Its values are cut from one hash of that number, which is
+several times faster than `random`.
 """
 
 import struct
@@ -26,7 +27,7 @@ def customer(number: int) -> str:
 
 
 def order(number: int) -> Record:
-    """About 220 bytes, with a nested object, an array and a field that is often missing."""
+    """Return an order of about 220 bytes, with a nested object, an array and an optional field."""
     (buyer, cents, status, city, age), text = _noise(number, words=5, characters=40)
     record = {
         "_id": number,
@@ -48,7 +49,7 @@ def wide_id(number: int) -> str:
 
 
 def wide(number: int) -> Record:
-    """1,000 fields in 16 KB of JSON: half integers, half strings."""
+    """Return a document of 1,000 fields, half integers and half strings, in 16 KB of JSON."""
     words, text = _noise(number, words=len(NUMBER_FIELDS), characters=6 * len(TEXT_FIELDS))
     record: Record = {"_id": wide_id(number)}
     for place, word in enumerate(words):
@@ -65,7 +66,7 @@ def file(number: int) -> Record:
         "size": size % 1_000_000_000,
         "server_id": server % SERVERS,
         "deleted": int(deleted % 100 == 0),
-        # No two are equal, so that "the latest ten" has one right answer.
+        # No two files have the same time, so that "the latest ten" has one right answer.
         "last_updated": EPOCH + _shuffled(number),
         "created": EPOCH - size % 100_000_000,
         "user_id": file_owner(number),
@@ -73,7 +74,7 @@ def file(number: int) -> Record:
 
 
 def file_owner(number: int) -> int:
-    """Users take turns, so that a user's files lie far apart."""
+    """Return a file's owner. Owners rotate, so that one user's files are stored far apart."""
     return number % USERS
 
 
@@ -107,11 +108,11 @@ def score(number: int) -> Record:
 
 
 def _shuffled(number: int) -> int:
-    # An odd multiplier permutes the range, so no two numbers meet.
+    # An odd multiplier permutes the range, so no two numbers give the same result.
     return number * 0x4F1BBCDD % SCORES
 
 
 def _noise(number: int, words: int, characters: int) -> tuple[tuple[int, ...], str]:
-    """Random 32-bit integers and hexadecimal text, always the same for one number."""
+    """Return random 32-bit integers and hexadecimal text, always the same for one number."""
     digest = shake_128(number.to_bytes(8)).digest(4 * words + characters // 2)
     return struct.unpack_from(f"<{words}I", digest), digest[4 * words :].hex()

@@ -1,11 +1,12 @@
-"""Generated geo records. Each is a function of its number, so any client can check any answer.
+"""This module generates geo records. Each depends only on its number, so answers can be checked.
 
-Numbers are scattered over the 2**24 blocks of the IPv4 space. Of every ten records, eight are a
-/24, one is a /26 nested in the /24 before it, and one is an IPv6 /48. Within a block:
+Numbers are scattered over the 2**24 blocks of 256 addresses in the IPv4 space. Of every ten
+records, eight are a /24, one is a /26 nested in the /24 before it, and one is an IPv6 /48. The
+addresses of a block are used as follows:
 
-    .0   to .63    looked up to find the /24
-    .64  to .191   left for the /28s that write tests add, which so never change a lookup
-    .192 to .255   looked up to find the /26
+    .0   to .63    are looked up to find the /24.
+    .64  to .191   hold the /28s that write benchmarks add, so that writes never change a lookup.
+    .192 to .255   are looked up to find the /26.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ FIRST_TIMESTAMP, TIMESTAMP_SPAN = 1_600_000_000, 100_000_000
 
 
 def network(number: int) -> str:
-    """The canonical text of a record's network, which is also its id."""
+    """Return the canonical text of a record's network, which is also the record's id."""
     if number % 10 == IPV6:
         return f"{_ipv6_base(number)}/48"
     if number % 10 == NESTED:
@@ -31,7 +32,7 @@ def network(number: int) -> str:
 
 
 def address(number: int) -> str:
-    """An address whose longest prefix is `network(number)`."""
+    """Return an address whose longest matching prefix is `network(number)`."""
     host = 1 + number % 63
     if number % 10 == IPV6:
         return f"{_ipv6_base(number)}{host:x}"
@@ -41,13 +42,13 @@ def address(number: int) -> str:
 
 
 def spare_network(number: int) -> str:
-    """One of 2**27 networks that differ from each other and from every `network`."""
+    """Return one of 2**27 networks that differ from each other and from every `network`."""
     lap, block = divmod(number, BLOCKS)
     return f"{_ipv4_block(block)}.{64 + 16 * lap}/28"
 
 
 def record(cidr: str) -> dict[str, Any]:
-    """The record for a network, as a client would send it."""
+    """Return the record for a network, as a client would send it."""
     digest = hashlib.blake2s(cidr.encode(), digest_size=20).digest()
     lat, lon, radius, city, age = struct.unpack("<5I", digest)
     city %= CITIES
@@ -70,7 +71,7 @@ def numbered_record(number: int) -> dict[str, Any]:
 
 
 def _scatter(number: int) -> int:
-    # An odd multiplier permutes the blocks, so no two numbers meet.
+    # An odd multiplier permutes the blocks, so no two numbers get the same block.
     return number * 0x9E3779 % BLOCKS
 
 

@@ -1,4 +1,4 @@
-"""The records of the Yahoo! Cloud Serving Benchmark. Each is a function of its number."""
+"""This module generates the Yahoo! Cloud Serving Benchmark's records, each from its number."""
 
 from base64 import b64encode
 from hashlib import shake_128
@@ -11,7 +11,7 @@ RANDOM_BYTES = FIELD_BYTES * 3 // 4
 
 
 def key(number: int) -> str:
-    # An odd multiplier permutes the range, so no two numbers meet.
+    # An odd multiplier permutes the range, so no two numbers get the same key.
     return f"user{number * 0x9E3779B97F4A7C15 % 2**63}"
 
 

@@ -1,1 +1,4 @@
-"""Starting, loading and stopping the servers that are compared. It may import `data` and `peer`."""
+"""This package starts, loads, pauses and stops the servers that are compared.
+
+It may import `data`, `nats`, `peer` and `tools`.
+"""

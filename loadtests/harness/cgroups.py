@@ -1,4 +1,4 @@
-"""A cap on the memory of some processes, page cache included, in a child of our own cgroup.
+"""This module caps the memory of processes, page cache included, in a child of our own cgroup.
 
 Memory stays charged to the group that first touched it. So a process must start inside the group,
 and its files must have left the page cache beforehand.
@@ -22,13 +22,13 @@ class Cgroup:
     limit: int
 
     def enclose(self, command: Sequence[str | Path]) -> list[str | Path]:
-        """A command that joins the group, and then becomes the given one."""
+        """Wrap a command so that it joins this group before it starts."""
         return ["sh", "-c", 'echo $$ > "$0" && exec "$@"', self.folder / "cgroup.procs", *command]
 
 
 @contextmanager
 def capped(limit: int, names: Sequence[str]) -> Iterator[dict[str, Cgroup]]:
-    """Make a group for each name, and remove them after the block, by when they must be empty."""
+    """Make a capped group for each name. Each must be empty when the block ends, to be removed."""
     with ExitStack() as stack:
         try:
             parent, version = own_group()
@@ -46,7 +46,7 @@ def capped(limit: int, names: Sequence[str]) -> Iterator[dict[str, Cgroup]]:
 
 
 def own_group() -> tuple[Path, int]:
-    """The folder of the cgroup that accounts for this process's memory, and its version."""
+    """Return the folder and the version of the cgroup that accounts for this process's memory."""
     paths = dict(line.split(":", 2)[1:] for line in MEMBERSHIP.read_text().splitlines())
     for controllers, path in paths.items():
         if "memory" in controllers.split(","):
@@ -72,7 +72,11 @@ def _child(parent: Path, name: str, stack: ExitStack) -> Path:
 
 
 def _delegate(parent: Path, stack: ExitStack) -> None:
-    """Version 2 limits a group's children only while the group holds no process itself."""
+    """Enable the memory controller for the children of a version 2 cgroup.
+
+    The kernel allows that only while the parent holds no process, so this process first moves into
+    a child of its own.
+    """
     control = parent / "cgroup.subtree_control"
     if "memory" in control.read_text().split():
         return

@@ -1,4 +1,4 @@
-"""Three NATS servers and three Lodestore nodes on loopback."""
+"""This module runs three NATS servers and three Lodestore nodes on loopback."""
 
 import socket
 import subprocess
@@ -21,9 +21,9 @@ SIZE = 3
 @dataclass(frozen=True)
 class Cluster:
     servers: dict[str, Program]
-    """The NATS servers, by name."""
+    """The NATS servers are keyed by name."""
     nodes: dict[str, Program]
-    """The nodes, by URL."""
+    """The Lodestore nodes are keyed by URL."""
 
     @property
     def programs(self) -> dict[str, Program]:
@@ -39,7 +39,10 @@ def started(
     environment: Mapping[str, str],
     core: int | None = None,
 ) -> Iterator[Cluster]:
-    """Run the cluster in `folder`, ready to serve. Only a new one takes `nats_addresses`."""
+    """Run the cluster in `folder`, and yield it once it is ready to serve.
+
+    `nats_addresses` is ignored if the folder already holds a cluster's configuration.
+    """
     binary = nats.install()
     settings = _configure(folder / "nats", nats_addresses)
     nats_ports = [urlsplit(url).port or 0 for url in settings["LODESTORE_CLUSTER"].split(",")]
@@ -77,7 +80,7 @@ def _configure(folder: Path, addresses: Sequence[str]) -> dict[str, str]:
 
 
 def _check_free(port: int) -> None:
-    """Otherwise some other program's answers could pass for the cluster's."""
+    """Refuse a port that is in use, or another program's answers could pass for the cluster's."""
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except (OSError, OverflowError):

@@ -1,4 +1,4 @@
-"""A program that the harness starts, together with every process it starts in turn."""
+"""This module runs and controls a program, together with every process that it starts."""
 
 import os
 import resource
@@ -91,7 +91,7 @@ def pinned(command: Sequence[str | Path], core: int | None) -> list[str | Path]:
 
 @contextmanager
 def on_core(core: int | None) -> Iterator[None]:
-    """Pin this thread for the length of the block, and so the threads that it starts."""
+    """Pin this thread, and any threads that it starts, to a core for the length of the block."""
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, cores if core is None else {core})
     try:
@@ -111,7 +111,11 @@ def free_ports(count: int) -> list[int]:
 
 
 def prepare_to_supervise() -> None:
-    """Let children hold thousands of sockets, and make SIGTERM unwind, so that they are stopped."""
+    """Prepare this process to run servers as its children.
+
+    The limit on open files is raised, so that they can hold thousands of sockets. SIGTERM is made
+    to raise SystemExit, so that they are stopped on the way out.
+    """
     if sys.platform != "linux":
         raise HarnessError("This needs Linux, to pin processes and to read their private memory.")
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -1,6 +1,6 @@
-"""The two sides, each with three copies of its data and a majority behind every write.
+"""These sides keep three copies of their data, and acknowledge a write once a majority has it.
 
-Clients reach the member that leads: Lodestore's leading node, or MongoDB's primary.
+Clients connect to the member that leads: Lodestore's leading node, or MongoDB's primary.
 """
 
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ MAJORITY = "w=majority&journal=true"
 
 
 class Unpaused(Side):
-    """A side that idles between its turns, since a pause would end in an election."""
+    """This side idles between its turns, because pausing its processes would cause an election."""
 
     def pause(self) -> None:
         self._wait_until(self._is_idle, SETTLE_SECONDS, "fall idle")
@@ -36,7 +36,7 @@ class Unpaused(Side):
     def awake(self) -> Iterator[None]:
         self.pause()
         yield
-        self.pause()  # Or its followers would catch up during the other side's turn.
+        self.pause()  # Otherwise its followers would catch up during the other side's turn.
 
 
 class LodestoreCluster(Unpaused, Lodestore):
@@ -60,7 +60,7 @@ class LodestoreCluster(Unpaused, Lodestore):
         self.version = f"{version} on NATS {nats.VERSION}"
 
     def leading_node(self) -> str:
-        """The URL of the node to which the others forward writes."""
+        """Return the URL of the node to which the others forward writes."""
         return self._leading_nodes()[0]
 
     def log_leader(self) -> Program:
@@ -79,7 +79,7 @@ class LodestoreCluster(Unpaused, Lodestore):
 
 class ReplicaSet(Unpaused, Peer):
     def _start(self) -> None:
-        # Without the parameter, each member lingers for 15 s when it is stopped.
+        # Without the shutdown timeout of 0, each member lingers for 15 s when it is stopped.
         options = ["--replSet", REPLICA_SET]
         options += ["--setParameter", "shutdownTimeoutMillisForSignaledShutdown=0"]
         sockets = {
@@ -89,7 +89,7 @@ class ReplicaSet(Unpaused, Peer):
         self._members = dict(zip(sockets, self.programs, strict=True))
         for host in sockets:
             with MongoClient[Document](host, directConnection=True) as client:
-                client.admin.command("ping")  # Waits for it to listen, as all must.
+                client.admin.command("ping")  # Every member must be listening before the set forms.
         members = [{"_id": n, "host": host} for n, host in enumerate(sockets)]
         with MongoClient[Document](next(iter(sockets)), directConnection=True) as client:
             client.admin.command("replSetInitiate", {"_id": REPLICA_SET, "members": members})
@@ -97,7 +97,8 @@ class ReplicaSet(Unpaused, Peer):
             def formed() -> bool:
                 status = client.admin.command("replSetGetStatus")
                 states = sorted(member["stateStr"] for member in status["members"])
-                # A new member does not vote at first, and a majority would then be too easy.
+                # A new member does not vote at first. Until it does, a write needs fewer copies
+                # to count as stored by a majority.
                 voters = status.get("votingMembersCount")
                 return states == ["PRIMARY", "SECONDARY", "SECONDARY"] and voters == cluster.SIZE
 

@@ -1,4 +1,4 @@
-"""The servers besides MongoDB that Lodestore's reads are compared with."""
+"""These sides start the servers in `loadtests.rivals`, for comparison with Lodestore's reads."""
 
 import sys
 from pathlib import Path
@@ -9,7 +9,7 @@ from loadtests.harness.sides import START_SECONDS, Side
 
 
 class Rival(Side):
-    """A side that starts only once it is given its data."""
+    """A rival is a side that starts only once it is given its data."""
 
     answers_rightly: ClassVar[bool] = True
 

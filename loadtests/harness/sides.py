@@ -1,4 +1,4 @@
-"""The two sides of a comparison: how each is started, loaded and kept out of the other's way."""
+"""A side is one of the servers in a comparison. This module starts, loads and pauses each."""
 
 import os
 import secrets
@@ -35,7 +35,8 @@ START_SECONDS = 60
 SETTLE_SECONDS = 30
 POLL_SECONDS = 0.05
 IDLE_CPU_SHARE = 0.25
-# What mongod and the peer need besides the cache, and the least cache that is worth having.
+# The overhead is the memory that mongod and the peer need besides WiredTiger's cache. However low
+# the memory cap, the cache gets at least `SMALLEST_CACHE_BYTES`.
 PEER_OVERHEAD_BYTES, SMALLEST_CACHE_BYTES = 200 << 20, 32 << 20
 UNCOUNTED_FOLDERS = {"journal", "diagnostic.data"}
 
@@ -46,18 +47,18 @@ class Footprint:
     disk_bytes: int
     anonymous_bytes: int
     resident_bytes: int
-    """With mapped files. In both, a page that the side's processes share counts once."""
+    """Resident memory includes mapped files. Both memory figures count a shared page once."""
 
 
 class Side(ABC):
-    """A running service, with its files in `folder` and all its processes on `core`, if given."""
+    """A side is a running service. Its files are in `folder`, and it runs on `core`, if given."""
 
     name: ClassVar[str]
     database: ClassVar[str]
-    """Where a driver finds the collections that are served over HTTP."""
+    """In this database, a MongoDB driver finds the collections that are served over HTTP."""
     version: str
     wire_url: str
-    """The database's address for a driver, over TCP."""
+    """A MongoDB driver reaches the database at this URL, over TCP."""
 
     def __init__(self, folder: Path, core: int | None = None) -> None:
         self.folder = folder
@@ -92,7 +93,7 @@ class Side(ABC):
         """Store the first `size` records of a data set, by the quickest way."""
 
     def time_import(self, dataset: Dataset, file: Path) -> float:
-        """Seconds that the side's own command takes to load NDJSON into a new collection."""
+        """Return the seconds that the side's own command takes to import NDJSON as a collection."""
         raise HarnessError(f"{self.name} has no import command.")
 
     def load(self, dataset: Dataset, size: int, cache: Path) -> None:
@@ -100,13 +101,13 @@ class Side(ABC):
         self._store(dataset, size, cache)
         for index in dataset.indexes:
             self.call("POST", f"{dataset.collection}/indexes", index)
-        self.checkpoint()  # Otherwise that of the whole load would fall in a measured round.
+        self.checkpoint()  # Otherwise the load's checkpoint could fall in a measured round.
 
     def checkpoint(self) -> None:  # noqa: B027
-        """Write whatever the side has put off writing."""
+        """Make the side write to disk whatever it has deferred."""
 
     def restart_within(self, cgroup: Cgroup) -> None:
-        """Start again on the same data, with nothing of it in memory, and under a cap."""
+        """Drop the side's files from the page cache, and restart it on them under a memory cap."""
         self._exits.close()
         self.programs.clear()
         evict(self.folder)
@@ -121,7 +122,11 @@ class Side(ABC):
         return Footprint(records, self.disk_bytes(), anonymous, resident)
 
     def disk_bytes(self) -> int:
-        """Without logs, or MongoDB's journal, which is laid out ahead and says little of the data."""
+        """Return the disk space that the side's data takes.
+
+        Logs are left out. So is MongoDB's journal, which is preallocated and says little about the
+        size of the data.
+        """
         return sum(
             512 * path.stat().st_blocks
             for path in self.folder.glob("*/**/*")
@@ -132,7 +137,7 @@ class Side(ABC):
         return sum(process.io_counters().write_bytes for process in self._processes())
 
     def call(self, method: str, route: str, body: object = None) -> Any:
-        """The answer to a request under /v1/collections, without which the run cannot go on."""
+        """Send a request under /v1/collections and return its answer, or raise HarnessError."""
         response = self.http.request(method, f"/v1/collections/{route}", json=body)
         if not response.is_success:
             said = f"{response.status_code} {response.text[:500]}"
@@ -145,7 +150,7 @@ class Side(ABC):
 
     @contextmanager
     def awake(self) -> Iterator[None]:
-        """Run a paused side for the length of the block, once its overdue chores are done."""
+        """Resume a paused side, wait for it to fall idle, and pause it again after the block."""
         for program in self.programs:
             program.send(signal.SIGCONT)
         try:
@@ -264,20 +269,20 @@ class Peer(Side):
         self.wire_url = f"mongodb://127.0.0.1:{port}"
         options = []
         if self._cgroup:
-            # Half of what is left, as MongoDB chooses for itself on a larger machine.
+            # The cache gets half of what remains, as it does by default on a larger machine.
             cache = max(SMALLEST_CACHE_BYTES, (self._cgroup.limit - PEER_OVERHEAD_BYTES) // 2)
             options = [f"--wiredTigerEngineConfigString=cache_size={cache >> 20}M"]
         self._start_peer(self._start_mongod("mongod", port, *options))
 
     def _start_mongod(self, name: str, port: int, *options: str) -> str:
-        """Return the URI of its Unix socket, where it answers faster than it does over TCP."""
+        """Start mongod, and return the URI of its Unix socket, which is faster than TCP."""
         data = self.folder / name
         data.mkdir(exist_ok=True)
         mongod = [tools.install(MONGODB) / "mongod", "--dbpath", data, "--port", str(port)]
         self._run(name, [*map(str, mongod), "--bind_ip", "127.0.0.1", "--quiet", *options])
         socket = Path(f"/tmp/mongodb-{port}.sock")
         self._wait_until(socket.exists, START_SECONDS, "start")
-        self._exits.callback(socket.unlink, missing_ok=True)  # One that is killed leaves it.
+        self._exits.callback(socket.unlink, missing_ok=True)  # A killed mongod leaves it behind.
         return f"mongodb://{quote(str(socket), safe='')}"
 
     def _start_peer(self, uri: str) -> None:
@@ -313,12 +318,12 @@ def _memory_bytes(process: psutil.Process, line: str) -> int:
 
 
 def clean_environment() -> dict[str, str]:
-    """The caller's environment without its settings, which would change what is measured."""
+    """Return the environment without `LODESTORE_` settings, which would change what is measured."""
     return {k: v for k, v in os.environ.items() if not k.startswith("LODESTORE_")}
 
 
 def release_version(build_info: Document) -> str:
-    """MongoDB's version, unless it is a debug build, which would flatter Lodestore."""
+    """Return MongoDB's version. A debug build is refused, because it would flatter Lodestore."""
     if build_info["debug"]:
         raise HarnessError(f"MongoDB {build_info['version']} is a debug build, too slow to time.")
     return str(build_info["version"])

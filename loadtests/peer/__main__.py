@@ -20,7 +20,7 @@ def main() -> None:
 
     client: MongoClient[Document] = MongoClient(options.mongo, journal=True)
     app = create_app(client[DATABASE])
-    # Thousands of connections make the collector costly, for the peer as for Lodestore.
+    # With thousands of connections, garbage collection is costly for the peer, as for Lodestore.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
     uvicorn.run(

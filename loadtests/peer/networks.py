@@ -1,9 +1,9 @@
-"""The peer's geo collection in MongoDB.
+"""This module keeps the peer's geo collection in MongoDB.
 
-A lookup is one `$in` on the primary key, naming the address's network at each prefix length in
-use. It is right on nested networks, costs no more for a miss than for a hit, and needs no
-secondary index to slow the writes. The lengths are kept in memory, so one process must do all
-the writing.
+A lookup is one `$in` on the primary key, naming the address's network at each prefix length in use.
+That gives the right answer for nested networks, costs no more for a miss than for a hit, and needs
+no secondary index, which would slow the writes. The lengths are kept in memory, so one process must
+do all the writing.
 """
 
 import socket
@@ -23,12 +23,12 @@ class Networks(Store):
             self._lengths[group["_id"]["version"]].add(group["_id"]["length"])
 
     def lookup(self, address: str) -> Document | None:
-        """The longest network that holds the address. Raises OSError if it is not an address."""
+        """Return the address's longest matching network. Raise OSError if it is not an address."""
         version, family = (6, socket.AF_INET6) if ":" in address else (4, socket.AF_INET)
         packed = socket.inet_pton(family, address)
         number, size = int.from_bytes(packed), len(packed)
         ids = []
-        for length in tuple(self._lengths[version]):  # A copy: writer threads add to the set.
+        for length in tuple(self._lengths[version]):  # Writer threads add to the set, so copy it.
             host_bits = 8 * size - length
             base = (number >> host_bits << host_bits).to_bytes(size)
             ids.append(f"{socket.inet_ntop(family, base)}/{length}")

@@ -1,13 +1,13 @@
-"""The peer's validation of geo records, and the documents it makes of them.
+"""This module validates geo records for the peer, and turns them into documents.
 
-A document is stored exactly as it is answered, so a read has nothing to convert.
+A document is stored in the form in which it is returned, so a read has nothing to convert.
 """
 
 from ipaddress import ip_network
 from typing import Annotated, Any, Required
 
 from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, TypeAdapter, with_config
-from typing_extensions import TypedDict  # pydantic refuses the one in typing before Python 3.12
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses `typing.TypedDict`.
 
 UNUSED_ADDRESSES = {"ipv4": "255.255.255.255", "ipv6": "ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff"}
 DEFAULTS = {"db_version": {"major": 0, "minor": 1, "patch": 0}}

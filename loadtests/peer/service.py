@@ -1,9 +1,10 @@
-"""The routes that the workloads use, served by FastAPI from MongoDB as fast as we know how.
+"""This module serves the workloads' routes from MongoDB, with FastAPI tuned for speed.
 
-Handlers take the bare request, which skips FastAPI's dependency solving. The driver is the
-synchronous one: reads run on the event loop, where a thread hop would cost more than the query,
-and writes run in threads, so that MongoDB can flush many of them to its journal at once. A sole
-client has nobody to share a flush with, so its writes skip the hop too.
+Handlers take the bare request, which skips FastAPI's dependency resolution. The driver is the
+synchronous one. Reads run on the event loop, because handing one to a thread would cost more than
+the query. Writes run in threads, so that MongoDB can flush many of them to its journal at once. A
+client that sends the `Sole-Client` header has nobody to share a flush with, so its writes run on
+the event loop too.
 
 `geo` is validated; any other collection takes any object that has an `_id`. PUT and PATCH always
 answer as if asked for `return=minimal`.
@@ -35,7 +36,7 @@ class Handlers:
         self._database = database
         self._writers = ThreadPoolExecutor(WRITER_THREADS)
         self._named = cache(lambda name: Store(database, name))
-        # Made on first use, so that it sees the records that were loaded straight into MongoDB.
+        # `Networks` is made on first use, so that it sees records loaded straight into MongoDB.
         self._geo = cache(lambda: Networks(database, "geo"))
 
     async def get(self, request: Request) -> Response:
@@ -96,7 +97,7 @@ class Handlers:
         return _json(self._store(request).explain(await _body(request)))
 
     async def create_index(self, request: Request) -> Response:
-        # MongoDB has no clustering secondary index, so that option is passed over.
+        # MongoDB has no clustering secondary index, so the `clustering` option is ignored.
         keys = (await _body(request))["keys"]
         return _json({"name": self._store(request).create_index(keys)}, 201)
 

@@ -1,6 +1,7 @@
-"""A collection of the peer's in MongoDB.
+"""This module reads and writes one of the peer's collections in MongoDB.
 
-Everything is sent as a raw command, which spares the driver's cursor and retry machinery.
+Reads and writes are sent as raw commands, which avoids the cost of the driver's cursors and
+retries.
 """
 
 from typing import Any
@@ -60,7 +61,7 @@ class Store:
         self._write({"insert": self._name, "documents": documents, "ordered": False})
 
     def replace(self, id_: str, document: Document) -> bool:
-        """Store a document under an id, and say whether it is new."""
+        """Store a document under an id, and return whether it is new."""
         change = {"q": {"_id": id_}, "u": document, "upsert": True}
         return "upserted" in self._write({"update": self._name, "updates": [change]})
 

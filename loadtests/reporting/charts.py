@@ -1,6 +1,6 @@
-"""Charts as small SVG files. Equal results give equal bytes.
+"""This module draws charts as small SVG files. Equal results give equal bytes.
 
-Each has a background of its own, so that it reads the same on a light page as on a dark one.
+Each chart has a background of its own, so that it reads the same on a light page as on a dark one.
 """
 
 from collections.abc import Sequence
@@ -17,12 +17,12 @@ SIDES = {"lodestore": ("Lodestore", BLUE), "mongodb": ("MongoDB", ORANGE)}
 
 
 def is_compared(result: Entry) -> bool:
-    """Say whether a result is of Lodestore against MongoDB."""
+    """Return whether a result compares Lodestore with MongoDB."""
     return list(result["pair"]) == list(SIDES) and bool(result["ratio"] or result["failures"])
 
 
 def ratios(results: Sequence[Entry], path: Path) -> None:
-    """A bar from parity to each ratio over MongoDB, in the colour of the faster side."""
+    """Draw a bar from 1 to each result's ratio over MongoDB, in the colour of the faster side."""
     rows = list(filter(is_compared, results))
     figure = Figure(figsize=(8, 1 + 0.22 * len(rows)), layout="constrained")
     axes = figure.subplots()
@@ -50,7 +50,7 @@ def ratios(results: Sequence[Entry], path: Path) -> None:
 
 
 def latencies(points: Sequence[Entry], path: Path) -> None:
-    """Median and p99 against users, in a panel for each kind of user, with failures marked."""
+    """Plot median and p99 latency against users, a panel for each kind, and mark any failures."""
     users = list(dict.fromkeys(point["user"] for point in points))
     figure = Figure(figsize=(8, 4), layout="constrained")
     panels = figure.subplots(1, len(users), sharey=True, squeeze=False)[0]

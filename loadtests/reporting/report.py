@@ -1,4 +1,4 @@
-"""Benchmark results, as a table for people and as JSON for programs."""
+"""This module reports results as a table for people and as JSON for programs."""
 
 import os
 import platform
@@ -23,7 +23,7 @@ LIBRARIES = ("uvicorn", "lmdb", "pymongo", "numpy", "locust")
 
 
 class Record:
-    """A run's JSON file. It is rewritten after every result, so a run that dies keeps those."""
+    """A record is a run's JSON file. It is saved after every result, so a crash loses none."""
 
     def __init__(self, folder: Path, method: object) -> None:
         started = datetime.now(UTC)
@@ -62,7 +62,7 @@ def entry(workload: Workload, result: Result) -> Entry:
 
 
 def row(workload: Workload, result: Result) -> str:
-    """One line of the table, with any notes and failures beneath it."""
+    """Return one line of the table, with any notes and failures beneath it."""
     line = ROW.format(
         f"{workload.name} {workload.case}",
         *(_rate(result, series) for series in result.pair),
@@ -71,8 +71,8 @@ def row(workload: Workload, result: Result) -> str:
     )
     costs = [
         f"{side}: p99.9 {result.p999_ms(side):,.1f} ms; wrote {each.bytes / 1e6:,.1f} MB for"
-        f" {each.operations:,} operations, {each.checkpointed_bytes / 1e6:,.1f} MB with a checkpoint"
-        f" ({each.device_bytes / 1e6:,.1f} MB at the device)"
+        f" {each.operations:,} operations, {each.checkpointed_bytes / 1e6:,.1f} MB"
+        f" with a checkpoint ({each.device_bytes / 1e6:,.1f} MB at the device)"
         for side, each in result.written.items()
     ]
     if result.pair != Result().pair:

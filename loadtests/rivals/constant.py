@@ -1,7 +1,8 @@
-"""Lodestore's server, with one fixed record as the answer to every point read.
+"""Run Lodestore's server with one fixed record as the answer to every point read.
 
 It reads requests and sends answers through Lodestore's own connection class, and does nothing in
-between. So it shows the most that a point read could reach. It takes `lodestore`'s arguments.
+between. So it shows the highest rate that point reads could reach. It takes the same arguments as
+the `lodestore` command.
 """
 
 import orjson

@@ -1,1 +1,4 @@
-"""The benchmarks. `catalogue` lists them, and `trials/` runs them. It may import `clients`."""
+"""This package holds the benchmarks: `catalogue` lists them, and `trials` runs them.
+
+It may import `clients`, `harness`, `data`, `nats`, `peer` and `tools`.
+"""

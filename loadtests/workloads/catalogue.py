@@ -1,4 +1,4 @@
-"""Every benchmark: its data, and how it is tried."""
+"""This module lists every benchmark, with its data set and the trial that measures it."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -58,9 +58,9 @@ def _ycsb(
     ]
 
 
-# They run in this order. The faster side stores more in a timed round, so on each data set
-# the reads come first, while both sides hold the same records. Those of one data set are
-# neighbours, so that it is loaded once.
+# The workloads run in this order. Those of one data set are adjacent, so that it is loaded once.
+# The faster side stores more in a timed round, so on each data set the reads come first, while both
+# sides hold the same records.
 WORKLOADS = (
     Workload("geo-read", "get", Replay(GEO, traffic.geo_get, connections=64)),
     Workload("geo-read", "lookup", Replay(GEO, traffic.geo_lookup, connections=64)),
@@ -93,7 +93,7 @@ WORKLOADS = (
     Workload("files-mixed", "find", _files(traffic.files_latest, writer=traffic.file_post)),
     Workload("uri-insert", "batch", _uris(traffic.uri_batch, quota=200, audit=traffic.uri_range)),
     Workload("uri-range", "find", _uri_range),
-    # By now the faster writer has stored more, so the answers of this read would differ.
+    # By now the faster side has stored more, so an exact read is compared instead of the range.
     Workload(
         "uri-range", "capped", Capped(replace(_uri_range, probe=traffic.uri_exact, warm_up=1.5))
     ),

@@ -1,8 +1,8 @@
-"""Counting what each side writes to disk during its turns.
+"""This module counts the bytes that each side writes to disk during its turns.
 
-A process is charged for the whole of each piece of page cache that it dirties, and a recent kernel
-makes those pieces far larger than the blocks that it then writes. So the device is asked too, though
-it also counts its other users.
+Linux charges a process for the whole of each folio (a unit of page cache) that it dirties, and a
+folio can be far larger than the blocks that are then written. So the device's own counter is read
+too, although it includes the writes of other programs.
 """
 
 import os
@@ -22,7 +22,10 @@ SECTOR_BYTES, SECTORS_WRITTEN = 512, 6
 def metered(
     sides: Sequence[Side], turns: Sequence[Turn], take: Callable[[Sequence[Turn]], Result]
 ) -> Result:
-    """Take each side's turns between two checkpoints, to which MongoDB defers most writing."""
+    """Run the turns, and add to the result the bytes that each side wrote.
+
+    Each side makes a checkpoint before and after, because MongoDB defers most writing until then.
+    """
     device: Counter[str] = Counter()
     operations: Counter[str] = Counter()
 
@@ -47,7 +50,7 @@ def metered(
 
 
 def _checkpoint(side: Side) -> int:
-    """Return what the side has written since it started."""
+    """Force a checkpoint, and return the bytes that the side has written since it started."""
     with side.awake():
         side.checkpoint()
     return side.written_bytes()
@@ -55,7 +58,7 @@ def _checkpoint(side: Side) -> int:
 
 def _device_bytes(folder: Path) -> int:
     device = folder.stat().st_dev
-    with suppress(FileNotFoundError):  # Some file systems have no one device.
+    with suppress(FileNotFoundError):  # Some file systems have no single block device.
         counters = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/stat").read_text()
         return SECTOR_BYTES * int(counters.split()[SECTORS_WRITTEN])
     return 0

@@ -1,4 +1,7 @@
-"""Timing contenders in turn, under the same conditions, and summing up their rounds."""
+"""This module times contenders in turn, under the same conditions, and sums up their rounds.
+
+A *series* is the timings of one contender over all the rounds, such as a side's reads.
+"""
 
 import statistics
 from collections.abc import Callable, Sequence
@@ -11,7 +14,7 @@ WARM_UP_SHARE = 1 / 4
 SATURATED = 0.9
 
 Turn = Callable[[float], dict[str, Round]]
-"""Does the given share of a round's work, and names the series that each timing belongs to."""
+"""A turn does a given share of one round's work, and returns its timings by series name."""
 
 
 @dataclass(frozen=True)
@@ -21,35 +24,35 @@ class Method:
     scale: float
     load_core: int
     spare_core: int | None = None
-    """One that neither the load nor the sides use."""
+    """The spare core is one that neither the load generator nor the sides use."""
 
 
 @dataclass(frozen=True)
 class Written:
-    """What a side sent to its disk in the rounds of a case, warm-up included."""
+    """This records what a side wrote to disk in the rounds of a case, warm-up included."""
 
     operations: int
     bytes: int
     checkpointed_bytes: int
     device_bytes: int
-    """By the disk's own count, the checkpoint included; 0 if it keeps none."""
+    """This is the device's own count, checkpoint included. It is 0 if the device keeps none."""
 
 
 @dataclass(frozen=True)
 class Result:
     rounds: dict[str, list[Round]] = field(default_factory=dict)
-    """The measured rounds of each series. A side's main series has that side's name."""
+    """The measured rounds are keyed by series. A side's main series has that side's name."""
     failures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     pair: tuple[str, str] = (Lodestore.name, Peer.name)
-    """The series whose rates make the ratio."""
+    """The ratio is the rate of the first of these series over that of the second."""
     written: dict[str, Written] = field(default_factory=dict)
 
     def rate(self, series: str) -> float:
         return statistics.median(each.rate for each in self.rounds[series])
 
     def spread(self, series: str) -> float:
-        """Half the range of a series' rounds, as a share of their median."""
+        """Return half the range of a series' rates, as a share of their median."""
         rates = [each.rate for each in self.rounds[series]]
         return (max(rates) - min(rates)) / 2 / (self.rate(series) or 1)
 
@@ -57,12 +60,12 @@ class Result:
         return statistics.median(each.p999_ms for each in self.rounds[series])
 
     def load_share(self, series: str) -> float:
-        """How much of its core the load generator took."""
+        """Return the share of its core that the load generator used."""
         return statistics.median(r.load_seconds / (r.seconds or 1) for r in self.rounds[series])
 
     @property
     def ratio(self) -> float | None:
-        """The first series' throughput over the second's, if both ran and nothing failed."""
+        """Return the first series' rate over the second's, if both ran and nothing failed."""
         if self.failures or not self.rounds.keys() >= set(self.pair):
             return None
         return self.rate(self.pair[0]) / self.rate(self.pair[1])

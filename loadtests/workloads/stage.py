@@ -1,4 +1,4 @@
-"""What the workloads on one data set share: the sides, the method and the data loaded so far."""
+"""A stage holds what the workloads of one data set share: the sides, the method and the data."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -16,13 +16,13 @@ from loadtests.workloads.rounds import Method
 @dataclass(frozen=True)
 class Stage:
     sides: Sequence[Side]
-    """Each is paused except during its own turn."""
+    """Each side is paused except during its own turn."""
     method: Method
     cache: Path
     cgroups: Mapping[str, Cgroup] = field(default_factory=dict)
-    """For each side, where it runs in the cases that cap its memory."""
+    """Each side has a cgroup, in which it runs for the cases that cap its memory."""
     footprints: dict[str, dict[str, Footprint]] = field(default_factory=dict)
-    """What each side took to hold the first data set, alone."""
+    """A footprint is the disk and memory that a side used when it held only the first data set."""
     _draws: dict[str, Draw] = field(default_factory=dict)
 
     def load(self, dataset: Dataset, sides: Sequence[Side]) -> Draw:

@@ -1,4 +1,8 @@
-"""The ways in which a workload can be tried. Each is a declaration that knows how to run itself."""
+"""This package holds the trials, each of which is one way to measure a workload.
+
+A trial is a frozen dataclass of settings with a `run` method. It may import the rest of `workloads`
+except `catalogue`, and whatever `workloads` may import.
+"""
 
 from typing import Protocol
 
@@ -10,6 +14,6 @@ from loadtests.workloads.stage import Stage
 class Trial(Protocol):
     @property
     def dataset(self) -> Dataset:
-        """Neighbouring trials of the same data set share their servers."""
+        """Return the trial's data set. Adjacent trials with the same one share their servers."""
 
     def run(self, stage: Stage) -> Result: ...

@@ -1,4 +1,4 @@
-"""Another trial, with less memory for each side than its data needs."""
+"""This trial runs another one with less memory for each side than its data needs."""
 
 from dataclasses import dataclass
 

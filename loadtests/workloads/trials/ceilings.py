@@ -1,4 +1,4 @@
-"""Lodestore against others than MongoDB: a rival server, numpy, and itself with one more worker."""
+"""These trials compare Lodestore with a rival server, numpy, and Lodestore with two workers."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ from loadtests.workloads.stage import Stage
 
 CONNECTIONS = 64
 SAMPLES, ANSWERS = 3, 100
-# The members of a geo row that the count reads, from docs/schemas.md.
+# These are the fields of a geo row that the count reads, at the offsets given in docs/schemas.md.
 MEMBERS = {"names": ["radius", "timestamp"], "formats": ["<f8", "<i8"], "offsets": [64, 88]}
 SKIPPED = "skipped: it is for Lodestore alone"
 

@@ -1,4 +1,7 @@
-"""How much longer one page of a query takes on a larger collection. Only Lodestore is tried."""
+"""This trial measures how much longer a page of a query takes on a larger collection.
+
+It runs on Lodestore only.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,7 +24,7 @@ class Growth:
     large: Dataset
     query: Callable[[Draw], Query]
     page: int
-    """Which page to time, at full scale."""
+    """This is the number of the page to time. A smaller scale reduces it in proportion."""
 
     @property
     def dataset(self) -> Dataset:

@@ -1,4 +1,4 @@
-"""Records a second that each side's own import command loads from one NDJSON file."""
+"""This trial measures how fast each side's own import command loads one NDJSON file."""
 
 from dataclasses import dataclass, replace
 from functools import partial

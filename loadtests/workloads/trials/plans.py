@@ -1,4 +1,7 @@
-"""Whether the planner follows each query's constants. Nothing is timed."""
+"""This trial checks that the planner picks the index that suits each query's values.
+
+Nothing is timed.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,7 +18,7 @@ LAPS = 20
 class Plans:
     dataset: Dataset
     queries: Mapping[str, Callable[[Draw], Query]]
-    """The queries to alternate, each under the name of the index that it should use."""
+    """These queries alternate. Each is keyed by the name of the index that it should use."""
 
     def run(self, stage: Stage) -> Result:
         draw = stage.load(self.dataset, stage.sides)

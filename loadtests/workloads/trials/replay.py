@@ -1,4 +1,4 @@
-"""Peak throughput for one kind of request, alone or beside a writer."""
+"""This trial measures peak throughput for one kind of HTTP request, alone or beside a writer."""
 
 import math
 import time
@@ -18,8 +18,8 @@ from loadtests.workloads.meter import metered
 from loadtests.workloads.rounds import WARM_UP_SHARE, Method, Result, Turn, take_turns
 from loadtests.workloads.stage import Stage
 
-FEW_CONNECTIONS = 64  # A small scale thins a crowd down to this, and no further.
-GATHER_SECONDS = 0.5  # For readers and writer to connect, so that they start together.
+FEW_CONNECTIONS = 64  # A small scale cuts the connections down to this many, and no further.
+GATHER_SECONDS = 0.5  # Readers and writer get this long to connect, and then start together.
 
 
 @dataclass(frozen=True)
@@ -28,23 +28,26 @@ class Replay:
     request: Maker
     connections: int = 1
     quota: int | None = None
-    """Requests for all the rounds together, in place of a time. It keeps the sides' data equal."""
+    """If set, the rounds share this many requests and have no time limit.
+
+    Every side then does the same writes, and so ends with the same data.
+    """
     writer: Maker | None = None
-    """What one more client sends meanwhile, without pause."""
+    """If set, one more client sends these requests without pause during the rounds."""
     minimal: bool = False
-    """Whether writes ask not to have the document sent back."""
+    """If true, writes ask not to have the document sent back."""
     samples: int = 100
-    """Requests whose answers are compared between the sides."""
+    """The sides' answers to this many requests are compared before the rounds."""
     tolerance: float = 0
-    """The share by which doubles in those answers may differ."""
+    """Doubles in the compared answers may differ by this share."""
     audit: Maker | None = None
-    """A read that must still get equal answers after the rounds."""
+    """If set, the sides must give equal answers to these requests after the rounds."""
     probe: Maker | None = None
-    """What to compare first in place of the request, whose answers may rightly differ."""
+    """If set, the samples are drawn from this, because answers to `request` may rightly differ."""
     warm_up: float = WARM_UP_SHARE
-    """The warm-up's length, in rounds."""
+    """The warm-up lasts this many rounds, which may be a fraction."""
     meter: bool = False
-    """Whether to count the bytes that each side writes."""
+    """If true, the bytes that each side writes to disk are counted."""
 
     def run(self, stage: Stage) -> Result:
         sides = stage.sides
@@ -74,7 +77,7 @@ class Replay:
         scaled = max(FEW_CONNECTIONS, round(self.connections * method.scale))
 
         def clients(make: Maker, connections: int) -> list[Client]:
-            # Each side goes through the same requests at its own pace, and so uses up its own ids.
+            # Each side gets its own copy of the requests, and goes through it at its own pace.
             streams = tee(draw.stream(make), len(stage.sides))
             return [
                 Client(side, stream, method.load_core, connections, self._headers())
@@ -111,7 +114,8 @@ def _beside_writer(
             start = time.monotonic() + GATHER_SECONDS
             writing = background.submit(writer.send_prepared, seconds, start)
             read, written = readers.send_prepared(seconds, start), writing.result()
-            # A writer that stopped early let the readers off; it is given more the next time.
+            # If the writer ran out of requests, the readers had part of the round to themselves.
+            # The round is then repeated, with more requests for the writer.
             if not writer.ran_dry or read.errors or written.errors:
                 return {
                     side.name: read,

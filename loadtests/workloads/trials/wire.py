@@ -1,4 +1,4 @@
-"""Throughput of one kind of call, made by the same pymongo code straight to each database."""
+"""This trial measures throughput for one kind of pymongo call, sent straight to each database."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,16 +23,19 @@ class Wire:
     dataset: Dataset
     call: Caller
     quota: int
-    """Calls for all the rounds together. Both sides get the same ones."""
+    """The rounds share this many calls. Both sides get the same ones."""
     clients: int = 1
     samples: int = 100
-    """Calls whose answers are compared first. With one client, so are those of the rounds."""
+    """The sides' answers to this many calls are compared before the rounds.
+
+    With a single client, the answers during the rounds are compared too.
+    """
     audit: Caller | None = None
-    """A read that must still get equal answers after the rounds."""
+    """If set, the sides must give equal answers to these calls after the rounds."""
     probe: Caller | None = None
-    """What to compare first in place of the call, whose answers may rightly differ."""
+    """If set, the samples are drawn from this, because answers to `call` may rightly differ."""
     meter: bool = False
-    """Whether to count the bytes that each side writes."""
+    """If true, the bytes that each side writes to disk are counted."""
 
     def run(self, stage: Stage) -> Result:
         draw = stage.load(self.dataset, stage.sides)
@@ -47,7 +50,7 @@ class Wire:
         ]
         take = partial(take_turns, rounds=stage.method.rounds)
         result = metered(stage.sides, turns, take) if self.meter else take(turns)
-        if self.clients == 1:  # Among several, the answers depend on who comes first.
+        if self.clients == 1:  # With several clients, the answers depend on which comes first.
             result.failures.extend(check_outcomes(outcomes))
         if self.audit:
             result.failures.extend(self._check(stage, draw, self.audit))
