@@ -1,17 +1,18 @@
-"""The server: everything that has a socket, a process or a clock.
+"""This package is the server: everything that uses a socket, a process or a clock.
 
-Each folder may import those below it in this list, and `storage`, `schemas` and `native`.
+Each folder may import the folders below it in this list, and `storage`, `schemas` and `native`. Two
+folders on the same row never import each other.
 
 | Folder | Holds |
 |---|---|
 | `cli` | The `lodestore` command |
 | `server` | The processes, and the supervisor that runs them |
-| `http`, `mongo` | The two front ends, which translate requests and never import each other |
-| `importing` | Storing the rows of a file |
+| `http`, `mongo` | The two front ends, which translate requests into calls of `service` |
+| `importing` | Storing the rows of a file in a collection |
 | `service` | The operations that the front ends share |
 | `cluster` | Replication |
-| `admin` | Locking, backing up, restoring and repairing a data folder |
-| `formats` | Reading and writing users' files |
+| `admin`, `formats` | Looking after a data folder; reading and writing users' files |
 
-The loose modules (settings, access, metrics, logs) may be imported by any folder.
+Any folder may import the top-level modules: `access`, `logs`, `metrics`, `results`, `scratch` and
+`settings`.
 """

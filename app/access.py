@@ -7,7 +7,7 @@ from app.settings import Settings
 
 
 class Role(IntEnum):
-    """Each may do all that those below it may."""
+    """A role is a level of access. Each role may do everything that the lower roles may do."""
 
     ANYONE = 0
     READ = 1
@@ -16,6 +16,8 @@ class Role(IntEnum):
 
 
 class Keys:
+    """Holds the server's access keys, and finds the role that a client's key grants."""
+
     def __init__(self, settings: Settings) -> None:
         given = {
             Role.ADMIN: settings.admin_key,

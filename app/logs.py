@@ -1,4 +1,7 @@
-"""The server's log: one line for each event, in text or JSON. It never holds a key or a document."""
+"""This module configures the server's log, which has one line of text or JSON for each event.
+
+The log never holds an access key or a document.
+"""
 
 import logging
 from datetime import UTC, datetime
@@ -8,7 +11,11 @@ import orjson
 
 
 class _Formatter(logging.Formatter):
-    """An event's `fields` are members in JSON, and `name=JSON` in text, so neither can break a line."""
+    """Formats an event as one line.
+
+    The event's `fields` become members of the JSON object, or `name=JSON` pairs in text. Either way
+    their values are escaped, so a value cannot break the line.
+    """
 
     def __init__(self, format: Literal["text", "json"]) -> None:
         super().__init__()

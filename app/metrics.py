@@ -1,7 +1,8 @@
-"""Metrics, summed over the processes.
+"""This module keeps the server's metrics, and sums them over its processes.
 
-They live in memory that is shared before the children are forked. Each child adds only to its own
-row, so counting takes no lock, and a replacement carries on from its predecessor's counts.
+The counters live in shared memory that is mapped before the child processes are forked. Each child
+adds only to its own row of counters, so counting needs no lock, and a child that replaces a dead
+one carries on from its counts.
 """
 
 import mmap
@@ -26,7 +27,7 @@ _STATUSES = sorted({200, 201, 204, 304, 307, *(code.status for code in Code)})
 
 
 class _Place:
-    """Where a histogram is in a row. `native.kernels.Histogram` gives the order of its cells."""
+    """Locates one histogram's cells in a row. `native.kernels.Histogram` defines their order."""
 
     def __init__(self, start: int, bounds: Sequence[float], tags: Sequence[int] = ()) -> None:
         self._start = start
@@ -51,9 +52,11 @@ class _Place:
 
 
 class Metrics(Collector):
+    """Counts one process's requests and commits, and reports the totals of all the processes."""
+
     def __init__(self, routes: Sequence[tuple[str, str]], processes: int) -> None:
-        """`routes` are methods and path templates: what a client sent never becomes a label."""
-        self._batches = _Place(1, _SIZES)  # Cell 0 is the depth of the queue.
+        """`routes` holds methods and path templates, so no client's text ever becomes a label."""
+        self._batches = _Place(1, _SIZES)  # Cell 0 holds the depth of the write queue.
         self._syncs = _Place(self._batches.end, _SECONDS)
         self._routes: dict[tuple[str, str], _Place] = {}
         self._width = self._syncs.end
@@ -66,7 +69,7 @@ class Metrics(Collector):
     def claim(self, process: int) -> None:
         self._row = row = self._cells[process * self._width : (process + 1) * self._width]
         self._commits = self._batches.within(row), self._syncs.within(row)
-        #: For each route, what observes an answer's seconds and its status.
+        #: Each route has a histogram, which records the duration and the status of its answers.
         self.answers = {route: place.within(row) for route, place in self._routes.items()}
         self.queued(0)
 
@@ -79,7 +82,11 @@ class Metrics(Collector):
         self._row[0] = writes
 
     def render(self, gauges: dict[str, tuple[str, float]]) -> bytes:
-        """`gauges` are read by the caller: by name, a description and a value."""
+        """Return all the metrics as text.
+
+        `gauges` holds further metrics that the caller has read: each name has a description and a
+        value.
+        """
         self._gauges = gauges
         registry = CollectorRegistry()
         registry.register(self)

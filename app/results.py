@@ -1,4 +1,4 @@
-"""The JSON that stands for the result of an update, or of a transaction."""
+"""This module builds the JSON answers to an update and to a transaction."""
 
 from collections.abc import Iterable
 
@@ -14,7 +14,10 @@ def updated(result: Result) -> Document:
 
 
 def transaction_answer(kinds: Iterable[str], result: Result) -> bytes:
-    """Return what each operation's own route would answer. `kinds` are the operations' `op`."""
+    """Return a transaction's answer, which has a result for each operation.
+
+    Each result is what the operation's own route would answer. `kinds` holds each operation's `op`.
+    """
     return result.answer or b'{"results":[%b]}' % b",".join(map(_step, kinds, result.steps))
 
 

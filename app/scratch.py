@@ -1,4 +1,4 @@
-"""Files that an import works in."""
+"""This module provides the temporary files that imports and backups work in."""
 
 import asyncio
 import errno
@@ -21,7 +21,7 @@ async def scratch_file(folder: Path) -> AsyncIterator[BinaryIO]:
         try:
             yield file
         finally:
-            with suppress(OSError):  # Closing flushes what nobody will read.
+            with suppress(OSError):  # Closing may fail to flush data that nobody will read.
                 await asyncio.to_thread(file.close)  # Freeing gigabytes takes a while.
     except OSError as error:
         if error.errno not in _NO_ROOM:

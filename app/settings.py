@@ -1,4 +1,8 @@
-"""Settings. Each comes from its flag, else LODESTORE_<NAME>, else the TOML file, else its default."""
+"""This module defines the server's settings.
+
+A setting comes from its flag, or else from the variable LODESTORE_<NAME>, or else from the TOML
+file, or else from its default.
+"""
 
 import os
 import tomllib
@@ -131,7 +135,7 @@ def load_settings(flags: dict[str, Any], config: Path | None) -> Settings:
         name = str(fault["loc"][0])
         if name.endswith("_key") and name != "tls_key":
             raise Failure(f"The setting {name} must be printable ASCII with no spaces.") from None
-        if name == "cluster":  # It may hold passwords.
+        if name == "cluster":  # The message does not quote the URLs, which may hold passwords.
             raise Failure("The setting cluster takes URLs, separated by commas.") from None
         reason = fault["msg"][0].lower() + fault["msg"][1:]
         raise Failure(f"The setting {name} cannot be {fault['input']!r}: {reason}.") from None

@@ -1,4 +1,5 @@
-"""The Rust kernels. `kernels.pyi` is their whole interface, and `src/lib.rs` is the map of the crate.
+"""This package holds the Rust kernels: the inner loops that Python calls.
 
-This is the lowest layer: it imports nothing of Lodestore's.
+`kernels.pyi` is their whole interface, and `src/lib.rs` introduces the crate. This is the lowest
+layer, so it imports no other part of Lodestore.
 """

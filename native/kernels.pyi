@@ -1,8 +1,8 @@
-"""Everything that Python may ask of the Rust kernels.
+"""This file declares everything that Python may call in the Rust kernels.
 
-A kernel never trusts bytes. Bytes that came from a collection and are wrong raise whatever the
-caller's `damaged` function returns, and any other unusable argument raises ValueError or TypeError.
-No kernel keeps a view of LMDB's map after it returns.
+A kernel never trusts the bytes that it is given. If bytes from a collection are corrupt, it raises
+the exception that the caller's `damaged` function returns. Any other unusable argument raises
+ValueError or TypeError. No kernel keeps a view of LMDB's memory map after it returns.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,36 +11,38 @@ from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar, final
 _T = TypeVar("_T")
 _Bytes: TypeAlias = bytes | memoryview
 _Document: TypeAlias = dict[str, Any]
-#: Makes the exception for damage, from a record's key or from a description such as "Row 7".
+#: This function makes the exception for corrupt data, from a record's key or from a description
+#: such as "Row 7".
 _Damaged: TypeAlias = Callable[[bytes | str], Exception]
 
-# Checksums. A sealed value ends with the CRC-32 of what precedes it.
+# Checksums. A *sealed* value ends with the CRC-32 of the bytes before it, and is *sound* if that
+# checksum is right.
 
 def crc32(data: bytes) -> int: ...
 def seal(content: bytes, key: bytes = ...) -> bytes:
-    """Return the content and its checksum. The checksum also covers `key`."""
+    """Return the content followed by its checksum. The checksum also covers `key`."""
 
 def is_sound(value: _Bytes, key: bytes = ...) -> bool: ...
 def all_sound(values: list[memoryview]) -> bool: ...
 
-# Networks.
+# Networks. A network's *returned form* is the object in which it is returned to a client.
 
 class NetworkError(ValueError):
     """A value is not a network. The message is a sentence for the client."""
 
 class NearMiss(NetworkError):
-    """A network has host bits set, a bad prefix length or a leading zero."""
+    """A value is almost a network, but has host bits set, a bad prefix length or a leading zero."""
 
 @final
 class Network:
     """An IP network. Networks are ordered by family, then first address, then prefix length."""
 
     def __new__(cls, version: int, address: int, prefix: int) -> Self:
-        """An IPv4-mapped network becomes an IPv4 one."""
+        """Make a network. An IPv4-mapped IPv6 network becomes an IPv4 network."""
 
     @staticmethod
     def from_key(key: bytes) -> Network:
-        """Undo `key`, ignoring any bytes that follow."""
+        """Decode the bytes that the property `key` gives, and ignore any bytes after them."""
 
     @property
     def version(self) -> int: ...
@@ -50,14 +52,14 @@ class Network:
     def prefix(self) -> int: ...
     @property
     def last(self) -> Network:
-        """The greatest network within this one, which is its last address alone."""
+        """The network of this one's last address alone, which sorts last among its subnets."""
 
     @property
     def key(self) -> bytes:
         """The version, the address and the prefix length, as bytes that sort as networks do."""
 
     def widen(self, prefix: int) -> Network:
-        """Return the network of that prefix length which holds this one's first address."""
+        """Return the network of length `prefix` that contains this network's first address."""
 
     def contains(self, other: Network) -> bool: ...
     def returned_form(self) -> _Document: ...
@@ -70,23 +72,24 @@ def read_network(value: object) -> Network:
     """Read a network from its text, a bare address or its returned form, or raise NetworkError."""
 
 def network_id_key(text: bytes) -> bytes | None:
-    """Return the order key of the `_id` that some text spells, if it spells a network."""
+    """Return the stored key of the `_id` that `text` spells, or None if it is not a network."""
 
 def longest_prefix(
     address: Network, greatest: Callable[[Network], tuple[Network, _T] | None], damaged: _Damaged
 ) -> _T | None:
-    """Return what is stored with the longest network that holds an address.
+    """Return the value that is stored with the longest network that contains an address.
 
-    `greatest` gives the greatest stored network that is not above a bound.
+    `greatest` takes a bound, and returns the last stored network that sorts at or before the bound,
+    with its value.
     """
 
-# Values. pydantic calls these while it validates a record. Each refuses with ValueError.
+# Values. pydantic calls these validators, each of which raises ValueError for a bad value.
 
 def exact_float(value: _T) -> _T:
-    """Refuse an integer that a double would round, and pass anything else."""
+    """Refuse an integer that a double would round. Return any other value unchanged."""
 
 def upper(value: object) -> object:
-    """Make text upper-case letter for letter, and pass anything else."""
+    """Upper-case text, but keep a letter such as ß whose capital is longer. Other types pass."""
 
 def within_bytes(room: int, text: str) -> str: ...
 def read_point(value: object) -> tuple[float, float]:
@@ -96,7 +99,7 @@ def read_version(value: object) -> tuple[int, int, int]:
     """Read a version from its text or its returned form."""
 
 def read_date(date_class: type, value: object) -> int:
-    """Return the milliseconds of exact RFC 3339 text, or of an instance of `date_class`."""
+    """Return milliseconds since 1970, from exact RFC 3339 text or an instance of `date_class`."""
 
 def parse_date(text: str, exact: bool = False) -> int:
     """Read RFC 3339 text. Digits past the millisecond are dropped, or refused when `exact`."""
@@ -107,10 +110,11 @@ def date_text(milliseconds: int) -> str | None:
 def json_hazards(text: bytes, max_depth: int) -> tuple[bool, bool, bool] | None:
     """Say whether JSON may be too deep, may hold an integer beyond 64 bits, and may hold a `$`.
 
-    The answer is None if it can do none of these.
+    Return None if all three answers are no.
     """
 
-# Rows.
+# Rows. A typed collection stores each record as a *row*, which is a struct of fixed size. A
+# *symbol* is a string that is stored once, and that rows refer to by number.
 
 class _FieldPlan(Protocol):
     @property
@@ -119,21 +123,21 @@ class _FieldPlan(Protocol):
     def type(self) -> str: ...
     @property
     def offset(self) -> int:
-        """Where the field starts in the row."""
+        """The offset of the field's first byte in the row."""
 
     @property
     def bit(self) -> int | None:
-        """For an optional field, the place in the row of the bit that says that it is there."""
+        """The index in the row of the bit that says an optional field is present, or else None."""
 
     @property
     def text(self) -> tuple[int, int, int] | None:
-        """For a string: its room, and the offset and the size of its length."""
+        """A string's capacity in bytes, then the offset and the size of its stored length."""
 
     @property
     def fields(self) -> Sequence[_FieldPlan]: ...
 
 class _Vocabulary(Protocol):
-    """The classes of a record and of its values, and the functions that read an encoded `_id`."""
+    """Gives the kernels Python's classes for records and values, and its readers of an `_id`."""
 
     record: Callable[[bytes, bytes, list[str]], object]
     cidr: Callable[[], _Document]
@@ -146,25 +150,25 @@ class _Vocabulary(Protocol):
 
 @final
 class RowFormat:
-    """A schema's struct. A *body* is a row without its revision and its checksum."""
+    """The layout of a schema's rows. A *body* is a row without its revision and its checksum."""
 
     def __new__(
         cls, fields: Sequence[_FieldPlan], key: int | None, size: int, vocabulary: _Vocabulary
     ) -> Self:
-        """`key` is the place in `fields` of the one that makes the `_id`."""
+        """`key` is the index in `fields` of the field that provides the `_id`, if there is one."""
 
     def pack(self, values: _Document) -> Any:
-        """Return the record of validated values. Its key is empty unless a network makes it."""
+        """Pack validated values into a record, whose key is empty unless the `_id` is a network."""
 
     def rekey(self, body: bytes, symbols: list[str], network: Network) -> Any:
-        """Return the same record under another network."""
+        """Return a copy of a record that has `network` in its key field."""
 
     def decode(self, body: bytes, symbols: list[str], id: bytes) -> _Document: ...
     def json(self, body: bytes, symbols: list[str], id: bytes) -> bytes: ...
 
 @final
 class Tables:
-    """An environment's py-lmdb handles, by name. `translate` replaces what py-lmdb raises."""
+    """Holds an environment's py-lmdb table handles. `translate` converts py-lmdb's exceptions."""
 
     def __new__(
         cls, handles: Mapping[Any, object], translate: Callable[[Exception], Exception]
@@ -172,13 +176,13 @@ class Tables:
 
 @final
 class LmdbAccess:
-    """A py-lmdb transaction, opened with `buffers=True`, for kernels to read and write through."""
+    """Lets kernels read and write through a py-lmdb transaction that has `buffers=True`."""
 
     def __new__(cls, txn: object, tables: Tables) -> Self: ...
 
 @final
 class RowCollection:
-    """A typed collection's format and id, and a cache of its symbols that outlives transactions."""
+    """Holds a typed collection's id and format, and caches its symbols across transactions."""
 
     def __new__(cls, id: int, format: RowFormat) -> Self: ...
 
@@ -198,12 +202,16 @@ class _Record(Protocol):
 
 @final
 class Rows:
-    """A typed collection within one transaction. Records come and go as verified stored bytes."""
+    """Reads and writes a typed collection within one transaction.
+
+    A record is returned as its *stored bytes*, with their checksum verified. They are its row,
+    followed by its encoded `_id` if no field provides the `_id`.
+    """
 
     def __new__(cls, collection: RowCollection, txn: LmdbAccess, damaged: _Damaged) -> Self: ...
     def get(self, key: bytes) -> bytes | None: ...
     def follow(self, key: bytes, entry: _Bytes) -> bytes:
-        """Return the record that a key's entry in the table of row numbers leads to."""
+        """Return the record that `entry`, a key's value in the table of row numbers, points to."""
 
     def row(self, number: int) -> bytes:
         """Return the record in a row that is known to be in use."""
@@ -218,7 +226,7 @@ class Rows:
     def symbol_number(self, text: str) -> int | None: ...
     def put(self, totals: _Totals, record: _Record, revision: int, created: bool) -> bytes: ...
     def insert(self, totals: _Totals, records: Sequence[_Record], revision: int) -> None:
-        """Put records whose keys are new, at that revision and at those that follow it."""
+        """Store records whose keys are new, at consecutive revisions that start with `revision`."""
 
     def delete(self, totals: _Totals, key: bytes) -> None: ...
     def flush(self) -> None:
@@ -230,7 +238,10 @@ _Operand: TypeAlias = int | float | bytes
 
 @final
 class Word:
-    """One scalar at a fixed place in every row. An operand for a word of bytes is as long as it."""
+    """A word is one scalar at a fixed offset in every row.
+
+    An operand that is compared with a word of bytes must have the same length as the word.
+    """
 
     def __new__(
         cls, offset: int, size: int, encoding: Literal["signed", "unsigned", "float", "bytes"]
@@ -242,7 +253,7 @@ class Word:
 
 @final
 class Predicate:
-    """A test of rows. It takes an absent field for zeros, and does not know about free rows."""
+    """A compiled test of rows. It reads an absent field as zeros, and does not skip free rows."""
 
     @staticmethod
     def constant(answer: bool) -> Predicate: ...
@@ -265,27 +276,28 @@ class Predicate:
 
     @staticmethod
     def contains(member: Word, network: Network) -> Predicate:
-        """Test whether the network that fills `member` contains another."""
+        """Test whether the network that is stored in the word `member` contains `network`."""
 
     @staticmethod
     def symbol(word: Word, test: Callable[[int], bool]) -> Predicate:
-        """Ask `test` once about each symbol's number. An absent symbol does not pass."""
+        """Test a symbol by calling `test` once for each distinct number. An absent symbol fails."""
 
     def test(self, rows: bytes, size: int) -> list[bool]:
-        """Return the answer for each of some joined rows."""
+        """Return whether each row passes. `rows` is a series of rows of `size` bytes each."""
 
 @final
 class Top:
     """Rules out the rows that cannot be among the first `wanted` of a sort.
 
-    `floor` is the rank at which the last page ended.
+    Each row gets a *rank*, which is a number that orders the rows as the sort does. `floor` is the
+    rank at which the previous page ended.
     """
 
     @staticmethod
     def by_value(
         word: Word, bit: int | None, direction: float, floor: float | None, wanted: int
     ) -> Top:
-        """Rank by a number times a direction. Where `bit` is clear, the number is the least."""
+        """Rank by a number times `direction`. If `bit` is clear, the number counts as lowest."""
 
     @staticmethod
     def by_distance(
@@ -296,14 +308,14 @@ class Top:
         wanted: int,
         slack: float,
     ) -> Top:
-        """Rank by distance on a sphere, to within `slack`. Latitudes come first."""
+        """Rank by distance on a sphere, to within `slack`. Each pair has its latitude first."""
 
 @final
 class Scan:
-    """One pass over `total` rows.
+    """One pass over the `total` rows of a collection, which finds those that pass a predicate.
 
-    It calls `check` many times in each millisecond, and tells `verified` the seconds that
-    checksums took.
+    The scan calls `check` many times in each millisecond, so that the caller can pause or stop it.
+    It calls `verified` with the seconds that it spent on checksums.
     """
 
     def __new__(
@@ -316,7 +328,7 @@ class Scan:
     ) -> Self: ...
     def count(self) -> int: ...
     def share(self, blocks: int) -> float:
-        """Return the share of rows that pass, in a sample of up to that many blocks."""
+        """Return the fraction of rows that pass, in a sample of at most `blocks` blocks."""
 
     def numbers(self) -> list[int]: ...
     def select(self, top: Top | None) -> list[bytes] | None:
@@ -328,11 +340,12 @@ class Scan:
         totals: Sequence[tuple[str, Word, int | None]],
         grown: Callable[[int], None],
     ) -> list[tuple[int, int, list[tuple[int, int | float, bool]]]]:
-        """Group the rows that pass. `grown` is told how many new groups there are, as they appear.
+        """Group the rows that pass. `grown` is called with the number of new groups as they appear.
 
-        Each total is `$sum`, `$avg`, `$min` or `$max`, a word, and the bit that says it is there.
-        A group is the number of its first row, its count, and for each total: how many rows had
-        the word, their sum or extreme, and whether any of them needed more than 32 bits.
+        Each item of `totals` is an operator (`$sum`, `$avg`, `$min` or `$max`), a word, and the bit
+        that says that the word is present. Each group is returned as the number of its first row,
+        its count of rows, and a result for each total. A result holds how many rows had the word,
+        their sum or extreme, and whether any summed integer needed more than 32 bits.
         """
 
 # Requests.
@@ -342,12 +355,13 @@ class HeadTooLarge(ValueError):
 
 @final
 class Router:
-    """What the request readers of one server share.
+    """Holds the routes and the limits that all the request readers of one worker share.
 
-    Each route is a method, a path's template, and an object that stands for it. `make_request` takes
-    a method, a path, a query string, headers, whether to keep the connection, the route, the path's
-    parameters and the content. The route and the content are None unless the request is *direct*,
-    which means that it has one of these routes and a body of at most `max_body_bytes`.
+    Each route is a method, a path template, and an object that stands for the route. `make_request`
+    takes a method, a path, a query string, headers, whether to keep the connection, the route, the
+    path's parameters and the content. The route and the content are None unless the request is
+    *direct*, which means that it matches one of these routes and has a body of at most
+    `max_body_bytes`.
     """
 
     def __new__(
@@ -360,30 +374,31 @@ class Router:
 
 @final
 class RequestReader:
-    """The protocol for one httptools parser. It appends what it reads to `events`.
+    """Receives the callbacks of one httptools parser, and appends what it reads to `events`.
 
-    A direct request is appended once it is whole. Any other is appended as soon as its head is, and
-    is followed by the parts of its body and then by None. An offer to upgrade appends nothing.
-    While `events` is empty, a direct request is given to `enqueue` instead.
+    A direct request is appended once it is complete. Any other request is appended as soon as its
+    head is complete, and is followed by the parts of its body and then by None. A request that
+    offers to upgrade the protocol appends nothing. While `events` is empty, a direct request is
+    passed to `enqueue` instead.
     """
 
-    #: Must be set before anything is parsed.
+    #: The parser must be set before anything is parsed.
     parser: object
 
     def __new__(cls, router: Router, events: list[Any], enqueue: Callable[[Any], None]) -> Self: ...
     @property
     def begun(self) -> int:
-        """How many requests have begun."""
+        """The number of requests that have begun on this connection."""
 
     @property
     def body_bytes(self) -> int:
-        """How many bytes the bodies have had, all together."""
+        """The total number of body bytes that have been read on this connection."""
 
     @property
     def target(self) -> bytes: ...
     @property
     def headers(self) -> dict[bytes, bytes] | None:
-        """The headers so far, by their lower-case names, while a head is being read."""
+        """The headers read so far, by lower-case name, or None if no head is being read."""
 
     @property
     def pending(self) -> Any:
@@ -409,9 +424,9 @@ def header_lines(response: _Response) -> bytes: ...
 
 @final
 class Outboxes:
-    """What the outboxes of one server share."""
+    """Holds what the outboxes of one worker share, and flushes them all together."""
 
-    #: The value of the Date header.
+    #: This is the value of the Date header.
     date: bytes
 
     def __new__(cls, status_lines: Mapping[int, bytes]) -> Self: ...
@@ -419,7 +434,7 @@ class Outboxes:
 
 @final
 class Outbox:
-    """The answers that one connection has yet to send. It flushes itself once they are large."""
+    """Buffers the answers of one connection. It flushes itself once the buffer is large."""
 
     transport: object
 
@@ -431,37 +446,43 @@ class Outbox:
 
 @final
 class Histogram:
-    """Counts in `cells`: one for each bound, one above them, the sum, and one for each tag."""
+    """A histogram that keeps its counters in `cells`.
+
+    There is a cell for each bound, then one for values above all the bounds, then one for the sum
+    of the values, and then one for each tag.
+    """
 
     def __new__(
         cls, cells: memoryview[float], bounds: Sequence[float], tags: Sequence[int]
     ) -> Self: ...
     def observe(self, value: float, tag: int | None = None) -> None: ...
 
-# Sorting. An entry is a key, a line and a payload, and a chunk is some entries in order.
+# Sorting. An *entry* is a key, a line number and a payload. A *chunk* is a series of entries in
+# sorted order, and a *run* is a series of chunks in sorted order.
 
 @final
 class SortBuffer:
     def __new__(cls) -> Self: ...
     def add(self, records: list[Any], line: int, step: int, payloads: list[bytes]) -> int:
-        """Hold an entry for each record's `key`, and return the memory that all entries take."""
+        """Add an entry for each record's `key`, and return the memory that all the entries take."""
 
     def sort(self, chunk_bytes: int) -> tuple[list[bytes], bytes, bytes]:
-        """Give up the entries, and return their chunks, the first key and the last."""
+        """Sort and empty the buffer. Return the chunks, the first key and the last key."""
 
 @final
 class Merge:
-    """Merges runs of chunks. With `last_only`, it keeps the last of the entries that share a key."""
+    """Merges sorted runs. With `last_only`, it keeps only the last entry of each key."""
 
     def __new__(cls, runs: Sequence[Iterator[bytes]], last_only: bool) -> Self: ...
     @property
     def dropped(self) -> int:
-        """How many entries `last_only` has left out so far."""
+        """The number of entries that `last_only` has left out so far."""
 
     def take(self, max_bytes: int, overhead: int) -> bytes:
-        """Return the next chunk, or no bytes at the end. Only a lone entry exceeds `max_bytes`.
+        """Return the next chunk, or empty bytes at the end.
 
-        Each entry counts as `overhead` bytes more than it takes.
+        The chunk exceeds `max_bytes` only if it has a single entry. Each entry counts as `overhead`
+        bytes more than its real size.
         """
 
 def chunk_entries(chunk: bytes) -> list[tuple[bytes, int, bytes]]: ...
@@ -470,10 +491,10 @@ def chunk_entries(chunk: bytes) -> list[tuple[bytes, int, bytes]]: ...
 
 @final
 class Mmdb:
-    """The networks of a MaxMind DB file in order, each with the offset of its record."""
+    """Iterates over a MaxMind DB file's networks in order, each with the offset of its record."""
 
     def __new__(cls, content: _Bytes) -> Self: ...
     def __iter__(self) -> Self: ...
     def __next__(self) -> tuple[Network, int]: ...
     def record(self) -> Any:
-        """Decode the record of the network that was given last."""
+        """Decode the record of the network that the iterator returned last."""

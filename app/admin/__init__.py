@@ -1,4 +1,4 @@
-"""The care of a data folder: its lock, backups, and the commands that run without a server.
+"""This folder locks and backs up a data folder, and holds the commands that run without a server.
 
-It may import the loose modules of `app`, and none of its other folders.
+It may import the top-level modules of `app`, and none of its other folders.
 """

@@ -1,7 +1,8 @@
-"""Taking a backup beside other work.
+"""This module takes a backup while the server goes on serving.
 
-The copy is made by a process of its own, since LMDB makes every transaction in a process wait for a
-copy there. It goes to a scratch file first, so that a slow client never keeps a snapshot open.
+A separate process makes the copy, because LMDB makes every transaction in a process wait while that
+process is copying. The copy goes to a scratch file first, so that a slow client never keeps a
+snapshot open.
 """
 
 import asyncio
@@ -20,7 +21,7 @@ _READ_BYTES = 256 << 10
 
 
 async def backup(settings: Settings) -> AsyncGenerator[bytes, None]:
-    """Yield an empty part once the copy is made, and then the backup file."""
+    """Yield empty bytes once the copy has been made, and then the parts of the backup file."""
     async with scratch_file(settings.data) as spool:
         arguments = "-P", "-m", __name__, str(settings.data), str(int(settings.map_bytes))
         copier = await asyncio.create_subprocess_exec(

@@ -1,4 +1,4 @@
-"""Taking charge of a data folder."""
+"""This module locks a data folder, and prepares the folder to be served."""
 
 import fcntl
 import time
@@ -15,9 +15,9 @@ from storage.write import batch, maintenance
 from storage.write.commands.collections import Create
 from storage.write.outcomes import result_of
 
-#: The children of a server that was just killed hold its lock for a moment longer.
+#: The children of a server that was just killed hold the folder's lock for a moment longer.
 _LOCK_WAIT_SECONDS = 1.5
-#: What is done to new data.
+#: The first write to a new database creates the `geo` collection.
 FIRST_REQUEST = batch.WriteRequest(Create("geo", schema_bytes(GEO)))
 
 
@@ -43,7 +43,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def is_locked(folder: Path) -> bool:
-    """Whether a server, or another command, is using the folder."""
+    """Return whether a server, or another command, is using the folder."""
     try:
         with (folder / "lodestore.lock").open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -53,13 +53,13 @@ def is_locked(folder: Path) -> bool:
 
 
 def prepare(settings: Settings) -> None:
-    """Check that the folder opens, and give a new one its `geo` collection."""
+    """Check that the folder opens, and create the `geo` collection if the folder is new."""
     try:
         with closing(Store.open_or_create(settings.data, settings.map_bytes)) as store:
             with store.snapshot() as snapshot:
                 state = snapshot.load_state()
             if settings.cluster:
-                return  # Every change goes through the cluster's log.
+                return  # In a cluster, every change must go through the cluster's log.
             if state.cluster:
                 raise Failure(
                     f"{settings.data} belongs to a cluster: serve it with --cluster, or restore a "

@@ -1,7 +1,7 @@
-"""What is done to a data folder from outside a server: restore, check, repair and compact.
+"""These commands work on a data folder from outside a server: restore, check, repair and compact.
 
-A new data file is always written under another name and renamed once it is on disk, so that any of
-these can be interrupted.
+A new data file is always written under another name and renamed once it is on disk, so each of
+these commands can be interrupted safely.
 """
 
 import os
@@ -34,13 +34,14 @@ from storage.write.transaction import WriteTransaction
 
 _READ_BYTES = 1 << 20
 _DRAFT = "draft-"
-#: What an earlier attempt, or the file system itself, may have left in a folder that is empty.
+#: A folder still counts as empty if it holds only entries whose names start with one of these. An
+#: earlier attempt, or the file system itself, may have left them there.
 _HARMLESS = ("lodestore.lock", "lost+found", _DRAFT)
 
 
 def restore(backup: Path, folder: Path) -> None:
     _require_empty(folder)
-    for _ in _contents(backup):  # Nothing is touched until the whole file has passed.
+    for _ in _contents(backup):  # Verify the whole backup before touching the folder.
         pass
     with locked(folder), draft(folder) as new:
         _require_empty(folder)
@@ -50,7 +51,8 @@ def restore(backup: Path, folder: Path) -> None:
             closing(Store(new)) as store,
             WriteTransaction(store, Limits(log_bytes=1 << 62)) as transaction,
         ):
-            # Revisions will be used again, for other changes; a new epoch keeps ETags and tokens apart.
+            # The restored database will reuse revision numbers for different changes. A new epoch
+            # (the random id in every ETag and resume token) keeps the old ones from matching.
             save_stamp(
                 transaction.txn, Stamp(secrets.token_hex(4), transaction.catalog.stamp.revision)
             )
@@ -59,8 +61,8 @@ def restore(backup: Path, folder: Path) -> None:
 
 
 def compact(folder: Path) -> tuple[int, int]:
-    """Return the data file's size before and after."""
-    Environment(folder).close()  # Before the lock, which would create a missing folder.
+    """Rewrite the data file without its free pages, and return its size before and after."""
+    Environment(folder).close()  # Check for data first: locking would create a missing folder.
     before = (folder / DATA_FILE).stat().st_size
     with locked(folder), draft(folder) as new, closing(Environment(folder)) as environment:
         with (new / DATA_FILE).open("wb") as file:
@@ -71,16 +73,18 @@ def compact(folder: Path) -> tuple[int, int]:
 
 
 def check(folder: Path) -> Iterator[str]:
-    """Yield a sentence for each fault."""
+    """Verify a data folder, and yield a sentence for each fault that is found."""
     file = folder / DATA_FILE
-    # LMDB would follow a damaged page wherever it points, so the pages come first.
+    # LMDB would follow a damaged page wherever it points, so the pages are checked first.
     running = is_locked(folder)
     if file.is_file() and file.stat().st_size and not running and (faults := page_faults(file)):
         yield from (f"{file} is damaged or cut short: {fault}." for fault in faults)
         return
     try:
         with closing(Store(folder)) as store, store.snapshot() as snapshot:
-            if running:  # The snapshot keeps the writer off the pages. The file may grow meanwhile.
+            # The open snapshot stops the writer from reusing its pages. The file may still grow
+            # during the check, so a fault counts only if a second check finds one too.
+            if running:
                 faults = page_faults(file) and page_faults(file)
                 yield from (f"{file} is damaged: {fault}." for fault in faults)
             yield from checker.check(snapshot)
@@ -89,7 +93,7 @@ def check(folder: Path) -> Iterator[str]:
 
 
 def repair(folder: Path) -> Iterator[str]:
-    """Rebuild each index that disagrees with its records, and yield its name."""
+    """Rebuild each index that disagrees with its collection's records, and yield its name."""
     Environment(folder).close()
     with locked(folder), closing(Store(folder)) as store:
         if page_faults(folder / DATA_FILE):
@@ -143,7 +147,7 @@ def _require_empty(folder: Path) -> None:
 
 @contextmanager
 def draft(folder: Path) -> Iterator[Path]:
-    """Yield a folder in which to write a data file, which then becomes the real one."""
+    """Yield a temporary folder to write a data file in. That file then replaces the real one."""
     for abandoned in folder.glob(f"{_DRAFT}*"):
         shutil.rmtree(abandoned)
     try:

@@ -1,4 +1,4 @@
-"""How a command reaches a running server."""
+"""This module is the HTTP client through which a command reaches a running server."""
 
 import os
 import ssl
@@ -15,7 +15,7 @@ from schemas.errors import Failure
 DEFAULT_URL = "http://127.0.0.1:8000"
 Url = Annotated[str, typer.Option("--url", envvar="LODESTORE_URL", help="The server.")]
 
-#: A server may work on a file for as long as it likes.
+#: Only connecting has a time limit, because a server may need any length of time for a file.
 _TIMEOUT = httpx.Timeout(None, connect=10)
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
@@ -30,8 +30,8 @@ def connect(url: str) -> Iterator[httpx.Client]:
             base_url=url,
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=_TIMEOUT,
-            verify=ssl.create_default_context(),  # The system's authorities, or SSL_CERT_FILE's.
-            trust_env=httpx.URL(url).host not in _LOOPBACK,  # A proxy's loopback is not ours.
+            verify=ssl.create_default_context(),  # Trust the system's CAs, or SSL_CERT_FILE.
+            trust_env=httpx.URL(url).host not in _LOOPBACK,  # Never reach loopback by a proxy.
         ) as client:
             yield client
     except (httpx.InvalidURL, httpx.UnsupportedProtocol):
@@ -47,7 +47,7 @@ def collection_path(name: str) -> str:
 
 
 def answer(response: httpx.Response, subject: str) -> Any:
-    """Return a success's JSON, or fail with what the server said about `subject`."""
+    """Return the JSON of a successful response, or raise the server's error about `subject`."""
     if response.status_code == httpx.codes.UNAUTHORIZED:
         raise Failure("The server needs a valid access key in LODESTORE_KEY.")
     try:

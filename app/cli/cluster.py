@@ -1,4 +1,4 @@
-"""The commands that set up a cluster's NATS servers, and replace them."""
+"""These commands set up a cluster's NATS servers, and replace them."""
 
 import shlex
 from pathlib import Path
@@ -78,7 +78,7 @@ def retire(
     ] = None,
 ) -> None:
     """Remove a NATS server for good, and move its replica of the log to a spare."""
-    import asyncio  # The other commands start faster without these.
+    import asyncio  # The other commands start faster without these imports.
 
     from app.cluster.jetstream import retiring
 

@@ -1,4 +1,4 @@
-"""`lodestore export`."""
+"""This module is the command `lodestore export`."""
 
 import os
 import sys
@@ -46,7 +46,8 @@ def export(
                 progress.advance(task, sys.stdout.buffer.write(part))
             sys.stdout.buffer.flush()
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would try again as it exits.
+        # Discard standard output, or Python would try to flush it again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         if isinstance(error, BrokenPipeError):
             raise typer.Exit(1) from None
         raise Failure(f"Cannot write the export: {error.strerror}.") from None

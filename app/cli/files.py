@@ -1,4 +1,4 @@
-"""`lodestore import`."""
+"""This module is the command `lodestore import`."""
 
 import gzip
 import os
@@ -55,9 +55,10 @@ def import_files(
     try:
         options = validate(ImportOptions, {**flags, "header_line": header_line}, Code.BAD_PARAMETER)
         for path in paths:
-            path.stat()  # A misspelt name should stop the command before it has stored anything.
+            path.stat()  # A misspelt file name should stop the command before anything is stored.
         with connect(url) as client:
-            # GeoLite2's blocks need its locations, and a replacement is all the files at once.
+            # The files are sent as one zip when they must be imported together: GeoLite2's blocks
+            # file needs its locations file, and `replace` must take all the files in one step.
             if len(paths) > 1 and (
                 options.mode == "replace" or any(_is_geolite(path) for path in paths)
             ):

@@ -1,6 +1,6 @@
-"""The commands that back up, restore, check and compact.
+"""These commands back up, restore, check and compact a data folder.
 
-Each imports the engine only when it runs, so that the client commands start without it.
+Each command imports the engine only when it runs, so that the client commands start without it.
 """
 
 import os
@@ -52,7 +52,7 @@ def backup(
             draft.flush()
             os.fsync(draft.fileno())
             os.fchmod(draft.fileno(), 0o600)
-            Path(draft.name).replace(file)  # An earlier backup gives way only to a whole one.
+            Path(draft.name).replace(file)  # Only a complete backup replaces an earlier one.
             sync_folder(file.parent)
     except OSError as error:
         raise Failure(f"Cannot write {file}: {error.strerror}.") from None

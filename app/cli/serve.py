@@ -1,4 +1,4 @@
-"""`lodestore serve`, with a flag for every setting."""
+"""This module is the command `lodestore serve`, which has a flag for every setting."""
 
 import inspect
 from pathlib import Path
@@ -12,7 +12,7 @@ from app.settings import Settings, load_settings
 def serve(config: Path | None = None, **flags: Any) -> None:
     """Serve a data folder."""
     from app.server import (
-        supervisor,  # The other commands start faster without the server's imports.
+        supervisor,  # The other commands start faster without this import.
     )
 
     supervisor.serve(load_settings(flags, config))
@@ -28,7 +28,8 @@ def _option(name: str, kind: Any, **details: Any) -> inspect.Parameter:
 def _options() -> list[inspect.Parameter]:
     options = [_option("config", Path, envvar="LODESTORE_CONFIG", help="A TOML file of settings.")]
     for name, field in Settings.model_fields.items():
-        # Flags stay text, so that every source of a setting is parsed and refused in one way.
+        # Flags are left as text, so that `Settings` parses and validates a value in the same way
+        # whether it came from a flag, the environment or a file.
         kind = list[str] if get_origin(field.annotation) is list else str
         shown = (
             "" if field.default_factory or not field.default else f"  [default: {field.default}]"

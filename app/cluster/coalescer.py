@@ -1,17 +1,19 @@
-"""One run of some work, shared by all who asked for it before it began."""
+"""This module lets many callers share one run of an asynchronous function."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 
 
 class Coalescer:
+    """Runs `work` once for all the callers that were waiting when the run began."""
+
     def __init__(self, work: Callable[[], Awaitable[object]]) -> None:
         self._work = work
         self._waiting: list[asyncio.Future[Exception | None]] = []
         self._runner: asyncio.Task[None] | None = None
 
     async def join(self) -> None:
-        """Return after a run that began after this call, or raise what it raised."""
+        """Wait for a run of the work that begins after this call, and raise any error from it."""
         future = asyncio.get_running_loop().create_future()
         self._waiting.append(future)
         if self._runner is None:

@@ -1,4 +1,8 @@
-"""Founding a cluster, or finding this folder's place in one. Whoever creates the stream is founder."""
+"""This module founds a cluster, or joins this node to one that exists.
+
+The node that creates the stream is the founder. If its data folder already holds data, that data is
+the *seed*: the starting state of the cluster, which the other nodes fetch.
+"""
 
 import asyncio
 import logging
@@ -17,9 +21,11 @@ from storage.write.transaction import WriteTransaction
 
 _RETRY_SECONDS = 0.2
 _REMIND_SECONDS = 10
-#: A stream must be missing for this long. Meanwhile a node that has data to seed it with goes first.
+#: A node without data waits this long before it creates a missing stream, so that a node that has a
+#: seed can create the stream first.
 _ABSENCE_SECONDS = 1.5
-#: Servers that are starting may not yet count each other.
+#: NATS may be unable to place the replicas for this long, while its servers start and find each
+#: other.
 _PLACEMENT_SECONDS = 20
 _NOT_CLUSTERED = 10074
 _NO_PLACE = (10005, 10023)
@@ -28,9 +34,12 @@ _logger = logging.getLogger("lodestore")
 
 
 async def join(settings: Settings, connection: NatsConnection, log: Log, replica: Replica) -> str:
-    """Wait for NATS, and return the cluster's id. A copy left without it needs a peer's."""
+    """Wait for NATS, found or join the cluster, and return the cluster's id.
+
+    If the local data has not been marked with that id on return, the node must fetch a peer's copy.
+    """
     reminded, unplaced = monotonic(), None
-    founding = secrets.token_hex(8)  # Never an old id, which other folders may have.
+    founding = secrets.token_hex(8)  # The id is always new: other folders may hold an old one.
     while True:
         try:
             await check_servers(settings, connection)
@@ -82,7 +91,8 @@ async def _stream(settings: Settings, log: Log, replica: Replica, cluster: str) 
                 "have lost. To found a new cluster with its data, restore a backup of it."
             )
         else:
-            if seeds:  # First, so that a crash cannot leave a cluster whose seed does not know it.
+            # Mark the seed first, so that a crash cannot leave a stream whose seed lacks its id.
+            if seeds:
                 await _mark(replica, cluster)
             await log.create(cluster, 2 * settings.tolerate + 1, seeds)
     return dict(info["config"])
@@ -92,13 +102,13 @@ async def _mark(replica: Replica, cluster: str) -> None:
     async with replica.lock:
         with WriteTransaction(replica.store, replica.limits) as transaction:
             transaction.state.cluster = cluster
-            if not transaction.state.revision:  # Every copy must give the same ETags.
+            if not transaction.state.revision:  # Every node must use the same epoch in its ETags.
                 save_stamp(transaction.txn, Stamp(cluster[:8], 0))
             transaction.commit()
         replica.state = transaction.state
 
 
 async def _unmark(replica: Replica, founding: str) -> None:
-    """A folder that failed to seed a cluster is a single node's again."""
+    """If this node failed to found a cluster, remove the cluster's id from its data."""
     if replica.state.cluster == founding:
         await _mark(replica, "")

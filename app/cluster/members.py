@@ -1,39 +1,47 @@
-"""Who else is there, by their heartbeats. A wrong opinion here costs time, and never data."""
+"""This module tracks the cluster's members by their heartbeats.
+
+A wrong belief about a member can delay requests, but can never lose data.
+"""
 
 from hashlib import sha256
 from time import monotonic
 
 from msgspec import Struct
 
-#: A member that has been silent for this long is passed over.
+#: A member that has been silent for this long is taken to be down.
 _SILENCE_SECONDS = 2
-#: And after this long it is no longer listed.
+#: A member that has been silent for this long is no longer listed at all.
 _FORGET_SECONDS = 3600
 
 
 class Member(Struct, frozen=True):
+    """A heartbeat, in which a node reports its own state to the other nodes."""
+
     url: str
-    #: With the cluster's key, it opens the member's snapshot.
+    #: The ticket is random text. Signed with the cluster's key, it authorizes fetching this
+    #: member's snapshot.
     ticket: str
-    #: Shows whether another member has the same key.
+    #: The proof lets another member check that both have the same cluster key.
     proof: str
     position: int
     revision: int
-    #: Whether it has a quorum, and has caught up.
+    #: A member is able to lead if it has a quorum and has caught up.
     able: bool
-    #: Whether it cannot apply the log, and whether it is fetching a peer's copy instead.
+    #: A member is stuck if it cannot apply the log, and fetching while it downloads a peer's copy.
     stuck: bool
     fetching: bool
-    #: It is about to be silent for up to this many seconds more than usual, while it works.
+    #: The member is about to do slow work, and may be silent for this many extra seconds.
     busy: float
 
 
 def name_of(url: str) -> str:
-    """Return a member's name in a subject."""
+    """Return the name that stands for a member in NATS subjects."""
     return sha256(url.encode()).hexdigest()[:16]
 
 
 class Members:
+    """Keeps the latest heartbeat of each member, and chooses the leader from them."""
+
     def __init__(self) -> None:
         self._heard: dict[str, tuple[Member, float]] = {}
 
@@ -41,7 +49,7 @@ class Members:
         self._heard[member.url] = member, monotonic()
 
     def within(self, seconds: float = _SILENCE_SECONDS) -> list[Member]:
-        """Return those that were heard in the last `seconds`, in the order of their URLs."""
+        """Return the members that were heard in the last `seconds`, in the order of their URLs."""
         since = monotonic() - seconds
         heard = (member for member, time in self._heard.values() if time + member.busy > since)
         return sorted(heard, key=lambda member: member.url)
@@ -52,5 +60,8 @@ class Members:
         return self.within(_FORGET_SECONDS)
 
     def leader(self) -> Member | None:
-        """Return the one that executes writes. If two do at once, one's record is refused."""
+        """Return the member that executes writes: the first live one that is able to.
+
+        If two members both believe that they lead, the log refuses the record of one of them.
+        """
         return next((member for member in self.within() if member.able), None)

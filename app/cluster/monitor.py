@@ -1,4 +1,4 @@
-"""A node's slow chores: reporting on the cluster, trimming its log, and fetching a peer's copy."""
+"""This module holds the monitor, which does a node's background work in a cluster."""
 
 import asyncio
 import logging
@@ -21,18 +21,21 @@ from schemas.errors import Failure
 
 _ROUND_SECONDS = 0.25
 _INSPECT_SECONDS = 1
-#: Another replica of the log may have what the first one lacked.
+#: The monitor waits this long before it fetches a copy, because another replica of the log may have
+#: the messages that the first one lacked.
 _FAULT_SECONDS = 1.5
 _FETCH_PAUSE_SECONDS = 2
-#: A member that is silent for less than this still keeps the log from being trimmed past it.
+#: The log is not trimmed past a member's position until the member has been silent for this long.
 _GRACE_SECONDS = 10
-#: A log's replica that its leader has not heard for this long is taken to be down.
+#: A replica of the log is taken to be down if the log's leader has not heard it for this long.
 _REPLICA_NANOSECONDS = 3e9
 
 _logger = logging.getLogger("lodestore")
 
 
 class Monitor:
+    """Publishes the cluster status, trims the log, and fetches a peer's copy when one is needed."""
+
     def __init__(
         self,
         settings: Settings,
@@ -49,7 +52,7 @@ class Monitor:
         self._quorum = quorum
         self._members = members
         self._stream: LogState | None = None
-        #: Positions that enough copies held, each with when they first did.
+        #: Each entry is a time, and a position that enough nodes had applied by that time.
         self._held: deque[tuple[float, int]] = deque()
         self.fetching = False
 
@@ -104,7 +107,11 @@ class Monitor:
             await asyncio.sleep(_INSPECT_SECONDS)
 
     async def _trim(self, stream: LogState) -> None:
-        """A position is a record's, so the newest record always stays, as appending needs."""
+        """Delete the old part of the log, which enough nodes have applied.
+
+        The log is cut at a member's position, which is always the sequence of a record. So the
+        newest record always stays, and the next append can be checked against it.
+        """
         settings, members = self._settings, self._members.within(_GRACE_SECONDS)
         positions = [member.position for member in members if member.fetching or not member.stuck]
         if len(positions) > settings.tolerate:
@@ -113,12 +120,13 @@ class Monitor:
         while self._held and (self._held[0][0] <= due or stream.bytes > settings.log_bytes):
             keep = self._held.popleft()[1]
         keep = min(keep, *positions) if len(positions) > settings.tolerate else 0
-        # Not the leader's task: while NATS is out of room, there is none.
+        # The live member with the lowest URL trims. The leader cannot be given this task, because
+        # there is no leader while NATS is out of space.
         if keep > stream.first and all(m.url >= self._status.url for m in self._members.within()):
             await self._log.trim(keep)
 
     async def _mend(self) -> None:
-        """Replace this copy if the log does not continue it."""
+        """Fetch a peer's copy whenever the log cannot bring this node's copy up to date."""
         replica, since, told = self._replica, monotonic(), None
         while True:
             await asyncio.sleep(_ROUND_SECONDS)
@@ -151,7 +159,10 @@ class Monitor:
                 raise snapshots.Fetched
 
     async def _while_heard(self, peer: Member, work: Coroutine[Any, Any, None]) -> None:
-        """A peer is silent while it makes its copy, so only its heartbeats show that it lives."""
+        """Run `work`, and cancel it if the peer's heartbeats stop.
+
+        A peer sends no bytes while it makes its copy, so only its heartbeats show that it is alive.
+        """
         task = asyncio.create_task(work)
         try:
             while not task.done():

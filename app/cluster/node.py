@@ -1,8 +1,8 @@
-"""The writer of a node in a cluster.
+"""This module is the part of the writer process that makes writes durable in a cluster.
 
-A frame of requests becomes a *submission*, which is offered to the member that leads, and again to
-whichever leads next, until a record of the log answers it. Whoever executes it has first checked
-that no earlier record does, so it is applied once however often it is offered.
+A batch of requests from a worker becomes a *submission*. The node offers the submission to the
+leader, and again to any later leader, until a record in the log answers it. A leader first checks
+that no earlier record answers the submission, so it is applied once however often it is offered.
 """
 
 import asyncio
@@ -40,9 +40,10 @@ from storage.write.outcomes import Outcome, Refusal, Result
 _TICK_SECONDS = 0.05
 _HEARTBEAT_SECONDS = 0.3
 _REOFFER_SECONDS = 1
-#: How long a member waits for NATS before it says that it is ready, if only for local reads.
+#: A member waits this long for NATS. Then it reports that it is ready, if only for local reads.
 _START_SECONDS = 5
-#: Barriers are trimmed with the record that follows them, so an idle cluster writes an empty one.
+#: Barriers can be trimmed only once a record follows them, so an idle cluster appends an empty
+#: record after this many barriers.
 _MAX_BARRIERS = 2000
 
 _UNKNOWN = Refusal(
@@ -56,6 +57,8 @@ _logger = logging.getLogger("lodestore")
 
 
 class Node:
+    """Runs one member of a cluster, and takes each of its requests through the log to an answer."""
+
     def __init__(
         self, store: Store, settings: Settings, metrics: Metrics, status: ClusterStatus
     ) -> None:
@@ -104,7 +107,7 @@ class Node:
                 await preflight_check
             tasks.create_task(self._beat())
             tasks.create_task(self._monitor.run())
-            if not replica.state.cluster:  # Only a peer's copy will do, and the monitor fetches it.
+            if not replica.state.cluster:  # The monitor must first fetch a peer's copy.
                 return
             for work in (self._quorum.watch(), self._proposer.run(self._notify), self._follow()):
                 tasks.create_task(work)
@@ -121,7 +124,8 @@ class Node:
         async with self.lock:
             worked = maintenance.step(replica.store, replica.limits, with_effects=False)
             with_effects = leads and maintenance.has_effects(replica.store, replica.limits)
-        # A member that is stuck at the last record needs a later one, to have a copy to fetch.
+        # A member fetches only a copy that is ahead of its own. So if a member is stuck at the last
+        # record, the leader appends another.
         stuck = any(
             m.stuck and m.position >= replica.state.position for m in self._members.within()
         )
@@ -135,7 +139,7 @@ class Node:
     async def _check_peers(self) -> None:
         new = not self._replica.state.revision
         with suppress(Unavailable):
-            await self._connection.version()  # Connects, and so begins to hear the others.
+            await self._connection.version()  # This connects, so heartbeats begin to arrive.
         await asyncio.sleep(2 * _HEARTBEAT_SECONDS)
         peers = [member for member in self._members.within() if member.url != self._status.url]
         check_peers(self._settings, peers, new)
@@ -170,7 +174,7 @@ class Node:
         return outcomes
 
     async def _offer(self, id: bytes, requests: list[WriteRequest]) -> list[Outcome]:
-        """Return the outcomes of one or more of the leading requests."""
+        """Offer the requests to the leader, and return the outcomes of the first one or more."""
         answer, settings = self._waiting[id], self._settings
         limit = monotonic() + settings.quorum_seconds + 3 * settings.write_seconds
         offered_to, again, extra = "", 0.0, 0.0
@@ -204,7 +208,7 @@ class Node:
             self._behind.set()
 
     async def _follow(self) -> None:
-        """Apply what others have appended. A failure is left to the next barrier."""
+        """Apply the records that other nodes append. The next barrier deals with any failure."""
         while True:
             await self._behind.wait()
             self._behind.clear()

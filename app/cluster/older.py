@@ -1,4 +1,4 @@
-"""Executing the requests of a node that runs release 8bf1b9c."""
+"""This module adapts the requests of a node that runs the older release 8bf1b9c."""
 
 from msgspec.structs import astuple
 
@@ -11,7 +11,7 @@ from storage.write.transaction import WriteTransaction
 
 
 class _PrintedTransact(Transact, tag="Transact"):
-    """A transaction whose sender expects its HTTP body as the result."""
+    """A transaction from an older node, which expects the finished HTTP body as the result."""
 
     def execute(self, transaction: WriteTransaction) -> Result:
         kinds = [operation["op"] for operation in unpack_request(self.operations)]

@@ -1,4 +1,8 @@
-"""What a node refuses: settings that leave its traffic open, and NATS servers that could lose data."""
+"""These checks run when a node starts.
+
+They refuse settings that would leave the cluster's traffic unprotected, and NATS servers that could
+lose data.
+"""
 
 import ipaddress
 import logging
@@ -67,7 +71,10 @@ async def check_servers(settings: Settings, connection: NatsConnection) -> None:
 
 
 def check_peers(settings: Settings, peers: list[Member], new: bool) -> None:
-    """A node that is already a member only warns, so that the key can be changed one at a time."""
+    """Refuse to start a new node whose cluster key differs from that of all its peers.
+
+    An existing member only logs a warning, so that the key can be changed one node at a time.
+    """
     if peers and all(peer.proof != key_proof(settings, peer.ticket) for peer in peers):
         differs = "This node's cluster_key is not that of the other nodes"
         if new:
@@ -86,7 +93,7 @@ def _parsed(url: str, setting: str, schemes: tuple[str, str]) -> SplitResult:
         parts = urlsplit(url)
         if parts.scheme in schemes and parts.hostname and parts.port != 0 and url.isprintable():
             return parts
-    # It may hold a password, so it is not quoted.
+    # The message does not quote the URL, which may hold a password.
     raise Failure(f"The setting {setting} takes URLs such as {schemes[0]}://HOST:PORT.")
 
 

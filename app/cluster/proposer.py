@@ -1,8 +1,9 @@
-"""Executing submissions: run them in an open transaction, append the record, and only then commit.
+"""The proposer executes submissions in a write transaction, appends their record, and then commits.
 
-Even a batch with no effects is appended, since only that shows that it ran on the latest data. If
-the append fails or goes unanswered, the transaction is undone. The record may still land, and then
-it is applied like any other; at most one that follows a given record ever does.
+Even a batch with no effects is appended, because only a successful append proves that the batch ran
+on the latest data. If the append fails or gets no answer, the transaction is rolled back. The
+record may still reach the log, and then it is applied like any other. Of all the records that were
+computed on the same data, at most one is ever appended.
 """
 
 import asyncio
@@ -21,11 +22,13 @@ from storage.write import batch
 from storage.write.outcomes import Outcome, Refusal
 from storage.write.transaction import WriteTransaction
 
-#: Work that takes this long may look like this node's death to the others.
+#: Work that takes this long delays heartbeats, so the other nodes may take this node for dead.
 _SLOW_SECONDS = 0.5
 
 
 class Proposer:
+    """Executes the submissions that are offered to this node, and appends them to the log."""
+
     def __init__(self, log: Log, replica: Replica, quorum: Quorum, metrics: Metrics) -> None:
         self._log = log
         self._replica = replica
@@ -33,7 +36,7 @@ class Proposer:
         self._metrics = metrics
         self._queue: dict[bytes, Submission] = {}
         self._arrived = asyncio.Event()
-        #: How long the next attempt may keep this process from its heartbeats.
+        #: The next attempt may hold up this node's heartbeats for this many seconds.
         self.busy = 0.0
 
     def accept(self, submission: Submission) -> None:
@@ -44,7 +47,10 @@ class Proposer:
         self._queue.pop(id, None)
 
     async def run(self, done: Callable[[set[str]], Awaitable[None]]) -> None:
-        """`done` is given the origins of the submissions that each record answers."""
+        """Execute submissions as they arrive.
+
+        After each record, call `done` with the names of the members that the record answers.
+        """
         while True:
             await self._arrived.wait()
             started = monotonic()
@@ -55,14 +61,14 @@ class Proposer:
                     self.busy = 0
                     await done(origins)
                     continue
-                # Another node wrote first.
+                # Another node appended a record first, so catch up and try again.
                 if (took := monotonic() - started) > _SLOW_SECONDS:
                     self.busy = 2 * took
                     await asyncio.sleep(_SLOW_SECONDS)
                 await self._quorum.attempt()
             except Unavailable as error:
                 self._quorum.lose(error)
-                self._queue.clear()  # Their origins offer them again, perhaps to another node.
+                self._queue.clear()  # The senders offer these again, perhaps to another node.
                 self._arrived.clear()
 
     async def _write(self) -> set[str] | None:
@@ -97,7 +103,10 @@ class Proposer:
 
 
 def _execute(transaction: WriteTransaction, requests: list[batch.WriteRequest]) -> list[Outcome]:
-    """Once a record is in the log it has to be stored, so the disk's room is checked before."""
+    """Execute the requests, and check that the disk has room for their effects.
+
+    The check comes now because a record must be stored once it is in the log.
+    """
     try:
         outcomes = list(batch.execute(transaction, requests))
         transaction.require_room()

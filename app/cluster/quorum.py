@@ -1,4 +1,4 @@
-"""Barriers, and what they show of whether this node has a quorum."""
+"""This module appends barriers to the log, and learns from them whether this node has a quorum."""
 
 import asyncio
 import logging
@@ -19,6 +19,8 @@ _logger = logging.getLogger("lodestore")
 
 
 class Quorum:
+    """Tracks whether this node can append to the log and has caught up with it."""
+
     def __init__(self, log: Log, replica: Replica, seconds: float) -> None:
         self._log = log
         self._replica = replica
@@ -35,11 +37,11 @@ class Quorum:
 
     @property
     def deadline(self) -> float:
-        """When those who are waiting for a quorum give up. Later requests then fail at once."""
+        """The time at which requests stop waiting for a quorum. Later requests fail at once."""
         return (monotonic() if self._lost is None else self._lost) + self._seconds
 
     async def barrier(self) -> None:
-        """Return once this copy holds every write that was acknowledged, anywhere, before now."""
+        """Wait until this node has applied every write that any node has acknowledged so far."""
         with suppress(TimeoutError):
             async with asyncio.timeout(self.deadline - monotonic()):
                 while True:
@@ -52,7 +54,7 @@ class Quorum:
         await self._barriers.join()
 
     async def watch(self) -> None:
-        """Keep trying, so that an idle node knows too, and one that has lost its quorum regains it."""
+        """Append barriers regularly, so that even an idle node knows whether it has a quorum."""
         while True:
             if not self.held or monotonic() > self._proved + _PROBE_SECONDS:
                 with suppress(Unavailable):
@@ -80,7 +82,11 @@ class Quorum:
         return Problem(Code.NO_QUORUM, detail)
 
     async def _pass_barrier(self) -> None:
-        """Also notices a log that has lost its end, as when most of its disks were restored."""
+        """Append a barrier, and apply the log up to it.
+
+        This also detects a log that has lost its latest records, as happens when most of the NATS
+        servers' disks are restored from backups.
+        """
         replica = self._replica
         seen, known = replica.seen, max(replica.state.position, replica.ahead)
         try:

@@ -1,8 +1,8 @@
-"""What the log holds, and what nodes send each other.
+"""This module defines the records of the log, and the submissions that nodes send each other.
 
-A record is a SHA-256 and the MessagePack that it is of. That holds the previous record's hash, so
-one that was changed, left out or put out of order cannot pass. Records outlive a release, so fields
-are only added, at the end and with a default.
+A record is stored as a SHA-256 hash followed by the MessagePack body that was hashed. The body
+holds the previous record's hash, so a record that was changed, left out or reordered is detected.
+Records outlive a release, so a field may only be added, at the end and with a default.
 """
 
 from hashlib import sha256
@@ -17,29 +17,32 @@ _HASH_BYTES = 32
 
 
 class LogRecord(Struct, array_like=True, gc=False):
+    """One entry of the log, which holds the effects and the outcomes of a batch of requests."""
+
     previous: bytes
-    #: That of the data on which the effects were computed.
+    #: This is the revision of the data on which the effects were computed.
     revision: int
-    #: Milliseconds since 1970.
+    #: The time of the write transaction is in milliseconds since 1970.
     time: int
     effects: list[Effect]
-    #: By submission's id, the encoded outcomes of its leading requests. Its node reads them here.
+    #: This maps a submission's id to the encoded outcomes of its first one or more requests. The
+    #: node that sent the submission reads its answer from here.
     answers: dict[bytes, bytes]
 
 
 class Submission(Struct, array_like=True, gc=False):
-    """Requests on their way to be executed, perhaps by more than one node."""
+    """A batch of requests that a node offers to the leader, and perhaps to later leaders too."""
 
     id: bytes
-    #: The name of the member that is waiting for them.
+    #: The origin is the name of the member that is waiting for the outcomes.
     origin: str
-    #: No record up to this position answers it.
+    #: No record up to this position answers the submission.
     since: int
     requests: list[WriteRequest]
 
 
 class Damaged(Exception):
-    """The log does not continue this copy. The message says how."""
+    """The log cannot be applied to this node's copy. The message says why."""
 
 
 encode = msgspec.msgpack.Encoder().encode

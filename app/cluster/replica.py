@@ -1,4 +1,4 @@
-"""This node's copy, and how far into the log it is. It takes each message in turn, and skips none."""
+"""This module applies the log to this node's copy of the data, in order and without gaps."""
 
 import asyncio
 from collections import deque
@@ -14,29 +14,34 @@ from storage.engine.store import Store
 from storage.write.limits import Limits
 from storage.write.transaction import WriteTransaction
 
-#: How many submissions' ids are kept, to know a repeat by.
+#: The ids of this many recent submissions are kept, so that a repeated submission is recognised.
 _RECENT = 50_000
-#: A replica of the log may be a moment behind the one that acknowledged.
+#: A read is retried after this pause, because the replica that answered it may be a moment behind
+#: the replica that acknowledged the append.
 _LAG_SECONDS = 0.001
 _STALL_SECONDS = 2
 
 
 class Replica:
+    """Holds this node's copy of the data, and knows how much of the log has been applied to it."""
+
     def __init__(
         self, store: Store, limits: Limits, log: Log, answered: Callable[[bytes, bytes], None]
     ) -> None:
-        """`answered` is told of each submission's outcomes, once they can be read here."""
+        """`answered` is called with a submission's id and outcomes once its record is applied."""
         self.store = store
         self.limits = limits
-        #: Held while a write transaction is open.
+        #: This lock is held while a write transaction is open.
         self.lock = asyncio.Lock()
         with store.snapshot() as snapshot:
             self.state = snapshot.load_state()
-        #: The last message taken. Only barriers, or parts of a record, lie between `position` and it.
+        #: This is the sequence of the last message that was processed. Only barriers, or the parts
+        #: of an unfinished record, lie between `state.position` and it.
         self.seen = self.state.position
-        #: The furthest position that another member has reported.
+        #: This is the highest position that another member has reported.
         self.ahead = 0
-        #: Why the next message cannot be taken, and whether a peer's copy would mend that.
+        #: `fault` says why the next message cannot be applied, and `needs_copy` says whether
+        #: fetching a peer's copy would mend that.
         self.fault: str | None = None
         self.needs_copy = False
         self._log = log
@@ -45,11 +50,11 @@ class Replica:
         self._pulling = asyncio.Lock()
         self._recent: set[bytes] = set()
         self._recent_order: deque[tuple[int, bytes]] = deque()
-        #: Every submission that a record after this position answers is in `_recent`.
+        #: `_recent` holds every submission that is answered by a record after this position.
         self._floor = self.state.position
 
     def is_unanswered(self, submission: Submission) -> bool:
-        """Whether it is certain that no record so far answers it."""
+        """Return whether it is certain that no record applied so far answers the submission."""
         return submission.since >= self._floor and submission.id not in self._recent
 
     async def reach(self, sequence: int) -> None:
@@ -68,14 +73,14 @@ class Replica:
                 pause = min(2 * pause, 0.1)
 
     async def rewind(self) -> None:
-        """Read again all that follows the last record."""
+        """Go back to the last applied record, so that the messages after it are read again."""
         async with self._pulling, self.lock:
             self.seen, self._parts = self.state.position, []
 
     def keep(
         self, transaction: WriteTransaction, record: LogRecord, sealed: bytes, sequence: int
     ) -> float:
-        """Commit the transaction that a record was made from, now that the log has it."""
+        """Commit the write transaction that produced a record, now that the log has the record."""
         transaction.state.position, transaction.state.chain = sequence, records.hash_of(sealed)
         seconds = transaction.commit()
         self._advance(transaction, sequence, [], [(sequence, record)])
@@ -90,7 +95,7 @@ class Replica:
                 self.fault, self.needs_copy = str(error), not full
                 if full and not self.store.space.recycle():
                     self.store.space.release_if_starved()
-                if isinstance(error, Problem):  # Its detail may quote a document.
+                if isinstance(error, Problem):  # The problem's detail may quote a document.
                     self.fault = f"The log's next record cannot be applied: {error.code.value}."
                 raise Unavailable(self.fault) from None
 
@@ -113,7 +118,7 @@ class Replica:
                     except Damaged:
                         if seen == self.seen:
                             raise
-                        break  # What came before it is kept, and the next read meets it first.
+                        break  # Commit the earlier records. The next read starts with this one.
                     _apply_record(transaction, record)
                     transaction.state.position, transaction.state.chain = (
                         sequence,

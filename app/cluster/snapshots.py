@@ -1,7 +1,8 @@
-"""Fetching a peer's copy.
+"""This module fetches a peer's copy of the data, and installs it.
 
-Every process has the data file open, so the writer only leaves the new one beside it and ends. The
-supervisor then stops the others, puts it in place, and starts them all again.
+Every process has the data file open, so the writer only saves the new file in a subfolder and
+exits. The supervisor then stops the other processes, moves the file into place, and starts them all
+again.
 """
 
 import shutil
@@ -22,12 +23,12 @@ from storage.engine.store import Store
 
 ROUTE = "/v1/cluster/snapshot"
 _INCOMING = "incoming"
-#: The peer makes its copy before it answers.
+#: The timeout is long because the peer makes its whole copy before it answers.
 _TIMEOUT = httpx.Timeout(3600, connect=5)
 
 
 class Fetched(Exception):
-    """Ends the writer, once a copy is ready to be installed."""
+    """This exception ends the writer process once a peer's copy is ready to be installed."""
 
 
 async def fetch(settings: Settings, peer: Member, cluster: str, beyond: int) -> None:
@@ -64,7 +65,7 @@ async def _download(settings: Settings, peer: Member, path: Path) -> None:
 
 
 def install(data: Path) -> None:
-    """No process may have the folder open."""
+    """Replace the data file with the fetched copy. No process may have the data folder open."""
     with draft(data) as new:
         (data / _INCOMING / DATA_FILE).rename(new / DATA_FILE)
     shutil.rmtree(data / _INCOMING)

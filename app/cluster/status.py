@@ -1,4 +1,7 @@
-"""What the processes that serve clients know of the cluster. Only the writer speaks to NATS."""
+"""This module shares the cluster's status with the processes that serve clients.
+
+Only the writer process talks to NATS, so the other processes learn the status from it.
+"""
 
 import hmac
 import mmap
@@ -13,12 +16,12 @@ _ATTEMPTS = 1000
 
 
 class ClusterStatus:
-    """The cluster's state, in memory that is shared before the processes are forked."""
+    """Holds the cluster's state in memory that is mapped before the processes are forked."""
 
     def __init__(self, url: str) -> None:
-        #: Where peers reach this node.
+        #: Peers reach this node at this URL.
         self.url = url
-        #: Told only to those who can use NATS.
+        #: The ticket is sent only in heartbeats, so only clients of NATS can learn it.
         self.ticket = secrets.token_hex(16)
         self._memory = mmap.mmap(-1, _BYTES)
 
@@ -27,7 +30,10 @@ class ClusterStatus:
         self._memory[: 4 + len(sealed)] = len(sealed).to_bytes(4) + sealed
 
     def read(self) -> ClusterState | None:
-        """There is no lock, so a reading that overlaps a writing fails its checksum."""
+        """Return the latest state, or None if there is none.
+
+        There is no lock. A read that overlaps a write fails its checksum, and is repeated.
+        """
         for _ in range(_ATTEMPTS):
             sealed = self._memory[4 : 4 + int.from_bytes(self._memory[:4])]
             if is_sound(sealed):
@@ -40,5 +46,8 @@ def key_proof(settings: Settings, ticket: str) -> str:
 
 
 def snapshot_pass(settings: Settings, ticket: str) -> str:
-    """Return what opens a member's snapshot. The cluster's key itself is never sent."""
+    """Return the token that authorizes fetching a member's snapshot.
+
+    The token is an HMAC of the member's ticket, so the cluster's key itself is never sent.
+    """
     return hmac.new((settings.cluster_key or "").encode(), ticket.encode(), "sha256").hexdigest()

@@ -1,4 +1,7 @@
-"""What members send each other through NATS, outside the log. Any of it may be lost."""
+"""The peer transport carries messages between members through NATS, outside the log.
+
+The messages are heartbeats and submissions. Any of them may be lost.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +15,7 @@ from app.cluster.members import Member, name_of
 from app.cluster.older import adapted
 from app.cluster.records import Submission, encode
 
-#: Submissions of which only some parts have come.
+#: At most this many partly received submissions are kept.
 _MAX_UNFINISHED = 4
 
 _decode_member = msgspec.msgpack.Decoder(Member).decode
@@ -21,7 +24,7 @@ _decode_submission = msgspec.msgpack.Decoder(Submission).decode
 
 class _Part(Struct, array_like=True):
     origin: str
-    #: The same in all the parts of one submission.
+    #: All the parts of one submission have the same id.
     id: bytes
     number: int
     count: int
@@ -32,6 +35,8 @@ _decode_part = msgspec.msgpack.Decoder(_Part).decode
 
 
 class PeerTransport:
+    """Sends and receives heartbeats and submissions, splitting large submissions into parts."""
+
     def __init__(self, connection: NatsConnection, log: Log, url: str) -> None:
         self._connection = connection
         self._subject = log.subject
@@ -41,7 +46,7 @@ class PeerTransport:
     def listen(
         self, heard: Callable[[Member], None], offered: Callable[[Submission], None]
     ) -> None:
-        # A message that cannot be read is from another release. Its sender will do without us.
+        # A message that cannot be decoded comes from another release, and is ignored.
         def member(data: bytes) -> None:
             with suppress(msgspec.MsgspecError):
                 heard(_decode_member(data))
@@ -60,13 +65,13 @@ class PeerTransport:
         )
 
     async def announce(self, member: Member, to: str | None = None) -> None:
-        """Tell one member, by its name, or else all."""
+        """Send a heartbeat to the member named `to`, or to all members if `to` is None."""
         with suppress(Unavailable):
             subject = self._subject(f"members.{to}" if to else "members")
             await self._connection.publish(subject, encode(member))
 
     async def offer(self, submission: Submission, to: Member) -> int:
-        """Return how many bytes it took."""
+        """Send a submission to a member, and return its size in bytes."""
         data, subject = encode(submission), self._subject(f"offers.{name_of(to.url)}")
         with suppress(Unavailable):
             parts = await self._connection.split(data)

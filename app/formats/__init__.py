@@ -1,4 +1,9 @@
-"""The kinds of file that can be imported and exported. None of them knows storage."""
+"""This folder reads the kinds of file that can be imported, and writes those that can be exported.
+
+`read` recognises a file's format and yields its rows. `writers` holds the export formats. Nothing
+here reads or writes the database. This folder may import the top-level modules of `app`, and none
+of its other folders.
+"""
 
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -13,7 +18,10 @@ from storage import budget
 
 
 def read(files: dict[str, BinaryIO], destination: Destination) -> Iterator[tuple[str, Rows]]:
-    """Yield the rows of each file that has any of its own, with its name."""
+    """Yield the name and the rows of each file.
+
+    GeoLite2's locations files are not yielded: they only fill in the rows of its blocks files.
+    """
     options = destination.options
     sources: dict[str, Rows | Table] = {
         name: _open(file, destination) for name, file in files.items()
@@ -63,7 +71,7 @@ def _open(file: BinaryIO, destination: Destination) -> Rows | Table:
 
 
 def _places(table: Table, destination: Destination) -> dict[str, Document]:
-    """Read GeoLite2's locations: about 100,000, whatever the number of blocks."""
+    """Read GeoLite2's locations into memory, by id. There are only about 100,000 of them."""
     line, header = table.sample[0]
     names = list(map(vendors.plain, header))
     fields = cell_types(destination.schema) if destination.schema else {}

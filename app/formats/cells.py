@@ -1,4 +1,4 @@
-"""The cells of a table as values, and back."""
+"""This module converts the text of a table's cells to values, and values to text."""
 
 import math
 import re
@@ -20,7 +20,9 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _REAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][+-]?[0-9]{1,3})?|e[+-][0-9]{2,3})")
 _TYPED_NUMBER = re.compile(r"[+-]?([0-9]{1,400}\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
-#: By the decimal mark: a number whose thousands are grouped, and one that only that mark explains.
+#: These patterns are keyed by the decimal mark. `_GROUPED` matches a number with thousands
+#: separators, and `_DECIMAL` matches a number with a fraction. `_EITHER` matches a number such as
+#: 1,234, which could be read either way.
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9][0-9]{0,2}([, '\xa0\u202f][0-9]{3})+(\.[0-9]+)?"),
     ",": re.compile(r"[+-]?[1-9][0-9]{0,2}([. '\xa0\u202f][0-9]{3})+(,[0-9]+)?"),
@@ -34,7 +36,7 @@ _TRUTHS = {
 
 
 def guarded(text: str) -> str:
-    """Keep a spreadsheet from running text as a formula."""
+    """Prefix an apostrophe to text that a spreadsheet would otherwise run as a formula."""
     return "'" + text if _FORMULA.match(text) else text
 
 
@@ -57,7 +59,7 @@ def cell_text(value: Any) -> str:
 
 
 class Cells:
-    """Converts the cells of one file, which has one decimal mark."""
+    """Converts the cells of one file. The whole file is taken to use the same decimal mark."""
 
     def __init__(self, sample: Iterable[str], delimiter: str, mark: str | None) -> None:
         self._stated = mark is not None
@@ -75,7 +77,7 @@ class Cells:
         self._mark = mark
 
     def converter(self, kind: str | None) -> Callable[[str], Any]:
-        """Return how to read a cell for a field of this type, or with None for a document."""
+        """Return the function that reads a cell as type `kind`. With None, the type is guessed."""
         if kind is None:
             return self._guess
         if kind == "float64" or "int" in kind[:4]:
@@ -84,7 +86,7 @@ class Cells:
         return readers.get(kind, unguarded)
 
     def _guess(self, cell: str) -> Any:
-        """A cell is a number only if that loses nothing."""
+        """Read a cell of unknown type. It becomes a number only if the conversion loses nothing."""
         if _INTEGER.fullmatch(cell):
             return int(cell) if int(cell) in INT64 else cell
         if self._mark == "," and "." in cell:
@@ -105,9 +107,9 @@ class Cells:
         if _GROUPED[self._mark].fullmatch(cell):
             text = re.sub(f"[^-0-9{self._mark}]", "", cell)
         elif other in cell and not self._stated:
-            text = cell.replace(",", ".")  # It cannot be a group of thousands.
+            text = cell.replace(",", ".")  # The mark cannot be a thousands separator here.
         if not _TYPED_NUMBER.fullmatch(text := text.replace(self._mark, ".")):
-            return cell  # For the schema to refuse.
+            return cell  # The schema will refuse this text.
         exact = Decimal(text)
         if whole and "e" in text.lower():
             raise _bad(f"{cell!r} has been rounded by a spreadsheet; write the whole number.")
@@ -125,7 +127,7 @@ def _truth(cell: str) -> Any:
 
 
 def _date(cell: str) -> Any:
-    """A spreadsheet writes no offset, and means none."""
+    """Read a date. A spreadsheet writes no UTC offset, so a date without one is taken as UTC."""
     if cell.startswith("{"):
         return extjson.loads(cell.encode())
     try:

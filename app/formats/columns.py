@@ -1,4 +1,4 @@
-"""A table's rows as documents: which field each column fills, and how its cells are read."""
+"""This module turns a table's rows into documents."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -20,13 +20,13 @@ _REPEATED_ID = "$id"
 
 class _Column(NamedTuple):
     name: str
-    #: Empty if no field takes it.
+    #: These are the parts of the field's dotted path. The list is empty if the column is dropped.
     parts: list[str]
     read: Callable[[str], Any]
 
 
 def cell_types(schema: Schema) -> dict[str, str]:
-    """Return the type of each cell that a schema's record fills, by its dotted name."""
+    """Return the type of each column that a schema's records have, keyed by its dotted path."""
     types: dict[str, str] = {}
     for path, field in schema.paths().items():
         if field.type == "point":
@@ -37,10 +37,12 @@ def cell_types(schema: Schema) -> dict[str, str]:
 
 
 class Columns:
+    """Decides which field each column of a table fills, and how the column's cells are read."""
+
     def __init__(
         self, table: Table, destination: Destination, places: dict[str, Document] | None = None
     ) -> None:
-        """`places` are GeoLite2's locations, by id."""
+        """`places` holds GeoLite2's locations, keyed by their geoname id."""
         self._table, self._dropped, self._places = table, destination.dropped, places
         schema, options = destination.schema, destination.options
         self._types = cell_types(schema) if schema else None
@@ -59,7 +61,7 @@ class Columns:
             _Column(name, path.split(".") if path else [], cells.converter(self._type(path)))
             for name, path in zip(self._header, paths, strict=True)
         ]
-        #: Only a vendor's file spells "unknown" with a value.
+        #: Only an IP database vendor's file uses placeholders such as "-" for unknown values.
         self._vendor = bool(self._key) and self._key not in self._lower_header
 
     def rows(self) -> Rows:
@@ -116,7 +118,7 @@ class Columns:
         return [read_network(document.pop(KEY, ""))], document
 
     def _repeats_header(self, cells: list[str]) -> bool:
-        """Files that were joined have it again."""
+        """Return whether a row repeats the header, as happens where files were concatenated."""
         return (
             len(cells) > 1
             and cells[0].lower() == self._lower_header[0]
@@ -124,7 +126,7 @@ class Columns:
         )
 
     def _known_names(self) -> dict[str, str]:
-        """Return the path that each plain name stands for, the best names first."""
+        """Map each known column name, in its `plain` form, to a field's path, best names first."""
         meanings = {plain(path) or path: path for path in self._types or ()}
         if self._key:
             meanings[plain(self._key)] = KEY
@@ -165,7 +167,8 @@ class Columns:
                 ]
                 if places and path not in paths and not (path in (START, END) and KEY in paths):
                     paths[places[0]] = path
-            if "_id" in self._header and schema.key:  # It repeats the key, or else stands for it.
+            # The `_id` column fills the key field, unless another column already does.
+            if "_id" in self._header and schema.key:
                 own = KEY if self._key else schema.key
                 paths[self._header.index("_id")] = own if own not in paths else _REPEATED_ID
             if self._header and not any(paths):

@@ -1,4 +1,7 @@
-"""gzip and zip. Their content is unpacked to scratch files, and counts toward the import's limit."""
+"""This module unpacks gzip and zip files into scratch files.
+
+The unpacked bytes count toward the import's size limit.
+"""
 
 import gzip
 import lzma
@@ -15,7 +18,7 @@ from storage import budget
 
 _PART_BYTES = 256 << 10
 _MAX_MEMBERS = 100
-#: What vendors and file managers put in an archive beside its data.
+#: A zip member whose name starts with one of these is not data, and is skipped.
 _PAPERS = ("readme", "license", "licence", "copyright", "notice", ".")
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "is an Excel workbook; save it as CSV",
@@ -26,7 +29,7 @@ _FOREIGN = {
 
 
 def unpack(file: BinaryIO, limit: int, scratch: Callable[[], BinaryIO]) -> dict[str, BinaryIO]:
-    """Return the data files by name. One that is not from a zip has an empty name."""
+    """Return the data files in an upload, by name. Only a zip gives its files names."""
     start = os.pread(file.fileno(), 4, 0)
     if start in _FOREIGN:
         raise unreadable(f"The file {_FOREIGN[start]}.")
@@ -66,7 +69,7 @@ def unpack(file: BinaryIO, limit: int, scratch: Callable[[], BinaryIO]) -> dict[
             f"The archive is damaged, incomplete or encrypted ({type(error).__name__})."
         ) from None
     except OSError as error:
-        if error.errno not in (None, 22):  # Otherwise a bad offset or stream, not the disk.
+        if error.errno not in (None, 22):  # None and EINVAL mean a bad archive, not a bad disk.
             raise
         raise unreadable("The archive is damaged.") from None
     return {"": file}

@@ -1,6 +1,6 @@
-"""Geofeeds (RFC 8805): `prefix,country,region,city,postal`, with `#` comments.
+"""This module reads geofeeds (RFC 8805): `prefix,country,region,city,postal`, with `#` comments.
 
-The RFC has no header. Where a publisher adds one, it says which column is which.
+The RFC has no header row. If a publisher adds one, that header decides which column is which.
 """
 
 import csv
@@ -26,7 +26,7 @@ _REGION_CODE = re.compile(r"[a-z]{2}-[a-z0-9]{1,3}", re.I)
 
 
 def recognises(table: Table, destination: Destination) -> bool:
-    """A table whose header names more than a geofeed has is read by its names instead."""
+    """Return whether a table is a geofeed. It is not if its header names any other column."""
     options = destination.options
     if options.map or options.header_line or vendors.implied_header(table):
         return False
@@ -41,7 +41,8 @@ def recognises(table: Table, destination: Destination) -> bool:
 
 
 def read(table: Table, dropped: set[str]) -> Rows:
-    # A title is what stands above the header, or else one cell set off from the rows by a gap.
+    # Skip any title. A title is whatever stands above the header. Without a header, it is a line
+    # that has only one cell, or that a blank line separates from the rows.
     start = 1
     for (number, cells), (following, _) in zip(table.sample[:20], table.sample[1:], strict=False):
         if _is_header(cells) or _NETWORK.fullmatch(cells[0]):
@@ -65,7 +66,7 @@ class _Feed:
 
     def parse(self, line: str) -> Row:
         cells = self._cells(line)
-        # A spreadsheet quotes a comment that holds a comma.
+        # A comment can get this far, because a spreadsheet quotes any comment that holds a comma.
         if not any(cells) or cells[0].startswith(("#", "sep=")):
             return None
         if not cells[0][:1].isdigit() and _is_header(cells):
@@ -100,7 +101,10 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _header(cells: list[str]) -> list[str]:
-    """Of two names for one column, such as `country_code` and `country`, the first is used."""
+    """Return the meaning of each column in a header.
+
+    If two names mean the same, as `country_code` and `country` do, the first column is used.
+    """
     columns: list[str] = []
     for place, name in enumerate(cells, 1):
         column = _column(name)

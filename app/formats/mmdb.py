@@ -1,6 +1,6 @@
-"""MaxMind DB files, in MaxMind's nested layout or DB-IP's flat one.
+"""This module reads MaxMind DB files, in MaxMind's nested layout or in DB-IP's flat one.
 
-Such a file has no lines, so a row's number is its network's place in address order.
+Such a file has no lines, so the rows are numbered in the address order of their networks.
 """
 
 import mmap
@@ -12,7 +12,7 @@ from native.kernels import Mmdb
 from schemas.errors import Code, Problem
 
 _MARKER = b"\xab\xcd\xefMaxMind.com"
-#: The format puts the marker within this much of the end.
+#: The format puts the marker within this many bytes of the end of the file.
 _TAIL_BYTES = 128 << 10
 _BATCH_ROWS = 100
 _FLAT = frozenset(("country_code", "state1", "city", "postcode", "latitude", "longitude"))
@@ -54,7 +54,7 @@ def _location(record: Any, dropped: set[str]) -> Location | None:
     try:
         is_flat = "country_code" in record or "latitude" in record
         location = _flat(record, dropped) if is_flat else _nested(record, dropped)
-        hash(location)  # Fails if a map or an array stands where one value should.
+        hash(location)  # Hashing fails if a field holds a map or an array instead of a scalar.
     except (AttributeError, LookupError, TypeError):
         return None
     return location

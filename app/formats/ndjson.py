@@ -1,4 +1,7 @@
-"""Extended JSON: an object on each line, an array of objects, or objects printed over many lines."""
+"""This module reads Extended JSON files.
+
+A file may hold one object on each line, an array of objects, or objects that span many lines.
+"""
 
 import json
 import re
@@ -9,17 +12,17 @@ from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.values import MAX_DOCUMENT_BYTES, Document
 
-#: Escapes and spaces make a document's text longer than the document.
+#: Escapes and spaces can make a document's text longer than the stored document.
 _MAX_TEXT = 2 * MAX_DOCUMENT_BYTES
 _READ_CHARACTERS = 256 << 10
 _GAP = re.compile(r"[\s,\ufeff]*")
 _ARRAY = re.compile(r"\[\s*([{\]]|$)")
-#: Only finds where a value ends, so it need not build numbers.
+#: This decoder only finds where a value ends, so it does not need to build numbers.
 _skip = json.JSONDecoder(parse_int=len, parse_float=len, strict=False).raw_decode
 
 
 def layout(text: Text) -> str | None:
-    """Return the format of a file that is JSON of some kind."""
+    """Return "json" or "ndjson" according to how a file starts, or None if it is neither."""
     lines = [line.strip() for line in text.head if line.strip()]
     if lines and _ARRAY.match(lines[0]):
         return "json"
@@ -44,7 +47,10 @@ def read_lines(text: Text) -> Rows:
 
 
 def read_values(text: Text) -> Rows:
-    """Read objects however they are laid out. A fault of syntax leaves no way to find the next."""
+    """Read objects in any layout.
+
+    A syntax error fails the whole file, because the start of the next object cannot be found.
+    """
     buffer, at, line, in_array = "", 0, 1, False
     with text.open() as file:
 
@@ -84,7 +90,7 @@ def read_values(text: Text) -> Rows:
 
 
 def _documents(lines: list[str]) -> list[Document] | None:
-    """Return the documents of some lines, if every line has one."""
+    """Return the document on each line, or None if any line does not hold one."""
     try:
         values = extjson.loads_each(list(map(str.encode, lines)))
     except (Problem, UnicodeError):
@@ -107,7 +113,7 @@ def _parse(line: str) -> Document:
     try:
         document: Document = extjson.loads(line.encode())
     except Problem as problem:
-        # The parser saw only this line, and so calls it the first.
+        # The parser saw only this line, so its message wrongly says "line 1".
         detail = problem.detail.replace(": line 1 column ", " at column ")
         raise Problem(problem.code, detail, **problem.where) from None
     return document

@@ -1,4 +1,4 @@
-"""What a reader yields."""
+"""This module defines the types that the readers of all the file formats take and yield."""
 
 from collections.abc import Generator
 from typing import NamedTuple
@@ -9,12 +9,15 @@ from schemas.errors import Code, Problem
 from schemas.fields import Schema
 from schemas.values import Document
 
-#: Millions of networks share far fewer locations. An import remembers this many at a time.
+#: Millions of networks share far fewer locations. An import caches this many locations at a time.
 CACHED_LOCATIONS = 50_000
 
 
 class Location(NamedTuple):
-    """Where a network is, in `geo`'s terms. The schema has yet to judge it; None is unknown."""
+    """A network's location, in the fields of the `geo` schema.
+
+    The values have not been validated yet. None means that a value is unknown.
+    """
 
     country_code: object = None
     region: object = None
@@ -31,29 +34,29 @@ class Location(NamedTuple):
         return fields
 
 
-#: Some networks, and what they share.
+#: This is a list of networks, with the location or the other fields that they all share.
 Networks = tuple[list[Network], Location | Document]
-#: One line's content or, in a list, that of consecutive lines which each make one record.
+#: This is the content of one line. A list holds consecutive lines that each make one record.
 Content = Document | Networks | list[Document] | list[Networks]
-#: A `Problem` says why a row is bad. None is a line that holds no row: yielding it gives the caller
-#: its turn, however many such lines there are.
+#: A row is its content, or a `Problem` that says why it is bad. None stands for a line without
+#: data, and is yielded so that the caller can pause even in a long stretch of such lines.
 Row = Content | Problem | None
-#: Each row with its line. A fault in one row is yielded, so that reading can go on; a fault in the
-#: whole file is raised.
+#: A reader yields each row with its line number. An error in one row is yielded, so that reading
+#: can go on. An error that spoils the whole file is raised.
 Rows = Generator[tuple[int, Row], None, None]
 
 
 class Destination(NamedTuple):
-    """What a reader is told."""
+    """Tells a reader the import's options and the schema of the collection that it reads for."""
 
     options: ImportOptions
     schema: Schema | None
-    #: It adds the columns that it has no use for.
+    #: The reader adds to this set the name of each column that it drops.
     dropped: set[str]
 
     @property
     def network_key(self) -> str | None:
-        """The key field, if it is a `cidr`."""
+        """The name of the schema's key field if that field is a `cidr`, or else None."""
         key = self.schema.key if self.schema else None
         return key if self.schema and key and self.schema.fields[key].type == "cidr" else None
 

@@ -1,4 +1,7 @@
-"""Delimited text: its delimiter, its header and its rows. What the columns mean is not known here."""
+"""This module finds the delimiter, the header and the rows of delimited text such as CSV.
+
+It does not know what the columns mean.
+"""
 
 import csv
 import re
@@ -11,39 +14,42 @@ from app.formats.rows import unreadable
 from app.formats.text import Text
 from schemas.values import MAX_DOCUMENT_BYTES
 
-#: In order of preference, since a comma may also be a decimal mark.
+#: The delimiters are in order of preference. A comma comes late because it may be a decimal mark.
 _DELIMITERS = "\t;,|"
 _SAMPLE_ROWS = 1000
 _TITLE_ROWS = 30
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
-#: A line that no decoded text can hold.
+#: This lone surrogate marks the end of the input, since no decoded text can contain it.
 _END = "\ud800"
 
 csv.field_size_limit(MAX_DOCUMENT_BYTES)
 
-#: The line on which a row starts, and its cells without their padding or any empty ones at the end.
+#: This is the number of the line on which a row starts, and the row's cells. The cells are stripped
+#: of padding, and empty cells at the end are left out.
 Line = tuple[int, list[str]]
 
 
 class Table:
+    """Reads a file of delimited text, and detects its delimiter unless one is given."""
+
     def __init__(self, text: Text, delimiter: str | None) -> None:
         self.text = text
-        stated = _SEPARATOR_LINE.fullmatch(text.head[0])  # Excel's way of saying it.
+        stated = _SEPARATOR_LINE.fullmatch(text.head[0])  # Excel may state the delimiter here.
         lines = text.head[bool(stated) :]
         content = [line for line in lines if not line.startswith("#")][:_SAMPLE_ROWS]
         self.delimiter = (
             delimiter or (stated and stated[1]) or max(_DELIMITERS, key=lambda d: _fit(content, d))
         )
-        #: The first rows that hold anything.
+        #: The sample holds the first rows that are not empty.
         self.sample: list[Line] = []
-        with suppress(csv.Error):  # The head may end inside a cell.
+        with suppress(csv.Error):  # The head of the file may end inside a quoted cell.
             rows = _rows(text.head, self.delimiter, strict=False)
             self.sample += islice(
                 (row for row in rows if row[1] and row[0] > bool(stated)), _SAMPLE_ROWS
             )
 
     def rows(self, after: int) -> Iterator[Line]:
-        """Yield the rows that follow a line. Those before it need not be well formed."""
+        """Yield the rows that follow line `after`. The earlier lines need not be well formed."""
         number = 0
         lines = islice(self.text.lines(2 * MAX_DOCUMENT_BYTES), after, None)
         try:
@@ -55,7 +61,7 @@ class Table:
             ) from None
 
     def header(self, line: int | None, known: Callable[[str], bool]) -> Line:
-        """Find the row of names, below any title. `known` says if a name is one that is expected."""
+        """Find the header row, below any title. `known` says whether a column name is expected."""
         if line is not None:
             found = next((row for row in self.sample if row[0] == line), None)
             if found is None:
@@ -83,7 +89,8 @@ class Table:
 
 
 def _rows(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[Line]:
-    # A strict reader would refuse padding after a cell, so an open cell is found by a last line.
+    # The csv module's strict mode would refuse padding after a quoted cell. So an unclosed quote is
+    # detected by adding `_END` as a last line, and seeing whether a cell swallows it.
     reader = csv.reader(chain(lines, [_END] * strict), delimiter=delimiter, skipinitialspace=True)
     number = 1
     for row in reader:
@@ -99,7 +106,7 @@ def _rows(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[Line]:
 
 
 def _fit(lines: list[str], delimiter: str) -> tuple[int, int]:
-    """Return how many rows a delimiter divides, and how many of them alike."""
+    """Return how many rows a delimiter splits, and how many of them have the commonest width."""
     widths: Counter[int] = Counter()
     with suppress(csv.Error):
         widths.update(

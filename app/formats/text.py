@@ -1,4 +1,4 @@
-"""The lines of a text file. This is the one place that knows about encodings and line ends."""
+"""This module reads the lines of a text file. No other module handles encodings or line ends."""
 
 import codecs
 import io
@@ -28,13 +28,15 @@ _BEYOND_ASCII = re.compile("[^\0-\x7f\udc80-\udcff]")
 
 
 class Text:
+    """Reads a file as text, and detects its encoding unless one is given."""
+
     def __init__(self, file: BinaryIO, encoding: str | None) -> None:
         self._file = file
         self._encoding = encoding or _encoding_of(file)
 
     @cached_property
     def head(self) -> list[str]:
-        """The first lines, whole unless there is only one."""
+        """The first lines of the file. Each is complete, unless the very first is too long."""
         try:
             with self.open() as text:
                 start = text.read(_HEAD_CHARACTERS)
@@ -47,7 +49,7 @@ class Text:
 
     def open(self) -> TextIO:
         os.lseek(self._file.fileno(), 0, os.SEEK_SET)
-        # Escaping a stray byte leaves it to spoil only its own row.
+        # An undecodable byte is escaped, so that it spoils only its own row.
         return open(
             self._file.fileno(), encoding=self._encoding, errors="surrogateescape", closefd=False
         )
@@ -62,7 +64,7 @@ class Text:
                     lines = io.StringIO(block).readlines()
                     number += len(lines)
                     too_long = len(lines[-1].removesuffix("\n")) > max_length
-                    if "\ufeff" in block:  # It may start any line, since files get joined.
+                    if "\ufeff" in block:  # In concatenated files, any line may start with a BOM.
                         lines = [line.removeprefix("\ufeff") for line in lines]
                     yield lines[:-1] if too_long else lines
                     if too_long:
@@ -112,7 +114,8 @@ def _encoding_of(file: BinaryIO) -> str:
         and (start[0] == 0) == (start[2] == 0)
     ):
         return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    # Text in another encoding seldom looks like UTF-8 by chance, so whichever is commoner decides.
+    # Text in another encoding seldom looks like UTF-8 by chance. So valid UTF-8 characters are
+    # weighed against undecodable bytes, and the heavier side decides.
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     offset = balance = 0
     while abs(balance) < 20 and (data := os.pread(file.fileno(), _READ_BYTES, offset)):

@@ -1,4 +1,4 @@
-"""What the columns of vendors' IP databases mean, in the terms of `geo`."""
+"""This module maps the columns of vendors' IP databases to the fields of the `geo` schema."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from schemas.values import Document
 
 KEY, START, END, GEONAME = "$key", "$start", "$end", "$geoname"
 
-#: For each meaning, the names that headers give it, in letters and digits, best first.
+#: This lists the names that headers use for each field, best first and in their `plain` form.
 ALIASES = {
     KEY: ("cidr", "network", "prefix", "ipprefix", "subnet", "iprange", "ip"),
     START: ("startip", "ipstart", "ipfrom", "iprangestart", "firstip", "start", "from"),
@@ -43,12 +43,15 @@ _IP2LOCATION = ["from", "to", "country_code", "country_name", "region", "city", 
 
 
 def plain(name: str) -> str:
-    """Return a name as headers are compared: its letters and digits, in lower case."""
+    """Reduce a column's name to its letters and digits in lower case, for comparison."""
     return "".join(filter(str.isalnum, name)).lower()
 
 
 def implied_header(table: Table) -> Line | None:
-    """Return the line before a headerless file's ranges, and the names that its columns would have."""
+    """Return the column names of a vendor's file of address ranges that has no header.
+
+    The names come with the number of the line before the first range. Any other file gives None.
+    """
     for number, cells in table.sample[:30]:
         if sum(plain(cell) in NAMES for cell in cells) > 1 and not _is_range(cells):
             break
@@ -89,7 +92,7 @@ def forget_unknowns(document: Document) -> None:
 
 
 def is_locations(table: Table) -> bool:
-    """Whether this is GeoLite2's file of the places that its blocks refer to."""
+    """Return whether a table is GeoLite2's locations file, which its blocks files refer to."""
     names = set(map(plain, table.sample[0][1])) if table.sample else set()
     return {"geonameid", "localecode"} <= names or (
         {"geonameid", "countryisocode"} <= names and "network" not in names

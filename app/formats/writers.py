@@ -1,4 +1,4 @@
-"""The files that an export writes."""
+"""This module writes the file formats that a collection can be exported in."""
 
 import csv
 import io
@@ -12,6 +12,8 @@ from schemas.values import Cidr, Document
 
 
 class Writer:
+    """Writes documents as NDJSON. The subclasses write the other formats."""
+
     media_type = b"application/x-ndjson"
     head = tail = b""
 
@@ -36,7 +38,7 @@ class Csv(Writer):
     media_type = b"text/csv; charset=utf-8"
 
     def __init__(self, columns: Sequence[str], versions: Iterable[str] = ()) -> None:
-        """`versions` are the paths that hold one, which is written as its text."""
+        """`versions` names the columns that hold a version, which is written as "1.2.3"."""
         self._columns = columns
         self._versions = frozenset(versions)
         self.head = _lines([map(guarded, columns)]) if columns else b""
@@ -61,7 +63,7 @@ class Geofeed(Writer):
         self._fields = key, "country_code", "region", "nearest_city", "postal_code"
 
     def rows(self, documents: list[Document]) -> bytes:
-        # A geofeed has a row on each line, and an unquoted # would begin a comment.
+        # A geofeed's row must stay on one line, and an unquoted # would begin a comment.
         rows = (
             [" ".join(cell_text(d.get(f)).splitlines()) for f in self._fields] for d in documents
         )

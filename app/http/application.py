@@ -1,4 +1,4 @@
-"""The FastAPI application, which serves every request that the connection does not answer itself."""
+"""The FastAPI application serves every request that the connection does not route itself."""
 
 import asyncio
 import logging
@@ -17,14 +17,14 @@ from app.http.response import Response, StreamedResponse
 from app.http.routing import Route
 from schemas.errors import Problem
 
-#: The member of the ASGI scope in which the connection puts the request as it parsed it.
+#: The connection puts the parsed request in the ASGI scope under this key.
 REQUEST = "lodestore.request"
 
 _logger = logging.getLogger("lodestore")
 
 
 class _Segment(StringConvertor):
-    """An empty name reaches its handler, which can say what is wrong with it."""
+    """Matches a path segment even if it is empty, so that the handler can say what is wrong."""
 
     regex = "[^/]*"
 
@@ -74,17 +74,19 @@ class _Answer(fastapi.Response):
 
 
 async def _stream(response: StreamedResponse, scope: Scope, receive: Receive, send: Send) -> None:
-    """Send parts until they end or the client leaves."""
+    """Send the parts of a streamed body until they end or the client disconnects."""
 
     async def pump() -> None:
         try:
             if scope["method"] != "HEAD":
                 async for part in response.parts:
                     await send({"type": "http.response.body", "body": part, "more_body": True})
-                    await asyncio.sleep(0)  # A client that keeps up never makes `send` wait.
+                    # Let other tasks run: `send` never waits for a fast client.
+                    await asyncio.sleep(0)
             await send({"type": "http.response.body"})
         except Problem as problem:
-            # The status has gone. An unfinished body makes uvicorn cut the connection.
+            # The status has already been sent. Leaving the body unfinished makes uvicorn cut the
+            # connection, which tells the client that the answer is incomplete.
             _logger.error("A streamed answer was cut short: %s", problem.code.value)
 
     async def watch() -> None:

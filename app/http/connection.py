@@ -1,8 +1,10 @@
-"""One HTTP connection: uvicorn's, with a direct path and with the limits that uvicorn lacks.
+"""This module extends uvicorn's HTTP connection with a fast path, and with limits that it lacks.
 
-Each request joins the connection's queue, and is served once those before it have been answered.
-A request for a direct route joins when its small body is whole, and goes straight to the gateway.
-Any other joins as soon as its head is read, as one of uvicorn's ASGI cycles, and goes to FastAPI.
+Each request joins the connection's queue, and is served once the requests before it have been
+answered. A request for a *direct* route, which is one that bypasses FastAPI, joins the queue when
+its small body is complete and goes straight to the gateway. Any other request joins as soon as its
+head has been read, and goes to FastAPI as a *cycle*: uvicorn's object for one ASGI request and its
+response.
 """
 
 import asyncio
@@ -25,26 +27,29 @@ from schemas.errors import Code, Problem
 
 #: A body must grow by this much within each timeout, so that a trickle cannot hold a connection.
 _MIN_PROGRESS_BYTES = 1024
-#: How many pipelined requests are answered in one turn, and may wait before reading pauses.
+#: A connection answers at most this many pipelined requests in one round (see `rounds`). It stops
+#: reading while more than this many are waiting.
 _TURN_REQUESTS = 32
 
-#: What waits in a connection's queue. A `Problem` is a refusal that ends the connection.
+#: These are the items of a connection's queue. A `Problem` is an error that ends the connection.
 _Queued = Request | RequestResponseCycle | Problem
 
 
 class Connection(HttpToolsProtocol):
+    """Reads the requests of one HTTP connection, and answers them in order."""
+
     def __init__(self, rounds: Rounds, **uvicorns: Any) -> None:
         super().__init__(**uvicorns)
         self._rounds = rounds
         self._queue: deque[_Queued] = self.pipeline  # type: ignore[assignment]
-        #: The cycle whose body is being read.
+        #: This is the cycle whose body is being read.
         self._incoming: RequestResponseCycle | None = None
-        #: The request that is being answered.
+        #: This is the request that is being answered.
         self._active: Request | RequestResponseCycle | None = None
         self._events: list[Request | bytes | None] = []
         self._reader = RequestReader(rounds.router, self._events, self._queue.append)
         self._outbox = Outbox(rounds.outboxes)
-        #: Whether it is waiting for its turn in a round.
+        #: This is true while the connection is waiting to be served in a round.
         self._is_due = False
         self._refused = False
         self._head_bytes = 0
@@ -77,7 +82,10 @@ class Connection(HttpToolsProtocol):
         self._attend(True)
 
     def _count_head(self, added: int) -> None:
-        """The reader counts a header only once it is whole, and one may never end."""
+        """Limit the size of a head that arrives in many packets.
+
+        The reader counts a header only once it is complete, and a client might never finish one.
+        """
         self._head_bytes = added and self._head_bytes + added
         if self._head_bytes > MAX_HEAD_BYTES:
             self._refuse(_head_too_large())
@@ -92,7 +100,8 @@ class Connection(HttpToolsProtocol):
 
     def _start_parser(self) -> None:
         self.parser = self._reader.parser = httptools.HttpRequestParser(self._reader)
-        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn does.
+        # uvicorn sets this too.
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
 
     def _feed_cycle(self, event: Request | bytes | None) -> None:
         if isinstance(event, Request):
@@ -115,7 +124,7 @@ class Connection(HttpToolsProtocol):
             "http_version": "1.1",
             "method": request.method.decode(),
             "scheme": self.scheme,
-            # It is left percent-encoded, so that an escaped slash does not end a segment.
+            # The path is left percent-encoded, so that an escaped slash does not end a segment.
             "path": request.path.decode("ascii"),
             "raw_path": request.path,
             "query_string": request.query_string,
@@ -137,9 +146,10 @@ class Connection(HttpToolsProtocol):
         )
 
     def _decline_upgrade(self, rest: bytes) -> bytes:
-        """Return the request without its offer, to parse again: the parser has dropped its body.
+        """Return the request without its Upgrade header, so that it can be parsed again.
 
-        Java's client and `curl --http2` make such an offer with every request.
+        The parser skips the body of a request that offers to upgrade the protocol. Java's client
+        and `curl --http2` make such an offer with every request.
         """
         method, head = self.parser.get_method(), self._reader.headers or {}
         if method == b"CONNECT":
@@ -154,7 +164,7 @@ class Connection(HttpToolsProtocol):
     # Answering
 
     def _attend(self, has_just_read: bool = False) -> None:
-        """Ask for a turn if the queue can be served, and stop reading if it is long."""
+        """Join the next round if the queue can be served, and stop reading if the queue is long."""
         if self._queue and self._active is None and not self._is_due:
             self._is_due = True
             self._rounds.take_turn(self._serve, has_just_read)
@@ -164,12 +174,12 @@ class Connection(HttpToolsProtocol):
     def _serve(self) -> None:
         try:
             self._serve_queue()
-        except Exception:  # The other connections of the round must still get their turns.
+        except Exception:  # The other connections in the round must still be served.
             self.logger.exception("A connection failed.")
             self.transport.abort()
 
     def _serve_queue(self) -> None:
-        """Serve the queue until a request has to wait, or the turn is over."""
+        """Serve the queue until a request has to wait, or the limit for one round is reached."""
         gateway, queue, left = self._rounds.gateway, self._queue, _TURN_REQUESTS
         self._is_due = False
         while queue and left and self._active is None and not self.flow.write_paused:
@@ -205,7 +215,10 @@ class Connection(HttpToolsProtocol):
         self._proceed()
 
     def on_response_complete(self) -> None:
-        """uvicorn's, less its keep-alive timer: `enforce_deadline` closes idle connections."""
+        """Go on to the next request.
+
+        Unlike uvicorn's method, this sets no timer: `enforce_deadline` closes idle connections.
+        """
         self._proceed()
 
     def resume_writing(self) -> None:
@@ -236,7 +249,7 @@ class Connection(HttpToolsProtocol):
         self._queue.clear()
         self._reader.parser = self._outbox.transport = None
         if isinstance(self._active, RequestResponseCycle):
-            self.cycle = self._active  # uvicorn tells only this cycle that its client has gone.
+            self.cycle = self._active  # uvicorn reports the disconnection only to `self.cycle`.
         super().connection_lost(exc)
 
     def enforce_deadline(self, now: float, timeout: float) -> None:
@@ -268,11 +281,11 @@ class Connection(HttpToolsProtocol):
         if cycle is None:
             self._queue.append(problem)
             self._attend()
-        elif self._queue:  # It is the last there, and has not begun.
+        elif self._queue:  # The cycle is last in the queue, and its handler has not started.
             self._queue[-1] = problem
         elif cycle.response_started:
             self._close()
-        else:  # Its handler is waiting for the rest of the body, or must not answer after this.
+        else:  # The handler is running. Stop it from waiting for the body, and from answering.
             cycle.disconnected = True
             cycle.message_event.set()
             self._end_with(problem)
@@ -297,7 +310,7 @@ def _head_too_large() -> Problem:
 
 
 async def watch_connections(state: ServerState, timeout: float) -> None:
-    """One sweep for all connections costs less than a timer for each request."""
+    """Enforce all connections' deadlines from one loop, which is cheaper than a timer for each."""
     while True:
         await asyncio.sleep(min(timeout / 4, 2))
         now = monotonic()

@@ -1,4 +1,7 @@
-"""Cross-origin requests. Starlette's middleware decides, but direct routes do not run inside it."""
+"""This module handles cross-origin requests (CORS).
+
+Direct routes do not run inside Starlette's middleware, so the middleware is used only as a policy.
+"""
 
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
@@ -21,7 +24,7 @@ class Cors:
         )
 
     def preflight(self, request: Request) -> Response | None:
-        """Return the answer to a request, if it is a browser's preflight."""
+        """Return the answer to a browser's preflight request, or None for any other request."""
         asking = {b"origin", b"access-control-request-method"}
         if request.method != b"OPTIONS" or not asking <= request.headers.keys():
             return None
@@ -32,7 +35,7 @@ class Cors:
             origin = show(headers["origin"])
             detail = f"{body.decode()} in a request from {origin}; see --cors-origin."
             return problem_response(Problem(Code.FOREIGN_ORIGIN, detail))
-        # What it repeats of the request has been through the parser, and so holds no line end.
+        # The headers that are echoed from the request have been parsed, so they hold no line end.
         granted = (pair for pair in answer.raw_headers if not pair[0].startswith(b"content-"))
         lines = b"".join(b"%b: %b\r\n" % pair for pair in granted)
         return Response(body, 200, b"text/plain; charset=utf-8", lines=lines)

@@ -1,7 +1,7 @@
-"""Running a coroutine without a task.
+"""This module runs a coroutine without an asyncio task.
 
-Most direct requests never wait, and a write waits just once. A task would cost each of them more
-than its own work does.
+Most requests for direct routes never wait, and a write waits just once. Creating a task would cost
+each of them more than its own work does.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def run(coroutine: Coroutine[Any, Any, T], done: Callable[[T], None], _: object = None) -> None:
-    """Run a coroutine now, and again whenever its wait ends. Then give its result to `done`.
+    """Run a coroutine now, resume it whenever its wait ends, and pass its result to `done`.
 
     The coroutine has no current task, so it cannot use `asyncio.timeout` or a `TaskGroup`.
     """
@@ -22,10 +22,11 @@ def run(coroutine: Coroutine[Any, Any, T], done: Callable[[T], None], _: object 
     except StopIteration as stop:
         result = stop.value
     else:
-        if awaited is None:  # It was `asyncio.sleep(0)`.
+        if awaited is None:  # The coroutine awaited `asyncio.sleep(0)`.
             asyncio.get_running_loop().call_soon(run, coroutine, done)
         else:
-            awaited._asyncio_future_blocking = False  # A task does this on taking a future over.
+            # A task clears this flag on each future that it waits for, so this function must too.
+            awaited._asyncio_future_blocking = False
             awaited.add_done_callback(partial(run, coroutine, done))
         return
     done(result)

@@ -1,7 +1,7 @@
-"""What every request goes through, whether the connection or FastAPI routed it.
+"""Every request passes through the gateway, whether the connection or FastAPI routed it.
 
-The gateway checks access, calls the handler, turns any failure into an error's answer, adds the
-CORS headers, and counts the answer in the metrics.
+The gateway checks access, calls the handler, turns any failure into an error response, adds the
+CORS headers, and counts the response in the metrics.
 """
 
 import logging
@@ -19,17 +19,19 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 
 _UNROUTED = ("", "")
-#: The routes that have metrics of their own.
+#: Each of these labels has metrics of its own: one for each route, and one for unrouted requests.
 MEASURED = [_UNROUTED, *(route.label for route in routes.ROUTES)]
 
 _logger = logging.getLogger("lodestore")
 
 
 class Gateway:
+    """Takes a routed request through the access check and its handler to a response."""
+
     def __init__(self, service: Service) -> None:
         self.service = service
         self._clustered = bool(service.settings.cluster)
-        #: The routes that never wait, and so may be given to `respond_now`.
+        #: The immediate routes never wait, so their requests may be given to `respond_now`.
         self.immediate = {r for r in routes.ROUTES if r.is_point_read and not self._clustered}
         self._guard = Guard(service.settings)
         answers = service.metrics.answers
@@ -49,7 +51,7 @@ class Gateway:
         return self._conclude(request, response, started)
 
     async def respond(self, request: Request) -> Response:
-        """Answer any request."""
+        """Answer a request for any route, or for none."""
         started, route = monotonic(), request.route
         if self._cors and (preflight := self._cors.preflight(request)):
             return preflight
@@ -97,7 +99,7 @@ def _failure(request: Request, error: Exception) -> Response:
         _logger.error("%s %s failed.", method, path, exc_info=error)
         return problem_response(Problem(Code.INTERNAL, "The server's log has the cause."))
     if error.code.status == 500:
-        # The detail may name a record, which is for the client alone.
+        # The detail is not logged, because it may name a record that only the client should see.
         _logger.error("%s %s failed: %s.", method, path, error.code.value)
     return problem_response(error)
 

@@ -1,4 +1,4 @@
-"""Who a request is from."""
+"""This module authenticates HTTP requests."""
 
 import re
 
@@ -11,10 +11,13 @@ _LOOPBACK_HOST = re.compile(rb"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)
 
 
 class Guard:
+    """Finds a request's role from its key. Without keys, it refuses foreign hosts and origins."""
+
     def __init__(self, settings: Settings) -> None:
         self._keys = Keys(settings)
-        #: The role of each Authorization header as it is usually spelt, which spares calling `role`.
-        #: Python keys its hash with a secret, so the time that a look-up takes tells nothing of a key.
+        #: This maps the usual spelling of each valid Authorization header to its role, so that most
+        #: requests need no call of `role`. Python's hashes are keyed with a secret, so the time
+        #: that a look-up takes reveals nothing about an access key.
         self.known: dict[bytes | None, Role] = {
             b"Bearer " + key: self._keys.role_of(key) for key in self._keys.by_role.values()
         }
@@ -25,7 +28,7 @@ class Guard:
         if self._keys.by_role:
             scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
             return self._keys.role_of(key.lstrip()) if scheme.lower() == b"bearer" else Role.ANYONE
-        # With no key to steal, all that keeps a web page out is where its request says it is from.
+        # A server without keys can keep out a hostile web page only by checking Host and Origin.
         host = headers.get(b"host", b"localhost")
         if not _LOOPBACK_HOST.fullmatch(host) and host.partition(b":")[0].lower() != self._own_host:
             raise _foreign("Host", host, "Set an access key to serve under another name.")

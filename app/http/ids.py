@@ -1,4 +1,4 @@
-"""Ids in paths. One spelling can mean a string, an integer or an ObjectId."""
+"""This module reads and writes the ids in paths. One id can mean a string, integer or ObjectId."""
 
 import re
 from functools import lru_cache
@@ -23,7 +23,7 @@ _OBJECT_ID = re.compile(r"[0-9a-fA-F]{24}")
 
 
 def meanings(codec: Codec, request: Request) -> dict[bytes, Any]:
-    """Return the ids that a request's path may mean, by key, with the string first."""
+    """Return the ids that a request's path may mean, keyed by their stored keys, string first."""
     text = request.tail
     id_type = request.query(IdOptions).id_type
     if codec.keyed_by_network and id_type in (None, "string"):
@@ -55,7 +55,7 @@ def key_of(records: Records, request: Request) -> bytes:
 
 
 def resolve(records: Records | None, ids: dict[bytes, Any]) -> bytes:
-    """Return the key of the one that exists, or else of the first."""
+    """Return the key of whichever of `ids` exists, or the first key if none exists."""
     if records is None or len(ids) == 1:
         return next(iter(ids))
     existing = [key for key in ids if records.has(key)]
@@ -67,12 +67,12 @@ def resolve(records: Records | None, ids: dict[bytes, Any]) -> bytes:
 
 
 def location(collection: str, id: Any) -> str | None:
-    """Return a document's path, if one can spell its id."""
+    """Return a document's URL path, or None if its id cannot be written in a path."""
     if isinstance(id, CidrText) or (type(id) is str and _NETWORK.fullmatch(id)):
         spelling: str = id
     elif isinstance(id, str | int | ObjectId) and not isinstance(id, bool):
         spelling = quote(str(int(id) if isinstance(id, int) else id), safe="")
-        if not spelling.strip("."):  # Clients would take it for a step along the path.
+        if not spelling.strip("."):  # Clients would take "." or ".." for a relative path.
             spelling = spelling.replace(".", "%2E")
     else:
         return None

@@ -1,4 +1,4 @@
-"""A request, read lazily: a handler pays only for the parts that it uses."""
+"""An HTTP request is decoded lazily, so a handler pays only for the parts that it uses."""
 
 import re
 from collections.abc import AsyncIterator, Sequence
@@ -24,7 +24,7 @@ from storage.write.outcomes import IdempotencyKey
 M = TypeVar("M", bound=BaseModel)
 
 MAX_BODY_BYTES = 64 << 20
-#: The most that all of a worker's large request bodies may take together.
+#: All the large request bodies in one worker may take at most this much memory together.
 _MAX_HELD_BYTES = 256 << 20
 _MAX_IDEMPOTENCY_KEY_BYTES = 255
 _PERCENT = ord("%")
@@ -32,7 +32,7 @@ _ENTITY_TAG = re.compile(r'(?:W/)?"[^"]*"|[^\s,]+')
 
 
 class Request(Struct):
-    """`native.kernels.RequestReader` fills in the members from `method` to `content`."""
+    """One HTTP request. `native.kernels.RequestReader` fills in `method` through `content`."""
 
     service: Service
     method: bytes
@@ -43,9 +43,9 @@ class Request(Struct):
     keep_alive: bool
     route: Route | None
     parameters: Sequence[bytes]
-    #: The body, once all of it has been read.
+    #: The content is the body. It is None until all of the body has been read.
     content: bytes | None
-    #: Where the body comes from until then.
+    #: The body is read from this ASGI callable while `content` is None.
     receive: Receive | None = None
     role: Role = Role.ANYONE
     _held: int = 0
@@ -58,12 +58,12 @@ class Request(Struct):
 
     @property
     def tail(self) -> str:
-        """The path's last parameter."""
+        """The last parameter of the path, with its percent-escapes decoded."""
         tail = self.parameters[-1]
         return _unquote(tail) if _PERCENT in tail else tail.decode()
 
     def query(self, model: type[M]) -> M:
-        """Read the query parameters. Those that are not text are written as JSON."""
+        """Validate the query parameters against a model. Non-text values are read as JSON."""
         if not (self.query_string and self.query_pairs()):
             return _defaults(model)  # type: ignore[return-value]
         values: dict[str, Any] = {}
@@ -87,14 +87,14 @@ class Request(Struct):
         return validate(model, values, Code.BAD_PARAMETER)
 
     def query_pairs(self) -> Sequence[tuple[str, str]]:
-        """Return the parameters, but for `consistency`, which every route takes."""
+        """Return the query parameters, except for `consistency`, which every route accepts."""
         return _parse_query(self.query_string).pairs
 
     async def catch_up(self) -> None:
         await self.service.consistency.catch_up(_parse_query(self.query_string).local)
 
     async def model(self, model: type[M], code: Code = Code.BAD_PARAMETER) -> M:
-        """Read a JSON body, whatever its Content-Type. An empty one is an empty object."""
+        """Validate the body as JSON, whatever its Content-Type. An empty body counts as `{}`."""
         return validate(model, extjson.loads(await self.body() or b"{}", code), code)
 
     async def body(self) -> bytes:
@@ -110,7 +110,7 @@ class Request(Struct):
         return self.content
 
     async def stream(self, limit: int) -> AsyncIterator[bytes]:
-        """Yield a body that is too large to hold."""
+        """Yield the body in parts, for a body that is too large to hold in memory."""
         self._check_length(limit)
         size, more = 0, True
         while more:
@@ -120,7 +120,7 @@ class Request(Struct):
             yield part
 
     def release(self) -> None:
-        """Give up the body, which an idle connection would otherwise keep."""
+        """Free the body, which an idle connection would otherwise keep in memory."""
         self.content = None
         if self._held:
             Request._held_by_all -= self._held
@@ -173,7 +173,7 @@ class Request(Struct):
 
 class _Query(NamedTuple):
     pairs: tuple[tuple[str, str], ...]
-    #: Whether it says `consistency=local`.
+    #: This is true if the query string has `consistency=local`.
     local: bool
 
 

@@ -1,4 +1,4 @@
-"""Responses."""
+"""This module defines HTTP responses, and builds the common kinds."""
 
 from collections.abc import AsyncGenerator
 from typing import Any, Self
@@ -14,11 +14,13 @@ JSON = b"application/json"
 
 
 class Response(Struct):
+    """An HTTP response whose whole body is in memory."""
+
     body: bytes = b""
     status: int = 200
     media_type: bytes = JSON
     etag: str = ""
-    #: The other header lines, each with its line end.
+    #: This holds any other header lines, each with its line end.
     lines: bytes = b""
 
     def with_header(self, name: bytes, value: str) -> Self:
@@ -32,7 +34,10 @@ class Response(Struct):
 
 
 class StreamedResponse(Response, kw_only=True):
-    """A body that is made as the client takes it. It must hold no snapshot across a `yield`."""
+    """A response whose body is produced as the client reads it.
+
+    The generator `parts` must not hold a snapshot open across a `yield`.
+    """
 
     parts: AsyncGenerator[bytes, None]
 

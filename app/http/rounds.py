@@ -1,10 +1,10 @@
-"""Answering in rounds.
+"""A worker answers requests in batches, which are called *rounds*.
 
-A connection does not answer a request as it reads it. It joins the next round, which begins once the
-event loop has read every socket that was ready. The point reads of a round share one snapshot, and
-its answers are sent together at its end. Each system call empties the processor's caches, so
-keeping the calls apart from the Python makes both faster. A request that wakes an idle worker is
-unlikely to have company, so its round begins at once.
+A connection does not answer a request as soon as it has read it. It joins the next round, which
+begins once the event loop has read every socket that was ready. The point reads of a round share
+one snapshot, and the round's answers are sent together at its end. Each system call disturbs the
+processor's caches, so grouping the calls apart from the Python code makes both faster. A request
+that wakes an idle worker is unlikely to arrive with others, so its round begins at once.
 """
 
 import asyncio
@@ -20,14 +20,14 @@ from app.http.request import Request
 from native.kernels import Outboxes, Router
 
 MAX_HEAD_BYTES = 64 << 10
-#: A larger body is not read until its sender has passed the access check.
+#: A body larger than this is not read until its sender has passed the access check.
 _MAX_DIRECT_BODY_BYTES = 64 << 10
-#: A request that is read this long after the last round found the worker waiting for work.
+#: The worker counts as idle if a request is read more than this long after the last round ended.
 _IDLE_SECONDS = 25e-6
 
 
 class Rounds:
-    """What the connections of one worker share."""
+    """Runs the rounds of one worker, and holds what the worker's connections share."""
 
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
@@ -41,7 +41,7 @@ class Rounds:
         self._idle_from = 0.0
 
     def take_turn(self, serve: Callable[[], None], may_begin: bool) -> None:
-        """Call `serve` in the next round. With `may_begin`, an idle worker begins that round now."""
+        """Call `serve` in the next round. With `may_begin`, an idle worker starts it now."""
         self._turns.append(serve)
         if self._due:
             return
@@ -52,7 +52,7 @@ class Rounds:
             self.schedule()
 
     def schedule(self) -> None:
-        """Make sure that a round will end, and so send what the outboxes hold."""
+        """Make sure that a round runs soon, so that the answers in the outboxes are sent."""
         if not self._due:
             self._due = True
             self._loop.call_soon(self._run)

@@ -1,7 +1,7 @@
-"""The route table.
+"""This module holds the route table.
 
 A route is declared once, with `@route`. FastAPI serves the whole table and describes it in OpenAPI.
-The connection also answers the *direct* routes by itself, which is several times faster.
+The connection also answers the *direct* routes without FastAPI, which is several times faster.
 """
 
 import inspect
@@ -17,8 +17,9 @@ from pydantic import BaseModel
 from app.access import Role
 from app.http.response import Response
 
-#: A coroutine function of the request. Or a *point read*: a plain function of the request and a
-#: snapshot, which must be brief, since it shares the snapshot with the requests around it.
+#: A handler is either a coroutine function that takes the request, or a *point read*: a plain
+#: function that takes the request and a snapshot. A point read must be brief, because it shares the
+#: snapshot with the other requests of its round.
 Handler = Callable[..., Response | Awaitable[Response]]
 H = TypeVar("H", bound=Handler)
 
@@ -26,19 +27,19 @@ COLLECTION = "/v1/collections/{collection}"
 
 
 class Honours(Flag):
-    """The optional request headers that a handler acts on."""
+    """These flags name the optional request headers that a handler acts on."""
 
     NONE = 0
-    #: Idempotency-Key, by `Request.idempotency_key`.
+    #: The handler reads Idempotency-Key through `Request.idempotency_key`.
     IDEMPOTENCY_KEY = auto()
-    #: If-Match and If-None-Match, by `Request.precondition`.
+    #: The handler reads If-Match and If-None-Match through `Request.precondition`.
     PRECONDITION = auto()
-    #: Prefer, by `Request.prefers_minimal`.
+    #: The handler reads Prefer through `Request.prefers_minimal`.
     MINIMAL = auto()
 
 
 class Media:
-    """A body that is not one JSON value, in any of these media types."""
+    """Describes a body that is not a single JSON value, by listing the media types it may have."""
 
     def __init__(self, *types: str) -> None:
         self.types = types
@@ -46,24 +47,29 @@ class Media:
 
 @dataclass(frozen=True, eq=False)
 class Route:
+    """Describes one route: what it accepts, who may call it, and which function handles it."""
+
     method: str
-    #: `{name}` stands for one segment, and a final `{name:path}` for all the rest.
+    #: In the path, `{name}` matches one segment, and a final `{name:path}` matches all the rest.
     path: str
     role: Role
-    #: Its docstring describes the route, its module is the tag, and its name finds its example.
+    #: In OpenAPI, the handler's docstring describes the route, its module gives the tag, and its
+    #: name selects the example.
     handler: Handler
-    #: The model of the query parameters; without one, any parameter is refused.
+    #: This model validates the query parameters. A route without one refuses every parameter.
     query: type[BaseModel] | None = None
-    #: The type of the JSON body, or a `Media`.
+    #: This is the type of the JSON body, or a `Media`.
     body: Any = None
-    #: By successful status: the type of the JSON answer, a `Media`, or None for no body.
+    #: This maps each successful status to the type of its JSON body, a `Media`, or None for no
+    #: body.
     answers: Mapping[int, Any] = field(default_factory=dict)
     honours: Honours = Honours.NONE
-    #: Whether OpenAPI describes it. Pages for a browser are left out.
+    #: A listed route appears in OpenAPI. Pages for a browser are not listed.
     listed: bool = True
-    #: Whether, if it needs only the read role, it waits in a cluster for the writes before it.
+    #: In a cluster, a route that needs only the read role first waits for all earlier writes to be
+    #: applied on this node, unless this is false.
     barrier: bool = True
-    #: Whether the connection answers it by itself. Such a route cannot stream.
+    #: The connection answers a direct route without FastAPI. A direct route cannot stream.
     direct: bool = False
 
     @property
@@ -80,7 +86,7 @@ class Route:
 
     @property
     def label(self) -> tuple[str, str]:
-        """What stands for the route in the metrics."""
+        """The labels that identify the route in the metrics."""
         return self.method, self.path
 
     def fits(self, path: str) -> bool:

@@ -1,12 +1,16 @@
-"""Imports: a file of any size, in flat memory, beside other requests.
+"""This folder imports a file of any size, in bounded memory, while other requests go on.
 
-    upload ──> scratch files, unpacked ──> rows ──> records, sorted in a spool ──> Load, Load, …
+    upload ──> unpacked scratch files ──> rows ──> records, sorted in a spool ──> Load, Load, …
 
-Nothing reaches the writer until every row has been judged, which is how `abort` stores nothing when
-the last row is bad. Sorting puts the rows that share an id side by side, and lets LMDB fill each
-page once, where a random key would dirty a page for every record.
+The *spool* is a scratch file in which the records are sorted by key. Nothing reaches the writer
+until every row has been validated, so `on_error=abort` stores nothing even if only the last row is
+bad. Sorting brings together the rows that share an id. It also lets LMDB fill each page once,
+whereas keys in random order would dirty a page for every record.
 
-The price is that only `replace` is atomic: it loads a hidden twin, which one command publishes.
+The records are stored in many write transactions, so only `mode=replace` is atomic. It loads a
+hidden staging collection, which one command then publishes.
+
+This folder may import `service` and the layers below it, and never a front end.
 """
 
 import asyncio
@@ -31,7 +35,8 @@ from schemas.extjson import show
 from storage import budget
 from storage.codec.rows import RowCodec
 
-#: One import's memory is bounded, and this bounds a worker's. The rest wait, already on disk.
+#: Each import's memory is bounded, so limiting their number bounds a worker's memory. Any further
+#: imports wait with their uploads already on disk.
 _running = asyncio.Semaphore(2)
 
 
@@ -53,7 +58,7 @@ async def import_file(
             schema = codec.layout.schema if isinstance(codec, RowCodec) else None
             into = Destination(options, schema, report.dropped)
             await service.compute(lambda: _validate(upload, settings, into, encoder, spool, report))
-            await asyncio.to_thread(upload.close)  # The records may need its space.
+            await asyncio.to_thread(upload.close)  # The records may need the upload's disk space.
             if options.mode == "replace" and not spool:
                 _refuse_accidental_emptying(options, report)
             loader = Loader(service, spool, report)
@@ -108,14 +113,17 @@ def _add(
             try:
                 spool.add(base + line, encoder.encode(row), step=int(type(row) is list))
             except Problem as problem:
-                if isinstance(row, list):  # One at a time, to find which of them are bad.
+                if isinstance(row, list):  # Add the rows one at a time, to find the bad ones.
                     _add(enumerate(row, line), base, encoder, spool, report)
                 else:
                     report.refuse(base + line, problem)
 
 
 def _refuse_accidental_emptying(options: ImportOptions, report: Report) -> None:
-    """A failed download leaves an error page or an empty file, which should erase nothing."""
+    """Refuse to replace a collection with nothing, unless the client clearly means to.
+
+    A failed download leaves an error page or an empty file, and that should erase no data.
+    """
     if report.errors:
         line, message = report.locate(*report.errors[0])
         detail = f"{message} No row is good, so nothing was replaced."

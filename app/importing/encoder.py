@@ -1,4 +1,4 @@
-"""A file's rows as one collection's records."""
+"""This module encodes a file's rows as the records of one collection."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -19,7 +19,8 @@ class Encoder:
         self._name = name
         self._codec = codec
         self._networks = _network_encoder(codec, dropped)
-        #: How many lines to encode at once. A few bytes of text can make a wide row.
+        #: At most this many rows are encoded at once, since a few bytes of text can make a wide
+        #: row.
         self.max_rows = _BATCH_BYTES // codec.layout.size if isinstance(codec, RowCodec) else 10_000
 
     def encode(self, row: Content) -> list[Record]:
@@ -38,7 +39,10 @@ class Encoder:
 def _network_encoder(
     codec: Codec, dropped: set[str]
 ) -> Callable[[list[Networks]], list[Record]] | None:
-    """Each location is validated once, however many networks share it."""
+    """Return a function that encodes rows of networks, or None if the key is not a network.
+
+    The function validates each location once, however many networks share it.
+    """
     if not isinstance(codec, RowCodec):
         return None
     key = codec.layout.schema.key

@@ -1,4 +1,4 @@
-"""A spool's records on their way to the writer, in each of the three modes."""
+"""This module sends a spool's records to the writer, in the modes upsert, insert and replace."""
 
 import asyncio
 from collections.abc import Iterator
@@ -27,13 +27,16 @@ from storage.write.commands.collections import Publish, StageCollection, Unstage
 from storage.write.commands.documents import Load, duplicate
 from storage.write.commands.target import Target, changed
 
-#: About 2,000 `geo` records: enough to share a sync, and few enough that other writes barely wait.
+#: A batch of this size holds about 2,000 `geo` records. That is enough to share the cost of a sync,
+#: and few enough that other writes barely wait.
 _LOAD_BYTES = 600_000
 
 _Batches = Iterator[list[Entry]]
 
 
 class Loader:
+    """Checks an import's sorted records against the stored data, and stores them in batches."""
+
     def __init__(self, service: Service, spool: Spool, report: Report) -> None:
         self._service = service
         self._spool = spool
@@ -47,7 +50,8 @@ class Loader:
     async def insert(self, target: Target) -> None:
         if not self._report.skip:
             batches = self._batches(self._first_of_each())
-            # A snapshot for each batch, since one that stayed open would make the data file grow.
+            # Each batch gets a new snapshot, because a long-lived one would make the data file
+            # grow.
             while batch := await self._service.compute(partial(next, batches, [])):
                 await self._service.read(partial(self._refuse_stored, target, batch))
         await self._check_indexes(target)
@@ -61,7 +65,7 @@ class Loader:
             await self._load(staged, self._last_of_each(), replace=True)
             await self._service.submit(Publish(staged))
         except BaseException:
-            with suppress(Problem):  # The writer also drops a twin that is left idle.
+            with suppress(Problem):  # If this fails, maintenance drops the idle staging collection.
                 await self._service.submit(Unstage(staged))
             raise
 
@@ -123,18 +127,18 @@ class Loader:
             raise
 
     async def _load(self, target: Target, batches: _Batches, replace: bool) -> None:
-        """Read each batch while the writer stores the one before."""
+        """Store the batches, reading each from the spool while the writer stores the one before."""
         batch = await self._service.compute(partial(next, batches, []))
         while batch:
             storing = asyncio.create_task(self._store(target, batch, replace))
             try:
-                await asyncio.sleep(0)  # Lets it be sent.
+                await asyncio.sleep(0)  # Let the task send its batch to the writer.
                 batch = await self._service.compute(partial(next, batches, []))
             finally:
                 await storing
 
     async def _store(self, target: Target, batch: list[Entry], replace: bool) -> None:
-        records: Any = list(map(Raw, map(itemgetter(2), batch)))  # They are encoded already.
+        records: Any = list(map(Raw, map(itemgetter(2), batch)))  # The records are already encoded.
         try:
             result = await self._service.submit(Load(target, records, replace, self._report.skip))
         except Problem as problem:

@@ -1,4 +1,4 @@
-"""What became of a file's rows."""
+"""This module records what became of the rows of an import."""
 
 from bisect import insort
 from dataclasses import dataclass, field
@@ -15,21 +15,26 @@ _MAX_DROPPED = 100
 
 @dataclass
 class Report:
-    #: Whether a bad row is passed over, rather than ending the import.
+    """Counts an import's rows and collects its errors.
+
+    A row is identified by its *place*: a number that combines its file and its line.
+    """
+
+    #: If this is true, a bad row is skipped. Otherwise a bad row ends the import.
     skip: bool
     imported: int = 0
     skipped: int = 0
-    #: Rows that gave way to a later one with the same id.
+    #: This counts the rows that were replaced by a later row with the same id.
     superseded: int = 0
-    #: The earliest bad rows, in order.
+    #: This holds the place and the message of each of the earliest bad rows, in order.
     errors: list[tuple[int, str]] = field(default_factory=list)
-    #: Columns that held something, and that no field took.
+    #: This names the columns that held data but matched no field.
     dropped: set[str] = field(default_factory=set)
 
     _names: list[str] = field(default_factory=list)
 
     def begin(self, name: str) -> int:
-        """Start on one of an archive's files. Returns what to add to its lines, to keep them apart."""
+        """Start on the next file, and return the number that turns its line numbers into places."""
         self._names.append(name)
         return (len(self._names) - 1) * _LINES
 
@@ -40,7 +45,7 @@ class Report:
         return line, f"In {show(name)}: {detail}" if name else detail
 
     def refuse(self, place: int, problem: Problem) -> None:
-        """Note a bad row, or raise what the client is told."""
+        """Record a bad row if bad rows are being skipped. Otherwise raise the client's error."""
         if problem.code is Code.UNREADABLE_FILE:
             raise problem
         if not self.skip:

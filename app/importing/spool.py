@@ -1,11 +1,12 @@
-"""An external merge sort of records, by key and then by line.
+"""The spool is an external merge sort of records, by key and then by line number.
 
-Records gather in memory, and are sorted and written out as a *run*: a series of chunks, each after
-its length. Reading merges the runs, holding one chunk of each. When even those would take too much
-memory, some runs are first merged into longer ones. A run that carries on where the last one ended
-is joined to it, so a file that is already in order needs no merging.
+Records gather in memory, and are then sorted and written out as a *run*: a series of chunks, each
+preceded by its length. Reading merges the runs, and holds one chunk of each in memory. When even
+those chunks would take too much memory, some runs are first merged into longer ones. A run whose
+keys carry on from the previous run is joined to it, so a file that is already in order needs no
+merging.
 
-`native/src/spool.rs` does the sorting and the merging. This module keeps the file.
+`native/src/spool.rs` does the sorting and the merging. This module reads and writes the file.
 """
 
 import os
@@ -23,14 +24,14 @@ from schemas.errors import Code, Problem
 from storage import budget
 from storage.codec.record import Record
 
-#: A key, its line, and the packed record.
+#: An entry is a record's key, its line number, and the packed record.
 Entry = tuple[bytes, int, bytes]
 
-#: A sort cannot pause for other requests, so a run is short.
+#: Runs are short, because a sort cannot pause for other requests.
 _RUN_BYTES = 8 << 20
 _CHUNK_BYTES = 64 << 10
 _MERGE_BYTES = 48 << 20
-#: What Python spends on an entry, besides its bytes.
+#: Python's objects take about this much memory for each entry, besides the entry's own bytes.
 _OVERHEAD_BYTES = 150
 
 _pack = msgspec.msgpack.Encoder().encode
@@ -41,12 +42,12 @@ unpack_record = msgspec.msgpack.Decoder(Record).decode
 class _Run:
     start: int
     end: int
-    #: The size of its largest chunk.
+    #: The peak is the size of the run's largest chunk.
     peak: int = 0
 
 
 class Spool:
-    """`add` every record, `finish`, and then read them as often as needed."""
+    """Sorts records in a file. Call `add` for all of them and then `finish`, before reading."""
 
     def __init__(
         self,
@@ -62,7 +63,7 @@ class Spool:
         self._runs: deque[_Run] = deque()
         self._held = SortBuffer()
         self._last_key = b""
-        #: How many entries the last whole reading of `last_of_each` left out.
+        #: This counts the entries that the last complete pass of `last_of_each` left out.
         self.superseded = 0
 
     def __bool__(self) -> bool:
@@ -72,13 +73,13 @@ class Spool:
         return chain.from_iterable(map(chunk_entries, self._merged(self._runs)))
 
     def last_of_each(self, max_bytes: int) -> Iterator[list[Entry]]:
-        """Yield the last entry of each key, in lists. Only a lone entry exceeds `max_bytes`."""
+        """Yield the last entry of each key, in lists of up to `max_bytes` or of a single entry."""
         merge = Merge([self._read(run) for run in self._runs], last_only=True)
         yield from map(chunk_entries, iter(partial(merge.take, max_bytes, _OVERHEAD_BYTES), b""))
         self.superseded = merge.dropped
 
     def add(self, line: int, records: list[Record], step: int = 0) -> None:
-        """Add all of some records, or none. Each is `step` lines after the one before it."""
+        """Add all of the records or none. They start at `line`, and are `step` lines apart."""
         packed = list(map(_pack, records))
         if max(map(len, packed), default=0) > self._max_record_bytes:
             detail = f"One write may change {self._max_record_bytes} bytes, and this changes more."
@@ -88,7 +89,7 @@ class Spool:
 
     def finish(self) -> None:
         self._spill()
-        self._held = SortBuffer()  # This frees its memory.
+        self._held = SortBuffer()  # Replacing the buffer frees its memory.
         runs = self._runs
         while len(runs) > 2 and sum(run.peak for run in runs) > self._merge_bytes:
             group = [runs.popleft(), runs.popleft()]
@@ -129,7 +130,7 @@ class Spool:
 
 
 def portions(entries: Iterable[Entry], max_bytes: int) -> Iterator[list[Entry]]:
-    """Yield entries in lists. Only a lone entry exceeds `max_bytes`."""
+    """Yield the entries in lists of up to `max_bytes`. A larger entry gets a list to itself."""
     portion: list[Entry] = []
     total = 0
     for entry in entries:

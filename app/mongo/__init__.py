@@ -1,15 +1,19 @@
-"""MongoDB's wire protocol. It only translates: every query and write is the engine's.
+"""This folder speaks MongoDB's wire protocol. It only translates: the engine runs every command.
 
 | Module | Holds |
 |---|---|
-| `server`, `connection`, `messages` | The process, one connection, and the bytes of a message |
-| `table`, `dispatch` | The commands, and what happens around each |
-| `call`, `fields` | A command as its handler sees it |
-| `errors` | MongoDB's codes, and which of ours becomes which |
-| `cursors`, `sessions`, `leases` | What lasts from one command to the next |
+| `connection`, `messages` | One driver's connection; the bytes of a message |
+| `table`, `dispatch` | The table of commands; the checks and error handling around each command |
+| `call`, `fields` | A command as its handler sees it; reading a command's options |
+| `scram` | Authentication |
+| `errors` | MongoDB's error codes, and the mapping from Lodestore's codes to them |
+| `cursors`, `sessions`, `leases` | The state that lasts from one command to the next |
 | `commands/` | The handlers |
 
-A `getMore` or a transaction's next statement may arrive on any connection, so one process serves
-them all. It presents itself as a `mongos`: drivers then use sessions and transactions, and keep to
-the address that they were given, as they must behind a proxy or a container's port.
+A `getMore`, or the next statement of a transaction, may arrive on any connection. So one process,
+`app.server.wire`, serves all the connections. It presents itself as a `mongos`, because drivers
+then use sessions and transactions, and keep to the address that they were given, as they must
+behind a proxy or a container's port.
+
+This folder may import `importing`, `service` and the layers below them, and never `http`.
 """

@@ -1,4 +1,4 @@
-"""A command as its handler sees it."""
+"""This module defines what a handler is given: the command, its connection and the shared state."""
 
 import math
 from collections.abc import Callable, Set
@@ -29,7 +29,7 @@ _MAX_DATABASE_BYTES = 63
 
 @dataclass
 class WireServer:
-    """What all the connections share."""
+    """Holds the state that all the connections share."""
 
     service: Service
     transactions: SessionTransactions
@@ -40,7 +40,7 @@ class WireServer:
 
 @dataclass
 class Client:
-    """One connection."""
+    """Holds the state of one connection."""
 
     server: WireServer
     id: int
@@ -50,6 +50,8 @@ class Client:
 
 
 class Call(Fields):
+    """One command from a client, with the methods through which its handler reads and writes."""
+
     __slots__ = ("client", "database", "server", "service", "size", "transaction", "txn_id")
 
     def __init__(self, client: Client, command: Document, known: Set[str], size: int) -> None:
@@ -58,9 +60,9 @@ class Call(Fields):
         self.server = client.server
         self.service = client.server.service
         self.database = database_name(self.required("$db", str))
-        #: The bytes of its message.
+        #: This is the size in bytes of the message that held the command.
         self.size = size
-        #: Set for a write that may be retried, and in a transaction.
+        #: The transaction id is set for a retryable write, and for a command in a transaction.
         self.txn_id: TxnId | None = None
         self.transaction: SessionTransaction | None = None
 
@@ -84,7 +86,7 @@ class Call(Fields):
         return self.count("maxTimeMS") or math.inf
 
     def session(self, lsid: Any) -> bytes:
-        """Return a session's key. Like an idempotency key, it is scoped to the role."""
+        """Return the key that identifies a session. It includes the role, so roles share none."""
         if type(lsid) is dict and isinstance(id := lsid.get("id"), bytes) and len(id) == 16:
             return self.client.role.to_bytes(1) + id
         raise Refused(Mongo.InvalidOptions, f"A session is {{id: UUID}}, not {show(lsid)}.")
@@ -99,7 +101,11 @@ class Call(Fields):
     async def write(
         self, prepare: Callable[[Snapshot], WriteStep], part: int = 0, long: bool = False
     ) -> Result:
-        """`part` numbers the commands that one call is sent in. `long` is as in `Service.write`."""
+        """Run a write, as a step of the call's transaction if it has one.
+
+        A call may be sent to the writer in several parts, and `part` gives each its own idempotency
+        key. `long` is passed on to `Service.write`.
+        """
         if self.transaction:
             step = await self.service.read(prepare)
             return await self.server.transactions.run(self.transaction, step, True, self.timeout_ms)

@@ -1,4 +1,4 @@
-"""One driver's connection: its messages are answered in turn."""
+"""This module handles the connection of a MongoDB driver."""
 
 import asyncio
 from typing import ClassVar, cast
@@ -7,14 +7,17 @@ from app.access import Role
 from app.mongo import dispatch, messages
 from app.mongo.call import Client, WireServer
 
-#: The largest message from a client that has not shown a key.
+#: A client that has not authenticated may send messages of at most this size.
 _STRANGER_BYTES = 1 << 20
-#: The most that all the messages in progress may take together, before a large one is cut off.
+#: Once all the messages in progress take this much memory, a connection that is sending a large
+#: message is closed.
 _MAX_HELD_BYTES = 512 << 20
 _SMALL_BYTES = 64 << 10
 
 
 class WireConnection(asyncio.Protocol):
+    """Reads the messages of one connection, and answers them one at a time."""
+
     _held_by_all: ClassVar[int] = 0
 
     def __init__(self, server: WireServer, id: int, registry: "set[WireConnection]") -> None:
@@ -23,7 +26,7 @@ class WireConnection(asyncio.Protocol):
         self._registry = registry
         self._buffer = bytearray()
         self._blocked = self._paused = False
-        #: How much of an unfinished message had come at the last look, and since when.
+        #: This records how much of an unfinished message has arrived, and when that last changed.
         self._progress: tuple[int, float] | None = None
         self.working: asyncio.Task[None] | None = None
 
@@ -37,13 +40,13 @@ class WireConnection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._client.server.connections -= 1
         self._blocked = False
-        self._next()  # Messages that want no reply may have been sent just before it closed.
+        self._next()  # The client may have sent messages that need no reply just before closing.
 
     def data_received(self, data: bytes) -> None:
         self._buffer += data
         WireConnection._held_by_all += len(data)
         if len(self._buffer) > _SMALL_BYTES and WireConnection._held_by_all > _MAX_HELD_BYTES:
-            self.close()  # A driver sends it again.
+            self.close()  # The driver will send the message again.
         elif self.working or self._blocked:
             if len(self._buffer) > _SMALL_BYTES:
                 self._paused = True
@@ -59,7 +62,7 @@ class WireConnection(asyncio.Protocol):
         self._next()
 
     def enforce_deadline(self, now: float, timeout: float) -> None:
-        """An idle connection may wait for ever, but a message that has begun must keep arriving."""
+        """Close the connection if a message has stopped arriving. An idle connection stays open."""
         arrived = len(self._buffer) // _SMALL_BYTES
         if not self._buffer or self.working or self._blocked:
             self._progress = None
@@ -78,7 +81,7 @@ class WireConnection(asyncio.Protocol):
         self._registry.discard(self)
 
     def _next(self) -> None:
-        """Start on the next message, if it is whole and nothing is in its way."""
+        """Start on the next message, if it is complete and the previous reply has been sent."""
         if self.working or self._blocked:
             return None
         buffer, start = self._buffer, messages.HEADER.size

@@ -1,4 +1,4 @@
-"""Cursors. Each holds documents that are read and not yet sent, and never a snapshot."""
+"""A cursor buffers documents that have been read but not yet sent. It never holds a snapshot."""
 
 import secrets
 from collections import deque
@@ -16,40 +16,40 @@ from schemas.values import Document
 from storage.codec.documents import dump_bson
 
 FIRST_BATCH = 101
-#: Leaves room for the reply around the documents.
+#: A batch is smaller than the largest document, to leave room for the rest of the reply.
 BATCH_BYTES = MAX_BSON_BYTES - (16 << 10)
-#: What a document's place in the array takes.
+#: Each document takes this many extra bytes as an element of the batch's array.
 _ELEMENT_BYTES = 8
-#: Even with `noCursorTimeout`, an abandoned cursor goes in the end.
+#: Even with `noCursorTimeout`, an abandoned cursor expires after this long.
 _PATIENT_SECONDS = 86_400
 
 
 class Cursor:
-    """As it stands, a cursor over documents that are all at hand."""
+    """A cursor over documents that are all in memory. Subclasses override `fill` to read more."""
 
     def __init__(self, call: Call, namespace: str, documents: Iterable[bytes] = ()) -> None:
-        #: Given when it first outlasts a reply.
+        #: The cursor gets an id when a reply first leaves it open.
         self.id = 0
         self._closed = False
         self.namespace = namespace
         self.role = call.client.role
         self.transaction = call.transaction
         self.buffer = deque(documents)
-        #: Whether more may follow what is in the buffer.
+        #: This is true if more documents may follow those in the buffer.
         self.more = False
         self.busy = False
         patient = call.flag("noCursorTimeout")
         self._patience = _PATIENT_SECONDS if patient else call.service.settings.cursor_seconds
 
     async def fill(self, call: Call, wanted: int | None) -> None:
-        """Add to the buffer, towards a batch of `wanted`, or with None of any number."""
+        """Read more documents into the buffer, for a batch of `wanted`. None means any number."""
 
     def position(self) -> Document:
-        """Return what else a batch's reply says."""
+        """Return any extra members for the `cursor` object of a reply, such as a resume token."""
         return {}
 
     async def open(self, call: Call, size: int | None, single: bool = False) -> Document:
-        """Return the reply to the command that made it."""
+        """Return the first batch, as the reply to the command that created the cursor."""
         size = FIRST_BATCH if size is None else size
         await self.fill(call, size)
         return self._reply(call, "firstBatch", size, single)
@@ -84,7 +84,7 @@ class Cursor:
         return {"cursor": cursor | self.position()}
 
 
-#: The cursors of this process that have more to give, by id.
+#: This holds the process's cursors that have more documents to return, by id.
 OPEN_CURSORS: Leases[int, Cursor] = Leases("cursors")
 
 

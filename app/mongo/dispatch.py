@@ -1,4 +1,4 @@
-"""What happens around every command: the access check, its session, its errors and its metrics."""
+"""This module runs each command, and handles its access check, session, errors and metrics."""
 
 import logging
 import time
@@ -22,10 +22,11 @@ from schemas.values import MAX_DEPTH, MAX_REQUEST_DEPTH, Document, check_depth
 from storage.codec.documents import dump_bson
 
 _METHOD = "MONGO"
-#: The commands that have metrics of their own.
+#: Each of these labels has metrics of its own: one for each command, and one for unknown commands.
 MEASURED = [(_METHOD, name) for name in ("", *{c.name: None for c in COMMANDS.values()})]
 _READ_LEVELS = ("local", "available", "majority", "linearizable")
-#: A `mongos` gives one, and drivers hand it back. Here the session alone finds a commit.
+#: A `mongos` returns a recovery token, and drivers send it back with the commit. Lodestore ignores
+#: its content, because the transaction id is enough to find a commit.
 _RECOVERY = {"recoveryToken": {"recoveryShardId": "lodestore"}}
 _TRANSIENT = (
     Mongo.WriteConflict,
@@ -52,7 +53,8 @@ async def answer(client: Client, message: Message, raw: bytes) -> bytes:
             raise Refused(Mongo.UnsupportedOpQueryCommand, detail)
         if client.role < command.role:
             raise _denial(client.role, command)
-        # Each level starts with one of these two bytes, so few messages need the walk.
+        # In BSON, each nested document or array has the type byte 3 or 4. Counting those bytes is
+        # cheap, and spares most messages the full check of their depth.
         if len(raw) > MAX_DEPTH and raw.count(3) + raw.count(4) > MAX_DEPTH:
             check_depth(request, MAX_REQUEST_DEPTH)
         call = Call(client, request, command.known or request.keys(), len(raw))
@@ -73,7 +75,8 @@ async def _run(call: Call, command: WireCommand) -> Document:
         _join_session(call, command)
     try:
         local = "readConcern" in call.raw and _is_local(call)
-        # A write is checked where it is executed, and so is each statement of a transaction.
+        # Only a plain read, or the start of a transaction, waits for this node to catch up. A write
+        # or a later statement of a transaction is checked when the writer executes it.
         reads = command.role in (Role.READ, Role.ADMIN) and not call.txn_id
         if (reads and Use.LOCAL not in command.use) or "startTransaction" in call.raw:
             await call.service.consistency.catch_up(local and reads and command.role is Role.READ)
@@ -90,7 +93,11 @@ async def _run(call: Call, command: WireCommand) -> Document:
 
 @lru_cache(maxsize=1)
 def _success(second: int) -> Document:
-    """Programs pass these times from session to session, though no read here needs to wait."""
+    """Return the members that every successful reply has.
+
+    Programs pass the times from one session to another for causal consistency, although no read
+    here needs them.
+    """
     now = Timestamp(second, 1)
     unsigned = {"clusterTime": now, "signature": {"hash": bytes(20), "keyId": Int64(0)}}
     return {"ok": 1.0, "$clusterTime": RawBSONDocument(dump_bson(unsigned)), "operationTime": now}
@@ -116,7 +123,7 @@ def _join_session(call: Call, command: WireCommand) -> None:
 
 
 def _is_local(call: Call) -> bool:
-    """A read is linearizable, which is more than any level asks, unless it asks to be local."""
+    """Return whether the read concern allows a local read. Any other read is linearizable."""
     concern = Fields(call.document("readConcern"), "readConcern", {"level", "afterClusterTime"})
     level = concern.optional("level", str) or "linearizable"
     if level not in _READ_LEVELS and not (level == "snapshot" and call.transaction):
@@ -125,7 +132,11 @@ def _is_local(call: Call) -> bool:
 
 
 def _check_write_concern(call: Call) -> Refused | None:
-    """Every write is on disk before its answer. As in MongoDB, asking too much does not stop it."""
+    """Return the error to report if the write concern cannot be met, or else None.
+
+    Every write is on disk before it is answered. As in MongoDB, a write concern that asks for too
+    much does not stop the write.
+    """
     known = {"w", "j", "fsync", "wtimeout", "provenance"}
     concern = Fields(call.document("writeConcern"), "writeConcern", known)
     w = concern.raw.get("w")
@@ -159,7 +170,7 @@ def _refusal(error: Exception, name: str, namespace: str) -> Refused:
 
 
 def _labels(refused: Refused, request: Document, command: WireCommand | None) -> Document:
-    """Tell the driver whether to send the command again, or to run the whole transaction again."""
+    """Return the labels that tell a driver to retry the command, or the whole transaction."""
     use = command.use if command else Use.NONE
     in_transaction = "autocommit" in request
     if refused.code is Mongo.ExceededTimeLimit:

@@ -1,4 +1,4 @@
-"""MongoDB's error codes. Drivers choose an exception, and whether to retry, by them."""
+"""This module maps errors to MongoDB's codes, by which drivers choose an exception or a retry."""
 
 from enum import IntEnum
 from typing import Any
@@ -10,7 +10,7 @@ from storage.codec import documents
 
 
 class Mongo(IntEnum):
-    """Named as MongoDB names them, since a reply holds the name too."""
+    """MongoDB's error codes. They keep MongoDB's names, because a reply holds the name too."""
 
     InternalError = 1
     BadValue = 2
@@ -45,7 +45,7 @@ class Mongo(IntEnum):
     TransactionTooOld = 225
     NoSuchTransaction = 251
     TransactionCommitted = 256
-    #: Drivers retry this one, and keep their connections.
+    #: Drivers retry after this error, and do not close their connections.
     ExceededTimeLimit = 262
     OperationNotSupportedInTransaction = 263
     ChangeStreamFatalError = 280
@@ -88,7 +88,7 @@ _BY_CAUSE = {
 
 
 class Refused(Exception):
-    """An error in MongoDB's terms. `status` is what the metrics count it under."""
+    """An error in MongoDB's terms. The metrics count it under the HTTP status `status`."""
 
     def __init__(self, code: Mongo, message: str, status: int = 400, **others: Any) -> None:
         self.code = code
@@ -106,7 +106,8 @@ class Refused(Exception):
         )
         if "key" not in facts:
             return cls(code, problem.detail, status)
-        # Programs read the index and the values out of this sentence.
+        # The message follows MongoDB's wording, because programs parse the index and values from
+        # it.
         key = documents.unpack(facts["key"])
         values = ", ".join(f"{path}: {show(value)}" for path, value in key["values"].items())
         message = (

@@ -1,4 +1,4 @@
-"""The members of a command, or of a document inside one."""
+"""This module reads the members of a command, or of a document inside a command."""
 
 from collections.abc import Set
 from typing import Any, TypeVar
@@ -10,18 +10,18 @@ from storage.query.numbers import whole
 
 T = TypeVar("T")
 
-#: Values with which an option that we lack asks for nothing.
+#: An unsupported option is accepted if it has one of these values, which ask for nothing.
 _IDLE: tuple[Any, ...] = (None, False, {}, {"locale": "simple"})
 _KINDS: dict[type, str] = {dict: "an object", list: "an array", str: "text"}
 
 
 class Fields:
-    """A null member counts as absent."""
+    """Reads a document's members and checks their types. A null member counts as absent."""
 
     __slots__ = ("owner", "raw")
 
     def __init__(self, raw: Any, owner: str, known: Set[str]) -> None:
-        """Refuse any member that is not `known`, so that none is ignored."""
+        """Refuse any member that is not in `known`, so that no option is silently ignored."""
         if type(raw) is not dict:
             raise Refused(Mongo.TypeMismatch, f"{owner} takes an object, not {show(raw)}.")
         self.raw: Document = raw
@@ -66,7 +66,7 @@ class Fields:
         return number
 
     def sort(self) -> Document | None:
-        """The natural order is that of `_id`."""
+        """Return the sort, if there is one. A sort by `$natural` becomes a sort by `_id`."""
         sort = self.optional("sort", dict)
         return {"_id": sort["$natural"]} if sort and list(sort) == ["$natural"] else sort or None
 

@@ -1,4 +1,4 @@
-"""What is kept for a client between its commands, for a limited time and in limited memory."""
+"""This module keeps a client's cursors and transactions between its commands."""
 
 from collections.abc import Hashable
 from time import monotonic
@@ -14,6 +14,8 @@ _ENTRY_BYTES = 2048
 
 
 class Leases(Generic[K, V]):
+    """A map whose entries expire at their deadlines, and whose total size is limited."""
+
     def __init__(self, what: str) -> None:
         self._what = what
         self._held: dict[K, tuple[V, float, int]] = {}

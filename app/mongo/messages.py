@@ -1,4 +1,4 @@
-"""Messages as bytes: OP_MSG, and the OP_QUERY with which drivers open a connection."""
+"""This module parses and builds messages: OP_MSG, and the OP_QUERY that opens a connection."""
 
 import struct
 from typing import NamedTuple
@@ -11,24 +11,24 @@ from storage.codec.documents import UNSUPPORTED_TYPE, load_bson
 MAX_MESSAGE_BYTES = 48_000_000
 MAX_BSON_BYTES = 16 << 20
 
-#: Length, id, the id that it answers, and operation.
+#: A header holds the message's length, its id, the id of the message it answers, and its opcode.
 HEADER = struct.Struct("<iiii")
 _OP_REPLY, _OP_QUERY, _OP_MSG = 1, 2004, 2013
 _CHECKSUM, _MORE_TO_COME = 1, 2
-#: A receiver must understand each of a message's low 16 flags.
+#: The protocol requires a receiver to refuse a message with an unknown flag in its low 16 bits.
 _UNKNOWN_FLAGS = 0xFFFC
 _REPLY_HEAD = struct.pack("<iqii", 0, 0, 0, 1)
 _int = struct.Struct("<i").unpack_from
 
 
 class Malformed(Exception):
-    """The connection cannot go on."""
+    """A message breaks the protocol, so the connection must be closed."""
 
 
 class Message(NamedTuple):
     command: Document
     wants_reply: bool = True
-    #: Why the command could not be read, though it is well formed.
+    #: If the message is well formed but holds an unsupported BSON type, this is the error's text.
     unreadable: str = ""
     legacy: bool = False
 

@@ -1,4 +1,7 @@
-"""SCRAM-SHA-256. A user is a role's name, and its password is that role's key."""
+"""Clients authenticate with SCRAM-SHA-256.
+
+The user name is the name of a role, and the password is that role's access key.
+"""
 
 from scramp import ScramException, ScramMechanism
 
@@ -19,13 +22,15 @@ class Scram:
 
 
 class Conversation:
+    """Holds the state of one client's SCRAM exchange."""
+
     def __init__(self, scram: Scram, brief: bool) -> None:
-        #: Whether it ends with the proofs. An older driver goes on to an empty exchange.
+        #: A brief conversation ends with the proofs. An older driver sends one more, empty message.
         self.brief = brief
         self._credentials = scram.credentials
         self._server = scram.mechanism.make_server(self._look_up)
         self._user = ""
-        #: Set once the client has proved that it has the key.
+        #: The role is set once the client has proved that it has the key.
         self.role: Role | None = None
 
     def answer(self, payload: bytes) -> bytes:

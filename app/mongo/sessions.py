@@ -1,4 +1,4 @@
-"""Sessions: writes that may be retried, and transactions."""
+"""This module implements MongoDB's sessions, which provide retryable writes and transactions."""
 
 from time import monotonic
 from typing import NamedTuple
@@ -15,15 +15,15 @@ from storage.write.commands.replay import Replay, Step
 from storage.write.outcomes import IdempotencyKey, Refusal, Result, is_transient
 
 _MAX_STATEMENTS = 1000
-#: Sets a session's keys apart from HTTP's, which start with a role.
+#: This prefix keeps a session's idempotency keys apart from HTTP's, which start with a role.
 _KEY_MARK = b"\x80"
 _GONE = Refusal(Code.TOKEN_EXPIRED, "The transaction was aborted, has expired, or never began.", {})
 
 
 class TxnId(NamedTuple):
-    """One of a session's numbered writes or transactions."""
+    """A transaction id, which identifies one retryable write or one transaction of a session."""
 
-    #: The role and the session's id.
+    #: The session is the client's role followed by the session's UUID.
     session: bytes
     number: int
 
@@ -34,6 +34,8 @@ class TxnId(NamedTuple):
 
 
 class SessionTransaction:
+    """Holds a transaction's steps, which are replayed for each new statement and for the commit."""
+
     def __init__(self, txn_id: TxnId, seconds: float) -> None:
         self.txn_id = txn_id
         self.deadline = monotonic() + seconds
@@ -45,7 +47,7 @@ class SessionTransaction:
 
 
 class SessionTransactions:
-    """Each session's latest. An aborted one is simply forgotten."""
+    """Keeps the latest transaction of each session. An aborted transaction is simply forgotten."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -58,7 +60,7 @@ class SessionTransactions:
         return transaction
 
     def supersede(self, txn_id: TxnId) -> None:
-        """A session's next turn ends its last."""
+        """End the session's previous transaction, or refuse `txn_id` if it is not newer."""
         if last := self.open.get(txn_id.session):
             if last.txn_id.number >= txn_id.number:
                 raise _too_old(txn_id, last)
@@ -91,8 +93,10 @@ class SessionTransactions:
 
     async def commit(self, txn_id: TxnId) -> None:
         transaction = self._find(txn_id)
-        # Another process may have begun to commit one that is not known here. Either that commit is
-        # recalled, or this refusal is remembered in its place, and then it never happens.
+        # If the transaction is unknown here, another process may already have begun to commit it.
+        # So a refusal is submitted under the commit's idempotency key. Either the earlier commit's
+        # result comes back, or the refusal is stored under the key and that commit can never
+        # happen.
         command: Refuse | Replay = Refuse(_GONE)
         if transaction:
             command = Replay(transaction.steps, None, transaction.now)

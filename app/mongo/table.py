@@ -1,4 +1,4 @@
-"""The table of commands. Each is declared once, with `@command`."""
+"""This module holds the table of commands. Each command is declared once, with `@command`."""
 
 from collections.abc import Awaitable, Callable
 from enum import Flag, auto
@@ -10,7 +10,7 @@ from schemas.values import Document
 
 Handler = Callable[[Call], Awaitable[Document]]
 
-#: What a driver may add to any command.
+#: A driver may add these members to any command.
 _GENERIC = (
     "$db $clusterTime $readPreference lsid txnNumber autocommit startTransaction readConcern "
     "writeConcern maxTimeMS comment apiVersion apiStrict apiDeprecationErrors"
@@ -18,15 +18,15 @@ _GENERIC = (
 
 
 class Use(Flag):
-    """How a command may be used, besides on its own and on the latest data."""
+    """These flags say how a command may be used. By default it runs alone, on the latest data."""
 
     NONE = 0
     TRANSACTION = auto()
-    #: With a `txnNumber`, so that it can be retried.
+    #: The command may carry a `txnNumber` outside a transaction, which makes it retryable.
     RETRY = auto()
-    #: It ends a transaction, and finds that by itself.
+    #: The command ends a transaction, and its handler looks the transaction up by itself.
     ENDING = auto()
-    #: It needs no newer data than this node has.
+    #: The command does not wait for this node to catch up with the cluster.
     LOCAL = auto()
 
 
@@ -34,7 +34,7 @@ class WireCommand(NamedTuple):
     name: str
     handler: Handler
     role: Role
-    #: Its members; with None, any is let through.
+    #: These are the members that the command accepts. If this is None, it accepts any member.
     known: frozenset[str] | None
     use: Use
 
@@ -45,7 +45,11 @@ COMMANDS: dict[str, WireCommand] = {}
 def command(
     names: str, role: Role, takes: str | None = "", use: Use = Use.NONE
 ) -> Callable[[Handler], Handler]:
-    """`names` are its spellings, and `takes` its options, each separated by spaces."""
+    """Declare a command.
+
+    `names` lists its spellings and `takes` lists its options, each separated by spaces. If `takes`
+    is None, the command accepts any option.
+    """
 
     def declare(handler: Handler) -> Handler:
         known = None if takes is None else frozenset(f"{names} {takes} {_GENERIC}".split())

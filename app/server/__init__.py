@@ -1,5 +1,6 @@
-"""The processes of a server. This is the only folder that puts the front ends together.
+"""This folder holds the server's processes. It is the only one that puts the front ends together.
 
-`supervisor` starts the others and replaces any that dies. A `worker` serves HTTP, the `wire` process
-serves MongoDB's drivers, and the `writer` makes every change. It may import all of `app` but `cli`.
+The `supervisor` starts the other processes and replaces any that dies. A `worker` serves HTTP, the
+`wire` process serves MongoDB's drivers, and the `writer` makes every change. This folder may import
+all of `app` except `cli`.
 """

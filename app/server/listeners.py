@@ -1,4 +1,4 @@
-"""The sockets that the workers accept connections on."""
+"""This module opens the sockets on which the server accepts connections."""
 
 import ipaddress
 import socket
@@ -12,10 +12,11 @@ _BACKLOG = 65_535
 
 
 def listen(host: str, port: int, count: int, loopback_only: bool) -> list[socket.socket]:
-    """Return a socket for each worker.
+    """Return a listening socket for each of `count` workers.
 
-    On Linux each has its own, and the kernel spreads connections over them; on a shared socket a
-    burst lands on one worker. Elsewhere the kernel does not spread them, so they share.
+    On Linux each worker has its own socket, and the kernel spreads connections over them. With one
+    shared socket, a burst of connections would all land on one worker. Other kernels do not spread
+    connections, so there the workers share a socket.
     """
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
@@ -24,7 +25,7 @@ def listen(host: str, port: int, count: int, loopback_only: bool) -> list[socket
             raise Failure(
                 f"Serving on {host} needs an access key: set LODESTORE_ADMIN_KEY, or serve on 127.0.0.1."
             )
-        # A socket that does not share its port finds out whether another server has it.
+        # Bind without SO_REUSEPORT first, which fails if another server already has the port.
         with _socket(family, share=False) as probe:
             probe.bind(address)
             address = probe.getsockname()
@@ -57,7 +58,7 @@ def tls_context(settings: Settings) -> ssl.SSLContext | None:
 
 
 def _socket(family: int, share: bool) -> socket.socket:
-    # asyncio turns off Nagle's algorithm only where the protocol is named.
+    # asyncio turns off Nagle's algorithm only on a socket that was created with IPPROTO_TCP.
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, share)

@@ -1,8 +1,9 @@
-"""The parent process: it starts the writer and the workers, replaces any that dies, and stops them.
+"""The supervisor starts the other processes, replaces any that dies, and stops them.
 
-It owns the listening sockets, so connections wait in the kernel while a worker is replaced. Children
-are forked, which makes a replacement quick and lets them share the imported code. Each watches a
-pipe that only the parent writes to, and exits when that closes, however the parent went.
+It is their parent, and it owns the listening sockets, so connections wait in the kernel while a
+worker is replaced. The children are forked, which makes a replacement quick and lets them share the
+imported code. Each child watches a pipe that only the parent holds open, and exits when the pipe
+closes, however the parent ended.
 """
 
 import gc
@@ -41,10 +42,11 @@ from app.service.core import Service
 from app.settings import Settings
 from schemas.errors import Failure
 
-#: A child that dies younger than this is replaced only after a pause, so that none spins.
+#: A child that dies younger than this is replaced only after a pause, to slow down a crash loop.
 _SHORT_LIFE_SECONDS = 1
 _PAUSE_SECONDS = 0.2
-#: How a child says that it has fetched a peer's copy, or that starting it again would not help.
+#: A child exits with these codes to say that it has fetched a peer's copy, or that restarting it
+#: would not help.
 _FETCHED, _REFUSED = 75, 78
 
 _logger = logging.getLogger("lodestore")
@@ -53,14 +55,14 @@ _logger = logging.getLogger("lodestore")
 @dataclass
 class _Role:
     name: str
-    #: Takes a function to call once it is serving.
+    #: This runs the process. Its argument is a function to call once the process is serving.
     serve: Callable[[Callable[[], None]], Coroutine[Any, Any, None]]
     listener: socket.socket | None = None
 
 
 def serve(settings: Settings) -> None:
     logs.configure(settings.log_format, settings.log_level)
-    tls_context(settings)  # A bad certificate is refused once, rather than in every worker.
+    tls_context(settings)  # Refuse a bad certificate once, rather than in every worker.
     if settings.cluster:
         check_settings(settings)
     _raise_file_limit()
@@ -97,6 +99,8 @@ def _url(scheme: str, host: str, listener: socket.socket) -> str:
 
 
 class _Supervisor:
+    """Keeps one child process running for each role, until a signal stops the server."""
+
     def __init__(self, roles: list[_Role], settings: Settings, greeting: str) -> None:
         self._greeting = greeting
         self._roles = roles
@@ -121,8 +125,11 @@ class _Supervisor:
             self._stop_children(self._settings.drain_seconds + 1)
 
     def _watch(self) -> bool:
-        """Start the children and keep them going. Return whether a peer's copy is to be installed."""
-        while wait([self._readiness], 0):  # From those that an earlier call started.
+        """Start the children and keep them running.
+
+        Return True if a peer's copy is ready to be installed, or False if the server is to stop.
+        """
+        while wait([self._readiness], 0):  # Discard the reports of an earlier set of children.
             os.read(self._readiness, 1)
         for role in self._roles:
             self._start(role)
@@ -139,7 +146,7 @@ class _Supervisor:
                 if process.exitcode == _FETCHED:
                     return True
                 if process.exitcode == _REFUSED:
-                    sys.exit(1)  # It has said why.
+                    sys.exit(1)  # The child has already printed the reason.
                 if starting > 0 and self._greeting:
                     raise Failure(f"The {role.name} could not start.")
                 _logger.warning(
@@ -203,7 +210,7 @@ class _Supervisor:
 
 def _raise_file_limit() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    # macOS reports no hard limit, and has one.
+    # macOS reports an unlimited hard limit but enforces one, so smaller limits are tried too.
     for wanted in (hard, 65_536, 10_240):
         with suppress(ValueError, OSError):
             if wanted > soft:

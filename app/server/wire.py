@@ -1,4 +1,4 @@
-"""The wire process, from its start to its end."""
+"""This module runs the wire process, which serves all the connections of MongoDB's drivers."""
 
 import asyncio
 import itertools

@@ -1,4 +1,4 @@
-"""A worker: one uvicorn server, reading straight from the map."""
+"""A worker is a process that runs one uvicorn server, and reads straight from LMDB's memory map."""
 
 import asyncio
 import socket
@@ -14,7 +14,8 @@ from app.http.gateway import Gateway
 from app.http.rounds import Rounds
 from app.service.core import Service
 
-#: Longer than a load balancer's usual minute, so that it is never us who closes as it sends.
+#: This is longer than a load balancer's usual minute, so that the server never closes an idle
+#: connection just as the load balancer sends a request on it.
 _KEEP_ALIVE_SECONDS = 120
 
 
@@ -31,7 +32,8 @@ class _Server(uvicorn.Server):
         return should_exit
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._service.commits.closing = True  # Or the drain would wait for feeds, which never end.
+        # End the change feeds first. Otherwise the shutdown would wait for them until it timed out.
+        self._service.commits.closing = True
         await super().shutdown(sockets)
 
 

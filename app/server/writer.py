@@ -1,4 +1,4 @@
-"""The writer: the one process that changes the data. It answers only once a change is durable."""
+"""The writer is the only process that changes the data. It answers once a change is durable."""
 
 import asyncio
 import logging
@@ -20,7 +20,7 @@ from storage.write import batch, maintenance
 from storage.write.outcomes import Outcome
 
 _MAINTENANCE_SECONDS = 1
-#: Between steps while there is more to do: long enough for the commands that came meanwhile.
+#: The writer pauses this long between steps of maintenance, so that waiting writes can run.
 _MAINTENANCE_PAUSE_SECONDS = 0.005
 
 Answer = Callable[[list[Outcome]], None]
@@ -30,9 +30,9 @@ _logger = logging.getLogger("lodestore")
 
 
 class Committer(Protocol):
-    """What makes requests durable: this folder alone, or a cluster."""
+    """A committer makes write requests durable, either on this node alone or in a cluster."""
 
-    #: Held while a write transaction is open across an `await`.
+    #: This lock is held while a write transaction is open across an `await`.
     lock: asyncio.Lock
 
     def submit(self, requests: list[batch.WriteRequest], answer: Answer) -> None: ...
@@ -44,6 +44,8 @@ class Committer(Protocol):
 
 
 class LocalCommitter:
+    """Commits the writes of a single node. Requests that arrive together share one commit."""
+
     def __init__(self, store: Store, settings: Settings, metrics: Metrics) -> None:
         self.lock = asyncio.Lock()
         self._store = store
@@ -54,7 +56,8 @@ class LocalCommitter:
 
     def submit(self, requests: list[batch.WriteRequest], answer: Answer) -> None:
         if not self._waiting:
-            self._loop.call_soon(self._commit)  # After the other workers' frames that are ready.
+            # Commit after the loop has read any frames that other workers have already sent.
+            self._loop.call_soon(self._commit)
         self._waiting.append((requests, answer))
 
     async def run(self, ready: Callable[[], None]) -> None:
@@ -77,7 +80,7 @@ class LocalCommitter:
 
 
 class _Links:
-    """The writer's ends of the workers' channels."""
+    """Accepts the workers' channels from the control socket, and submits the requests on them."""
 
     def __init__(self, committer: Committer) -> None:
         self._committer = committer
@@ -142,7 +145,8 @@ async def serve(
             tasks.create_task(work) for work in (_maintain(store, committer), committer.run(ready))
         ]
         await stopping.wait()
-        # A service manager signals every process at once, and draining workers still need this one.
+        # A service manager signals every process at once, but the workers still need the writer to
+        # finish their requests. So the writer waits for them to disconnect.
         deadline = loop.time() + settings.drain_seconds
         while links.count and loop.time() < deadline:
             await asyncio.sleep(0.01)

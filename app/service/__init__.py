@@ -1,5 +1,6 @@
-"""The operations that every front end calls. `core.Service` is the way in.
+"""This folder holds the operations that every front end calls. The entry point is `core.Service`.
 
-A read runs here, on a snapshot. A write is sent to the writer process over the `channel`. This folder
-may import `cluster` and `formats`, and never a front end.
+A read runs in the calling process, on a snapshot. A write is sent to the writer process over the
+`channel`. This folder may import `cluster`, `admin`, `formats` and the top-level modules of `app`,
+and never a front end.
 """

@@ -1,12 +1,13 @@
-"""The link between the workers and the writer.
+"""The channel carries write requests from a worker to the writer, and their outcomes back.
 
-A worker makes a socket pair and passes one end over the *control socket*, a datagram pair that every
-process inherits. So there is no socket file to secure or clean up, and a connection made while the
-writer is being replaced waits there for the new one.
+A worker makes a socket pair and passes one end over the *control socket*, a datagram pair that
+every process inherits. So there is no socket file to secure or clean up. A connection that is made
+while the writer is being replaced waits in the control socket for the new writer.
 
-A frame is a length and a MessagePack list: of requests one way, and of their outcomes the other. A
-worker has one frame in flight. What arrives meanwhile gathers for the next, so batches grow with
-the load, and all queueing happens in the worker, where it can be refused.
+A *frame* is a length followed by a MessagePack list, of requests in one direction and of their
+outcomes in the other. A worker has at most one frame in flight. Requests that arrive meanwhile
+gather for the next frame, so batches grow with the load, and all queueing happens in the worker,
+which can refuse a request when its queue is full.
 """
 
 import asyncio
@@ -24,7 +25,7 @@ from storage.write.outcomes import Outcome, Refusal
 
 _FRAME_BYTES = 4 << 20
 _QUEUE_BYTES = 128 << 20
-#: How long a write waits for a writer that is not answering.
+#: A queued write is refused after this long. A write that was sent waits twice as long.
 _PATIENCE_SECONDS = 30
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -40,6 +41,8 @@ _NOT_SENT = Refusal(Code.OVERLOADED, "The write waited too long, and was not app
 
 
 class Frames(asyncio.Protocol):
+    """Sends and receives the frames on one end of a channel."""
+
     def __init__(
         self, received: Callable[["Frames", bytes], None], lost: Callable[[], None]
     ) -> None:
@@ -74,7 +77,7 @@ class _Waiting(msgspec.Struct, gc=False):
 
 
 class WriterLink:
-    """A worker's end."""
+    """A worker's end of the channel. It queues write requests, and sends them in batches."""
 
     def __init__(
         self, control_socket: socket.socket, capacity: int, report_depth: Callable[[int], None]
@@ -98,7 +101,8 @@ class WriterLink:
             raise Problem(Code.OVERLOADED, "Too many writes are waiting; try again shortly.")
         encoded, future = _encode(request), self._loop.create_future()
         if not (self._queue or self._sent):
-            self._loop.call_soon(self._flush)  # After the requests that are ready now.
+            # Send after the other ready requests have been queued.
+            self._loop.call_soon(self._flush)
         self._queue.append(_Waiting(msgspec.Raw(encoded), future, monotonic()))
         self._queued_bytes += len(encoded)
         return future

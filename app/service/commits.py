@@ -1,7 +1,7 @@
-"""Waiting for the next commit.
+"""This module lets change feeds wait for the next commit.
 
-One task in a worker looks at the map while anybody is waiting. The writer tells nobody, so no number
-of listeners can delay it.
+While any feed is waiting, one task in the worker polls LMDB's last transaction id. The writer
+notifies nobody, so no number of listeners can slow it down.
 """
 
 import asyncio
@@ -15,14 +15,14 @@ class Commits:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._next: asyncio.Task[None] | None = None
-        #: Set when the worker is draining, so that those who would wait for ever leave.
+        #: This is set when the process is shutting down, so that the change feeds end.
         self.closing = False
 
     def latest(self) -> int:
         return self._store.environment.last_commit()
 
     async def wait(self, seen: int, seconds: float) -> None:
-        """Return after a commit later than `seen`, or after `seconds`."""
+        """Wait until there is a commit later than `seen`, or until `seconds` have passed."""
         if self.latest() == seen:
             if self._next is None or self._next.done():
                 self._next = asyncio.create_task(self._watch(seen))

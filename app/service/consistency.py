@@ -1,11 +1,11 @@
-"""How new the data must be that a read sees.
+"""This module decides how recent the data that a read sees must be.
 
 On a single node every snapshot holds every acknowledged write. In a cluster this node's copy may be
-behind, so a read first waits for a *barrier*: a round trip through the cluster's log, after which the
-copy holds every write that was acknowledged before the read arrived.
+behind, so a read first waits for a *barrier*: a round trip through the cluster's log, after which
+the copy holds every write that was acknowledged before the read arrived.
 
-A client may ask for a *local* read, which skips the barrier. Front ends only say whether it asked.
-This module decides what the read then waits for.
+A client may ask for a *local* read, which skips the barrier. A front end only passes on whether the
+client asked for that, and this module decides what the read waits for.
 """
 
 import socket
@@ -21,6 +21,8 @@ from storage.write.outcomes import result_of
 
 
 class Consistency:
+    """Makes a read wait until this node's copy of the data is recent enough."""
+
     def __init__(self, settings: Settings, store: Store, control_socket: socket.socket) -> None:
         self._store = store
         self._has_copy = not settings.cluster
@@ -51,7 +53,7 @@ class Consistency:
     async def reach_token(self, token: str | None) -> None:
         """Wait until a change feed can resume from a token.
 
-        Another node may have given the token, so even a local feed waits for a barrier.
+        The token may have come from another node, so even a local feed waits for a barrier.
         """
         if token:
             await self.catch_up()

@@ -1,4 +1,4 @@
-"""The operations that every front end calls: read from a snapshot, or send the writer a command."""
+"""Every front end calls this module to read from a snapshot, or to send a command to the writer."""
 
 import asyncio
 import logging
@@ -28,21 +28,21 @@ from storage.write.outcomes import IdempotencyKey, Result, result_of
 T = TypeVar("T")
 
 _ATTEMPTS = 5
-#: How long later rounds may use one round's snapshot, if nothing is committed meanwhile.
+#: Later rounds may reuse a round's snapshot for this long, if nothing is committed meanwhile.
 _SHARED_SECONDS = 0.01
 
 _logger = logging.getLogger("lodestore")
 
 
 class _Shared(Snapshot):
-    """A snapshot that outlives the `with` blocks that use it."""
+    """A snapshot that stays open after a `with` block, so that several requests can share it."""
 
     def __exit__(self, *_: object) -> None:
         pass
 
 
 class Service:
-    """One for each process that serves clients."""
+    """Gives a front end access to the database. Each process that serves clients has one."""
 
     def __init__(
         self,
@@ -63,10 +63,11 @@ class Service:
         self.consistency = Consistency(settings, self.store, control_socket)
 
     def begin_round(self) -> None:
-        """Until `end_round`, brief work shares one snapshot. No request may be read meanwhile.
+        """Begin a round: a batch of requests whose brief reads share one snapshot.
 
-        The snapshot holds every commit that came before this call, and so every write that was
-        acknowledged before one of the round's requests was sent.
+        No request may be read from a socket until `end_round`. The snapshot holds every commit that
+        came before this call, and so every write that was acknowledged before any of the round's
+        requests was sent.
         """
         self._in_round = True
         if self._shared and self._shared.txn.id() != self.store.environment.last_commit():
@@ -74,7 +75,8 @@ class Service:
 
     def end_round(self) -> None:
         self._in_round = False
-        if self._shared and self._link.is_busy:  # A commit is coming, and may need its pages.
+        # A commit is coming, and an open snapshot would stop it from reusing free pages.
+        if self._shared and self._link.is_busy:
             self._drop_shared()
 
     def brief_snapshot(self) -> Snapshot:
@@ -109,7 +111,7 @@ class Service:
         )
 
     async def read(self, work: Callable[[Snapshot], T], timeout_ms: float = math.inf) -> T:
-        """Run work that may be long on one snapshot, giving other requests their turns."""
+        """Run work that may be long on one snapshot, pausing regularly for other requests."""
 
         def run() -> T:
             profile = budget.current().profile
@@ -123,13 +125,13 @@ class Service:
         return await self._scheduler.run(run, timeout_ms / 1000)
 
     async def compute(self, work: Callable[[], T]) -> T:
-        """The same for work that needs no snapshot."""
+        """Run long work that needs no snapshot, pausing regularly for other requests."""
         return await self._scheduler.run(work, math.inf)
 
     async def submit(
         self, command: Command, idempotency_key: IdempotencyKey | None = None
     ) -> Result:
-        """Returns once the change is durable."""
+        """Send a command to the writer, and return its result once the change is durable."""
         return result_of(await self._link.submit(WriteRequest(command, idempotency_key)))
 
     async def write(
@@ -141,12 +143,17 @@ class Service:
         dry_run: bool = False,
         timeout_ms: float = math.inf,
     ) -> Result:
-        """Prepare a command against a snapshot and submit it, again if it went stale on the way."""
+        """Prepare a command against a snapshot and submit it.
+
+        If the collection changes before the writer runs the command, prepare and submit it again.
+        With `long`, the preparation runs in the scheduler, so that it pauses for other requests.
+        """
         attempts, current = _ATTEMPTS, not self.settings.cluster
         while True:
             try:
                 with self.store.snapshot() if long else self.brief_snapshot() as snapshot:
-                    # A repeat gets its first answer even if it could no longer be prepared.
+                    # A retry gets the original answer, even if its command could not be prepared
+                    # now.
                     if idempotency_key and (
                         first := outcomes.recall(snapshot.txn, idempotency_key)
                     ):
@@ -157,7 +164,8 @@ class Service:
             except Problem:
                 if current:
                     raise
-                # The writer checks what a command rests on, but a refusal never reaches it.
+                # This node's copy may be stale. The writer checks a command against the latest
+                # data, but this error never reaches the writer, so catch up and prepare once more.
                 await self.consistency.catch_up()
                 current = True
                 continue
@@ -174,7 +182,7 @@ class Service:
 
 
 def destination(snapshot: Snapshot, name: str, optional: bool = False) -> tuple[Target, Codec]:
-    """Return where a write goes, and how to encode it. A missing collection takes any document."""
+    """Return the target and the codec for a write. A missing collection accepts any document."""
     collection = snapshot.catalog.live.get(name)
     if collection is None:
         return Target(name, 0, optional), codec_for(b"")

@@ -1,4 +1,4 @@
-"""Exports. Each page is read from a snapshot of its own, so a slow client keeps none open."""
+"""An export reads each page from a snapshot of its own, so a slow client keeps no snapshot open."""
 
 from collections.abc import AsyncGenerator, Callable
 from typing import TypeVar
@@ -19,11 +19,13 @@ T = TypeVar("T")
 
 _PAGE_DOCUMENTS = 500
 _PAGE_BYTES = 512 << 10
-#: As many as a spreadsheet has.
+#: A spreadsheet can hold at most this many columns.
 _MAX_COLUMNS = 16_384
 
 
 class Export:
+    """Streams the documents of a collection that match a filter, in one file format."""
+
     def __init__(self, service: Service, name: str, options: ExportOptions) -> None:
         self._service = service
         self._options = options
@@ -31,7 +33,10 @@ class Export:
             self._collection = snapshot.catalog.named(name)
 
     async def writer(self) -> Writer:
-        """Refuse what can be refused while there is still a status to do it with."""
+        """Check the options, and return the writer for the file's format.
+
+        This runs before the response starts, so that an error can still set the response's status.
+        """
         codec, format = self._collection.codec, self._options.format
         await self._service.read(self._select)
         if format == "geofeed":

@@ -1,4 +1,4 @@
-"""Building an index beside other reads and writes."""
+"""This module builds an index while other reads and writes go on."""
 
 from contextlib import suppress
 
@@ -16,7 +16,7 @@ from storage.write.outcomes import IdempotencyKey
 async def create_index(
     service: Service, name: str, index: IndexDefinition, idempotency_key: IdempotencyKey | None
 ) -> bool:
-    """Returns once the index is usable, with whether it is new."""
+    """Build an index, wait until it is usable, and return whether it is new."""
     declared = await service.write(
         lambda s: DeclareIndex(destination(s, name)[0], index), idempotency_key
     )
@@ -32,7 +32,7 @@ async def create_index(
                 await service.submit(command)
         await service.submit(PublishIndex(target, index))
     except BaseException:
-        with suppress(Problem):  # The writer also drops an index that is left idle.
+        with suppress(Problem):  # If this fails, maintenance drops the idle, unfinished index.
             await service.submit(DropIndex(name, index.name, abandon=True))
         raise
     return True

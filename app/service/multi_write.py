@@ -1,7 +1,8 @@
-"""A write to any number of documents, done in parts so that other writes go on meanwhile.
+"""A *multi-write* changes any number of documents in parts, so that other writes go on meanwhile.
 
-The matches are found once, in a snapshot, so none is met twice however the write moves it. Each part
-is atomic, and changes only those of its documents that still match.
+The matching documents are found once, in one snapshot, so no document is changed twice even if the
+write moves it within an index. Each part is atomic, and changes only those of its documents that
+still match.
 """
 
 from collections.abc import AsyncIterator, Callable
@@ -23,11 +24,11 @@ _PART_KEYS = 500
 async def write_in_parts(
     service: Service, prepare: Callable[[Snapshot], UpdateWhere | DeleteWhere], timeout_ms: float
 ) -> AsyncIterator[Result]:
-    """Yield the result of each part."""
+    """Run a multi-write, and yield the result of each part."""
     deadline = monotonic() + timeout_ms / 1000
 
     def find(snapshot: Snapshot) -> list[bytes]:
-        """Packed, the keys take a third of the memory."""
+        """Return the matching keys of each part, packed so as to take a third of the memory."""
         write = prepare(snapshot)
         selection = write.where.selection(snapshot.named_or_empty(write.target.name))
         keys = map(selection.key, selection.unordered())
@@ -48,7 +49,7 @@ async def write_in_parts(
 
     await service.consistency.catch_up()
     matched = 0
-    # With no match there is still one part, so that a bad update is refused.
+    # Even if nothing matches, one empty part is sent, so that an invalid update is refused.
     for packed in await service.read(find, timeout_ms) or [msgspec.msgpack.encode([])]:
         waiting = [msgspec.msgpack.decode(packed)]
         while waiting:

@@ -1,8 +1,8 @@
-"""Long reads that share a worker's event loop with short ones.
+"""The scheduler lets long reads share a worker's event loop with short requests.
 
-The engine is plain synchronous code. Here it runs in a greenlet, and when its slice of time is up,
-`budget.check` switches back to the loop. A thread would not do: each LMDB call releases the GIL, and
-a point read would then wait out the scan's turn several times over.
+The engine is plain synchronous code. The scheduler runs it in a greenlet, and when its time slice
+is up, `budget.check` switches back to the event loop. A thread would be slower: each LMDB call
+releases the GIL, so a point read would have to wait several times for a scan to give the GIL back.
 """
 
 import asyncio
@@ -21,14 +21,14 @@ from storage.profile import Profile
 T = TypeVar("T")
 
 _SLICE_SECONDS = 0.001
-#: Each holds a snapshot and its working memory.
+#: Long reads are limited in number because each holds a snapshot and its working memory.
 _MAX_LONG_READS = 256
-#: As many threads as long reads, so that none waits past its deadline for one.
+#: There is a thread for every long read, so that no read misses its deadline waiting for a thread.
 _threads = ThreadPoolExecutor(_MAX_LONG_READS)
 
 
 class _Sliced(Budget):
-    """Pauses by handing the loop something to wait for."""
+    """A budget that pauses its work after each time slice, by switching back to the event loop."""
 
     def __init__(self, seconds: float, next_turn: Callable[[], Awaitable[None]]) -> None:
         super().__init__(seconds)
@@ -48,10 +48,12 @@ class _Sliced(Budget):
 
 
 class Scheduler:
+    """Runs synchronous work in time slices, between the event loop's other tasks."""
+
     def __init__(self) -> None:
         self._turn = asyncio.Lock()
         self._long_reads = 0
-        #: A new greenlet maps a stack of its own, which costs as much as a short query.
+        #: A greenlet is reused, because mapping a new one's stack costs as much as a short query.
         self._idle: list[greenlet] = []
 
     async def run(self, work: Callable[[], T], seconds: float) -> T:
@@ -79,7 +81,7 @@ class Scheduler:
                     value = await step()
                 except (
                     BaseException
-                ) as error:  # Cancellation too: the work must close its snapshot.
+                ) as error:  # Pass on cancellation too, so the work closes its snapshot.
                     step = runner.throw(error)
                 else:
                     step = runner.switch(value)
@@ -87,13 +89,16 @@ class Scheduler:
             self._long_reads -= 1
 
     async def _next_turn(self) -> None:
-        """However many reads are paused, the loop runs one slice between its other work."""
+        """Wait for a time slice. Only one paused read runs in each pass of the event loop."""
         async with self._turn:
             await asyncio.sleep(0)
 
 
 def _new_runner() -> greenlet:
-    """Return a greenlet that calls each job it is given, then gives back None. An error ends it."""
+    """Return a greenlet that runs each job it is given, and then switches back with None.
+
+    An error in a job ends the greenlet.
+    """
     driver = getcurrent()
 
     def serve() -> None:

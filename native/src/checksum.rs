@@ -1,9 +1,10 @@
-//! Checksums on stored values.
+//! This module computes and verifies the checksums of stored values.
 //!
-//! A *sealed* value ends with the CRC-32 of what precedes it, little-endian. The CRC of a sealed
-//! value, checksum included, is always the same number. It follows that the CRC of many sealed
-//! values, joined, depends only on their sizes. So a scan verifies a whole block of rows in one
-//! pass, and a write has no second checksum to maintain.
+//! A *sealed* value ends with the CRC-32 of the bytes before it, little-endian. The value is
+//! *sound* if that checksum is right. The CRC of a sound value, checksum included, is always the
+//! same number. It follows that the CRC of many sound values, concatenated, depends only on their
+//! sizes. So a scan verifies a whole block of rows in one pass, and a write has no second checksum
+//! to maintain.
 
 use std::sync::LazyLock;
 
@@ -12,17 +13,17 @@ use crc32fast::Hasher;
 pub const BYTES: usize = 4;
 const RESIDUE: u32 = 0x2144_DF1C;
 
-/// Making a hasher asks what the processor can do, and copying one does not.
+/// A blank hasher is cloned for each use, because making a new one probes the processor's features.
 static BLANK: LazyLock<Hasher> = LazyLock::new(Hasher::new);
 
-/// Returns the CRC-32 of the parts, joined.
+/// Returns the CRC-32 of the concatenated parts.
 pub fn crc32(parts: &[&[u8]]) -> u32 {
     let mut hasher = BLANK.clone();
     parts.iter().for_each(|part| hasher.update(part));
     hasher.finalize()
 }
 
-/// Returns `content` and its checksum. The checksum also covers `key`, which is stored elsewhere.
+/// Returns `content` followed by its checksum, which also covers `key`.
 pub fn seal(key: &[u8], content: &[u8]) -> Vec<u8> {
     [content, &crc32(&[key, content]).to_le_bytes()].concat()
 }
@@ -36,7 +37,7 @@ pub fn unseal(value: &[u8]) -> Option<&[u8]> {
     is_sound(&[], value).then(|| &value[..value.len() - BYTES])
 }
 
-/// Returns the CRC of any `count` sealed values of `size` bytes each, joined.
+/// Returns the CRC that any `count` sealed values of `size` bytes each have when concatenated.
 pub fn of_joined(size: usize, count: usize) -> u32 {
     crc32(&[&seal(&[], &vec![0; size - BYTES]).repeat(count)])
 }

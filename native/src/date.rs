@@ -1,4 +1,4 @@
-//! Dates as RFC 3339 text, to and from milliseconds since 1970.
+//! This module converts dates between RFC 3339 text and milliseconds since 1970.
 
 use time::{Date, Month};
 
@@ -62,7 +62,7 @@ pub fn text(milliseconds: i64) -> Option<String> {
     Some(if fraction == 0 { whole + "Z" } else { format!("{whole}.{fraction:03}Z") })
 }
 
-/// In `shape`, a zero stands for any digit.
+/// Says whether `text` matches `shape`, in which a zero stands for any digit.
 fn has_shape(text: &[u8], shape: &[u8]) -> bool {
     let fits = |(byte, wanted): (&u8, &u8)| match wanted {
         b'0' => byte.is_ascii_digit(),

@@ -1,21 +1,21 @@
-//! The ways in which a kernel can fail.
+//! This module defines the ways in which a kernel can fail.
 
-/// The place where stored bytes were found to be wrong.
+/// Says where corrupt bytes were found.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Damage {
-    /// The record that has this key.
+    /// The record with this key is corrupt.
     Record(Vec<u8>),
-    /// A row that no key leads to.
+    /// The row with this number is corrupt, and no key points to it.
     Row(u64),
     Symbol(u32),
-    /// Bytes that the caller supplied, whose place the kernel does not know.
+    /// Bytes that the caller supplied are corrupt, and the kernel does not know their source.
     Bytes,
 }
 
 #[derive(Debug)]
 pub enum Error {
     Damaged(Damage),
-    /// An error from the caller's own code, such as the store or a callback, to be handed back.
+    /// The caller's own code, such as the store or a callback, failed. Its error is handed back.
     Caller(Box<dyn std::error::Error + Send + Sync>),
 }
 

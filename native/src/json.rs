@@ -1,15 +1,16 @@
-//! Printing JSON's scalars, byte for byte as orjson prints them, and finding what orjson misreads.
+//! This module prints JSON scalars exactly as orjson does, and finds text that orjson may misread.
 
-/// The digits of the shortest integer that may not fit in 64 bits.
+/// An integer with this many digits may not fit in 64 bits.
 const LONG_NUMBER_DIGITS: usize = 19;
 
-/// What some JSON text may hold. Strings are not told from the rest, so each may be a false alarm.
+/// Describes what in some JSON text may need special handling. The search does not skip the
+/// contents of strings, so each finding may be a false alarm.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Hazards {
-    /// The number of opening brackets, which the depth cannot exceed.
+    /// This counts the opening brackets. The depth of nesting cannot exceed it.
     pub brackets: usize,
     pub long_number: bool,
-    /// A dollar sign, which may start the name of an Extended JSON type.
+    /// The text has a dollar sign, which may start the name of an Extended JSON type.
     pub dollar: bool,
 }
 
@@ -25,7 +26,7 @@ pub fn hazards(text: &[u8]) -> Hazards {
         brackets += usize::from(count);
     }
     dollar = dollar || escape && text.windows(6).any(|window| window == br"\u0024");
-    // A long number must cover one of these places.
+    // Any long number must cover one of the sampled offsets, so only those need a look.
     let long_number = (0..text.len()).step_by(LONG_NUMBER_DIGITS).any(|at| {
         let (before, after) = text.split_at(at);
         let is_digit = |byte: &&u8| byte.is_ascii_digit();
@@ -40,7 +41,7 @@ pub fn write_integer(out: &mut Vec<u8>, number: impl itoa::Integer) {
     out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
 }
 
-/// The number must be finite.
+/// Writes a float, which must be finite.
 pub fn write_float(out: &mut Vec<u8>, number: f64) {
     out.extend_from_slice(zmij::Buffer::new().format_finite(number).as_bytes());
 }

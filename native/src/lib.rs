@@ -1,4 +1,4 @@
-//! Lodestore's kernels: the loops that run once for each record.
+//! This crate holds Lodestore's *kernels*: the loops that run once for each record.
 //!
 //! Python compiles a plan, such as a row's format or a filter, and a kernel runs it over many
 //! records in one call. Kernels trust none of the bytes that they are given: bad bytes are an

@@ -1,8 +1,8 @@
-//! Counting work, so that a long kernel gives its caller regular chances to pause or stop it.
+//! A meter counts work, so that a long kernel gives its caller regular chances to pause or stop it.
 
 use crate::error::Result;
 
-/// About a twentieth of a millisecond.
+/// This many units of work take about a twentieth of a millisecond.
 const UNITS_BETWEEN_CHECKS: usize = 50_000;
 
 pub struct Meter<'a> {

@@ -1,4 +1,4 @@
-//! IP networks of both families: text, keys, and the longest-prefix search.
+//! This module parses and prints IPv4 and IPv6 networks, and finds the longest matching prefix.
 
 use std::fmt;
 use std::io::Write;
@@ -6,12 +6,13 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use crate::error::{Damage, Result};
 
-/// How the returned form of a network spells the family that it does not use.
+/// The object that a client gets for a network has an address of each family. The family that the
+/// network does not use holds one of these placeholders.
 pub const UNUSED_IPV4: &str = "255.255.255.255";
 pub const UNUSED_IPV6: &str = "ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff";
-/// What precedes [`Network::write_key`] in the order key of a network that is an `_id`.
+/// When a network is an `_id`, its key is this tag followed by what [`Network::write_key`] writes.
 pub const ID_TAG: [u8; 2] = [0x30, 0xFE];
-/// The size of a network in a row: 16 bytes of address, the prefix length, and the version.
+/// A network takes this many bytes in a row: 16 of address, then the prefix length and the version.
 pub const MEMBER_BYTES: usize = 18;
 
 /// Networks are ordered by family, then first address, then prefix length.
@@ -22,12 +23,12 @@ pub struct Network {
     prefix: u8,
 }
 
-/// Why text is not a network.
+/// Says why some text is not a network.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Unreadable {
     NoAddress,
     LeadingZero,
-    /// The prefix length is not a number from 0 to this.
+    /// The prefix length is not a number from 0 to this maximum.
     Prefix(u8),
     /// Host bits are set, and this network was probably meant.
     HostBits(Network),
@@ -74,12 +75,12 @@ impl Network {
         if self.version == 4 { 32 } else { 128 }
     }
 
-    /// Returns the greatest network within this one, which is its last address alone.
+    /// Returns the network of this one's last address alone, which sorts last among its subnets.
     pub fn last(self) -> Self {
         Self { address: self.address | self.host_mask(self.prefix), prefix: self.bits(), ..self }
     }
 
-    /// Returns the network of that prefix length which holds this one's first address.
+    /// Returns the network of length `prefix` that contains this network's first address.
     pub fn widen(self, prefix: u8) -> Self {
         let prefix = prefix.min(self.bits());
         Self { address: self.address & !self.host_mask(prefix), prefix, ..self }
@@ -177,12 +178,13 @@ fn diagnose(host: &str) -> Unreadable {
     Unreadable::NoAddress
 }
 
-/// Finds the longest stored network that holds `address`, and returns what is stored with it.
+/// Finds the longest stored network that contains `address`, and returns the value stored with it.
 ///
-/// `greatest` gives the greatest stored network that is not above a bound. If that network holds
-/// the address, nothing longer can. If not, any network that holds the address starts before that
-/// one, so it spans both and is no longer than the bits that they share. The search then goes on
-/// from there. Where networks do not nest, the first step settles a hit.
+/// `greatest` returns the last stored network that sorts at or before a bound. If that network
+/// contains the address, no longer network can. Otherwise, any network that contains the address
+/// starts before the one that was found. It therefore contains both, and its prefix is no longer
+/// than the bits that the two share. The search goes on with that shared prefix as its bound. Where
+/// networks do not nest, a hit takes only one step.
 pub fn longest_prefix<T>(
     address: Network,
     mut greatest: impl FnMut(Network) -> Result<Option<(Network, T)>>,

@@ -1,4 +1,4 @@
-//! Matching a request's path against a template such as `/v1/collections/{collection}/find`.
+//! This module matches a path against a template such as `/v1/collections/{collection}/find`.
 
 pub struct Template(Vec<Segment>);
 
@@ -6,7 +6,7 @@ enum Segment {
     Literal(Vec<u8>),
     /// `{name}` stands for one segment, which may be empty.
     Parameter,
-    /// `{name:path}` stands for all that remains.
+    /// `{name:path}` stands for all the rest of the path.
     Rest,
 }
 
@@ -20,7 +20,8 @@ impl Template {
         Self(text.split('/').map(segment).collect())
     }
 
-    /// Says whether a path fits. If it does, `parameters` holds its parts, still percent-encoded.
+    /// Says whether a path matches. If so, `parameters` holds its parameters, still
+    /// percent-encoded.
     pub fn matches<'a>(&self, path: &'a [u8], parameters: &mut Vec<&'a [u8]>) -> bool {
         parameters.clear();
         let mut remaining = Some(path);

@@ -1,7 +1,8 @@
-//! The two halves of an external merge sort: sorting what fits in memory, and merging sorted runs.
+//! This module holds the two halves of an external merge sort: sorting in memory, and merging runs.
 //!
 //! An *entry* is a key, a line number and a payload, and entries sort by key and then by line. A
-//! *chunk* is some entries, joined. Each is laid out as follows, with little-endian numbers:
+//! *chunk* is a series of entries, and a *run* is a series of chunks in sorted order. Each entry is
+//! laid out as follows, with little-endian numbers:
 //!
 //! ```text
 //! key's length (4)   payload's length (4)   line (8)   key   payload
@@ -66,15 +67,15 @@ pub fn entries(mut chunk: &[u8]) -> Result<Vec<Entry<'_>>> {
     Ok(entries)
 }
 
-/// Entries that have not been sorted yet.
+/// Holds the entries that have not been sorted yet.
 #[derive(Default)]
 pub struct Buffer {
     bytes: Vec<u8>,
-    /// Each entry's head, and its place in `bytes`.
+    /// This holds each entry's [`Entry::head`], and the entry's offset in `bytes`.
     places: Vec<(u128, usize)>,
 }
 
-/// Sorted entries, in chunks.
+/// A run holds sorted entries, divided into chunks.
 #[derive(Default)]
 pub struct Run {
     pub chunks: Vec<Vec<u8>>,
@@ -93,7 +94,7 @@ impl Buffer {
         self.bytes.len() + size_of_val(&self.places[..])
     }
 
-    /// Empties the buffer into a run. Only a chunk of one entry is larger than `chunk_bytes`.
+    /// Sorts and empties the buffer. A chunk exceeds `chunk_bytes` only if it has a single entry.
     pub fn sort(&mut self, chunk_bytes: usize) -> Run {
         let (bytes, mut run) = (&self.bytes, Run::default());
         let entry = |&(_, at): &(u128, usize)| Entry::read(&bytes[at..]);
@@ -116,7 +117,7 @@ impl Buffer {
     }
 }
 
-/// A place in one run.
+/// Keeps the merge's position in one run.
 struct Reader {
     run: usize,
     chunk: Vec<u8>,
@@ -162,15 +163,15 @@ impl PartialEq for Reader {
 
 impl Eq for Reader {}
 
-/// Gives the next chunk of the run with a given number, or no bytes at its end.
+/// Returns the next chunk of the run with a given number, or no bytes at the end of that run.
 pub type NextChunk<'a> = &'a mut dyn FnMut(usize) -> Result<Vec<u8>>;
 
 /// Merges runs, holding one chunk of each.
 pub struct Merge {
     readers: BinaryHeap<Reverse<Reader>>,
-    /// Whether to keep only the last of the entries that share a key.
+    /// If this is true, only the last entry of each key is kept.
     last_only: bool,
-    /// The number of entries that were left out for that reason.
+    /// This counts the entries that `last_only` has left out.
     pub dropped: u64,
 }
 
@@ -186,8 +187,9 @@ impl Merge {
         Ok(Self { readers, last_only, dropped: 0 })
     }
 
-    /// Returns the next entries as a chunk, which is empty at the end. Each entry counts as
-    /// `overhead` bytes more than it takes, and only a lone one may exceed `max_bytes`.
+    /// Returns the next entries as a chunk, which is empty at the end. The chunk exceeds
+    /// `max_bytes` only if it has a single entry. Each entry counts as `overhead` bytes more than
+    /// its real size.
     pub fn take(&mut self, max_bytes: usize, overhead: usize, next: NextChunk) -> Result<Vec<u8>> {
         let (mut chunk, mut count) = (vec![], 0_usize);
         loop {

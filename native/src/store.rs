@@ -1,4 +1,4 @@
-//! What a kernel needs of a transaction. `storage/engine/tables.py` describes the tables.
+//! Kernels reach a transaction through [`Store`]. `storage/engine/tables.py` describes the tables.
 
 use std::ops::Deref;
 
@@ -15,15 +15,15 @@ pub enum Table {
 }
 
 impl Table {
-    /// The tables' names in LMDB, in the order of the variants.
+    /// These are the tables' names in LMDB, in the order of the variants.
     pub const NAMES: [&str; 6] =
         ["blocks", "row_numbers", "row_ids", "free_rows", "symbols", "symbol_numbers"];
 }
 
-/// A key and its value.
+/// An entry is a key and its value.
 pub type Entry<View> = (View, View);
 
-/// Sorted tables of bytes. A view borrows the store, so none can be held across a change.
+/// A store holds sorted tables of bytes. A view borrows the store, so it cannot outlive a change.
 pub trait Store {
     type View<'a>: Deref<Target = [u8]>
     where

@@ -1,4 +1,4 @@
-//! What the tests share: a fixed seed, generators, and a small collection in memory.
+//! The tests share this module's fixed seed, generators and small in-memory collection.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ pub fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() }
 }
 
-/// Networks that share their leading bits often enough to nest and to repeat.
+/// Generates networks that share their leading bits often enough to nest and to repeat.
 pub fn networks() -> impl Strategy<Value = Network> {
     (any::<bool>(), 0..16u128, 0..6u8, any::<bool>()).prop_map(|(is_v4, top, prefix, long)| {
         let (version, bits) = if is_v4 { (4, 32) } else { (6, 128) };
@@ -70,7 +70,7 @@ pub struct Fixture {
 }
 
 impl Fixture {
-    /// Where the score lies in a row.
+    /// This is the offset of the score in a row.
     pub const SCORE_AT: usize = 32;
 
     pub fn new() -> Self {

@@ -1,8 +1,8 @@
-//! Version numbers of three parts.
+//! This module parses and prints version numbers of three parts.
 
 use std::str::FromStr;
 
-/// The major, minor and patch numbers.
+/// A version is its major, minor and patch numbers.
 pub type Version = [u16; 3];
 
 pub const PARTS: [&str; 3] = ["major", "minor", "patch"];

@@ -1,4 +1,5 @@
-"""All that is particular to NATS: the connection, the stream, and the servers' configuration.
+"""This folder holds everything that is specific to NATS.
 
-It imports nothing else from `app`.
+That is the connection, the stream that holds the log, and the configuration and removal of servers.
+This folder imports nothing from the rest of `app`.
 """

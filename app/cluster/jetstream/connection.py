@@ -1,8 +1,8 @@
-"""The connection to NATS. This is the only module that calls its client.
+"""This module holds the NATS connection. It is the only module that calls the NATS client library.
 
-The client's own reconnecting is off. It would replay what it had buffered, and it stays with a
-server that still answers pings but has lost its peers. Here a server is left once requests through
-it have failed for a while.
+The library's own reconnection is turned off. It would send its buffered messages again, and it
+stays with a server that still answers pings but has lost its peers. Instead, this module moves to
+the next server once requests through the current one have failed for a while.
 """
 
 import asyncio
@@ -24,21 +24,21 @@ Headers = dict[str, str]
 _CONNECT_SECONDS = 1
 _PATIENCE_SECONDS = 2
 _GRACE_SECONDS = 0.05
-#: Leaves room for headers in a message of the server's largest size.
+#: This many bytes of the server's largest message are left free for the headers.
 _HEADER_BYTES = 4096
 
 
 class Unavailable(Exception):
-    """NATS gave no answer. Whatever was sent may yet take effect."""
+    """NATS gave no answer. The message that was sent may still take effect."""
 
     def __init__(self, reason: str, unheard: bool = False) -> None:
         super().__init__(reason)
-        #: Whether a server said that nothing listens on the subject.
+        #: This is true if a server replied that nothing is subscribed to the subject.
         self.unheard = unheard
 
 
 class Denied(Unavailable):
-    """A server and this node did not accept each other's credentials."""
+    """A NATS server refused this node's credentials, or this node did not trust the server."""
 
     def __init__(self, address: str, error: Exception) -> None:
         super().__init__(f"{address}: {error}")
@@ -52,6 +52,8 @@ class Reply(NamedTuple):
 
 
 class NatsConnection:
+    """Keeps a connection to one of the NATS servers, and moves to the next when that one fails."""
+
     def __init__(self, urls: list[str], tls: ssl.SSLContext) -> None:
         first = secrets.randbelow(len(urls))
         self._urls = itertools.cycle(urls[first:] + urls[:first])
@@ -62,12 +64,12 @@ class NatsConnection:
         self._inbox = f"_INBOX.{secrets.token_hex(8)}"
         self._numbers = itertools.count()
         self._replies: dict[str, asyncio.Queue[Reply | None]] = {}
-        #: Until then, a failure is not held against the server.
+        #: Until this time, a failed request does not make the connection move to another server.
         self._trusted = 0.0
         self._closing: set[asyncio.Task[None]] = set()
 
     def listen(self, listeners: dict[str, Callable[[bytes], None]]) -> None:
-        """Listen on these subjects, on this connection and on every later one."""
+        """Subscribe to these subjects on the next connection and on every later one."""
         self._listeners = listeners
         self._drop()
 
@@ -100,7 +102,7 @@ class NatsConnection:
     async def replies(
         self, subject: str, data: bytes, seconds: float, headers: Headers | None = None
     ) -> AsyncGenerator[Reply, None]:
-        """Yield each reply to a request, until none comes for `seconds`. Then raise."""
+        """Yield each reply to a request. Raise `Unavailable` when none has come for `seconds`."""
         client = await self._connected()
         with self._expecting() as (inbox, queue):
             await self.publish(subject, data, headers, inbox)
@@ -114,7 +116,7 @@ class NatsConnection:
                 yield reply
 
     async def gather(self, subject: str, data: bytes, seconds: float) -> list[Reply]:
-        """Return the replies of every server that listens on a subject, which may be none."""
+        """Return a reply from every server that listens on a subject. There may be no replies."""
         gathered = []
         await self._connected()
         self.trust(seconds)
@@ -132,7 +134,7 @@ class NatsConnection:
         await asyncio.gather(*self._closing)
 
     def trust(self, seconds: float = 0) -> None:
-        """Keep to this server for a while: it has just worked, or is being given a long task."""
+        """Stay with the current server for a while, because it just worked or has a long task."""
         self._trusted = max(self._trusted, monotonic() + seconds + _PATIENCE_SECONDS)
 
     @contextmanager
@@ -204,7 +206,7 @@ class NatsConnection:
 
     def _close(self, client: Client) -> None:
         async def close() -> None:
-            with suppress(Exception):  # It may never have opened, or may be stuck.
+            with suppress(Exception):  # The client may never have connected, or may be stuck.
                 await asyncio.wait_for(client.close(), _PATIENCE_SECONDS)
 
         task = asyncio.create_task(close())
@@ -213,7 +215,11 @@ class NatsConnection:
 
 
 async def _next(queue: "asyncio.Queue[Reply | None]", seconds: float) -> Reply | None:
-    """The second wait is for a reply that came in time, while a long write kept the loop from it."""
+    """Return the next reply, or None if none comes within `seconds`.
+
+    A second, short wait picks up a reply that arrived in time while a long write was blocking the
+    event loop.
+    """
     for wait in (seconds, _GRACE_SECONDS):
         with suppress(TimeoutError):
             async with asyncio.timeout(wait):
@@ -222,4 +228,4 @@ async def _next(queue: "asyncio.Queue[Reply | None]", seconds: float) -> Reply |
 
 
 async def _ignore(error: Exception) -> None:
-    """The client would log each error with a traceback. All that matter end a request."""
+    """Stop the client from logging a traceback. Every error that matters also fails a request."""

@@ -1,9 +1,10 @@
-"""The replicated log: one JetStream stream.
+"""The replicated log is one JetStream stream.
 
-Its subjects hold the cluster's id, so nothing can be appended to, or acknowledged by, another
-cluster's stream. A record may take several messages, which go as one atomic batch; a first byte says
-whether more follow. A barrier is an empty message. The log is read by direct gets, which any replica
-answers from what it has committed, so there is no consumer to lose or to make again.
+The stream's subjects contain the cluster's id, so another cluster's stream can neither store nor
+acknowledge this cluster's messages. A record may take several messages, which are sent as one
+atomic batch. The first byte of each message says whether more follow. A barrier is an empty
+message. The log is read with JetStream's direct gets, which any replica answers from what it has
+committed, so there is no consumer that could be lost and have to be created again.
 """
 
 import secrets
@@ -20,7 +21,8 @@ _MORE, _LAST = b"+", b"."
 _NOT_FOUND, _EXISTS = 10059, 10058
 _CONFLICTS = (10071, 10164)
 _SECONDS = 2
-#: A replica that is paused is still asked, in its turn, until its peers notice.
+#: A read times out quickly, because NATS goes on sending some reads to a stalled replica until that
+#: replica's peers notice the stall.
 _READ_SECONDS = 0.4
 _READ_MESSAGES = 1000
 _READ_BYTES = 4 << 20
@@ -37,17 +39,19 @@ class Rejected(Unavailable):
 
 class LogMessage(NamedTuple):
     sequence: int
-    #: A part of a record; None for a barrier.
+    #: This is one part of a record, or None if the message is a barrier.
     part: bytes | None
     last: bool
 
 
 def transfer_seconds(size: int) -> float:
-    """Return how much longer than usual this many bytes may take."""
+    """Return the extra time to allow for sending `size` bytes."""
     return size / _SLOWEST_BYTES_A_SECOND
 
 
 class Log:
+    """Appends to, reads and trims the stream that holds the cluster's log."""
+
     def __init__(self, connection: NatsConnection) -> None:
         self._connection = connection
         self.cluster = ""
@@ -56,7 +60,10 @@ class Log:
         return f"lodestore.{self.cluster}.{name}"
 
     async def describe(self) -> dict[str, Any] | None:
-        """Return the stream's configuration and state. It may be stale, so no read rests on it."""
+        """Return the stream's configuration and state, or None if the stream does not exist.
+
+        The answer may be stale, so the consistency of reads never depends on it.
+        """
         try:
             return await self._ask(f"$JS.API.STREAM.INFO.{STREAM}")
         except Rejected as error:
@@ -65,7 +72,7 @@ class Log:
             raise
 
     async def create(self, cluster: str, replicas: int, seeded: bool) -> None:
-        """Of several that try at once, one succeeds. `describe` tells which."""
+        """Create the stream. If several nodes try at once, one wins, and `describe` shows which."""
         config = {
             "name": STREAM,
             "subjects": [f"lodestore.{cluster}.log", f"lodestore.{cluster}.barrier"],
@@ -83,11 +90,11 @@ class Log:
                 raise
 
     async def barrier(self) -> int:
-        """Return a sequence above that of every record which was acknowledged before this call."""
+        """Append a barrier and return its sequence, which is above every acknowledged record's."""
         return int((await self._ask(self.subject("barrier")))["seq"])
 
     async def append(self, record: bytes, after: int) -> int | None:
-        """Return the record's sequence, or None if the last record is not the one at `after`."""
+        """Append a record and return its sequence, or None if the last record is not at `after`."""
         *leading, last = await self._connection.split(record)
         subject, extra = self.subject("log"), transfer_seconds(len(record))
         headers = {"Nats-Expected-Last-Subject-Sequence": str(after)}
@@ -110,7 +117,10 @@ class Log:
             raise
 
     async def read(self, start: int) -> list[LogMessage]:
-        """Return some of the messages from `start` on. Those that a replica lacks are passed over."""
+        """Return some consecutive messages from `start` on.
+
+        If the replica that answers lacks `start`, the messages begin with the next one it has.
+        """
         request = orjson.dumps({"seq": start, "batch": _READ_MESSAGES, "max_bytes": _READ_BYTES})
         messages, barrier = list[LogMessage](), self.subject("barrier")
         replies = self._connection.replies(_DIRECT_GET, request, _READ_SECONDS)
@@ -120,19 +130,19 @@ class Log:
                     break
                 sequence = int(headers["Nats-Sequence"])
                 if messages and sequence != messages[-1].sequence + 1:
-                    break  # The next read begins here, and tells a lost reply from a gap.
+                    break  # The next read starts here, and shows whether the log itself has a gap.
                 part = None if headers["Nats-Subject"] == barrier and not data else data[1:]
                 messages.append(LogMessage(sequence, part, data[:1] != _MORE))
         return messages
 
     async def last_record(self) -> int:
-        """Return the sequence of the last record that one of the replicas has."""
+        """Return the sequence of the last record, according to whichever replica answers."""
         request = orjson.dumps({"last_by_subj": self.subject("log")})
         reply = await self._connection.request(_DIRECT_GET, request, _READ_SECONDS)
         return int(reply.headers.get("Nats-Sequence", 0))
 
     async def trim(self, keep: int) -> None:
-        """Delete all before the sequence `keep`."""
+        """Delete every message before the sequence `keep`."""
         await self._ask(f"$JS.API.STREAM.PURGE.{STREAM}", orjson.dumps({"seq": keep}))
 
     async def _ask(

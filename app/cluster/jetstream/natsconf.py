@@ -1,7 +1,8 @@
-"""Configuration for the NATS servers that hold the log.
+"""This module writes the configuration files of the NATS servers that hold the log.
 
-A file is JSON under a comment. NATS reads that as it reads its own dialect, quoted text can never
-become a variable or an include, and a spare's file can be derived from those already written.
+Each file is a comment followed by JSON, which NATS accepts in place of its own syntax. In JSON,
+quoted text can never be taken for a variable or an include, and the files can be read back to
+derive the file of a spare server.
 """
 
 import ipaddress
@@ -20,12 +21,12 @@ from schemas.errors import Failure
 ENVIRONMENT = "cluster.env"
 LOOPBACK = ("127.0.0.1:4222", "127.0.0.1:4223", "127.0.0.1:4224")
 
-_ROUTE_OFFSET = 2000  # NATS's own ports are 4222 and 6222.
+_ROUTE_OFFSET = 2000  # NATS's default ports are 4222 for clients and 6222 for routes.
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|\w[\w.-]*):(\d{1,5})(?::(\d{1,5}))?", re.ASCII)
 _ACCOUNT, _SYSTEM = "LODESTORE", "SYS"
-#: Tells a node each server's version, and whether it syncs. It changes nothing.
+#: A request on this read-only subject returns each server's version, and whether it syncs writes.
 REPORT = "$SYS.REQ.SERVER.PING.JSZ"
-#: The largest atomic batch is 160 MB, and a server drops what overflows these queues.
+#: A server drops messages that overflow its queues, and the largest atomic batch is 160 MB.
 _QUEUE_BYTES = 512 * 1024 * 1024
 _HEADER = """\
 # Written by `lodestore cluster`. It holds passwords: keep it private.
@@ -37,7 +38,7 @@ Config = dict[str, Any]
 
 @dataclass(frozen=True)
 class Address:
-    """Where a server listens: on `port` for nodes, and on `route_port` for other servers."""
+    """A NATS server listens on `port` for Lodestore nodes, and on `route_port` for its peers."""
 
     host: str
     port: int
@@ -47,7 +48,7 @@ class Address:
     def parse(cls, text: str) -> Self:
         match = _ADDRESS.fullmatch(text)
         if match is None:
-            # It is not repeated, since it may be a URL with a password.
+            # The message does not quote the text, which may be a URL with a password.
             raise Failure("An address is HOST:PORT or HOST:PORT:ROUTE_PORT, as in 10.0.0.1:4222.")
         host, port = match[1].lower(), int(match[2])
         route_port = int(match[3]) if match[3] else port + _ROUTE_OFFSET
@@ -78,7 +79,7 @@ class Tls:
 
 
 def write(folder: Path, addresses: Sequence[Address], store: Path, tls: Tls | None) -> list[Path]:
-    """Write a new cluster's files, with new secrets. Return the servers' files."""
+    """Write a new cluster's files with new secrets, and return the paths of the servers' files."""
     if len(addresses) == 2:
         raise Failure("Two servers survive no failure: give one address, or three or more.")
     _check_distinct([place for each in addresses for place in (each.clients, each.routes)])
@@ -105,7 +106,7 @@ def write(folder: Path, addresses: Sequence[Address], store: Path, tls: Tls | No
 
 
 def write_spare(folder: Path, address: Address, store: Path | None) -> Path:
-    """Write one more server's file, with the secrets of those in `folder`."""
+    """Write the file of one more server, with the same secrets as the files in `folder`."""
     numbers = sorted(
         int(match[1])
         for file in folder.glob("nats-*.conf")
@@ -166,9 +167,9 @@ def _routing(address: Address, addresses: Sequence[Address], login: Config) -> C
         "listen": address.routes,
         "authorization": login,
         "routes": [_url("nats-route", login, each.routes) for each in addresses],
-        # The addresses that a server would pass on to its clients carry no credentials.
+        # A server must not advertise its peers to clients: those addresses have no credentials.
         "no_advertise": True,
-        # Until a silent peer is dropped, messages are still sent its way.
+        # Pings are frequent, because messages are still sent to a silent peer until it is dropped.
         "ping_interval": "1s",
         "ping_max": 3,
     }
@@ -213,7 +214,7 @@ def _read(file: Path) -> Any:
 
 
 def _create(folder: Path, files: dict[Path, str]) -> None:
-    """Write all of `files`, for their owner's eyes only, or none."""
+    """Write all of `files` or none of them. Only their owner may read them."""
     created: list[Path] = []
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

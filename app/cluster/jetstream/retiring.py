@@ -1,7 +1,7 @@
-"""Removing a NATS server for good, so that its replica of the log moves to a spare.
+"""This module removes a NATS server for good, so that its replica of the log moves to a spare.
 
-NATS removes whichever server it is told to, even if the log is then short of a replica or of a
-quorum. So the servers are surveyed first, and any such removal is refused.
+NATS removes whichever server it is told to, even if that leaves the log short of a replica or
+without a quorum. So this module surveys the servers first, and refuses any such removal.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ from schemas.errors import Failure
 _CHANGE_IN_PROGRESS = 10202
 _SURVEY_SECONDS = 1
 _RETRY_SECONDS = 0.1
-#: Long enough for the elections that follow a server's death.
+#: This wait is long enough for the elections that follow a server's death.
 _SETTLE_SECONDS = 20
 _JOIN_SECONDS = 12
 _COPY_SECONDS = 60
@@ -33,12 +33,12 @@ _COPY_SECONDS = 60
 @dataclass(frozen=True)
 class Survey:
     members: set[str]
-    """Every server of the cluster, running or not."""
+    """The members are all the servers of the NATS cluster, whether or not they are running."""
     running: set[str]
     holders: set[str]
-    """Those that have a replica of the log."""
+    """The holders are the servers that have a replica of the log."""
     current: set[str]
-    """The holders that are running and have caught up."""
+    """The current servers are the holders that are running and have caught up."""
 
     def check_retirable(self, name: str) -> None:
         if name not in self.members:
@@ -56,7 +56,7 @@ class Survey:
 
 
 async def retire(name: str, urls: Sequence[str], authority: Path | None) -> str:
-    """Remove a server, and say what became of its replica."""
+    """Remove a server, and return a sentence that says what became of its replica."""
     async with _connected(urls, authority) as connection:
         deadline = time.monotonic() + _SETTLE_SECONDS
         while True:
@@ -76,7 +76,10 @@ async def retire(name: str, urls: Sequence[str], authority: Path | None) -> str:
 
 
 async def _retirable(connection: NatsConnection, name: str) -> Survey:
-    """A spare that has just started takes a moment to join, so a refusal has to last."""
+    """Return a survey that shows that the server can be retired safely, or raise `Failure`.
+
+    A spare that has just started takes a moment to join, so the check is repeated for a while.
+    """
     deadline = time.monotonic() + _JOIN_SECONDS
     while True:
         survey = await _settled(connection)
@@ -90,7 +93,7 @@ async def _retirable(connection: NatsConnection, name: str) -> Survey:
 
 
 async def _remove(connection: NatsConnection, name: str) -> bool:
-    """Say whether it is done; if not, NATS is still busy with another change, such as a spare."""
+    """Ask NATS to remove a server. Return False if NATS is busy adding or removing another."""
     try:
         reply = await connection.request(
             "$JS.API.SERVER.REMOVE", json.dumps({"peer": name}).encode(), _SETTLE_SECONDS
@@ -112,7 +115,7 @@ async def _settled(connection: NatsConnection) -> Survey:
 
 
 async def _survey(connection: NatsConnection) -> Survey | None:
-    """What the cluster's leader and the log's leader report, if both are running."""
+    """Return what the leaders of the NATS cluster and of the log report, or None without both."""
     reports = await _reports(connection)
     members = log = None
     for name, report in reports.items():
@@ -138,7 +141,7 @@ async def _survey(connection: NatsConnection) -> Survey | None:
 
 
 async def _reports(connection: NatsConnection) -> dict[str, Any]:
-    """Return each running server's report, by its name."""
+    """Return each running server's report, keyed by the server's name."""
     try:
         replies = await connection.gather(
             REPORT, b'{"accounts":true,"streams":true}', _SURVEY_SECONDS
@@ -152,7 +155,7 @@ async def _reports(connection: NatsConnection) -> dict[str, Any]:
 
 @asynccontextmanager
 async def _connected(urls: Sequence[str], authority: Path | None) -> AsyncIterator[NatsConnection]:
-    """Connect to the system account. No failure quotes a URL, since it holds a password."""
+    """Connect to the system account. No error quotes a URL, because a URL holds a password."""
     _check_urls(urls)
     try:
         context = ssl.create_default_context(cafile=authority)
@@ -160,7 +163,7 @@ async def _connected(urls: Sequence[str], authority: Path | None) -> AsyncIterat
         raise Failure(f"Cannot read a certificate from {authority}.") from None
     if authority or any(url.startswith("tls:") for url in urls):
         urls = [urlsplit(url)._replace(scheme="tls").geturl() for url in urls]
-    logging.getLogger("asyncio").setLevel(logging.ERROR)  # It warns whenever TLS is closed.
+    logging.getLogger("asyncio").setLevel(logging.ERROR)  # asyncio warns whenever TLS is closed.
     async with aclosing(NatsConnection(list(urls), context)) as connection:
         await _require_system_account(connection, len(urls))
         yield connection
@@ -168,7 +171,7 @@ async def _connected(urls: Sequence[str], authority: Path | None) -> AsyncIterat
 
 async def _require_system_account(connection: NatsConnection, servers: int) -> None:
     for _ in range(servers):  # Each failed attempt moves on to the next server.
-        try:  # Only the system account is served this subject.
+        try:  # Only the system account gets an answer on this subject.
             await connection.request("$SYS.REQ.SERVER.PING.IDZ", b"", _SETTLE_SECONDS)
         except Denied as error:
             raise Failure(_explain(error)) from None

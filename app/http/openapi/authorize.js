@@ -1,5 +1,6 @@
-// The document names collections only to a caller with a key, and Swagger UI loads it without one.
-// So load it again whenever the key changes. `ui` is made by the page's own script.
+// The OpenAPI document names collections only to a caller with a key, but Swagger UI loads it
+// without one. So this script loads the document again whenever the key changes. The page's own
+// script defines `ui`.
 let loadedWith;
 
 ui.getStore().subscribe(async () => {

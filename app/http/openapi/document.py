@@ -1,4 +1,4 @@
-"""The OpenAPI document: the routes, which are fixed, and the typed collections, which are not."""
+"""This module builds the OpenAPI document from the routes and the current typed collections."""
 
 import re
 from functools import cache, lru_cache
@@ -29,7 +29,7 @@ def render(catalog: Catalog | None) -> bytes:
     }
     records: Document = {}
     for form, model, shape_of in _FORMS:
-        # Swagger UI capitalises a title, so the name does not come first.
+        # Swagger UI capitalises a title, so the collection's name must not come first.
         shapes = {
             f"{_component(name)}.{form}": {
                 "title": f"{form.capitalize()}: {name}",
@@ -54,5 +54,5 @@ def _routes() -> Document:
 
 
 def _component(name: str) -> str:
-    """Spell a name in the few characters that OpenAPI allows a component."""
+    """Escape a collection's name into the characters that OpenAPI allows in a component's name."""
     return re.sub(r"[^A-Za-z0-9._]", lambda found: f"-{ord(found[0]):x}-", name)

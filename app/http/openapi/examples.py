@@ -1,15 +1,16 @@
-"""An example of every route, by its handler's name.
+"""This module gives an example of every route, keyed by the name of the route's handler.
 
-The document lists routes in this order, and the examples succeed in it on a new data folder. Swagger
-UI groups by tag and then by path, so keep those together. An example that destroys anything aims at
-the database `example`, because people also try them on servers that they care about.
+The OpenAPI document lists the routes in this order, and on a new data folder the examples succeed
+when they are run in this order. Swagger UI groups routes by tag and then by path, so keep such
+routes together. An example that destroys anything uses the database `example`, because people also
+try the examples on servers that they care about.
 """
 
 from typing import Any
 
 
 class Example:
-    """A body, and the path and query parameters by name."""
+    """Holds an example's body, and its path and query parameters by name."""
 
     def __init__(self, body: Any = None, /, **parameters: Any) -> None:
         self.body = body

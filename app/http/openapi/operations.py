@@ -1,7 +1,8 @@
-"""The route table in OpenAPI.
+"""This module describes the route table in OpenAPI.
 
-FastAPI describes an endpoint from its signature, so each route gets a stand-in that has the right
-one and is never called. What a signature cannot say is added to FastAPI's description afterwards.
+FastAPI describes an endpoint from its signature, so each route gets a stand-in function that has
+the right signature and is never called. Whatever a signature cannot express is added to FastAPI's
+description afterwards.
 """
 
 import inspect
@@ -159,12 +160,12 @@ def _complete(operation: Document, route: Route, example: Example) -> None:
 
 def _complete_parameter(parameter: Document, example: Example) -> None:
     schema = parameter["schema"]
-    # A parameter is left out, never null.
+    # An optional parameter is omitted rather than sent as null, so null is removed from its type.
     forms = [form for form in schema.pop("anyOf", []) if form != {"type": "null"}]
     schema.update({"anyOf": forms} if len(forms) > 1 else next(iter(forms), {}))
     holder = parameter
     if schema.get("type") == "object":
-        # It is sent as JSON. Without an example, Swagger UI would invent members for it.
+        # An object is sent as JSON. Without an example, Swagger UI would invent members for it.
         holder = {"schema": parameter.pop("schema"), "example": {}}
         parameter["content"] = {_JSON: holder}
     if parameter["name"] in example.parameters:

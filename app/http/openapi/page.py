@@ -1,4 +1,4 @@
-"""Swagger UI, served whole from this server."""
+"""This module provides the Swagger UI page. All of the page's assets come from this server."""
 
 import re
 from base64 import b64encode
@@ -8,7 +8,7 @@ from importlib import resources
 
 from fastapi.openapi.docs import get_swagger_ui_html
 
-#: By name: the package that holds it, and its media type.
+#: This maps each asset's name to the package that holds it and to its media type.
 ASSETS = {
     "swagger-ui-bundle.js": ("fastapi_swagger.resources", b"text/javascript; charset=utf-8"),
     "swagger-ui.css": ("fastapi_swagger.resources", b"text/css; charset=utf-8"),
@@ -41,7 +41,7 @@ def page() -> tuple[bytes, str]:
     )
     html = bytes(response.body)
     (script,) = re.findall(rb"<script>(.*?)</script>", html, re.DOTALL)
-    # The page can do all that its key can, so it runs no other script and no other page may frame it.
+    # The page holds the user's access key, so it may run no foreign script and may not be framed.
     policy = (
         f"default-src 'self'; script-src 'self' 'sha256-{b64encode(sha256(script).digest()).decode()}'; "
         "style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; frame-ancestors 'none'"

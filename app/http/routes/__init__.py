@@ -1,4 +1,9 @@
-"""The routes. Importing a module adds its own to the table."""
+"""This folder holds the HTTP handlers. Importing a module adds its routes to `ROUTES`.
+
+The docstrings of these modules and of their handlers appear in the OpenAPI document. A handler may
+import whatever `app.http` may, and the modules that describe a request, a response or a route. It
+must not import `gateway`, `application`, `rounds` or `connection`, which call it.
+"""
 
 from app.http.routes import (
     changes,

@@ -14,7 +14,8 @@ from schemas.errors import Code, Problem
 from schemas.values import Document
 from storage.read.changes import Event, Feed
 
-#: A quiet feed repeats its position this often, which keeps proxies and its token from expiring it.
+#: A quiet feed sends its position this often, so that proxies keep the connection open and the
+#: client's resume token does not expire.
 _HEARTBEAT_SECONDS = 15
 
 
@@ -61,7 +62,7 @@ async def _events(service: Service, feed: Feed, follow: bool) -> AsyncGenerator[
             events = await service.read(lambda s: b"".join(map(_printed, feed.read(s))))
         except Problem as problem:
             if problem.code is Code.TOKEN_EXPIRED:
-                return  # It fell behind the log, and will be told so when it reconnects.
+                return  # The feed fell behind the log. The client gets the error on reconnecting.
             raise
         if events:
             yield events

@@ -1,4 +1,4 @@
-"""Routes that describe the others. Their first use is slow, so they work in a thread."""
+"""These routes serve the API's docs. Their first use is slow, so they do their work in a thread."""
 
 import asyncio
 

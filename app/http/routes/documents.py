@@ -160,7 +160,8 @@ async def _insert_many(request: Request, body: list[Any]) -> Response:
                 id, record = codec.encode(document)
             except Problem as problem:
                 raise problem.at(index=index) from None
-            # The writer checks too, but a few bytes of JSON can make a wide row.
+            # The writer checks this limit too, but a few bytes of JSON can make a wide row, so
+            # checking here bounds the worker's memory.
             if (size := size + len(record.body)) > limit:
                 raise too_much_change(limit)
             inserted.append(id)
@@ -174,7 +175,7 @@ async def _insert_many(request: Request, body: list[Any]) -> Response:
 
 
 async def _save(request: Request, body: Any, spelling: str | None) -> Response:
-    """Insert a document, or put it at the id that the path spells."""
+    """Insert a document or, if `spelling` gives the id in the path, store it under that id."""
     idempotency_key = await request.idempotency_key()
     name = request.collection
     codec: Codec

@@ -90,5 +90,5 @@ async def take_backup(request: Request) -> Response:
 
 async def backup_response(request: Request) -> Response:
     parts = backup(request.service.settings)
-    await anext(parts)  # So that a failure to copy still gets a status.
+    await anext(parts)  # Wait for the copy, so that a failure can still set the response's status.
     return StreamedResponse(parts=parts, media_type=b"application/octet-stream")

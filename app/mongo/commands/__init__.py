@@ -1,4 +1,8 @@
-"""The handlers. Importing a module declares its commands."""
+"""This folder holds the handlers of MongoDB's commands. Importing a module adds them to `COMMANDS`.
+
+A handler may import whatever `app.mongo` may, and the modules of `app.mongo` itself, except for
+`dispatch` and `connection`, which call it.
+"""
 
 from app.mongo.commands import (
     collections,

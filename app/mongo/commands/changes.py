@@ -1,4 +1,4 @@
-"""Change streams: the change feed's events, in MongoDB's form."""
+"""This module serves change streams: the change feed's events, in MongoDB's form."""
 
 from collections import deque
 from time import monotonic
@@ -24,17 +24,19 @@ _OPTIONS = {"fullDocument", "fullDocumentBeforeChange", "resumeAfter", "startAft
 
 
 class Changes(Cursor):
+    """A cursor over the change stream of one collection."""
+
     def __init__(self, call: Call, feed: Feed, stages: list[Any], full: bool) -> None:
         super().__init__(call, call.namespace)
         self._name = call.collection
         self._feed = feed
         self._stages = stages
         self._full = full
-        #: The tokens of the buffer's events, after that of the last one sent.
+        #: This holds the resume token of the last event sent, then one for each buffered event.
         self._tokens = deque([feed.token])
 
     async def fill(self, call: Call, wanted: int | None) -> None:
-        """A `getMore` waits a while for the first event."""
+        """Read new events into the buffer. A `getMore` waits a while if there are none yet."""
         commits = call.service.commits
         wait = (call.count("maxTimeMS") or _WAIT_MS) / 1000 if self.more else 0
         deadline = monotonic() + wait
@@ -64,7 +66,7 @@ class Changes(Cursor):
                 case _:
                     message = "A change stream's pipeline may not change _id, the resume token."
                     raise Refused(Mongo.ChangeStreamFatalError, message)
-        if self._feed.ended:  # No pipeline filters this one out.
+        if self._feed.ended:  # The invalidate event is sent whatever the pipeline filters out.
             self._add(events[-1].token, _head(events[-1], "invalidate"))
 
     def _add(self, token: str, change: Document) -> None:

@@ -1,4 +1,4 @@
-"""Commands about collections and databases. A database exists while a collection is named in it."""
+"""These commands manage collections and databases. A database exists while it has a collection."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

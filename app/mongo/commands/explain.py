@@ -1,4 +1,4 @@
-"""`explain`: the search behind a command is run, and its plan told in MongoDB's words."""
+"""The `explain` command runs another command's search, and reports the plan in MongoDB's terms."""
 
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -66,7 +66,7 @@ def _stages(name: str | None, indexes: Iterable[IndexDefinition]) -> Document:
 
 
 def _search(call: Call, name: str) -> Callable[[Snapshot], int]:
-    """Return a function that finds what the command would, and counts it."""
+    """Return a function that runs a command's search, and counts the documents that it finds."""
     match name:
         case "find" | "aggregate":
             query = Pages(call).next_page(None) if name == "find" else read_pipeline(call)

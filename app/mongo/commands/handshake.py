@@ -1,4 +1,4 @@
-"""What a driver asks of a new connection: what it has reached, and to be let in."""
+"""A driver sends these commands on a new connection, to identify the server and to authenticate."""
 
 from importlib.metadata import version
 
@@ -14,7 +14,7 @@ from schemas.extjson import show
 from schemas.values import Document
 from storage.query import clock
 
-#: The release whose set of commands is offered. Drivers choose what to send by it.
+#: Lodestore reports this MongoDB version, and drivers choose which commands to send by it.
 VERSION = "7.0.0"
 MAX_WRITES = 100_000
 _WIRE_VERSION = 21
@@ -76,7 +76,8 @@ async def sasl_start(call: Call) -> Document:
 @command("saslContinue", Role.ANYONE, "conversationId payload mechanism")
 async def sasl_continue(call: Call) -> Document:
     client = call.client
-    conversation, client.conversation = client.conversation, None  # A failure ends it.
+    # A failure ends the conversation.
+    conversation, client.conversation = client.conversation, None
     if conversation is None:
         raise scram.failed()
     proved = conversation.role is not None

@@ -1,4 +1,4 @@
-"""Commands about indexes."""
+"""These commands create, list and drop indexes."""
 
 from functools import partial
 from typing import Any
@@ -20,7 +20,7 @@ from storage.engine.store import Snapshot
 from storage.query.numbers import whole
 from storage.write.commands.indexes import DeclareIndex, DropIndex
 
-#: MongoDB's names for what an index's description holds, where they differ.
+#: This maps the members of an index's description to MongoDB's names, where the names differ.
 _NAMES = {
     "keys": "key",
     "partial_filter": "partialFilterExpression",
@@ -88,7 +88,7 @@ def _definition(raw: Any) -> IndexDefinition:
             raise unsupported(f"A {'wildcard' if '$**' in path else show(kind)} index")
         keys[path] = whole(kind) or kind
     if keys == {"_id": 1} and not any(map(fields.flag, _FLAGS)):
-        return PRIMARY_DEFINITION  # Whatever it is called.
+        return PRIMARY_DEFINITION  # An index on `_id` is the primary index, whatever its name.
     members = {
         "keys": keys,
         "name": fields.optional("name", str),
@@ -110,7 +110,7 @@ def _existing(call: Call) -> list[IndexDefinition]:
 
 
 def _name(existing: list[IndexDefinition], chosen: Any) -> str:
-    """An index is chosen by its name or by its keys."""
+    """Return the name of the index to drop, which `chosen` gives by name or by key pattern."""
     keys = tuple(chosen.items()) if type(chosen) is dict else None
     for index in existing:
         if index.name == chosen or index.keys == keys:

@@ -1,4 +1,4 @@
-"""Commands that query, and the cursors that they leave."""
+"""These commands run queries, and continue or close the cursors that the queries open."""
 
 from bson import Int64
 
@@ -17,14 +17,14 @@ from storage.read.selection import Selection
 from storage.write.commands.reads import ReadDistinct, ReadPage, ReadPipeline
 from storage.write.commands.target import pack_request
 
-#: Each page is a new search, which may sort anew, so later ones are never small.
+#: Each page runs the search again, and may sort again, so pages after the first are never small.
 _LEAST_PAGE = 1000
 _MOST_PAGE = 100_000
 _NO_LIMIT = 1 << 62
 
 
 class Pages(Cursor):
-    """A `find`. Each page starts where the last one ended, in a snapshot of its own."""
+    """A cursor for `find`. Each page starts where the last one ended, in a snapshot of its own."""
 
     def __init__(self, call: Call) -> None:
         super().__init__(call, call.namespace)

@@ -1,4 +1,4 @@
-"""Commands that end transactions and sessions. A session needs none to begin."""
+"""These commands end transactions and sessions. A session needs no command to begin."""
 
 from app.access import Role
 from app.mongo.call import Call
@@ -29,7 +29,7 @@ async def end_sessions(call: Call) -> Document:
 
 @command("refreshSessions", Role.READ, use=Use.LOCAL)
 async def refresh_sessions(call: Call) -> Document:
-    """Only a session's transaction expires, and nothing extends that."""
+    """Do nothing: a session never expires, and its transaction's deadline cannot be extended."""
     return {}
 
 

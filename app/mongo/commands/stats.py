@@ -1,4 +1,4 @@
-"""Commands that describe the server and its data. They give only what Lodestore really counts."""
+"""These commands describe the server and its data. They report only what Lodestore counts."""
 
 import os
 import socket
@@ -103,13 +103,13 @@ async def get_parameter(call: Call) -> Document:
 
 @command("getCmdLineOpts", Role.READ, use=Use.LOCAL)
 async def command_line(call: Call) -> Document:
-    """Lodestore was given none of MongoDB's options, and its own may hold keys."""
+    """Report no options: Lodestore has none of MongoDB's, and its own may hold access keys."""
     return {"argv": ["lodestore"], "parsed": {}}
 
 
 @command("getLog", Role.READ, use=Use.LOCAL)
 async def startup_warnings(call: Call) -> Document:
-    """mongosh asks for the warnings as it starts. No log is kept to be read back."""
+    """Report no startup warnings, which mongosh asks for. No other log can be read back."""
     if call.argument != "startupWarnings":
         raise Refused(Mongo.CommandNotSupported, "Reading the log is not supported.")
     return {"totalLinesWritten": 0, "log": []}

@@ -1,8 +1,8 @@
-"""Commands that change documents.
+"""These commands insert, update and delete documents.
 
-Statements about one document each go to the writer many at a time, as a `Bulk`. One about many
-documents is done in parts, by `app/service/multi_write.py`. In a transaction, all of a command is
-one step.
+Statements that change one document each are sent to the writer many at a time, as a `Bulk`. A
+statement that changes many documents is a multi-write, which `app/service/multi_write.py` does in
+parts. In a transaction, the whole command is one step.
 """
 
 from collections.abc import Callable
@@ -36,7 +36,7 @@ from storage.write.outcomes import Refusal, Result, is_transient
 
 _PART_WRITES = 1000
 _PART_BYTES = 2 << 20
-#: Past this many, a reply's errors have no text, so that it stays within a document's size.
+#: Only this many errors in a reply have a message, so that the reply fits in one document.
 _TOLD_ERRORS = 1000
 _USE = Use.TRANSACTION | Use.RETRY
 UPDATE_MEMBERS = frozenset({"q", "u", "upsert", "multi", "arrayFilters", "hint", "sort"})
@@ -119,7 +119,10 @@ def _batch(call: Call, name: str) -> list[Any]:
 
 
 def _sized(call: Call, document: Any, make: _Make) -> _Make:
-    """Hold a document to the size that `hello` gives, since MongoDB's tools can read no larger."""
+    """Wrap `make` so that it refuses a document above the size limit that `hello` reports.
+
+    MongoDB's tools cannot read a larger document.
+    """
     if call.size <= MAX_BSON_BYTES or type(document) is not dict:
         return make
 
@@ -163,7 +166,7 @@ def _destination(call: Call, snapshot: Snapshot) -> tuple[Target, Codec]:
 
 
 async def _run(call: Call, statements: list[_Statement]) -> Result:
-    """Return what one `Bulk` of all the statements would."""
+    """Run the statements in parts, and combine the results as if they had been one `Bulk`."""
     ordered, total, part = call.flag("ordered", True), Result(), 0
     if call.txn_id and not call.transaction and any(statement.many for statement in statements):
         raise Refused(Mongo.InvalidOptions, "A write to many documents cannot be retried.")

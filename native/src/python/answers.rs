@@ -1,4 +1,4 @@
-//! The class `Outbox`: turning responses into the bytes that one connection sends.
+//! The class `Outbox` turns responses into the bytes that one connection sends.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,8 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 
 use crate::json::write_integer;
 
-/// This much is sent at once, so that the transport can push back on a client that does not read.
+/// An outbox that holds more than this is flushed at once, so that the transport can apply
+/// backpressure to a client that does not read.
 const PROMPT_BYTES: usize = 16 << 10;
 
 #[derive(FromPyObject)]
@@ -53,7 +54,7 @@ pub struct Outboxes {
     status_lines: foldhash::HashMap<u16, Vec<u8>>,
     #[pyo3(set)]
     date: Py<PyBytes>,
-    /// The outboxes that have something to send.
+    /// This lists the outboxes that have something to send.
     filled: Py<PyList>,
 }
 
@@ -69,7 +70,7 @@ impl Outboxes {
         let filled = this.try_borrow()?.filled.bind(this.py()).clone();
         let outboxes = filled.to_tuple();
         filled.del_slice(0, outboxes.len())?;
-        // One transport's failure must not cost the other connections their answers.
+        // If one transport fails, the other connections must still get their answers.
         let flush = |outbox: Bound<'_, PyAny>| Outbox::flush(outbox.cast()?);
         outboxes.iter().map(flush).fold(Ok(()), Result::and)
     }

@@ -1,4 +1,4 @@
-//! Borrowing the memory of a Python object without a copy. This is the crate's only unsafe code.
+//! This module borrows a Python object's memory without a copy. It is the crate's only unsafe code.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
@@ -9,11 +9,11 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 
-/// The bytes of a `bytes` or of a contiguous `memoryview`.
+/// A view borrows the bytes of a `bytes` or of a contiguous `memoryview`.
 ///
 /// Neither kind of object can move or free its bytes while it is alive, unless Python code releases
-/// the view. A view that LMDB gave also ends with its transaction, or with that transaction's next
-/// change; `Store` ties such a view to a borrow that rules out the change.
+/// the view. A view that came from LMDB also ends with its transaction, or with that transaction's
+/// next change. `Store` ties such a view to a borrow that rules out the change.
 pub struct View<Owner> {
     _owner: Owner,
     start: *const u8,
@@ -73,14 +73,14 @@ unsafe impl Sync for View<Py<PyAny>> {}
 pub struct Cells(PyBuffer<f64>);
 
 impl Cells {
-    /// Returns `None` unless the object is such a view, and has `count` cells.
+    /// Returns `None` unless the object is a writable, contiguous view of `count` doubles.
     pub fn of(object: &Bound<'_, PyAny>, count: usize) -> PyResult<Option<Self>> {
         let buffer = PyBuffer::get(object)?;
         let fits = !buffer.readonly() && buffer.is_c_contiguous() && buffer.item_count() == count;
         Ok(fits.then_some(Self(buffer)))
     }
 
-    /// Adds to a cell, if there is one in that place.
+    /// Adds `amount` to the cell at index `place`, if that cell exists.
     pub fn add(&self, _holding_the_gil: Python<'_>, place: usize, amount: f64) {
         if place < self.0.item_count() {
             // SAFETY: the buffer is held, writable and aligned, and the cell is within it. No

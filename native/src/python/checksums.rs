@@ -1,4 +1,4 @@
-//! Checksums, for values that Python stores and reads.
+//! These functions compute and verify checksums for the values that Python stores and reads.
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};

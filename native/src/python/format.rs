@@ -1,4 +1,4 @@
-//! The class `RowFormat`: validated values to a row, and a row to values or to JSON.
+//! The class `RowFormat` packs validated values into a row, and turns a row into values or JSON.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::error::{Damage, Result};
 use crate::rows::{self, Field, Format, Kind, REVISION_BYTES, Value};
 use crate::{json, version};
 
-/// The first byte of an encoded document that is JSON.
+/// An encoded document starts with this byte if it is stored as JSON.
 const JSON_TAG: u8 = b'J';
 
 /// Gives the text of a symbol from its number.
@@ -44,7 +44,7 @@ struct Vocabulary {
 #[pyclass(frozen, module = "native.kernels")]
 pub struct RowFormat {
     pub format: Arc<Format>,
-    /// Each field's name, by its number.
+    /// This holds each field's name, indexed by the field's number.
     names: Vec<Py<PyString>>,
     vocabulary: Vocabulary,
 }
@@ -254,7 +254,7 @@ fn unfit() -> PyErr {
     PyValueError::new_err("This does not fit the row's format.")
 }
 
-/// Returns the symbol that has a place in a record's own list, counted from 1.
+/// Returns the symbol at index `place` of a record's own list of symbols, counted from 1.
 fn listed(symbols: &Bound<'_, PyList>, place: u32) -> Result<Arc<str>> {
     let symbol = symbols.get_item(place.checked_sub(1).ok_or(Damage::Bytes)? as usize);
     Ok(symbol.map_err(|_| Damage::Bytes)?.extract::<&str>()?.into())
@@ -282,7 +282,8 @@ fn compile(plans: &[Bound<'_, PyAny>], names: &mut Vec<Py<PyString>>) -> PyResul
                 Kind::Integer { bytes: bits.parse::<usize>()? / 8, signed: sign.is_empty() }
             }
         };
-        // A plan counts from the start of the row, and a field from the start of the body.
+        // A plan's offsets count from the start of the row, and a field's from the start of the
+        // body.
         let offset = plan.offset.checked_sub(REVISION_BYTES).ok_or_else(unfit)?;
         let bit = plan.bit.map(|bit| bit.wrapping_sub(8 * REVISION_BYTES));
         fields.push(Field::new(number, plan.name.to_str()?, offset, bit, kind));

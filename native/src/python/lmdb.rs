@@ -1,4 +1,5 @@
-//! A py-lmdb transaction as a [`Store`]. py-lmdb owns the environment, so there is only one LMDB.
+//! This module wraps a py-lmdb transaction as a [`Store`]. All access goes through py-lmdb, so the
+//! process has only one copy of the LMDB library.
 
 use std::sync::OnceLock;
 
@@ -31,9 +32,9 @@ impl Tables {
 #[pyclass(frozen, module = "native.kernels")]
 pub struct LmdbAccess {
     txn: Py<PyAny>,
-    /// The transaction's `get`, which is called far more often than its other methods.
+    /// The transaction's `get` is looked up once, because it is called far more than other methods.
     get: Py<PyAny>,
-    /// One for each table that has needed it. A seek keeps no state in it.
+    /// Each table's cursor is made on first use. Every seek repositions it, so it can be reused.
     cursors: [OnceLock<Py<PyAny>>; Table::NAMES.len()],
     tables: Py<Tables>,
 }

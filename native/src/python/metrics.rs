@@ -1,4 +1,4 @@
-//! The class `Histogram`: counting a measurement in memory that the server's processes share.
+//! The class `Histogram` counts measurements in memory that the server's processes share.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

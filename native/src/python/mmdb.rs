@@ -1,4 +1,4 @@
-//! The class `Mmdb`: the networks of a MaxMind DB file, in address order.
+//! The class `Mmdb` iterates over the networks of a MaxMind DB file, in address order.
 //!
 //! Millions of networks share far fewer records. So each network comes with only its record's
 //! offset, and the caller asks for the record if it has not seen that offset before.
@@ -57,7 +57,8 @@ impl Mmdb {
             let range = found.network().map_err(damaged)?;
             let network = match range.ip() {
                 IpAddr::V4(first) => Network::new(4, first.to_bits().into(), range.prefix()),
-                // The format keeps IPv4 there, and the reader converts only what is inside it.
+                // The format keeps IPv4 in ::/96. The reader converts the networks inside that
+                // range to IPv4, but not the whole range itself.
                 IpAddr::V6(first) if first.is_unspecified() && range.prefix() == 96 => {
                     Network::new(4, 0, 0)
                 }
@@ -80,7 +81,7 @@ fn damaged(error: impl fmt::Display) -> PyErr {
     PyValueError::new_err(error.to_string())
 }
 
-/// Any value of the format, as the Python object that stands for it.
+/// Holds any value of a MaxMind DB file, converted to a Python object.
 struct Object(Py<PyAny>);
 
 impl<'de> Deserialize<'de> for Object {

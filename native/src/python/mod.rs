@@ -1,4 +1,4 @@
-//! The Python module `native.kernels`. `kernels.pyi` documents everything in it.
+//! This is the Python module `native.kernels`. `kernels.pyi` documents everything in it.
 //!
 //! This layer only converts between Python's objects and the kernels' types.
 
@@ -61,7 +61,7 @@ impl From<PyErr> for Error {
     }
 }
 
-/// This is for bytes that belong to no collection. See [`blamed`] for those that do.
+/// This conversion is for bytes that belong to no collection. [`blamed`] handles those that do.
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
@@ -76,7 +76,8 @@ impl From<Error> for PyErr {
     }
 }
 
-/// Has Python's `damaged` make the exception for damage, from a record's key or a description.
+/// Converts an error to a Python exception. For corrupt data, the caller's `damaged` function makes
+/// the exception from a record's key or from a description.
 fn blamed(damaged: &Bound<'_, PyAny>, error: Error) -> PyErr {
     let made = match error {
         Error::Damaged(Damage::Record(key)) => damaged.call1((PyBytes::new(damaged.py(), &key),)),

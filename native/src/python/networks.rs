@@ -1,4 +1,4 @@
-//! The class `Network`, and reading one from what a client sent.
+//! This module holds the class `Network`, and reads a network from a value that a client sent.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -10,7 +10,7 @@ use crate::network::{self, Network, UNUSED_IPV4, UNUSED_IPV6, Unreadable};
 create_exception!(native.kernels, NetworkError, PyValueError);
 create_exception!(native.kernels, NearMiss, NetworkError);
 
-/// The most characters of a client's text that a message quotes.
+/// An error message quotes at most this many characters of a client's text.
 const QUOTED: usize = 60;
 
 #[pyclass(frozen, eq, ord, hash, from_py_object, name = "Network", module = "native.kernels")]

@@ -1,7 +1,7 @@
-//! The classes `Router` and `RequestReader`: turning httptools' callbacks into requests.
+//! The classes `Router` and `RequestReader` turn httptools' callbacks into requests.
 //!
-//! httptools parses, and calls back once for each part of a request. In Python, those calls would
-//! cost more than reading a record does.
+//! httptools does the parsing, and calls back once for each part of a request. In Python, those
+//! callbacks would cost more than reading a record does.
 
 use std::mem::take;
 
@@ -14,10 +14,10 @@ use crate::route::Template;
 
 create_exception!(native.kernels, HeadTooLarge, PyValueError);
 
-/// The headers that are lists, and so may be sent in parts. Of any other, the last one counts.
+/// These headers are lists, so their repeats are joined. For any other header, the last one counts.
 const LISTS: [&[u8]; 5] =
     [b"access-control-request-headers", b"connection", b"if-match", b"if-none-match", b"prefer"];
-/// The names that nearly every request has, whose objects are made once.
+/// Nearly every request has these headers, so the Python objects for their names are made once.
 const COMMON: [&[u8]; 7] = [
     b"host",
     b"authorization",
@@ -63,7 +63,7 @@ impl Router {
 struct Head {
     target: Vec<u8>,
     bytes: usize,
-    /// Whether the body must come as a stream: it is chunked or large, or waits for leave.
+    /// The body must be streamed if it is chunked or large, or if the client sent `Expect`.
     streams: bool,
     names_connection: bool,
 }
@@ -128,7 +128,7 @@ impl RequestReader {
     fn on_header(&mut self, name: &[u8], value: Bound<'_, PyBytes>) -> PyResult<()> {
         self.count(name.len() + value.as_bytes().len() + b": \r\n".len())?;
         let (py, router) = (value.py(), self.router.get());
-        let Some(headers) = &self.headers else { return Ok(()) }; // It is a trailer.
+        let Some(headers) = &self.headers else { return Ok(()) }; // This header is a trailer.
         let name = match COMMON.iter().position(|common| common.eq_ignore_ascii_case(name)) {
             Some(at) => router.common_names[at].bind(py).clone(),
             None => PyBytes::new(py, &name.to_ascii_lowercase()),
@@ -159,7 +159,7 @@ impl RequestReader {
             return Ok(());
         }
         let method = parser.call_method0(intern!(py, "get_method"))?.cast_into::<PyBytes>()?;
-        // HTTP/1.0 can only ask for its connection to be kept by naming it, and is not obeyed.
+        // An HTTP/1.0 client can ask for keep-alive only in a Connection header, and is refused.
         let keep_alive = parser.call_method0(intern!(py, "should_keep_alive"))?.is_truthy()?
             && !(self.head.names_connection
                 && parser.call_method0("get_http_version")?.eq("1.0")?);
@@ -227,7 +227,7 @@ fn malformed() -> PyErr {
     PyValueError::new_err("This is not a request's target.")
 }
 
-/// Returns the path and the query string.
+/// Splits a request's target into its path and its query string.
 fn split_target<'py>(
     py: Python<'py>,
     target: &[u8],

@@ -1,4 +1,4 @@
-//! The classes `RowCollection` and `Rows`: reading and writing a typed collection.
+//! The classes `RowCollection` and `Rows` read and write a typed collection.
 
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -167,7 +167,7 @@ impl PyRows {
     }
 }
 
-/// Lends a change the counters of Python's `Totals`, and stores them back if it succeeds.
+/// Runs `change` on a copy of the counters in Python's `Totals`, and stores them back on success.
 fn counting<T>(
     totals: &Bound<'_, PyAny>,
     change: impl FnOnce(&mut Totals) -> PyResult<T>,

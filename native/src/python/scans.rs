@@ -1,4 +1,4 @@
-//! The classes `Word`, `Predicate`, `Top` and `Scan`: building a scan, and running it.
+//! The classes `Word`, `Predicate`, `Top` and `Scan` build a scan and run it.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::scan::{
     Top, Word,
 };
 
-/// How many blocks one call of `select` reads: about 400 KB.
+/// One call of `select` reads this many blocks, which is about 400 KB.
 const SELECTED_BLOCKS: u64 = 24;
 
 fn unfit() -> PyErr {
@@ -194,7 +194,7 @@ pub struct PyScan {
     verified: Py<PyAny>,
 }
 
-/// For each group: its first row, its count, and each accumulator's count and result.
+/// Each group is its first row, its count of rows, and each accumulator's count and result.
 type Groups<'py> = Vec<(u64, u64, Vec<(u64, Bound<'py, PyAny>, bool)>)>;
 
 #[pymethods]

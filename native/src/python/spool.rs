@@ -1,4 +1,4 @@
-//! The classes `SortBuffer` and `Merge`: sorting more entries than fit in memory.
+//! The classes `SortBuffer` and `Merge` sort more entries than fit in memory.
 
 use pyo3::intern;
 use pyo3::prelude::*;

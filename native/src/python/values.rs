@@ -1,4 +1,5 @@
-//! The checks that pydantic-core has no schema for. It calls these in place of Python functions.
+//! These validators make the checks that pydantic-core has no schema for. It calls them in place of
+//! Python functions.
 //!
 //! Each refuses a value with a `ValueError`, which pydantic reports with the field's path.
 
@@ -41,11 +42,12 @@ pub fn upper(value: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyAny>> {
     if text.is_ascii() {
         return Ok(PyString::new(py, &text.to_ascii_uppercase()).into_any());
     }
-    // The capitals are Python's, since Rust may follow a later Unicode, and stored ids hold them.
+    // Python does the upper-casing, because stored ids depend on the result and Rust may follow a
+    // later version of Unicode.
     let mut capitals = String::with_capacity(text.len());
     for letter in text.chars() {
         let capital = letter.into_pyobject(py)?.call_method0(intern!(py, "upper"))?;
-        capitals.push(capital.extract().unwrap_or(letter)); // ß must not pass for SS.
+        capitals.push(capital.extract().unwrap_or(letter)); // ß is kept, or it would equal SS.
     }
     Ok(PyString::new(py, &capitals).into_any())
 }
@@ -100,7 +102,7 @@ pub fn read_point(value: &Bound<'_, PyAny>) -> PyResult<(f64, f64)> {
     Ok((degrees("lat", lat, 90.0)?, degrees("lon", lon, 180.0)?))
 }
 
-/// Returns what stands for a point's latitude and longitude, in either of its forms.
+/// Returns the unchecked latitude and longitude of `{"lat", "lon"}` or of a GeoJSON Point.
 fn coordinates<'py>(value: &Bound<'py, PyAny>) -> Option<[Bound<'py, PyAny>; 2]> {
     let (py, point) = (value.py(), value.cast::<PyDict>().ok()?);
     let member = |name| point.get_item(name).ok().flatten();

@@ -1,4 +1,4 @@
-//! Where each field lies in a row. `storage/codec/layout.py` defines the struct.
+//! This module reads and writes the fields of a row. `storage/codec/layout.py` defines the layout.
 //!
 //! A row is a revision, a *body* and a checksum. Offsets here count from the start of the body.
 
@@ -18,7 +18,8 @@ pub enum Kind {
         signed: bool,
     },
     Float,
-    /// The text has `room` bytes. Its length is `length_bytes` wide, and `length_at` past its start.
+    /// The text may take up to `room` bytes. Its length is stored in `length_bytes` bytes, at the
+    /// offset `length_at` from the start of the text.
     Text {
         room: usize,
         length_at: usize,
@@ -64,13 +65,13 @@ pub enum Value<'a> {
 
 #[derive(Debug)]
 pub struct Field {
-    /// The field's place among all of the schema's fields, nested ones included.
+    /// This is the field's index among all of the schema's fields, nested ones included.
     pub number: usize,
     pub offset: usize,
-    /// For an optional field, the place in the body of the bit that says that it is there.
+    /// For an optional field, this is the index in the body of the bit that says it is present.
     pub bit: Option<usize>,
     pub kind: Kind,
-    /// The name as JSON, between a comma and a colon.
+    /// The label is the field's name as JSON, with a comma before it and a colon after it.
     pub(super) label: Vec<u8>,
 }
 
@@ -91,7 +92,7 @@ impl Field {
         Ok(Some(member.and_then(|member| self.value_of(member)).ok_or(Damage::Bytes)?))
     }
 
-    /// Stores a value in a body of zeros. Returns false if it is not a value that the field holds.
+    /// Stores a value in a zeroed body. Returns false if the field cannot hold the value.
     #[must_use]
     pub fn write(&self, body: &mut [u8], value: Value) -> bool {
         if let Some(bit) = self.bit {
@@ -172,8 +173,8 @@ pub struct Format {
 }
 
 impl Format {
-    /// `key` is the place in `fields` of the one that makes the `_id`, and `size` is a whole row's.
-    /// Returns `None` unless everything lies within the row.
+    /// Makes a format, or returns `None` if any field lies outside the row. `key` is the index in
+    /// `fields` of the field that provides the `_id`, and `size` is the size of a whole row.
     pub fn new(fields: Vec<Field>, key: Option<usize>, size: usize) -> Option<Self> {
         let body_size = size.checked_sub(REVISION_BYTES + checksum::BYTES)?;
         let fits = fields.iter().all(|field| field.fits(body_size));

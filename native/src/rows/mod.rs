@@ -1,4 +1,4 @@
-//! The records of typed collections: fixed C structs, called rows.
+//! A typed collection stores each record as a *row*, which is a C struct of fixed size.
 
 mod format;
 mod print;

@@ -1,4 +1,4 @@
-//! A row as the JSON that a client is sent.
+//! This module prints a row as the JSON that a client is sent.
 
 use super::{Field, Format, Value};
 use crate::error::{Damage, Result};
@@ -9,7 +9,7 @@ use crate::version;
 /// Writes the text of a symbol as JSON, given its number.
 type WriteSymbol<'a> = dyn FnMut(&mut Vec<u8>, u32) -> Result<()> + 'a;
 
-/// Writes a row's body as a document. Where no field makes the `_id`, `id` is `{"_id":…}`.
+/// Writes a row's body as a document. If no field provides the `_id`, `id` must be `{"_id":…}`.
 pub fn print(
     out: &mut Vec<u8>,
     format: &Format,

@@ -1,4 +1,4 @@
-//! A collection's symbols: strings that are stored once, and that rows refer to by number.
+//! A *symbol* is a string that a collection stores once, and that its rows refer to by number.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -10,7 +10,7 @@ use crate::store::{Store, Table};
 
 const MAX_CACHED: usize = 100_000;
 
-/// Remembers symbols across transactions, which is safe because a committed one never changes.
+/// Caches symbols across transactions, which is safe because a committed symbol never changes.
 pub struct Symbols {
     prefix: [u8; 4],
     cache: Mutex<Cache>,
@@ -73,7 +73,8 @@ impl Symbols {
         [&self.prefix, rest].concat()
     }
 
-    /// The lock is never held across a call of the store, which may let another thread run.
+    /// Locks the cache. The lock must not be held across a call of the store, because such a call
+    /// may let another thread run.
     fn cache(&self) -> MutexGuard<'_, Cache> {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -1,11 +1,12 @@
-//! The stored rows of one typed collection.
+//! This module stores the rows of one typed collection.
 //!
-//! Rows are numbered, and are joined in *blocks* of about 16 KiB, each of which is one LMDB value.
-//! A point read finds a key's row number, then copies that row out of its block. A scan reads
-//! whole blocks. A write rewrites its block, once for each transaction however many of its rows
-//! change. A row never moves: a deleted one is zeroed, and is used again.
+//! Rows are numbered, and are packed into *blocks* of about 16 KiB, each of which is one LMDB
+//! value. A point read finds a key's row number, then copies that row out of its block. A scan
+//! reads whole blocks. A write transaction rewrites a block once, however many of the block's rows
+//! it changes. A row never moves: a deleted row is zeroed and becomes *free*, to be used again.
 //!
-//! A record's *stored bytes* are its row. Where no field makes the `_id`, the encoded `_id` follows.
+//! A record's *stored bytes* are its row, followed by its encoded `_id` if no field provides the
+//! `_id`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,12 +17,12 @@ use crate::error::{Damage, Error, Result};
 use crate::network::{self, Network};
 use crate::store::{Store, Table};
 
-/// Four pages of 4 KiB, less LMDB's header. This is part of the data format.
+/// A block fills four pages of 4 KiB, less LMDB's header. This size is part of the data format.
 const BLOCK_BYTES: usize = 16_368;
 const NUMBER_BYTES: usize = 5;
 const MAX_PENDING_BLOCKS: usize = 256;
 
-/// What is known of a collection for as long as it exists.
+/// Holds the facts about a collection that stay the same from one transaction to the next.
 pub struct Collection {
     pub format: Arc<Format>,
     pub symbols: Symbols,
@@ -54,7 +55,7 @@ impl Collection {
         (u64::from(u32::from_be_bytes(self.prefix)) << 32 | block & 0xFFFF_FFFF).to_be_bytes()
     }
 
-    /// Returns a row's block, and where the row starts in it.
+    /// Returns the number of a row's block, and the row's offset within that block.
     fn place(&self, number: u64) -> (u64, usize) {
         (number / self.rows_per_block, (number % self.rows_per_block) as usize * self.format.size())
     }
@@ -63,24 +64,24 @@ impl Collection {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
     pub count: u64,
-    /// The number of rows that were ever handed out, free ones included.
+    /// This counts the rows that were ever allocated, free ones included.
     pub rows: u64,
     pub symbols: u32,
 }
 
-/// A validated record, in a form that means the same to every copy of the data.
+/// A validated record. It uses no collection's symbol numbers, so it is valid on every node.
 pub struct Record<'a> {
     pub key: &'a [u8],
-    /// In the body, each symbol is its place in `symbols`, counted from 1.
+    /// In the body, each symbol is stored as its index in `symbols`, counted from 1.
     pub body: &'a [u8],
     pub symbols: &'a [&'a str],
     pub id: &'a [u8],
 }
 
-/// The blocks that a write transaction has changed and has not yet put in the store.
+/// This holds the blocks that a write transaction has changed and has not yet put in the store.
 pub type Pending = BTreeMap<u64, Vec<u8>>;
 
-/// A collection's rows as one transaction sees them.
+/// Reads and writes a collection's rows within one transaction.
 pub struct Rows<'a, S, P = &'a Pending> {
     pub collection: &'a Collection,
     pub store: S,
@@ -88,13 +89,13 @@ pub struct Rows<'a, S, P = &'a Pending> {
 }
 
 impl<S: Store, P: std::ops::Deref<Target = Pending>> Rows<'_, S, P> {
-    /// Returns the stored bytes of the record that has a key.
+    /// Returns the stored bytes of the record with this key, if there is one.
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let entry = self.store.get(Table::RowNumbers, &self.collection.key(key))?;
         entry.map(|entry| self.follow(key, &entry)).transpose()
     }
 
-    /// Returns the stored bytes that a key's entry in the table of row numbers leads to.
+    /// Returns the stored bytes that `entry`, a key's value in the table of row numbers, points to.
     pub fn follow(&self, key: &[u8], entry: &[u8]) -> Result<Vec<u8>> {
         let stored = row_number(entry).map(|number| self.sound_row(number)).transpose()?;
         Ok(stored.flatten().ok_or_else(|| Damage::Record(key.to_vec()))?)
@@ -105,7 +106,8 @@ impl<S: Store, P: std::ops::Deref<Target = Pending>> Rows<'_, S, P> {
         self.sound_row(number)?.ok_or_else(|| self.blame(number))
     }
 
-    /// Returns the record of the longest network that holds an address. The key must be a network.
+    /// Returns the record of the longest network that contains an address. The collection must be
+    /// keyed by a network.
     pub fn look_up(&self, address: Network) -> Result<Option<Vec<u8>>> {
         let mut above = self.collection.key(&network::ID_TAG);
         let head = above.len();
@@ -143,7 +145,7 @@ impl<S: Store, P: std::ops::Deref<Target = Pending>> Rows<'_, S, P> {
         Err(self.blame(block * rows_per_block + sound as u64))
     }
 
-    /// Returns the stored bytes of a row that has been verified.
+    /// Returns the stored bytes of a verified row, by appending its `_id` if that is stored apart.
     pub fn with_id(&self, number: u64, row: &[u8]) -> Result<Vec<u8>> {
         if self.collection.format.key().is_some() {
             return Ok(row.to_vec());
@@ -165,7 +167,8 @@ impl<S: Store, P: std::ops::Deref<Target = Pending>> Rows<'_, S, P> {
         }
     }
 
-    /// A damaged row cannot be trusted to name itself, so this searches for the key that leads to it.
+    /// Returns the error for a corrupt row. The row's own content cannot be trusted to identify the
+    /// record, so this searches for the key that points to the row.
     fn blame(&self, number: u64) -> Error {
         let mut from = self.collection.key(&[]);
         while let Ok(Some((key, entry))) = self.store.first_from(Table::RowNumbers, &from) {
@@ -229,7 +232,7 @@ impl<S: Store> Rows<'_, S, &mut Pending> {
         Ok(())
     }
 
-    /// Replaces each symbol's place in the record with its number in this collection.
+    /// Replaces each symbol's index in the record's own list with its number in this collection.
     fn number_symbols(
         &mut self,
         totals: &mut Totals,

@@ -1,13 +1,14 @@
-//! Numbering the distinct values of some words, for `$in` and for the keys of groups.
+//! A dictionary numbers the distinct values of some words, for `$in` and for the keys of groups.
 
 use foldhash::HashMap;
 
 use super::word::{BATCH, Operand, Word};
 
-/// What [`Dictionary::find`] gives for a value that has no number.
+/// [`Dictionary::find`] gives this for a value that is not in the dictionary.
 pub const UNKNOWN: u32 = u32::MAX;
 
-/// Words that together take at most eight bytes make one integer, which is much quicker to hash.
+/// Maps the values of some words to numbers. If the words take at most eight bytes together, they
+/// are packed into one integer, which is much quicker to hash.
 pub struct Dictionary {
     words: Vec<Word>,
     is_narrow: bool,
@@ -25,7 +26,7 @@ impl Dictionary {
         &self.words
     }
 
-    /// Adds a value, given as one operand for each word. Returns `None` if they do not fit.
+    /// Adds a value, given as one operand for each word. Returns `None` if an operand does not fit.
     pub fn add(&mut self, operands: &[Operand]) -> Option<()> {
         let (mut narrow, mut wide) = (0, vec![]);
         for (at, &word) in self.words.iter().enumerate() {
@@ -110,7 +111,7 @@ fn shift_in(key: u64, word: Word, lane: u64) -> u64 {
     key.unbounded_shl(8 * word.size() as u32) | lane
 }
 
-/// Leaves out the zeros that pad a text, so that a roomy field does not make a large key.
+/// Appends text to a key without its padding of zeros, so that a wide field makes a short key.
 fn append_text(key: &mut Vec<u8>, text: &[u8]) {
     let length = text.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
     key.extend_from_slice(&length.to_le_bytes());

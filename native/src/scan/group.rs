@@ -1,4 +1,4 @@
-//! Totals for each group of rows: a count, a sum or an extreme of one column.
+//! This module computes the count, the sum or an extreme of one column for each group of rows.
 
 use super::word::{BATCH, Encoding};
 use super::{Column, number};
@@ -10,16 +10,16 @@ pub enum Operation {
     Greatest,
 }
 
-/// One group's result for one column.
+/// Holds one group's result for one column.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Total {
-    /// The number of rows that have the column.
+    /// This counts the rows in which the column is present.
     pub count: u64,
     pub integer: i128,
-    /// Whether any integer that was summed needs more than 32 bits.
+    /// This is true if any integer that was summed needs more than 32 bits.
     pub is_long: bool,
     float: f64,
-    /// What rounding has taken from `float` so far.
+    /// This is the rounding error that `float` has accumulated so far.
     error: f64,
 }
 
@@ -28,7 +28,7 @@ impl Total {
         if self.error == 0.0 { self.float } else { self.float + self.error }
     }
 
-    /// This is Knuth's two-sum, which keeps the sum as exact as one of twice the precision.
+    /// Adds a float by Knuth's two-sum, which makes the sum as exact as one of twice the precision.
     fn add_float(&mut self, value: f64) {
         let sum = self.float + value;
         let taken = sum - self.float;
@@ -45,7 +45,7 @@ impl Total {
 pub struct Accumulator {
     pub column: Column,
     operation: Operation,
-    /// One for each group, by its number.
+    /// Each group has one total, indexed by the group's number.
     pub totals: Vec<Total>,
 }
 
@@ -58,7 +58,8 @@ impl Accumulator {
         self.column.word.encoding() == Encoding::Float
     }
 
-    /// Adds the chosen rows of a batch. Each is given as its place in `rows` and its group.
+    /// Adds the chosen rows of a batch. Each is given as its index in `rows` and its group's
+    /// number.
     pub(super) fn add(&mut self, rows: &[u8], size: usize, chosen: &[(usize, u32)], groups: usize) {
         let (column, operation, is_float) = (self.column, self.operation, self.is_float());
         let mut values = [0; BATCH];

@@ -1,8 +1,8 @@
-//! Scans of a typed collection: counting, selecting and grouping the rows that pass a filter.
+//! A scan counts, selects or groups the rows of a typed collection that pass a filter.
 //!
-//! A scan reads each block in place, verifies it with one CRC, and tests it a column at a time.
+//! It reads each block in place, verifies the block with one CRC, and tests it a column at a time.
 //! The loops over columns are compiled for AVX2 and AVX-512 as well as for the baseline, and the
-//! processor's best is chosen at run time.
+//! best version that the processor supports is chosen at run time.
 
 mod dictionary;
 mod group;
@@ -24,11 +24,11 @@ use crate::meter::Meter;
 use crate::rows::{Pending, Rows};
 use crate::store::Store;
 
-/// A word that a row may lack.
+/// A column is a word that may be absent from some rows.
 #[derive(Clone, Copy, Debug)]
 pub struct Column {
     pub word: Word,
-    /// The place in the row of the bit that says that the word is there, if it is optional.
+    /// For an optional word, this is the index in the row of the bit that says it is present.
     pub bit: Option<usize>,
 }
 
@@ -42,12 +42,12 @@ impl Column {
     }
 }
 
-/// Returns the number whose bits [`Word::values`] gave.
+/// Converts the bits that [`Word::values`] gave to a float.
 fn number(bits: u64, is_float: bool) -> f64 {
     if is_float { f64::from_bits(bits) } else { bits as i64 as f64 }
 }
 
-/// Up to [`BATCH`] neighbouring rows, and which of them pass.
+/// Holds up to [`BATCH`] consecutive rows, and says which of them pass the filter.
 struct Batch<'a> {
     first: u64,
     rows: &'a [u8],
@@ -65,14 +65,14 @@ pub struct Group {
     pub count: u64,
 }
 
-/// The collection must have no pending blocks.
+/// Makes one pass over a collection's rows. Any pending blocks must have been flushed first.
 pub struct Scan<'a, S, P> {
     pub rows: &'a Rows<'a, S, P>,
-    /// The number of rows, free ones included.
+    /// This is the number of rows, free ones included.
     pub total: u64,
     pub predicate: &'a Predicate,
     pub meter: Meter<'a>,
-    /// The time spent on checksums so far.
+    /// This is the time spent on checksums so far.
     pub verifying: Duration,
 }
 
@@ -102,7 +102,7 @@ impl<S: Store, P: Deref<Target = Pending>> Scan<'_, S, P> {
         Ok(numbers)
     }
 
-    /// Returns the stored bytes of the rows that pass, less those that `top` rules out.
+    /// Returns the stored bytes of the rows that pass, except for those that `top` rules out.
     pub fn select(
         &mut self,
         blocks: Range<u64>,
@@ -127,7 +127,7 @@ impl<S: Store, P: Deref<Target = Pending>> Scan<'_, S, P> {
     }
 
     /// Groups the rows that pass by their values of `key`, and adds them to the accumulators.
-    /// `grown` is told the number of new groups, so that it can refuse the memory.
+    /// `grown` is called with the number of new groups, so that it can enforce a memory limit.
     pub fn group(
         &mut self,
         key: Vec<Word>,
@@ -164,7 +164,8 @@ impl<S: Store, P: Deref<Target = Pending>> Scan<'_, S, P> {
         Ok(groups)
     }
 
-    /// `extent` is how much of each row `visit` will read.
+    /// Verifies and tests the blocks, and passes each batch of rows to `visit`. `extent` is how
+    /// many bytes of each row `visit` will read.
     fn visit(
         &mut self,
         blocks: impl Iterator<Item = u64>,

@@ -1,7 +1,7 @@
-//! A filter, compiled to test many rows at once.
+//! A predicate is a filter that has been compiled to test many rows at once.
 //!
-//! A predicate answers for an absent field as it does for zeros, and it does not know about free
-//! rows. `storage/query/columnar/vector.py` builds a tree that allows for both.
+//! It reads an absent field as zeros, and it does not skip free rows.
+//! `storage/query/columnar/vector.py` builds a tree of predicates that allows for both.
 
 use std::cmp::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -23,13 +23,13 @@ pub enum Predicate {
     Not(Arc<Self>),
     All(Vec<Arc<Self>>),
     Any(Vec<Arc<Self>>),
-    /// The word's lane is from `low` to `high`.
+    /// The word's lane (see [`Word`]) is between `low` and `high`, inclusive.
     Between {
         word: Word,
         low: u64,
         high: u64,
     },
-    /// A word that is too long for a lane compares with `operand` in one of the accepted ways.
+    /// The word is too long for a lane, and its ordering against `operand` is in `accepted`.
     Text {
         word: Word,
         operand: Vec<u8>,
@@ -47,12 +47,12 @@ pub enum Predicate {
         mask: u64,
         clear: bool,
     },
-    /// The network that fills the word contains `network`.
+    /// The network that is stored in the word contains `network`.
     Contains {
         word: Word,
         network: Network,
     },
-    /// `test` is asked once about each distinct symbol.
+    /// The word's symbol passes `test`, which is called once for each distinct symbol.
     Symbol {
         word: Word,
         test: SymbolTest,
@@ -61,8 +61,8 @@ pub enum Predicate {
 }
 
 impl Predicate {
-    /// Tests how a word compares with an operand. Returns `None` if their types differ.
-    /// The accepted orderings must not be just `Less` and `Greater`.
+    /// Makes a predicate that compares a word with an operand, or returns `None` if their types
+    /// differ. `accepted` must not be just `Less` and `Greater`, since that is not one range.
     pub fn compare(word: Word, accepted: &[Ordering], operand: Operand) -> Option<Self> {
         if let (Operand::Bytes(text), 9..) = (operand, word.size()) {
             return Some(Self::Text { word, operand: text.to_vec(), accepted: accepted.to_vec() });
@@ -78,7 +78,7 @@ impl Predicate {
         Some(Self::Between { word, low: low as u64, high: high as u64 })
     }
 
-    /// Returns the least size of a row that has all of the words that are read.
+    /// Returns how many bytes a row must have to hold all the words that the predicate reads.
     pub fn extent(&self) -> usize {
         match self {
             Self::Constant(_) => 0,
@@ -96,7 +96,7 @@ impl Predicate {
         }
     }
 
-    /// Tests up to [`BATCH`] rows, one for each place in `out`.
+    /// Tests up to [`BATCH`] rows, and writes one answer for each row to `out`.
     pub fn test(
         &self,
         rows: &[u8],
@@ -127,7 +127,8 @@ impl Predicate {
         Ok(())
     }
 
-    /// It is kept apart so that its buffers are not on the stack at each level of a deep filter.
+    /// Tests a predicate that has no children. This function is never inlined, so that its buffers
+    /// are not on the stack at every level of a deep filter.
     #[inline(never)]
     fn test_leaf(&self, rows: &[u8], size: usize, out: &mut [bool]) -> Result<()> {
         let mut column = [0; BATCH];
@@ -148,7 +149,7 @@ impl Predicate {
             }
             &Self::Remainder { word, divisor, remainder } => {
                 word.values(rows, size, column);
-                // Only a division by 0 or -1 can fail, and the remainder of the second is 0.
+                // Only a division by 0 or -1 can fail, and the remainder of a division by -1 is 0.
                 let left = |&bits: &u64| (bits as i64).checked_rem(divisor).unwrap_or(0);
                 fill(out, column.iter().map(|bits| left(bits) == remainder));
             }
@@ -203,7 +204,7 @@ fn any_bit(values: &[u64], mask: u64, failing: u64, out: &mut [bool]) {
     }
 }
 
-/// Folds one child's answers into `out`, and says whether no further child could change any.
+/// Folds one child's answers into `out`, and says whether no later child could change them.
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl+avx512dq", "x86_64+avx2"))]
 fn is_settled_after(out: &mut [bool], child: &[bool], neutral: bool) -> bool {
     let mut open = false;

@@ -1,16 +1,17 @@
-//! Finding the rows that could be among the first of a sort, without decoding any.
+//! This module finds the rows that could be among the first of a sort, without decoding any row.
 //!
-//! Each row gets a *rank*: a number that never falls as the row's position in the sort rises.
-//! A row that ranks above the best so far cannot lead, so a sort with a limit decodes little more
-//! than it returns.
+//! Each row gets a *rank*: a number that never falls as the row's position in the sort rises. Once
+//! enough rows have been seen, the worst rank among the best of them is the *ceiling*. A row that
+//! ranks above the ceiling is ruled out, so a sort with a limit decodes little more than it
+//! returns.
 
 use super::word::{Encoding, Word};
 use super::{Column, number};
 
 pub enum Rank {
-    /// A column's value, times a direction of 1 or -1. An absent value is the least.
+    /// The rank is a column's value times a direction of 1 or -1. An absent value counts as lowest.
     Value { column: Column, direction: f64 },
-    /// The distance of a point from a centre, on a sphere of the given radius.
+    /// The rank is the distance of a point from a centre, on a sphere of the given radius.
     Distance { lat: Word, lon: Word, centre: (f64, f64), radius: f64 },
 }
 
@@ -43,12 +44,13 @@ fn read(word: Word, row: &[u8]) -> f64 {
     number(bits[0], word.encoding() == Encoding::Float)
 }
 
+/// Keeps the best ranks seen so far, and rules out rows that cannot be among the first `wanted`.
 pub struct Top {
     pub rank: Rank,
-    /// The rank at which the last page ended.
+    /// The floor is the rank at which the previous page ended.
     floor: Option<f64>,
     wanted: usize,
-    /// How far a rank may differ from the one that the caller works out.
+    /// A rank may differ by this much from the one that the caller computes for the same row.
     slack: f64,
     best: Vec<f64>,
     ceiling: f64,
@@ -59,16 +61,17 @@ impl Top {
         Self { rank, floor, wanted: wanted.max(1), slack, best: vec![], ceiling: f64::INFINITY }
     }
 
-    /// Takes note of a rank, and says whether its row may still lead.
+    /// Records a rank, and says whether its row may still be among the first `wanted`.
     pub fn offer(&mut self, rank: f64) -> bool {
-        // A row that ties with the floor may have been given already, so it takes no place.
+        // A row that ties with the floor may be on the previous page, so it does not count as
+        // wanted.
         if rank < self.ceiling && self.floor.is_none_or(|floor| rank > floor + self.slack) {
             self.best.push(rank);
         }
         self.admits(rank)
     }
 
-    /// Lowers the ceiling to what the ranks offered so far allow.
+    /// Lowers the ceiling to the worst of the best `wanted` ranks that have been offered so far.
     pub fn tighten(&mut self) {
         if self.best.len() >= self.wanted {
             self.ceiling = *self.best.select_nth_unstable_by(self.wanted - 1, f64::total_cmp).1;

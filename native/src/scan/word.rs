@@ -1,10 +1,10 @@
-//! One scalar of every row, read as a column.
+//! This module reads one scalar from each of many rows, as a column.
 
 use multiversion::multiversion;
 
 use crate::rows::REVISION_BYTES;
 
-/// The most rows that are worked on at once. Their columns then stay in the nearest cache.
+/// At most this many rows are processed at once, so that their columns stay in the L1 cache.
 pub const BATCH: usize = 256;
 const SIGN: u64 = 1 << 63;
 
@@ -13,9 +13,9 @@ pub enum Encoding {
     Signed,
     Unsigned,
     Float,
-    /// One bit of a byte, counted from the lowest.
+    /// The word is one bit of a byte, counted from the lowest bit.
     Bit(u8),
-    /// Bytes that compare in turn. Only these may be more than eight bytes long.
+    /// The word is bytes that compare lexicographically. Only such a word may exceed eight bytes.
     Bytes,
 }
 
@@ -26,7 +26,7 @@ pub enum Operand<'a> {
     Bytes(&'a [u8]),
 }
 
-/// A scalar at a fixed place in a row.
+/// A word is a scalar at a fixed offset in every row.
 ///
 /// A word of up to eight bytes is read as a *lane*: an unsigned number that sorts as the value
 /// does. So one vectorised comparison serves every type.
@@ -38,11 +38,12 @@ pub struct Word {
 }
 
 impl Word {
-    /// It is zero in a free row.
+    /// The revision is the first word of every row. It is zero in a free row.
     pub const REVISION: Self =
         Self { offset: 0, size: REVISION_BYTES, encoding: Encoding::Unsigned };
 
-    /// `offset` counts from the start of the row. Returns `None` if no row has such a word.
+    /// Makes a word at `offset` from the start of the row, or returns `None` if no row could have
+    /// it.
     pub fn new(offset: usize, size: usize, encoding: Encoding) -> Option<Self> {
         let sizes = match encoding {
             Encoding::Signed | Encoding::Unsigned => 1..=8,
@@ -107,7 +108,8 @@ impl Word {
         64 - 8 * self.size.min(8) as u32
     }
 
-    /// Loads the eight bytes that end where the word does. The revision ensures that they exist.
+    /// Loads the eight bytes that end where the word ends. Every row starts with an eight-byte
+    /// revision, so those bytes always lie within the row.
     fn gather(self, rows: &[u8], row_size: usize, out: &mut [u64]) {
         let end = self.end();
         for (bits, row) in out.iter_mut().zip(rows.chunks_exact(row_size)) {
@@ -135,7 +137,7 @@ fn to_values(column: &mut [u64], spare: u32, signed: bool) {
     }
 }
 
-/// Both zeros get the same lane.
+/// Returns the lane of a float. Positive and negative zero get the same lane.
 #[inline(always)]
 fn float_lane(bits: u64) -> u64 {
     if bits & SIGN == 0 { bits | SIGN } else { bits.wrapping_neg() }
