@@ -1,7 +1,9 @@
 """The docs' examples run, and the docs leave nothing out."""
 
 import ctypes
+import os
 import re
+import shlex
 import shutil
 from typing import get_args
 
@@ -20,6 +22,7 @@ from schemas.geo import GEO
 from storage.codec.layout import Layout
 from storage.engine import tables
 from tests.support import ROOT
+from tests.support.server import LODESTORE
 from tests.support.transcripts import check, transcript
 
 PAGES = {
@@ -42,8 +45,18 @@ def table(page, heading):
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 @pytest.mark.parametrize("page", [page for page in PAGES if transcript(page)])
-def test_the_commands_print_what_is_shown(start, page):
-    check(page, start(workers=1).url)
+def test_the_commands_print_what_is_shown(start, page, tmp_path, monkeypatch):
+    """A page gets a new server, an empty folder, and a `lodestore` that is aimed at that server."""
+    url = start(workers=1).url
+    programs, folder = tmp_path / "bin", tmp_path / "work"
+    programs.mkdir()
+    folder.mkdir()
+    command = programs / "lodestore"
+    command.write_text(f'#!/bin/sh\nLODESTORE_URL={url} exec {shlex.quote(LODESTORE)} "$@"\n')
+    command.chmod(0o755)
+    monkeypatch.setenv("PATH", str(programs), prepend=os.pathsep)
+    monkeypatch.chdir(folder)
+    check(page, url)
 
 
 def test_the_readme_stores_filters_and_looks_up_on_its_first_screen():
@@ -66,8 +79,9 @@ def test_links_and_source_paths_lead_somewhere(page):
         assert not anchor or anchor in [
             re.sub(r"[^\w ]", "", h).replace(" ", "-") for h in headings
         ]
-    for path in re.findall(r"`((?:app|schemas|storage|loadtests|tests)/[\w/.]*)`", PAGES[page]):
-        assert (ROOT / path).exists()
+    folders = "app|docs|loadtests|native|schemas|storage|tests"
+    for path in re.findall(rf"`((?:{folders})/[\w/.]*)`", PAGES[page]):
+        assert (ROOT / path).exists(), path
 
 
 def test_every_make_target_is_documented():
