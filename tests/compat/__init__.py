@@ -1,1 +1,1 @@
-"""Lodestore, judged by a real MongoDB. `docs/compatibility.md` says how to run and extend this."""
+"""Lodestore, judged by a real MongoDB. `docs/mongodb/compatibility.md` explains these tests."""

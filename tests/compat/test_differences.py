@@ -9,7 +9,7 @@ from pymongo.errors import OperationFailure
 
 from tests.compat.generators.cases import Case
 
-PAGE = Path(__file__).parents[2] / "docs" / "compatibility.md"
+PAGE = Path(__file__).parents[2] / "docs" / "mongodb" / "compatibility.md"
 DOCUMENT = {"_id": 1, "a": [1, 2], "b": [3], "s": "aa"}
 
 

@@ -67,7 +67,7 @@ def test_refusal(raw, reason):
 
 
 def test_the_docs_list_exactly_the_operators():
-    page = (ROOT / "docs/aggregation.md").read_text()
+    page = (ROOT / "docs/querying/aggregation.md").read_text()
     rows = dict(re.findall(r"^\| (\w+) \| `(\$.*)` \|$", page, re.MULTILINE))
     kinds = rows.keys() - {"Stages", "Accumulators", "Variables"}
     assert {name for kind in kinds for name in rows[kind].split()} == _OPERATORS.keys()
