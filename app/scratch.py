@@ -26,5 +26,5 @@ async def scratch_file(folder: Path) -> AsyncIterator[BinaryIO]:
     except OSError as error:
         if error.errno not in _NO_ROOM:
             raise
-        detail = f"The disk has no room to prepare the import ({error.strerror})."
+        detail = f"The disk has no room for a temporary file ({error.strerror})."
         raise Problem(Code.DISK_FULL, detail) from None

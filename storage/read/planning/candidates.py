@@ -33,7 +33,7 @@ _MAX_RANGES = 10_000
 _MAX_STREAMS = 200
 
 
-def primary_walk(records: Records, query: Query) -> IndexScan:
+def primary_scan(records: Records, query: Query) -> IndexScan:
     codec = records.collection.codec
     clauses = clauses_of(query.filter)
     ranges, settled = narrow(clauses, "_id", codec.casts)
@@ -47,13 +47,13 @@ def primary_walk(records: Records, query: Query) -> IndexScan:
             ranges = by_field if ranges is None else intersect(ranges, by_field)
             settled += also
     residual = _without(clauses, settled)
-    walk = IndexScan(PRIMARY, [KeyStream(b"", _WHOLE if ranges is None else ranges)], residual, 0)
-    walk.bounded = int(ranges is not None)
+    scan = IndexScan(PRIMARY, [KeyStream(b"", _WHOLE if ranges is None else ranges)], residual, 0)
+    scan.bounded = int(ranges is not None)
     if sort and sort[0][0] in ("_id", key):
-        walk.reverse, walk.gives = sort[0][1] < 0, (len(sort),)
+        scan.reverse, scan.gives = sort[0][1] < 0, (len(sort),)
     else:
-        walk.complete = not query.is_sorted
-    return walk
+        scan.complete = not query.is_sorted
+    return scan
 
 
 def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | None:
@@ -104,32 +104,32 @@ def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | 
         points.append(sorted(map(invert, lows)) if direction == -1 else lows)
         fixed |= (len(lows) == 1) << number
 
-    walk = IndexScan(
+    scan = IndexScan(
         definition.name, [], _without(clauses, settled), len(points) + (last is not None)
     )
-    start = walk.skips = _order(walk, query, keys, points, arrays)
+    start = scan.skips = _order(scan, query, keys, points, arrays)
     tails, ends = _joined(points[start:]), last or _WHOLE
     for head in _joined(points[:start]) if last != [] else ():
         spans = [(head + tail + lo, head + tail + hi) for tail in tails for lo, hi in ends]
-        walk.streams.append(KeyStream(head, spans))
-    walk.repeats = bool(arrays & ~fixed)
-    if not definition.clustering and (query.fields is not None or walk.residual is not EVERYTHING):
+        scan.streams.append(KeyStream(head, spans))
+    scan.repeats = bool(arrays & ~fixed)
+    if not definition.clustering and (query.fields is not None or scan.residual is not EVERYTHING):
         held = {path for path, direction in keys if direction != "2dsphere"} | {"_id"}
-        tested = paths_of(walk.residual)
-        walk.covers_residual = tested is not None and tested <= held
+        tested = paths_of(scan.residual)
+        scan.covers_residual = tested is not None and tested <= held
         read = None if query.fields is None or query.near else query.fields.union(dict(query.sort))
-        walk.covers_fields = read is not None and read <= held
-    return walk
+        scan.covers_fields = read is not None and read <= held
+    return scan
 
 
 def _order(
-    walk: IndexScan, query: Query, keys: KeyPattern, points: list[list[bytes]], arrays: int
+    scan: IndexScan, query: Query, keys: KeyPattern, points: list[list[bytes]], arrays: int
 ) -> int:
     """Set an index scan's direction and order to satisfy as much of the sort as possible.
 
     Returns how many of the index's fields come before the fields that give that order.
     """
-    walk.complete = not query.is_sorted
+    scan.complete = not query.is_sorted
     if not query.sort:
         return 0
     sort = [*query.sort, ("_id", query.sort[-1][1])]
@@ -153,8 +153,8 @@ def _order(
             gives.append(part)
             if complete := path == "_id":
                 break
-        if (complete, len(gives)) > (walk.complete, len(walk.gives)) and gives:
-            walk.complete, walk.gives, walk.reverse, best = complete, tuple(gives), reverse, start
+        if (complete, len(gives)) > (scan.complete, len(scan.gives)) and gives:
+            scan.complete, scan.gives, scan.reverse, best = complete, tuple(gives), reverse, start
     return best
 
 

@@ -18,7 +18,7 @@ from storage.engine.index import Index
 from storage.engine.records import Records
 from storage.engine.rows import RowRecords
 from storage.query.filter.nodes import Expr, Or, leaves_of
-from storage.read.planning.candidates import index_plan, primary_walk
+from storage.read.planning.candidates import index_plan, primary_scan
 from storage.read.planning.narrowing import clauses_of, is_point
 from storage.read.planning.plans import EVERYTHING, IndexScan, Plan, Query, Rings, RowScan, Union
 
@@ -30,7 +30,7 @@ _FETCH = 2.5
 _TEST = 2.5
 _SORT = 5
 _ROW = 0.025
-_SIFT = 1
+_PREFILTER = 1
 #: The fixed cost of starting a collection scan. It also makes small collections use their indexes.
 _SCAN = 500
 
@@ -69,11 +69,11 @@ class Planner:
 
     def hinted(self, hint: str | Document) -> Plan:
         if hint in ({"$natural": 1}, {"$natural": -1}):
-            walk = primary_walk(self._records, replace(self._query, filter=EVERYTHING))
-            return replace(walk, residual=self._query.filter)
+            scan = primary_scan(self._records, replace(self._query, filter=EVERYTHING))
+            return replace(scan, residual=self._query.filter)
         if hint in (PRIMARY, {"_id": 1}):
-            walk = primary_walk(self._records, self._query)
-            return replace(walk, bounded=1)
+            scan = primary_scan(self._records, self._query)
+            return replace(scan, bounded=1)
         keys = tuple(hint.items()) if isinstance(hint, dict) else None
         named = [
             i
@@ -99,15 +99,15 @@ class Planner:
             if isinstance(plan, IndexScan) and self._is_unbeatable(plan):
                 return plan
             plans.append(plan)
-        walks = [plan for plan in plans if isinstance(plan, IndexScan)]
-        [primary] = [walk for walk in walks if walk.index == PRIMARY]
+        scans = [plan for plan in plans if isinstance(plan, IndexScan)]
+        [primary] = [scan for scan in scans if scan.index == PRIMARY]
         rings = next((plan for plan in plans if isinstance(plan, Rings)), None)
-        if rings is None and (ideal := [walk for walk in walks if self._is_ideal(walk)]):
+        if rings is None and (ideal := [scan for scan in scans if self._is_ideal(scan)]):
             return min(ideal, key=self._per_match)
 
         total = self._records.totals.count
         candidates = [
-            _Candidate(walk) if walk.bounded else _Candidate(walk, total, True) for walk in walks
+            _Candidate(scan) if scan.bounded else _Candidate(scan, total, True) for scan in scans
         ]
         if union := self._union():
             candidates.append(_Candidate(union))
@@ -130,7 +130,7 @@ class Planner:
             named.add(path.partition(".")[0])
         by_id = "_id" in named or self._records.collection.codec.key in named or not named
         if by_id:
-            yield primary_walk(self._records, query)
+            yield primary_scan(self._records, query)
         for index in () if id_order else self._indexes.values():
             selective = index.definition.sparse or index.definition.partial_filter
             if selective or index.codec.spatial is not None or index.codec.paths[0][0] in named:
@@ -138,26 +138,26 @@ class Planner:
                 if plan and (selective or isinstance(plan, Rings) or plan.bounded or plan.gives):
                     yield plan
         if not by_id:
-            yield primary_walk(self._records, query)
+            yield primary_scan(self._records, query)
 
-    def _is_unbeatable(self, walk: IndexScan) -> bool:
+    def _is_unbeatable(self, scan: IndexScan) -> bool:
         """Whether an index scan is so cheap that the remaining candidates need not be built."""
-        if walk.index == PRIMARY and walk.bounded and len(ranges := walk.ranges) == 1:
+        if scan.index == PRIMARY and scan.bounded and len(ranges := scan.ranges) == 1:
             return is_point(*ranges[0])
-        if not self._is_ideal(walk) or self._query.near:
+        if not self._is_ideal(scan) or self._query.near:
             return False
-        if not self._per_match(walk):
+        if not self._per_match(scan):
             return True
         # Another index may spare the fetches, by covering the fields or by holding the records.
         indexes = self._indexes.values()
         return self._query.fields is None and not any(i.definition.clustering for i in indexes)
 
-    def _is_ideal(self, walk: IndexScan) -> bool:
-        if walk.residual is not EVERYTHING or walk.repeats:
+    def _is_ideal(self, scan: IndexScan) -> bool:
+        if scan.residual is not EVERYTHING or scan.repeats:
             return False
         if not self._query.ordered:
             return self._query.fields == frozenset()
-        return walk.complete and (self._query.wanted or _PAGE + 1) <= _PAGE
+        return scan.complete and (self._query.wanted or _PAGE + 1) <= _PAGE
 
     def _race(self, candidates: list[_Candidate], total: int) -> Plan:
         limit, sampled = _FIRST_PROBE, None
@@ -213,20 +213,20 @@ class Planner:
         if plan.index == PRIMARY and not plan.bounded:
             cost += _SCAN
             if not isinstance(self._records, RowRecords):
-                return cost + reads * _SIFT
+                return cost + reads * _PREFILTER
         if plan.residual is EVERYTHING and not plan.repeats:
             return cost + reads * _KEY
         fetches = not (plan.covers_residual or self._holds_records(plan))
         return cost + reads * (_KEY + _TEST + _FETCH * fetches)
 
-    def _per_match(self, walk: IndexScan) -> float:
-        at_hand = walk.covers_fields or self._holds_records(walk) or walk.residual is not EVERYTHING
+    def _per_match(self, scan: IndexScan) -> float:
+        at_hand = scan.covers_fields or self._holds_records(scan) or scan.residual is not EVERYTHING
         return 0 if at_hand else _FETCH
 
-    def _holds_records(self, walk: IndexScan) -> bool:
-        if walk.index == PRIMARY:
+    def _holds_records(self, scan: IndexScan) -> bool:
+        if scan.index == PRIMARY:
             return not isinstance(self._records, RowRecords)
-        return self._indexes[walk.index].definition.clustering
+        return self._indexes[scan.index].definition.clustering
 
     def _union(self) -> Union | None:
         for clause in clauses_of(self._query.filter):
@@ -239,18 +239,18 @@ class Planner:
     def _narrowest(self, branch: Query) -> IndexScan | None:
         budget.check()
         plans = self._plans(branch)
-        walks = [plan for plan in plans if isinstance(plan, IndexScan) and plan.bounded]
-        if len(walks) < 2:
-            return next(iter(walks), None)
-        return min(walks, key=lambda walk: self._count(walk, _PAGE))
+        scans = [plan for plan in plans if isinstance(plan, IndexScan) and plan.bounded]
+        if len(scans) < 2:
+            return next(iter(scans), None)
+        return min(scans, key=lambda scan: self._count(scan, _PAGE))
 
     def _count(self, plan: Plan, limit: int) -> int:
-        walks = plan.branches if isinstance(plan, Union) else [plan]
+        scans = plan.branches if isinstance(plan, Union) else [plan]
         total = 0
-        for walk in walks:
-            assert isinstance(walk, IndexScan)
-            source = self._records if walk.index == PRIMARY else self._indexes[walk.index]
-            for low, high in walk.ranges:
+        for scan in scans:
+            assert isinstance(scan, IndexScan)
+            source = self._records if scan.index == PRIMARY else self._indexes[scan.index]
+            for low, high in scan.ranges:
                 total += source.count(low, high, limit - total)
                 if total >= limit:
                     return limit

@@ -105,7 +105,7 @@ class Union:
     branches: list[IndexScan]
 
     def describe(self) -> Document:
-        branches = [{"index": walk.index, **walk.describe()} for walk in self.branches]
+        branches = [{"index": scan.index, **scan.describe()} for scan in self.branches]
         return {"access": "union", "branches": branches}
 
 
