@@ -20,6 +20,8 @@ class _PrintedTransact(Transact, tag="Transact"):
 
 def adapted(submission: Submission) -> Submission:
     for request in submission.requests:
-        if isinstance(request.command, Transact) and not request.command.reads_steps:
-            request.command = _PrintedTransact(*astuple(request.command))
+        command = request.command
+        # A remembered outcome may be recalled by an older node, whichever node sent the request.
+        if isinstance(command, Transact) and (request.idempotency_key or not command.reads_steps):
+            request.command = _PrintedTransact(*astuple(command))
     return submission

@@ -13,6 +13,7 @@ from time import monotonic
 from app.cluster import records
 from app.cluster.jetstream.connection import Unavailable
 from app.cluster.jetstream.log import Log
+from app.cluster.older import adapted
 from app.cluster.quorum import Quorum
 from app.cluster.records import LogRecord, Submission
 from app.cluster.replica import Replica
@@ -40,7 +41,7 @@ class Proposer:
         self.busy = 0.0
 
     def accept(self, submission: Submission) -> None:
-        self._queue[submission.id] = submission
+        self._queue[submission.id] = adapted(submission)
         self._arrived.set()
 
     def withdraw(self, id: bytes) -> None:

@@ -12,7 +12,6 @@ from msgspec import Struct
 from app.cluster.jetstream.connection import NatsConnection, Unavailable
 from app.cluster.jetstream.log import Log
 from app.cluster.members import Member, name_of
-from app.cluster.older import adapted
 from app.cluster.records import Submission, encode
 
 #: At most this many partly received submissions are kept.
@@ -54,7 +53,7 @@ class PeerTransport:
         def part(data: bytes) -> None:
             with suppress(msgspec.MsgspecError):
                 if whole := self._joined(_decode_part(data)):
-                    offered(adapted(_decode_submission(whole)))
+                    offered(_decode_submission(whole))
 
         self._connection.listen(
             {

@@ -24,6 +24,9 @@ def exercise(node, other, name):
         {"matched": 1, "modified": 1, "upserted_id": None},
         {"_id": 2, "n": 3},
     ]
+    keyed = {"json": {"operations": operations[1:]}, "headers": {"Idempotency-Key": name}}
+    for each in (node, other):
+        assert ok(each.client.post("/v1/transaction", **keyed)) == {"results": [{"_id": 2, "n": 3}]}
     with pymongo.MongoClient(node.mongo_url) as driver, driver.start_session() as session:
         collection = driver.app[name]
         with session.start_transaction():

@@ -21,7 +21,6 @@ from nats.aio.msg import Msg
 
 Headers = dict[str, str]
 
-_CONNECT_SECONDS = 1
 _PATIENCE_SECONDS = 2
 _GRACE_SECONDS = 0.05
 #: This many bytes of the server's largest message are left free for the headers.
@@ -54,7 +53,8 @@ class Reply(NamedTuple):
 class NatsConnection:
     """Keeps a connection to one of the NATS servers, and moves to the next when that one fails."""
 
-    def __init__(self, urls: list[str], tls: ssl.SSLContext) -> None:
+    def __init__(self, urls: list[str], tls: ssl.SSLContext, connect_seconds: float = 1) -> None:
+        self._connect_seconds = connect_seconds
         first = secrets.randbelow(len(urls))
         self._urls = itertools.cycle(urls[first:] + urls[:first])
         self._tls = tls
@@ -165,7 +165,7 @@ class NatsConnection:
             self._drop(client)
 
         try:
-            async with asyncio.timeout(_CONNECT_SECONDS):
+            async with asyncio.timeout(self._connect_seconds):
                 await client.connect(
                     f"{parts.scheme}://{address}",
                     error_cb=_ignore,

@@ -24,6 +24,7 @@ from schemas.errors import Failure
 _CHANGE_IN_PROGRESS = 10202
 _SURVEY_SECONDS = 1
 _RETRY_SECONDS = 0.1
+_CONNECT_SECONDS = 4
 #: This wait is long enough for the elections that follow a server's death.
 _SETTLE_SECONDS = 20
 _JOIN_SECONDS = 12
@@ -164,23 +165,24 @@ async def _connected(urls: Sequence[str], authority: Path | None) -> AsyncIterat
     if authority or any(url.startswith("tls:") for url in urls):
         urls = [urlsplit(url)._replace(scheme="tls").geturl() for url in urls]
     logging.getLogger("asyncio").setLevel(logging.ERROR)  # asyncio warns whenever TLS is closed.
-    async with aclosing(NatsConnection(list(urls), context)) as connection:
+    async with aclosing(NatsConnection(list(urls), context, _CONNECT_SECONDS)) as connection:
         await _require_system_account(connection, len(urls))
         yield connection
 
 
 async def _require_system_account(connection: NatsConnection, servers: int) -> None:
+    reason = "Cannot reach any NATS server."
     for _ in range(servers):  # Each failed attempt moves on to the next server.
         try:  # Only the system account gets an answer on this subject.
             await connection.request("$SYS.REQ.SERVER.PING.IDZ", b"", _SETTLE_SECONDS)
         except Denied as error:
-            raise Failure(_explain(error)) from None
+            reason = _explain(error)
         except Unavailable as error:
             if error.unheard:
                 raise Failure("Those credentials are not of the NATS system account.") from None
         else:
             return
-    raise Failure("Cannot reach any NATS server.")
+    raise Failure(reason)
 
 
 def _check_urls(urls: Sequence[str]) -> None:

@@ -170,7 +170,10 @@ def _without(clauses: tuple[Filter, ...], settled: list[int]) -> Filter:
 
 
 def _key_field(records: Records) -> str | None:
-    """Return the key field of a typed collection, if its ranges can serve as ranges of `_id`."""
+    """Return the key field of a typed collection, if its ranges can serve as ranges of `_id`.
+
+    A version cannot: the field is an object and the `_id` is text, so their order keys differ.
+    """
     if not isinstance(records, RowRecords):
         return None
     schema = records.codec.layout.schema

@@ -105,7 +105,7 @@ class Transact(BaseCommand, tag="Transact"):
                 steps.append(self._run(transaction, operation))
             except Problem as problem:
                 raise problem.at(index=index) from None
-            if (size := size + sum(map(len, steps[-1].documents))) > self.answer_bytes:
+            if (size := size + _size(steps[-1])) > self.answer_bytes:
                 raise answer_too_large(self.answer_bytes)
         return Result(steps=steps)
 
@@ -158,6 +158,11 @@ def _change(transaction: WriteTransaction, target: Target, operation: _Update | 
     if operation.expect is not None:
         _expect(operation.expect, result.count)
     return result
+
+
+def _size(result: Result) -> int:
+    """Return roughly how many bytes a result adds to the answer."""
+    return sum(map(len, result.documents)) + len(result.ids) + len(result.next or "") + 32
 
 
 def _key(records: Records, id: Any) -> bytes:

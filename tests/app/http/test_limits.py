@@ -100,3 +100,10 @@ def test_full_storage_refuses_writes_and_still_reads(start):
         assert stored < 5000
     refused(response, 507, "disk_full")
     assert count(client, path, {"s": {"$exists": True}}) == stored > 0
+
+
+def test_a_transactions_answer_is_bounded_whatever_its_operations(start):
+    client = start("--answer-bytes", 65_536, workers=1).client
+    upsert = {"op": "update", "collection": "c", "update": {"$set": {"a": 1}}, "upsert": True}
+    operations = [upsert | {"id": f"{number:0200}"} for number in range(400)]
+    refused(client.post("/v1/transaction", json={"operations": operations}), 422, "limit_exceeded")

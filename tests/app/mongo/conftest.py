@@ -79,7 +79,7 @@ def link(url):
 
 @pytest.fixture
 def own(wire, clients, name):
-    """A collection of Lodestore's that does not exist yet, and which HTTP has at `path`."""
+    """A collection of Lodestore's that does not exist yet. The `path` fixture gives its URL."""
     return clients(wire.mongo_url).test[name]
 
 
