@@ -50,8 +50,9 @@ compat-record: .venv/dev.installed
 
 # The seeded tests of crashes, fuzzing and indexes, at full length.
 test-long: .venv/dev.installed
-	LODESTORE_KILLS=200 LODESTORE_KILL_ROUNDS=20 LODESTORE_FUZZ=10 LODESTORE_SEEDS=400 LODESTORE_INCREMENTS=1000 \
-		$(BIN)/pytest tests/app/server/test_transfers.py tests/app/server/test_durability.py \
+	LODESTORE_POWER_CUTS=1000 LODESTORE_KILLS=200 LODESTORE_KILL_ROUNDS=20 LODESTORE_FUZZ=10 LODESTORE_SEEDS=400 LODESTORE_INCREMENTS=1000 \
+		$(BIN)/pytest tests/storage/write/test_power_cuts.py \
+		tests/app/server/test_transfers.py tests/app/server/test_durability.py \
 		tests/app/http/test_fuzz.py tests/storage/read/test_index_choice.py \
 		tests/app/http/test_updates.py tests/app/mongo/test_faults.py $(ARGS)
 

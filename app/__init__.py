@@ -13,6 +13,6 @@ folders on the same row never import each other.
 | `cluster` | Replication |
 | `admin`, `formats` | Looking after a data folder; reading and writing users' files |
 
-Any folder may import the top-level modules: `access`, `logs`, `metrics`, `results`, `scratch` and
-`settings`.
+Any folder may import the top-level modules: `access`, `logs`, `metrics`, `scratch` and `settings`.
+`commit_loop` holds the steps of a write that `server` and `cluster` share.
 """

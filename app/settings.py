@@ -65,6 +65,15 @@ class Settings(BaseSettings):
     write_queue: int = Field(
         16_384, ge=1, description="How many writes may wait in a worker before it answers 503."
     )
+    sync_ms: float = Field(
+        0,
+        ge=0,
+        le=60_000,
+        description="Above 0, writes are answered before their sync; a power cut may lose this many ms.",
+    )
+    isolation: Literal["serializable", "snapshot"] = Field(
+        "serializable", description="The isolation of a MongoDB driver's transactions."
+    )
     log_bytes: ByteSize = _size(_LIMITS.log_bytes, "The most that the log of changes keeps.")
     log_seconds: float = Field(
         _LIMITS.log_seconds, gt=0, description="How long the log of changes keeps an entry."

@@ -71,6 +71,11 @@ class Point(Document):
     __slots__ = ()
 
 
+def now_ms() -> int:
+    """Return the milliseconds since 1970."""
+    return time.time_ns() // 1_000_000
+
+
 def new_id() -> str:
     """Return a time-ordered, URL-safe id: microseconds, then 64 random bits."""
     return f"{time.time_ns() // 1000:014x}{os.urandom(8).hex()}"

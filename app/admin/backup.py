@@ -15,13 +15,20 @@ from app.scratch import scratch_file
 from app.settings import Settings
 from schemas.errors import Code, Failure, Problem
 from storage.admin import archive
+from storage.engine import journal
 from storage.engine.environment import Environment
+from storage.engine.store import Store
 
 _READ_BYTES = 256 << 10
 
 
-async def backup(settings: Settings) -> AsyncGenerator[bytes, None]:
-    """Yield empty bytes once the copy has been made, and then the parts of the backup file."""
+async def backup(
+    settings: Settings, store: Store, with_history: bool
+) -> AsyncGenerator[bytes, None]:
+    """Yield empty bytes once the copy has been made, and then the parts of the backup file.
+
+    A peer's copy comes `with_history`, so that change tokens work on every node.
+    """
     async with scratch_file(settings.data) as spool:
         arguments = "-P", "-m", __name__, str(settings.data), str(int(settings.map_bytes))
         copier = await asyncio.create_subprocess_exec(
@@ -37,7 +44,11 @@ async def backup(settings: Settings) -> AsyncGenerator[bytes, None]:
             raise Problem(code, f"The backup failed. {complaint.decode().strip()[-300:]}")
         yield b""
         spool.seek(0)
-        for part in archive.wrap(iter(partial(spool.read, _READ_BYTES), b"")):
+        with store.snapshot() as snapshot:
+            state = snapshot.load_state()
+        end = state.journal_end
+        history = journal.copy(settings.data, state.journal_start if with_history else end, end)
+        for part in archive.wrap(iter(partial(spool.read, _READ_BYTES), b""), history, end):
             yield part
 
 

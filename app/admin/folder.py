@@ -1,24 +1,30 @@
 """This module locks a data folder, and prepares the folder to be served."""
 
 import fcntl
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from app.admin import drafts
 from app.settings import Settings
 from schemas.errors import Failure, Problem
 from schemas.geo import GEO
+from storage.admin import migration
 from storage.engine.catalog import schema_bytes
-from storage.engine.store import Store
-from storage.write import batch, maintenance
+from storage.engine.environment import DATA_FILE, FORMAT
+from storage.write import batch, checkpoint, maintenance
 from storage.write.commands.collections import Create
-from storage.write.outcomes import result_of
+from storage.write.limits import Limits
+from storage.write.store import WritableStore
 
 #: The children of a server that was just killed hold the folder's lock for a moment longer.
 _LOCK_WAIT_SECONDS = 1.5
 #: The first write to a new database creates the `geo` collection.
 FIRST_REQUEST = batch.WriteRequest(Create("geo", schema_bytes(GEO)))
+
+_logger = logging.getLogger("lodestore")
 
 
 @contextmanager
@@ -52,10 +58,27 @@ def is_locked(folder: Path) -> bool:
     return False
 
 
+def open_for_writing(folder: Path, limits: Limits, map_bytes: int) -> WritableStore:
+    """Recover or migrate a folder if it needs that, and open it. The caller must hold its lock."""
+    drafts.delete_abandoned(folder)
+    checkpoint.roll_back(folder)
+    if (folder / DATA_FILE).exists() and migration.is_needed(folder, map_bytes):
+
+        def progress(percent: int) -> None:
+            _logger.warning("Migrating %s to format %d: %d%%.", folder, FORMAT, percent)
+
+        with drafts.draft(folder) as new:
+            progress(0)
+            migration.migrate(folder, new, map_bytes, progress)
+            drafts.install_journal(new, folder)  # Format 1 ignores it, so it can go first.
+            drafts.install_data(new, folder)
+    return WritableStore(folder, limits, map_bytes)
+
+
 def prepare(settings: Settings) -> None:
     """Check that the folder opens, and create the `geo` collection if the folder is new."""
     try:
-        with closing(Store.open_or_create(settings.data, settings.map_bytes)) as store:
+        with closing(open_for_writing(settings.data, settings.limits, settings.map_bytes)) as store:
             with store.snapshot() as snapshot:
                 state = snapshot.load_state()
             if settings.cluster:
@@ -65,8 +88,8 @@ def prepare(settings: Settings) -> None:
                     f"{settings.data} belongs to a cluster: serve it with --cluster, or restore a "
                     "backup of it to make a single node."
                 )
-            maintenance.abandon_unfinished(store, settings.limits)
+            maintenance.abandon_unfinished(store)
             if not state.revision:
-                result_of(*batch.run(store, settings.limits, [FIRST_REQUEST]))
+                batch.run(store, FIRST_REQUEST)
     except Problem as problem:
         raise Failure(problem.detail) from None

@@ -4,80 +4,102 @@ A new data file is always written under another name and renamed once it is on d
 these commands can be interrupted safely.
 """
 
-import os
-import secrets
-import shutil
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from app.admin.folder import is_locked, locked
+from app.admin import drafts
+from app.admin.folder import is_locked, locked, open_for_writing
 from schemas.errors import Failure, Problem
 from schemas.indexes import IndexDefinition
-from storage.admin import archive, checker
-from storage.engine.catalog import Stamp, save_stamp
-from storage.engine.environment import DATA_FILE, Environment, page_faults, sync_folder
+from storage.admin import checker, migration
+from storage.admin.archive import Unwrapper
+from storage.engine.catalog import save_stamp
+from storage.engine.environment import (
+    DATA_FILE,
+    DEFAULT_MAP_BYTES,
+    Environment,
+    OlderFormat,
+    Stamp,
+    require_data,
+)
 from storage.engine.index import indexes_of
+from storage.engine.pages import page_faults
 from storage.engine.store import Store
-from storage.write import batch
+from storage.write import batch, checkpoint
 from storage.write.commands import Command
 from storage.write.commands.indexes import DeclareIndex, DropIndex, PublishIndex
 from storage.write.commands.target import Target
 from storage.write.index_builder import IndexBuilder
 from storage.write.limits import Limits
-from storage.write.outcomes import Result, result_of
-from storage.write.transaction import WriteTransaction
+from storage.write.outcomes import Result
+from storage.write.store import WritableStore
 
 _READ_BYTES = 1 << 20
-_DRAFT = "draft-"
 #: A folder still counts as empty if it holds only entries whose names start with one of these. An
 #: earlier attempt, or the file system itself, may have left them there.
-_HARMLESS = ("lodestore.lock", "lost+found", _DRAFT)
+_HARMLESS = ("lodestore.lock", "lost+found", drafts.PREFIX)
 
 
 def restore(backup: Path, folder: Path) -> None:
     _require_empty(folder)
-    for _ in _contents(backup):  # Verify the whole backup before touching the folder.
+    # Verify the whole backup before touching the folder.
+    for _ in Unwrapper(str(backup)).unwrap(_parts(backup)):
         pass
-    with locked(folder), draft(folder) as new:
+    with locked(folder), drafts.draft(folder) as new:
         _require_empty(folder)
+        unwrapper = Unwrapper(str(backup))
         with (new / DATA_FILE).open("wb") as file:
-            file.writelines(_contents(backup))
-        with (
-            closing(Store(new)) as store,
-            WriteTransaction(store, Limits(log_bytes=1 << 62)) as transaction,
-        ):
+            file.writelines(unwrapper.unwrap(_parts(backup)))
+        unwrapper.separate(new)
+        with closing(_open(new)) as store, store.begin() as transaction:
             # The restored database will reuse revision numbers for different changes. A new epoch
             # (the random id in every ETag and resume token) keeps the old ones from matching.
-            save_stamp(
-                transaction.txn, Stamp(secrets.token_hex(4), transaction.catalog.stamp.revision)
-            )
+            save_stamp(transaction.txn, Stamp.new(transaction.catalog.stamp.revision))
             transaction.state = replace(transaction.state, cluster="", position=0, chain=b"")
-            transaction.commit()
+            store.commit(transaction)
+        drafts.install_data(new, folder)
 
 
 def compact(folder: Path) -> tuple[int, int]:
     """Rewrite the data file without its free pages, and return its size before and after."""
-    Environment(folder).close()  # Check for data first: locking would create a missing folder.
+    require_data(folder)
     before = (folder / DATA_FILE).stat().st_size
-    with locked(folder), draft(folder) as new, closing(Environment(folder)) as environment:
-        with (new / DATA_FILE).open("wb") as file:
-            environment.copy(file.fileno())
-        if faults := page_faults(new / DATA_FILE):
-            raise Failure(f"The copy is not sound ({faults[0]}), so nothing was changed.")
+    with locked(folder):
+        _open(folder).close()
+        with drafts.draft(folder) as new:
+            with closing(Environment(folder)) as environment, (new / DATA_FILE).open("wb") as file:
+                environment.copy(file.fileno())
+            if faults := page_faults(new / DATA_FILE):
+                raise Failure(f"The copy is not sound ({faults[0]}), so nothing was changed.")
+            drafts.install_data(new, folder)
     return before, (folder / DATA_FILE).stat().st_size
 
 
 def check(folder: Path) -> Iterator[str]:
-    """Verify a data folder, and yield a sentence for each fault that is found."""
+    """Verify a data folder, and yield a sentence for each fault that is found.
+
+    A folder that was not closed cleanly is recovered first. One of an older format is left as it is,
+    and a migrated copy of it is checked.
+    """
+    require_data(folder)
+    if is_locked(folder):
+        yield from _check(folder, running=True)
+        return
+    with locked(folder):
+        if (saved := checkpoint.load(folder)) and not saved.clean:
+            _open(folder).close()
+        yield from _check(folder, running=False)
+
+
+def _check(folder: Path, running: bool) -> Iterator[str]:
     file = folder / DATA_FILE
     # LMDB would follow a damaged page wherever it points, so the pages are checked first.
-    running = is_locked(folder)
-    if file.is_file() and file.stat().st_size and not running and (faults := page_faults(file)):
+    if not running and (faults := page_faults(file)):
         yield from (f"{file} is damaged or cut short: {fault}." for fault in faults)
         return
     try:
@@ -88,35 +110,46 @@ def check(folder: Path) -> Iterator[str]:
                 faults = page_faults(file) and page_faults(file)
                 yield from (f"{file} is damaged: {fault}." for fault in faults)
             yield from checker.check(snapshot)
+    except OlderFormat:
+        with TemporaryDirectory(prefix=drafts.PREFIX, dir=folder) as copy:
+            migration.migrate(folder, Path(copy), DEFAULT_MAP_BYTES, lambda percent: None)
+            yield from _check(Path(copy), running=False)
     except Problem as problem:
         yield problem.detail
 
 
 def repair(folder: Path) -> Iterator[str]:
     """Rebuild each index that disagrees with its collection's records, and yield its name."""
-    Environment(folder).close()
-    with locked(folder), closing(Store(folder)) as store:
-        if page_faults(folder / DATA_FILE):
-            return
-        with store.snapshot() as snapshot:
-            if snapshot.load_state().cluster:
-                raise Failure(
-                    f"{folder} belongs to a cluster: empty it, and it fetches a peer's copy."
-                )
-            broken = [
-                (Target(collection.name, collection.id), index.definition)
-                for collection in snapshot.catalog.live.values()
-                for index in indexes_of(snapshot.records(collection))
-                if any(checker.check_index(snapshot.records(collection), index))
-            ]
-        for target, index in broken:
-            _rebuild(store, target, replace(index, number=0))
-            yield f"{index.name} of {target.name}"
+    require_data(folder)
+    with locked(folder):
+        checkpoint.roll_back(folder)
+        if not page_faults(folder / DATA_FILE):
+            with closing(_open(folder)) as store:
+                for target, index in _broken_indexes(store):
+                    _rebuild(store, target, replace(index, number=0))
+                    yield f"{index.name} of {target.name}"
 
 
-def _rebuild(store: Store, target: Target, index: IndexDefinition) -> None:
+def _open(folder: Path) -> WritableStore:
+    return open_for_writing(folder, Limits(), DEFAULT_MAP_BYTES)
+
+
+def _broken_indexes(store: Store) -> list[tuple[Target, IndexDefinition]]:
+    with store.snapshot() as snapshot:
+        if snapshot.load_state().cluster:
+            folder = store.environment.folder
+            raise Failure(f"{folder} belongs to a cluster: empty it, and it fetches a peer's copy.")
+        return [
+            (Target(collection.name, collection.id), index.definition)
+            for collection in snapshot.catalog.live.values()
+            for index in indexes_of(snapshot.records(collection))
+            if any(checker.check_index(snapshot.records(collection), index))
+        ]
+
+
+def _rebuild(store: WritableStore, target: Target, index: IndexDefinition) -> None:
     def run(command: Command) -> Result:
-        return result_of(*batch.run(store, Limits(), [batch.WriteRequest(command)]))
+        return batch.run(store, batch.WriteRequest(command))
 
     run(DropIndex(target.name, index.name))
     if (number := run(DeclareIndex(target, index)).building) is not None:
@@ -130,10 +163,10 @@ def _rebuild(store: Store, target: Target, index: IndexDefinition) -> None:
         run(PublishIndex(target, index))
 
 
-def _contents(backup: Path) -> Iterator[bytes]:
+def _parts(backup: Path) -> Iterator[bytes]:
     try:
         with backup.open("rb") as file:
-            yield from archive.unwrap(iter(partial(file.read, _READ_BYTES), b""), str(backup))
+            yield from iter(partial(file.read, _READ_BYTES), b"")
     except OSError as error:
         raise Failure(f"Cannot read {backup}: {error.strerror}.") from None
 
@@ -143,22 +176,3 @@ def _require_empty(folder: Path) -> None:
         raise Failure(
             f"{folder} is not empty, and a restore overwrites nothing: name a new folder."
         )
-
-
-@contextmanager
-def draft(folder: Path) -> Iterator[Path]:
-    """Yield a temporary folder to write a data file in. That file then replaces the real one."""
-    for abandoned in folder.glob(f"{_DRAFT}*"):
-        shutil.rmtree(abandoned)
-    try:
-        with TemporaryDirectory(prefix=_DRAFT, dir=folder) as name:
-            yield Path(name)
-            file = Path(name, DATA_FILE)
-            file.chmod(0o600)
-            with file.open("rb") as written:
-                os.fsync(written.fileno())
-            (folder / "lock.mdb").unlink(missing_ok=True)
-            file.replace(folder / DATA_FILE)
-            sync_folder(folder)
-    except OSError as error:
-        raise Failure(f"Cannot write in {folder}: {error.strerror}; nothing was changed.") from None

@@ -15,7 +15,7 @@ import typer
 from app.cli.client import DEFAULT_URL, Url, answer, connect
 from schemas.errors import Failure
 from storage.admin import archive
-from storage.engine.environment import sync_folder
+from storage.engine.disk import sync_path
 
 Data = Annotated[Path, typer.Option("--data", envvar="LODESTORE_DATA", help="The data folder.")]
 
@@ -48,12 +48,12 @@ def backup(
                     draft.write(part)
                     yield part
 
-            size = sum(map(len, archive.unwrap(saved(), "What the server sent")))
+            size = sum(map(len, archive.Unwrapper("What the server sent").unwrap(saved())))
             draft.flush()
             os.fsync(draft.fileno())
             os.fchmod(draft.fileno(), 0o600)
             Path(draft.name).replace(file)  # Only a complete backup replaces an earlier one.
-            sync_folder(file.parent)
+            sync_path(file.parent)
     except OSError as error:
         raise Failure(f"Cannot write {file}: {error.strerror}.") from None
     print(f"Saved {size:,} bytes of data in {file}.")

@@ -16,8 +16,8 @@ from app.cluster.preflight import check_servers
 from app.cluster.replica import Replica
 from app.settings import Settings
 from schemas.errors import Failure
-from storage.engine.catalog import Stamp, save_stamp
-from storage.write.transaction import WriteTransaction
+from storage.engine.catalog import save_stamp
+from storage.engine.environment import Stamp
 
 _RETRY_SECONDS = 0.2
 _REMIND_SECONDS = 10
@@ -100,11 +100,12 @@ async def _stream(settings: Settings, log: Log, replica: Replica, cluster: str) 
 
 async def _mark(replica: Replica, cluster: str) -> None:
     async with replica.lock:
-        with WriteTransaction(replica.store, replica.limits) as transaction:
+        with replica.store.begin() as transaction:
             transaction.state.cluster = cluster
             if not transaction.state.revision:  # Every node must use the same epoch in its ETags.
                 save_stamp(transaction.txn, Stamp(cluster[:8], 0))
-            transaction.commit()
+            replica.store.commit(transaction)
+        replica.store.checkpointer.take()  # The journal holds only effects, and this is not one.
         replica.state = transaction.state
 
 

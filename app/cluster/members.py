@@ -8,6 +8,8 @@ from time import monotonic
 
 from msgspec import Struct
 
+from storage.engine.environment import FORMAT
+
 #: A member that has been silent for this long is taken to be down.
 _SILENCE_SECONDS = 2
 #: A member that has been silent for this long is no longer listed at all.
@@ -32,6 +34,10 @@ class Member(Struct, frozen=True):
     fetching: bool
     #: The member is about to do slow work, and may be silent for this many extra seconds.
     busy: float
+    #: The position of its last checkpoint. After a power cut, it needs the log from there on.
+    durable: int = 0
+    #: The format of its data. Members of different formats cannot work together.
+    format: int = 1
 
 
 def name_of(url: str) -> str:
@@ -64,4 +70,6 @@ class Members:
 
         If two members both believe that they lead, the log refuses the record of one of them.
         """
-        return next((member for member in self.within() if member.able), None)
+        return next(
+            (member for member in self.within() if member.able and member.format == FORMAT), None
+        )

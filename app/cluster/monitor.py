@@ -18,6 +18,7 @@ from app.cluster.status import ClusterStatus
 from app.settings import Settings
 from schemas.api.cluster import ClusterState, LogReplica, LogState, MemberState
 from schemas.errors import Failure
+from storage.engine.environment import FORMAT
 
 _ROUND_SECONDS = 0.25
 _INSPECT_SECONDS = 1
@@ -113,7 +114,7 @@ class Monitor:
         newest record always stays, and the next append can be checked against it.
         """
         settings, members = self._settings, self._members.within(_GRACE_SECONDS)
-        positions = [member.position for member in members if member.fetching or not member.stuck]
+        positions = [member.durable for member in members if member.fetching or not member.stuck]
         if len(positions) > settings.tolerate:
             self._held.append((monotonic(), min(positions)))
         keep, due = 0, monotonic() - settings.cluster_log_seconds
@@ -142,7 +143,10 @@ class Monitor:
         peers = [
             member
             for member in self._members.within()
-            if member.url != self._status.url and member.revision and member.position > beyond
+            if member.url != self._status.url
+            and member.revision
+            and member.position > beyond
+            and member.format == FORMAT
         ]
         for peer in sorted(peers, key=lambda member: (member.stuck, -member.position)):
             _logger.info("Fetching a copy of the data from %s.", peer.url)

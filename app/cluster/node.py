@@ -30,12 +30,13 @@ from app.cluster.transport import PeerTransport
 from app.metrics import Metrics
 from app.settings import Settings
 from schemas.errors import Code, Problem
-from storage.engine.store import Store
+from storage.engine.environment import FORMAT
 from storage.write import maintenance
 from storage.write.batch import WriteRequest
 from storage.write.commands.maintenance import Maintain
 from storage.write.commands.target import Ping
 from storage.write.outcomes import Outcome, Refusal, Result
+from storage.write.store import WritableStore
 
 _TICK_SECONDS = 0.05
 _HEARTBEAT_SECONDS = 0.3
@@ -60,14 +61,14 @@ class Node:
     """Runs one member of a cluster, and takes each of its requests through the log to an answer."""
 
     def __init__(
-        self, store: Store, settings: Settings, metrics: Metrics, status: ClusterStatus
+        self, store: WritableStore, settings: Settings, metrics: Metrics, status: ClusterStatus
     ) -> None:
         self._settings = settings
         self._status = status
         self._proof = key_proof(settings, status.ticket)
         self._connection = NatsConnection(settings.cluster, trust(settings))
         self._log = Log(self._connection)
-        self._replica = Replica(store, settings.limits, self._log, self._answered)
+        self._replica = Replica(store, self._log, self._answered)
         self.lock = self._replica.lock
         self._quorum = Quorum(self._log, self._replica, settings.quorum_seconds)
         self._proposer = Proposer(self._log, self._replica, self._quorum, metrics)
@@ -122,8 +123,8 @@ class Node:
         leader = self._members.leader()
         leads = leader is not None and leader.url == self._status.url
         async with self.lock:
-            worked = maintenance.step(replica.store, replica.limits, with_effects=False)
-            with_effects = leads and maintenance.has_effects(replica.store, replica.limits)
+            worked = maintenance.step(replica.store, with_effects=False)
+            with_effects = leads and maintenance.has_effects(replica.store)
         # A member fetches only a copy that is ahead of its own. So if a member is stuck at the last
         # record, the leader appends another.
         stuck = any(
@@ -240,4 +241,6 @@ class Node:
             stuck=replica.fault is not None,
             fetching=self._monitor.fetching,
             busy=self._proposer.busy,
+            durable=replica.store.checkpointer.durable.position,
+            format=FORMAT,
         )

@@ -18,6 +18,7 @@ from app.cluster.members import Member
 from app.cluster.status import key_proof
 from app.settings import Settings
 from schemas.errors import Failure
+from storage.engine.environment import FORMAT
 
 _LEAST_VERSION = (2, 15)
 _SURVEY_SECONDS = 0.4
@@ -26,6 +27,8 @@ _logger = logging.getLogger("lodestore")
 
 
 def check_settings(settings: Settings) -> None:
+    if settings.sync_ms:
+        raise Failure("A cluster syncs every write in NATS, so its nodes do not take sync_ms.")
     servers = [_parsed(url, "cluster", ("nats", "tls")) for url in settings.cluster]
     if settings.advertise:
         _parsed(settings.advertise, "advertise", ("http", "https"))
@@ -75,6 +78,11 @@ def check_peers(settings: Settings, peers: list[Member], new: bool) -> None:
 
     An existing member only logs a warning, so that the key can be changed one node at a time.
     """
+    if older := [peer.url for peer in peers if peer.format < FORMAT and peer.able]:
+        raise Failure(
+            f"The node {older[0]} runs an older Lodestore. Stop every node, and then start each "
+            "with this one."
+        )
     if peers and all(peer.proof != key_proof(settings, peer.ticket) for peer in peers):
         differs = "This node's cluster_key is not that of the other nodes"
         if new:

@@ -13,14 +13,14 @@ from time import monotonic
 from app.cluster import records
 from app.cluster.jetstream.connection import Unavailable
 from app.cluster.jetstream.log import Log
-from app.cluster.older import adapted
 from app.cluster.quorum import Quorum
 from app.cluster.records import LogRecord, Submission
 from app.cluster.replica import Replica
+from app.commit_loop import CommitLoop
 from app.metrics import Metrics
 from schemas.errors import Problem
-from storage.write import batch
-from storage.write.outcomes import Outcome, Refusal
+from storage.engine.store import State
+from storage.write.outcomes import Outcome
 from storage.write.transaction import WriteTransaction
 
 #: Work that takes this long delays heartbeats, so the other nodes may take this node for dead.
@@ -34,14 +34,14 @@ class Proposer:
         self._log = log
         self._replica = replica
         self._quorum = quorum
-        self._metrics = metrics
+        self._commit_loop = CommitLoop(replica.store, metrics)
         self._queue: dict[bytes, Submission] = {}
         self._arrived = asyncio.Event()
         #: The next attempt may hold up this node's heartbeats for this many seconds.
         self.busy = 0.0
 
     def accept(self, submission: Submission) -> None:
-        self._queue[submission.id] = adapted(submission)
+        self._queue[submission.id] = submission
         self._arrived.set()
 
     def withdraw(self, id: bytes) -> None:
@@ -80,41 +80,28 @@ class Proposer:
                 self._arrived.clear()
                 return set()
             requests = [request for submission in waiting for request in submission.requests]
+            before, kept = replica.state, list[tuple[int, LogRecord, State]]()
+
+            async def replicate(transaction: WriteTransaction, outcomes: list[Outcome]) -> bool:
+                answers, state = _answers(waiting, outcomes), transaction.state
+                effects, now = transaction.effects, transaction.now
+                record = LogRecord(before.chain, before.revision, now, effects, answers)
+                sealed = records.seal(record)
+                if (sequence := await self._log.append(sealed, before.position)) is None:
+                    return False
+                state.position, state.chain = sequence, records.hash_of(sealed)
+                kept.append((sequence, record, state))
+                return True
+
             try:
-                with WriteTransaction(replica.store, replica.limits) as transaction:
-                    outcomes = _execute(transaction, requests)
-                    record = LogRecord(
-                        replica.state.chain,
-                        replica.state.revision,
-                        transaction.now,
-                        transaction.effects,
-                        _answers(waiting, outcomes),
-                    )
-                    sealed = records.seal(record)
-                    sequence = await self._log.append(sealed, replica.state.position)
-                    if sequence is None:
-                        return None
-                    self._metrics.commit(
-                        len(outcomes), replica.keep(transaction, record, sealed, sequence)
-                    )
+                if await self._commit_loop.commit(requests, replicate) is None:
+                    return None
             except Problem as problem:
                 raise Unavailable(f"its own commit failed: {problem.code.value}") from None
+            [(sequence, record, state)] = kept
+            replica.advance(state, sequence, [], [(sequence, record)])
         self._quorum.prove()
         return {submission.origin for submission in waiting[: len(record.answers)]}
-
-
-def _execute(transaction: WriteTransaction, requests: list[batch.WriteRequest]) -> list[Outcome]:
-    """Execute the requests, and check that the disk has room for their effects.
-
-    The check comes now because a record must be stored once it is in the log.
-    """
-    try:
-        outcomes = list(batch.execute(transaction, requests))
-        transaction.require_room()
-    except Problem as problem:
-        transaction.rewind(0)
-        return _execute(transaction, requests[:1]) if requests[1:] else [Refusal.of(problem)]
-    return outcomes
 
 
 def _answers(submissions: list[Submission], outcomes: list[Outcome]) -> dict[bytes, bytes]:

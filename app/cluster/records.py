@@ -2,6 +2,7 @@
 
 A record is stored as a SHA-256 hash followed by the MessagePack body that was hashed. The body
 holds the previous record's hash, so a record that was changed, left out or reordered is detected.
+The body starts with the number of the data's format, so that an older release refuses it.
 Records outlive a release, so a field may only be added, at the end and with a default.
 """
 
@@ -11,12 +12,13 @@ import msgspec
 from msgspec import Struct
 
 from storage.engine.effects import Effect
+from storage.engine.environment import FORMAT
 from storage.write.batch import WriteRequest
 
 _HASH_BYTES = 32
 
 
-class LogRecord(Struct, array_like=True, gc=False):
+class LogRecord(Struct, array_like=True, gc=False, tag=FORMAT):
     """One entry of the log, which holds the effects and the outcomes of a batch of requests."""
 
     previous: bytes
@@ -28,6 +30,10 @@ class LogRecord(Struct, array_like=True, gc=False):
     #: This maps a submission's id to the encoded outcomes of its first one or more requests. The
     #: node that sent the submission reads its answer from here.
     answers: dict[bytes, bytes]
+
+
+class _FirstLogRecord(LogRecord, tag=False):
+    """A record of format 1, which did not begin with the format's number."""
 
 
 class Submission(Struct, array_like=True, gc=False):
@@ -47,6 +53,7 @@ class Damaged(Exception):
 
 encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(LogRecord).decode
+_decode_first = msgspec.msgpack.Decoder(_FirstLogRecord).decode
 
 
 def seal(record: LogRecord) -> bytes:
@@ -63,6 +70,6 @@ def unseal(sealed: bytes, sequence: int) -> LogRecord:
     if sha256(body).digest() != hash_of(sealed):
         raise Damaged(f"The log's record {sequence} fails its checksum.")
     try:
-        return _decode(body)
+        return (_decode if body[1] < 0x80 else _decode_first)(body)
     except msgspec.MsgspecError:
         raise Damaged(f"The log's record {sequence} is from a later Lodestore.") from None

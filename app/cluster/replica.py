@@ -10,8 +10,8 @@ from app.cluster.jetstream.connection import Unavailable
 from app.cluster.jetstream.log import Log, LogMessage
 from app.cluster.records import Damaged, LogRecord, Submission
 from schemas.errors import Code, Problem
-from storage.engine.store import Store
-from storage.write.limits import Limits
+from storage.engine.store import State
+from storage.write.store import WritableStore
 from storage.write.transaction import WriteTransaction
 
 #: The ids of this many recent submissions are kept, so that a repeated submission is recognised.
@@ -26,11 +26,10 @@ class Replica:
     """Holds this node's copy of the data, and knows how much of the log has been applied to it."""
 
     def __init__(
-        self, store: Store, limits: Limits, log: Log, answered: Callable[[bytes, bytes], None]
+        self, store: WritableStore, log: Log, answered: Callable[[bytes, bytes], None]
     ) -> None:
         """`answered` is called with a submission's id and outcomes once its record is applied."""
         self.store = store
-        self.limits = limits
         #: This lock is held while a write transaction is open.
         self.lock = asyncio.Lock()
         with store.snapshot() as snapshot:
@@ -77,15 +76,6 @@ class Replica:
         async with self._pulling, self.lock:
             self.seen, self._parts = self.state.position, []
 
-    def keep(
-        self, transaction: WriteTransaction, record: LogRecord, sealed: bytes, sequence: int
-    ) -> float:
-        """Commit the write transaction that produced a record, now that the log has the record."""
-        transaction.state.position, transaction.state.chain = sequence, records.hash_of(sealed)
-        seconds = transaction.commit()
-        self._advance(transaction, sequence, [], [(sequence, record)])
-        return seconds
-
     async def _take(self, messages: list[LogMessage]) -> None:
         async with self.lock:
             try:
@@ -93,8 +83,8 @@ class Replica:
             except (Damaged, Problem) as error:
                 full = isinstance(error, Problem) and error.code is Code.DISK_FULL
                 self.fault, self.needs_copy = str(error), not full
-                if full and not self.store.space.recycle():
-                    self.store.space.release_if_starved()
+                if full:
+                    self.store.free_room(is_deleting=True)
                 if isinstance(error, Problem):  # The problem's detail may quote a document.
                     self.fault = f"The log's next record cannot be applied: {error.code.value}."
                 raise Unavailable(self.fault) from None
@@ -106,7 +96,7 @@ class Replica:
             lacking = f"{self.seen + 1} to {messages[0].sequence - 1}"
             raise Damaged(f"The log lacks the messages {lacking}: they were trimmed, or lost.")
         parts, applied = list(self._parts), list[tuple[int, LogRecord]]()
-        with WriteTransaction(self.store, self.limits) as transaction:
+        with self.store.begin() as transaction:
             seen = self.seen
             for sequence, part, last in messages:
                 if part is None and parts:
@@ -119,7 +109,7 @@ class Replica:
                         if seen == self.seen:
                             raise
                         break  # Commit the earlier records. The next read starts with this one.
-                    _apply_record(transaction, record)
+                    transaction.apply_all(record.effects, record.time)
                     transaction.state.position, transaction.state.chain = (
                         sequence,
                         records.hash_of(sealed),
@@ -130,17 +120,18 @@ class Replica:
                     parts.append(part)
                 seen = sequence
             if applied:
-                transaction.commit()
-            self._advance(transaction, seen, parts, applied)
+                self.store.commit(transaction)
+            self.advance(transaction.state, seen, parts, applied)
 
-    def _advance(
+    def advance(
         self,
-        transaction: WriteTransaction,
+        state: State,
         seen: int,
         parts: list[bytes],
         applied: list[tuple[int, LogRecord]],
     ) -> None:
-        self.state, self.seen, self._parts = transaction.state, seen, parts
+        """Note that the log is applied up to the message `seen`, and answer its submissions."""
+        self.state, self.seen, self._parts = state, seen, parts
         self.fault, self.needs_copy = None, False
         for sequence, record in applied:
             for id, outcomes in record.answers.items():
@@ -157,10 +148,3 @@ def _following(transaction: WriteTransaction, sealed: bytes, sequence: int) -> L
     if (record.previous, record.revision) != (transaction.state.chain, transaction.state.revision):
         raise Damaged(f"The log's record {sequence} does not follow from this copy.")
     return record
-
-
-def _apply_record(transaction: WriteTransaction, record: LogRecord) -> None:
-    transaction.now = record.time
-    for effect in record.effects:
-        transaction.apply(effect)
-    transaction.finish()

@@ -11,15 +11,17 @@ from pathlib import Path
 
 import httpx
 
-from app.admin.offline import draft
+from app.admin import drafts
 from app.cluster.members import Member
 from app.cluster.preflight import trust
 from app.cluster.status import snapshot_pass
 from app.settings import Settings
 from schemas.errors import Failure, Problem
 from storage.admin import archive
+from storage.engine import journal
 from storage.engine.environment import DATA_FILE
 from storage.engine.store import Store
+from storage.write import checkpoint
 
 ROUTE = "/v1/cluster/snapshot"
 _INCOMING = "incoming"
@@ -62,10 +64,15 @@ async def _download(settings: Settings, peer: Member, path: Path) -> None:
             async for part in response.aiter_bytes():
                 file.write(unwrapper.feed(part))
     unwrapper.finish()
+    unwrapper.separate(path.parent)
 
 
 def install(data: Path) -> None:
     """Replace the data file with the fetched copy. No process may have the data folder open."""
-    with draft(data) as new:
-        (data / _INCOMING / DATA_FILE).rename(new / DATA_FILE)
-    shutil.rmtree(data / _INCOMING)
+    incoming = data / _INCOMING
+    # Neither journal may ever lie beside the other copy's data file.
+    checkpoint.delete(data)
+    journal.delete(data)
+    drafts.install_data(incoming, data)
+    drafts.install_journal(incoming, data)
+    shutil.rmtree(incoming)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
 from app.access import Role
 from app.mongo.errors import Mongo, Refused
@@ -19,9 +19,10 @@ from schemas.extjson import show
 from schemas.values import Document
 from storage.engine.store import Snapshot
 from storage.read.pipeline import transform
-from storage.write.commands.reads import Read
-from storage.write.commands.replay import WriteStep
+from storage.write.commands import Command
 from storage.write.outcomes import Result
+
+T = TypeVar("T")
 
 _NOT_IN_A_DATABASE = frozenset('/\\. "$\0')
 _MAX_DATABASE_BYTES = 63
@@ -91,15 +92,14 @@ class Call(Fields):
             return self.client.role.to_bytes(1) + id
         raise Refused(Mongo.InvalidOptions, f"A session is {{id: UUID}}, not {show(lsid)}.")
 
-    async def read(self, query: Read) -> Result:
+    async def read(self, query: Callable[[Snapshot], T]) -> T:
+        """Run a query, in the call's transaction if it has one."""
         if self.transaction:
-            return await self.server.transactions.run(
-                self.transaction, query, False, self.timeout_ms
-            )
-        return await self.service.read(query.execute, self.timeout_ms)
+            return await self.server.transactions.run(self.transaction, query, self.timeout_ms)
+        return await self.service.read(query, self.timeout_ms)
 
     async def write(
-        self, prepare: Callable[[Snapshot], WriteStep], part: int = 0, long: bool = False
+        self, prepare: Callable[[Snapshot], Command], part: int = 0, long: bool = False
     ) -> Result:
         """Run a write, as a step of the call's transaction if it has one.
 
@@ -107,8 +107,12 @@ class Call(Fields):
         key. `long` is passed on to `Service.write`.
         """
         if self.transaction:
-            step = await self.service.read(prepare)
-            return await self.server.transactions.run(self.transaction, step, True, self.timeout_ms)
+            result = await self.server.transactions.run(
+                self.transaction, lambda work: prepare(work).execute(work), self.timeout_ms
+            )
+            if result.refused:
+                self.server.transactions.abort(self.transaction)
+            return result
         idempotency_key = self.txn_id.idempotency_key(self.owner, part) if self.txn_id else None
         return await self.service.write(
             prepare, idempotency_key, long=long, timeout_ms=self.timeout_ms

@@ -71,15 +71,16 @@ async def answer(client: Client, message: Message, raw: bytes) -> bytes:
 
 
 async def _run(call: Call, command: WireCommand) -> Document:
+    if "startTransaction" in call.raw:  # Its snapshot must hold every earlier write.
+        await call.service.consistency.catch_up()
     if "txnNumber" in call.raw or "autocommit" in call.raw or "startTransaction" in call.raw:
         _join_session(call, command)
     try:
         local = "readConcern" in call.raw and _is_local(call)
-        # Only a plain read, or the start of a transaction, waits for this node to catch up. A write
-        # or a later statement of a transaction is checked when the writer executes it.
+        # A write need not wait for this node to catch up, since the writer executes it.
         reads = command.role in (Role.READ, Role.ADMIN) and not call.txn_id
-        if (reads and Use.LOCAL not in command.use) or "startTransaction" in call.raw:
-            await call.service.consistency.catch_up(local and reads and command.role is Role.READ)
+        if reads and Use.LOCAL not in command.use:
+            await call.service.consistency.catch_up(local and command.role is Role.READ)
         shortfall = _check_write_concern(call) if "writeConcern" in call.raw else None
         reply = await command.handler(call)
     except Exception:

@@ -1,20 +1,28 @@
 """This module implements MongoDB's sessions, which provide retryable writes and transactions."""
 
+import math
+from collections.abc import Callable
+from functools import partial
 from time import monotonic
-from typing import NamedTuple
-
-import msgspec
+from typing import NamedTuple, TypeVar
 
 from app.mongo.errors import Mongo, Refused
 from app.mongo.leases import Leases
 from app.service.core import Service
 from schemas.errors import Code, Problem
-from storage.query import clock
 from storage.write.commands.bulk import Refuse
-from storage.write.commands.replay import Replay, Step
-from storage.write.outcomes import IdempotencyKey, Refusal, Result, is_transient
+from storage.write.commands.commit import Commit
+from storage.write.interactive import InteractiveTransaction
+from storage.write.outcomes import IdempotencyKey, Refusal, is_transient
 
-_MAX_STATEMENTS = 1000
+T = TypeVar("T")
+
+#: Each open transaction takes one of LMDB's slots for readers, which all processes share.
+_MAX_SNAPSHOTS = 1000
+#: No page is reused while an older snapshot is open, so other writes make the data file grow.
+_MAX_GROWTH_BYTES = 2 << 30
+#: A write is held as an effect, and again in the overlay.
+_MEMORY_FACTOR = 2
 #: This prefix keeps a session's idempotency keys apart from HTTP's, which start with a role.
 _KEY_MARK = b"\x80"
 _GONE = Refusal(Code.TOKEN_EXPIRED, "The transaction was aborted, has expired, or never began.", {})
@@ -34,16 +42,27 @@ class TxnId(NamedTuple):
 
 
 class SessionTransaction:
-    """Holds a transaction's steps, which are replayed for each new statement and for the commit."""
+    """One transaction of a session. It holds a snapshot until its commit begins, or it is aborted."""
 
-    def __init__(self, txn_id: TxnId, seconds: float) -> None:
+    def __init__(self, txn_id: TxnId, service: Service) -> None:
+        settings, store = service.settings, service.store
         self.txn_id = txn_id
-        self.deadline = monotonic() + seconds
-        self.now = clock.now()
-        self.steps: list[tuple[Step, bytes]] = []
-        self.bytes = 0
-        self.writes = False
+        self.deadline = monotonic() + settings.transaction_seconds
+        #: The length of the data file when the snapshot was taken.
+        self.file_bytes = store.environment.length()
+        self.work: InteractiveTransaction | None = InteractiveTransaction(
+            store, settings.limits, settings.isolation == "serializable"
+        )
+        #: The command that commits it. It is kept until it is answered, so that it can be retried.
+        self.command: Commit | None = None
         self.committed = False
+        self.is_busy = False
+
+    def release(self) -> None:
+        """Close the snapshot. If a statement is running, it is closed when that ends."""
+        if self.work and not self.is_busy:
+            self.work.close()
+        self.work = None
 
 
 class SessionTransactions:
@@ -51,13 +70,27 @@ class SessionTransactions:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self.open: Leases[bytes, SessionTransaction] = Leases("transactions")
+        self.open: Leases[bytes, SessionTransaction] = Leases("transactions", self._release)
+        self._holding: set[SessionTransaction] = set()
 
     def start(self, txn_id: TxnId) -> SessionTransaction:
         self.supersede(txn_id)
-        transaction = SessionTransaction(txn_id, self._service.settings.transaction_seconds)
-        self._keep(transaction)
+        if len(self._holding) >= _MAX_SNAPSHOTS:
+            raise Problem(Code.OVERLOADED, "Too many transactions are open; try again.")
+        transaction = SessionTransaction(txn_id, self._service)
+        self._holding.add(transaction)
+        self._keep(transaction, 0)
         return transaction
+
+    def sweep(self) -> None:
+        """Abort the transactions that have expired, or whose snapshots make the data file grow."""
+        self.open.sweep()
+        if self._holding:
+            store = self._service.store
+            allowed = min(_MAX_GROWTH_BYTES, store.space.room_to_grow() // 2)
+            least = store.environment.length() - allowed
+            for transaction in [each for each in self._holding if each.file_bytes < least]:
+                self.abort(transaction)
 
     def supersede(self, txn_id: TxnId) -> None:
         """End the session's previous transaction, or refuse `txn_id` if it is not newer."""
@@ -75,20 +108,29 @@ class SessionTransactions:
         return transaction
 
     async def run(
-        self, transaction: SessionTransaction, step: Step, writes: bool, ms: float
-    ) -> Result:
-        if len(transaction.steps) >= _MAX_STATEMENTS:
-            detail = f"A transaction may have {_MAX_STATEMENTS} statements."
-            raise Problem(Code.LIMIT_EXCEEDED, detail)
-        replay = Replay(transaction.steps, step, transaction.now)
-        result = await self._service.write(lambda _: replay, dry_run=True, timeout_ms=ms)
-        if result.refused or result.building is not None:
-            self.abort(transaction)
-        elif self.resume(transaction.txn_id) is transaction:
-            transaction.steps.append((step, result.digest))
-            transaction.bytes += len(msgspec.msgpack.encode(step))
-            transaction.writes |= writes
-            self._keep(transaction)
+        self,
+        transaction: SessionTransaction,
+        statement: Callable[[InteractiveTransaction], T],
+        ms: float,
+    ) -> T:
+        """Run a statement, or a part of one. If it raises, the caller must abort the transaction."""
+        if (work := transaction.work) is None:
+            raise _gone()
+        if transaction.is_busy:
+            raise Refused(
+                Mongo.IllegalOperation, "A transaction runs one statement at a time.", 409
+            )
+        transaction.is_busy = True
+        try:
+            left_ms = 1000 * (transaction.deadline - monotonic())
+            result = await self._service.compute(partial(statement, work), min(ms, left_ms))
+        finally:
+            transaction.is_busy = False
+            if transaction.work is None:
+                work.close()
+        if transaction.work is None:
+            raise _gone()
+        self._keep(transaction, _MEMORY_FACTOR * work.bytes)
         return result
 
     async def commit(self, txn_id: TxnId) -> None:
@@ -97,18 +139,24 @@ class SessionTransactions:
         # So a refusal is submitted under the commit's idempotency key. Either the earlier commit's
         # result comes back, or the refusal is stored under the key and that commit can never
         # happen.
-        command: Refuse | Replay = Refuse(_GONE)
-        if transaction:
-            command = Replay(transaction.steps, None, transaction.now)
+        command: Refuse | Commit | None = Refuse(_GONE)
         try:
-            if transaction is None or transaction.writes:
+            if transaction:
+                if transaction.work and transaction.work.effects:
+                    prepare = InteractiveTransaction.commit_command
+                    transaction.command = await self.run(transaction, prepare, math.inf)
+                self._release(transaction)
+                command = transaction.command
+            if command:
                 await self._service.submit(command, txn_id.idempotency_key("commitTransaction"))
         except Problem as problem:
-            if transaction and not is_transient(problem.code):
+            if transaction and not (transaction.command and is_transient(problem.code)):
                 self.abort(transaction)
             raise (_gone() if problem.code is _GONE.code else problem) from None
         if transaction:
-            transaction.steps, transaction.writes, transaction.committed = [], False, True
+            transaction.command, transaction.committed = None, True
+            if self.open.get(txn_id.session) is transaction:
+                self._keep(transaction, 0)
 
     def abort(self, transaction: SessionTransaction) -> None:
         if self.open.get(transaction.txn_id.session) is transaction:
@@ -120,10 +168,12 @@ class SessionTransactions:
             raise _too_old(txn_id, last)
         return last if last and last.txn_id == txn_id else None
 
-    def _keep(self, transaction: SessionTransaction) -> None:
-        self.open.put(
-            transaction.txn_id.session, transaction, transaction.deadline, transaction.bytes
-        )
+    def _keep(self, transaction: SessionTransaction, size: int) -> None:
+        self.open.put(transaction.txn_id.session, transaction, transaction.deadline, size)
+
+    def _release(self, transaction: SessionTransaction) -> None:
+        transaction.release()
+        self._holding.discard(transaction)
 
 
 def _gone() -> Refused:

@@ -34,7 +34,7 @@ async def serve(service: Service, listener: socket.socket, ready: Callable[[], N
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), min(settings.read_timeout / 4, 1))
         OPEN_CURSORS.sweep()
-        server.transactions.open.sweep()
+        server.transactions.sweep()
         for connection in list(connections):
             connection.enforce_deadline(monotonic(), settings.read_timeout)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import signal
 import socket
 from collections.abc import Callable
@@ -11,13 +12,14 @@ import msgspec
 
 from app.cluster.node import Node
 from app.cluster.status import ClusterStatus
+from app.commit_loop import CommitLoop
 from app.metrics import Metrics
 from app.service.channel import Frames
 from app.settings import Settings
 from schemas.errors import Problem
-from storage.engine.store import Store
 from storage.write import batch, maintenance
 from storage.write.outcomes import Outcome
+from storage.write.store import WritableStore
 
 _MAINTENANCE_SECONDS = 1
 #: The writer pauses this long between steps of maintenance, so that waiting writes can run.
@@ -46,37 +48,32 @@ class Committer(Protocol):
 class LocalCommitter:
     """Commits the writes of a single node. Requests that arrive together share one commit."""
 
-    def __init__(self, store: Store, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, store: WritableStore, metrics: Metrics) -> None:
         self.lock = asyncio.Lock()
         self._store = store
-        self._metrics = metrics
-        self._limits = settings.limits
-        self._loop = asyncio.get_running_loop()
+        self._commit_loop = CommitLoop(store, metrics)
         self._waiting: list[tuple[list[batch.WriteRequest], Answer]] = []
+        self._arrived = asyncio.Event()
 
     def submit(self, requests: list[batch.WriteRequest], answer: Answer) -> None:
-        if not self._waiting:
-            # Commit after the loop has read any frames that other workers have already sent.
-            self._loop.call_soon(self._commit)
         self._waiting.append((requests, answer))
+        self._arrived.set()
 
     async def run(self, ready: Callable[[], None]) -> None:
         ready()
+        while await self._arrived.wait():
+            self._arrived.clear()
+            waiting, self._waiting = self._waiting, []
+            requests = [request for sent, _ in waiting for request in sent]
+            outcomes: list[Outcome] = []
+            while len(outcomes) < len(requests):
+                outcomes += await self._commit_loop.commit(requests[len(outcomes) :]) or []
+            for sent, answer in waiting:
+                answer(outcomes[: len(sent)])
+                del outcomes[: len(sent)]
 
     async def maintain(self) -> bool:
-        return maintenance.step(self._store, self._limits)
-
-    def _commit(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        requests = [request for sent, _ in waiting for request in sent]
-        outcomes: list[Outcome] = []
-        while len(outcomes) < len(requests):
-            outcomes += batch.run(
-                self._store, self._limits, requests[len(outcomes) :], self._metrics.commit
-            )
-        for sent, answer in waiting:
-            answer(outcomes[: len(sent)])
-            del outcomes[: len(sent)]
+        return maintenance.step(self._store)
 
 
 class _Links:
@@ -106,19 +103,21 @@ class _Links:
         self._committer.submit(_decode_requests(frame), frames.send)
 
 
-async def _maintain(store: Store, committer: Committer) -> None:
+async def _maintain(store: WritableStore, committer: Committer) -> None:
     while True:
-        store.environment.release_dead_readers()
-        store.environment.pad()
-        store.space.restock()
         try:
             while await committer.maintain():
                 await asyncio.sleep(_MAINTENANCE_PAUSE_SECONDS)
         except Problem as problem:
             async with committer.lock:
-                if not store.space.recycle():
-                    store.space.release_if_starved()
+                store.free_room(is_deleting=True)
             _logger.error("Maintenance failed: %s.", problem.code.value)
+        await asyncio.sleep(_MAINTENANCE_SECONDS)
+
+
+async def _tick(store: WritableStore) -> None:
+    while True:
+        store.tick()
         await asyncio.sleep(_MAINTENANCE_SECONDS)
 
 
@@ -131,18 +130,23 @@ async def serve(
 ) -> None:
     loop = asyncio.get_running_loop()
     metrics.claim(0)
-    store = Store(settings.data, settings.map_bytes, read_ahead=False)
+    # In a cluster, the replicated log is the durable copy of a write until the next checkpoint.
+    sync_seconds = math.inf if settings.cluster else settings.sync_ms / 1000
+    store = WritableStore(
+        settings.data, settings.limits, settings.map_bytes, sync_seconds, read_ahead=False
+    )
     committer: Committer = (
         Node(store, settings, metrics, cluster_status)
         if settings.cluster
-        else LocalCommitter(store, settings, metrics)
+        else LocalCommitter(store, metrics)
     )
     links, stopping = _Links(committer), asyncio.Event()
     loop.add_signal_handler(signal.SIGTERM, stopping.set)
     loop.add_reader(control_socket, links.accept, control_socket)
     async with asyncio.TaskGroup() as tasks:
         running = [
-            tasks.create_task(work) for work in (_maintain(store, committer), committer.run(ready))
+            tasks.create_task(work)
+            for work in (_tick(store), _maintain(store, committer), committer.run(ready))
         ]
         await stopping.wait()
         # A service manager signals every process at once, but the workers still need the writer to
@@ -153,3 +157,4 @@ async def serve(
         for task in running:
             task.cancel()
     store.space.release()
+    store.close()

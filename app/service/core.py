@@ -124,9 +124,9 @@ class Service:
 
         return await self._scheduler.run(run, timeout_ms / 1000)
 
-    async def compute(self, work: Callable[[], T]) -> T:
+    async def compute(self, work: Callable[[], T], timeout_ms: float = math.inf) -> T:
         """Run long work that needs no snapshot, pausing regularly for other requests."""
-        return await self._scheduler.run(work, math.inf)
+        return await self._scheduler.run(work, timeout_ms / 1000)
 
     async def submit(
         self, command: Command, idempotency_key: IdempotencyKey | None = None

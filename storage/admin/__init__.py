@@ -1,4 +1,4 @@
-"""Tools that work on a whole data folder: the backup format and the consistency checker.
+"""Tools that work on a whole data folder: the backup format, the checker and the migration.
 
 This folder may import all of `storage`.
 """

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
 
 from native.kernels import is_sound
-from schemas.errors import Problem
+from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.keys import describe_key
 from schemas.ordering import order_key
-from storage.engine import log, tables
+from storage.engine import history, journal, tables
 from storage.engine.environment import after
 from storage.engine.index import Index, indexes_of
 from storage.engine.records import END, Records
@@ -26,7 +25,7 @@ _SEALED = (tables.META, tables.CATALOG, tables.TOTALS, tables.OUTCOMES, tables.R
 def check(snapshot: Snapshot) -> Findings:
     """Yield a sentence for each fault. A sound snapshot has none."""
     yield from _guarded(partial(_check_tables, snapshot))
-    yield from _guarded(partial(_check_log, snapshot))
+    yield from _guarded(partial(_check_history, snapshot))
     for collection in snapshot.catalog.by_id.values():
         if collection.definition.state != "dropped":
             records = snapshot.records(collection)
@@ -85,13 +84,24 @@ def _check_tables(snapshot: Snapshot) -> Findings:
             yield f"The entry {key.hex()} of the table outcome_times has no outcome."
 
 
-def _check_log(snapshot: Snapshot) -> Findings:
-    state = snapshot.load_state()
-    spans = ((e.revision, e.revision + len(e.effects)) for e in log.entries(snapshot.txn, 0))
-    edges = [(0, state.trimmed + 1), *spans, (state.revision + 1, 0)]
-    for (_, end), (start, _) in pairwise(edges):
-        if start != end:
-            yield f"The log should go on at revision {end}, and goes on at {start}."
+def _check_history(snapshot: Snapshot) -> Findings:
+    state, folder = snapshot.load_state(), snapshot.store.environment.folder
+    marks = dict(history.marks(snapshot.txn))
+    if marks.get(state.trimmed + 1, (state.journal_end, 0))[0] != state.journal_start:
+        yield "The index of the journal lacks its first entry."
+    # A backup has no journal, and the writer may delete old segments during the check.
+    stored = min(journal.segments(folder), default=state.journal_end)
+    kept = [revision for revision, (offset, _) in marks.items() if offset >= stored]
+    expected = kept[0] if kept else state.revision + 1
+    offset = marks[expected][0] if kept else 0
+    try:
+        for entry, end in history.entries(snapshot, expected - 1):
+            if entry.revision != expected or marks.get(expected, (offset,))[0] != offset:
+                yield f"The journal disagrees with its index at the revision {expected}."
+            expected, offset = entry.revision + len(entry.effects), end
+    except Problem as problem:
+        if problem.code is not Code.TOKEN_EXPIRED:
+            raise
 
 
 def _check_records(records: Records) -> Findings:

@@ -1,4 +1,4 @@
-"""The encoded form in which a document travels to the writer and is kept in the log."""
+"""The encoded form in which a document travels to the writer and is kept in the journal."""
 
 from msgspec import Struct
 

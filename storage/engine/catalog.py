@@ -14,19 +14,10 @@ from schemas.keys import describe_key
 from storage.codec.documents import DocumentCodec
 from storage.codec.rows import RowCodec
 from storage.engine.entries import IndexCodec
-from storage.engine.environment import LmdbTransaction, after, damaged, unseal
+from storage.engine.environment import LmdbTransaction, Stamp, after, damaged, unseal
 from storage.engine.tables import CATALOG, META
 
 Codec = DocumentCodec | RowCodec
-
-
-class Stamp(msgspec.Struct, frozen=True):
-    """Identifies one state of the catalog, so that a reader knows when its copy is stale."""
-
-    #: A random string that a restore replaces. A restored folder uses revision numbers again, and
-    #: the epoch tells them from the earlier ones.
-    epoch: str
-    revision: int
 
 
 class Collection:

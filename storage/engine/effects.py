@@ -1,8 +1,8 @@
 """Effects: the exact changes that a command made, with nothing left to decide on replay.
 
 Applying the same effects in the same order gives the same data on any copy. Each effect takes the
-next revision. They are stored in the log, so their encoding is part of the data format: tags are
-never reused, and fields are only added, at the end and with a default.
+next revision. They are stored in the journal, so their encoding is part of the data format: tags
+are never reused, and fields are only added, at the end and with a default.
 """
 
 from msgspec import Struct

@@ -7,24 +7,29 @@ returned from `storage`.
 
 import errno
 import os
+import secrets
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import lmdb
-import lmdb.verify
+import msgspec
 
 from native import kernels
 from native.kernels import is_sound, seal
 from schemas.errors import Code, Failure, Problem
 from storage import budget
-from storage.engine import tables
+from storage.engine import disk, tables
+from storage.engine.overlay import Overlay
+from storage.engine.pages import page_faults
 from storage.engine.tables import Table
 
-FORMAT = 1
+FORMAT = 2
 DATA_FILE = "data.mdb"
+LOCK_FILE = "lock.mdb"
 #: The map reserves address space, not disk, and the file grows as it fills. The map is large from
 #: the start because resizing it would invalidate the open read transactions.
 DEFAULT_MAP_BYTES = 1 << 40
@@ -33,31 +38,56 @@ _MAX_READERS = 4096
 _NO_ROOM = (errno.EIO, errno.EDQUOT, errno.EFBIG)
 
 
+class OlderFormat(Failure):
+    """The data is sound, but `storage/admin/migration.py` must convert it before it is used."""
+
+
+class Stamp(msgspec.Struct, frozen=True):
+    """Identifies one state of the catalog, so that a reader knows when its copy is stale."""
+
+    #: A random name for the data's history. A restore picks a new one, because the revisions that
+    #: follow it have been used before.
+    epoch: str
+    revision: int
+
+    @classmethod
+    def new(cls, revision: int) -> "Stamp":
+        return cls(secrets.token_hex(4), revision)
+
+
 class Environment:
     """An open data folder. A process may have only one for each folder."""
 
     def __init__(
-        self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES, read_ahead: bool = True
+        self,
+        folder: Path,
+        map_bytes: int = DEFAULT_MAP_BYTES,
+        read_ahead: bool = True,
+        format: int = FORMAT,
     ) -> None:
-        """Open the data file in `folder`.
+        """Open the data file in `folder`, which must have the given format.
 
         A server turns `read_ahead` off, because its reads are random. Once the data outgrew the
         memory, the operating system's read-ahead would evict hundreds of pages for each one wanted.
         """
         self.folder = folder
         self.map_bytes = map_bytes
-        _check_file(folder / DATA_FILE)
+        require_data(folder)
         try:
-            self._lmdb = _open(folder, map_bytes, read_ahead)
-            self._lmdb.reader_check()
-            _check_length(self._lmdb, folder / DATA_FILE)
-            _check_format(self._lmdb, folder)
-            self._handles = {name: self._lmdb.open_db(name) for name in tables.ALL}
-            self._tables = kernels.Tables(self._handles, _translate)
+            with ExitStack() as unless_opened:
+                self._lmdb = unless_opened.enter_context(_open(folder, map_bytes, read_ahead))
+                self._lmdb.reader_check()
+                _check_length(self._lmdb, folder / DATA_FILE)
+                _check_format(self._lmdb, folder, format)
+                names = tables.BY_FORMAT[format]
+                self._handles = {name: self._lmdb.open_db(name) for name in names}
+                unless_opened.pop_all()
         except lmdb.Error as error:
             raise Failure(
                 f"Cannot open the data in {folder} ({error}); if it is damaged, restore a backup."
             ) from None
+        self._tables = kernels.Tables(self._handles, _translate)
+        self.page_bytes: int = self._lmdb.stat()["psize"]
 
     @staticmethod
     def create(folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> None:
@@ -66,13 +96,15 @@ class Environment:
         draft.unlink(missing_ok=True)
         try:
             with _open(draft, map_bytes, alone=True) as new:
-                meta = new.open_db(tables.META)
-                with new.begin(meta, write=True) as txn:
+                handles = {name: new.open_db(name) for name in tables.ALL}
+                with new.begin(handles[tables.META], write=True) as txn:
                     txn.put(b"format", seal(b"%d" % FORMAT))
+                    txn.put(b"catalog", seal(msgspec.msgpack.encode(Stamp.new(0))))
         except lmdb.Error as error:
             raise Failure(f"Cannot create the data file in {folder}: {error}.") from None
+        disk.sync_path(draft)
         draft.rename(folder / DATA_FILE)
-        sync_folder(folder)
+        disk.sync_path(folder)
 
     def begin(self, write: bool = False) -> "LmdbTransaction":
         try:
@@ -85,8 +117,9 @@ class Environment:
     def last_commit(self) -> int:
         return self._lmdb.info()["last_txnid"]
 
-    def unused_map_bytes(self) -> int:
-        return self.map_bytes - _length(self._lmdb)
+    def length(self) -> int:
+        """Return how many bytes of the map have ever been used."""
+        return (self._lmdb.info()["last_pgno"] + 1) * self.page_bytes
 
     def copy(self, descriptor: int) -> None:
         """Write one snapshot to a file, without the free pages."""
@@ -100,7 +133,7 @@ class Environment:
 
         LMDB does not write trailing pages that are already free, so the file can look truncated.
         """
-        file, needed = self.folder / DATA_FILE, _length(self._lmdb)
+        file, needed = self.folder / DATA_FILE, self.length()
         if file.stat().st_size < needed:
             os.truncate(file, needed)
 
@@ -125,6 +158,10 @@ class LmdbTransaction:
         self._tables = tables
         self.abort = txn.abort
         self.id = txn.id
+
+    def buffered(self) -> "LmdbTransaction":
+        """Return a transaction that reads from this one, and keeps its own changes in memory."""
+        return LmdbTransaction(cast(Any, Overlay(self._txn)), self._handles, self._tables)
 
     def for_kernels(self) -> kernels.LmdbAccess:
         return kernels.LmdbAccess(self._txn, self._tables)
@@ -215,9 +252,10 @@ class LmdbTransaction:
             s["psize"] * (s["branch_pages"] + s["leaf_pages"] + s["overflow_pages"]) for s in stats
         )
 
-    def put(self, table: Table, key: bytes, value: bytes | bytearray) -> None:
+    def put(self, table: Table, key: bytes, value: bytes | bytearray, last: bool = False) -> None:
+        """Store a value. `last` promises that the key is the table's greatest, to fill pages whole."""
         try:
-            self._txn.put(key, value, True, True, False, self._handles[table])
+            self._txn.put(key, value, True, True, last, self._handles[table])
         except lmdb.Error as error:
             raise _translate(error) from None
 
@@ -235,7 +273,7 @@ class LmdbTransaction:
         return len(keys)
 
     def commit(self) -> None:
-        """Commit the transaction, and return once its changes are on disk."""
+        """Make the changes visible to readers. Only a checkpoint makes them durable."""
         try:
             self._txn.commit()
         except lmdb.Error as error:
@@ -248,33 +286,14 @@ def after(prefix: bytes) -> bytes:
     return stem[:-1] + (stem[-1] + 1).to_bytes(1) if stem else b"\xff" * MAX_KEY_BYTES
 
 
-def unseal(value: memoryview, table: Table, key: bytes) -> bytes:
-    if not is_sound(value):
+def unseal(value: memoryview, table: Table, key: bytes, covers_key: bool = False) -> bytes:
+    if not is_sound(value, key if covers_key else b""):
         raise damaged(f"The entry {key.hex()} of the table {table.decode()}")
     return value[:-4].tobytes()
 
 
 def damaged(what: str) -> Problem:
     return Problem(Code.DAMAGED, f"{what} is damaged on disk. Restore the data from a backup.")
-
-
-def page_faults(file: Path) -> list[str]:
-    """Verify every page of a data file without mapping it, and return the faults found.
-
-    If a writer may be running, the caller must hold a snapshot open during the call.
-    """
-    try:
-        return list(lmdb.verify.verify(str(file), subdir=False))  # type: ignore[no-untyped-call]
-    except lmdb.verify.VerifyError as error:
-        return [str(error)]
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _seek(cursor: "lmdb.Cursor[memoryview]", key: bytes) -> bool:
@@ -299,15 +318,17 @@ def _open(
         subdir=not alone,
         lock=not alone,
         readahead=read_ahead,
+        sync=False,
         mode=0o700,
-        max_dbs=len(tables.ALL),
+        max_dbs=max(map(len, tables.BY_FORMAT.values())),
         max_readers=_MAX_READERS,
         max_spare_txns=4,
         lib_version=0,
     )
 
 
-def _check_file(file: Path) -> None:
+def require_data(folder: Path) -> None:
+    file = folder / DATA_FILE
     if not file.exists():
         raise Failure(f"{file.parent} holds no Lodestore data.")
     if file.stat().st_size == 0:  # LMDB would take it for a new database.
@@ -336,7 +357,7 @@ def _length(environment: lmdb.Environment) -> int:
     return (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
 
 
-def _check_format(environment: lmdb.Environment, folder: Path) -> None:
+def _check_format(environment: lmdb.Environment, folder: Path, wanted: int) -> None:
     with environment.begin() as txn:
         known = txn.get(tables.META) is not None
     stored = None
@@ -350,6 +371,8 @@ def _check_format(environment: lmdb.Environment, folder: Path) -> None:
             f"The data in {folder} has format {version}, and this Lodestore reads up to format "
             f"{FORMAT}: upgrade Lodestore."
         )
+    if version != wanted:
+        raise OlderFormat(f"The data in {folder} has format {version}, and must be migrated first.")
 
 
 def _translate(error: Exception) -> Problem:

@@ -16,6 +16,7 @@ from storage.codec import documents
 from storage.codec.record import Record
 from storage.engine.catalog import Collection
 from storage.engine.environment import LmdbTransaction
+from storage.engine.read_set import ReadSet
 from storage.engine.tables import DOCUMENTS, TOTALS, Table
 
 #: This bound sorts above every order key.
@@ -43,6 +44,8 @@ class Records(ABC):
 
     #: The table that has an entry for each `_id`.
     table: Table
+    #: In a serializable transaction, queries note here what they have read.
+    read_set: ReadSet | None = None
 
     def __init__(self, txn: LmdbTransaction, collection: Collection) -> None:
         self.txn = txn

@@ -15,7 +15,6 @@ from contextlib import suppress
 
 from schemas.errors import Code, Problem
 from storage.engine.environment import DATA_FILE, Environment, LmdbTransaction
-from storage.engine.tables import META
 
 _MAX_RESERVE_BYTES = 32 << 20
 #: On a small disk or map, the reserve is the size divided by this number.
@@ -28,10 +27,10 @@ class Space:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self._file = environment.folder / DATA_FILE
-        self._recycled = 0
         self._ballast = environment.folder / "reserve"
         disk = os.statvfs(environment.folder)
-        limit = min(disk.f_blocks * disk.f_frsize, environment.map_bytes)
+        self.disk_bytes = disk.f_blocks * disk.f_frsize
+        limit = min(self.disk_bytes, environment.map_bytes)
         self.reserve = min(_MAX_RESERVE_BYTES, limit // _RESERVE_SHARE)
 
     def measure(self, txn: LmdbTransaction) -> tuple[int, int]:
@@ -45,38 +44,22 @@ class Space:
 
     def require_room(self, txn: LmdbTransaction, written: int) -> None:
         """Refuse a transaction that has eaten into the reserve."""
-        plenty = 2 * self.reserve + 64 * written
-        if self._disk_free() > plenty and self._environment.unused_map_bytes() > plenty:
-            return
-        if not self.measure(txn)[1]:
+        if self.room_to_grow() <= 2 * self.reserve + 64 * written and not self.measure(txn)[1]:
             raise Problem(
                 Code.DISK_FULL,
                 "There is no room for more data: free some of the disk, delete data, or raise map_bytes.",
             )
 
-    def recycle(self) -> bool:
-        """Make the most recently freed pages usable, and return whether there may have been any.
+    def room_to_grow(self) -> int:
+        """Return how much longer the data file can become."""
+        return min(self._disk_free(), self._environment.map_bytes - self._environment.length())
 
-        LMDB reuses a page only two commits after it was freed, and on a full disk those commits may
-        never happen. So this makes two commits that change nothing.
-        """
-        if self._environment.last_commit() == self._recycled:
-            return False
-        self._fill_holes()
-        with suppress(Problem):
-            for _ in range(2):
-                txn = self._environment.begin(write=True)
-                try:
-                    txn.put(META, b"format", bytes(txn.view(META, b"format") or b""))
-                    txn.commit()
-                finally:
-                    txn.abort()
-        self._recycled = self._environment.last_commit()
-        return True
+    def is_starved(self) -> bool:
+        return self._disk_free() < self.reserve
 
     def release_if_starved(self) -> bool:
         """Give up the ballast if the disk needs it, and return whether that freed anything."""
-        starved = self._ballast_bytes() > 0 and self._disk_free() < self.reserve
+        starved = self._ballast_bytes() > 0 and self.is_starved()
         if starved:
             self.release()
         return starved
@@ -92,7 +75,7 @@ class Space:
                 else:
                     file.write(bytes(self.reserve))
 
-    def _fill_holes(self) -> None:
+    def fill_holes(self) -> None:
         """Allocate disk for the holes in the data file, taking the space from the ballast.
 
         A page that was freed before it was ever written is a hole, so reusing it needs disk space.

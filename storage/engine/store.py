@@ -1,6 +1,5 @@
 """A data folder, and snapshots of it."""
 
-import secrets
 from pathlib import Path
 from typing import Self
 
@@ -9,8 +8,8 @@ import msgspec
 from native.kernels import RowCollection, seal
 from schemas.definitions import Definition
 from storage.codec.rows import RowCodec
-from storage.engine.catalog import Catalog, Collection, Stamp, save_stamp
-from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES, Environment, LmdbTransaction
+from storage.engine.catalog import Catalog, Collection
+from storage.engine.environment import DEFAULT_MAP_BYTES, Environment, LmdbTransaction
 from storage.engine.records import DocumentRecords, Records
 from storage.engine.rows import RowRecords
 from storage.engine.space import Space
@@ -25,9 +24,14 @@ class State(msgspec.Struct):
     revision: int = 0
     #: The last id given to a collection.
     last_id: int = 0
-    log_bytes: int = 0
-    #: The log holds every effect after this revision.
+    #: The history holds every effect after this revision.
     trimmed: int = 0
+    #: The history lies between these two offsets of the journal.
+    journal_start: int = 0
+    journal_end: int = 0
+    #: The offset and the time of the history's last mark.
+    marked_offset: int = 0
+    marked_time: int = 0
     #: These three fields are set only in a cluster. They are the cluster's id, and the sequence
     #: number and hash of the last record of the cluster's log that this node has applied.
     cluster: str = ""
@@ -36,7 +40,7 @@ class State(msgspec.Struct):
 
 
 class Store:
-    """An open data folder, from which snapshots and write transactions start."""
+    """An open data folder, from which snapshots are taken."""
 
     def __init__(
         self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES, read_ahead: bool = True
@@ -47,20 +51,6 @@ class Store:
         self.row_collections: dict[int, RowCollection] = {}
         self._catalog: Catalog | None = None
         self._catalog_seen = -1
-
-    @classmethod
-    def open_or_create(cls, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> Self:
-        if not (folder / DATA_FILE).exists():
-            Environment.create(folder, map_bytes)
-        store = cls(folder, map_bytes)
-        txn = store.environment.begin(write=True)
-        try:
-            if txn.get(META, b"catalog") is None:
-                save_stamp(txn, Stamp(secrets.token_hex(4), 0))
-                txn.commit()
-        finally:
-            txn.abort()
-        return store
 
     def snapshot(self, kind: "type[Snapshot] | None" = None) -> "Snapshot":
         """Return a consistent view of the data, for use in a `with` block.
@@ -124,13 +114,23 @@ class Snapshot:
     def _open(self, collection: Collection) -> Records:
         if not isinstance(collection.codec, RowCodec):
             return DocumentRecords(self.txn, collection)
-        known, id = self.store.row_collections, collection.id
+        known, id = self._row_collections(), collection.id
         shared = known.get(id) or known.setdefault(id, RowCollection(id, collection.codec.format))
         return RowRecords(self.txn, collection, collection.codec, shared)
 
+    def _row_collections(self) -> dict[int, RowCollection]:
+        return self.store.row_collections
+
     def load_state(self) -> State:
-        stored = self.txn.get(META, b"state")
-        return msgspec.msgpack.decode(stored, type=State) if stored else State()
+        return load_state(self.txn)
+
+
+_decode_state = msgspec.msgpack.Decoder(State).decode
+
+
+def load_state(txn: LmdbTransaction) -> State:
+    stored = txn.get(META, b"state")
+    return _decode_state(stored) if stored else State()
 
 
 def save_state(txn: LmdbTransaction, state: State) -> None:

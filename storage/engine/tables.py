@@ -34,8 +34,8 @@ SYMBOLS = Table(b"symbols")
 SYMBOL_NUMBERS = Table(b"symbol_numbers")
 #: id, index number, entry → see `storage/engine/index.py`.
 INDEXES = Table(b"indexes")
-#: revision of its last effect → an entry of the log.
-LOG = Table(b"log")
+#: revision → the offset and the time of the journal's entry that starts with it. See `history.py`.
+MARKS = Table(b"marks")
 #: idempotency key → the request's fingerprint and outcome.
 OUTCOMES = Table(b"outcomes")
 #: time, idempotency key → nothing. The order in which outcomes expire.
@@ -43,4 +43,8 @@ OUTCOME_TIMES = Table(b"outcome_times")
 
 #: The tables whose keys start with a collection's id.
 OWNED = (DOCUMENTS, BLOCKS, ROW_NUMBERS, ROW_IDS, FREE_ROWS, SYMBOLS, SYMBOL_NUMBERS, INDEXES)
-ALL = (META, CATALOG, TOTALS, *OWNED, LOG, OUTCOMES, OUTCOME_TIMES)
+ALL = (META, CATALOG, TOTALS, *OWNED, MARKS, OUTCOMES, OUTCOME_TIMES)
+
+#: Format 1 kept the history here: the revision of an entry's last effect → the entry.
+LOG = Table(b"log")
+BY_FORMAT = {1: (META, CATALOG, TOTALS, *OWNED, LOG, OUTCOMES, OUTCOME_TIMES), 2: ALL}

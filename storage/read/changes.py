@@ -1,4 +1,4 @@
-"""The change feed: the log's effects on one collection, as events.
+"""The change feed: the journal's effects on one collection, as events.
 
 A resume token holds the catalog's epoch (a random string that a restore replaces), the last
 revision that the client has seen, and the id of the collection that had the name at that revision.
@@ -17,7 +17,7 @@ from schemas.errors import Code, Problem
 from schemas.values import Document
 from storage import budget
 from storage.codec import documents
-from storage.engine import log
+from storage.engine import history
 from storage.engine.catalog import Codec, Collection
 from storage.engine.effects import Define, Delete, Effect, Put, size_of
 from storage.engine.store import Snapshot
@@ -52,10 +52,12 @@ class Feed:
         self._check = f"{crc32(name.encode()):x}"
         self._epoch = snapshot.catalog.stamp.epoch
         self._codec: Codec | None = None
+        #: Where in the journal to look for the next effect, or 0 if that is not known yet.
+        self._offset = 0
         self._revision = snapshot.load_state().revision
         #: Whether the collection has lost its name, which ends the feed.
         self.ended = False
-        #: Whether the last read reached the end of the log.
+        #: Whether the last read reached the end of the journal.
         self.current = False
         if token is None:
             self._id = snapshot.named_or_empty(name).collection.id
@@ -67,7 +69,7 @@ class Feed:
             )
             raise Problem(Code.BAD_PARAMETER, detail, path="after")
         if parts[1] != self._epoch or int(parts[2], 16) > self._revision:
-            raise _gone("The token is from before the data was restored")
+            raise history.expired("The token is from before the data was restored")
         self._revision, self._id = int(parts[2], 16), int(parts[3], 16)
         self._require_retained(snapshot)
 
@@ -81,8 +83,8 @@ class Feed:
         events, size = [], 0
         stop = self._revision + _READ_EFFECTS
         self.current = False
-        for revision, time, effect in _effects(snapshot, self._revision):
-            self._revision = revision
+        for revision, time, effect, offset in self._later_effects(snapshot):
+            self._revision, self._offset = revision, offset
             if event := self._describe(snapshot, time, effect):
                 events.append(event)
                 size += size_of(effect) + _EVENT_BYTES
@@ -113,7 +115,7 @@ class Feed:
         if self._codec is None:
             # If the collection has left the catalog, its definition is in the later effect that
             # dropped it.
-            later = (effect for _, _, effect in _effects(snapshot, self._revision))
+            later = (effect for _, _, effect, _ in self._later_effects(snapshot))
             defined = (e.definition for e in later if isinstance(e, Define))
             collection = snapshot.catalog.by_id.get(self._id)
             self._codec = (
@@ -121,20 +123,17 @@ class Feed:
             ).codec
         return self._codec
 
+    def _later_effects(self, snapshot: Snapshot) -> Iterator[tuple[int, int, Effect, int]]:
+        """Yield each later effect's revision and time, the effect, and an offset to go on from."""
+        since, offset = self._revision, self._offset
+        for entry, end in history.entries(snapshot, since, offset):
+            last = entry.revision + len(entry.effects) - 1
+            for revision, effect in enumerate(entry.effects, entry.revision):
+                budget.check()
+                if revision > since:
+                    yield revision, entry.time, effect, end if revision == last else offset
+            offset = end
+
     def _require_retained(self, snapshot: Snapshot) -> None:
         if self._revision < snapshot.load_state().trimmed:
-            raise _gone("The log no longer reaches back to the token")
-
-
-def _effects(snapshot: Snapshot, since: int) -> Iterator[tuple[int, int, Effect]]:
-    for entry in log.entries(snapshot.txn, since):
-        for revision, effect in enumerate(entry.effects, entry.revision):
-            budget.check()
-            if revision > since:
-                yield revision, entry.time, effect
-
-
-def _gone(reason: str) -> Problem:
-    return Problem(
-        Code.TOKEN_EXPIRED, f"{reason}: listen with no token, then read the collection again."
-    )
+            raise history.expired()

@@ -12,7 +12,8 @@ of a run are ever held in memory.
 """
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from operator import itemgetter
 
 from bson import Int64, ObjectId
@@ -23,6 +24,7 @@ from schemas.keys import key_value, split_keys
 from schemas.ordering import invert, order_key
 from schemas.values import Document
 from storage import budget
+from storage.codec import documents
 from storage.engine.index import indexes_of
 from storage.engine.records import END, Records
 from storage.engine.rows import RowRecords
@@ -59,7 +61,10 @@ _BY_ID = IndexScan(PRIMARY, [KeyStream(b"", [(b"", END)])], EVERYTHING, bounded=
 def named_key(records: Records, filter: Document) -> bytes | None:
     """Return the key that a filter names if it is only `{"_id": value}`, which needs no plan."""
     if len(filter) == 1 and type(id := filter.get("_id")) in _PLAIN_IDS:
-        return order_key(records.collection.codec.cast_id(id))
+        key = order_key(records.collection.codec.cast_id(id))
+        if records.read_set is not None:
+            records.read_set.add_key(key)
+        return key
     return None
 
 
@@ -101,11 +106,14 @@ class Selection(Execution):
         live = {i.definition.name: i for i in indexes_of(records) if i.definition.state == "live"}
         super().__init__(records, live, query)
         self._hint = hint
+        self._search = filter, sort
         descending = self._sort.descending or [False] * bool(near)
         self._descending = descending + (descending[-1:] or [False])
         self.plan: Plan | None = None
 
     def count(self) -> int:
+        if self.records.read_set is not None:
+            return sum(1 for _ in self.unordered())
         if self.filter is EVERYTHING and self._hint is None:
             return self.records.totals.count
         self._query.fields = frozenset()
@@ -124,7 +132,8 @@ class Selection(Execution):
         return sum(1 for run in self._runs(plan, None) for _ in run)
 
     def unordered(self) -> Iterator[Match]:
-        return (match for run in self._runs(self._choose(ordered=False), None) for match in run)
+        runs = self._runs(self._choose(ordered=False), None)
+        return self._noted((match for run in runs for match in run), is_sorted=False)
 
     def ordered(self, wanted: int | None = None, after: Bookmark | None = None) -> Iterator[Match]:
         """Return the matches in order, starting after the bookmark `after`.
@@ -140,8 +149,20 @@ class Selection(Execution):
         if (isinstance(plan, IndexScan) and plan.complete) or (
             isinstance(plan, Union) and not self._query.is_sorted
         ):
-            return next(iter(self._runs(plan, position)))
-        return self._sorted(plan, position, min(wanted or _SORT_PASS, _SORT_PASS))
+            matches = next(iter(self._runs(plan, position)))
+        else:
+            matches = self._sorted(plan, position, min(wanted or _SORT_PASS, _SORT_PASS))
+        return self._noted(matches, self._query.is_sorted)
+
+    @classmethod
+    def noted_as(cls, records: Records, search: bytes) -> "Selection":
+        """Return the selection of one of a `ReadSet`'s searches."""
+        return cls(records, *documents.unpack(search)[""])
+
+    def would_give(self, key: bytes, stored: bytes, reached: bytes | None) -> bool:
+        """Whether a record matches, at a position no later than `reached` if that is given."""
+        match = Match(key, stored)
+        return self._passes(match) and (reached is None or self._position(match) <= reached)
 
     def bookmark(self, match: Match) -> Bookmark:
         plan = self.plan
@@ -159,6 +180,30 @@ class Selection(Execution):
     def explain(self) -> Document:
         assert self.plan is not None
         return _explain(self.plan, self.keys_examined, self.documents_examined)
+
+    @cached_property
+    def _passes(self) -> Callable[[Match], bool]:
+        return self._tester(self.filter)
+
+    def _noted(self, matches: Iterator[Match], is_sorted: bool) -> Iterator[Match]:
+        """In a serializable transaction, add the matches to the read set as they are taken.
+
+        An unsorted search that is not read to its end could have given any of its matches. So it
+        depends only on those that it gave.
+        """
+        if (read_set := self.records.read_set) is None:
+            return matches
+        search = documents.pack({"": list(self._search)})
+
+        def noting() -> Iterator[Match]:
+            for match in matches:
+                read_set.add_key(self.key(match))
+                if is_sorted:
+                    read_set.add_search(search, self._position(match))
+                yield match
+            read_set.add_search(search, None)
+
+        return noting()
 
     def _require_usable(self, after: Bookmark) -> None:
         """Refuse a bookmark whose index has gone, or whose position is malformed.

@@ -2,19 +2,17 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from time import monotonic
 
 from msgspec import Struct
 
 from schemas.errors import Code, Problem
 from storage.budget import Budget
-from storage.engine.effects import Effect, adds_data
-from storage.engine.store import Store
 from storage.write import outcomes
 from storage.write.commands import Command
-from storage.write.limits import Limits
-from storage.write.outcomes import IdempotencyKey, Outcome, Refusal, is_transient
+from storage.write.outcomes import IdempotencyKey, Outcome, Refusal, Result, is_transient, result_of
+from storage.write.store import WritableStore
 from storage.write.transaction import WriteTransaction
 
 #: A batch closes after this much time or data, so that its first command does not wait long.
@@ -35,36 +33,13 @@ class WriteRequest(Struct, array_like=True, gc=False):
     seconds: float = math.inf
 
 
-def run(
-    store: Store,
-    limits: Limits,
-    requests: Sequence[WriteRequest],
-    committed: Callable[[int, float], None] = lambda commands, seconds: None,
-) -> list[Outcome]:
-    """Execute a batch from the front of `requests`, and return its outcomes once it is durable."""
-    results: list[Outcome] = []
-    effects: list[Effect] = []
-    try:
-        with WriteTransaction(store, limits) as transaction:
-            results.extend(
-                execute(transaction, requests)
-            )  # `extend` keeps the outcomes that were yielded before a failure.
-            if effects := transaction.effects:
-                transaction.require_room()
-                committed(len(results), transaction.commit())
-    except Problem as problem:
-        tried = requests[: len(results) + 1]
-        if problem.code is Code.DISK_FULL and (
-            len(tried) > 1
-            or store.space.recycle()
-            or (not adds_data(effects) and store.space.release_if_starved())
-        ):
-            # A command may still succeed if it runs alone, or in the space that was just freed.
-            return [outcome for one in tried for outcome in run(store, limits, [one], committed)]
-        # Every request gets this error. Even an earlier refusal may have depended on another
-        # command's write in this batch, which has now been rolled back.
-        return [Refusal.of(problem)] * len(tried)
-    return results
+def run(store: WritableStore, request: WriteRequest) -> Result:
+    """Execute and commit one request, as a command does when no server is running."""
+    with store.begin() as transaction:
+        [outcome] = execute(transaction, [request])
+        transaction.require_room()
+        store.commit(transaction)
+    return result_of(outcome)
 
 
 def execute(transaction: WriteTransaction, requests: Sequence[WriteRequest]) -> Iterator[Outcome]:

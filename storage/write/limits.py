@@ -1,4 +1,4 @@
-"""The limits on the time and size of one write, and on the size and age of the log."""
+"""The limits on the time and size of one write, and on the size and age of the history."""
 
 from dataclasses import dataclass
 

@@ -10,7 +10,6 @@ from schemas.errors import Code, Problem
 from storage.engine.effects import Remember
 from storage.engine.environment import LmdbTransaction
 from storage.engine.tables import OUTCOME_TIMES, OUTCOMES
-from storage.read.cursors import Bookmark
 
 RETENTION_MS = 86_400_000
 
@@ -24,7 +23,7 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     document: bytes = b""
     #: The encoded `{"ids": [...]}` of the documents inserted, if the command returns them.
     ids: bytes = b""
-    #: A transaction's whole HTTP response body, which release 8bf1b9c uses in place of `steps`.
+    #: A transaction's whole HTTP response body, which format 1 stored in place of `steps`.
     answer: bytes = b""
     count: int = 0
     modified: int = 0
@@ -32,16 +31,13 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     collection: int = 0
     #: The number of an index that is declared, and has yet to be filled.
     building: int | None = None
-    #: Documents that were read, each encoded, and where their page ended if more follows.
+    #: Documents that were read, each encoded.
     documents: list[bytes] = []
-    end: Bookmark | None = None
     #: For a command of many writes: how many were tried, the position and reason of each that was
     #: refused, and the position and `ids` of each upsert.
     done: int = 0
     refused: "list[tuple[int, Refusal]]" = []
     upserted: list[tuple[int, bytes]] = []
-    #: A digest of what the new step of a `Replay` read and wrote.
-    digest: bytes = b""
     #: The result of each operation of a transaction.
     steps: "list[Result]" = []
     #: The cursor for the next page of a transaction's `find`.

@@ -1,9 +1,7 @@
 """The write transaction. Records and definitions change only through its effects."""
 
-import time
-
+from schemas.values import now_ms
 from storage.codec.record import Record
-from storage.engine import log
 from storage.engine.catalog import Collection
 from storage.engine.effects import (
     Backfill,
@@ -17,21 +15,27 @@ from storage.engine.effects import (
     adds_data,
     size_of,
 )
-from storage.engine.environment import after
+from storage.engine.environment import LmdbTransaction, after
+from storage.engine.history import Entry
 from storage.engine.index import Index, IndexDelta, indexes_of
 from storage.engine.records import Records
-from storage.engine.store import Snapshot, Store, save_state
+from storage.engine.store import Snapshot, Store
 from storage.engine.tables import INDEXES, OWNED, TOTALS, Table
 from storage.write import outcomes
 from storage.write.limits import Limits, too_much_change
 
 
 class WriteTransaction(Snapshot):
-    """A snapshot that sees its own changes. Leaving its `with` block uncommitted discards them."""
+    """A snapshot that sees its own changes.
+
+    `WritableStore.commit` keeps the changes. Leaving the `with` block without that discards them.
+    """
 
     #: The effects that this transaction has applied and not yet committed.
     effects: list[Effect]
-    #: How many of `effects` have been flushed and logged by `finish`.
+    #: The same effects as the journal will hold them, as far as the last `finish`.
+    entries: list[Entry]
+    #: How many of `effects` are in `entries`.
     _finished: int
     #: The collections that have changed since the last `finish`, by id.
     _changed: dict[int, Records]
@@ -39,7 +43,7 @@ class WriteTransaction(Snapshot):
     def __init__(self, store: Store, limits: Limits, now: int | None = None) -> None:
         self.store = store
         self.limits = limits
-        self.now = time.time_ns() // 1_000_000 if now is None else now
+        self.now = now_ms() if now is None else now
         #: While a command runs, how large `bytes` may grow.
         self.byte_limit: int | None = None
         self._begin()
@@ -89,6 +93,13 @@ class WriteTransaction(Snapshot):
                 outcomes.save(self.txn, effect)
         return self.state.revision
 
+    def apply_all(self, effects: list[Effect], now: int) -> None:
+        """Apply effects that another transaction made at the time `now`."""
+        self.now = now
+        for effect in effects:
+            self.apply(effect)
+        self.finish()
+
     def insert(self, records: Records, batch: list[Record]) -> bool:
         """Insert a batch in one step if no record can be refused, and return whether that was done.
 
@@ -128,36 +139,20 @@ class WriteTransaction(Snapshot):
         for effect in kept:
             self.apply(effect)
 
-    def trim_log(self) -> None:
-        """Drop the log's oldest entry."""
-        self.state.trimmed, size = log.pop(self.txn)
-        self.state.log_bytes -= size
-
     def finish(self) -> None:
-        """Flush the effects applied since the last call, and log them with the time `now`."""
+        """Flush the effects applied since the last call, and make them an entry of the time `now`."""
         for records in self._changed.values():
             records.flush(self.now)
         self._changed = {}
-        fresh, self._finished = self.effects[self._finished :], len(self.effects)
-        first = self.state.revision - len(fresh) + 1
-        self.state.log_bytes += log.append(self.txn, first, self.now, fresh)
-        while self.state.log_bytes > self.limits.log_bytes:
-            self.trim_log()
+        if fresh := self.effects[self._finished :]:
+            self.entries.append(Entry(self.state.revision - len(fresh) + 1, self.now, fresh))
+            self._finished = len(self.effects)
 
     def require_room(self) -> None:
         """Refuse effects that would eat into the disk's reserve."""
         self.finish()
         if adds_data(self.effects):
             self.store.space.require_room(self.txn, self.bytes + 4096 * len(self.effects))
-
-    def commit(self) -> float:
-        """Commit the data and its log entries to disk, and return the seconds that LMDB took."""
-        self.finish()
-        save_state(self.txn, self.state)
-        started = time.monotonic()
-        self.txn.commit()
-        self.effects = []
-        return time.monotonic() - started
 
     def _put(self, effect: Put) -> int:
         id, record = effect.collection, effect.record
@@ -172,6 +167,7 @@ class WriteTransaction(Snapshot):
     def _start(self, effect: Effect, size: int = 0) -> int:
         self._spend(size or size_of(effect))
         self.effects.append(effect)
+        self.scattered_writes += 1
         self.state.revision += 1
         return self.state.revision
 
@@ -195,6 +191,7 @@ class WriteTransaction(Snapshot):
             for value in delta.added:
                 size += len(value) + copied
         self._spend(size)
+        self.scattered_writes += len(deltas)
         return deltas
 
     def _indexes_of(self, records: Records) -> list[Index]:
@@ -209,6 +206,7 @@ class WriteTransaction(Snapshot):
             if stored := records.get(key):
                 index.apply(key, index.delta(key, None, records.decode(stored)), stored)
         records.totals.built = self.now
+        self.scattered_writes += len(keys) // 8
 
     def _changing(self, id: int) -> Records:
         records = self._changed.get(id)
@@ -217,14 +215,19 @@ class WriteTransaction(Snapshot):
         return records
 
     def _begin(self) -> None:
-        self.txn = self.store.environment.begin(write=True)
+        self.txn = self._open_txn()
         self.catalog = self.store.committed_catalog(self.txn)
         self.state = self.load_state()
-        self.effects = []
+        self.effects, self.entries = [], []
         self._finished = self.bytes = 0
+        #: How many changes were made one at a time, each probably to a page of its own.
+        self.scattered_writes = 0
         self._records = {}
         self._indexes: dict[Collection, list[Index]] = {}
         self._changed = {}
+
+    def _open_txn(self) -> LmdbTransaction:
+        return self.store.environment.begin(write=True)
 
     def _discard(self) -> None:
         self.txn.abort()

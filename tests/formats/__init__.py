@@ -4,6 +4,10 @@
 never written again.
 """
 
+import gzip
+import tarfile
+from pathlib import Path
+
 SCHEMA = {
     "fields": {
         "on": {"type": "bool", "default": True},
@@ -101,3 +105,18 @@ def contents(client):
         }
         for described in client.get("/v1/collections").json()["collections"]
     }
+
+
+def unpack(version, name, target):
+    target.parent.mkdir(exist_ok=True)
+    packed = Path(__file__).with_name(str(version)) / f"{name}.gz"
+    target.write_bytes(gzip.decompress(packed.read_bytes()))
+    return target
+
+
+def unpack_folder(version, name, target):
+    if version == 1:  # Its folder needed only the data file.
+        return unpack(1, "data.mdb", target / "data.mdb").parent
+    with tarfile.open(Path(__file__).with_name(str(version)) / f"{name}.tar.gz") as files:
+        files.extractall(target, filter="data")
+    return target

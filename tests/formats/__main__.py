@@ -1,35 +1,50 @@
 import gzip
 import json
+import tarfile
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from app.admin.folder import open_for_writing
 from app.cluster import records
-from storage.engine import log
-from storage.engine.environment import DATA_FILE, FORMAT
-from storage.engine.store import Store
-from storage.write import maintenance
+from storage.engine import history, journal
+from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES, FORMAT
+from storage.write import checkpoint, maintenance
 from storage.write.limits import Limits
 from tests.formats import contents, fill
 from tests.support.server import Server
 
 folder = Path(__file__).with_name(str(FORMAT))
 folder.mkdir()
-with tempfile.TemporaryDirectory() as data:
+
+
+def anonymous(member):
+    return member.replace(mtime=0, uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def save(data, name):
+    with tarfile.open(folder / f"{name}.tar.gz", "w:gz") as files:
+        for part in (DATA_FILE, checkpoint.FILE, journal.FOLDER):
+            files.add(data / part, part, filter=anonymous)
+
+
+with tempfile.TemporaryDirectory() as name:
+    data = Path(name)
     with Server(data, workers=1) as server:
         fill(server.client)
-        (folder / "contents.json").write_text(json.dumps(contents(server.client), indent=1) + "\n")
-        (folder / "backup.gz").write_bytes(
-            gzip.compress(server.client.get("/v1/backup").content, mtime=0)
-        )
-    with closing(Store(Path(data))) as store:
-        while maintenance.step(store, Limits()):
+        expected, backup = contents(server.client), server.client.get("/v1/backup").content
+        # A write that changes nothing in the end, so that the journal surely has some to replay.
+        server.client.post("/v1/collections/documents/documents", json={"_id": "brief"})
+        server.client.delete("/v1/collections/documents/documents/brief").raise_for_status()
+        server.kill()
+    (folder / "contents.json").write_text(json.dumps(expected, indent=1) + "\n")
+    (folder / "backup.gz").write_bytes(gzip.compress(backup, mtime=0))
+    save(data, "unclean")
+    with closing(open_for_writing(data, Limits(), DEFAULT_MAP_BYTES)) as store:
+        while maintenance.step(store):
             pass
         with store.snapshot() as snapshot:
-            effects = [effect for entry in log.entries(snapshot.txn, 0) for effect in entry.effects]
-        store.environment.pad()
-    record = records.seal(records.Record(b"", 0, 0, effects, {bytes(16): records.encode([])}))
+            effects = [e for entry, _ in history.entries(snapshot, 0) for e in entry.effects]
+    save(data, "folder")
+    record = records.seal(records.LogRecord(b"", 0, 0, effects, {bytes(16): records.encode([])}))
     (folder / "record.gz").write_bytes(gzip.compress(record, mtime=0))
-    (folder / f"{DATA_FILE}.gz").write_bytes(
-        gzip.compress(Path(data, DATA_FILE).read_bytes(), mtime=0)
-    )

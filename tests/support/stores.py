@@ -1,29 +1,37 @@
 """A store with one typed and one schemaless collection, written to without a server."""
 
+from app.commit_loop import CommitLoop
+from app.http import eager
+from app.metrics import Metrics
 from schemas.geo import GEO
 from storage.engine.catalog import codec_for, schema_bytes
-from storage.engine.store import Store
 from storage.write import batch
 from storage.write.commands.collections import Create
 from storage.write.commands.documents import Insert
 from storage.write.commands.target import Target
 from storage.write.limits import Limits
+from storage.write.store import WritableStore
+
+_METRICS = Metrics([], 1)
+_METRICS.claim(0)
 
 LIMITS = Limits()
 SCHEMAS = {"geo": schema_bytes(GEO), "plain": b""}
 TARGETS = {"geo": Target("geo", 1), "plain": Target("plain", 2)}
 
 
-def create(folder):
-    store = Store.open_or_create(folder)
+def create(folder, limits=LIMITS, **options):
+    store = WritableStore(folder, limits, **options)
     run(store, *(Create(name, schema) for name, schema in SCHEMAS.items()))
     return store
 
 
-def run(store, *commands, limits=LIMITS, idempotency_key=None):
+def run(store, *commands, idempotency_key=None):
+    """Commit commands as the writer does, and return their outcomes."""
     requests, results = [batch.WriteRequest(command, idempotency_key) for command in commands], []
+    commit_loop = CommitLoop(store, _METRICS)
     while len(results) < len(requests):
-        results += batch.run(store, limits, requests[len(results) :])
+        eager.run(commit_loop.commit(requests[len(results) :]), results.extend)
     return results
 
 

@@ -29,4 +29,4 @@ async def give_snapshot(request: Request) -> Response:
     expected = f"Bearer {snapshot_pass(service.settings, service.cluster_status.ticket)}".encode()
     if not compare_digest(request.headers.get(b"authorization", b""), expected):
         raise Problem(Code.UNAUTHENTICATED, "Only the cluster's own nodes may fetch a snapshot.")
-    return await backup_response(request)
+    return await backup_response(request, with_history=True)

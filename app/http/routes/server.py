@@ -88,7 +88,7 @@ async def take_backup(request: Request) -> Response:
     return await backup_response(request)
 
 
-async def backup_response(request: Request) -> Response:
-    parts = backup(request.service.settings)
+async def backup_response(request: Request, with_history: bool = False) -> Response:
+    parts = backup(request.service.settings, request.service.store, with_history)
     await anext(parts)  # Wait for the copy, so that a failure can still set the response's status.
     return StreamedResponse(parts=parts, media_type=b"application/octet-stream")

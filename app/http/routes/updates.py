@@ -1,6 +1,5 @@
 """Routes that change the documents that a filter matches."""
 
-from app import results
 from app.access import Role
 from app.http.request import Request
 from app.http.response import Response, json_response
@@ -8,7 +7,9 @@ from app.http.routing import COLLECTION, Honours, route
 from app.service.core import destination
 from schemas.api.requests import DeleteMatching, UpdateMatching
 from schemas.api.responses import Deleted, Updated
-from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where
+from schemas.values import Document
+from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where, upserted_id
+from storage.write.outcomes import Result
 
 
 @route(
@@ -32,7 +33,7 @@ async def update_matching(request: Request) -> Response:
         dry_run=body.dry_run,
         timeout_ms=body.timeout_ms,
     )
-    return json_response(results.updated(result))
+    return json_response(updated(result))
 
 
 @route(
@@ -57,3 +58,8 @@ async def delete_matching(request: Request) -> Response:
         timeout_ms=body.timeout_ms,
     )
     return json_response({"deleted": result.count})
+
+
+def updated(result: Result) -> Document:
+    id = upserted_id(result.ids) if result.ids else None
+    return {"matched": result.count, "modified": result.modified, "upserted_id": id}

@@ -5,7 +5,7 @@ from itertools import islice
 
 from app.access import Role
 from app.mongo.call import Call
-from app.mongo.commands.reads import Pages, read_pipeline
+from app.mongo.commands.reads import Pages, run_pipeline
 from app.mongo.commands.writes import DELETE_MEMBERS, UPDATE_MEMBERS
 from app.mongo.errors import Mongo, Refused, unsupported
 from app.mongo.fields import Fields
@@ -68,9 +68,10 @@ def _stages(name: str | None, indexes: Iterable[IndexDefinition]) -> Document:
 def _search(call: Call, name: str) -> Callable[[Snapshot], int]:
     """Return a function that runs a command's search, and counts the documents that it finds."""
     match name:
-        case "find" | "aggregate":
-            query = Pages(call).next_page(None) if name == "find" else read_pipeline(call)
-            return lambda snapshot: len(query.execute(snapshot).documents)
+        case "find":
+            return lambda snapshot: len(Pages(call).read_page(None, snapshot))
+        case "aggregate":
+            return lambda snapshot: len(run_pipeline(call, snapshot))
         case "count" | "distinct" | "findAndModify":
             where = Where.of(
                 call.document("query"), name != "findAndModify", call.sort(), call.hint()

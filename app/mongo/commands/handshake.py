@@ -11,8 +11,7 @@ from app.mongo.errors import Mongo, Refused
 from app.mongo.messages import MAX_BSON_BYTES, MAX_MESSAGE_BYTES
 from app.mongo.table import command
 from schemas.extjson import show
-from schemas.values import Document
-from storage.query import clock
+from schemas.values import Document, now_ms
 
 #: Lodestore reports this MongoDB version, and drivers choose which commands to send by it.
 VERSION = "7.0.0"
@@ -29,7 +28,7 @@ async def hello(call: Call) -> Document:
         "maxBsonObjectSize": MAX_BSON_BYTES,
         "maxMessageSizeBytes": MAX_MESSAGE_BYTES,
         "maxWriteBatchSize": MAX_WRITES,
-        "localTime": DatetimeMS(clock.now()),
+        "localTime": DatetimeMS(now_ms()),
         "logicalSessionTimeoutMinutes": 30,
         "connectionId": call.client.id,
         "minWireVersion": 0,

@@ -1,5 +1,7 @@
 """These commands run queries, and continue or close the cursors that the queries open."""
 
+from functools import partial
+
 from bson import Int64
 
 from app.access import Role
@@ -9,13 +11,16 @@ from app.mongo.commands.stats import collection_stats_stage
 from app.mongo.cursors import BATCH_BYTES, FIRST_BATCH, OPEN_CURSORS, Cursor, first_batch_size
 from app.mongo.errors import Mongo, Refused, unsupported
 from app.mongo.table import Use, command
+from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
-from storage.codec.documents import load_bson
+from storage.codec.documents import dump_bson
+from storage.engine.store import Snapshot
+from storage.read import pipeline as pipelines
 from storage.read.cursors import Bookmark
-from storage.read.selection import Selection
-from storage.write.commands.reads import ReadDistinct, ReadPage, ReadPipeline
-from storage.write.commands.target import pack_request
+from storage.read.distinct import distinct as distinct_values
+from storage.read.find import BSON, Search, page
+from storage.read.selection import Selection, named_key, named_record
 
 #: Each page runs the search again, and may sort again, so pages after the first are never small.
 _LEAST_PAGE = 1000
@@ -29,8 +34,8 @@ class Pages(Cursor):
     def __init__(self, call: Call) -> None:
         super().__init__(call, call.namespace)
         self._name = call.collection
-        self._search = pack_request(
-            [call.document("filter"), call.sort(), call.document("projection"), call.hint()]
+        self._search = Search(
+            call.document("filter"), call.sort(), call.document("projection"), call.hint()
         )
         self._start: Bookmark | int = min(call.count("skip") or 0, _NO_LIMIT)
         self._left = call.count("limit") or _NO_LIMIT
@@ -38,21 +43,30 @@ class Pages(Cursor):
         if call.flag("singleBatch"):
             self._left = min(self._left, call.count("batchSize") or self._left)
 
-    def next_page(self, wanted: int | None) -> ReadPage:
+    def read_page(self, wanted: int | None, snapshot: Snapshot) -> list[bytes]:
+        """Return the next page's documents, and move past them."""
+        records, search = snapshot.named_or_empty(self._name), self._search
+        if self._collection not in (0, records.collection.id):
+            detail = f"The collection {show(self._name)} was dropped or replaced under the cursor."
+            raise Problem(Code.COLLECTION_CHANGED, detail)
+        if (
+            self._start == 0
+            and search.is_only_filter
+            and (key := named_key(records, search.filter))
+        ):
+            stored = named_record(records, key)
+            return [records.bson(stored)] if stored else []
         least = _LEAST_PAGE if self.more else 1
         limit = min(_MOST_PAGE if wanted is None else max(wanted, least), _MOST_PAGE, self._left)
-        final = limit == self._left
-        return ReadPage(
-            self._name, self._search, self._start, limit, BATCH_BYTES, final, self._collection
-        )
+        found = page(records, search, BSON, self._start, limit, BATCH_BYTES, limit == self._left)
+        self._left -= len(found.documents)
+        self.more = found.end is not None
+        if found.end:
+            self._start, self._collection = found.end, records.collection.id
+        return found.documents
 
     async def fill(self, call: Call, wanted: int | None) -> None:
-        page = await call.read(self.next_page(wanted))
-        self.buffer.extend(page.documents)
-        self._left -= len(page.documents)
-        self.more = page.end is not None
-        if page.end:
-            self._start, self._collection = page.end, page.collection
+        self.buffer.extend(await call.read(partial(self.read_page, wanted)))
 
 
 @command(
@@ -87,14 +101,14 @@ async def aggregate(call: Call) -> Document:
             raise Refused(Mongo.OperationNotSupportedInTransaction, message)
         start = watch if head == "$changeStream" else collection_stats_stage
         return await start(call, pipeline[0][head], pipeline[1:])
-    result = await call.read(read_pipeline(call))
-    return await Cursor(call, call.namespace, result.documents).open(call, first_batch_size(call))
+    documents = await call.read(partial(run_pipeline, call))
+    return await Cursor(call, call.namespace, documents).open(call, first_batch_size(call))
 
 
-def read_pipeline(call: Call) -> ReadPipeline:
+def run_pipeline(call: Call, snapshot: Snapshot) -> list[bytes]:
     settings, stages = call.service.settings, call.required("pipeline", list)
-    limits = int(settings.stage_bytes), int(settings.answer_bytes)
-    return ReadPipeline(call.collection, pack_request([stages, call.hint()]), *limits)
+    limits = settings.stage_bytes, settings.answer_bytes
+    return pipelines.aggregate(snapshot, call.collection, stages, *limits, dump_bson, call.hint())
 
 
 @command("count", Role.READ, "query limit skip hint")
@@ -112,9 +126,11 @@ async def count(call: Call) -> Document:
 
 @command("distinct", Role.READ, "key query", Use.TRANSACTION)
 async def distinct(call: Call) -> Document:
-    filter = pack_request(call.document("query"))
-    query = ReadDistinct(call.collection, call.required("key", str), filter, BATCH_BYTES)
-    return load_bson((await call.read(query)).documents[0])[0]
+    name, key, filter = call.collection, call.required("key", str), call.document("query")
+    values = await call.read(
+        lambda snapshot: distinct_values(snapshot.named_or_empty(name), key, filter, BATCH_BYTES)
+    )
+    return {"values": values}
 
 
 @command("getMore", Role.READ, "collection batchSize", Use.TRANSACTION | Use.LOCAL)

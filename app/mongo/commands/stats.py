@@ -16,10 +16,9 @@ from app.mongo.cursors import OPEN_CURSORS, listing
 from app.mongo.errors import Mongo, Refused
 from app.mongo.fields import Fields
 from app.mongo.table import COMMANDS, Use, command
-from schemas.values import Document
+from schemas.values import Document, now_ms
 from storage.engine.records import Records
 from storage.engine.store import Snapshot
-from storage.query import clock
 from storage.read.description import index_bytes
 
 
@@ -143,4 +142,4 @@ def _scale(options: Fields) -> int:
 
 
 def _here_and_now() -> Document:
-    return {"host": socket.gethostname(), "localTime": DatetimeMS(clock.now())}
+    return {"host": socket.gethostname(), "localTime": DatetimeMS(now_ms())}

@@ -11,9 +11,8 @@ from bson.datetime_ms import DatetimeMS
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.values import Document
+from schemas.values import Document, now_ms
 from storage.budget import check
-from storage.query import clock
 from storage.query.expressions.values import ExpressionError, failure, is_null, or_null
 from storage.query.paths import MISSING, Parts, split_strictly
 
@@ -137,7 +136,7 @@ class Compiler:
         if name in _bound.get():
             self.correlated = True
             return lambda _: follow(_bound.get()[name], parts)
-        constants = {"REMOVE": MISSING, "NOW": DatetimeMS(clock.now())}
+        constants = {"REMOVE": MISSING, "NOW": DatetimeMS(now_ms())}
         if name not in constants:
             raise self.bad(f"The variable {show(name)} is not defined")
         return lambda _: follow(constants[name], parts)

@@ -132,6 +132,7 @@ def _select(
     else:
         matches = selection.unordered()
         scans = isinstance(selection.plan, RowScan) and selection.vector.exact
+        scans = scans and records.read_set is None  # The kernel would not note what it reads.
         if first and first.name == "$group" and isinstance(records, RowRecords) and scans:
             with suppress(Unsuitable):
                 groups = group_rows(

@@ -69,9 +69,11 @@ class _Foreign:
 
     def __init__(self, context: Context, name: str, pipeline: Any, field: str | None) -> None:
         self._name = collection_name(f"{context.database}.{name}")
-        collection = context.snapshot.catalog.live.get(self._name)
-        self._records = context.snapshot.records(collection) if collection else None
-        self._context = replace(context, casts=collection.codec.casts if collection else {})
+        records = context.snapshot.named_or_empty(self._name)
+        self._records = records if records.collection.id else None
+        if records.read_set is not None and self._records is None:
+            records.read_set.whole = True
+        self._context = replace(context, casts=records.collection.codec.casts)
         self.stages = context.parse(self._context, pipeline)
         self._field: str | None
         self._operand: Evaluate | None

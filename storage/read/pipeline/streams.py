@@ -1,6 +1,7 @@
 """The stages that filter, order, cut and unwind a stream of documents."""
 
 import heapq
+import random
 from itertools import islice
 from operator import itemgetter
 from typing import Any
@@ -11,7 +12,6 @@ from schemas.errors import Code
 from schemas.extjson import show
 from schemas.values import Document
 from storage.budget import check
-from storage.query import clock
 from storage.query.arithmetic import to_long
 from storage.query.expressions import Compiler
 from storage.query.expressions.accumulators import size_of
@@ -87,7 +87,7 @@ def sample(context: Context, name: str, spec: Any) -> Stage:
     def run(stream: Documents) -> Documents:
         memory, held = Memory(context, name), list[tuple[float, int, Document]]()
         for number, document in enumerate(stream):
-            draw = clock.draw()
+            draw = random.random()
             if len(held) < size or (held and draw > held[0][0]):
                 memory.take(size_of(document))
                 heapq.heappush(held, (draw, number, document))

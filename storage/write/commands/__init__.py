@@ -18,10 +18,10 @@ from storage.write.commands.collections import (
     StageCollection,
     Unstage,
 )
+from storage.write.commands.commit import Commit
 from storage.write.commands.documents import Insert, Load, Remove, Save
 from storage.write.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
 from storage.write.commands.maintenance import Maintain
-from storage.write.commands.replay import Replay
 from storage.write.commands.target import Ping
 from storage.write.commands.transact import Transact
 from storage.write.commands.updates import DeleteWhere, Patch, UpdateWhere
@@ -48,6 +48,6 @@ Command = (
     | Remove
     | Bulk
     | Refuse
-    | Replay
+    | Commit
     | Maintain
 )

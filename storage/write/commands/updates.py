@@ -13,12 +13,11 @@ from native.kernels import revision_of
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import order_key
-from schemas.values import Document
+from schemas.values import Document, now_ms
 from storage import budget
 from storage.codec import documents
 from storage.engine.effects import Put
 from storage.engine.records import Records
-from storage.query import clock
 from storage.query.filter.matcher import compile_filter
 from storage.query.filter.parser import Filter
 from storage.query.projection.reshape import projector
@@ -121,7 +120,7 @@ class Patch(BaseCommand, tag="Patch"):
         stored = self.ref.require(transaction, records)
         old = records.decode(stored)
         id = old["_id"]
-        new = update.apply(old, EVERYTHING, clock.now()) if update else merge_patch(old, patch)
+        new = update.apply(old, EVERYTHING, now_ms()) if update else merge_patch(old, patch)
         if _replace(transaction, records, key, id, stored, new, update.fields if update else patch):
             stored = records.require(key)
         returning = records.packed(stored) if self.returning else b""
@@ -154,7 +153,7 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         records = self.target.records(transaction, create=self.upsert)
-        codec, now = records.collection.codec, clock.now()
+        codec, now = records.collection.codec, now_ms()
         raw, array_filters = unpack_request(self.update)
         update = parse_update(raw, array_filters, codec.casts)
         if update.is_replacement and self.where.many:

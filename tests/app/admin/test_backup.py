@@ -10,13 +10,13 @@ import pytest
 
 from app.admin import offline
 from app.cluster import records
-from storage.engine import log, tables
+from storage.engine import history, tables
 from storage.engine.effects import Effect
 from storage.engine.environment import DATA_FILE, FORMAT, after
 from storage.engine.store import Store
 from storage.write.limits import Limits
-from storage.write.transaction import WriteTransaction
-from tests.formats import contents, fill
+from storage.write.store import WritableStore
+from tests.formats import contents, fill, unpack, unpack_folder
 from tests.support import ROOT
 from tests.support.answers import ok, refused
 from tests.support.feeds import caught_up
@@ -26,15 +26,9 @@ FORMATS = ROOT / "tests/formats"
 GEO = "/v1/collections/geo"
 
 
-def unpack(version, name, target):
-    target.parent.mkdir(exist_ok=True)
-    target.write_bytes(gzip.decompress((FORMATS / str(version) / f"{name}.gz").read_bytes()))
-    return target
-
-
 @pytest.fixture
 def folder(tmp_path):
-    return unpack(FORMAT, DATA_FILE, tmp_path / "data" / DATA_FILE).parent
+    return unpack_folder(FORMAT, "folder", tmp_path / "data")
 
 
 def fails(*arguments):
@@ -43,12 +37,14 @@ def fails(*arguments):
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("source", ["folder", "backup"])
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize(
+    ("version", "source"),
+    [(1, "folder"), (1, "backup"), (2, "folder"), (2, "unclean"), (2, "backup")],
+)
 def test_every_format_opens_whole(start, tmp_path, version, source):
     data = tmp_path / "data"
-    if source == "folder":
-        unpack(version, DATA_FILE, data / DATA_FILE)
+    if source != "backup":
+        unpack_folder(version, source, data)
     else:
         succeeds("restore", unpack(version, "backup", tmp_path / "backup"), "--data", data)
     client = start(data=data).client
@@ -125,6 +121,7 @@ def test_check_finds_any_changed_or_lost_entry(folder, table, part):
 
 @pytest.mark.slow
 def test_check_names_a_changed_record_and_a_cut_file(folder):
+    succeeds("compact", "--data", folder)  # Otherwise the part that is cut off might be free.
     file = folder / DATA_FILE
     sound = file.read_bytes()
     file.write_bytes(sound.replace(b"x" * 1500, b"x" * 1499 + b"y"))
@@ -186,14 +183,14 @@ def test_replaying_the_log_reproduces_the_data(start, tmp_path):
     (copy := tmp_path / "copy").mkdir()
     with (
         closing(Store(server.data)) as source,
-        closing(Store.open_or_create(copy)) as target,
+        closing(WritableStore(copy, Limits())) as target,
         source.snapshot() as snapshot,
     ):
-        for entry in log.entries(snapshot.txn, 0):
-            with WriteTransaction(target, Limits(), entry.time) as transaction:
+        for entry, _ in history.entries(snapshot, 0):
+            with target.begin(entry.time) as transaction:
                 for revision, effect in enumerate(entry.effects, entry.revision):
                     assert transaction.apply(effect) == revision
-                transaction.commit()
+                target.commit(transaction)
     assert contents(start(data=copy).client) == expected
     succeeds("check", "--data", copy)
 
@@ -205,10 +202,10 @@ def test_a_clusters_record_of_every_format_applies(start, tmp_path, version):
     assert version < FORMAT or set(map(type, record.effects)) == set(get_args(Effect))
     (tmp_path / "data").mkdir()
     with (
-        closing(Store.open_or_create(tmp_path / "data")) as store,
-        WriteTransaction(store, Limits()) as transaction,
+        closing(WritableStore(tmp_path / "data", Limits())) as store,
+        store.begin() as transaction,
     ):
         for effect in record.effects:
             transaction.apply(effect)
-        transaction.commit()
+        store.commit(transaction)
     assert contents(start(workers=1).client) == json.loads((fixture / "contents.json").read_text())

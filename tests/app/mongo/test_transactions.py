@@ -3,7 +3,7 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 from bson import Int64
@@ -11,6 +11,7 @@ from pymongo.errors import OperationFailure
 
 from tests.app.mongo.driver import Link, connect, fails, ids, new_session, numbered, stored
 from tests.support.answers import ok
+from tests.support.server import wait_until
 
 TRANSIENT = "TransientTransactionError"
 INCREMENT = {"$inc": {"n": 1}}
@@ -245,8 +246,9 @@ def test_reads_never_mix_two_states(own):
     with begun(own) as session:
         own.find_one(0, session=session)
         own.update_many({}, INCREMENT)
-        with conflicts():
-            own.find_one(1, session=session)
+        assert own.find_one(1, session=session)["n"] == 0
+        assert own.count_documents({"n": 0}, session=session) == 2
+        session.commit_transaction()  # It only read, so it does not conflict.
 
 
 def test_of_two_that_insert_one_id_the_later_conflicts(own):
@@ -260,16 +262,123 @@ def test_of_two_that_insert_one_id_the_later_conflicts(own):
     assert own.find_one(1)["by"] == "second"
 
 
-@pytest.mark.slow
-def test_a_transaction_holds_a_thousand_statements(start):
-    server = start("--mongo-port", 0, "--transaction-seconds", 600, workers=1)
-    with connect(server.mongo_url) as mongo, begun(c := mongo.test.c) as session:
-        for id in range(1000):
-            c.insert_one({"_id": id}, session=session)
-        with pytest.raises(OperationFailure, match=r"1,?000") as caught:
-            c.insert_one({"_id": 1000}, session=session)
+def first(c, session, **options):
+    return c.find_one({"n": {"$lt": 5}}, session=session, **options)
+
+
+#: A read, a write beside it that leaves its answer as it was, and one that changes the answer.
+READS = {
+    "absent id": (lambda c, s: c.find_one(8, session=s), {"_id": 9}, {"_id": 8}),
+    "count": (lambda c, s: c.count_documents({"n": 1}, session=s), {"n": 2}, {"n": 1}),
+    "distinct": (lambda c, s: c.distinct("m", {"n": 1}, session=s), {"n": 2}, {"n": 1, "m": 1}),
+    "first by a sort": (lambda c, s: first(c, s, sort=[("n", 1)]), {"n": 3}, {"n": -1}),
+    "no match": (lambda c, s: c.delete_many({"n": 7}, session=s), {"n": 6}, {"n": 7}),
+}
+
+
+@pytest.mark.parametrize("others", [0, 300], ids=["quiet", "busy"])
+@pytest.mark.parametrize("read", READS)
+def test_only_a_write_that_changes_an_answer_is_a_conflict(own, read, others):
+    read, harmless, harmful = READS[read]
+    own.insert_many([{"_id": n, "n": n} for n in range(3)])
+    for document, expectation in ((harmless, nullcontext), (harmful, conflicts)):
+        with begun(own) as session:
+            read(own, session)
+            own.log.insert_one({}, session=session)
+            own.insert_many([dict(document), *({"n": 99} for _ in range(others))])
+            with expectation():
+                session.commit_transaction()
+    assert len(stored(own.log)) == 1
+
+
+def test_a_join_depends_on_a_collection_that_is_missing(own):
+    own.insert_one({"_id": 0})
+    with begun(own) as session:
+        join = {"$lookup": {"from": own.missing.name, "pipeline": [], "as": "all"}}
+        assert own.aggregate([join], session=session).next()["all"] == []
+        own.insert_one({"_id": 1}, session=session)
+        own.missing.insert_one({})
+        with conflicts():
+            session.commit_transaction()
+
+
+def test_a_unique_value_that_was_taken_meanwhile_is_a_conflict(own):
+    own.create_index("n", unique=True)
+    with begun(own) as session:
+        own.insert_many([{"n": 0}, {"n": 1}], session=session)
+        own.insert_one({"_id": "outside", "n": 1})
+        with conflicts():
+            session.commit_transaction()
+    assert ids(stored(own)) == ["outside"]
+
+
+def test_transactions_may_create_collections_at_the_same_time(own):
+    with begun(own) as one, begun(own) as other:
+        own.a.insert_one({"_id": 1}, session=one)
+        own.b.create_index("n", session=other)
+        own.b.insert_one({"_id": 2, "n": 2}, session=other)
+        own.a.insert_one({"_id": 3}, session=other)
+        one.commit_transaction()
+        other.commit_transaction()
+    assert (ids(stored(own.a)), ids(own.b.find({"n": 2}, hint="n_1"))) == ([1, 3], [2])
+
+
+def test_a_typed_collection_is_written_and_scanned_inside(wire, own, path):
+    ok(wire.client.put(path, json={"schema": "geo"}), 201)
+    old = [{"cidr": f"10.0.{n}.0/24", "region": "old", "radius": n} for n in range(200)]
+    ok(wire.client.post(f"{path}/documents", json=old), 201)
+    for region, commits in (("undone", False), ("new", True)):
+        with begun(own) as session:
+            own.delete_many({"radius": {"$lt": 50}}, session=session)
+            new = {"_id": "11.0.0.0/8", "cidr": "11.0.0.0/8", "region": region}
+            own.insert_one(new, session=session)
+            group = {"$group": {"_id": "$region", "n": {"$sum": 1}}}
+            found = {each["_id"]: each["n"] for each in own.aggregate([group], session=session)}
+            assert found == {"old": 150, region: 1}
+            if commits:
+                session.commit_transaction()
+    assert own.distinct("region") == ["new", "old"]
+
+
+@pytest.mark.parametrize("isolation", ["serializable", "snapshot"])
+def test_the_isolation_decides_whether_a_read_can_conflict(start, isolation):
+    server = start("--mongo-port", 0, "--isolation", isolation, workers=1)
+    with connect(server.mongo_url) as mongo:
+        c = mongo.test.c
+        c.insert_many(numbered(2, n=0))
+        for written, conflicting in ((1, isolation == "serializable"), (0, True)):
+            with begun(c) as session:
+                before = c.find_one(0, session=session)
+                c.update_one({"_id": 0}, INCREMENT)
+                assert c.find_one(0, session=session) == before
+                c.update_one({"_id": written}, INCREMENT, session=session)
+                with conflicts() if conflicting else nullcontext():
+                    session.commit_transaction()
+
+
+def test_a_transaction_is_limited_by_what_it_writes_and_not_by_its_statements(start):
+    server = start("--mongo-port", 0, "--write-bytes", "100KB", workers=1)
+    with connect(server.mongo_url) as mongo:
+        c = mongo.test.c
+        with begun(c) as session:
+            for _ in range(1500):
+                c.update_one({"_id": 0}, INCREMENT, upsert=True, session=session)
+            session.commit_transaction()
+        with begun(c) as session, pytest.raises(OperationFailure, match="100000 bytes") as caught:
+            for _ in range(11):
+                c.insert_one({"text": "x" * 10_000}, session=session)
         assert not caught.value.has_error_label(TRANSIENT)
-        assert stored(c) == []
+        assert stored(c) == [{"_id": 0, "n": 1500}]
+
+
+def test_a_transaction_whose_snapshot_fills_the_map_is_aborted(start):
+    server = start("--mongo-port", 0, "--map-bytes", "64MiB", workers=1)
+    with connect(server.mongo_url) as mongo, begun(c := mongo.test.c) as session:
+        c.find_one(0, session=session)
+        for number in range(30):
+            c.replace_one({"_id": 0}, {"text": str(number % 10) * 1_000_000}, upsert=True)
+        with fails(251):
+            wait_until(lambda: c.find_one(1, session=session))
 
 
 @pytest.mark.slow

@@ -5,9 +5,10 @@ import re
 import shutil
 import signal
 import subprocess
-from contextlib import ExitStack, suppress
-from pathlib import Path
+import time
+from contextlib import ExitStack, contextmanager, suppress
 
+import httpx
 import psutil
 import pytest
 
@@ -18,27 +19,30 @@ from tests.support.server import wait_until
 C = "/v1/collections/c"
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_the_sync_precedes_the_answer(start, tmp_path):
-    server, trace = start(workers=1), tmp_path / "trace"
-    [writer], [worker] = server.pids("writer"), server.pids("worker")
-    calls = "trace=fdatasync,fsync,pwrite64,pwritev,write,writev,sendto,sendmsg"
-    command = ["strace", "-y", "-o", trace, "-e", calls, "-p", str(writer), "-p", str(worker)]
+needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+
+
+@contextmanager
+def traced(pids, *options):
+    command = ["strace", "-f", *options, *(f"--attach={pid}" for pid in pids)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as strace:
-        for _ in range(2):
-            assert "attached" in strace.stderr.readline()
-        for number in range(5):
+        try:
+            for _ in pids:
+                assert "attached" in strace.stderr.readline()
+            yield
+        finally:
+            strace.send_signal(signal.SIGINT)
+            strace.communicate()
+
+
+def steps_of_writes(server, trace, writes, linger=0):
+    """Spell what some writes did: j and d write the journal and the data, S syncs, A answers."""
+    calls = "trace=fdatasync,fsync,pwrite64,pwritev,write,writev,sendto,sendmsg"
+    time.sleep(2)  # The checkpoint that follows the server's first write is over by then.
+    with traced(server.pids("writer") + server.pids("worker"), "-y", "-o", trace, "-e", calls):
+        for number in range(writes):
             ok(server.client.post(f"{C}/documents", json={"_id": number}), 201)
-        strace.send_signal(signal.SIGINT)
-        strace.communicate()
-
-    def is_synchronous(descriptor):
-        flags = re.search(
-            r"flags:\s+(\d+)", Path(f"/proc/{writer}/fdinfo/{descriptor}").read_text()
-        )
-        return int(flags[1], 8) & os.O_DSYNC
-
+        time.sleep(linger)
     steps, unfinished = "", {}
     for line in trace.read_text().splitlines():
         pid, call = line.split(maxsplit=1)
@@ -46,21 +50,38 @@ def test_the_sync_precedes_the_answer(start, tmp_path):
             steps += "A"
         elif call.endswith("<unfinished ...>"):
             unfinished[pid] = call
-        elif found := re.match(r"(\w+)\((\d+)<.*/data\.mdb>", unfinished.pop(pid, "") + call):
-            steps += "S" if "sync" in found[1] else "M" if is_synchronous(found[2]) else "w"
-    # The pages are written and synced, then the root is written synchronously, then comes the answer.
-    assert re.fullmatch("(w+SMA){5}", steps), steps
+        elif found := re.match(r"(\w+)\(\d+<.*/(data|journal)[./]", unfinished.pop(pid, "") + call):
+            steps += "S" if "sync" in found[1] else found[2][0]
+    return steps
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", disk]
-    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("needs the right to mount a small file system")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
+@pytest.mark.slow
+@needs_strace
+def test_the_sync_precedes_the_answer(start, tmp_path):
+    steps = steps_of_writes(start(workers=1), tmp_path / "trace", 5)
+    assert re.match("(j+Sd+A){5}", steps), steps
+
+
+@pytest.mark.slow
+@needs_strace
+def test_with_relaxed_syncing_the_sync_follows_the_answers(start, tmp_path):
+    server = start("--sync-ms", 2000, workers=1)
+    steps = steps_of_writes(server, tmp_path / "trace", 20, linger=2)
+    assert steps.count("A") == 20 and steps.endswith("S"), steps
+    assert steps[: steps.rindex("A")].count("S") < 10, steps
+
+
+@pytest.mark.slow
+@needs_strace
+def test_a_failed_sync_stops_the_server(start):
+    server = start(workers=1)
+    ok(server.client.post(f"{C}/documents", json={"_id": 1}), 201)
+    with traced(server.pids("writer"), "-o", os.devnull, "-e", "inject=fdatasync:error=ENOSPC"):
+        with suppress(httpx.TransportError):
+            refused(server.client.post(f"{C}/documents", json={"_id": 2}), 503, "outcome_unknown")
+        assert server.process.wait(30) == 1
+    assert "The disk failed to sync" in server.log()
+    ok(start().client.get(f"{C}/documents/1"))
 
 
 def add(client):

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import secrets
 from pathlib import Path
 
 import httpx
@@ -81,11 +82,11 @@ def test_a_stalled_client_pins_nothing_and_is_told_of_a_drop(start):
         parts = response.iter_raw()
         next(parts)
         before = file.stat().st_size
-        for n in range(400):
-            assert client.put("/v1/collections/other/documents/1", json={"n": n}).is_success
-        assert (
-            file.stat().st_size - before < 4 << 20
-        )  # A pinned snapshot would cost 30 KB a commit.
+        for n in range(200):
+            document = {"n": n, "t": secrets.token_hex(500_000)}
+            assert client.put("/v1/collections/other/documents/1", json=document).is_success
+        # Under a pinned snapshot, the file would grow by all 200 MB that were written.
+        assert file.stat().st_size - before < 100 << 20
         ok(client.delete(path), 204)
         with pytest.raises(httpx.RemoteProtocolError):
             list(parts)

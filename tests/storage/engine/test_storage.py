@@ -14,14 +14,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.admin.folder import open_for_writing
 from native.kernels import seal
 from schemas.errors import Code, Failure, Problem
 from schemas.geo import GEO
 from schemas.ordering import order_key
 from storage.admin import checker
 from storage.codec.layout import Layout
-from storage.engine import log, tables
-from storage.engine.environment import DATA_FILE, FORMAT, after
+from storage.engine import history, tables
+from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES, FORMAT, after
+from storage.engine.pages import page_faults
 from storage.engine.store import Store
 from storage.read.find import Search, find
 from storage.read.selection import Selection
@@ -31,7 +33,6 @@ from storage.write.commands.documents import Insert, Remove, Save
 from storage.write.commands.maintenance import Maintain
 from storage.write.commands.target import DocumentRef, Target
 from storage.write.outcomes import IdempotencyKey, Refusal, Result
-from storage.write.transaction import WriteTransaction
 from tests.support.stores import LIMITS, SCHEMAS, TARGETS, create, encode, insert, run
 
 
@@ -56,7 +57,7 @@ def entries(store, *which):
 
 def tidy(store, later_ms=0):
     steps = 0
-    while maintenance.step(store, LIMITS, time.time_ns() // 1_000_000 + later_ms):
+    while maintenance.step(store, time.time_ns() // 1_000_000 + later_ms):
         steps += 1
     return steps
 
@@ -168,13 +169,14 @@ def test_a_failed_command_leaves_nothing_and_spares_its_batch(store, name):
     with store.snapshot() as snapshot:
         assert snapshot.named(name).totals.count == 3
         assert "new" not in snapshot.catalog.live
-        logged = [effect for entry in log.entries(snapshot.txn, 2) for effect in entry.effects]
+        logged = [effect for entry, _ in history.entries(snapshot, 2) for effect in entry.effects]
         assert len(logged) == snapshot.load_state().revision - 2 == 3
 
 
 @pytest.mark.parametrize("limit", [{"write_seconds": 1e-9}, {"write_bytes": 500}], ids=str)
 def test_a_command_past_a_limit_is_not_applied(store, limit):
-    (refusal,) = run(store, insert("geo", *range(100)), limits=replace(LIMITS, **limit))
+    store.limits = replace(LIMITS, **limit)
+    (refusal,) = run(store, insert("geo", *range(100)))
     assert refusal.code is Code.LIMIT_EXCEEDED
     assert entries(store, *tables.OWNED) == []
 
@@ -217,17 +219,17 @@ def test_an_idempotency_key_lasts_a_day(store):
     tidy(store, outcomes.RETENTION_MS - 600_000)
     assert run(store, insert("plain", 1), idempotency_key=idempotency_key) == [Result(count=1)]
     tidy(store, outcomes.RETENTION_MS + 600_000)
-    assert entries(store, tables.OUTCOMES, tables.OUTCOME_TIMES, tables.LOG) == []
+    assert entries(store, tables.OUTCOMES, tables.OUTCOME_TIMES, tables.MARKS) == []
 
 
 def test_a_session_keeps_only_its_last_outcome_and_that_for_a_day(store):
     def remember(turn, days):
-        with WriteTransaction(store, LIMITS) as transaction:
+        with store.begin() as transaction:
             time = transaction.now + int(days * outcomes.RETENTION_MS)
             transaction.apply(
                 outcomes.remembering(IdempotencyKey(b"key", b"", turn), Result(count=turn), time)
             )
-            transaction.commit()
+            store.commit(transaction)
 
     def recall(turn):
         with store.snapshot() as snapshot:
@@ -246,13 +248,18 @@ def test_a_session_keeps_only_its_last_outcome_and_that_for_a_day(store):
     assert entries(store, tables.OUTCOMES, tables.OUTCOME_TIMES) == []
 
 
-def test_the_log_is_bounded(store):
-    for number in range(30):
-        run(store, insert("geo", number), limits=replace(LIMITS, log_bytes=1000))
-    with store.snapshot() as snapshot:
-        state = snapshot.load_state()
-        assert 0 < state.log_bytes <= 1000
-        assert next(log.entries(snapshot.txn, 0)).revision == state.trimmed + 1
+def test_the_history_is_bounded(tmp_path):
+    with closing(create(tmp_path, replace(LIMITS, log_bytes=200_000))) as store:
+        for number in range(300):
+            run(store, insert("plain", number, text="x" * 5000))
+        tidy(store)
+        store.checkpointer.take()
+        store.tick()
+        with store.snapshot() as snapshot:
+            state = snapshot.load_state()
+            assert 100_000 < state.journal_end - state.journal_start <= 200_000
+            assert next(history.entries(snapshot, state.trimmed))[0].revision == state.trimmed + 1
+    assert sum(file.stat().st_size for file in (tmp_path / "journal").iterdir()) < 250_000
 
 
 CHANGES = st.tuples(st.integers(0, 7), st.sampled_from([None, "a", "b", "c"]))
@@ -303,12 +310,13 @@ def test_a_file_that_cannot_be_served_is_refused_untouched(tmp_path, spoil, advi
     spoil(file := tmp_path / DATA_FILE)
     before = file.read_bytes()
     with pytest.raises(Failure, match=advice):
-        Store.open_or_create(tmp_path)
+        open_for_writing(tmp_path, LIMITS, DEFAULT_MAP_BYTES)
     assert file.read_bytes() == before
 
 
 def test_a_file_whose_last_pages_were_never_written_opens(tmp_path):
-    store, file = Store.open_or_create(tmp_path), tmp_path / "data.mdb"
+    create(tmp_path).close()
+    store, file = Store(tmp_path), tmp_path / "data.mdb"
     dice = random.Random(1)
     for _ in range(50):
         txn = store.environment.begin(write=True)
@@ -327,3 +335,12 @@ def test_a_file_whose_last_pages_were_never_written_opens(tmp_path):
     store.close()
     os.truncate(file, short)
     Store(tmp_path).close()
+
+
+def test_a_large_value_that_shrinks_within_a_commit_is_sound(tmp_path):
+    large, small = (encode("plain", 1, text="x" * size) for size in (9000, 3000))
+    with closing(create(tmp_path)) as store:
+        run(
+            store, *(Save(TARGETS["plain"], each, DocumentRef(each.key)) for each in (large, small))
+        )
+    assert page_faults(tmp_path / DATA_FILE) == []

@@ -15,10 +15,8 @@ from schemas.indexes import CreateIndex
 from storage.engine.catalog import schema_bytes
 from storage.engine.index import indexes_of
 from storage.engine.records import END
-from storage.engine.store import Store
 from storage.read.find import Search, find
 from storage.read.selection import Selection
-from storage.write import batch
 from storage.write.commands.collections import Create, Drop
 from storage.write.commands.documents import Save
 from storage.write.commands.indexes import DeclareIndex
@@ -26,6 +24,8 @@ from storage.write.commands.target import Target, pack_request
 from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where
 from storage.write.limits import Limits
 from storage.write.outcomes import Refusal, result_of
+from storage.write.store import WritableStore
+from tests.support import stores
 
 SEEDS = int(os.environ.get("LODESTORE_SEEDS", 40))
 LONG = "x" * 600
@@ -114,7 +114,7 @@ class Dice(random.Random):
 
 
 def run(store, command):
-    return batch.run(store, Limits(), [batch.WriteRequest(command)])[0]
+    return stores.run(store, command)[0]
 
 
 def answer(records, request):
@@ -178,7 +178,7 @@ def compare(dice, snapshot):
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    with closing(Store.open_or_create(tmp_path_factory.mktemp("choice"))) as store:
+    with closing(WritableStore(tmp_path_factory.mktemp("choice"), Limits())) as store:
         yield store
 
 

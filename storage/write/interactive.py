@@ -1,0 +1,85 @@
+"""Interactive transactions, whose statements arrive one at a time.
+
+The statements run in the process that serves the client, on one snapshot. Their effects are applied to
+an overlay in memory, so later statements see them. At the end, a `Commit` command takes the effects to
+the writer, which checks once that nothing they depend on has changed.
+"""
+
+from native.kernels import RowCollection
+from storage.engine.catalog import Collection
+from storage.engine.effects import Define, Delete, Put
+from storage.engine.environment import LmdbTransaction
+from storage.engine.read_set import ReadSet
+from storage.engine.records import Records
+from storage.engine.store import Snapshot, Store
+from storage.write.commands.commit import Commit, Dependency
+from storage.write.limits import Limits
+from storage.write.transaction import WriteTransaction
+
+#: If more effects than this were committed during a transaction, its own process checks its searches
+#: against them, and leaves only the latest to the writer.
+_CHECKED_BY_WRITER = 200
+
+
+class InteractiveTransaction(WriteTransaction):
+    """With `serializable`, all that it reads must stay unchanged. Otherwise only what it writes must."""
+
+    def __init__(self, store: Store, limits: Limits, serializable: bool) -> None:
+        self._serializable = serializable
+        self._read_sets: dict[str, ReadSet] = {}
+        #: Symbols that this transaction adds must not reach the cache that readers share.
+        self._own_row_collections: dict[int, RowCollection] = {}
+        self._base_txn = store.environment.begin()
+        super().__init__(store, limits)
+        self._base = Snapshot(store, self._base_txn, self.catalog)
+        self._revision, self._last_id = self.state.revision, self.state.last_id
+        self.byte_limit = limits.write_bytes
+
+    def named_or_empty(self, name: str) -> Records:
+        return self._noting(super().named_or_empty(name))
+
+    def records(self, collection: Collection) -> Records:
+        return self._noting(super().records(collection))
+
+    def commit_command(self) -> Commit:
+        """Return the command that commits this transaction, or raise if it already conflicts."""
+        effects = [effect for effect in self.effects if isinstance(effect, Put | Delete | Define)]
+        written: dict[str, set[bytes]] = {name: set() for name in self._read_sets}
+        for effect in effects:
+            if not isinstance(effect, Define):
+                key = effect.record.key if isinstance(effect, Put) else effect.key
+                written[self.catalog.by_id[effect.collection].name].add(key)
+        dependencies = [
+            self._dependency(name, read_set, written[name])
+            for name, read_set in self._read_sets.items()
+            if self._serializable or written[name]
+        ]
+        command = Commit(self._revision, self._revision, self._last_id, dependencies, effects)
+        if any(each.searches or each.whole for each in dependencies):
+            with self.store.snapshot() as latest:
+                revision = latest.load_state().revision
+                if revision > self._revision + _CHECKED_BY_WRITER:
+                    command.check(latest, [])
+                    command.searched = revision
+        return command
+
+    def close(self) -> None:
+        self._base_txn.abort()
+
+    def _dependency(self, name: str, read_set: ReadSet, written: set[bytes]) -> Dependency:
+        records, keys = self._base.named_or_empty(name), read_set.keys | written
+        present = set(filter(records.has, keys))
+        id = records.collection.id
+        return Dependency(name, id, present, keys - present, read_set.searches, read_set.whole)
+
+    def _noting(self, records: Records) -> Records:
+        read_set = self._read_sets.setdefault(records.collection.name, ReadSet())
+        if self._serializable:
+            records.read_set = read_set
+        return records
+
+    def _open_txn(self) -> LmdbTransaction:
+        return self._base_txn.buffered()
+
+    def _row_collections(self) -> dict[int, RowCollection]:
+        return self._own_row_collections

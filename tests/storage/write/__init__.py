@@ -1,0 +1,1 @@
+"""Commits, recovery and interactive transactions are tested here, with no server."""
