@@ -17,7 +17,7 @@ from loadtests.clients import wrk
 from loadtests.harness import cgroups
 from loadtests.harness.processes import prepare_to_supervise
 from loadtests.harness.replicated import REPLICATED_SIDES
-from loadtests.harness.sides import SIDES, Side
+from loadtests.harness.sides import SIDES, TRANSACTIONAL_SIDES, Side
 from loadtests.reporting import charts, report
 from loadtests.workloads.catalogue import CLUSTER_WORKLOADS, WORKLOADS, Workload
 from loadtests.workloads.rounds import Method, Result
@@ -88,17 +88,18 @@ def run(options: argparse.Namespace) -> bool:
         raise HarnessError("The benchmarks need two cores: one to serve and one to make the load.")
     spare_core = cores[-2] if len(cores) > 2 else None
     method = Method(options.rounds, options.seconds, options.scale, cores[0], spare_core)
-    offered = REPLICATED_SIDES if options.cluster else SIDES
-    kinds = {name: kind for name, kind in offered.items() if options.only in (None, name)}
+    names = [name for name in SIDES if options.only in (None, name)]
     record = report.Record(work / ("cluster-results" if options.cluster else "results"), method)
 
     with ExitStack() as stack:
         groups = {}
         if options.memory:
-            groups = stack.enter_context(cgroups.capped(options.memory, [*kinds]))
+            groups = stack.enter_context(cgroups.capped(options.memory, names))
         print(report.HEADER, flush=True)
-        for _, workloads in groupby(chosen, lambda each: each.trial.dataset.collection):
-            with _started(kinds, work, cores[-1]) as sides:
+        for dataset, workloads in groupby(chosen, lambda each: each.trial.dataset):
+            single = TRANSACTIONAL_SIDES if dataset.transactional else SIDES
+            kinds = REPLICATED_SIDES if options.cluster else single
+            with _started({name: kinds[name] for name in names}, work, cores[-1]) as sides:
                 _run_on(Stage(sides, method, work / "data", groups), workloads, record)
 
     chart = work / "charts" / record.path.with_suffix(".svg").name

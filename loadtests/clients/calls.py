@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from pymongo.client_session import ClientSession
 from pymongo.collection import Collection
 
 from loadtests.clients import traffic
@@ -56,6 +57,20 @@ def wide_audit(draw: Draw) -> Call:
     return Call(find, ({"_id": {"$in": traffic.wide_audited_ids(draw)}},))
 
 
+def transfers(length: int) -> Caller:
+    """Return a maker of transactions that each change the balances of `length` accounts."""
+
+    def make(draw: Draw) -> Call:
+        changes = [(draw.stored(), draw.random.randint(1, 99)) for _ in range(length)]
+        return Call(transact, ([({"_id": id_}, {"$inc": {"balance": n}}) for id_, n in changes],))
+
+    return make
+
+
+def accounts_audit(draw: Draw) -> Call:
+    return Call(find, ({"_id": {"$in": [draw.stored() for _ in range(100)]}},))
+
+
 def get(collection: Collection[Document], id_: object) -> object:
     document = collection.find_one({"_id": id_})
     if document is None:
@@ -81,6 +96,15 @@ def update(collection: Collection[Document], id_: object, operators: Document) -
     if not result.matched_count:
         raise MissError(f"no document has the id {id_}")
     return result.modified_count
+
+
+def transact(collection: Collection[Document], updates: list[tuple[Document, Document]]) -> object:
+    def run(session: ClientSession) -> int:
+        results = (collection.update_one(*each, session=session) for each in updates)
+        return sum(result.modified_count for result in results)
+
+    with collection.database.client.start_session() as session:
+        return session.with_transaction(run)
 
 
 def delete(collection: Collection[Document], id_: object) -> object:

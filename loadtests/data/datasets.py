@@ -29,6 +29,8 @@ class Dataset:
     schema: str | dict[str, Any] | None = None
     indexes: tuple[dict[str, Any], ...] = ()
     """Each index is a body for `POST /indexes`, which is sent once the records are loaded."""
+    transactional: bool = False
+    """If true, MongoDB runs as a replica set of one, since it has no transactions otherwise."""
 
     def generate(self, scale: float, cache: Path) -> None:
         """Make the files ahead of the run that needs them."""
@@ -118,6 +120,7 @@ URIS = Dataset(
     ),
 )
 YCSB = Dataset("usertable", 1_000_000, usertable.ycsb_record)
+ACCOUNTS = Dataset("accounts", 100_000, generated.account, transactional=True)
 # Each order of the skewed queries has its own collection, so that it starts with no cached plans.
 SKEW_A = Dataset("skew_a", 100_000, generated.skewed, indexes=(_index(a=1), _index(b=1)))
 SKEW_B = replace(SKEW_A, collection="skew_b")

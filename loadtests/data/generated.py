@@ -90,6 +90,11 @@ def uri(number: int) -> Record:
     }
 
 
+def account(number: int) -> Record:
+    (balance,), owner = _noise(number, words=1, characters=16)
+    return {"_id": number, "owner": owner, "balance": balance % 100_000}
+
+
 def skewed(number: int) -> Record:
     (a, b), _ = _noise(number, words=2, characters=0)
     return {

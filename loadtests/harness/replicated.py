@@ -13,6 +13,8 @@ from loadtests import nats
 from loadtests.harness import cluster
 from loadtests.harness.processes import Program, free_ports
 from loadtests.harness.sides import (
+    REPLICA_OPTIONS,
+    REPLICA_SET,
     SETTLE_SECONDS,
     START_SECONDS,
     Lodestore,
@@ -22,7 +24,6 @@ from loadtests.harness.sides import (
 )
 from loadtests.peer.store import Document
 
-REPLICA_SET = "peer"
 MAJORITY = "w=majority&journal=true"
 
 
@@ -79,11 +80,8 @@ class LodestoreCluster(Unpaused, Lodestore):
 
 class ReplicaSet(Unpaused, Peer):
     def _start(self) -> None:
-        # Without the shutdown timeout of 0, each member lingers for 15 s when it is stopped.
-        options = ["--replSet", REPLICA_SET]
-        options += ["--setParameter", "shutdownTimeoutMillisForSignaledShutdown=0"]
         sockets = {
-            f"127.0.0.1:{port}": self._start_mongod(f"mongod-{n}", port, *options)
+            f"127.0.0.1:{port}": self._start_mongod(f"mongod-{n}", port, *REPLICA_OPTIONS)
             for n, port in enumerate(free_ports(cluster.SIZE), 1)
         }
         self._members = dict(zip(sockets, self.programs, strict=True))

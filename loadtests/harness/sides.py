@@ -33,11 +33,16 @@ MONGODB = "mongodb=7.0.34"
 MONGO_TOOLS = "mongo-tools"
 START_SECONDS = 60
 SETTLE_SECONDS = 30
+CHECKPOINT_SECONDS = 600
 POLL_SECONDS = 0.05
 IDLE_CPU_SHARE = 0.25
 # The overhead is the memory that mongod and the peer need besides WiredTiger's cache. However low
 # the memory cap, the cache gets at least `SMALLEST_CACHE_BYTES`.
 PEER_OVERHEAD_BYTES, SMALLEST_CACHE_BYTES = 200 << 20, 32 << 20
+REPLICA_SET = "peer"
+# Without the shutdown timeout of 0, each member lingers for 15 s when it is stopped.
+REPLICA_OPTIONS = ["--replSet", REPLICA_SET, "--setParameter"]
+REPLICA_OPTIONS += ["shutdownTimeoutMillisForSignaledShutdown=0"]
 UNCOUNTED_FOLDERS = {"journal", "diagnostic.data"}
 
 
@@ -104,7 +109,7 @@ class Side(ABC):
         self.checkpoint()  # Otherwise the load's checkpoint could fall in a measured round.
 
     def checkpoint(self) -> None:  # noqa: B027
-        """Make the side write to disk whatever it has deferred."""
+        """Return once the side has written to disk whatever it had deferred."""
 
     def restart_within(self, cgroup: Cgroup) -> None:
         """Drop the side's files from the page cache, and restart it on them under a memory cap."""
@@ -124,8 +129,7 @@ class Side(ABC):
     def disk_bytes(self) -> int:
         """Return the disk space that the side's data takes.
 
-        Logs are left out. So is MongoDB's journal, which is preallocated and says little about the
-        size of the data.
+        Logs are left out. So is each side's journal, whose size follows from its settings.
         """
         return sum(
             512 * path.stat().st_blocks
@@ -237,6 +241,15 @@ class Lodestore(Side):
         arguments = ["import", dataset.collection, str(file), "--url", self.url]
         return self._time("import", [LODESTORE, *arguments], LODESTORE_KEY=self.key)
 
+    def checkpoint(self) -> None:
+        def is_saved() -> bool:  # Lodestore takes a checkpoint by itself when the writes stop.
+            return self._is_idle() and all(
+                file.with_name("checkpoint").stat().st_mtime >= file.stat().st_mtime
+                for file in self.folder.glob("*/data.mdb")
+            )
+
+        self._wait_until(is_saved, CHECKPOINT_SECONDS, "take a checkpoint")
+
     def _create(self, dataset: Dataset) -> None:
         self.call("PUT", dataset.collection, {"schema": dataset.schema} if dataset.schema else {})
 
@@ -312,6 +325,20 @@ class Peer(Side):
                 collection.insert_many(batch, ordered=False)
 
 
+class TransactionalPeer(Peer):
+    """This is MongoDB as a replica set of one member, the least that has transactions."""
+
+    def _start(self) -> None:
+        host = f"127.0.0.1:{(port := free_port())}"
+        socket = self._start_mongod("mongod", port, *REPLICA_OPTIONS)
+        self.wire_url = f"mongodb://{host}/?directConnection=true"
+        with MongoClient[Document](self.wire_url) as client:
+            members = [{"_id": 0, "host": host}]
+            client.admin.command("replSetInitiate", {"_id": REPLICA_SET, "members": members})
+            self._wait_until(lambda: client.is_primary, START_SECONDS, "become primary")
+        self._start_peer(f"{socket}/?directConnection=true")
+
+
 def _memory_bytes(process: psutil.Process, line: str) -> int:
     words = Path(f"/proc/{process.pid}/smaps_rollup").read_text().split()
     return 1024 * int(words[words.index(line) + 1])
@@ -330,3 +357,4 @@ def release_version(build_info: Document) -> str:
 
 
 SIDES: dict[str, type[Side]] = {side.name: side for side in (Lodestore, Peer)}
+TRANSACTIONAL_SIDES = SIDES | {Peer.name: TransactionalPeer}

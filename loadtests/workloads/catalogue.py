@@ -5,6 +5,7 @@ from functools import partial
 
 from loadtests.clients import calls, traffic, ycsb
 from loadtests.data.datasets import (
+    ACCOUNTS,
     FILES,
     GEO,
     MANY_SCORES,
@@ -41,6 +42,8 @@ _wire_wide = partial(Wire, WIRE_WIDE, quota=3_000, audit=calls.wide_audit, sampl
 _uris = partial(Replay, URIS, samples=2)
 _files = partial(Replay, FILES, connections=64)
 _uri_range = _uris(traffic.uri_range, writer=traffic.uri_batch)
+_geo_read_writing = Replay(GEO, traffic.geo_read, 64, writer=traffic.geo_post, writers=8)
+_accounts = partial(Wire, ACCOUNTS, audit=calls.accounts_audit, samples=2)
 _ycsb_http = partial(Replay, YCSB, connections=ycsb.CLIENTS, minimal=True, meter=True)
 _ycsb_wire = partial(Wire, YCSB, quota=12_000, clients=ycsb.CLIENTS, meter=True)
 
@@ -72,6 +75,7 @@ WORKLOADS = (
     Workload("ceiling", "get", Against(Constant, GEO, traffic.geo_get)),
     Workload("ceiling", "scan", AgainstNumpy(GEO, traffic.geo_filter)),
     Workload("geo-read", "workers", SecondWorker(GEO, traffic.geo_read)),
+    Workload("geo-read", "writing", _geo_read_writing),
     Workload("geo-write", "post", Replay(GEO, traffic.geo_post, connections=64)),
     Workload("geo-crowd", "post", Replay(GEO, traffic.geo_post, connections=4000)),
     Workload("geo-single", "post", Replay(GEO, traffic.geo_post)),
@@ -106,6 +110,8 @@ WORKLOADS = (
     Workload(
         "ycsb", "c-capped", Capped(_ycsb_http(ycsb.C.request, probe=ycsb.PROBE.request, warm_up=3))
     ),
+    Workload("transaction", "long", _accounts(calls.transfers(1_000), quota=12)),
+    Workload("transaction", "short", _accounts(calls.transfers(2), quota=3_000, clients=8)),
     Workload("skew", "a-first", Plans(SKEW_A, {"a_1": traffic.rare_a, "b_1": traffic.rare_b})),
     Workload("skew", "b-first", Plans(SKEW_B, {"b_1": traffic.rare_b, "a_1": traffic.rare_a})),
     Workload("growth", "query", Growth(SCORES, MANY_SCORES, traffic.scores_from, page=1)),

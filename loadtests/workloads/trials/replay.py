@@ -33,7 +33,8 @@ class Replay:
     Every side then does the same writes, and so ends with the same data.
     """
     writer: Maker | None = None
-    """If set, one more client sends these requests without pause during the rounds."""
+    """If set, `writers` more clients send these requests without pause during the rounds."""
+    writers: int = 1
     minimal: bool = False
     """If true, writes ask not to have the document sent back."""
     samples: int = 100
@@ -86,7 +87,7 @@ class Replay:
 
         main = clients(self.request, min(self.connections, scaled))
         if self.writer:
-            casts = zip(stage.sides, main, clients(self.writer, 1), strict=True)
+            casts = zip(stage.sides, main, clients(self.writer, self.writers), strict=True)
             return [partial(_beside_writer, method, *cast) for cast in casts]
         pairs = zip(stage.sides, main, strict=True)
         return [partial(self._alone, method, draw, *pair) for pair in pairs]
@@ -129,5 +130,6 @@ def _describe_sharing(result: Result, side: str) -> str:
     slowest = max(each.slowest_ms for each in result.rounds[side])
     return (
         f"{side}: readers keep {result.rate(side) / alone:.0%} of {alone:,.0f}/s alone;"
-        f" slowest read {slowest:,.0f} ms; {result.rate(f'{side} writer'):,.1f} writes/s"
+        f" p99.9 {result.p999_ms(side):,.1f} ms; slowest read {slowest:,.0f} ms;"
+        f" {result.rate(f'{side} writer'):,.1f} writes/s"
     )
