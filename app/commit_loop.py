@@ -43,8 +43,7 @@ class CommitLoop:
             is_replicated = False
             try:
                 with store.begin() as transaction:
-                    # `extend` keeps the outcomes that were yielded before a failure.
-                    outcomes.extend(batch.execute(transaction, requests))
+                    batch.execute(transaction, requests, outcomes)
                     if effects := transaction.effects:
                         transaction.require_room()
                     if replicate and not (is_replicated := await replicate(transaction, outcomes)):

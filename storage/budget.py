@@ -21,10 +21,13 @@ class Budget:
     """A deadline for the work inside a `with` block."""
 
     def __init__(self, seconds: float, code: Code = Code.TIMEOUT, work: str = "query") -> None:
+        self._work = work
+        self.restart(seconds, code, monotonic())
+
+    def restart(self, seconds: float, code: Code, now: float) -> None:
         self._seconds = seconds
         self._code = code
-        self._work = work
-        self.deadline = monotonic() + seconds
+        self.deadline = now + seconds
 
     @cached_property
     def profile(self) -> Profile:

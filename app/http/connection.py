@@ -17,11 +17,11 @@ from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 from uvicorn.server import ServerState
 
-from app.http import eager
 from app.http.application import REQUEST
 from app.http.request import Request
 from app.http.response import Response, problem_response
 from app.http.rounds import MAX_HEAD_BYTES, Rounds
+from app.service import eager
 from native.kernels import HeadTooLarge, Outbox, RequestReader
 from schemas.errors import Code, Problem
 

@@ -18,7 +18,8 @@ from storage.engine.catalog import Codec
 from storage.engine.records import Records
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-_NETWORK = re.compile(r"[0-9a-f:][0-9a-f.:]*/[0-9]+")
+#: A word or a network needs no escapes in a path.
+_AS_IT_IS = re.compile(r"[0-9A-Za-z_-]+|[0-9a-f:][0-9a-f.:]*/[0-9]+")
 _OBJECT_ID = re.compile(r"[0-9a-fA-F]{24}")
 
 
@@ -66,19 +67,19 @@ def resolve(records: Records | None, ids: dict[bytes, Any]) -> bytes:
     return existing[0] if existing else next(iter(ids))
 
 
-def location(collection: str, id: Any) -> str | None:
-    """Return a document's URL path, or None if its id cannot be written in a path."""
-    if isinstance(id, CidrText) or (type(id) is str and _NETWORK.fullmatch(id)):
+def location_header(collection: str, id: Any) -> bytes:
+    """Return the header line that gives a document's path, or nothing if no path spells its id."""
+    if type(id) is CidrText or (type(id) is str and _AS_IT_IS.fullmatch(id)):
         spelling: str = id
     elif isinstance(id, str | int | ObjectId) and not isinstance(id, bool):
         spelling = quote(str(int(id) if isinstance(id, int) else id), safe="")
         if not spelling.strip("."):  # Clients would take "." or ".." for a relative path.
             spelling = spelling.replace(".", "%2E")
     else:
-        return None
-    return _documents_path(collection) + spelling
+        return b""
+    return b"location: %b%b\r\n" % (_documents_path(collection), spelling.encode())
 
 
 @lru_cache(maxsize=1024)
-def _documents_path(collection: str) -> str:
-    return f"/v1/collections/{quote(collection, safe='')}/documents/"
+def _documents_path(collection: str) -> bytes:
+    return f"/v1/collections/{quote(collection, safe='')}/documents/".encode()

@@ -6,6 +6,7 @@ from typing import ClassVar, cast
 from app.access import Role
 from app.mongo import dispatch, messages
 from app.mongo.call import Client, WireServer
+from app.service import eager
 
 #: A client that has not authenticated may send messages of at most this size.
 _STRANGER_BYTES = 1 << 20
@@ -28,7 +29,7 @@ class WireConnection(asyncio.Protocol):
         self._blocked = self._paused = False
         #: This records how much of an unfinished message has arrived, and when that last changed.
         self._progress: tuple[int, float] | None = None
-        self.working: asyncio.Task[None] | None = None
+        self.working = self._reading = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -80,10 +81,20 @@ class WireConnection(asyncio.Protocol):
         self._buffer.clear()
         self._registry.discard(self)
 
-    def _next(self) -> None:
-        """Start on the next message, if it is complete and the previous reply has been sent."""
-        if self.working or self._blocked:
-            return None
+    def _next(self, _: None = None) -> None:
+        """Answer the complete messages, until one has to wait or the client stops reading."""
+        if self._reading:
+            return
+        self._reading = True
+        try:
+            while not (self.working or self._blocked) and (message := self._take()):
+                self.working = True
+                eager.run(self._answer(*message), self._next)
+        finally:
+            self._reading = False
+
+    def _take(self) -> tuple[bytes, bytes] | None:
+        """Return the header and the body of the next message, if all of it has arrived."""
         buffer, start = self._buffer, messages.HEADER.size
         if len(buffer) >= start:
             stranger = self._client.role is Role.ANYONE
@@ -92,13 +103,13 @@ class WireConnection(asyncio.Protocol):
             try:
                 end = start + messages.body_length(header, limit)
             except messages.Malformed:
-                return self.close()
+                self.close()
+                return None
             if len(buffer) >= end:
                 body = bytes(memoryview(buffer)[start:end])
                 del buffer[:end]
                 self._progress = None
-                self.working = asyncio.create_task(self._answer(header, body))
-                return None
+                return header, body
         if self._transport.is_closing():
             self._discard()
         elif self._paused:
@@ -116,8 +127,6 @@ class WireConnection(asyncio.Protocol):
             self.close()
         finally:
             WireConnection._held_by_all -= len(header) + len(body)
-            self.working = None
+            self.working = False
         if self._client.server.service.commits.closing:
             self.close()
-        else:
-            self._next()

@@ -40,7 +40,8 @@ async def serve(service: Service, listener: socket.socket, ready: Callable[[], N
 
     listening.close()
     service.commits.closing = True
-    if working := [connection.working for connection in connections if connection.working]:
-        await asyncio.wait(working, timeout=settings.drain_seconds)
+    deadline = monotonic() + settings.drain_seconds
+    while monotonic() < deadline and any(connection.working for connection in connections):
+        await asyncio.sleep(0.01)
     for connection in list(connections):
         connection.close()

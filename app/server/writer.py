@@ -14,6 +14,7 @@ from app.cluster.node import Node
 from app.cluster.status import ClusterStatus
 from app.commit_loop import CommitLoop
 from app.metrics import Metrics
+from app.service import eager
 from app.service.channel import Frames
 from app.settings import Settings
 from schemas.errors import Problem
@@ -53,24 +54,34 @@ class LocalCommitter:
         self._store = store
         self._commit_loop = CommitLoop(store, metrics)
         self._waiting: list[tuple[list[batch.WriteRequest], Answer]] = []
-        self._arrived = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        #: This future never gets a result. It takes the error that ends the writer.
+        self._running: asyncio.Future[None] = self._loop.create_future()
 
     def submit(self, requests: list[batch.WriteRequest], answer: Answer) -> None:
+        if not self._waiting:
+            self._loop.call_soon(lambda: eager.run(self._commit_waiting(), lambda _: None))
         self._waiting.append((requests, answer))
-        self._arrived.set()
 
     async def run(self, ready: Callable[[], None]) -> None:
         ready()
-        while await self._arrived.wait():
-            self._arrived.clear()
-            waiting, self._waiting = self._waiting, []
-            requests = [request for sent, _ in waiting for request in sent]
-            outcomes: list[Outcome] = []
+        await self._running
+
+    async def _commit_waiting(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        requests = [request for sent, _ in waiting for request in sent]
+        outcomes: list[Outcome] = []
+        if self._running.done():
+            return
+        try:
             while len(outcomes) < len(requests):
                 outcomes += await self._commit_loop.commit(requests[len(outcomes) :]) or []
-            for sent, answer in waiting:
-                answer(outcomes[: len(sent)])
-                del outcomes[: len(sent)]
+        except Exception as error:
+            self._running.set_exception(error)
+            return
+        for sent, answer in waiting:
+            answer(outcomes[: len(sent)])
+            del outcomes[: len(sent)]
 
     async def maintain(self) -> bool:
         return maintenance.step(self._store)

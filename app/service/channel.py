@@ -58,6 +58,9 @@ class Frames(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         buffer = self._buffer
+        if not buffer and len(data) == 4 + int.from_bytes(data[:4]):
+            self._received(self, data[4:])
+            return
         buffer += data
         while len(buffer) >= (end := 4 + int.from_bytes(buffer[:4])):
             frame = bytes(memoryview(buffer)[4:end])
@@ -96,24 +99,28 @@ class WriterLink:
     def is_busy(self) -> bool:
         return bool(self._queue or self._sent)
 
-    def submit(self, request: WriteRequest) -> "asyncio.Future[Outcome]":
+    def submit(self, request: WriteRequest, will_flush: bool = False) -> "asyncio.Future[Outcome]":
+        """Queue a request. Unless the caller `will_flush`, it is sent with the other ready ones."""
         if len(self._queue) >= self._capacity or self._queued_bytes > _QUEUE_BYTES:
             raise Problem(Code.OVERLOADED, "Too many writes are waiting; try again shortly.")
         encoded, future = _encode(request), self._loop.create_future()
-        if not (self._queue or self._sent):
-            # Send after the other ready requests have been queued.
-            self._loop.call_soon(self._flush)
+        if not (will_flush or self._queue or self._sent):
+            self._loop.call_soon(self.flush)
         self._queue.append(_Waiting(msgspec.Raw(encoded), future, monotonic()))
         self._queued_bytes += len(encoded)
         return future
 
-    def _flush(self) -> None:
-        self._report_depth(len(self._queue) + len(self._sent))
+    def flush(self) -> None:
         if self._sent or not self._queue or self._frames is None:
             return
-        floor = max(self._queued_bytes - _FRAME_BYTES, 0)
-        while self._queued_bytes > floor:
-            self._sent.append(self._take())
+        self._report_depth(len(self._queue))
+        if self._queued_bytes <= _FRAME_BYTES:
+            self._sent, self._queued_bytes = list(self._queue), 0
+            self._queue.clear()
+        else:
+            floor = self._queued_bytes - _FRAME_BYTES
+            while self._queued_bytes > floor:
+                self._sent.append(self._take())
         self._frames.send([waiting.request for waiting in self._sent])
 
     def _take(self) -> _Waiting:
@@ -124,7 +131,8 @@ class WriterLink:
     def _received(self, _: Frames, frame: bytes) -> None:
         _settle(self._sent, _decode_outcomes(frame))
         self._sent = []
-        self._flush()
+        self._report_depth(len(self._queue))
+        self.flush()
 
     async def _connect(self) -> None:
         while True:
@@ -135,7 +143,7 @@ class WriterLink:
             frames = Frames(self._received, lost.set)
             await self._loop.create_unix_connection(lambda: frames, sock=ours)  # noqa: B023
             self._frames = frames
-            self._flush()
+            self.flush()
             await lost.wait()
             _settle(self._sent, [_UNKNOWN] * len(self._sent))
             self._frames, self._sent = None, []

@@ -23,7 +23,7 @@ from storage.write import outcomes
 from storage.write.batch import WriteRequest
 from storage.write.commands import Command
 from storage.write.commands.target import Target
-from storage.write.outcomes import IdempotencyKey, Result, result_of
+from storage.write.outcomes import IdempotencyKey, Outcome, Result, result_of
 
 T = TypeVar("T")
 
@@ -75,6 +75,7 @@ class Service:
 
     def end_round(self) -> None:
         self._in_round = False
+        self._link.flush()
         # A commit is coming, and an open snapshot would stop it from reusing free pages.
         if self._shared and self._link.is_busy:
             self._drop_shared()
@@ -128,11 +129,14 @@ class Service:
         """Run long work that needs no snapshot, pausing regularly for other requests."""
         return await self._scheduler.run(work, timeout_ms / 1000)
 
+    def send(self, request: WriteRequest) -> "asyncio.Future[Outcome]":
+        return self._link.submit(request, self._in_round)
+
     async def submit(
         self, command: Command, idempotency_key: IdempotencyKey | None = None
     ) -> Result:
         """Send a command to the writer, and return its result once the change is durable."""
-        return result_of(await self._link.submit(WriteRequest(command, idempotency_key)))
+        return result_of(await self.send(WriteRequest(command, idempotency_key)))
 
     async def write(
         self,
@@ -171,7 +175,7 @@ class Service:
                 continue
             try:
                 return result_of(
-                    await self._link.submit(
+                    await self.send(
                         WriteRequest(command, idempotency_key, dry_run, timeout_ms / 1000)
                     )
                 )

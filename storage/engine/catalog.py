@@ -19,6 +19,8 @@ from storage.engine.tables import CATALOG, META
 
 Codec = DocumentCodec | RowCodec
 
+_decode_stamp = msgspec.msgpack.Decoder(Stamp).decode
+
 
 class Collection:
     """A collection's definition, with the codecs of its records and of its indexes."""
@@ -54,7 +56,7 @@ class Catalog:
 
     @classmethod
     def load(cls, txn: LmdbTransaction, known: "Catalog | None") -> "Catalog":
-        stamp = msgspec.msgpack.decode(txn.get(META, b"catalog") or b"", type=Stamp)
+        stamp = _decode_stamp(txn.get(META, b"catalog") or b"")
         if known is not None and known.stamp == stamp:
             return known
         definitions = [

@@ -73,7 +73,7 @@ Effect = Reclaim | Backfill | Put | Delete | Define | Forget | Remember
 
 
 def adds_data(effects: list[Effect]) -> bool:
-    return any(isinstance(effect, Put | Backfill) for effect in effects)
+    return not {Put, Backfill}.isdisjoint(map(type, effects))
 
 
 def size_of(effect: Effect) -> int:

@@ -12,6 +12,7 @@ some pages free:
 
 import os
 from contextlib import suppress
+from time import monotonic
 
 from schemas.errors import Code, Problem
 from storage.engine.environment import DATA_FILE, Environment, LmdbTransaction
@@ -19,6 +20,7 @@ from storage.engine.environment import DATA_FILE, Environment, LmdbTransaction
 _MAX_RESERVE_BYTES = 32 << 20
 #: On a small disk or map, the reserve is the size divided by this number.
 _RESERVE_SHARE = 8
+_SPARE_SECONDS = 0.1
 
 
 class Space:
@@ -32,6 +34,8 @@ class Space:
         self.disk_bytes = disk.f_blocks * disk.f_frsize
         limit = min(self.disk_bytes, environment.map_bytes)
         self.reserve = min(_MAX_RESERVE_BYTES, limit // _RESERVE_SHARE)
+        #: This much room was seen to be free beyond the reserve, and is trusted until that time.
+        self._spare, self._spare_until = 0, 0.0
 
     def measure(self, txn: LmdbTransaction) -> tuple[int, int]:
         """Return the bytes that data takes, and how many more it may take."""
@@ -44,7 +48,12 @@ class Space:
 
     def require_room(self, txn: LmdbTransaction, written: int) -> None:
         """Refuse a transaction that has eaten into the reserve."""
-        if self.room_to_grow() <= 2 * self.reserve + 64 * written and not self.measure(txn)[1]:
+        self._spare -= 64 * written
+        if self._spare > 0 and monotonic() < self._spare_until:
+            return
+        self._spare = self.room_to_grow() - 2 * self.reserve - 64 * written
+        self._spare_until = monotonic() + _SPARE_SECONDS
+        if self._spare <= 0 and not self.measure(txn)[1]:
             raise Problem(
                 Code.DISK_FULL,
                 "There is no room for more data: free some of the disk, delete data, or raise map_bytes.",

@@ -63,6 +63,10 @@ class Store:
             self._catalog, self._catalog_seen = self.committed_catalog(txn), seen
         return (kind or Snapshot)(self, txn, self._catalog)
 
+    def last_seen(self, name: str) -> Collection | None:
+        """Return a collection as the latest snapshot had it, which may be out of date."""
+        return self._catalog.live.get(name) if self._catalog else None
+
     def committed_catalog(self, txn: LmdbTransaction) -> Catalog:
         """Return the catalog of a transaction that has changed nothing yet."""
         catalog = Catalog.load(txn, self._catalog)

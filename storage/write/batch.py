@@ -2,16 +2,24 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from time import monotonic
 
 from msgspec import Struct
 
 from schemas.errors import Code, Problem
 from storage.budget import Budget
-from storage.write import outcomes
 from storage.write.commands import Command
-from storage.write.outcomes import IdempotencyKey, Outcome, Refusal, Result, is_transient, result_of
+from storage.write.outcomes import (
+    IdempotencyKey,
+    Outcome,
+    Refusal,
+    Result,
+    is_transient,
+    recall,
+    remembering,
+    result_of,
+)
 from storage.write.store import WritableStore
 from storage.write.transaction import WriteTransaction
 
@@ -36,54 +44,49 @@ class WriteRequest(Struct, array_like=True, gc=False):
 def run(store: WritableStore, request: WriteRequest) -> Result:
     """Execute and commit one request, as a command does when no server is running."""
     with store.begin() as transaction:
-        [outcome] = execute(transaction, [request])
+        execute(transaction, [request], outcomes := list[Outcome]())
         transaction.require_room()
         store.commit(transaction)
-    return result_of(outcome)
+    return result_of(outcomes[0])
 
 
-def execute(transaction: WriteTransaction, requests: Sequence[WriteRequest]) -> Iterator[Outcome]:
-    """Yield the outcomes of as many of the leading requests as make one batch."""
-    closing = monotonic() + _BATCH_SECONDS
-    for request in requests:
-        yield (
-            _execute_idempotently(transaction, request, request.idempotency_key)
-            if request.idempotency_key
-            else _execute(transaction, request)
-        )
-        if monotonic() > closing or transaction.bytes > _BATCH_BYTES:
-            return
+def execute(
+    transaction: WriteTransaction, requests: Sequence[WriteRequest], outcomes: list[Outcome]
+) -> None:
+    """Execute as many of the leading requests as make one batch, and append their outcomes."""
+    limits, now = transaction.limits, monotonic()
+    closing = now + _BATCH_SECONDS
+    with Budget(math.inf, work="write") as budget:
+        for request in requests:
+            key = request.idempotency_key
+            if not (outcome := key and recall(transaction.txn, key)):
+                if request.seconds < limits.write_seconds:
+                    budget.restart(request.seconds, Code.TIMEOUT, now)
+                else:
+                    budget.restart(limits.write_seconds, Code.LIMIT_EXCEEDED, now)
+                mark = len(transaction.effects)
+                transaction.byte_limit = transaction.bytes + limits.write_bytes
+                try:
+                    outcome = request.command.execute(transaction)
+                except Exception as error:
+                    outcome = _refusal(error, request.command)
+                transaction.byte_limit = math.inf
+                if len(transaction.effects) > mark and (
+                    request.dry_run or type(outcome) is Refusal
+                ):
+                    budget.restart(math.inf, Code.TIMEOUT, now)
+                    transaction.rewind(mark)
+                if key and not (type(outcome) is Refusal and is_transient(outcome.code)):
+                    transaction.apply(remembering(key, outcome, transaction.now))
+            outcomes.append(outcome)
+            if (now := monotonic()) > closing or transaction.bytes > _BATCH_BYTES:
+                return
 
 
-def _execute_idempotently(
-    transaction: WriteTransaction, request: WriteRequest, idempotency_key: IdempotencyKey
-) -> Outcome:
-    outcome = outcomes.recall(transaction.txn, idempotency_key)
-    if outcome is None:
-        outcome = _execute(transaction, request)
-        if not (isinstance(outcome, Refusal) and is_transient(outcome.code)):
-            transaction.apply(outcomes.remembering(idempotency_key, outcome, transaction.now))
-    return outcome
-
-
-def _execute(transaction: WriteTransaction, request: WriteRequest) -> Outcome:
-    command, mark = request.command, len(transaction.effects)
-    outcome: Outcome
-    transaction.byte_limit = transaction.bytes + transaction.limits.write_bytes
-    seconds = min(request.seconds, transaction.limits.write_seconds)
-    code = Code.LIMIT_EXCEEDED if seconds == transaction.limits.write_seconds else Code.TIMEOUT
-    try:
-        with Budget(seconds, code, "write"):
-            outcome = command.execute(transaction)
-    except Problem as problem:
-        if problem.code is Code.DISK_FULL:
-            raise  # LMDB has given up on the whole transaction.
-        outcome = Refusal.of(problem)
-    except Exception:
+def _refusal(error: Exception, command: Command) -> Refusal:
+    if not isinstance(error, Problem):
         _logger.exception("The command %s failed.", type(command).__name__)
-        outcome = Refusal(Code.INTERNAL, "The write failed, and was not applied.", {})
-    finally:
-        transaction.byte_limit = None
-    if len(transaction.effects) > mark and (request.dry_run or isinstance(outcome, Refusal)):
-        transaction.rewind(mark)
-    return outcome
+        return Refusal(Code.INTERNAL, "The write failed, and was not applied.", {})
+    if error.code is Code.DISK_FULL:
+        raise error  # LMDB has given up on the whole transaction.
+    return Refusal.of(error)

@@ -1,5 +1,7 @@
 """The write transaction. Records and definitions change only through its effects."""
 
+import math
+
 from schemas.values import now_ms
 from storage.codec.record import Record
 from storage.engine.catalog import Collection
@@ -45,7 +47,7 @@ class WriteTransaction(Snapshot):
         self.limits = limits
         self.now = now_ms() if now is None else now
         #: While a command runs, how large `bytes` may grow.
-        self.byte_limit: int | None = None
+        self.byte_limit: float = math.inf
         self._begin()
 
     def __exit__(self, *_: object) -> None:
@@ -173,7 +175,7 @@ class WriteTransaction(Snapshot):
 
     def _spend(self, size: int) -> None:
         self.bytes += size
-        if self.byte_limit is not None and self.bytes > self.byte_limit:
+        if self.bytes > self.byte_limit:
             raise too_much_change(self.limits.write_bytes)
 
     def _index_deltas(

@@ -1,8 +1,8 @@
 """A store with one typed and one schemaless collection, written to without a server."""
 
 from app.commit_loop import CommitLoop
-from app.http import eager
 from app.metrics import Metrics
+from app.service import eager
 from schemas.geo import GEO
 from storage.engine.catalog import codec_for, schema_bytes
 from storage.write import batch

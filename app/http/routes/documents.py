@@ -17,14 +17,15 @@ from schemas.values import Document
 from storage import budget
 from storage.codec import documents
 from storage.codec.record import Record
-from storage.engine.catalog import Codec
+from storage.engine.catalog import Codec, codec_for
 from storage.engine.records import Records
 from storage.engine.store import Snapshot
+from storage.write.batch import WriteRequest
 from storage.write.commands.documents import Insert, Remove, Save
 from storage.write.commands.target import DocumentRef, Target, not_found, pack_request
 from storage.write.commands.updates import Patch
 from storage.write.limits import too_much_change
-from storage.write.outcomes import Result
+from storage.write.outcomes import Refusal, Result, result_of
 
 DOCUMENT = COLLECTION + "/documents/{id:path}"
 
@@ -67,7 +68,20 @@ async def insert_documents(request: Request) -> Response:
     body = extjson.loads(request.content or await request.body())
     if type(body) is list:
         return await _insert_many(request, body)
-    return await _save(request, body, None)
+    service = request.service
+    # The catalog that this worker saw last spares it a snapshot. The writer refuses the command if
+    # the collection has changed since, and `_save` then starts again from the current catalog.
+    collection = service.store.last_seen(request.collection)
+    if collection is None or b"idempotency-key" in request.headers:
+        return await _save(request, body, None)
+    try:
+        id, record = collection.codec.encode(body)
+    except Problem:
+        return await _save(request, body, None)
+    outcome = await service.send(WriteRequest(Save(Target(collection.name, collection.id), record)))
+    if type(outcome) is Refusal and outcome.code is Code.COLLECTION_CHANGED:
+        return await _save(request, body, None)
+    return _saved(request, result_of(outcome), collection.codec, id, record)
 
 
 @route(
@@ -204,20 +218,21 @@ async def _save(request: Request, body: Any, spelling: str | None) -> Response:
 
     result = await request.service.write(prepare, idempotency_key)
     if result.document:
-        id = documents.unpack(result.document)["_id"]
-    if request.prefers_minimal():
-        text = b""
-    else:
-        text = documents.to_json(result.document) if result.document else codec.to_json(record)
-    response = _written(result, text)
-    if result.created and (path := ids.location(name, id)):
-        response.with_header(b"location", path)
+        codec, record = codec_for(b""), Record(b"", result.document)
+        id = codec.decode(record)["_id"]
+    return _saved(request, result, codec, id, record)
+
+
+def _saved(request: Request, result: Result, codec: Codec, id: Any, record: Record) -> Response:
+    response = _written(result, b"" if request.prefers_minimal() else codec.to_json(record))
+    if result.created:
+        response.lines += ids.location_header(request.collection, id)
     return response
 
 
 def _written(result: Result, document: bytes) -> Response:
-    response = Response(document, 201 if result.created else 200, JSON, result.etag)
-    return response if document else response.with_header(b"preference-applied", "return=minimal")
+    lines = b"" if document else b"preference-applied: return=minimal\r\n"
+    return Response(document, 201 if result.created else 200, JSON, result.etag, lines)
 
 
 def _ref(request: Request, snapshot: Snapshot) -> tuple[Target, DocumentRef]:

@@ -1,6 +1,6 @@
 """This module runs a coroutine without an asyncio task.
 
-Most requests for direct routes never wait, and a write waits just once. Creating a task would cost
+Most requests never wait, and a write waits just once. Creating a task would cost
 each of them more than its own work does.
 """
 
