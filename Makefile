@@ -54,6 +54,7 @@ test-long: .venv/dev.installed
 		$(BIN)/pytest tests/storage/write/test_power_cuts.py \
 		tests/app/server/test_transfers.py tests/app/server/test_durability.py \
 		tests/app/http/test_fuzz.py tests/storage/read/test_index_choice.py \
+		tests/storage/read/test_index_model.py tests/native \
 		tests/app/http/test_updates.py tests/app/mongo/test_faults.py $(ARGS)
 
 lint: .venv/dev.installed

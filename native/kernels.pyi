@@ -11,9 +11,14 @@ from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar, final
 _T = TypeVar("_T")
 _Bytes: TypeAlias = bytes | memoryview
 _Document: TypeAlias = dict[str, Any]
-#: This function makes the exception for corrupt data, from a record's key or from a description
-#: such as "Row 7".
-_Damaged: TypeAlias = Callable[[bytes | str], Exception]
+#: This function makes the exception for corrupt data, from a record's key, an index's number or a
+#: description such as "Row 7".
+_Damaged: TypeAlias = Callable[[bytes | int | str], Exception]
+#: A kernel calls this many times in each millisecond, so that the caller can pause or stop it.
+_Check: TypeAlias = Callable[[], None]
+_Ranges: TypeAlias = Sequence[tuple[bytes, bytes]]
+#: These are the top-level fields that some work needs. None stands for all of them.
+_Names: TypeAlias = Sequence[str] | None
 
 # Checksums. A *sealed* value ends with the CRC-32 of the bytes before it, and is *sound* if that
 # checksum is right.
@@ -23,7 +28,6 @@ def seal(content: bytes, key: bytes = ...) -> bytes:
     """Return the content followed by its checksum. The checksum also covers `key`."""
 
 def is_sound(value: _Bytes, key: bytes = ...) -> bool: ...
-def all_sound(values: list[memoryview]) -> bool: ...
 
 # Networks. A network's *returned form* is the object in which it is returned to a client.
 
@@ -113,6 +117,114 @@ def json_hazards(text: bytes, max_depth: int) -> tuple[bool, bool, bool] | None:
     Return None if all three answers are no.
     """
 
+# Documents. A *body* is an encoded document, whose first byte names its encoding.
+
+class Unsupported(ValueError):
+    """BSON holds a deprecated type, which the message names."""
+
+class NotUtf8(ValueError): ...
+class NulInName(ValueError): ...
+
+class Refused(Exception):
+    """A document has no keys for a sort or an index, or an index cannot take it.
+
+    The arguments are a reason, some bytes, the index's number or None, and the document. The reason
+    is "parallel arrays"; "ambiguous part", with that part of a path; "duplicate", with the key of
+    the record that has the value; or "too much".
+    """
+
+def use_vocabulary(words: object) -> None:
+    """Give the kernels Python's classes for values, and the functions that make two errors."""
+
+@final
+class Encoded:
+    """A value that stands for a document which is already BSON."""
+
+    def __new__(cls, bson: bytes) -> Self: ...
+
+def dump_bson(document: _Document) -> bytes: ...
+def load_bson(bytes: bytes, levels: int) -> _Document:
+    """Check and decode one document, which may nest `levels` deep."""
+
+def decode_body(body: bytes, names: _Names = None) -> _Document: ...
+def body_json(body: bytes) -> bytes: ...
+def expand_body(body: bytes) -> bytes: ...
+def compress_body(body: bytes) -> bytes:
+    """Return a body compressed, if that makes it shorter."""
+
+def splice(body: bytes, names: Sequence[str], changed: bytes) -> bytes:
+    """Return a body whose top-level fields `names` are as the body `changed` has them, or lacks them."""
+
+def order_key(value: Any) -> bytes: ...
+def split_keys(joined: bytes, descending: Sequence[bool]) -> list[bytes]:
+    """Split some keys off the start of joined order keys. A descending one stays inverted."""
+
+def key_value(key: bytes, opaque: object) -> Any:
+    """Return the value of a scalar's order key, or `opaque` if the key does not keep it."""
+
+# Queries. Each of these classes is compiled once, and then given to a `Reader` or called.
+
+@final
+class Regexp:
+    def __new__(cls, source: str, options: str) -> Self: ...
+    def search(self, text: str, check: _Check) -> bool: ...
+
+@final
+class Matcher:
+    """A filter. Its plan is `("all", plans)`, `("any", plans)`, `("not", plan)` or a leaf.
+
+    A leaf is a test's name, its operand and a path. With None for a path, it tests the subject.
+
+    | Test | Operand |
+    |---|---|
+    | compare | Whether a value below, equal to and above a second item passes; and that item |
+    | among | Order keys |
+    | exists | None |
+    | type | Bytes that mark types in BSON |
+    | pattern | A `Regexp` |
+    | remainder | A divisor and a remainder |
+    | bits | Whether set bits are wanted; whether all are; and the index and mask of each byte |
+    | network | A network; whether the value may contain it; and whether it may lie within it |
+    | size | A number of elements |
+    | element | A plan, and whether it tests an element itself rather than its fields |
+    | callback | A function of a decoded value, and the names that it needs |
+    """
+
+    def __new__(
+        cls, plan: tuple[Any, ...], names: _Names, missing: object, check: _Check
+    ) -> Self: ...
+    def __call__(self, subject: Any) -> bool:
+        """Test a decoded value, which may be `missing`."""
+
+@final
+class Projection:
+    def __new__(cls, paths: Sequence[str], including: bool) -> Self: ...
+
+@final
+class SortKey:
+    """Each field of a sort or an index is a path, and whether it descends."""
+
+    def __new__(cls, fields: Sequence[tuple[str, bool]], names: _Names) -> Self: ...
+    def of(self, document: _Document, check: _Check) -> bytes: ...
+
+@final
+class IndexPlan:
+    def __new__(
+        cls,
+        number: int,
+        fields: Sequence[tuple[str, bool]],
+        computed: tuple[int, Callable[[_Document], list[bytes]], _Names] | None,
+        flags: tuple[bool, bool, bool],
+        partial: Matcher | None,
+    ) -> Self:
+        """`computed` adds a field at some place, whose keys a function of the document gives.
+
+        The flags say whether the index is unique, sparse and clustering.
+        """
+
+    def entries(self, document: _Document, check: _Check) -> tuple[list[bytes], bytes, int]:
+        """Return the entries without their `_id`, their hints, and a mask of fields with arrays."""
+
 # Rows. A typed collection stores each record as a *row*, which is a struct of fixed size. A
 # *symbol* is a string that is stored once, and that rows refer to by number.
 
@@ -136,24 +248,12 @@ class _FieldPlan(Protocol):
     @property
     def fields(self) -> Sequence[_FieldPlan]: ...
 
-class _Vocabulary(Protocol):
-    """Gives the kernels Python's classes for records and values, and its readers of an `_id`."""
-
-    record: Callable[[bytes, bytes, list[str]], object]
-    cidr: Callable[[], _Document]
-    cidr_text: Callable[[str], str]
-    version_text: Callable[[str], str]
-    point: Callable[[], _Document]
-    date: Callable[[int], object]
-    unpack: Callable[[bytes], _Document]
-    to_json: Callable[[bytes], bytes]
-
 @final
 class RowFormat:
     """The layout of a schema's rows. A *body* is a row without its revision and its checksum."""
 
     def __new__(
-        cls, fields: Sequence[_FieldPlan], key: int | None, size: int, vocabulary: _Vocabulary
+        cls, fields: Sequence[_FieldPlan], key: int | None, size: int, record: Callable[..., object]
     ) -> Self:
         """`key` is the index in `fields` of the field that provides the `_id`, if there is one."""
 
@@ -173,6 +273,9 @@ class Tables:
     def __new__(
         cls, handles: Mapping[Any, object], translate: Callable[[Exception], Exception]
     ) -> Self: ...
+    def note_write(self, bytes: int) -> None: ...
+    def take_written(self) -> int:
+        """Return about how many bytes of pages have been changed since the last call."""
 
 @final
 class LmdbAccess:
@@ -191,6 +294,7 @@ def etag(epoch: str, revision: int) -> str: ...
 
 class _Totals(Protocol):
     count: int
+    bytes: int
     rows: int
     symbols: int
 
@@ -201,36 +305,146 @@ class _Record(Protocol):
     id: bytes
 
 @final
-class Rows:
-    """Reads and writes a typed collection within one transaction.
+class Records:
+    """Reads and writes one collection within one transaction. Changes wait in memory for `flush`.
 
-    A record is returned as its *stored bytes*, with their checksum verified. They are its row,
-    followed by its encoded `_id` if no field provides the `_id`.
+    A record is returned as its verified *stored bytes*. They are its revision and its body; or its
+    row, followed by its encoded `_id` if no field provides the `_id`. Where a method takes the
+    number of an index, None stands for the keys.
     """
 
-    def __new__(cls, collection: RowCollection, txn: LmdbAccess, damaged: _Damaged) -> Self: ...
+    def __new__(
+        cls,
+        id: int,
+        rows: RowCollection | None,
+        indexes: Sequence[IndexPlan],
+        txn: LmdbAccess,
+        damaged: _Damaged,
+        check: _Check,
+    ) -> Self: ...
+    def create(self) -> None:
+        """Start with empty trees, since the collection is new."""
+
+    def define(self, indexes: Sequence[IndexPlan]) -> None: ...
+    def has(self, key: bytes) -> bool: ...
     def get(self, key: bytes) -> bytes | None: ...
-    def follow(self, key: bytes, entry: _Bytes) -> bytes:
-        """Return the record that `entry`, a key's value in the table of row numbers, points to."""
-
-    def row(self, number: int) -> bytes:
-        """Return the record in a row that is known to be in use."""
-
+    def numbered(self, number: int) -> bytes: ...
     def look_up(self, address: Network) -> bytes | None:
         """Return the record whose key is the longest network that holds an address."""
 
-    def decode(self, stored: bytes) -> _Document: ...
+    def count(self, index: int | None, ranges: _Ranges, limit: int) -> int: ...
+    def arrays(self, index: int) -> int:
+        """Return a mask with a bit set for each field that has ever crossed an array."""
+
+    def size(self, index: int | None) -> tuple[int, int]:
+        """Return how many bytes and how many runs a tree has."""
+
+    def verify(self, index: int | None) -> None: ...
+    def verify_documents(self) -> int | None:
+        """Verify the tree of documents, if there is one, and return how many it holds."""
+
+    def decode(self, stored: bytes, names: _Names = None) -> _Document: ...
     def json(self, stored: bytes) -> bytes: ...
-    def json_page(self, page: list[bytes]) -> list[bytes]: ...
+    def bson(self, stored: bytes) -> bytes: ...
     def symbol_text(self, number: int) -> str: ...
     def symbol_number(self, text: str) -> int | None: ...
-    def put(self, totals: _Totals, record: _Record, revision: int, created: bool) -> bytes: ...
-    def insert(self, totals: _Totals, records: Sequence[_Record], revision: int) -> None:
-        """Store records whose keys are new, at consecutive revisions that start with `revision`."""
+    def put(self, totals: _Totals, record: _Record, revision: int, created: bool, room: int) -> int:
+        """Store a record, and return the bytes that it adds to the indexes, at most `room`."""
+
+    def insert(
+        self, totals: _Totals, batch: Sequence[_Record], revision: int, room: int
+    ) -> tuple[int, int]:
+        """Store records at rising revisions, until one exists or is refused.
+
+        Return how many were stored, and their bytes with those of their index entries.
+        """
 
     def delete(self, totals: _Totals, key: bytes) -> None: ...
-    def flush(self) -> None:
-        """Write out the blocks that `put` and `delete` have changed."""
+    def adopt_row(self, key: bytes, number: int) -> None:
+        """Give a key to a row that was copied from an older format."""
+
+    def backfill(self, index: int, keys: Sequence[bytes]) -> int:
+        """Add stored records to one index, and return the bytes of their entries."""
+
+    def flush(self) -> None: ...
+    def settle(self, share: float, work: int) -> bool:
+        """Do about `work` bytes of merging, and return whether there was any to do.
+
+        Runs are merged into an older one if they have at least `share` of its bytes.
+        """
+
+def is_settled(key: bytes, manifest: bytes) -> bool:
+    """Return False only for the manifest of a tree that has several runs."""
+
+@final
+class Match:
+    """A matching record, which holds only what was read to match it. Its `Reader` reads the rest."""
+
+    #: The caller may keep the decoded document here.
+    document: _Document | None
+    def __new__(cls, key: bytes, stored: bytes = ...) -> Self: ...
+    @property
+    def key(self) -> bytes:
+        """The key of the `_id`. It may be empty if the stored bytes are held."""
+
+    @property
+    def entry(self) -> bytes:
+        """The index entry through which the record was found."""
+
+    @property
+    def hints(self) -> bytes: ...
+    def shed(self, key: bytes, held_bytes: int) -> None:
+        """Keep the key, and drop the document, and also the record if it is larger than that."""
+
+@final
+class Reader:
+    """Runs the index scans of one query, and counts the keys and documents that it examines."""
+
+    def __new__(cls, records: Records) -> Self: ...
+    @property
+    def examined(self) -> tuple[int, int]: ...
+    def add_examined(self, keys: int, documents: int) -> None: ...
+    def walk(
+        self,
+        index: int | None,
+        streams: Sequence[tuple[bytes, _Ranges]],
+        reverse: bool = False,
+        residual: Matcher | None = None,
+        covers: tuple[bool, bool] = ...,
+        repeats: _Ranges | None = None,
+        counts_keys: bool = True,
+    ) -> Walk:
+        """Start what `IndexScan` in `storage/read/planning/plans.py` describes."""
+
+    def stored(self, found: Match) -> bytes: ...
+    def decode(self, found: Match, names: _Names) -> _Document:
+        """Decode some fields, from the index's entry if that covers the query."""
+
+    def passes(self, matcher: Matcher, found: Match) -> bool: ...
+    def position(self, sort: SortKey, found: Match) -> bytes: ...
+    def page(
+        self,
+        matches: Iterator[Match],
+        extent: tuple[int, int, int],
+        looks_further: bool,
+        as_bson: bool,
+        projection: Projection | Callable[[Match], bytes] | None,
+    ) -> tuple[list[bytes], Match | None, float]:
+        """Encode a page. `extent` is how many matches to skip, how many to take, and the most bytes.
+
+        Return the documents, the last match if more follow, and the seconds that encoding took.
+        """
+
+@final
+class Walk:
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> Match: ...
+    def keys(self, limit: int) -> list[bytes]: ...
+    def count(self) -> int: ...
+    def top(
+        self, sort: SortKey, after: bytes | None, size: int, held_bytes: int
+    ) -> list[tuple[bytes, Match]]:
+        """Return the first `size` matches that a sort puts after a position, with their positions."""
 
 # Scans.
 
@@ -320,7 +534,7 @@ class Scan:
 
     def __new__(
         cls,
-        rows: Rows,
+        rows: Records,
         total: int,
         predicate: Predicate,
         check: Callable[[], None],

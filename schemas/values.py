@@ -18,8 +18,13 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
+from bson import Binary, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
+from bson.datetime_ms import DatetimeMS
+
+from native import kernels
 from schemas.errors import Code, Problem
 
 Document: TypeAlias = dict[str, Any]
@@ -102,3 +107,30 @@ def check_depth(value: Any, limit: int = MAX_DEPTH) -> None:
 
 def too_deep() -> Problem:
     return Problem(Code.LIMIT_EXCEEDED, f"A document may nest at most {MAX_DEPTH} levels deep.")
+
+
+def _pattern_limit() -> Problem:
+    detail = "A regular expression needs too much memory or work for one of the strings."
+    return Problem(Code.LIMIT_EXCEEDED, detail)
+
+
+kernels.use_vocabulary(
+    SimpleNamespace(
+        object_id=ObjectId,
+        date=DatetimeMS,
+        long=Int64,
+        decimal=Decimal128,
+        binary=Binary,
+        regex=Regex,
+        timestamp=Timestamp,
+        code=JavaScript,
+        min_key=MinKey,
+        max_key=MaxKey,
+        cidr=Cidr,
+        cidr_text=CidrText,
+        version_text=VersionText,
+        point=Point,
+        too_deep=too_deep,
+        pattern_limit=_pattern_limit,
+    )
+)

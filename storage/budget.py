@@ -5,16 +5,13 @@ passed. The server's subclass of `Budget` also uses that call to let other reque
 """
 
 import math
-from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cached_property
 from time import monotonic
-from typing import Self, TypeVar
+from typing import Self
 
 from schemas.errors import Code, Problem
 from storage.profile import Profile
-
-T = TypeVar("T")
 
 
 class Budget:
@@ -43,10 +40,6 @@ class Budget:
     def check(self) -> None:
         if monotonic() > self.deadline:
             raise self.exceeded()
-
-    def block(self, work: Callable[[], T]) -> T:
-        """Run a long call that cannot `check`, but releases the GIL and ends by the deadline."""
-        return work()
 
     def exceeded(self) -> Problem:
         limit = f"{self._seconds * 1000:.0f} ms"

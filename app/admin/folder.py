@@ -72,7 +72,9 @@ def open_for_writing(folder: Path, limits: Limits, map_bytes: int) -> WritableSt
             migration.migrate(folder, new, map_bytes, progress)
             drafts.install_journal(new, folder)  # Format 1 ignores it, so it can go first.
             drafts.install_data(new, folder)
-    return WritableStore(folder, limits, map_bytes)
+    store = WritableStore(folder, limits, map_bytes)
+    store.renew_epoch_if_relaxed()
+    return store
 
 
 def prepare(settings: Settings) -> None:

@@ -27,14 +27,12 @@ from storage.engine.environment import (
     Stamp,
     require_data,
 )
-from storage.engine.index import indexes_of
 from storage.engine.pages import page_faults
 from storage.engine.store import Store
 from storage.write import batch, checkpoint
 from storage.write.commands import Command
-from storage.write.commands.indexes import DeclareIndex, DropIndex, PublishIndex
+from storage.write.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
 from storage.write.commands.target import Target
-from storage.write.index_builder import IndexBuilder
 from storage.write.limits import Limits
 from storage.write.outcomes import Result
 from storage.write.store import WritableStore
@@ -142,7 +140,7 @@ def _broken_indexes(store: Store) -> list[tuple[Target, IndexDefinition]]:
         return [
             (Target(collection.name, collection.id), index.definition)
             for collection in snapshot.catalog.live.values()
-            for index in indexes_of(snapshot.records(collection))
+            for index in snapshot.records(collection).indexes()
             if any(checker.check_index(snapshot.records(collection), index))
         ]
 
@@ -154,12 +152,9 @@ def _rebuild(store: WritableStore, target: Target, index: IndexDefinition) -> No
     run(DropIndex(target.name, index.name))
     if (number := run(DeclareIndex(target, index)).building) is not None:
         index = replace(index, number=number, state="building")
-        builder = IndexBuilder(target, index)
-        while not builder.done:
-            with store.snapshot() as snapshot:
-                builder.read(snapshot)
-            for command in builder.commands():
-                run(command)
+        start = b""
+        while start := run(FillIndex(target, index, start)).document:
+            pass
         run(PublishIndex(target, index))
 
 

@@ -103,9 +103,7 @@ class Node:
                 self._settings, self._connection, self._log, replica
             )
             self._transport.listen(self._heard, self._proposer.accept)
-            preflight_check = tasks.create_task(self._check_peers())
-            if not replica.state.revision:
-                await preflight_check
+            await self._check_peers()
             tasks.create_task(self._beat())
             tasks.create_task(self._monitor.run())
             if not replica.state.cluster:  # The monitor must first fetch a peer's copy.

@@ -16,11 +16,10 @@ from app.scratch import scratch_file
 from app.service.core import Service
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.keys import describe_key
+from schemas.ordering import describe_key
 from storage import budget
 from storage.codec.record import Record
 from storage.engine.catalog import Collection
-from storage.engine.index import indexes_of
 from storage.engine.records import END
 from storage.engine.store import Snapshot
 from storage.write.commands.collections import Publish, StageCollection, Unstage
@@ -88,10 +87,10 @@ class Loader:
             document = collection.codec.decode(unpack_record(packed))
             for index in collection.indexes:
                 try:
-                    entries = index.entries(document)
+                    entries, _, _ = index.entries(document)
                 except Problem as problem:
                     self._report.refuse(line, problem)
-                for value in entries.values if index.definition.unique else ():
+                for value in entries if index.definition.unique else ():
                     values.add(line, [Record(index.definition.number.to_bytes(1) + value, key)])
         values.finish()
 
@@ -106,13 +105,13 @@ class Loader:
 
     def _refuse_taken(self, collection: Collection, batch: list[Entry], snapshot: Snapshot) -> None:
         indexes = {
-            index.definition.number: index for index in indexes_of(snapshot.records(collection))
+            index.definition.number: index for index in snapshot.records(collection).indexes()
         }
         for value, line, packed in batch:
             budget.check()
             index = indexes[value[0]]
-            for _, holder, _, _ in index.scan(value[1:], value[1:] + END):
-                if holder != unpack_record(packed).body:
+            for hit in index.scan(value[1:], value[1:] + END):
+                if (holder := hit.key) != unpack_record(packed).body:
                     name = show(index.definition.name)
                     detail = f"The unique index {name} has this value, from {describe_key(holder)}."
                     self._report.refuse(line, Problem(Code.DUPLICATE_KEY, detail))

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from time import monotonic
 
 from bson import Int64
-from bson.raw_bson import RawBSONDocument
 
 from app.mongo.call import Call
 from app.mongo.fields import Fields
 from app.mongo.leases import Leases
 from app.mongo.messages import MAX_BSON_BYTES
+from native.kernels import Encoded
 from schemas.values import Document
 from storage.codec.documents import dump_bson
 
@@ -67,13 +67,13 @@ class Cursor:
         return sum(map(len, self.buffer)) >= BATCH_BYTES
 
     def _reply(self, call: Call, name: str, size: int | None, close: bool) -> Document:
-        batch: list[RawBSONDocument] = []
+        batch: list[Encoded] = []
         buffer, room = self.buffer, BATCH_BYTES
         while buffer and len(batch) != size:
             room -= len(buffer[0]) + _ELEMENT_BYTES
             if room < 0 and batch:
                 break
-            batch.append(RawBSONDocument(buffer.popleft()))
+            batch.append(Encoded(buffer.popleft()))
         if close or self._closed or not (buffer or self.more):
             self.close()
         else:

@@ -6,7 +6,6 @@ from functools import lru_cache
 from time import monotonic
 
 from bson import Int64, Timestamp
-from bson.raw_bson import RawBSONDocument
 
 from app.access import Role
 from app.mongo.call import Call, Client
@@ -16,9 +15,10 @@ from app.mongo.fields import Fields
 from app.mongo.messages import MAX_MESSAGE_BYTES, Message
 from app.mongo.sessions import TxnId
 from app.mongo.table import Use, WireCommand
+from native.kernels import Encoded
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.values import MAX_DEPTH, MAX_REQUEST_DEPTH, Document, check_depth
+from schemas.values import Document
 from storage.codec.documents import dump_bson
 
 _METHOD = "MONGO"
@@ -45,7 +45,7 @@ async def answer(client: Client, message: Message, raw: bytes) -> bytes:
     command = COMMANDS.get(name)
     try:
         if message.unreadable:
-            raise Refused(Mongo.CommandNotSupported, message.unreadable)
+            raise message.unreadable
         if command is None:
             raise Refused(Mongo.CommandNotFound, f"The command {show(name)} is not supported.", 404)
         if message.legacy and command.role is not Role.ANYONE:
@@ -53,10 +53,6 @@ async def answer(client: Client, message: Message, raw: bytes) -> bytes:
             raise Refused(Mongo.UnsupportedOpQueryCommand, detail)
         if client.role < command.role:
             raise _denial(client.role, command)
-        # In BSON, each nested document or array has the type byte 3 or 4. Counting those bytes is
-        # cheap, and spares most messages the full check of their depth.
-        if len(raw) > MAX_DEPTH and raw.count(3) + raw.count(4) > MAX_DEPTH:
-            check_depth(request, MAX_REQUEST_DEPTH)
         call = Call(client, request, command.known or request.keys(), len(raw))
         encoded = dump_bson(await _run(call, command) | _success(int(time.time())))
         if len(encoded) > MAX_MESSAGE_BYTES - 64:
@@ -101,7 +97,7 @@ def _success(second: int) -> Document:
     """
     now = Timestamp(second, 1)
     unsigned = {"clusterTime": now, "signature": {"hash": bytes(20), "keyId": Int64(0)}}
-    return {"ok": 1.0, "$clusterTime": RawBSONDocument(dump_bson(unsigned)), "operationTime": now}
+    return {"ok": 1.0, "$clusterTime": Encoded(dump_bson(unsigned)), "operationTime": now}
 
 
 def _join_session(call: Call, command: WireCommand) -> None:

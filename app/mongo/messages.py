@@ -1,12 +1,13 @@
 """This module parses and builds messages: OP_MSG, and the OP_QUERY that opens a connection."""
 
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from bson.errors import BSONError
-
-from schemas.values import Document
-from storage.codec.documents import UNSUPPORTED_TYPE, load_bson
+from app.mongo.errors import Mongo, Refused
+from native import kernels
+from schemas.errors import Problem
+from schemas.values import MAX_REQUEST_DEPTH, Document
 
 MAX_MESSAGE_BYTES = 48_000_000
 MAX_BSON_BYTES = 16 << 20
@@ -28,8 +29,8 @@ class Malformed(Exception):
 class Message(NamedTuple):
     command: Document
     wants_reply: bool = True
-    #: If the message is well formed but holds an unsupported BSON type, this is the error's text.
-    unreadable: str = ""
+    #: This is set if the message is well formed, but holds what no document can.
+    unreadable: Exception | None = None
     legacy: bool = False
 
 
@@ -45,11 +46,12 @@ def parse(header: bytes, body: bytes) -> Message:
     wants_reply = legacy or not body[0] & _MORE_TO_COME
     try:
         return Message(_query(body) if legacy else _sections(body), wants_reply, legacy=legacy)
-    except BSONError as error:
-        if (at := str(error).find(UNSUPPORTED_TYPE)) < 0:
-            raise Malformed from None
-        return Message({}, wants_reply, str(error)[at:])
-    except (IndexError, ValueError, RecursionError, struct.error):
+    except kernels.Unsupported as type:
+        detail = f"A BSON type that MongoDB has deprecated is not supported: {type}."
+        return Message({}, wants_reply, Refused(Mongo.CommandNotSupported, detail))
+    except Problem as problem:
+        return Message({}, wants_reply, problem)
+    except (IndexError, ValueError, struct.error):
         raise Malformed from None
 
 
@@ -72,22 +74,30 @@ def _sections(body: bytes) -> Document:
         if kind > 1 or not start + 4 < at <= end:
             raise Malformed
         if kind == 0:
-            commands += load_bson(body[start:at])
+            commands.append(kernels.load_bson(body[start:at], MAX_REQUEST_DEPTH))
         else:
             split = body.index(0, start + 4, at)
             if (name := body[start + 4 : split].decode()) in sequences:
                 raise Malformed
-            sequences[name] = load_bson(body[split + 1 : at])
+            sequences[name] = list(_documents(body, split + 1, at))
     [command] = commands
     if not command or not command.keys().isdisjoint(sequences):
         raise Malformed
     return command | sequences
 
 
+def _documents(body: bytes, at: int, end: int) -> Iterator[Document]:
+    while at < end:
+        start, at = at, at + _int(body, at)[0]
+        if not start < at <= end:
+            raise Malformed
+        yield kernels.load_bson(body[start:at], MAX_REQUEST_DEPTH)
+
+
 def _query(body: bytes) -> Document:
     split = body.index(0, 4)
     database, _, collection = body[4:split].decode().partition(".")
-    command = load_bson(body[split + 9 :])[0]
+    command, *_ = _documents(body, split + 9, len(body))
     command = command.get("$query", command)
     if collection != "$cmd" or type(command) is not dict or not command:
         raise Malformed

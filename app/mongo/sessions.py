@@ -1,5 +1,6 @@
 """This module implements MongoDB's sessions, which provide retryable writes and transactions."""
 
+import asyncio
 import math
 from collections.abc import Callable
 from functools import partial
@@ -21,8 +22,6 @@ T = TypeVar("T")
 _MAX_SNAPSHOTS = 1000
 #: No page is reused while an older snapshot is open, so other writes make the data file grow.
 _MAX_GROWTH_BYTES = 2 << 30
-#: A write is held as an effect, and again in the overlay.
-_MEMORY_FACTOR = 2
 #: This prefix keeps a session's idempotency keys apart from HTTP's, which start with a role.
 _KEY_MARK = b"\x80"
 _GONE = Refusal(Code.TOKEN_EXPIRED, "The transaction was aborted, has expired, or never began.", {})
@@ -130,11 +129,13 @@ class SessionTransactions:
                 work.close()
         if transaction.work is None:
             raise _gone()
-        self._keep(transaction, _MEMORY_FACTOR * work.bytes)
+        self._keep(transaction, work.held_bytes)
         return result
 
     async def commit(self, txn_id: TxnId) -> None:
-        transaction = self._find(txn_id)
+        # A driver that tires of waiting sends the commit again, while the first is being checked.
+        while (transaction := self._find(txn_id)) and transaction.is_busy:
+            await asyncio.sleep(0.01)
         # If the transaction is unknown here, another process may already have begun to commit it.
         # So a refusal is submitted under the commit's idempotency key. Either the earlier commit's
         # result comes back, or the refusal is stored under the key and that commit can never

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 from app.service.core import Service, destination
 from schemas.errors import Problem
 from schemas.indexes import IndexDefinition
-from storage.write.commands.indexes import DeclareIndex, DropIndex, PublishIndex
+from storage.write.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
 from storage.write.commands.target import Target
-from storage.write.index_builder import IndexBuilder
 from storage.write.outcomes import IdempotencyKey
 
 
@@ -25,11 +24,9 @@ async def create_index(
     target = Target(name, declared.collection)
     index = replace(index, number=declared.building, state="building")
     try:
-        builder = IndexBuilder(target, index)
-        while not builder.done:
-            await service.read(builder.read)
-            for command in builder.commands():
-                await service.submit(command)
+        start = b""
+        while start := (await service.submit(FillIndex(target, index, start))).document:
+            pass
         await service.submit(PublishIndex(target, index))
     except BaseException:
         with suppress(Problem):  # If this fails, maintenance drops the idle, unfinished index.

@@ -8,9 +8,8 @@ releases the GIL, so a point read would have to wait several times for a scan to
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from greenlet import getcurrent, greenlet
 
@@ -23,8 +22,6 @@ T = TypeVar("T")
 _SLICE_SECONDS = 0.001
 #: Long reads are limited in number because each holds a snapshot and its working memory.
 _MAX_LONG_READS = 256
-#: There is a thread for every long read, so that no read misses its deadline waiting for a thread.
-_threads = ThreadPoolExecutor(_MAX_LONG_READS)
 
 
 class _Sliced(Budget):
@@ -42,9 +39,6 @@ class _Sliced(Budget):
             self.profile.timed("waiting", self._driver.switch, self._next_turn)
             super().check()
             self._slice_end = min(monotonic() + _SLICE_SECONDS, self.deadline)
-
-    def block(self, work: Callable[[], T]) -> T:
-        return cast(T, self._driver.switch(lambda: asyncio.wrap_future(_threads.submit(work))))
 
 
 class Scheduler:

@@ -47,9 +47,13 @@ pub fn write_float(out: &mut Vec<u8>, number: f64) {
 }
 
 pub fn write_string(out: &mut Vec<u8>, text: &str) {
+    write_text(out, text.as_bytes());
+}
+
+/// Writes a string that is given as UTF-8.
+pub fn write_text(out: &mut Vec<u8>, mut rest: &[u8]) {
     const HEX: &[u8; 16] = b"0123456789abcdef";
     out.push(b'"');
-    let mut rest = text.as_bytes();
     while let Some(at) = rest.iter().position(|byte| matches!(byte, ..0x20 | b'"' | b'\\')) {
         out.extend_from_slice(&rest[..at]);
         out.push(b'\\');

@@ -8,15 +8,21 @@
 
 pub mod checksum;
 pub mod date;
+pub mod document;
 pub mod error;
+pub mod filter;
 pub mod json;
+pub mod lz4;
 pub mod meter;
 pub mod network;
+pub mod records;
 pub mod route;
 pub mod rows;
 pub mod scan;
 pub mod spool;
 pub mod store;
+pub mod tree;
+pub mod varint;
 pub mod version;
 
 #[cfg(feature = "python")]

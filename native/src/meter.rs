@@ -15,7 +15,13 @@ impl<'a> Meter<'a> {
         Self { check, units: 0 }
     }
 
+    /// Returns a meter that never stops the work.
+    pub fn free() -> Self {
+        Self::new(&|| Ok(()))
+    }
+
     /// Counts work that has been done. A unit is about a nanosecond.
+    #[inline]
     pub fn spend(&mut self, units: usize) -> Result<()> {
         self.units += units;
         if self.units < UNITS_BETWEEN_CHECKS {

@@ -7,17 +7,29 @@ use crate::error::Result;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Table {
     Blocks,
-    RowNumbers,
     RowIds,
     FreeRows,
     Symbols,
     SymbolNumbers,
+    Totals,
+    Keys,
+    Documents,
+    Indexes,
 }
 
 impl Table {
     /// These are the tables' names in LMDB, in the order of the variants.
-    pub const NAMES: [&str; 6] =
-        ["blocks", "row_numbers", "row_ids", "free_rows", "symbols", "symbol_numbers"];
+    pub const NAMES: [&str; 9] = [
+        "blocks",
+        "row_ids",
+        "free_rows",
+        "symbols",
+        "symbol_numbers",
+        "totals",
+        "keys",
+        "documents",
+        "indexes",
+    ];
 }
 
 /// An entry is a key and its value.
@@ -33,9 +45,6 @@ pub trait Store {
 
     /// Returns the first entry whose key is at or above `key`.
     fn first_from(&self, table: Table, key: &[u8]) -> Result<Option<Entry<Self::View<'_>>>>;
-
-    /// Returns the last entry whose key is below `key`.
-    fn last_before(&self, table: Table, key: &[u8]) -> Result<Option<Entry<Self::View<'_>>>>;
 
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()>;
 

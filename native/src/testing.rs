@@ -7,8 +7,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::error::Result;
+use crate::meter::Meter;
 use crate::network::Network;
-use crate::rows::{self, Collection, Field, Format, Kind, Pending, Record, Rows, Totals, Value};
+use crate::records::{Record, Records, Totals};
+use crate::rows::{self, Collection, Field, Format, Kind, Rows, Value};
 use crate::store::{Entry, Store, Table};
 
 pub fn seeded() -> ProptestConfig {
@@ -24,27 +26,22 @@ pub fn networks() -> impl Strategy<Value = Network> {
     })
 }
 
-type Entries = BTreeMap<(Table, Vec<u8>), Vec<u8>>;
+pub type Entries = BTreeMap<(Table, Vec<u8>), Vec<u8>>;
 
-impl Store for &mut Entries {
-    type View<'a>
-        = &'a [u8]
-    where
-        Self: 'a;
+impl Store for Entries {
+    type View<'a> = &'a [u8];
 
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<&[u8]>> {
         Ok(BTreeMap::get(self, &(table, key.to_vec())).map(Vec::as_slice))
     }
 
     fn first_from(&self, table: Table, key: &[u8]) -> Result<Option<Entry<&[u8]>>> {
-        Ok(in_table(table, self.range((table, key.to_vec())..).next()))
-    }
-
-    fn last_before(&self, table: Table, key: &[u8]) -> Result<Option<Entry<&[u8]>>> {
-        Ok(in_table(table, self.range(..(table, key.to_vec())).next_back()))
+        let found = self.range((table, key.to_vec())..).next();
+        Ok(found.filter(|(key, _)| key.0 == table).map(|(key, value)| (&key.1[..], &value[..])))
     }
 
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
+        assert!(key.len() <= 511, "LMDB would refuse the key");
         self.insert((table, key.to_vec()), value.to_vec());
         Ok(())
     }
@@ -55,18 +52,11 @@ impl Store for &mut Entries {
     }
 }
 
-type Found<'a> = (&'a (Table, Vec<u8>), &'a Vec<u8>);
-
-fn in_table(table: Table, found: Option<Found<'_>>) -> Option<Entry<&[u8]>> {
-    found.filter(|(key, _)| key.0 == table).map(|(key, value)| (&key.1[..], &value[..]))
-}
-
 /// A collection keyed by a network, with a score and a symbol. Three of its rows fill a block.
 pub struct Fixture {
     pub entries: Entries,
     pub totals: Totals,
-    collection: Collection,
-    pending: Pending,
+    records: Records,
 }
 
 impl Fixture {
@@ -74,6 +64,12 @@ impl Fixture {
     pub const SCORE_AT: usize = 32;
 
     pub fn new() -> Self {
+        let mut records = Self::records();
+        records.create();
+        Self { entries: Entries::new(), totals: Totals::default(), records }
+    }
+
+    fn records() -> Records {
         let score = Kind::Integer { bytes: 4, signed: true };
         let fields = vec![
             Field::new(0, "net", 0, None, Kind::Network),
@@ -81,26 +77,21 @@ impl Fixture {
             Field::new(2, "sign", 28, None, Kind::Symbol),
         ];
         let collection = Collection::new(1, Arc::new(Format::new(fields, Some(0), 5000).unwrap()));
-        Self {
-            entries: Entries::new(),
-            totals: Totals::default(),
-            collection,
-            pending: Pending::new(),
-        }
+        Records::new(1, Some(Arc::new(collection)), vec![])
     }
 
     /// Returns the same data as a new process would find it.
     pub fn reopened(mut self) -> Self {
-        self.rows().flush().unwrap();
-        Self { entries: self.entries, totals: self.totals, ..Self::new() }
+        self.records.flush(&mut self.entries).unwrap();
+        Self { records: Self::records(), ..self }
     }
 
-    pub fn rows(&mut self) -> Rows<'_, &mut Entries, &mut Pending> {
-        Rows { collection: &self.collection, store: &mut self.entries, pending: &mut self.pending }
+    pub fn rows(&self) -> Rows<'_, Entries> {
+        self.records.rows(&self.entries).unwrap()
     }
 
     pub fn put(&mut self, network: Network, score: i64, created: bool) {
-        let format = self.collection.format.clone();
+        let format = self.rows().collection.format.clone();
         let mut body = vec![0; format.body_size()];
         let values = [Value::Network(network), Value::Integer(score), Value::Symbol(1)];
         assert!(
@@ -108,25 +99,27 @@ impl Fixture {
         );
         let record =
             Record { key: &network.id_key(), body: &body, symbols: &[sign(score)], id: &[] };
-        let mut totals = self.totals;
-        self.rows().put(&mut totals, &record, 1, created).unwrap();
-        self.totals = totals;
+        self.records
+            .put(&mut self.entries, &mut self.totals, (&record, 1, created), 0, &mut Meter::free())
+            .unwrap();
     }
 
     pub fn delete(&mut self, network: Network) {
-        let mut totals = self.totals;
-        self.rows().delete(&mut totals, &network.id_key()).unwrap();
-        self.totals = totals;
+        self.records
+            .delete(&mut self.entries, &mut self.totals, &network.id_key(), &mut Meter::free())
+            .unwrap();
     }
 
     /// Returns a record's JSON without its `net`, which its `_id` repeats.
     pub fn read(&mut self, network: Network) -> Result<Option<String>> {
         let rows = self.rows();
-        let Some(stored) = rows.get(&network.id_key())? else { return Ok(None) };
+        let Some(stored) = self.records.get(rows.store, &network.id_key())? else {
+            return Ok(None);
+        };
         let Collection { format, symbols, .. } = rows.collection;
         let mut out = vec![];
         rows::print(&mut out, format, format.split(&stored)?.0, &[], &mut |out, number| {
-            crate::json::write_string(out, &symbols.text(&rows.store, number)?);
+            crate::json::write_string(out, &symbols.text(rows.store, number)?);
             Ok(())
         })?;
         let text = String::from_utf8(out).unwrap();

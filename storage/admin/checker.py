@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from native.kernels import is_sound
+from native.kernels import Reader, is_sound
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.keys import describe_key
-from schemas.ordering import order_key
+from schemas.ordering import describe_key, invert, order_key
 from storage.engine import history, journal, tables
 from storage.engine.environment import after
-from storage.engine.index import Index, indexes_of
+from storage.engine.index import Index
 from storage.engine.records import END, Records
 from storage.engine.rows import RowRecords
 from storage.engine.store import Snapshot
@@ -33,7 +32,7 @@ def check(snapshot: Snapshot) -> Findings:
             if isinstance(records, RowRecords):
                 yield from _guarded(partial(_check_rows, records))
                 yield from _guarded(partial(_check_symbols, records))
-            for index in indexes_of(records):
+            for index in records.indexes():
                 yield from check_index(records, index)
 
 
@@ -53,9 +52,10 @@ def _guarded(part: Callable[[], Findings], raw: bool = False) -> Findings:
 
 
 def _sound_records(records: Records, faults: list[str]) -> Iterator[tuple[bytes, bytes]]:
-    for key in records.keys(b"", END):
+    reader = Reader(records.kernel)
+    for match in reader.walk(None, [(b"", [(b"", END)])]):
         try:
-            stored = records.require(key)
+            key, stored = match.key, reader.stored(match)
             if order_key(records.decode(stored)["_id"]) != key:
                 raise records.collection.damaged(key)
         except Problem as problem:
@@ -68,7 +68,8 @@ def _check_tables(snapshot: Snapshot) -> Findings:
     txn = snapshot.txn
     for table in _SEALED:
         for key, value in txn.scan(table, b"", after(b"")):
-            if not is_sound(value):
+            is_manifest = table == tables.TOTALS and len(key) > 4
+            if not is_sound(value, key if is_manifest else b""):
                 yield f"The entry {key.hex()} of the table {table.decode()} is damaged."
     for id in snapshot.catalog.by_id:
         if txn.view(tables.CATALOG, id.to_bytes(4)) is None:
@@ -106,17 +107,21 @@ def _check_history(snapshot: Snapshot) -> Findings:
 
 def _check_records(records: Records) -> Findings:
     faults: list[str] = []
-    size = sum(len(stored) for _, stored in _sound_records(records, faults))
+    size = sum(len(stored) + 4 for _, stored in _sound_records(records, faults))
     yield from faults
     name, totals = show(records.collection.name), records.totals
-    if (count := records.count(b"", END, _ALL)) != totals.count:
+    records.kernel.verify(None)
+    count = records.kernel.count(None, [(b"", END)], _ALL)
+    if not faults and records.kernel.verify_documents() not in (None, count):
+        yield f"{name} has documents that no key leads to."
+    if count != totals.count:
         yield f"{name} has {count} records, and its count says {totals.count}."
     elif not faults and not isinstance(records, RowRecords) and size != totals.bytes:
         yield f"The records of {name} take {size} bytes, and its total says {totals.bytes}."
 
 
 def _check_rows(records: RowRecords) -> Findings:
-    name, totals, prefix = show(records.collection.name), records.totals, records.prefix
+    name, totals, prefix = show(records.collection.name), records.totals, records.collection.prefix
     free = records.scan(~IN_USE).numbers()
     blocks = records.txn.scan(tables.BLOCKS, prefix, after(prefix))
     rows = sum(len(block) for _, block in blocks) // records.codec.layout.size
@@ -128,7 +133,7 @@ def _check_rows(records: RowRecords) -> Findings:
 
 
 def _check_symbols(records: RowRecords) -> Findings:
-    txn, prefix = records.txn, records.prefix
+    txn, prefix = records.txn, records.collection.prefix
     for number in range(1, records.totals.symbols + 1):
         text = txn.get(tables.SYMBOLS, prefix + number.to_bytes(4))
         if text is None or txn.get(tables.SYMBOL_NUMBERS, prefix + text) != number.to_bytes(4):
@@ -136,18 +141,18 @@ def _check_symbols(records: RowRecords) -> Findings:
 
 
 def _check_entries(records: Records, index: Index) -> Findings:
-    expected, damaged = 0, list[str]()
+    expected, damaged, number = 0, list[str](), index.definition.number
+    records.kernel.verify(number)
+    reader = Reader(records.kernel)
     for key, stored in _sound_records(records, damaged):
-        entries = index.codec.entries(records.decode(stored))
-        copy = stored if index.definition.clustering else b""
-        expected += len(entries.values)
-        for value in entries.values:
-            entry = value + index.codec.oriented_id(key)
-            if (
-                list(index.scan(entry, entry + b"\0")) != [(entry, key, entries.hints, copy)]
-                or entries.arrays & ~index.arrays
-            ):
+        values, hints, arrays = index.codec.entries(records.decode(stored))
+        expected += len(values)
+        for value in values:
+            entry = value + (invert(key) if index.codec.descending[-1] else key)
+            hits = index.scan(entry, entry + b"\0")
+            found = [(hit.key, hit.hints, reader.stored(hit)) for hit in hits]
+            if found != [(key, hints, stored)] or arrays & ~index.arrays:
                 yield f"disagrees with the record {describe_key(key)}"
                 return
-    if not damaged and (found := index.count(b"", END + END, _ALL)) != expected:
-        yield f"has {found} entries, where its records have {expected}"
+    if not damaged and (count := records.kernel.count(number, [(b"", END)], _ALL)) != expected:
+        yield f"has {count} entries, where its records have {expected}"

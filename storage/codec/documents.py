@@ -6,64 +6,26 @@ collection with compression, either may be wrapped in an LZ4 block.
 """
 
 import math
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Iterable
 from types import MappingProxyType
-from typing import Any, TypedDict
+from typing import Any
 
-import bson
-import lz4.block
-import msgspec
 import orjson
-from bson import CodecOptions, Regex
-from bson.codec_options import DatetimeConversion, TypeDecoder, TypeRegistry
-from bson.errors import BSONError
-from bson.raw_bson import RawBSONDocument
+from bson import Regex
 
+from native import kernels
+from native.kernels import body_json as to_json
 from schemas import extjson
 from schemas.errors import Code, Problem
-from schemas.values import (
-    MAX_DEPTH,
-    MAX_DOCUMENT_BYTES,
-    Casts,
-    Document,
-    JavaScript,
-    check_depth,
-    new_id,
-)
+from schemas.values import MAX_DEPTH, MAX_DOCUMENT_BYTES, Casts, Document, check_depth, new_id
 from storage.codec.record import Record, id_key
+
+__all__ = ["to_json"]
 
 JSON = b"J"
 BSON = b"B"
-LZ4 = b"Z"
 
-#: This text appears in the error raised when BSON has a type that no document can hold.
-UNSUPPORTED_TYPE = "A BSON type that MongoDB has deprecated is not supported"
-
-
-class _CodeDecoder(TypeDecoder):
-    bson_type = bson.Code
-
-    def transform_bson(self, value: bson.Code) -> JavaScript:
-        if value.scope is not None:
-            raise BSONError(f"{UNSUPPORTED_TYPE}: code with scope.")
-        return JavaScript(str(value))
-
-
-class _PointerDecoder(TypeDecoder):
-    bson_type = bson.DBRef
-
-    def transform_bson(self, value: bson.DBRef) -> None:
-        raise BSONError(f"{UNSUPPORTED_TYPE}: DBPointer.")
-
-
-_OPTIONS: CodecOptions[Document] = CodecOptions(
-    datetime_conversion=DatetimeConversion.DATETIME_MS,
-    type_registry=TypeRegistry(
-        [_CodeDecoder(), _PointerDecoder()], fallback_encoder=lambda code: bson.Code(code.source)
-    ),
-)
-_RAW_OPTIONS = _OPTIONS.with_options(document_class=RawBSONDocument)
+_EXACT_TYPES = orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
 class DocumentCodec:
@@ -81,15 +43,25 @@ class DocumentCodec:
         id = take_id(document)
         if next(iter(document), None) != "_id":
             document = {"_id": id, **document}
-        body = pack(document)
+        body = self._fitted(pack(document), document)
+        return id, Record(id_key(id), body)
+
+    def splice(self, key: bytes, body: bytes, names: Iterable[str], changed: Document) -> Record:
+        """Return the record of a body whose top-level fields `names` are as `changed` has them."""
+        check_depth(changed)
+        return Record(key, self._fitted(kernels.splice(body, [*names], pack(changed)), None))
+
+    def _fitted(self, body: bytes, document: Document | None) -> bytes:
+        """Check a body's size and, if it is given, its document's depth. Compress it if that is due."""
         if len(body) > MAX_DOCUMENT_BYTES + 1:
             detail = f"The document takes {len(body) - 1} bytes, and may take {MAX_DOCUMENT_BYTES}."
             raise Problem(Code.TOO_LARGE, detail)
-        if body[:1] == BSON or body.count(b"{") + body.count(b"[") > MAX_DEPTH:
+        # Each level takes at least two bytes.
+        if document and len(body) > 2 * MAX_DEPTH and _may_be_deep(body):
             check_depth(document)
         if self._compress_from is not None and len(body) > self._compress_from:
-            body = min(body, LZ4 + lz4.block.compress(body), key=len)
-        return id, Record(id_key(id), body)
+            return kernels.compress_body(body)
+        return body
 
     def encode_all(self, batch: list[Document]) -> list[Record]:
         return [self.encode(document)[1] for document in batch]
@@ -118,9 +90,7 @@ def take_id(document: Any) -> Any:
 
 def pack(document: Document) -> bytes:
     try:
-        text = orjson.dumps(
-            document, _untyped, orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATACLASS
-        )
+        text = orjson.dumps(document, _untyped, _EXACT_TYPES)
     except TypeError:
         return _pack_bson(document)
     # orjson prints NaN as null, so a document with NaN or an infinity is stored as BSON. A field
@@ -133,53 +103,24 @@ def pack(document: Document) -> bytes:
 
 
 def unpack(body: bytes) -> Document:
-    body = _expanded(body)
-    if body[:1] == JSON:
-        document: Document = orjson.loads(body[1:])
-        return document
-    [document] = load_bson(body[1:])
+    document: Document = orjson.loads(body[1:]) if body[:1] == JSON else kernels.decode_body(body)
     return document
-
-
-def load_bson(data: bytes) -> list[Document]:
-    """Return the documents that lie end to end in `data`."""
-    if b"$ref\0" in data:  # bson would turn a {"$ref", "$id"} object into a class of its own.
-        return [_plain(raw) for raw in bson.decode_all(data, _RAW_OPTIONS)]
-    return bson.decode_all(data, _OPTIONS)
 
 
 def dump_bson(document: Document) -> bytes:
     try:
-        return bson.encode(document, codec_options=_OPTIONS)
-    except BSONError:
+        return kernels.dump_bson(document)
+    except kernels.NulInName:
         raise Problem(Code.INVALID_DOCUMENT, "A field's name may not hold NUL.") from None
 
 
-@lru_cache(maxsize=1024)
-def json_parser(paths: frozenset[str] | None) -> Callable[[memoryview], Document]:
-    """Return a JSON parser that may skip the fields outside `paths`. None keeps every field.
-
-    Skipping over a field is several times faster than building its value.
-    """
-    # msgspec can overlook a TypedDict's field whose name is not ASCII.
-    if paths is None or not all(map(str.isascii, paths)):
-        return orjson.loads
-    names = {path.partition(".")[0]: Any for path in paths}
-    return msgspec.json.Decoder(TypedDict("Fields", names, total=False)).decode  # type: ignore[operator]
-
-
-def to_json(body: bytes) -> bytes:
-    if body[:1] == JSON:
-        return body[1:]
-    return to_json(_expanded(body)) if body[:1] == LZ4 else extjson.dumps(unpack(body))
-
-
-def _expanded(body: bytes) -> bytes:
-    return lz4.block.decompress(body[1:]) if body[:1] == LZ4 else body
+def _may_be_deep(body: bytes) -> bool:
+    # In BSON, each nested object or array has the type byte 3 or 4.
+    opening, other = b"\3\4" if body[:1] == BSON else b"{["
+    return body.count(opening) + body.count(other) >= MAX_DEPTH
 
 
 def _pack_bson(document: Document) -> bytes:
-    check_depth(document, MAX_DEPTH + 20)
     return BSON + dump_bson(document)
 
 
@@ -200,9 +141,3 @@ def _finite(value: Document | list[Any]) -> bool:
         elif child and isinstance(child, (dict, list)) and not _finite(child):
             return False
     return True
-
-
-def _plain(value: Any) -> Any:
-    if type(value) in (dict, RawBSONDocument):
-        return {name: _plain(child) for name, child in value.items()}
-    return [_plain(child) for child in value] if type(value) is list else value

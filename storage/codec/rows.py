@@ -3,10 +3,8 @@
 from contextlib import suppress
 from itertools import repeat
 from operator import contains
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from bson.datetime_ms import DatetimeMS
 from pydantic import ValidationError
 
 from native.kernels import Network, RowFormat
@@ -17,22 +15,10 @@ from schemas.operands import casts_of
 from schemas.ordering import order_key
 from schemas.records import record_validator
 from schemas.validation import as_problem
-from schemas.values import Cidr, CidrText, Document, Point, VersionText
+from schemas.values import CidrText, Document, VersionText
 from storage.codec import documents
 from storage.codec.layout import Layout
 from storage.codec.record import Record, id_key
-
-#: The Python classes and functions with which the kernel builds records and decoded rows.
-_VOCABULARY = SimpleNamespace(
-    record=Record,
-    cidr=Cidr,
-    cidr_text=CidrText,
-    version_text=VersionText,
-    point=Point,
-    date=DatetimeMS,
-    unpack=documents.unpack,
-    to_json=documents.to_json,
-)
 
 
 class RowCodec:
@@ -46,7 +32,7 @@ class RowCodec:
         self.keyed = schema.key is not None
         self.keyed_by_network = self.keyed and schema.fields[self.key].type == "cidr"
         key = list(schema.fields).index(self.key) if self.keyed else None
-        self.format = RowFormat(_plans(layout, schema.fields, ""), key, layout.size, _VOCABULARY)
+        self.format = RowFormat(_plans(layout, schema.fields, ""), key, layout.size, Record)
 
     def encode(self, document: Any) -> tuple[Any, Record]:
         """Validate a document, and return its `_id` and its record."""

@@ -1,20 +1,21 @@
 """The collections that exist, as of one revision."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property, lru_cache, partial
+from typing import Any
 
 import msgspec
 
-from native.kernels import etag, seal
+from native.kernels import IndexPlan, etag, seal
 from schemas import extjson
 from schemas.definitions import Definition
 from schemas.errors import Code, Problem
 from schemas.fields import Schema
-from schemas.keys import describe_key
+from schemas.ordering import describe_key
 from storage.codec.documents import DocumentCodec
 from storage.codec.rows import RowCodec
-from storage.engine.entries import IndexCodec
 from storage.engine.environment import LmdbTransaction, Stamp, after, damaged, unseal
+from storage.engine.index import IndexCodec
 from storage.engine.tables import CATALOG, META
 
 Codec = DocumentCodec | RowCodec
@@ -31,6 +32,8 @@ class Collection:
         self.name = definition.name
         self.prefix = definition.id.to_bytes(4)
         self.codec = codec_for(definition.schema, definition.compress_from)
+        #: The planner keeps its choices here, by the shapes of the queries.
+        self.plans: dict[Hashable, Any] = {}
 
     @cached_property
     def indexes(self) -> list[IndexCodec]:
@@ -38,9 +41,21 @@ class Collection:
         kept = (index for index in self.definition.indexes if index.state != "dropped")
         return [IndexCodec(index, self.codec.casts) for index in kept]
 
-    def damaged(self, place: bytes | str) -> Problem:
-        """Return the error for damaged data. `place` is a record's key, or else a description."""
+    @cached_property
+    def index_numbers(self) -> dict[str, int]:
+        """The number of each live index, by its name."""
+        return {index.name: index.number for index in self.definition.live_indexes}
+
+    @cached_property
+    def index_plans(self) -> list[IndexPlan]:
+        return [index.plan for index in self.indexes]
+
+    def damaged(self, place: bytes | int | str) -> Problem:
+        """Return the error for a damaged record's key or index's number, or for a description."""
         what = f"The record {describe_key(place)}" if isinstance(place, bytes) else place
+        for index in self.definition.indexes:
+            if index.number == place:
+                what = f"The index {extjson.show(index.name)}"
         return damaged(f"{what} of {extjson.show(self.name)}")
 
 

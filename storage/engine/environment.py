@@ -8,7 +8,6 @@ returned from `storage`.
 import errno
 import os
 import secrets
-from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
@@ -21,7 +20,6 @@ import msgspec
 from native import kernels
 from native.kernels import is_sound, seal
 from schemas.errors import Code, Failure, Problem
-from storage import budget
 from storage.engine import disk, tables
 from storage.engine.overlay import Overlay
 from storage.engine.pages import page_faults
@@ -86,7 +84,9 @@ class Environment:
             raise Failure(
                 f"Cannot open the data in {folder} ({error}); if it is damaged, restore a backup."
             ) from None
-        self._tables = kernels.Tables(self._handles, _translate)
+        self._tables = kernels.Tables(dict.fromkeys(tables.ALL) | self._handles, _translate)
+        #: This returns about how many bytes of pages have been changed since it was last called.
+        self.take_written = self._tables.take_written
         self.page_bytes: int = self._lmdb.stat()["psize"]
 
     @staticmethod
@@ -199,52 +199,6 @@ class LmdbTransaction:
         except lmdb.Error as error:
             raise _translate(error) from None
 
-    def last_before(self, table: Table, high: bytes) -> bytes:
-        """Return the greatest key below `high`, or an empty one."""
-        try:
-            cursor = self._txn.cursor(self._handles[table])
-            return cursor.key().tobytes() if _seek_before(cursor, high) else b""
-        except lmdb.Error as error:
-            raise _translate(error) from None
-
-    def batches(
-        self, table: Table, low: bytes, high: bytes, size: int
-    ) -> Iterator[tuple[bytes, list[memoryview]]]:
-        """Yield a range's values in lists of `size`, each list paired with its first key.
-
-        This is faster than `scan`, because no Python code runs for each value.
-        """
-        try:
-            cursor = self._txn.cursor(self._handles[table])
-            more = _seek(cursor, low)
-            while more and (first := cursor.key().tobytes()) < high:
-                values = list(islice(cursor.iternext(keys=False), size))
-                if len(values) < size or cursor.key().tobytes() >= high:
-                    yield first, [value for _, value in self.scan(table, first, high)]
-                    return
-                more = cursor.next()
-                yield first, values
-        except lmdb.Error as error:
-            raise _translate(error) from None
-
-    def count(self, table: Table, low: bytes, high: bytes, limit: int) -> int:
-        """Count a range's entries, stopping at `limit`."""
-        total = 0
-        try:
-            cursor = self._txn.cursor(self._handles[table])
-            more = _seek(cursor, low)
-            while more and total < limit:
-                budget.check()
-                # Batches start small, because any keys read past the range's end are wasted work.
-                wanted = min(32 + total // 8, 4096, limit - total)
-                keys = list(islice(cursor.iternext(values=False), wanted))
-                if len(keys) < wanted or keys[-1].tobytes() >= high:
-                    return total + bisect_left(keys, high, key=bytes)
-                total, more = total + wanted, cursor.next()
-        except lmdb.Error as error:
-            raise _translate(error) from None
-        return total
-
     def used_bytes(self) -> int:
         """Return the number of bytes that the tables' pages occupy."""
         stats = map(self._txn.stat, self._handles.values())
@@ -254,18 +208,20 @@ class LmdbTransaction:
 
     def put(self, table: Table, key: bytes, value: bytes | bytearray, last: bool = False) -> None:
         """Store a value. `last` promises that the key is the table's greatest, to fill pages whole."""
+        self._tables.note_write(len(value))
         try:
             self._txn.put(key, value, True, True, last, self._handles[table])
         except lmdb.Error as error:
             raise _translate(error) from None
 
     def delete(self, table: Table, key: bytes) -> None:
+        self._tables.note_write(0)
         try:
             self._txn.delete(key, b"", self._handles[table])
         except lmdb.Error as error:
             raise _translate(error) from None
 
-    def clear(self, table: Table, prefix: bytes, limit: int) -> int:
+    def clear(self, table: Table, prefix: bytes, limit: int | None = None) -> int:
         """Delete up to `limit` entries under a prefix, and return how many were deleted."""
         keys = [key for key, _ in islice(self.scan(table, prefix, after(prefix)), limit)]
         for key in keys:

@@ -1,65 +1,105 @@
-"""One index's entries, within one transaction.
-
-    key      collection id, index number, entry
-    value    length of the `_id`'s key (2), length of the tail (4, if cut), tail, hints,
-             the record (in a clustering index), CRC-32 of the key and the rest of the value
-
-LMDB's keys are short, so a long entry is *cut*: its key is its head and a hash of the whole, and
-its tail moves to the value. Entries that share a head lie together but unordered; a scan puts their
-tails back and sorts them, so callers see whole entries in order.
-"""
+"""Secondary indexes. `native/src/records/index.rs` computes their entries, and gives their format."""
 
 from collections.abc import Iterator
-from hashlib import blake2b
+from functools import partial
 
-from msgspec import Struct
-
-from native.kernels import crc32, is_sound, seal
+from native import kernels
+from native.kernels import IndexPlan, Match, Reader, Refused, crc32
+from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.indexes import IndexDefinition
-from schemas.keys import describe_key
-from schemas.values import Document
+from schemas.ordering import describe_key
+from schemas.values import Casts, Document
 from storage import budget
 from storage.codec import documents
-from storage.engine.entries import NO_ENTRIES, Entries, IndexCodec
-from storage.engine.environment import damaged
-from storage.engine.records import END, Records
-from storage.engine.tables import INDEXES
-from storage.query.paths import reach
+from storage.query.filter.cells import cell_keys
+from storage.query.filter.matcher import compile_filter
+from storage.query.filter.nodes import (
+    And,
+    Compare,
+    Exists,
+    Filter,
+    HasType,
+    In,
+    NetworkTest,
+    Not,
+    Or,
+)
+from storage.query.filter.parser import parse_filter
+from storage.query.paths import MISSING, reach, split_strictly, without_keys
 
-#: One result of an index scan: the entry, its `_id`'s key, its hints, and the stored record. The
-#: record is empty unless the index is a clustering index.
-Hit = tuple[bytes, bytes, bytes, bytes]
 
-_PREFIX_BYTES = 5
-_HEAD_BYTES = 480
-_ABOVE_HASHES = b"\xff" * 17
+class IndexCodec:
+    """An index's definition, compiled."""
 
+    def __init__(self, definition: IndexDefinition, casts: Casts) -> None:
+        self.definition = definition
+        self.paths = [split_strictly(path, Code.BAD_DEFINITION) for path, _ in definition.keys]
+        directions = [direction for _, direction in definition.keys]
+        #: Whether each indexed field is descending, and lastly whether the `_id` part is.
+        self.descending = [direction == -1 for direction in (*directions, directions[-1])]
+        self.spatial = directions.index("2dsphere") if "2dsphere" in directions else None
+        self.partial: Filter | None = None
+        if definition.partial_filter:
+            self.partial = parse_filter(extjson.loads(definition.partial_filter), casts)
+            _require_simple(self.partial)
+        computed = None
+        if self.spatial is not None:
+            parts = self.paths[self.spatial]
+            computed = self.spatial, partial(cell_keys, parts=parts), [parts[0]]
+        self.plan = IndexPlan(
+            definition.number,
+            [
+                (path, direction == -1)
+                for path, direction in definition.keys
+                if direction in (1, -1)
+            ],
+            computed,
+            (definition.unique, definition.sparse, definition.clustering),
+            None if self.partial is None else compile_filter(self.partial),
+        )
 
-class IndexDelta(Struct, gc=False):
-    """The entries that a change to one record removes from one index and adds to it."""
+    def entries(self, document: Document) -> tuple[list[bytes], bytes, int]:
+        """Return what `IndexPlan.entries` does, or raise a Problem."""
+        try:
+            return self.plan.entries(document, budget.check)
+        except Refused as refused:
+            raise self.problem(refused) from None
 
-    index: "Index"
-    gone: list[bytes]
-    added: list[bytes]
-    after: Entries
+    def problem(self, refused: Refused) -> Problem:
+        """Return the error for a document that this index cannot hold."""
+        reason, holder, _, document = refused.args
+        name = show(self.definition.name)
+        if reason != "duplicate":
+            id = show(document["_id"])
+            detail = (
+                f"The index {name} cannot hold the document {id}, which {without_keys(refused)}."
+            )
+            return Problem(Code.INVALID_DOCUMENT, detail)
+        values = {
+            path: next((value for value in reach(document, parts) if value is not MISSING), None)
+            for (path, _), parts in zip(self.definition.keys, self.paths, strict=True)
+        }
+        detail = (
+            f"The unique index {name} already has {show(values)}, "
+            f"from the document {describe_key(holder)}."
+        )
+        return duplicate_key(self.definition, values, detail)
 
 
 class Index:
-    """Reads and updates the entries of one secondary index."""
+    """Reads the entries of one index, within one transaction."""
 
-    def __init__(self, records: Records, codec: IndexCodec) -> None:
+    def __init__(self, records: kernels.Records, codec: IndexCodec) -> None:
         self.codec = codec
         self.definition = codec.definition
         self._records = records
-        self._txn = records.txn
-        self._prefix = records.prefix + codec.definition.number.to_bytes(1)
 
     @property
     def arrays(self) -> int:
         """Bit i is set if the i-th field has ever crossed an array."""
-        return self._records.totals.arrays.get(self.definition.number, 0)
+        return self._records.arrays(self.definition.number)
 
     @property
     def shape(self) -> int:
@@ -67,93 +107,9 @@ class Index:
         definition = self.definition
         return crc32(repr((definition.keys, definition.sparse, definition.partial_filter)).encode())
 
-    def scan(self, low: bytes, high: bytes, reverse: bool = False) -> Iterator[Hit]:
-        """Yield the entries with `low <= entry < high`."""
-        orient, hint_bytes = self.codec.oriented_id, len(self.codec.descending)
-        cut: list[Hit] = []
-        for key, view in self._txn.scan(INDEXES, *self._bounds(low, high), reverse):
-            value = view.tobytes()
-            if not is_sound(value, key):
-                raise damaged(f"An entry of the index {show(self.definition.name)}")
-            entry, at = key[_PREFIX_BYTES:], 2
-            if cut and entry[:_HEAD_BYTES] != cut[0][0][:_HEAD_BYTES]:
-                yield from sorted(cut, reverse=reverse)
-                cut = []
-            if len(entry) > _HEAD_BYTES:
-                budget.check()
-                at = 6 + int.from_bytes(value[2:6])
-                entry = entry[:_HEAD_BYTES] + value[6:at]
-            end = at + hint_bytes
-            hit = entry, orient(entry[-(value[0] << 8 | value[1]) :]), value[at:end], value[end:-4]
-            if at == 2:
-                yield hit
-            elif low <= entry < high:
-                cut.append(hit)
-        yield from sorted(cut, reverse=reverse)
-
-    def count(self, low: bytes, high: bytes, limit: int) -> int:
-        """Count the entries in a range, stopping at `limit`."""
-        if max(len(low), len(high)) > _HEAD_BYTES:
-            return sum(1 for _ in zip(range(limit), self.scan(low, high), strict=False))
-        return self._txn.count(INDEXES, self._prefix + low, self._prefix + high, limit)
-
-    def delta(self, key: bytes, old: Document | None, new: Document | None) -> IndexDelta:
-        """Compute how a change to one record alters this index, without writing anything.
-
-        Raises a Problem if the new document cannot be indexed, or would break uniqueness.
-        """
-        before = NO_ENTRIES if old is None else self.codec.entries(old)
-        after = NO_ENTRIES if new is None else self.codec.entries(new)
-        gone, added = [], after.values
-        if before.values:
-            gone = list(set(before.values).difference(added))
-            if before.hints == after.hints and not self.definition.clustering:
-                added = sorted(set(added).difference(before.values))
-        if self.definition.unique and new is not None:
-            for value in added:
-                for _, holder, _, _ in self.scan(value, value + END):
-                    if holder != key:
-                        raise self._duplicate(new, holder)
-        return IndexDelta(self, gone, added, after)
-
-    def apply(self, key: bytes, delta: IndexDelta, stored: bytes) -> None:
-        """Write a delta. `stored` is the new record's bytes, which a clustering index copies."""
-        id, after = self.codec.oriented_id(key), delta.after
-        for value in delta.gone:
-            self._txn.delete(INDEXES, self._key(value + id))
-        if after.arrays:
-            self._records.totals.arrays[self.definition.number] = self.arrays | after.arrays
-        rest = after.hints + stored if self.definition.clustering else after.hints
-        for value in delta.added:
-            entry = value + id
-            payload = len(id).to_bytes(2)
-            if tail := entry[_HEAD_BYTES:]:
-                payload += len(tail).to_bytes(4) + tail
-            payload += rest
-            stored_key = self._key(entry)
-            self._txn.put(INDEXES, stored_key, seal(payload, stored_key))
-
-    def _key(self, entry: bytes) -> bytes:
-        if len(entry) <= _HEAD_BYTES:
-            return self._prefix + entry
-        return self._prefix + entry[:_HEAD_BYTES] + blake2b(entry, digest_size=16).digest()
-
-    def _bounds(self, low: bytes, high: bytes) -> tuple[bytes, bytes]:
-        if len(high) > _HEAD_BYTES:
-            high = high[:_HEAD_BYTES] + _ABOVE_HASHES
-        return self._prefix + low[:_HEAD_BYTES], self._prefix + high
-
-    def _duplicate(self, document: Document, holder: bytes) -> Problem:
-        paths = [path for path, _ in self.definition.keys]
-        values = {
-            path: next((v for v in reach(document, parts) if type(v) is not object), None)
-            for path, parts in zip(paths, self.codec.paths, strict=True)
-        }
-        detail = (
-            f"The unique index {show(self.definition.name)} already has {show(values)}, "
-            f"from the document {describe_key(holder)}."
-        )
-        return duplicate_key(self.definition, values, detail)
+    def scan(self, low: bytes, high: bytes, reverse: bool = False) -> Iterator[Match]:
+        """Return the entries with `low <= entry < high`."""
+        return Reader(self._records).walk(self.definition.number, [(b"", [(low, high)])], reverse)
 
 
 def duplicate_key(index: IndexDefinition, values: Document, detail: str) -> Problem:
@@ -162,5 +118,13 @@ def duplicate_key(index: IndexDefinition, values: Document, detail: str) -> Prob
     return problem.because(index=index.name, key=key)
 
 
-def indexes_of(records: Records) -> list[Index]:
-    return [Index(records, codec) for codec in records.collection.indexes]
+def _require_simple(filter: Filter) -> None:
+    """Refuse a partial filter that could be slow or could fail, since every write evaluates it."""
+    if isinstance(filter, And | Or):
+        for child in filter.children:
+            _require_simple(child)
+    elif isinstance(filter, Not):
+        _require_simple(filter.child)
+    elif not isinstance(filter, Compare | In | Exists | NetworkTest | HasType):
+        detail = "A partial_filter may use comparisons, $in, $exists, $type, and tests of networks."
+        raise Problem(Code.BAD_DEFINITION, detail, path="partial_filter")

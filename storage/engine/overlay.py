@@ -66,14 +66,6 @@ class _Cursor:
             key + b"\0", base.set_range(key) and (base.key() != key or base.next())
         )
 
-    def prev(self) -> bool:
-        key, base = self.key().tobytes(), self._base
-        found = base.prev() if base.set_range(key) else base.last()
-        return self._backward(bisect_left(self._changes.keys, key), found)
-
-    def last(self) -> bool:
-        return self._backward(len(self._changes.keys), self._base.last())
-
     def key(self) -> memoryview:
         return memoryview(self._entry[0] if self._entry else b"")
 
@@ -81,15 +73,10 @@ class _Cursor:
         assert self._entry is not None
         return self.key(), self._entry[1]
 
-    def iternext(self, keys: bool = True, values: bool = True) -> Iterator[Any]:
-        while self._entry:
-            yield self.item() if keys and values else self.item()[values]
-            self.next()
-
-    def iterprev(self) -> Iterator[tuple[memoryview, memoryview]]:
+    def iternext(self) -> Iterator[tuple[memoryview, memoryview]]:
         while self._entry:
             yield self.item()
-            self.prev()
+            self.next()
 
     def _forward(self, least: bytes, found: bool) -> bool:
         """Move to the lesser of the base's entry and the first changed one from `least` on."""
@@ -98,18 +85,7 @@ class _Cursor:
         own = keys[place] if place < len(keys) else None
         while found and (key := base.key().tobytes()) in values and (own is None or key < own):
             found = base.next()
-        return self._settle(own, found and (own is None or key < own))
-
-    def _backward(self, place: int, found: bool) -> bool:
-        """Move to the greater of the base's entry and the last changed one before `place`."""
-        base, values = self._base, self._changes.values
-        own = self._changes.keys[place - 1] if place else None
-        while found and (key := base.key().tobytes()) in values and (own is None or key > own):
-            found = base.prev()
-        return self._settle(own, found and (own is None or key > own))
-
-    def _settle(self, own: bytes | None, takes_base: bool) -> bool:
-        if takes_base:
+        if found and (own is None or key < own):
             self._entry = self._base.key().tobytes(), self._base.value()
         elif own is not None and (value := self._changes.values[own]) is not None:
             self._entry = own, value

@@ -1,23 +1,26 @@
-"""One collection's records, within one transaction.
+"""One collection's records, within one transaction. `native/src/records/` stores them.
 
-Both kinds of collection hand out a record as its *stored bytes*: an 8-byte revision, the body and a
-checksum, already verified. The bytes are a copy, and stay decodable while the transaction is open.
+A record is handed out as its *stored bytes*, which start with an 8-byte revision. They are a verified
+copy, and stay decodable while the transaction is open.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import msgspec
+import orjson
 
-from native.kernels import is_sound, seal
+from native import kernels
+from native.kernels import Reader, RowCollection, expand_body, seal
 from schemas.values import Document
+from storage import budget
 from storage.codec import documents
 from storage.codec.record import Record
 from storage.engine.catalog import Collection
 from storage.engine.environment import LmdbTransaction
+from storage.engine.index import Index
 from storage.engine.read_set import ReadSet
-from storage.engine.tables import DOCUMENTS, TOTALS, Table
+from storage.engine.tables import TOTALS
 
 #: This bound sorts above every order key.
 END = b"\xff"
@@ -28,46 +31,50 @@ class Totals(msgspec.Struct, omit_defaults=True):
 
     count: int = 0
     bytes: int = 0
-    #: The number of rows ever allocated, including those that are now free.
+    #: How many numbers have been given to records, including those of rows that are now free.
     rows: int = 0
     symbols: int = 0
     #: When the collection last changed, in milliseconds.
     changed: int = 0
     #: When an index's build last made progress.
     built: int = 0
-    #: For each index number, a mask with a bit set for each field that has ever crossed an array.
-    arrays: dict[int, int] = {}
 
 
-class Records(ABC):
+decode_totals = msgspec.msgpack.Decoder(Totals).decode
+
+
+class Records:
     """Reads and writes one collection's records, by the order key of their `_id`."""
 
-    #: The table that has an entry for each `_id`.
-    table: Table
     #: In a serializable transaction, queries note here what they have read.
     read_set: ReadSet | None = None
 
-    def __init__(self, txn: LmdbTransaction, collection: Collection) -> None:
+    def __init__(
+        self, txn: LmdbTransaction, collection: Collection, rows: RowCollection | None = None
+    ) -> None:
         self.txn = txn
         self.collection = collection
-        self.prefix = collection.prefix
-
-    @property
-    def batch_size(self) -> int:
-        """How many records may be held and printed together, whatever their sizes."""
-        return 1
+        self.kernel = kernel = kernels.Records(
+            collection.id,
+            rows,
+            collection.index_plans,
+            txn.for_kernels(),
+            collection.damaged,
+            budget.check,
+        )
+        if not collection.id:
+            kernel.create()
+        # A Python method around each of these would cost as much as the kernel itself.
+        self.has, self.get, self.json, self.bson = kernel.has, kernel.get, kernel.json, kernel.bson
 
     @cached_property
     def totals(self) -> Totals:
-        stored = self.txn.get(TOTALS, self.prefix)
-        return msgspec.msgpack.decode(stored, type=Totals) if stored else Totals()
+        stored = self.txn.get(TOTALS, self.collection.prefix)
+        return decode_totals(stored) if stored else Totals()
 
-    def has(self, key: bytes) -> bool:
-        return self.txn.view(self.table, self.prefix + key) is not None
-
-    def get(self, key: bytes) -> bytes | None:
-        entry = self.txn.view(self.table, self.prefix + key)
-        return None if entry is None else self._stored(key, entry)
+    def indexes(self) -> list[Index]:
+        """Return the indexes that writes maintain, which are the live and the building ones."""
+        return [Index(self.kernel, codec) for codec in self.collection.indexes]
 
     def require(self, key: bytes) -> bytes:
         """Return a record that is known to exist."""
@@ -76,111 +83,33 @@ class Records(ABC):
             raise self.collection.damaged(key)
         return stored
 
-    def keys(self, low: bytes, high: bytes) -> Iterator[bytes]:
-        for key, _ in self.txn.scan(self.table, self.prefix + low, self.prefix + high):
-            yield key[4:]
+    def keys(self, low: bytes, high: bytes, limit: int) -> list[bytes]:
+        return Reader(self.kernel).walk(None, [(b"", [(low, high)])]).keys(limit)
 
-    def count(self, low: bytes, high: bytes, limit: int) -> int:
-        """Count the keys in a range, stopping at `limit`."""
-        return self.txn.count(self.table, self.prefix + low, self.prefix + high, limit)
+    def walk(self, low: bytes = b"", high: bytes = END) -> Iterator[tuple[bytes, bytes]]:
+        """Yield the key and the stored bytes of each record with `low <= key < high`."""
+        reader = Reader(self.kernel)
+        for match in reader.walk(None, [(b"", [(low, high)])]):
+            yield match.key, reader.stored(match)
 
-    def walk(self, low: bytes, high: bytes, reverse: bool = False) -> Iterator[tuple[bytes, bytes]]:
-        """Yield the key and stored bytes of each record with `low <= key < high`."""
-        for key, entry in self.txn.scan(self.table, self.prefix + low, self.prefix + high, reverse):
-            key = key[4:]
-            yield key, self._stored(key, entry)
-
-    def json_page(self, page: list[bytes]) -> list[bytes]:
-        return list(map(self.json, page))
-
-    def bson(self, stored: bytes) -> bytes:
-        return documents.dump_bson(self.decode(stored))
+    def decode(self, stored: bytes) -> Document:
+        if stored[8:9] != documents.JSON:
+            return self.kernel.decode(stored)
+        document: Document = orjson.loads(stored[9:])
+        return document
 
     def packed(self, stored: bytes) -> bytes:
         """Return a record as an encoded document."""
-        return documents.pack(self.decode(stored))
-
-    def decoder(self, paths: frozenset[str] | None) -> Callable[[bytes], Document]:
-        """Return a `decode` that may leave out all but these paths and `_id`."""
-        return self.decode
+        return stored[8:]
 
     def is_unchanged(self, stored: bytes, record: Record) -> bool:
         """Whether storing a record would change no value, type or order."""
-        return self.packed(stored) == documents.pack(self.collection.codec.decode(record))
-
-    def insert(self, batch: list[Record], revision: int) -> None:
-        """Store records whose keys are new, at that revision and at those that follow it."""
-        for step, record in enumerate(batch):
-            self.put(record, revision + step, True)
+        if self.collection.definition.compress_from is None:
+            return stored[8:] == record.body
+        return expand_body(stored[8:]) == expand_body(record.body)
 
     def flush(self, now: int) -> None:
-        """Write out the changes that are still buffered in memory, such as the totals."""
+        """Write out the changes that are still held in memory."""
+        self.kernel.flush()
         self.totals.changed = now
-        self.txn.put(TOTALS, self.prefix, seal(msgspec.msgpack.encode(self.totals)))
-
-    @abstractmethod
-    def decode(self, stored: bytes) -> Document: ...
-
-    @abstractmethod
-    def json(self, stored: bytes) -> bytes: ...
-
-    @abstractmethod
-    def put(self, record: Record, revision: int, created: bool) -> bytes:
-        """Store a record, and return its stored bytes."""
-
-    @abstractmethod
-    def delete(self, key: bytes) -> None: ...
-
-    @abstractmethod
-    def _stored(self, key: bytes, entry: memoryview) -> bytes:
-        """Return the verified record behind an entry of `table`."""
-
-
-class DocumentRecords(Records):
-    """The records of a collection that has no schema, each stored as one LMDB value."""
-
-    table = DOCUMENTS
-
-    def decode(self, stored: bytes) -> Document:
-        return documents.unpack(stored[8:-4])
-
-    def json(self, stored: bytes) -> bytes:
-        return documents.to_json(stored[8:-4])
-
-    def bson(self, stored: bytes) -> bytes:
-        return stored[9:-4] if stored[8] == documents.BSON[0] else super().bson(stored)
-
-    def packed(self, stored: bytes) -> bytes:
-        return stored[8:-4]
-
-    def decoder(self, paths: frozenset[str] | None) -> Callable[[bytes], Document]:
-        parse = documents.json_parser(None if paths is None else paths | {"_id"})
-        plain = documents.JSON[0]
-        return lambda stored: (
-            parse(memoryview(stored)[9:-4]) if stored[8] == plain else self.decode(stored)
-        )
-
-    def is_unchanged(self, stored: bytes, record: Record) -> bool:
-        return stored[8:-4] == record.body
-
-    def put(self, record: Record, revision: int, created: bool) -> bytes:
-        if not created:
-            self._discount(record.key)
-        stored = seal(revision.to_bytes(8, "little") + record.body)
-        self.txn.put(DOCUMENTS, self.prefix + record.key, stored)
-        self.totals.count += 1
-        self.totals.bytes += len(stored)
-        return stored
-
-    def delete(self, key: bytes) -> None:
-        self._discount(key)
-        self.txn.delete(DOCUMENTS, self.prefix + key)
-
-    def _discount(self, key: bytes) -> None:
-        self.totals.count -= 1
-        self.totals.bytes -= len(self.txn.view(DOCUMENTS, self.prefix + key) or b"")
-
-    def _stored(self, key: bytes, entry: memoryview) -> bytes:
-        if not is_sound(entry):
-            raise self.collection.damaged(key)
-        return entry.tobytes()
+        self.txn.put(TOTALS, self.collection.prefix, seal(msgspec.msgpack.encode(self.totals)))

@@ -10,7 +10,7 @@ from schemas.definitions import Definition
 from storage.codec.rows import RowCodec
 from storage.engine.catalog import Catalog, Collection
 from storage.engine.environment import DEFAULT_MAP_BYTES, Environment, LmdbTransaction
-from storage.engine.records import DocumentRecords, Records
+from storage.engine.records import Records
 from storage.engine.rows import RowRecords
 from storage.engine.space import Space
 from storage.engine.tables import META
@@ -37,6 +37,8 @@ class State(msgspec.Struct):
     cluster: str = ""
     position: int = 0
     chain: bytes = b""
+    #: Whether writes may have been answered that are not yet synced.
+    relaxed: bool = False
 
 
 class Store:
@@ -106,7 +108,7 @@ class Snapshot:
         """
         collection = self.catalog.live.get(name)
         if collection is None:
-            return DocumentRecords(self.txn, Collection(Definition(0, name)))
+            return Records(self.txn, Collection(Definition(0, name)))
         return self.records(collection)
 
     def records(self, collection: Collection) -> Records:
@@ -117,7 +119,7 @@ class Snapshot:
 
     def _open(self, collection: Collection) -> Records:
         if not isinstance(collection.codec, RowCodec):
-            return DocumentRecords(self.txn, collection)
+            return Records(self.txn, collection)
         known, id = self._row_collections(), collection.id
         shared = known.get(id) or known.setdefault(id, RowCollection(id, collection.codec.format))
         return RowRecords(self.txn, collection, collection.codec, shared)

@@ -4,8 +4,8 @@ The set of tables is fixed and opened once. LMDB can deadlock when it opens a ta
 runs, and a handle to a dropped table writes into the next table that is created. So collections
 share tables, each under its own key prefix.
 
-`id` is a collection's id in 4 bytes, and `key` an `_id`'s order key. Numbers in keys are
-big-endian. Every value that is not empty is *sealed*, which means that it ends with a checksum.
+`id` is a collection's id in 4 bytes. Numbers in keys are big-endian. Every value that holds data is
+*sealed*, which means that it ends with a checksum.
 """
 
 from typing import NewType
@@ -16,14 +16,16 @@ Table = NewType("Table", bytes)
 META = Table(b"meta")
 #: id → a collection's definition.
 CATALOG = Table(b"catalog")
-#: id → a collection's count, bytes, and next row and symbol numbers.
+#: id → a collection's count, bytes, and next record and symbol numbers.
+#: id, a table's first letter, tree number → the manifest of a tree in that table.
 TOTALS = Table(b"totals")
-#: id, key → revision, encoded document. The records of document collections.
+#: These three hold the blocks of trees, as `native/src/tree/` describes. `native/src/records/` gives
+#: their entries: the number of each key's record, the document of each number, and index entries.
+KEYS = Table(b"keys")
 DOCUMENTS = Table(b"documents")
+INDEXES = Table(b"indexes")
 #: id, block number → rows, joined. The records of typed collections; each row is sealed by itself.
 BLOCKS = Table(b"blocks")
-#: id, key → row number.
-ROW_NUMBERS = Table(b"row_numbers")
 #: id, row number → encoded `_id`. It is used only when the schema has no key field.
 ROW_IDS = Table(b"row_ids")
 #: id, row number → nothing. Rows that a delete has freed for reuse.
@@ -32,8 +34,6 @@ FREE_ROWS = Table(b"free_rows")
 SYMBOLS = Table(b"symbols")
 #: id, text → symbol number.
 SYMBOL_NUMBERS = Table(b"symbol_numbers")
-#: id, index number, entry → see `storage/engine/index.py`.
-INDEXES = Table(b"indexes")
 #: revision → the offset and the time of the journal's entry that starts with it. See `history.py`.
 MARKS = Table(b"marks")
 #: idempotency key → the request's fingerprint and outcome.
@@ -42,9 +42,10 @@ OUTCOMES = Table(b"outcomes")
 OUTCOME_TIMES = Table(b"outcome_times")
 
 #: The tables whose keys start with a collection's id.
-OWNED = (DOCUMENTS, BLOCKS, ROW_NUMBERS, ROW_IDS, FREE_ROWS, SYMBOLS, SYMBOL_NUMBERS, INDEXES)
+OWNED = (KEYS, DOCUMENTS, INDEXES, BLOCKS, ROW_IDS, FREE_ROWS, SYMBOLS, SYMBOL_NUMBERS)
 ALL = (META, CATALOG, TOTALS, *OWNED, MARKS, OUTCOMES, OUTCOME_TIMES)
 
-#: Format 1 kept the history here: the revision of an entry's last effect → the entry.
+#: Only format 1 has these two. `storage/admin/migration.py` describes them.
 LOG = Table(b"log")
-BY_FORMAT = {1: (META, CATALOG, TOTALS, *OWNED, LOG, OUTCOMES, OUTCOME_TIMES), 2: ALL}
+ROW_NUMBERS = Table(b"row_numbers")
+BY_FORMAT = {1: (*(table for table in ALL if table not in (KEYS, MARKS)), LOG, ROW_NUMBERS), 2: ALL}

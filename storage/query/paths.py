@@ -1,18 +1,14 @@
-"""Dotted paths, and MongoDB's two ways of following one through arrays.
+"""Dotted paths, and following one through a decoded document.
 
-A filter asks whether *any* value at a path passes a test (`reach`). A sort or an index needs
-*keys*, in which paths that cross one array take their values from the same element (`key_rows`). In
-both, a part such as `0` also names a position in an array. The two ways differ in edge cases, as
-they do in MongoDB: a filter finds nothing at `a.b` in `{"a": [1]}`, not even null, yet the key is
-null.
+The kernels do the same for encoded documents, in `native/src/document/paths.rs`.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Final, NamedTuple, TypeAlias
+from collections.abc import Iterable, Iterator
+from typing import Any, Final, TypeAlias
 
+from native.kernels import Refused
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.ordering import EMPTY_ARRAY, NULL, order_key
 from schemas.values import MAX_DEPTH, Document
 from storage.budget import check
 
@@ -24,8 +20,17 @@ MISSING: Final = object()
 REFERENCE_NAMES = ("$ref", "$id", "$db")
 
 
-class NoKeys(Exception):
-    """A document's arrays leave its keys undefined. The message completes "the document …"."""
+def top_names(paths: Iterable[str] | None) -> list[str] | None:
+    """Return the top-level fields in which some paths lie. None stands for all paths and fields."""
+    return None if paths is None else list({path.partition(".")[0] for path in paths})
+
+
+def without_keys(refused: Refused) -> str:
+    """Say why a document has no keys for a sort or an index, in words that follow "the document"."""
+    reason, part, *_ = refused.args
+    if reason == "parallel arrays":
+        return "has parallel arrays: two of the paths cross different ones"
+    return f"has {show(part.decode())} both as a position in an array and as a name inside it"
 
 
 def split(path: str) -> Parts:
@@ -107,62 +112,6 @@ def values_at(value: Any, parts: Parts, padded: bool = True) -> Iterator[Any]:
         for element in value:
             if isinstance(element, dict):
                 yield from values_at(element, rest, padded)
-
-
-def key_rows(document: Document, paths: Sequence[Parts]) -> Iterator[list[bytes]]:
-    """Yield a document's keys, each as one order key per path. There is at least one.
-
-    A missing value is NULL, and an empty array EMPTY_ARRAY. Raises NoKeys.
-    """
-    return _expand([_Walk(*descend(document, parts)) for parts in paths])
-
-
-class _Walk(NamedTuple):
-    """The progress of one path through a document: the value reached, and the parts left."""
-
-    value: Any
-    rest: Parts
-    #: Whether the value was picked from an array by position, and so is one key even if an array.
-    whole: bool = False
-
-
-def _expand(walks: list[_Walk]) -> Iterator[list[bytes]]:
-    arrays = [walk.value for walk in walks if type(walk.value) is list]
-    if not arrays:
-        yield [_key(walk.value) for walk in walks]
-        return
-    check()
-    array = arrays[0]
-    if any(other is not array for other in arrays):
-        raise NoKeys("has parallel arrays: two of the paths cross different ones")
-    whole = any(walk.whole for walk in walks if walk.value is array)
-    for element in array or [MISSING]:
-        yield from _expand(
-            [_step(walk, element, whole) if walk.value is array else walk for walk in walks]
-        )
-
-
-def _step(walk: _Walk, element: Any, whole: bool) -> _Walk:
-    """Advance a path that has reached an array into one of the array's elements."""
-    array, rest, _ = walk
-    if not rest:
-        return _Walk(_Key(order_key(array if whole else element) if array else EMPTY_ARRAY), ())
-    picked = element_at(array, rest[0])
-    if picked is MISSING:
-        return _Walk(*descend(element, rest)) if isinstance(element, dict) else _Walk(MISSING, ())
-    if isinstance(element, dict) and rest[0] in element:
-        raise NoKeys(f"has {show(rest[0])} both as a position in an array and as a name inside it")
-    return _Walk(*descend(picked, rest[1:]), whole=type(picked) is list)
-
-
-class _Key(bytes):
-    """The order key of a path that has been followed to its end."""
-
-
-def _key(value: Any) -> bytes:
-    if type(value) is _Key:
-        return bytes(value)
-    return NULL if value is MISSING else order_key(value)
 
 
 def element_at(array: list[Any], part: str) -> Any:

@@ -1,93 +1,84 @@
-"""Regular expression searches that stop at the budget's deadline and block no other request.
+"""Regular expressions, which a kernel runs through PCRE2 under the current budget."""
 
-A search cannot call `check`, so it is first given a millisecond. One that needs more starts again
-through `Budget.block`, without the GIL. `regex` counts its timeout in the CPU time of the whole
-process, which runs fast beside other threads and slow on a busy machine. So the search is retried
-with a timeout that grows each time. Each timeout is capped to end by the deadline, using the ratio
-of CPU time to elapsed time that the previous attempt showed.
-"""
+import re
+from functools import lru_cache
+from itertools import accumulate, takewhile
 
-from collections.abc import Callable
-from functools import lru_cache, partial
-from time import monotonic
+from native.kernels import Regexp
+from storage.budget import check
 
-import regex
+MAX_PATTERN_BYTES = 32_764
+#: A longer pattern takes too much memory to keep.
+_CACHED_CHARACTERS = 1000
+#: A token is quoted text, a comment, an escaped character or any other one.
+_TOKEN = re.compile(r"\\Q(.*?)(?:\\E|\Z)|(\(\?#[^)]*\)|\\E)|\\.|.", re.S)
+_SPACE_OR_COMMENT = re.compile(r"[\t-\r \x85\u200e\u200f\u2028\u2029]|#[^\n]*")
+#: PCRE2 10.43 began to read `{,2}` and `{ 2 }` as repeats. To MongoDB's version they are text.
+_LOOSE_REPEAT = re.compile(
+    r"\\Q.*?(?:\\E|\Z)|\\.|(\{)(?=[\d, \t]*\})(?!\d+(?:,\d*)?\})", re.S | re.A
+)
 
-from schemas.errors import Code, Problem
-from storage import budget
-from storage.query.pcre import BadPattern, Translation, translate
 
-_QUICK_SECONDS = 0.001
-_GROWTH = 4
-#: On a longer string, `regex` checks its timeout too seldom to stop within a millisecond.
-_QUICK_CHARACTERS = 20_000
-#: A larger pattern takes milliseconds to compile, and too much memory to keep.
-_SMALL_SIZE = 300
+class BadPattern(Exception):
+    """A pattern is invalid. The message completes "the pattern …"."""
 
 
 class Pattern:
-    """A compiled regular expression in MongoDB's syntax."""
-
     def __init__(self, source: str, options: str) -> None:
-        """Compile the pattern, or raise BadPattern if it is invalid or not supported."""
+        """Compile the pattern, or raise BadPattern."""
+        if "\0" in source or len(source.encode()) > MAX_PATTERN_BYTES:
+            raise BadPattern(f"must have at most {MAX_PATTERN_BYTES:,} bytes, and no NUL")
+        if not set(options) <= set("imsux"):
+            raise BadPattern("has an option other than i, m, s, u and x")
         self.source = source
         self.options = options
-        translation = translate(source, options)
-        #: The text that every matching string starts with, which is often empty.
-        self.prefix = translation.lead if translation.anchored else ""
-        #: This function says whether the pattern matches anywhere in a string.
-        self.search = _searcher(translation)
-
-
-def _searcher(translation: Translation) -> Callable[[str], bool]:
-    lead = translation.lead
-    if translation.plain:
-        if translation.anchored:
-            return lambda text: text.startswith(lead)
-        return lambda text: lead in text
-    if translation.size <= _SMALL_SIZE:
-        return partial(_search, _compile_cached(translation.source))
-    return partial(_search, budget.current().block(partial(_compile, translation.source)))
-
-
-def _compile(source: str) -> regex.Pattern[str]:
-    try:
-        # Version 1 has nested sets, which a negated class inside brackets needs.
-        return regex.compile(f"(?V1-f){source}")
-    except regex.error as error:
-        raise BadPattern(f"is not valid: {str(error).partition(' at position')[0]}") from None
-    except RecursionError:
-        raise BadPattern("nests groups too deeply") from None
-    finally:
-        regex.purge()  # The cache in `regex` would keep hundreds of patterns, of any size.
-
-
-_compile_cached = lru_cache(maxsize=512)(_compile)
-
-
-def _search(compiled: regex.Pattern[str], text: str) -> bool:
-    budget.check()
-    if len(text) <= _QUICK_CHARACTERS:
         try:
-            return compiled.search(text, concurrent=False, timeout=_QUICK_SECONDS) is not None
-        except TimeoutError:
-            pass
-    current = budget.current()
-    found = current.block(partial(_search_until, compiled, text, current.deadline))
-    if found is None:
-        raise current.exceeded()
-    return found
+            self.kernel = (_cached if len(source) <= _CACHED_CHARACTERS else _compile)(
+                source, options
+            )
+        except ValueError as reason:
+            raise BadPattern(f"is not valid: {reason}") from None
+
+    @property
+    def prefix(self) -> str:
+        """The text that every matching string starts with, which is often empty."""
+        source, options = self.source, self.options
+        anchor = re.match(r"\\A" if "m" in options else r"\^|\\A", source)
+        if not anchor or _may_branch(source):
+            return ""
+        lead, at = "", anchor.end()
+        while token := _TOKEN.match(source, at):
+            text, at = token[0], token.end()
+            if "x" in options and (ignored := _SPACE_OR_COMMENT.match(source, token.start())):
+                at = ignored.end()
+            elif token.lastindex:
+                lead += token[1] or ""
+            elif text in "?*+{":
+                lead = lead[:-1]
+                break
+            elif text in "^$.[()|" or (len(text) > 1 and text[1].isalnum()):
+                break
+            else:
+                lead += text[-1]
+        return "".join(takewhile(lambda c: "i" not in options or c.lower() == c.upper(), lead))
+
+    def search(self, text: str) -> bool:
+        return self.kernel.search(text, check)
 
 
-def _search_until(compiled: regex.Pattern[str], text: str, deadline: float) -> bool | None:
-    allowance, rate = _QUICK_SECONDS * _GROWTH, 1.0
-    while (left := deadline - (start := monotonic())) > 0:
-        allowance = max(_QUICK_SECONDS, min(allowance * _GROWTH, left * rate))
-        try:
-            return compiled.search(text, concurrent=True, timeout=allowance) is not None
-        except TimeoutError:
-            rate = allowance / (monotonic() - start)
-        except MemoryError:
-            detail = "A regular expression needs too much memory for one of the strings."
-            raise Problem(Code.LIMIT_EXCEEDED, detail) from None
-    return None
+def _compile(source: str, options: str) -> Regexp:
+    return Regexp(_LOOSE_REPEAT.sub(lambda it: r"\{" if it[1] else it[0], source), options)
+
+
+_cached = lru_cache(maxsize=512)(_compile)
+
+
+def _may_branch(source: str) -> bool:
+    """Whether a pattern may have a `|` outside all groups."""
+    if "|" not in source:
+        return False
+    if any(hiding in source for hiding in ("[", "#", "\\c", "(*")):  # These can hide a parenthesis.
+        return True
+    tokens = [token[0] for token in _TOKEN.finditer(source)]
+    depths = accumulate((token == "(") - (token == ")") for token in tokens)
+    return ("|", 0) in zip(tokens, depths, strict=True)

@@ -1,13 +1,15 @@
 """A sort order, as a key whose bytes compare the way the documents should."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
+from native.kernels import Refused, SortKey
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.ordering import NULL, invert, order_key
 from schemas.values import Document
+from storage.budget import check
 from storage.query.numbers import clamped
-from storage.query.paths import MISSING, NoKeys, descend, key_rows, split_strictly
+from storage.query.paths import split_strictly, top_names, without_keys
 
 MAX_SORT_FIELDS = 32
 
@@ -19,32 +21,26 @@ class Sort:
         #: Each path, with 1 for ascending or -1 for descending. Empty when there is no sort.
         self.fields = tuple(fields)
         self.descending = [direction < 0 for _, direction in fields]
-        self._paths = [split_strictly(path, Code.BAD_SORT) for path, _ in fields]
+        for path, _ in fields:
+            split_strictly(path, Code.BAD_SORT)
+        names = top_names(["_id", *dict(fields)])
+        self.kernel = SortKey([(path, direction < 0) for path, direction in fields], names)
 
     def key(self, document: Document) -> bytes:
         """Return the document's sort key. If arrays give it several keys, return the least."""
-        joined = b""
-        for parts, descending in zip(self._paths, self.descending, strict=True):
-            value, _ = descend(document, parts)
-            if type(value) is list:
-                return self._earliest(document)
-            key = NULL if value is MISSING else order_key(value)
-            joined += invert(key) if descending else key
-        return joined
-
-    def _earliest(self, document: Document) -> bytes:
         try:
-            return min(map(self._join, key_rows(document, self._paths)))
-        except NoKeys as reason:
-            detail = f"Cannot sort: the document {show(document.get('_id'))} {reason}."
-            raise Problem(Code.BAD_SORT, detail) from None
+            return self.kernel.of(document, check)
+        except Refused as refused:
+            raise unsortable(refused) from None
 
-    def _join(self, keys: list[bytes]) -> bytes:
-        pairs = zip(keys, self.descending, strict=True)
-        return b"".join(invert(key) if descending else key for key, descending in pairs)
+
+def unsortable(refused: Refused) -> Problem:
+    id = show(refused.args[3].get("_id"))
+    return Problem(Code.BAD_SORT, f"Cannot sort: the document {id} {without_keys(refused)}.")
 
 
 _UNSORTED = Sort(())
+_sort_of = lru_cache(maxsize=256)(Sort)
 
 
 def parse_sort(raw: Document | None) -> Sort:
@@ -56,7 +52,7 @@ def parse_sort(raw: Document | None) -> Sort:
         raise Problem(
             Code.BAD_SORT, f"A sort has at most {MAX_SORT_FIELDS} fields, not {len(raw)}."
         )
-    return Sort([(path, _direction(path, value)) for path, value in raw.items()])
+    return _sort_of(tuple([(path, _direction(path, value)) for path, value in raw.items()]))
 
 
 def _direction(path: str, value: object) -> int:

@@ -32,6 +32,8 @@ _TYPES: list[tuple[str, int, tuple[type, ...]]] = [
     ("minKey", -1, (MinKey,)),
     ("maxKey", 127, (MaxKey,)),
 ]
+#: The byte that marks each type in BSON, by the type's name.
+TYPE_BYTES = {name: number % 256 for name, number, _ in _TYPES}
 _BY_CLASS = {kind: name for name, _, kinds in _TYPES for kind in kinds}
 _BY_ALIAS: dict[str | int | None, tuple[str, ...]] = {
     **{alias: (name,) for name, number, _ in _TYPES for alias in (name, number)},

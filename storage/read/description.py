@@ -1,15 +1,10 @@
 """What a client is told about a collection."""
 
-from itertools import islice
-
 from schemas.definitions import Definition
 from schemas.indexes import PRIMARY, PRIMARY_DEFINITION
 from schemas.values import Document
-from storage.engine.index import indexes_of
-from storage.engine.records import END, Records
+from storage.engine.records import Records
 from storage.engine.rows import RowRecords
-
-_SAMPLE = 1000
 
 
 def describe_indexes(definition: Definition) -> list[Document]:
@@ -17,21 +12,9 @@ def describe_indexes(definition: Definition) -> list[Document]:
 
 
 def index_bytes(records: Records) -> dict[str, int]:
-    """Return the size in bytes of each index's entries.
-
-    A small index is measured exactly. A larger one is estimated from its first `_SAMPLE` entries,
-    on the assumption that it has one entry for each record.
-    """
-    samples = {PRIMARY: list(map(len, islice(records.keys(b"", END), _SAMPLE)))}
-    for index in indexes_of(records):
-        if index.definition.state == "live":
-            hits = islice(index.scan(b"", END * 2), _SAMPLE)
-            samples[index.definition.name] = [len(entry) + len(copy) for entry, _, _, copy in hits]
-    count = max(records.totals.count, _SAMPLE)
-    return {
-        name: sum(sizes) * count // _SAMPLE if len(sizes) == _SAMPLE else sum(sizes)
-        for name, sizes in samples.items()
-    }
+    """Return the number of bytes that each index's blocks take."""
+    numbers = {PRIMARY: None, **records.collection.index_numbers}
+    return {name: records.kernel.size(number)[0] for name, number in numbers.items()}
 
 
 def describe(records: Records) -> Document:

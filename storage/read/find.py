@@ -1,31 +1,30 @@
 """Pages of a query's answer."""
 
 from collections.abc import Callable
-from itertools import islice
 from typing import NamedTuple
 
+from native.kernels import Match, Projection
 from schemas import extjson
 from schemas.values import Document
 from storage import budget
 from storage.codec.documents import dump_bson
 from storage.engine.records import Records
-from storage.query.projection.parser import included_paths
+from storage.query.projection.parser import computes, included_paths, stored_projection
 from storage.query.projection.reshape import projector
 from storage.read import cursors
 from storage.read.cursors import Bookmark
-from storage.read.execution import Match
 from storage.read.selection import Selection
 
 
 class Form(NamedTuple):
-    """An output format, JSON or BSON: how to encode a document, and a list of stored records."""
+    """An output format."""
 
-    of_document: Callable[[Document], bytes]
-    of_stored: Callable[[Records, list[bytes]], list[bytes]]
+    is_bson: bool
+    encode: Callable[[Document], bytes]
 
 
-JSON = Form(extjson.dumps, lambda records, stored: records.json_page(stored))
-BSON = Form(dump_bson, lambda records, stored: list(map(records.bson, stored)))
+JSON = Form(False, extjson.dumps)
+BSON = Form(True, dump_bson)
 
 
 class Search(NamedTuple):
@@ -68,35 +67,20 @@ def page(
 
     `final` says that no next page will be asked for, which saves looking for one more match.
     """
-    fields = included_paths(search.projection)
-    selection = Selection(records, search.filter, search.sort, fields, search.hint)
-    project = projector(search.projection, selection.filter)
+    raw = search.projection
+    projection: Projection | Callable[[Match], bytes] | None = None
+    selection = Selection(records, search.filter, search.sort, included_paths(raw), search.hint)
+    if raw and (computes(raw) or not (projection := stored_projection(raw))):
+        project = projector(raw, selection.filter)
+        assert project is not None
+        projection = lambda match: form.encode(project(selection.document(match)))  # noqa: E731
     after, skip = (None, start) if isinstance(start, int) else (start, 0)
-    wanted = skip + limit + (not final)
-
-    current = budget.current()
-
-    def encode(batch: list[Match]) -> list[bytes]:
-        if project:
-            projected = [project(selection.document(match)) for match in batch]
-            return current.profile.timed("encoding", list, map(form.of_document, projected))
-        stored = list(map(selection.stored, batch))
-        return current.profile.timed("encoding", form.of_stored, records, stored)
-
-    documents: list[bytes] = []
-    size, last, batch_size = 0, None, 1 if project else records.batch_size
-    matches = islice(selection.ordered(wanted, after), skip, None)
-    while batch := list(islice(matches, min(batch_size, limit - len(documents)))):
-        current.check()
-        for match, text in zip(batch, encode(batch), strict=True):
-            size += len(text) + 1
-            if last and size > max_bytes:
-                return ResultPage(documents, selection.bookmark(last), selection)
-            documents.append(text)
-            last = match
-    if last and not final and next(matches, None):
-        return ResultPage(documents, selection.bookmark(last), selection)
-    return ResultPage(documents, None, selection)
+    matches = selection.ordered(skip + limit + (not final), after)
+    documents, last, seconds = selection.reader.page(
+        matches, (skip, limit, max_bytes), not final, form.is_bson, projection
+    )
+    budget.current().profile.charge("encoding", seconds)
+    return ResultPage(documents, last and selection.bookmark(last), selection)
 
 
 def find(

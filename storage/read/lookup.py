@@ -12,9 +12,8 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.operands import as_cidr
 from schemas.ordering import NETWORK_OBJECT, invert
-from storage.engine.index import Index, indexes_of
+from storage.engine.index import Index
 from storage.engine.records import END, Records
-from storage.engine.rows import RowRecords
 from storage.read.planning.narrowing import reversed_ranges
 
 
@@ -22,8 +21,7 @@ def lookup(records: Records, field: str | None) -> Callable[[Network], bytes | N
     """Return a function from an address to the stored bytes of its record."""
     codec = records.collection.codec
     if codec.keyed_by_network and field in (None, "_id", codec.key):
-        assert isinstance(records, RowRecords)
-        return records.rows.look_up
+        return records.kernel.look_up
     greatest = partial(_greatest, _index_on(records, field))
 
     def through_index(address: Network) -> bytes | None:
@@ -38,8 +36,8 @@ def _greatest(index: Index, bound: Network) -> tuple[Network, bytes] | None:
     descending = index.codec.descending[0]
     below = [(NETWORK_OBJECT, NETWORK_OBJECT + bound.key + END)]
     [(low, high)] = reversed_ranges(below) if descending else below
-    for entry, key, _, _ in index.scan(low, high, reverse=not descending):
-        return Network.from_key((invert(entry) if descending else entry)[2:]), key
+    for hit in index.scan(low, high, reverse=not descending):
+        return Network.from_key((invert(hit.entry) if descending else hit.entry)[2:]), hit.key
     return None
 
 
@@ -47,7 +45,7 @@ def _index_on(records: Records, field: str | None) -> Index:
     casts = records.collection.codec.casts
     usable = {
         path: index
-        for index in reversed(indexes_of(records))
+        for index in reversed(records.indexes())
         for path, direction in index.definition.keys[:1]
         if index.definition.state == "live" and not index.definition.partial_filter
         if casts.get(path) is as_cidr and direction != "2dsphere" and field in (None, path)

@@ -12,28 +12,27 @@ of a run are ever held in memory.
 """
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
 from bson import Int64, ObjectId
 
+from native.kernels import Match, Refused, Walk
 from schemas.errors import Code, Problem
 from schemas.indexes import PRIMARY
-from schemas.keys import key_value, split_keys
-from schemas.ordering import invert, order_key
+from schemas.ordering import invert, key_value, order_key, split_keys
 from schemas.values import Document
 from storage import budget
 from storage.codec import documents
-from storage.engine.index import indexes_of
 from storage.engine.records import END, Records
 from storage.engine.rows import RowRecords
 from storage.query.columnar.top_k import top_k_for
-from storage.query.filter.nodes import Near, leaves_of
+from storage.query.filter.nodes import Compare, Filter, Near, leaves_of
 from storage.query.filter.parser import parse_filter
-from storage.query.sort import parse_sort
+from storage.query.sort import parse_sort, unsortable
 from storage.read.cursors import Bookmark, foreign
-from storage.read.execution import Execution, Match
+from storage.read.execution import Execution
+from storage.read.planning import cache
 from storage.read.planning.narrowing import clauses_of
 from storage.read.planning.planner import Planner
 from storage.read.planning.plans import (
@@ -83,6 +82,14 @@ def _explain(plan: Plan, keys: int, documents: int) -> Document:
     return {"index": index_of(plan), **examined, "plan": plan.describe()}
 
 
+def _near_of(filter: Filter) -> Near | None:
+    nears = [leaf for leaf in leaves_of(filter) if type(leaf) is Near]
+    if nears and (nears[1:] or not any(clause is nears[0] for clause in clauses_of(filter))):
+        detail = "A filter may have one $near, and not under $or, $nor or $not."
+        raise Problem(Code.BAD_FILTER, detail)
+    return nears[0] if nears else None
+
+
 class Selection(Execution):
     """Parses, plans and runs one query, and gives its matches in order, unordered or as a count."""
 
@@ -97,14 +104,8 @@ class Selection(Execution):
         """`fields` are the paths that the caller will read from each match, or None for all."""
         self.filter = parse_filter(filter, records.collection.codec.casts) if filter else EVERYTHING
         self._sort = parse_sort(sort)
-        nears = [leaf for leaf in leaves_of(self.filter) if type(leaf) is Near]
-        near = nears[0] if nears else None
-        if nears[1:] or (near and not any(clause is near for clause in clauses_of(self.filter))):
-            detail = "A filter may have one $near, and not under $or, $nor or $not."
-            raise Problem(Code.BAD_FILTER, detail)
-        query = Query(self.filter, self._sort.fields, near, fields)
-        live = {i.definition.name: i for i in indexes_of(records) if i.definition.state == "live"}
-        super().__init__(records, live, query)
+        near = None if type(self.filter) is Compare else _near_of(self.filter)
+        super().__init__(records, Query(self.filter, self._sort.fields, near, fields))
         self._hint = hint
         self._search = filter, sort
         descending = self._sort.descending or [False] * bool(near)
@@ -118,15 +119,10 @@ class Selection(Execution):
             return self.records.totals.count
         self._query.fields = frozenset()
         plan = self._choose(ordered=False)
-        if isinstance(plan, IndexScan) and plan.residual is EVERYTHING and not plan.repeats:
-            source = self.records if plan.index == PRIMARY else self._indexes[plan.index]
-            return sum(source.count(low, high, 1 << 62) for low, high in plan.ranges)
-        if isinstance(plan, IndexScan) and (prefilter := self._prefilter(plan)):
-            total = 0
-            for batch, numbers in prefilter.matches(b"", END):
-                self.documents_examined += len(batch)
-                total += len(list(numbers))
-            return total
+        if isinstance(plan, IndexScan):
+            if plan.residual is EVERYTHING and not plan.repeats:
+                return self.records.kernel.count(self._number(plan.index), plan.ranges, 1 << 62)
+            return self.scan_index(plan).count()
         if isinstance(plan, RowScan) and isinstance(self.records, RowRecords) and self.vector.exact:
             return self.records.scan(self.vector.predicate).count()
         return sum(1 for run in self._runs(plan, None) for _ in run)
@@ -179,11 +175,7 @@ class Selection(Execution):
 
     def explain(self) -> Document:
         assert self.plan is not None
-        return _explain(self.plan, self.keys_examined, self.documents_examined)
-
-    @cached_property
-    def _passes(self) -> Callable[[Match], bool]:
-        return self._tester(self.filter)
+        return _explain(self.plan, *self.reader.examined)
 
     def _noted(self, matches: Iterator[Match], is_sorted: bool) -> Iterator[Match]:
         """In a serializable transaction, add the matches to the read set as they are taken.
@@ -194,6 +186,8 @@ class Selection(Execution):
         if (read_set := self.records.read_set) is None:
             return matches
         search = documents.pack({"": list(self._search)})
+        if self._hint is not None and not is_sorted:  # A hint may be there to choose the order.
+            read_set.add_search(search, None)
 
         def noting() -> Iterator[Match]:
             for match in matches:
@@ -230,23 +224,29 @@ class Selection(Execution):
             self._query.sort = ()
         hint = after.index if after and after.index else self._hint
         profile = budget.current().profile
-        # The planner is not stored on `self`: it refers back to this selection, and the cycle would
-        # be left for the garbage collector.
-        planner = Planner(self.records, self._indexes, self._query, self._sample)
-        if hint is not None:
-            self.plan = profile.timed("planning", planner.hinted, hint)
-        else:
-            id_order = after is not None and not self._query.is_sorted
-            self.plan = profile.timed("planning", planner.choose, id_order)
+        id_order = after is not None and not self._query.is_sorted
+        shape = None if hint is not None or id_order else cache.shape_of(self._query)
+        self.plan = cache.recall(self.records, shape, self._query) if shape else None
+        if self.plan is None:
+            # The planner is not stored on `self`: it refers back to this selection, and the cycle
+            # would be left for the garbage collector.
+            planner = Planner(self.records, self._indexes, self._query, self._sample)
+            if hint is not None:
+                self.plan = profile.timed("planning", planner.hinted, hint)
+            else:
+                self.plan = profile.timed("planning", planner.choose, id_order)
+                if shape and not planner.has_counted:
+                    cache.remember(self.records, shape, self._query, self.plan)
         profile.note_plan(lambda: {"collection": self.records.collection.name, **self.explain()})
         return self.plan
 
     def _position(self, match: Match) -> bytes:
-        key, near = self.key(match), self._query.near
         if self._query.sort:
-            return self._sort.key(self.document(match)) + (
-                invert(key) if self._descending[-1] else key
-            )
+            try:
+                return self.reader.position(self._sort.kernel, match)
+            except Refused as refused:
+                raise unsortable(refused) from None
+        key, near = self.key(match), self._query.near
         return order_key(near.distance(self.document(match))) + key if near else key
 
     def _runs(self, plan: Plan, after: bytes | None, size: int = 0) -> Iterable[Iterator[Match]]:
@@ -281,7 +281,7 @@ class Selection(Execution):
     def _sorted(self, plan: Plan, after: bytes | None, size: int) -> Iterator[Match]:
         while True:
             for run in self._runs(plan, after, size):
-                leading = heapq.nsmallest(size, self._placed(run, after, size), key=itemgetter(0))
+                leading = self._leading(run, after, size)
                 yield from map(itemgetter(1), leading)
                 if len(leading) == size:
                     after = leading[-1][0]
@@ -289,16 +289,25 @@ class Selection(Execution):
             else:
                 return
 
-    def _placed(
+    def _leading(
         self, run: Iterator[Match], after: bytes | None, size: int
-    ) -> Iterator[tuple[bytes, Match]]:
-        for match in run:
-            position = self._position(match)
-            if after is None or position > after:
-                match.key, match.document = self.key(match), None
-                if size > _HELD_MATCHES or len(match.stored) > _HELD_BYTES:
-                    match.stored = b""
-                yield position, match
+    ) -> list[tuple[bytes, Match]]:
+        """Return the first `size` matches of a run after a position, each with its position."""
+        held_bytes = _HELD_BYTES if size <= _HELD_MATCHES else 0
+        if isinstance(run, Walk) and self._query.sort:
+            try:
+                return run.top(self._sort.kernel, after, size, held_bytes)
+            except Refused as refused:
+                raise unsortable(refused) from None
+
+        def placed() -> Iterator[tuple[bytes, Match]]:
+            for match in run:
+                position = self._position(match)
+                if after is None or position > after:
+                    match.shed(self.key(match), held_bytes)
+                    yield position, match
+
+        return heapq.nsmallest(size, placed(), key=itemgetter(0))
 
     def _sample(self) -> float:
         assert isinstance(self.records, RowRecords)

@@ -21,7 +21,7 @@ from storage.write.outcomes import (
     result_of,
 )
 from storage.write.store import WritableStore
-from storage.write.transaction import WriteTransaction
+from storage.write.transaction import UNLIMITED, WriteTransaction
 
 #: A batch closes after this much time or data, so that its first command does not wait long.
 _BATCH_SECONDS = 0.05
@@ -70,7 +70,7 @@ def execute(
                     outcome = request.command.execute(transaction)
                 except Exception as error:
                     outcome = _refusal(error, request.command)
-                transaction.byte_limit = math.inf
+                transaction.byte_limit = UNLIMITED
                 if len(transaction.effects) > mark and (
                     request.dry_run or type(outcome) is Refusal
                 ):

@@ -20,6 +20,7 @@ whose pin is still open, and later damage to one copy leaves an equal one.
 
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
@@ -27,7 +28,7 @@ from typing import NamedTuple
 import msgspec
 
 from native.kernels import is_sound, seal
-from schemas.errors import Failure
+from schemas.errors import Failure, Problem
 from storage.engine import disk
 from storage.engine.environment import DATA_FILE, FORMAT, LOCK_FILE, Environment, LmdbTransaction
 from storage.engine.journal import Journal
@@ -126,14 +127,14 @@ class Checkpointer:
         if not self._running and (
             self._piled > limit or self._committed > self._began + _INTERVAL_SECONDS
         ):
-            self._begin()
+            self._try_to_begin()
 
     def tick(self) -> None:
         """Finish a checkpoint that has been saved, and begin one if the writer has gone idle."""
         if self._running and self._running[1].done():
             self._finish()
         if self._piled and not self._running and monotonic() > self._committed + _IDLE_SECONDS:
-            self._begin()
+            self._try_to_begin()
 
     def take(self, clean: bool = False) -> None:
         """Take a checkpoint of the latest commit, and wait for it."""
@@ -144,6 +145,10 @@ class Checkpointer:
     def close(self) -> None:
         self._thread.shutdown()
         os.close(self._data)
+
+    def _try_to_begin(self) -> None:
+        with suppress(Problem):  # If no slot is free for the pin, the next call tries again.
+            self._begin()
 
     def _begin(self, clean: bool = False) -> None:
         environment = self._environment

@@ -5,6 +5,8 @@ an overlay in memory, so later statements see them. At the end, a `Commit` comma
 the writer, which checks once that nothing they depend on has changed.
 """
 
+from msgspec.structs import replace
+
 from native.kernels import RowCollection
 from storage.engine.catalog import Collection
 from storage.engine.effects import Define, Delete, Put
@@ -19,6 +21,7 @@ from storage.write.transaction import WriteTransaction
 #: If more effects than this were committed during a transaction, its own process checks its searches
 #: against them, and leaves only the latest to the writer.
 _CHECKED_BY_WRITER = 200
+_CHECKS = 3
 
 
 class InteractiveTransaction(WriteTransaction):
@@ -54,17 +57,34 @@ class InteractiveTransaction(WriteTransaction):
             for name, read_set in self._read_sets.items()
             if self._serializable or written[name]
         ]
+        effects = [self._as_added(each) if isinstance(each, Define) else each for each in effects]
         command = Commit(self._revision, self._revision, self._last_id, dependencies, effects)
-        if any(each.searches or each.whole for each in dependencies):
+        searching = [each for each in dependencies if each.searches or each.whole]
+        # A missing collection could yet be replaced by one whose changes this check would pass over.
+        for _ in range(_CHECKS if searching and all(each.id for each in searching) else 0):
             with self.store.snapshot() as latest:
-                revision = latest.load_state().revision
-                if revision > self._revision + _CHECKED_BY_WRITER:
-                    command.check(latest, [])
-                    command.searched = revision
+                if (
+                    revision := latest.load_state().revision
+                ) <= command.searched + _CHECKED_BY_WRITER:
+                    break
+                command.check(latest, [])
+                command.searched = revision
         return command
+
+    @property
+    def held_bytes(self) -> int:
+        """About how much memory the transaction takes. A write is an effect, and is in the overlay."""
+        return 2 * self.bytes + sum(read_set.size for read_set in self._read_sets.values())
 
     def close(self) -> None:
         self._base_txn.abort()
+
+    def _as_added(self, effect: Define) -> Define:
+        """Leave out the indexes that the snapshot had, which another client may since have dropped."""
+        before = self._base.catalog.by_id.get(effect.definition.id)
+        had = before.definition.indexes if before else ()
+        added = tuple(index for index in effect.definition.indexes if index not in had)
+        return Define(replace(effect.definition, indexes=added))
 
     def _dependency(self, name: str, read_set: ReadSet, written: set[bytes]) -> Dependency:
         records, keys = self._base.named_or_empty(name), read_set.keys | written

@@ -1,26 +1,60 @@
 """Background maintenance, which the writer runs in small steps between commands."""
 
+from time import monotonic
+
+from native.kernels import is_settled
+from storage.engine.environment import after
+from storage.engine.tables import TOTALS
 from storage.write import outcomes
 from storage.write.commands.maintenance import Maintain, abandon
 from storage.write.store import WritableStore
+from storage.write.transaction import WriteTransaction
 
 _OUTCOMES_STEP = 2000
+_MERGE_STEP_BYTES = 2 << 20
+#: Merging a small run into a large one rewrites a block for nearly every entry. So after a short
+#: pause in the writes, a run is merged only if it has this share of its target's bytes. After a long
+#: one, every tree is merged down to one run.
+_SHORT_PAUSE_SECONDS, _LONG_PAUSE_SECONDS = 0.5, 30
+_WORTHWHILE_SHARE = 1 / 32
 
 
 def step(store: WritableStore, now: int | None = None, with_effects: bool = True) -> bool:
     """Do a bounded amount of maintenance, and return whether there was any to do.
 
-    Expiring idempotency keys and trimming the history are local to each replica. The `Maintain` command
-    has effects, so a cluster passes `with_effects=False` and sends it through the cluster's log.
+    Expiring idempotency keys, trimming the history and merging are local to each replica. The
+    `Maintain` command has effects, so a cluster passes `with_effects=False` and sends it through
+    the cluster's log.
     """
     with store.begin(now) as transaction:
         worked = outcomes.expire(transaction.txn, transaction.now, _OUTCOMES_STEP) > 0
         worked |= store.trim_history(transaction)
+        worked |= _merge(store, transaction)
         if with_effects:
             Maintain().execute(transaction)
         if worked := worked or bool(transaction.effects):
             store.commit(transaction)
         return worked
+
+
+def _merge(store: WritableStore, transaction: WriteTransaction) -> bool:
+    pause = monotonic() - store.busy_at
+    if not store.may_need_merging or pause < _SHORT_PAUSE_SECONDS:
+        return False
+    if store.space.room_to_grow() < 2 * store.space.reserve + 4 * _MERGE_STEP_BYTES:
+        return False
+    manifests = transaction.txn.scan(TOTALS, b"", after(b""))
+    ids = {
+        int.from_bytes(key[:4]) for key, value in manifests if not is_settled(key, value.tobytes())
+    }
+    collections = [transaction.catalog.by_id[id] for id in ids & transaction.catalog.by_id.keys()]
+    store.may_need_merging = bool(collections)
+    share = _WORTHWHILE_SHARE if pause < _LONG_PAUSE_SECONDS else 0
+    return any(
+        transaction.records(collection).kernel.settle(share, _MERGE_STEP_BYTES)
+        for collection in collections
+        if collection.definition.state != "dropped"
+    )
 
 
 def has_effects(store: WritableStore) -> bool:

@@ -10,7 +10,8 @@ from time import monotonic
 
 from schemas.errors import Code, Failure, Problem
 from storage.engine import history, journal
-from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES, Environment
+from storage.engine.catalog import save_stamp
+from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES, Environment, Stamp
 from storage.engine.journal import Journal
 from storage.engine.store import State, Store, load_state, save_state
 from storage.write import checkpoint
@@ -24,9 +25,10 @@ _REPLAY_BYTES = 16 << 20
 #: commits write pile up. The limit on that pile is a share of the data, between these two sizes.
 _LEAST_PILE_BYTES, _MOST_PILE_BYTES = 16 << 20, 128 << 20
 _PILE_SHARE = 16
-#: LMDB does not say how many pages a commit wrote, so that is estimated from these two costs.
-_COMMIT_BYTES = 48 << 10
-_SCATTERED_WRITE_BYTES = 6 << 10
+#: Besides the pages of its changes, a commit writes about this much of LMDB's own.
+_COMMIT_BYTES = 32 << 10
+#: The writer is *quiet* while the effects between two ticks have fewer bytes than this.
+_QUIET_BYTES = 32 << 10
 
 
 class WritableStore(Store):
@@ -56,14 +58,20 @@ class WritableStore(Store):
         super().__init__(folder, map_bytes, read_ahead)
         self.limits = limits
         self._syncs_commits = not sync_seconds
-        self._recycled = 0
+        self._recycled = self._recent_bytes = 0
+        #: When the writer was last seen not to be quiet.
+        self.busy_at = monotonic()
+        #: This is false only if every tree is known to have one run.
+        self.may_need_merging = True
         self._is_journal_full = False
         try:
             self._recover()
         except BaseException:
             self.environment.close()
             raise
-        if 0 < sync_seconds < math.inf:
+        self._is_relaxed = 0 < sync_seconds < math.inf
+        if self._is_relaxed:
+            self._mark_relaxed(True)
             self.journal.sync_every(sync_seconds)
 
     def begin(self, now: int | None = None) -> WriteTransaction:
@@ -95,6 +103,15 @@ class WritableStore(Store):
         self._committed(transaction)
         return monotonic() - started
 
+    def renew_epoch_if_relaxed(self) -> None:
+        """If answered writes may have been lost, keep their ETags and tokens from matching new ones."""
+        with self.begin() as transaction:
+            if transaction.state.relaxed:
+                save_stamp(transaction.txn, Stamp.new(transaction.catalog.stamp.revision))
+                transaction.state.relaxed = False
+                self.commit(transaction)
+                self.checkpointer.take()
+
     def trim_history(self, transaction: WriteTransaction) -> bool:
         """Forget some of the history that is past its limits, and return whether there was any."""
         state, folder = transaction.state, self.environment.folder
@@ -104,6 +121,7 @@ class WritableStore(Store):
 
     def tick(self) -> None:
         """Look after the folder's files. Call this about once a second."""
+        self._recent_bytes = 0
         self.environment.release_dead_readers()
         self.checkpointer.tick()
         durable = self.checkpointer.durable
@@ -130,6 +148,10 @@ class WritableStore(Store):
     def close(self) -> None:
         """Leave the data file whole, so that the next start has nothing to recover."""
         try:
+            if self._is_relaxed:
+                self.checkpointer.take()
+                with suppress(Problem):
+                    self._mark_relaxed(False)
             self.checkpointer.take(clean=True)
             self.journal.cut(self.journal.end)
         finally:
@@ -140,6 +162,12 @@ class WritableStore(Store):
     @property
     def _history_bytes(self) -> int:
         return min(self.limits.log_bytes, self.space.disk_bytes // 16)
+
+    def _mark_relaxed(self, relaxed: bool) -> None:
+        with self.begin() as transaction:
+            transaction.state.relaxed = relaxed
+            self.commit(transaction)
+        self.checkpointer.take()  # The journal holds only effects, and this is not one.
 
     def _append(self, payloads: list[bytes]) -> None:
         try:
@@ -152,11 +180,13 @@ class WritableStore(Store):
             self.journal.sync()
 
     def _committed(self, transaction: WriteTransaction) -> None:
-        scattered = transaction.scattered_writes * _SCATTERED_WRITE_BYTES
-        transaction.effects = []
-        self.checkpointer.note_commit(
-            _COMMIT_BYTES + transaction.bytes + scattered, self._pile_bytes
-        )
+        if transaction.effects:
+            transaction.effects, self.may_need_merging = [], True
+            self._recent_bytes += transaction.bytes
+            if self._recent_bytes > _QUIET_BYTES:
+                self.busy_at = monotonic()
+        written = _COMMIT_BYTES + self.environment.take_written()
+        self.checkpointer.note_commit(written, self._pile_bytes)
 
     def _size_pile(self) -> None:
         share = self.environment.length() // _PILE_SHARE

@@ -1,10 +1,10 @@
 """The write transaction. Records and definitions change only through its effects."""
 
-import math
-
+from native.kernels import Refused
+from schemas.definitions import Definition
+from schemas.errors import Problem
 from schemas.values import now_ms
 from storage.codec.record import Record
-from storage.engine.catalog import Collection
 from storage.engine.effects import (
     Backfill,
     Define,
@@ -19,12 +19,15 @@ from storage.engine.effects import (
 )
 from storage.engine.environment import LmdbTransaction, after
 from storage.engine.history import Entry
-from storage.engine.index import Index, IndexDelta, indexes_of
 from storage.engine.records import Records
 from storage.engine.store import Snapshot, Store
 from storage.engine.tables import INDEXES, OWNED, TOTALS, Table
 from storage.write import outcomes
 from storage.write.limits import Limits, too_much_change
+
+UNLIMITED = 1 << 62
+#: A table, and the prefix of the entries in it that are yet to be reclaimed.
+Remains = tuple[Table, bytes]
 
 
 class WriteTransaction(Snapshot):
@@ -37,6 +40,8 @@ class WriteTransaction(Snapshot):
     effects: list[Effect]
     #: The same effects as the journal will hold them, as far as the last `finish`.
     entries: list[Entry]
+    #: About how many bytes the effects add to records and indexes.
+    bytes: int
     #: How many of `effects` are in `entries`.
     _finished: int
     #: The collections that have changed since the last `finish`, by id.
@@ -47,7 +52,7 @@ class WriteTransaction(Snapshot):
         self.limits = limits
         self.now = now_ms() if now is None else now
         #: While a command runs, how large `bytes` may grow.
-        self.byte_limit: float = math.inf
+        self.byte_limit = UNLIMITED
         self._begin()
 
     def __exit__(self, *_: object) -> None:
@@ -58,34 +63,44 @@ class WriteTransaction(Snapshot):
 
     def apply(self, effect: Effect) -> int:
         """Apply one effect, and return its revision. A `Put` that is refused changes nothing."""
-        if type(effect) is Put:  # A `match` would cost as much as storing the record.
-            return self._put(effect)
+        try:
+            if type(effect) is Put:  # A `match` would cost as much as storing the record.
+                record = effect.record
+                records = self._changed.get(effect.collection) or self._changing(effect.collection)
+                size, revision = len(record.key) + len(record.body), self.state.revision + 1
+                room = self.byte_limit - self.bytes - size
+                if room < 0:
+                    raise too_much_change(self.limits.write_bytes)
+                size += records.kernel.put(records.totals, record, revision, effect.created, room)
+                self.bytes, self.state.revision = self.bytes + size, revision
+                self.effects.append(effect)
+                return revision
+            self._apply_other(effect)
+        except Refused as refused:
+            assert isinstance(effect, Put | Backfill)
+            raise self._problem(refused, effect.collection) from None
+        return self.state.revision
+
+    def _apply_other(self, effect: Effect) -> None:
         match effect:
             case Delete(id, key):
                 records = self._changing(id)
-                deltas = self._index_deltas(records, key, True, None)
+                self._require_room_for(size_of(effect))
+                records.kernel.delete(records.totals, key)
                 self._start(effect)
-                records.delete(key)
-                for delta in deltas:
-                    delta.index.apply(key, delta, b"")
             case Backfill(id, number, keys):
                 self._start(effect)
-                self._backfill(self._changing(id), number, keys)
+                records = self._changing(id)
+                self.bytes += records.kernel.backfill(number, keys)
+                records.totals.built = self.now
             case Define(definition):
-                self.catalog = self.catalog.with_definition(
-                    self.txn, definition, self._start(effect)
-                )
-                self.state.last_id = max(self.state.last_id, definition.id)
-                records = self._changing(definition.id)
-                records.collection = self.catalog.by_id[definition.id]
-                numbers = {index.number for index in definition.indexes}
-                totals = records.totals
-                totals.built = self.now
-                totals.arrays = {n: bits for n, bits in totals.arrays.items() if n in numbers}
+                self._define(definition, self._start(effect))
             case Forget(id):
                 self.catalog = self.catalog.without(self.txn, id, self._start(effect))
                 self._changed.pop(id, None)  # Otherwise `finish` would write its totals again.
-                self.txn.delete(TOTALS, id.to_bytes(4))
+                # Each node of a cluster has blocks of its own, so this one may have some left.
+                for table in (TOTALS, *OWNED):
+                    self.txn.clear(table, id.to_bytes(4))
             case Reclaim():
                 self._start(effect)
                 if left := self.next_to_reclaim(effect):
@@ -93,7 +108,6 @@ class WriteTransaction(Snapshot):
             case Remember():
                 self._start(effect)
                 outcomes.save(self.txn, effect)
-        return self.state.revision
 
     def apply_all(self, effects: list[Effect], now: int) -> None:
         """Apply effects that another transaction made at the time `now`."""
@@ -102,23 +116,23 @@ class WriteTransaction(Snapshot):
             self.apply(effect)
         self.finish()
 
-    def insert(self, records: Records, batch: list[Record]) -> bool:
-        """Insert a batch in one step if no record can be refused, and return whether that was done.
+    def insert(self, records: Records, batch: list[Record]) -> int:
+        """Insert the leading records of a batch that are not refused, and return how many they are."""
+        id, room = records.collection.id, max(self.byte_limit - self.bytes, 0)
+        records = self._changed.get(id) or self._changing(id)
+        try:
+            count, size = records.kernel.insert(
+                records.totals, batch, self.state.revision + 1, room
+            )
+        except Problem:
+            self.rewind(len(self.effects))  # Some of the records may have been stored.
+            raise
+        self.effects += [Put(id, record, True) for record in batch[:count]]
+        self.state.revision += count
+        self.bytes += size
+        return count
 
-        The records' keys must ascend.
-        """
-        id = records.collection.id
-        if not batch or records.collection.indexes:
-            return False
-        if records.count(batch[0].key, batch[-1].key + b"\0", 1):
-            return False
-        self._spend(sum([len(record.key) + len(record.body) for record in batch]))
-        self.effects += [Put(id, record, True) for record in batch]
-        self.state.revision += len(batch)
-        self._changing(id).insert(batch, self.state.revision - len(batch) + 1)
-        return True
-
-    def next_to_reclaim(self, effect: Reclaim) -> tuple[Table, bytes] | None:
+    def next_to_reclaim(self, effect: Reclaim) -> Remains | None:
         """Return the first table that still has entries to reclaim, and their prefix."""
         prefix = effect.collection.to_bytes(4)
         if effect.index is not None:
@@ -156,59 +170,40 @@ class WriteTransaction(Snapshot):
         if adds_data(self.effects):
             self.store.space.require_room(self.txn, self.bytes + 4096 * len(self.effects))
 
-    def _put(self, effect: Put) -> int:
-        id, record = effect.collection, effect.record
-        records = self._changed.get(id) or self._changing(id)
-        deltas = self._index_deltas(records, record.key, not effect.created, record)
-        revision = self._start(effect, len(record.key) + len(record.body))
-        stored = records.put(record, revision, effect.created)
-        for delta in deltas:
-            delta.index.apply(record.key, delta, stored)
-        return revision
-
-    def _start(self, effect: Effect, size: int = 0) -> int:
-        self._spend(size or size_of(effect))
+    def _start(self, effect: Effect) -> int:
+        self._require_room_for(size := size_of(effect))
+        self.bytes += size
         self.effects.append(effect)
-        self.scattered_writes += 1
         self.state.revision += 1
         return self.state.revision
 
-    def _spend(self, size: int) -> None:
-        self.bytes += size
-        if self.bytes > self.byte_limit:
+    def _require_room_for(self, size: int) -> None:
+        if self.bytes + size > self.byte_limit:
             raise too_much_change(self.limits.write_bytes)
 
-    def _index_deltas(
-        self, records: Records, key: bytes, exists: bool, record: Record | None
-    ) -> list[IndexDelta]:
-        if not records.collection.indexes:
-            return []
-        old = records.decode(records.require(key)) if exists else None
-        new = records.collection.codec.decode(record) if record else None
-        deltas, size = [], 0
-        for index in self._indexes_of(records):
-            delta = index.delta(key, old, new)
-            deltas.append(delta)
-            copied = len(record.body) if record and index.definition.clustering else 0
-            for value in delta.added:
-                size += len(value) + copied
-        self._spend(size)
-        self.scattered_writes += len(deltas)
-        return deltas
+    def _define(self, definition: Definition, revision: int) -> None:
+        id, before = definition.id, self.catalog.by_id.get(definition.id)
+        records = before and self._changing(id)
+        self.catalog = self.catalog.with_definition(self.txn, definition, revision)
+        self.state.last_id = max(self.state.last_id, id)
+        if not records:
+            (records := self._changing(id)).kernel.create()
+        records.collection, records.totals.built = self.catalog.by_id[id], self.now
+        records.kernel.define(records.collection.index_plans)
+        if definition.state == "dropped":
+            records.flush(self.now)  # Its blocks may be reclaimed before this transaction ends.
+        kept = {index.number for index in definition.indexes}
+        for index in before.definition.indexes if before else ():
+            if index.number not in kept:
+                self.txn.clear(INDEXES, id.to_bytes(4) + index.number.to_bytes(1))
+                self.txn.delete(TOTALS, id.to_bytes(4) + INDEXES[:1] + index.number.to_bytes(1))
 
-    def _indexes_of(self, records: Records) -> list[Index]:
-        indexes = self._indexes.get(records.collection)
-        if indexes is None:
-            indexes = self._indexes[records.collection] = indexes_of(records)
-        return indexes
-
-    def _backfill(self, records: Records, number: int, keys: list[bytes]) -> None:
-        index = next(index for index in indexes_of(records) if index.definition.number == number)
-        for key in keys:
-            if stored := records.get(key):
-                index.apply(key, index.delta(key, None, records.decode(stored)), stored)
-        records.totals.built = self.now
-        self.scattered_writes += len(keys) // 8
+    def _problem(self, refused: Refused, id: int) -> Problem:
+        reason, _, number, _ = refused.args
+        if reason == "too much":
+            return too_much_change(self.limits.write_bytes)
+        indexes = self.catalog.by_id[id].indexes
+        return next(each for each in indexes if each.definition.number == number).problem(refused)
 
     def _changing(self, id: int) -> Records:
         records = self._changed.get(id)
@@ -222,10 +217,7 @@ class WriteTransaction(Snapshot):
         self.state = self.load_state()
         self.effects, self.entries = [], []
         self._finished = self.bytes = 0
-        #: How many changes were made one at a time, each probably to a page of its own.
-        self.scattered_writes = 0
         self._records = {}
-        self._indexes: dict[Collection, list[Index]] = {}
         self._changed = {}
 
     def _open_txn(self) -> LmdbTransaction:

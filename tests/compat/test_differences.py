@@ -29,7 +29,6 @@ ONLY_MONGODB = {
         for name, operand in {"$jsonSchema": {}, "$sampleRate": 1, "$alwaysTrue": 1}.items()
     ],
     "Computed projection": [find(projection={"c": "$s", "a": {"$slice": 1}})],
-    "Patterns": [find(filter={"s": {"$regex": "(a)(?1)"}})],
     "Simplified position": [
         update({"$set": {"a.$": 0}}, {"$or": [{"a": 2}, {"a": 2, "z": 1}]}),
         find(filter={"$nor": [{"a": {"$ne": 2}}, {"z": 1}], "s": "aa"}, projection={"a.$": 1}),

@@ -16,10 +16,8 @@ import httptools
 import orjson
 import pytest
 from bson.datetime_ms import DatetimeMS
-from bson.errors import InvalidBSON
 from hypothesis import given
 from hypothesis import strategies as st
-from lz4.block import LZ4BlockError
 from mmdb_writer import MMDBWriter
 from netaddr import IPSet
 
@@ -29,15 +27,22 @@ from native.kernels import Network, Predicate, Top, Word
 from schemas import extjson
 from schemas.errors import Problem
 from schemas.fields import Schema
+from schemas.indexes import CreateIndex
 from schemas.records import record_validator
-from storage.codec.rows import _VOCABULARY, RowCodec
+from storage.codec import documents
+from storage.codec.record import Record
+from storage.codec.rows import RowCodec
 from storage.engine import tables
 from storage.engine.catalog import codec_for
 from storage.engine.environment import after
 from storage.engine.store import Snapshot
+from storage.query.filter.matcher import compile_filter
+from storage.query.filter.parser import parse_filter
+from storage.write.commands.indexes import DeclareIndex
+from tests import formats
 from tests.storage.query.table import Table
 from tests.support.field_values import ACCEPTED, EVERY_TYPE
-from tests.support.stores import SCHEMAS, create, insert, run
+from tests.support.stores import SCHEMAS, TARGETS, create, insert, run
 
 ROUNDS = 300 * int(os.environ.get("LODESTORE_FUZZ", 1))
 #: A panic is a BaseException, and so is none of these.
@@ -46,8 +51,8 @@ REFUSALS = (
     TypeError,
     OverflowError,
     Problem,
-    InvalidBSON,
-    LZ4BlockError,
+    IndexError,
+    kernels.Refused,
     httptools.HttpParserError,
 )
 EDGES = [0, 1, -1, 7, 255, 2**16, 2**31, 2**32, 2**63 - 1, 2**64 - 1, 2**128]
@@ -56,6 +61,16 @@ CODEC = RowCodec(Schema.model_validate(EVERY_TYPE))
 VALIDATE = record_validator(Schema.model_validate(EVERY_TYPE)).validate_python
 ID = CODEC.encode({"_id": 1})[1].id
 RECORD = {name: extjson.loads(json.dumps(sent).encode()) for name, sent, _ in ACCEPTED}
+DOCUMENT = extjson.loads(json.dumps({"_id": 1, **formats.EVERY_TYPE}).encode())
+BSON = kernels.dump_bson(DOCUMENT)
+FIELDS = [("plain.a", True), ("plain.0", False), ("decimal", False)]
+LEAVES = [
+    ("compare", ((True, True, False), 1), "plain"),
+    ("size", 1, "plain.a"),
+    ("remainder", (-1, 0), "plain"),
+]
+LEAVES += [("bits", (True, False, [(9, 1)]), "plain"), ("among", [b"\x10"], "plain.9")]
+PLAN = ("any", [("not", ("element", (("all", LEAVES), False), "plain")), *LEAVES])
 
 
 class Harm:
@@ -121,7 +136,7 @@ def feed_row_plan(harm):
     kind = harm(harm.dice.choice(["string", "cidr", "int64", "symbol", "point", "object"]))
     size = harm.dice.choice([0, 11, 12, 16, 32, 40])
     plans = [SimpleNamespace(name="a", type=kind, **place)]
-    format = kernels.RowFormat(plans, harm.dice.choice([0, 1, None]), size, _VOCABULARY)
+    format = kernels.RowFormat(plans, harm.dice.choice([0, 1, None]), size, Record)
     format.json(harm.dice.randbytes(max(0, size - 12)), ["a"], ID)
 
 
@@ -218,12 +233,47 @@ def feed_mmdb(harm):
         file.record()
 
 
+def body(harm):
+    plain = documents.pack({"_id": 1, "plain": DOCUMENT["plain"], "t": 'a"\n' * 30})
+    return harm(harm.dice.choice([plain, b"B" + BSON, kernels.compress_body(plain)]))
+
+
+def feed_keys(harm):
+    value = harm.dice.choice([DOCUMENT, *DOCUMENT.values(), *DOCUMENT["plain"]])
+    for key in kernels.split_keys(harm(kernels.order_key(harm(value)) * 2), harm([False] * 2)):
+        kernels.key_value(harm(key), None)
+
+
+def feed_index_plan(harm):
+    computed = harm.dice.choice([None, (harm(1), lambda _: [b"a", b"b"], None)])
+    plan = kernels.IndexPlan(harm(1), harm(FIELDS), computed, (False, True, False), None)
+    plan.entries(harm(DOCUMENT), int)
+
+
 #: By the names of the kernels that it feeds, a function of a `Harm`.
 FEEDS = {
     "crc32": calls("crc32", b"abc"),
     "seal": calls("seal", b"abc", b"key"),
     "is_sound": calls("is_sound", kernels.seal(b"abc"), b""),
-    "all_sound": lambda harm: kernels.all_sound([memoryview(harm(kernels.seal(b"abc")))]),
+    "dump_bson, Encoded": lambda harm: kernels.dump_bson(
+        harm(DOCUMENT) | {"e": kernels.Encoded(BSON)}
+    ),
+    "load_bson": lambda harm: kernels.dump_bson(kernels.load_bson(harm(BSON), harm(9))),
+    "decode_body": lambda harm: kernels.decode_body(
+        body(harm), harm.dice.choice([None, ["plain"]])
+    ),
+    "body_json": lambda harm: kernels.body_json(body(harm)),
+    "compress_body, expand_body": lambda harm: kernels.expand_body(
+        harm(kernels.compress_body(BSON * 2))
+    ),
+    "splice": lambda harm: kernels.splice(body(harm), harm(["plain", "oid"]), body(harm)),
+    "order_key, split_keys, key_value": feed_keys,
+    "Regexp": lambda harm: kernels.Regexp(harm(r"^(a|\w{2,3})+\b"), harm("ix")).search(
+        harm("abc"), int
+    ),
+    "Matcher": lambda harm: kernels.Matcher(harm(PLAN), harm(["plain"]), ..., int)(harm(DOCUMENT)),
+    "SortKey": lambda harm: kernels.SortKey(harm(FIELDS), None).of(harm(DOCUMENT), int),
+    "IndexPlan": feed_index_plan,
     "Network": feed_network,
     "read_network": lambda harm: [
         kernels.read_network(harm(form)) for form in ("::ffff:1.2.3.0/120", NETWORK.returned_form())
@@ -252,14 +302,15 @@ FEEDS = {
     "Mmdb": feed_mmdb,
 }
 #: Those that read a folder have a test of their own.
-STORED = {"Tables", "LmdbAccess", "RowCollection", "Rows", "Scan", "Top"}
+STORED = {"Tables", "LmdbAccess", "RowCollection", "Records", "Scan", "Top", "is_settled"}
+STORED |= {"Reader", "Walk", "Match", "Projection"}
 
 
 def test_every_kernel_is_fed():
     fed = {name for names in FEEDS for name in names.split(", ")} | STORED
     public = {name: getattr(kernels, name) for name in dir(kernels) if not name.startswith("_")}
     errors = {n for n, v in public.items() if isinstance(v, type) and issubclass(v, Exception)}
-    assert public.keys() - errors <= fed
+    assert public.keys() - errors - {"use_vocabulary"} <= fed
 
 
 @pytest.mark.parametrize("names", FEEDS)
@@ -272,64 +323,91 @@ def test_damaged_arguments_are_answered_or_refused(names):
     assert answered, "no input got through, so most of the kernel never ran"
 
 
-def uses_of_rows(records, harm, key):
-    rows = records.rows
+def uses_of(records, harm):
+    kernel, name, totals = records.kernel, records.collection.name, records.totals
+    key, reader = insert(name, 1).records[0].key, kernels.Reader(records.kernel)
+    matcher = compile_filter(parse_filter({"region": {"$in": ["r", 1]}, "radius": {"$lt": 2}}))
+    sort = kernels.SortKey([("radius", True)], None)
 
-    def scan():
-        total = harm(records.totals.rows)
-        return kernels.Scan(rows, total, predicate(harm), lambda: None, lambda _: None)
+    def walk():
+        ranges, dice = harm([(b"", key), (key, b"\xff")]), harm.dice
+        index, residual = dice.choice([None, 0, 1]), dice.choice([None, matcher])
+        reverse, *covers = (dice.random() < 0.5 for _ in range(3))
+        return reader.walk(index, [(b"", ranges)], reverse, residual, tuple(covers), ranges)
 
     def put():
-        record = insert("geo", harm.dice.randrange(400), region="new").records[0]
+        record = insert(name, harm.dice.randrange(400), region="new").records[0]
         record.key, record.body, record.symbols = map(
             harm, (record.key, record.body, record.symbols)
         )
-        rows.put(records.totals, record, harm(9), harm.dice.random() < 0.5)
-        rows.insert(records.totals, [record], harm(9))
+        kernel.put(totals, record, harm(9), harm.dice.random() < 0.5, harm(9999))
+        kernel.insert(totals, [record], harm(9), harm(9999))
 
-    return [
-        lambda: rows.json(harm(rows.get(harm(key)))),
-        lambda: rows.decode(harm(rows.row(harm(3)))),
-        lambda: rows.json_page([harm(rows.look_up(NETWORK))]),
-        lambda: rows.follow(
-            key,
-            harm(
-                records.txn.view(tables.ROW_NUMBERS, records.prefix + key).tobytes()
-                if records.has(key)
-                else b""
-            ),
-        ),
-        lambda: rows.symbol_number(harm(rows.symbol_text(harm(1)))),
+    def page():
+        projection = harm.dice.choice([None, kernels.Projection(harm(["region", "a.b"]), True)])
+        reader.page(walk(), harm((1, 9, 999)), True, harm.dice.random() < 0.5, projection)
+
+    def scan():
+        return kernels.Scan(kernel, harm(totals.rows), predicate(harm), int, lambda _: None)
+
+    uses = [
+        lambda: kernel.json(harm(kernel.get(harm(key)))),
+        lambda: kernel.decode(harm(kernel.numbered(harm(3)))),
+        lambda: kernel.count(harm(0), harm([(b"", key)]), harm(99)),
+        lambda: kernel.verify(harm(0)) or kernel.verify_documents(),
+        lambda: kernels.is_settled(harm(key), harm(kernels.seal(bytes(7), key))),
+        lambda: reader.position(sort, kernels.Match(harm(key))),
+        lambda: [reader.decode(match, None) for match in walk()],
+        lambda: walk().count(),
+        lambda: walk().top(sort, harm(key), harm(3), harm(99)),
+        page,
+        put,
+        lambda: kernel.delete(totals, harm(key)),
+        lambda: kernel.backfill(harm(0), harm([key])),
+        kernel.flush,
+        lambda: kernel.settle(harm(0.0), harm(9999)),
+    ]
+    of_rows = [
+        lambda: kernel.bson(harm(kernel.look_up(NETWORK))),
+        lambda: kernel.symbol_number(harm(kernel.symbol_text(harm(1)))),
         lambda: scan().count(),
         lambda: scan().share(harm(2)),
         lambda: scan().numbers(),
         lambda: scan().select(top(harm)),
         lambda: scan().group([word(harm)], [(harm("$avg"), word(harm), harm(772))], lambda _: None),
-        put,
-        lambda: rows.delete(records.totals, harm(key)),
-        rows.flush,
     ]
+    return of_rows * (name == "geo") + uses
 
 
-def test_damaged_tables_are_answered_or_refused(tmp_path):
+@pytest.mark.parametrize("name", SCHEMAS)
+def test_damaged_tables_are_answered_or_refused(tmp_path, name):
     """Half of the damage gets a right checksum, so that it reaches the code behind that check."""
-    answered = set()
+    answered, prefix = set(), TARGETS[name].id.to_bytes(4)
+    own = [tables.BLOCKS, tables.SYMBOLS] if name == "geo" else [tables.DOCUMENTS]
     with closing(create(tmp_path)) as store:
-        run(store, insert("geo", *range(200), region="r", radius=1.5))
+        for index in (
+            {"keys": {"region": 1, "radius": -1}},
+            {"keys": {"cidr": 1}, "clustering": True},
+        ):
+            run(store, DeclareIndex(TARGETS[name], CreateIndex(**index).definition()))
+        for numbers in (range(0, 400, 2), range(1, 400, 50)):
+            run(store, insert(name, *numbers, region="r", radius=1.5))
         for seed in range(ROUNDS):
             harm, txn = Harm(seed), store.environment.begin(write=True)
-            table = harm.dice.choice([tables.BLOCKS, tables.ROW_NUMBERS, tables.SYMBOLS])
-            entries = [(bytes(k), bytes(v)) for k, v in txn.scan(table, b"\0", after(b"\1"))]
-            key, value = harm.dice.choice(entries[:3])
-            value = kernels.seal(harm.always(value[:-4])) if seed % 2 else harm.always(value)
-            txn.put(table, harm(key) or key, value)
-            records = Snapshot(store, txn, store.committed_catalog(txn)).named("geo")
-            for number, use in enumerate(
-                uses_of_rows(records, harm, insert("geo", 1).records[0].key)
-            ):
-                with suppress(*REFUSALS):
-                    use()
-                    answered.add(number)
+            table = harm.dice.choice([*own, tables.KEYS, tables.INDEXES, tables.TOTALS])
+            entries = [(k, bytes(v)) for k, v in txn.scan(table, prefix + b"\0", after(prefix))]
+            key, value = harm.dice.choice(entries)
+            covered = b"" if table in (tables.BLOCKS, tables.SYMBOLS) else key[:9]
+            value = (
+                kernels.seal(harm.always(value[:-4]), covered) if seed % 2 else harm.always(value)
+            )
+            txn.put(table, prefix + harm(key[4:]) + b"\0" * (not key[4:]), value)
+            with suppress(ValueError, Problem):  # The harm may have hit the collection's totals.
+                records = Snapshot(store, txn, store.committed_catalog(txn)).named(name)
+                for number, use in enumerate(uses_of(records, harm)):
+                    with suppress(*REFUSALS):
+                        use()
+                        answered.add(number)
             txn.abort()
     assert len(answered) == number + 1
 

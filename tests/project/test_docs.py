@@ -133,7 +133,7 @@ def test_every_field_type_and_option_is_documented():
 
 
 def test_every_table_is_documented():
-    rows = table("docs/architecture.md", "Tables")
+    rows = table("docs/storage.md", "Tables")
     assert {name.encode() for names, _ in rows for name in quoted(names)} == set(tables.ALL)
 
 

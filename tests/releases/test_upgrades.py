@@ -1,6 +1,7 @@
 """What a running release has stored, or handed to its clients, still holds after an upgrade."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -94,7 +95,13 @@ def test_a_cluster(tmp_path, release):
         behind.kill()  # It will have to apply records that the old release wrote.
         handed = Handed(first)
         joining = ("serve", "--data", behind.data, "--port", 0)
-        assert "Stop every node" in refusal(LODESTORE, *joining, env=behind.env)
+        joining += ("--advertise", "http://127.0.0.1:1")  # With the least URL, it would lead.
+        with ThreadPoolExecutor(1) as pool:
+            refused_with = pool.submit(refusal, LODESTORE, *joining, env=behind.env)
+            while not refused_with.done():
+                ok(first.client.put(C))
+        assert "Stop every node" in refused_with.result()
+        handed.check(first)
 
         for node in cluster.running:
             node.process.terminate()

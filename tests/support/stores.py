@@ -1,5 +1,8 @@
 """A store with one typed and one schemaless collection, written to without a server."""
 
+import base64
+import os
+
 from app.commit_loop import CommitLoop
 from app.metrics import Metrics
 from app.service import eager
@@ -42,3 +45,15 @@ def encode(name, number, **fields):
 
 def insert(name, *numbers, **fields):
     return Insert(TARGETS[name], [encode(name, number, **fields) for number in numbers])
+
+
+def incompressible(count, size):
+    """Return documents whose field `s` takes about as much room on disk as it has characters."""
+    return [{"s": base64.b85encode(os.urandom(size * 4 // 5)).decode()} for _ in range(count)]
+
+
+def kill(store):
+    """End a writer as `kill -9` would, with no last sync."""
+    store.checkpointer.close()
+    store.journal.close()
+    store.environment.close()

@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from bson import ObjectId
-from bson.raw_bson import RawBSONDocument
 
 from app.access import Role
 from app.mongo.call import Call
@@ -21,6 +20,7 @@ from app.mongo.messages import MAX_BSON_BYTES
 from app.mongo.table import Use, command
 from app.service.core import destination
 from app.service.multi_write import write_in_parts
+from native.kernels import Encoded
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
@@ -107,7 +107,7 @@ async def find_and_modify(call: Call) -> Document:
         last["updatedExisting"] = bool(result.count)
     if result.created:
         last["upserted"] = upserted_id(result.ids)
-    return {"lastErrorObject": last, "value": next(map(RawBSONDocument, result.documents), None)}
+    return {"lastErrorObject": last, "value": next(map(Encoded, result.documents), None)}
 
 
 def _batch(call: Call, name: str) -> list[Any]:

@@ -1,4 +1,4 @@
-//! This module borrows a Python object's memory without a copy. It is the crate's only unsafe code.
+//! This module borrows a Python object's memory without a copy.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;

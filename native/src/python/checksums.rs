@@ -1,7 +1,7 @@
 //! These functions compute and verify checksums for the values that Python stores and reads.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList};
+use pyo3::types::PyBytes;
 
 use super::buffer::View;
 use crate::checksum;
@@ -21,9 +21,4 @@ pub fn seal<'py>(py: Python<'py>, content: &[u8], key: &[u8]) -> Bound<'py, PyBy
 #[pyo3(signature = (value, key = b"".as_slice()))]
 pub fn is_sound(value: Bound<'_, PyAny>, key: &[u8]) -> PyResult<bool> {
     Ok(checksum::is_sound(key, &View::of(value)?))
-}
-
-#[pyfunction]
-pub fn all_sound(values: &Bound<'_, PyList>) -> PyResult<bool> {
-    values.iter().try_fold(true, |sound, value| Ok(sound && is_sound(value, &[])?))
 }

@@ -67,6 +67,7 @@ pub enum Value<'a> {
 pub struct Field {
     /// This is the field's index among all of the schema's fields, nested ones included.
     pub number: usize,
+    pub name: String,
     pub offset: usize,
     /// For an optional field, this is the index in the body of the bit that says it is present.
     pub bit: Option<usize>,
@@ -80,7 +81,7 @@ impl Field {
         let mut label = vec![b','];
         json::write_string(&mut label, name);
         label.push(b':');
-        Self { number, offset, bit, kind, label }
+        Self { number, name: name.into(), offset, bit, kind, label }
     }
 
     /// Returns the field's value in a body, or `None` if it is absent.

@@ -1,7 +1,7 @@
 //! This module stores the rows of one typed collection.
 //!
 //! Rows are numbered, and are packed into *blocks* of about 16 KiB, each of which is one LMDB
-//! value. A point read finds a key's row number, then copies that row out of its block. A scan
+//! value. A point read copies one row out of its block. A scan
 //! reads whole blocks. A write transaction rewrites a block once, however many of the block's rows
 //! it changes. A row never moves: a deleted row is zeroed and becomes *free*, to be used again.
 //!
@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 use super::{Format, REVISION_BYTES, Symbols};
 use crate::checksum::{self, is_sound, seal, unseal};
-use crate::error::{Damage, Error, Result};
-use crate::network::{self, Network};
+use crate::error::{Damage, Result};
+use crate::records::{Record, Totals};
 use crate::store::{Store, Table};
 
 /// A block fills four pages of 4 KiB, less LMDB's header. This size is part of the data format.
@@ -61,69 +61,20 @@ impl Collection {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Totals {
-    pub count: u64,
-    /// This counts the rows that were ever allocated, free ones included.
-    pub rows: u64,
-    pub symbols: u32,
-}
-
-/// A validated record. It uses no collection's symbol numbers, so it is valid on every node.
-pub struct Record<'a> {
-    pub key: &'a [u8],
-    /// In the body, each symbol is stored as its index in `symbols`, counted from 1.
-    pub body: &'a [u8],
-    pub symbols: &'a [&'a str],
-    pub id: &'a [u8],
-}
-
 /// This holds the blocks that a write transaction has changed and has not yet put in the store.
 pub type Pending = BTreeMap<u64, Vec<u8>>;
 
-/// Reads and writes a collection's rows within one transaction.
-pub struct Rows<'a, S, P = &'a Pending> {
+/// Reads a collection's rows within one transaction.
+pub struct Rows<'a, S> {
     pub collection: &'a Collection,
-    pub store: S,
-    pub pending: P,
+    pub store: &'a S,
+    pub pending: &'a Pending,
 }
 
-impl<S: Store, P: std::ops::Deref<Target = Pending>> Rows<'_, S, P> {
-    /// Returns the stored bytes of the record with this key, if there is one.
-    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        let entry = self.store.get(Table::RowNumbers, &self.collection.key(key))?;
-        entry.map(|entry| self.follow(key, &entry)).transpose()
-    }
-
-    /// Returns the stored bytes that `entry`, a key's value in the table of row numbers, points to.
-    pub fn follow(&self, key: &[u8], entry: &[u8]) -> Result<Vec<u8>> {
-        let stored = row_number(entry).map(|number| self.sound_row(number)).transpose()?;
-        Ok(stored.flatten().ok_or_else(|| Damage::Record(key.to_vec()))?)
-    }
-
+impl<S: Store> Rows<'_, S> {
     /// Returns the stored bytes of a row that is known to be in use.
     pub fn row(&self, number: u64) -> Result<Vec<u8>> {
-        self.sound_row(number)?.ok_or_else(|| self.blame(number))
-    }
-
-    /// Returns the record of the longest network that contains an address. The collection must be
-    /// keyed by a network.
-    pub fn look_up(&self, address: Network) -> Result<Option<Vec<u8>>> {
-        let mut above = self.collection.key(&network::ID_TAG);
-        let head = above.len();
-        let found = network::longest_prefix(address, |bound| {
-            above.truncate(head);
-            bound.write_key(&mut above);
-            above.push(0xFF);
-            let before = self.store.last_before(Table::RowNumbers, &above)?;
-            let Some((key, entry)) = before.filter(|(key, _)| key.starts_with(&above[..head]))
-            else {
-                return Ok(None);
-            };
-            let network = Network::from_key(&key[head..]);
-            Ok(Some((network.ok_or_else(|| Damage::Record(key[4..].to_vec()))?, (key, entry))))
-        })?;
-        found.map(|(key, entry)| self.follow(&key[4..], &entry)).transpose()
+        Ok(self.sound_row(number)?.ok_or(Damage::Row(number))?)
     }
 
     /// Returns a block as it is in the store. Call [`Self::verify`] before trusting it.
@@ -142,7 +93,7 @@ impl<S: Store, P: std::ops::Deref<Target = Pending>> Rows<'_, S, P> {
         if whole && sound as u64 == count {
             return Ok(());
         }
-        Err(self.blame(block * rows_per_block + sound as u64))
+        Err(Damage::Row(block * rows_per_block + sound as u64).into())
     }
 
     /// Returns the stored bytes of a verified row, by appending its `_id` if that is stored apart.
@@ -151,7 +102,7 @@ impl<S: Store, P: std::ops::Deref<Target = Pending>> Rows<'_, S, P> {
             return Ok(row.to_vec());
         }
         let id = self.store.get(Table::RowIds, &self.collection.row_key(number))?;
-        Ok([row, id.as_deref().and_then(unseal).ok_or_else(|| self.blame(number))?].concat())
+        Ok([row, id.as_deref().and_then(unseal).ok_or(Damage::Row(number))?].concat())
     }
 
     fn sound_row(&self, number: u64) -> Result<Option<Vec<u8>>> {
@@ -166,61 +117,46 @@ impl<S: Store, P: std::ops::Deref<Target = Pending>> Rows<'_, S, P> {
             None => copy(self.block(block)?.as_deref().unwrap_or_default()),
         }
     }
-
-    /// Returns the error for a corrupt row. The row's own content cannot be trusted to identify the
-    /// record, so this searches for the key that points to the row.
-    fn blame(&self, number: u64) -> Error {
-        let mut from = self.collection.key(&[]);
-        while let Ok(Some((key, entry))) = self.store.first_from(Table::RowNumbers, &from) {
-            if !key.starts_with(&self.collection.prefix) || *key < *from {
-                break;
-            }
-            if row_number(&entry) == Some(number) {
-                return Damage::Record(key[4..].to_vec()).into();
-            }
-            from = [&key, &[0][..]].concat();
-        }
-        Damage::Row(number).into()
-    }
 }
 
-impl<S: Store> Rows<'_, S, &mut Pending> {
-    /// Stores a record, and returns its stored bytes. `created` says that its key is new.
+/// Changes a collection's rows within one transaction.
+pub struct RowWriter<'a, S> {
+    pub collection: &'a Collection,
+    pub store: &'a mut S,
+    pub pending: &'a mut Pending,
+}
+
+impl<S: Store> RowWriter<'_, S> {
+    /// Stores a record in the row that it has, or else in a new one. Returns the row's number and the
+    /// record's stored bytes.
     pub fn put(
         &mut self,
         totals: &mut Totals,
         record: &Record,
         revision: u64,
-        created: bool,
-    ) -> Result<Vec<u8>> {
+        number: Option<u64>,
+    ) -> Result<(u64, Vec<u8>)> {
         let collection = self.collection;
         let mut row = Vec::with_capacity(collection.format.size() + record.id.len());
         row.extend_from_slice(&revision.to_le_bytes());
         row.extend_from_slice(record.body);
         self.number_symbols(totals, &mut row[REVISION_BYTES..], record.symbols)?;
         row.extend_from_slice(&checksum::crc32(&[&row]).to_le_bytes());
-        let number = if created { self.allocate(totals)? } else { self.number(record.key)? };
-        if created {
-            let entry = seal(&[], &number.to_be_bytes()[8 - NUMBER_BYTES..]);
-            self.store.put(Table::RowNumbers, &collection.key(record.key), &entry)?;
-        }
+        let number = number.map_or_else(|| self.allocate(totals), Ok)?;
         if collection.format.key().is_none() {
             self.store.put(Table::RowIds, &collection.row_key(number), &seal(&[], record.id))?;
         }
         self.write(number, &row)?;
         row.extend_from_slice(record.id);
-        Ok(row)
+        Ok((number, row))
     }
 
-    /// Deletes a record that is known to exist.
-    pub fn delete(&mut self, totals: &mut Totals, key: &[u8]) -> Result<()> {
-        let (collection, number) = (self.collection, self.number(key)?);
-        self.store.delete(Table::RowNumbers, &collection.key(key))?;
+    pub fn delete(&mut self, number: u64) -> Result<()> {
+        let collection = self.collection;
         self.store.put(Table::FreeRows, &collection.row_key(number), &[])?;
         if collection.format.key().is_none() {
             self.store.delete(Table::RowIds, &collection.row_key(number))?;
         }
-        totals.count = totals.count.saturating_sub(1);
         self.write(number, &seal(&[], &vec![0; collection.format.size() - checksum::BYTES]))
     }
 
@@ -247,11 +183,11 @@ impl<S: Store> Rows<'_, S, &mut Pending> {
             let member = body[offset..].first_chunk_mut().ok_or(Damage::Bytes)?;
             let Some(place) = u32::from_le_bytes(*member).checked_sub(1) else { continue };
             let text = texts.get(place as usize).ok_or(Damage::Bytes)?;
-            let number = match symbols.number(&self.store, text)? {
+            let number = match symbols.number(self.store, text)? {
                 Some(number) => number,
                 None => {
                     totals.symbols += 1;
-                    symbols.add(&mut self.store, totals.symbols, text)?;
+                    symbols.add(self.store, totals.symbols, text)?;
                     totals.symbols
                 }
             };
@@ -260,14 +196,8 @@ impl<S: Store> Rows<'_, S, &mut Pending> {
         Ok(())
     }
 
-    fn number(&self, key: &[u8]) -> Result<u64> {
-        let entry = self.store.get(Table::RowNumbers, &self.collection.key(key))?;
-        Ok(entry.as_deref().and_then(row_number).ok_or_else(|| Damage::Record(key.to_vec()))?)
-    }
-
     fn allocate(&mut self, totals: &mut Totals) -> Result<u64> {
-        totals.count += 1;
-        if totals.count > totals.rows {
+        if totals.count >= totals.rows {
             totals.rows += 1;
             return Ok(totals.rows - 1);
         }
@@ -286,7 +216,8 @@ impl<S: Store> Rows<'_, S, &mut Pending> {
                 self.flush()?;
             }
             let mut rows = Vec::with_capacity(BLOCK_BYTES);
-            rows.extend_from_slice(self.block(block)?.as_deref().unwrap_or_default());
+            let stored = self.store.get(Table::Blocks, &self.collection.block_key(block))?;
+            rows.extend_from_slice(stored.as_deref().unwrap_or_default());
             self.pending.insert(block, rows);
         }
         let rows = self.pending.entry(block).or_default();
@@ -294,10 +225,6 @@ impl<S: Store> Rows<'_, S, &mut Pending> {
         rows[start..start + row.len()].copy_from_slice(row);
         Ok(())
     }
-}
-
-fn row_number(entry: &[u8]) -> Option<u64> {
-    unseal(entry).and_then(big_endian)
 }
 
 fn big_endian(bytes: &[u8]) -> Option<u64> {

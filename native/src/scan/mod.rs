@@ -10,7 +10,7 @@ mod predicate;
 mod top;
 mod word;
 
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 pub use dictionary::Dictionary;
@@ -21,7 +21,7 @@ pub use word::{BATCH, Encoding, Operand, Word};
 
 use crate::error::{Damage, Result};
 use crate::meter::Meter;
-use crate::rows::{Pending, Rows};
+use crate::rows::Rows;
 use crate::store::Store;
 
 /// A column is a word that may be absent from some rows.
@@ -65,9 +65,9 @@ pub struct Group {
     pub count: u64,
 }
 
-/// Makes one pass over a collection's rows. Any pending blocks must have been flushed first.
-pub struct Scan<'a, S, P> {
-    pub rows: &'a Rows<'a, S, P>,
+/// Makes one pass over a collection's rows.
+pub struct Scan<'a, S> {
+    pub rows: &'a Rows<'a, S>,
     /// This is the number of rows, free ones included.
     pub total: u64,
     pub predicate: &'a Predicate,
@@ -76,7 +76,7 @@ pub struct Scan<'a, S, P> {
     pub verifying: Duration,
 }
 
-impl<S: Store, P: Deref<Target = Pending>> Scan<'_, S, P> {
+impl<S: Store> Scan<'_, S> {
     pub fn blocks(&self) -> Range<u64> {
         0..self.total.div_ceil(self.rows.collection.rows_per_block())
     }
@@ -180,7 +180,15 @@ impl<S: Store, P: Deref<Target = Pending>> Scan<'_, S, P> {
         let mut passing = [false; BATCH];
         for block in blocks {
             let (view, start) = (self.rows.block(block)?, block * per_block);
-            let (bytes, started) = (view.as_deref().unwrap_or_default(), Instant::now());
+            let (bytes, started) = (
+                self.rows
+                    .pending
+                    .get(&block)
+                    .map(Vec::as_slice)
+                    .or(view.as_deref())
+                    .unwrap_or_default(),
+                Instant::now(),
+            );
             self.rows.verify(block, bytes, per_block.min(self.total.saturating_sub(start)))?;
             self.verifying += started.elapsed();
             self.meter.spend(bytes.len() / 16)?;

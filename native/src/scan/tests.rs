@@ -49,7 +49,7 @@ proptest! {
         let predicate = Predicate::compare(score(), accepted, Operand::Integer(operand)).unwrap();
         let passes = |at: &u64| accepted.contains(&i128::from(scores[*at as usize]).cmp(&operand));
         let expected: Vec<u64> = (0..scores.len() as u64).filter(passes).collect();
-        let mut fixture = stored(&scores);
+        let fixture = stored(&scores);
         prop_assert_eq!(scan!(fixture, predicate).numbers().unwrap(), expected);
     }
 
@@ -58,7 +58,7 @@ proptest! {
         let padding = Word::new(100, 40, Encoding::Bytes).unwrap();
         let key = if wide { vec![padding, score()] } else { vec![score()] };
         let mut sums = [Accumulator::new(Column { word: score(), bit: None }, Operation::Sum)];
-        let mut fixture = stored(&scores);
+        let fixture = stored(&scores);
         let groups = scan!(fixture, Predicate::Constant(true)).group(key, &mut sums, |_| Ok(()));
         let found: BTreeMap<_, _> = (groups.unwrap().iter().zip(&sums[0].totals))
             .map(|(group, sum)| (scores[group.first_row as usize], (group.count, sum.integer)))
@@ -74,7 +74,7 @@ proptest! {
     #[test]
     fn the_top_keeps_just_the_rows_that_can_lead(scores in vec(-9..9i64, 5..20), wanted in 1..5usize) {
         let rank = Rank::Value { column: Column { word: score(), bit: None }, direction: 1.0 };
-        let (mut fixture, mut top) = (stored(&scores), Top::new(rank, None, wanted, 0.0));
+        let (fixture, mut top) = (stored(&scores), Top::new(rank, None, wanted, 0.0));
         let blocks = 0..fixture.totals.rows.div_ceil(3);
         let kept = scan!(fixture, Predicate::Constant(true)).select(blocks, Some(&mut top));
         let mut sorted = scores.clone();
@@ -100,6 +100,6 @@ proptest! {
             _ => drop(fixture.entries.remove(&key)),
         }
         let result = scan!(fixture, Predicate::Constant(true)).numbers();
-        prop_assert!(matches!(result, Err(Error::Damaged(Damage::Record(_)))));
+        prop_assert!(matches!(result, Err(Error::Damaged(Damage::Row(_)))));
     }
 }

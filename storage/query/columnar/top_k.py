@@ -7,8 +7,7 @@ from typing import Any
 from bson.datetime_ms import DatetimeMS
 
 from native.kernels import Top
-from schemas.keys import key_value
-from schemas.ordering import invert
+from schemas.ordering import invert, key_value
 from storage.codec.layout import Layout
 from storage.query.columnar.columns import find_column
 from storage.query.filter.nodes import Near

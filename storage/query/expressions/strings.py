@@ -21,8 +21,7 @@ from storage.query.expressions.values import (
     text,
 )
 from storage.query.numbers import truncated
-from storage.query.patterns import Pattern
-from storage.query.pcre import BadPattern
+from storage.query.patterns import BadPattern, Pattern
 
 _BLANKS = "\0 \t\n\v\f\r\xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B)))
 

@@ -8,8 +8,7 @@ Squares shrink toward the poles, so a query near a pole needs more ranges.
 import math
 from collections.abc import Iterator
 
-from schemas.keys import key_value
-from schemas.ordering import order_key
+from schemas.ordering import key_value, order_key
 from schemas.values import Document
 from storage.budget import check
 from storage.query.filter.bounds import Ranges, union

@@ -45,8 +45,7 @@ from storage.query.filter.nodes import (
 from storage.query.filter.places import parse_near, parse_region
 from storage.query.numbers import truncated, truthy, whole
 from storage.query.paths import REFERENCE_NAMES
-from storage.query.patterns import Pattern
-from storage.query.pcre import BadPattern
+from storage.query.patterns import BadPattern, Pattern
 from storage.query.types import types_named
 
 __all__ = [

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from bson import Decimal128
 
+from native.kernels import Projection
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
@@ -61,6 +62,20 @@ def compile_projection(
         return kept
 
     return project if cuts else select
+
+
+def stored_projection(raw: Document) -> Projection | None:
+    """Return the kernel that projects stored records, if the projection only picks paths."""
+    entries = list(_entries(raw, ""))
+    if any(entry.kind not in ("include", "exclude") for entry in entries):
+        return None
+    including = _is_inclusion(entries)
+    return Projection(list(_paths(_tree(entries, including))), including)
+
+
+def _paths(tree: _Tree) -> Iterator[str]:
+    for name, branch in tree.items():
+        yield from [name] if branch is None else (f"{name}.{rest}" for rest in _paths(branch))
 
 
 def computes(raw: Document) -> bool:

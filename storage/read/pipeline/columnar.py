@@ -41,7 +41,7 @@ def group_rows(
     identify, groups = Compiler().compile(spec["_id"]), []
     for first_row, count, results in found:
         check()
-        group = {"_id": or_null(identify(records.decode(records.rows.row(first_row))))}
+        group = {"_id": or_null(identify(records.decode(records.kernel.numbered(first_row))))}
         remaining = iter(results)
         for output in outputs:
             group[output.name] = (

@@ -20,28 +20,34 @@ from storage.engine.rows import RowRecords
 from storage.query.filter.nodes import Expr, Or, leaves_of
 from storage.read.planning.candidates import index_plan, primary_scan
 from storage.read.planning.narrowing import clauses_of, is_point
-from storage.read.planning.plans import EVERYTHING, IndexScan, Plan, Query, Rings, RowScan, Union
+from storage.read.planning.plans import (
+    EVERYTHING,
+    PAGE,
+    IndexScan,
+    Plan,
+    Query,
+    Rings,
+    RowScan,
+    Union,
+)
 
 # These costs are in units of about a microsecond. In order, they are the costs to count a key, read
-# a key, fetch a record, test a document, sort a match, scan a typed row, and prefilter a document.
-_COUNT = 0.1
-_KEY = 0.8
-_FETCH = 2.5
-_TEST = 2.5
-_SORT = 5
+# a key, fetch a record, test a document, sort a match, scan a typed row, and scan a document.
+_COUNT = 0.02
+_KEY = 0.3
+_FETCH = 2
+_TEST = 0.5
+_SORT = 1.5
 _ROW = 0.025
-_PREFILTER = 1
+_DOCUMENT = 0.3
 #: The fixed cost of starting a collection scan. It also makes small collections use their indexes.
-_SCAN = 500
+_SCAN = 200
 
 #: The fraction of documents assumed to pass a test that no index can count.
 _UNKNOWN_SHARE = 0.5
 _FIRST_PROBE = 64
 #: Past this many keys, a plan that can stop early is not counted further.
 _LONG_PROBE = 30_000
-#: A plan that reads only what it returns is chosen without costing, if at most this many matches
-#: are wanted.
-_PAGE = 1001
 #: The most entries that a union may read, since it holds their ids in memory.
 _MAX_UNION = 250_000
 
@@ -66,6 +72,8 @@ class Planner:
         self._query = query
         self._share = share
         self._casts = records.collection.codec.casts
+        #: Whether the choice depends on the data.
+        self.has_counted = False
 
     def hinted(self, hint: str | Document) -> Plan:
         if hint in ({"$natural": 1}, {"$natural": -1}):
@@ -105,16 +113,14 @@ class Planner:
         if rings is None and (ideal := [scan for scan in scans if self._is_ideal(scan)]):
             return min(ideal, key=self._per_match)
 
-        total = self._records.totals.count
+        total, self.has_counted = self._records.totals.count, True
         candidates = [
             _Candidate(scan) if scan.bounded else _Candidate(scan, total, True) for scan in scans
         ]
         if union := self._union():
             candidates.append(_Candidate(union))
         if rings:  # Reading nearest first wins, unless another plan finds only a few documents.
-            few = (
-                c.plan for c in candidates if not c.counted and self._count(c.plan, _PAGE) < _PAGE
-            )
+            few = (c.plan for c in candidates if not c.counted and self._count(c.plan, PAGE) < PAGE)
             return next(few, rings)
         if isinstance(self._records, RowRecords):
             candidates.append(_Candidate(RowScan(), total, True))
@@ -157,7 +163,7 @@ class Planner:
             return False
         if not self._query.ordered:
             return self._query.fields == frozenset()
-        return scan.complete and (self._query.wanted or _PAGE + 1) <= _PAGE
+        return scan.complete and (self._query.wanted or PAGE + 1) <= PAGE
 
     def _race(self, candidates: list[_Candidate], total: int) -> Plan:
         limit, sampled = _FIRST_PROBE, None
@@ -213,7 +219,7 @@ class Planner:
         if plan.index == PRIMARY and not plan.bounded:
             cost += _SCAN
             if not isinstance(self._records, RowRecords):
-                return cost + reads * _PREFILTER
+                return cost + reads * _DOCUMENT
         if plan.residual is EVERYTHING and not plan.repeats:
             return cost + reads * _KEY
         fetches = not (plan.covers_residual or self._holds_records(plan))
@@ -242,16 +248,13 @@ class Planner:
         scans = [plan for plan in plans if isinstance(plan, IndexScan) and plan.bounded]
         if len(scans) < 2:
             return next(iter(scans), None)
-        return min(scans, key=lambda scan: self._count(scan, _PAGE))
+        return min(scans, key=lambda scan: self._count(scan, PAGE))
 
     def _count(self, plan: Plan, limit: int) -> int:
         scans = plan.branches if isinstance(plan, Union) else [plan]
         total = 0
         for scan in scans:
             assert isinstance(scan, IndexScan)
-            source = self._records if scan.index == PRIMARY else self._indexes[scan.index]
-            for low, high in scan.ranges:
-                total += source.count(low, high, limit - total)
-                if total >= limit:
-                    return limit
+            number = self._records.collection.index_numbers.get(scan.index)
+            total += self._records.kernel.count(number, scan.ranges, limit - total)
         return total

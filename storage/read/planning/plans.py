@@ -10,6 +10,9 @@ from storage.query.filter.nodes import And, Filter, Near, paths_of
 
 #: The filter that matches every document. It is a singleton, so callers compare it with `is`.
 EVERYTHING = And(())
+#: A plan that reads only what it returns is chosen without costing, if at most this many matches
+#: are wanted.
+PAGE = 1001
 
 
 @dataclass(slots=True)

@@ -1,6 +1,7 @@
 """Committing an interactive transaction: checking what it depends on, and applying its effects."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import chain
 
 from msgspec import Struct
@@ -10,16 +11,19 @@ from native.kernels import revision_of
 from schemas.definitions import Definition
 from schemas.errors import Code, Problem
 from storage import budget
+from storage.budget import Budget
 from storage.engine import history
 from storage.engine.effects import Define, Delete, Effect, Put
 from storage.engine.records import Records
 from storage.engine.store import Snapshot
-from storage.read.selection import Selection
+from storage.read.searches import any_would_give
 from storage.write.commands.collections import Create
 from storage.write.commands.indexes import DeclareIndex
 from storage.write.commands.target import BaseCommand, Target
 from storage.write.outcomes import Result
 from storage.write.transaction import WriteTransaction
+
+_SEARCH_SECONDS = 0.25
 
 
 class Dependency(Struct, array_like=True):
@@ -47,7 +51,7 @@ class Commit(BaseCommand, tag="Commit"):
     effects: list[Put | Delete | Define]
 
     def execute(self, transaction: WriteTransaction) -> Result:
-        self.check(transaction, transaction.effects)
+        self.check(transaction, transaction.effects, _SEARCH_SECONDS)
         ids: dict[int, int] = {}
         try:
             for effect in self.effects:
@@ -65,8 +69,11 @@ class Commit(BaseCommand, tag="Commit"):
             raise
         return Result()
 
-    def check(self, snapshot: Snapshot, uncommitted: list[Effect]) -> None:
-        """Raise a conflict if a change that a snapshot holds would have changed the transaction."""
+    def check(self, snapshot: Snapshot, uncommitted: list[Effect], seconds: float = 0) -> None:
+        """Raise a conflict if a change that a snapshot holds would have changed the transaction.
+
+        If `seconds` is given, searches that take longer than that to check count as a conflict.
+        """
         searched: dict[int, tuple[Dependency, Records]] = {}
         for dependency in self.dependencies:
             records = snapshot.named_or_empty(dependency.name)
@@ -88,8 +95,9 @@ class Commit(BaseCommand, tag="Commit"):
                 if isinstance(effect, Put | Delete) and effect.collection in changed:
                     key = effect.record.key if isinstance(effect, Put) else effect.key
                     changed[effect.collection].add(key)
-            if any(keys and _alters(*searched[id], keys) for id, keys in changed.items()):
-                raise _conflict()
+            with Budget(seconds, Code.LIMIT_EXCEEDED) if seconds else nullcontext():
+                if any(keys and _alters(*searched[id], keys) for id, keys in changed.items()):
+                    raise _conflict()
 
     def _committed_since(self, snapshot: Snapshot) -> Iterator[Effect]:
         try:
@@ -105,13 +113,7 @@ def _alters(dependency: Dependency, records: Records, changed: set[bytes]) -> bo
     if dependency.whole:
         return True
     try:
-        searches = [(Selection.noted_as(records, s), at) for s, at in dependency.searches.items()]
-        return any(
-            selection.would_give(key, stored, reached)
-            for key in changed
-            if (stored := records.get(key))
-            for selection, reached in searches
-        )
+        return any_would_give(records, dependency.searches, changed)
     except Problem as problem:
         if problem.code.status >= 500:
             raise

@@ -1,5 +1,7 @@
 """Commands that write documents which are named by their ids."""
 
+from collections.abc import Iterator
+
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.indexes import PRIMARY_DEFINITION
@@ -13,6 +15,8 @@ from storage.write.commands.target import BaseCommand, DocumentRef, Target
 from storage.write.outcomes import Refusal, Result
 from storage.write.transaction import WriteTransaction
 
+_INSERT_STEP = 500
+
 
 class Insert(BaseCommand, tag="Insert"):
     """Stores new documents: all of them, or none."""
@@ -25,8 +29,7 @@ class Insert(BaseCommand, tag="Insert"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         records = self.target.records(transaction, create=True)
-        for index, record in enumerate(self.records):
-            budget.check()
+        for index, record in _not_inserted(transaction, records, self.records):
             try:
                 store(transaction, records, record, replace=False)
             except Problem as problem:
@@ -50,9 +53,7 @@ class Load(BaseCommand, tag="Load"):
     def execute(self, transaction: WriteTransaction) -> Result:
         records = self.target.records(transaction, create=True)
         refused = []
-        for index, record in enumerate(
-            () if transaction.insert(records, self.records) else self.records
-        ):
+        for index, record in _not_inserted(transaction, records, self.records):
             try:
                 store(transaction, records, record, self.replace)
             except Problem as problem:
@@ -95,6 +96,20 @@ class Remove(BaseCommand, tag="Remove"):
         return Result()
 
 
+def _not_inserted(
+    transaction: WriteTransaction, records: Records, batch: list[Record]
+) -> Iterator[tuple[int, Record]]:
+    """Insert records many at a time, and yield each that exists or is refused, with its index."""
+    index, size = 0, _INSERT_STEP
+    while part := batch[index : index + size]:
+        budget.check()
+        count = transaction.insert(records, part)
+        index, size = index + count, min(2 * count + 1, _INSERT_STEP)
+        if count < len(part):
+            yield index, part[count]
+            index += 1
+
+
 def store(transaction: WriteTransaction, records: Records, record: Record, replace: bool) -> int:
     """Put a record, and return its revision."""
     exists = records.has(record.key)
@@ -104,8 +119,8 @@ def store(transaction: WriteTransaction, records: Records, record: Record, repla
 
 
 def remove(transaction: WriteTransaction, records: Records, key: bytes, stored: bytes) -> None:
-    id = records.decoder(frozenset())(stored)["_id"]
-    transaction.apply(Delete(records.collection.id, key, documents.pack({"_id": id})))
+    id = documents.pack(records.kernel.decode(stored, ["_id"]))
+    transaction.apply(Delete(records.collection.id, key, id))
 
 
 def duplicate(records: Records, record: Record) -> Problem:

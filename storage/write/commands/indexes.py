@@ -6,6 +6,8 @@ the index. Meanwhile `FillIndex` adds the existing records a few at a time, and 
 nor a second builder needs a lock.
 """
 
+from time import monotonic
+
 from msgspec.structs import replace
 
 from schemas.definitions import Definition
@@ -13,10 +15,14 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.indexes import MAX_INDEXES, PRIMARY, PRIMARY_DEFINITION, IndexDefinition
 from storage.engine.effects import Backfill, Define
-from storage.engine.entries import IndexCodec
+from storage.engine.index import IndexCodec
+from storage.engine.records import END
 from storage.write.commands.target import BaseCommand, Target
 from storage.write.outcomes import Result
-from storage.write.transaction import WriteTransaction
+from storage.write.transaction import UNLIMITED, WriteTransaction
+
+_FILL_SECONDS, _FILL_BYTES = 0.04, 8 << 20
+_STEP_RECORDS, _STEP_BYTES = 2000, 2 << 20
 
 
 class DeclareIndex(BaseCommand, tag="DeclareIndex"):
@@ -51,14 +57,28 @@ class DeclareIndex(BaseCommand, tag="DeclareIndex"):
 
 
 class FillIndex(BaseCommand, tag="FillIndex"):
+    """Adds the next records to an index. Their entries are sorted, and written as one run.
+
+    The result's `document` is the `start` of the next command, or is empty if no record is left.
+    """
+
     target: Target
     index: IndexDefinition
-    #: The keys of records to add, best given in the index's order.
-    keys: list[bytes]
+    #: The least key of a record to add.
+    start: bytes
 
     def execute(self, transaction: WriteTransaction) -> Result:
-        definition = self.target.records(transaction).collection.definition
-        transaction.apply(Backfill(definition.id, _still(definition, self.index).number, self.keys))
+        records, start = self.target.records(transaction), self.start
+        definition, totals = records.collection.definition, records.totals
+        number = _still(definition, self.index).number
+        step = min(_STEP_RECORDS, 1 + _STEP_BYTES * totals.count // (totals.bytes + 1))
+        closing = monotonic() + min(_FILL_SECONDS, transaction.limits.write_seconds / 4)
+        transaction.byte_limit, most = UNLIMITED, transaction.bytes + _FILL_BYTES
+        while keys := records.keys(start, END, step):
+            transaction.apply(Backfill(definition.id, number, keys))
+            start = keys[-1] + b"\0"
+            if monotonic() > closing or transaction.bytes > most:
+                return Result(document=start)
         return Result()
 
 

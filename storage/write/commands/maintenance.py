@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from schemas.ordering import DATE, order_key
 from storage.engine.catalog import Collection
 from storage.engine.effects import Define, Forget, Reclaim
-from storage.engine.index import indexes_of
 from storage.engine.records import END
 from storage.read.planning.narrowing import reversed_ranges
 from storage.write.commands.collections import drop
@@ -68,12 +67,12 @@ def _expire(transaction: WriteTransaction, collection: Collection) -> bool:
     if collection.definition.state != "live":
         return False
     records, keys = transaction.records(collection), set[bytes]()
-    for index in indexes_of(records):
+    for index in records.indexes():
         seconds = index.definition.expire_after_seconds
         if seconds is not None and index.definition.state == "live":
             due = [(DATE, order_key(DatetimeMS(transaction.now - seconds * 1000)) + END)]
             [(low, high)] = reversed_ranges(due) if index.codec.descending[0] else due
-            keys.update(key for _, key, _, _ in islice(index.scan(low, high), _EXPIRY_STEP))
+            keys.update(hit.key for hit in islice(index.scan(low, high), _EXPIRY_STEP))
     for key in sorted(keys):
         remove(transaction, records, key, records.require(key))
     return bool(keys)

@@ -8,8 +8,7 @@ from native.kernels import revision_of
 from schemas.definitions import Definition
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.keys import describe_key
-from schemas.ordering import STRING
+from schemas.ordering import STRING, describe_key
 from storage.codec import documents
 from storage.engine.effects import Define
 from storage.engine.records import Records

@@ -4,7 +4,6 @@ Filters and updates travel as encoded documents and are parsed in the writer, ag
 as it is then.
 """
 
-from collections.abc import Iterable
 from typing import Any, Self
 
 from msgspec import Struct
@@ -16,10 +15,13 @@ from schemas.ordering import order_key
 from schemas.values import Document, now_ms
 from storage import budget
 from storage.codec import documents
+from storage.codec.documents import DocumentCodec
 from storage.engine.effects import Put
 from storage.engine.records import Records
+from storage.engine.rows import RowRecords
 from storage.query.filter.matcher import compile_filter
-from storage.query.filter.parser import Filter
+from storage.query.filter.parser import Filter, paths_of
+from storage.query.paths import top_names
 from storage.query.projection.reshape import projector
 from storage.query.update import parse_update
 from storage.query.update.merge import merge_patch
@@ -118,10 +120,11 @@ class Patch(BaseCommand, tag="Patch"):
         if any(name.startswith("$") for name in patch):
             update = parse_update(patch, None, records.collection.codec.casts)
         stored = self.ref.require(transaction, records)
-        old = records.decode(stored)
+        fields = [*((update.fields or ()) if update else patch)]
+        old = _decode(records, stored, fields, EVERYTHING)
         id = old["_id"]
         new = update.apply(old, EVERYTHING, now_ms()) if update else merge_patch(old, patch)
-        if _replace(transaction, records, key, id, stored, new, update.fields if update else patch):
+        if _replace(transaction, records, key, id, stored, new, fields):
             stored = records.require(key)
         returning = records.packed(stored) if self.returning else b""
         return Result(etag=transaction.catalog.etag(revision_of(stored)), document=returning)
@@ -163,16 +166,15 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
         result = Result(count=len(keys))
         if self.returning and not self.returning.after:
             result.documents = self.returning.of(records, filter, keys)
+        fields = None if update.fields is None else [*update.fields]
         for key in keys:
             budget.check()
             stored = records.require(key)
-            old = records.decode(stored)
+            old = _decode(records, stored, [] if update.is_replacement else fields, filter)
             id = old["_id"]
             try:
                 new = update.apply(old, filter, now)
-                result.modified += _replace(
-                    transaction, records, key, id, stored, new, update.fields
-                )
+                result.modified += _replace(transaction, records, key, id, stored, new, fields)
             except Problem as problem:
                 if problem.code in (Code.UPDATE_FAILED, Code.INVALID_DOCUMENT):
                     problem.detail = f"In the document {show(id)}: {problem.detail}"
@@ -210,6 +212,18 @@ def upserted_id(ids: bytes) -> Any:
     return documents.unpack(ids)["ids"][0]
 
 
+def _decode(records: Records, stored: bytes, fields: list[str] | None, filter: Filter) -> Document:
+    """Decode what an update of some top-level fields needs. Of a document, the rest stays encoded."""
+    if fields is None or isinstance(records, RowRecords):
+        return records.decode(stored)
+    if filter is EVERYTHING:
+        return records.kernel.decode(stored, [*{"_id", *fields}])
+    tested = paths_of(filter)  # These decide the position that `$` stands for.
+    return records.kernel.decode(
+        stored, top_names(None if tested is None else {"_id", *fields, *tested})
+    )
+
+
 def _replace(
     transaction: WriteTransaction,
     records: Records,
@@ -217,17 +231,18 @@ def _replace(
     id: Any,
     stored: bytes,
     new: Document,
-    fields: Iterable[str] | None,
+    fields: list[str] | None,
 ) -> bool:
     """Validate an updated document as if it were new, and store it if it differs."""
     codec = records.collection.codec
     if "_id" not in new or order_key(codec.cast_id(new["_id"])) != key:
         detail = f"An update may not change _id, which is {show(id)}."
         raise Problem(Code.UPDATE_FAILED, detail, path="_id").because(cause="immutable")
-    _, record = codec.encode(new)
+    if fields is not None and isinstance(codec, DocumentCodec):
+        record = codec.splice(key, stored[8:], fields, new)
+    else:
+        _, record = codec.encode(new)
     if records.is_unchanged(stored, record):
         return False
-    transaction.apply(
-        Put(records.collection.id, record, False, None if fields is None else [*fields])
-    )
+    transaction.apply(Put(records.collection.id, record, False, fields))
     return True

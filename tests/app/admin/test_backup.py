@@ -124,7 +124,7 @@ def test_check_names_a_changed_record_and_a_cut_file(folder):
     succeeds("compact", "--data", folder)  # Otherwise the part that is cut off might be free.
     file = folder / DATA_FILE
     sound = file.read_bytes()
-    file.write_bytes(sound.replace(b"x" * 1500, b"x" * 1499 + b"y"))
+    file.write_bytes(sound.replace(b"regex\0", b"regey\0"))
     assert 'of "documents" is damaged' in fails("check", "--data", folder)
     for length in (len(sound) // 2, 100, 0):
         file.write_bytes(sound[:length])
@@ -134,7 +134,9 @@ def test_check_names_a_changed_record_and_a_cut_file(folder):
 
 def test_repair_rebuilds_an_index(folder):
     rewrite(folder, tables.INDEXES, lambda key, value: [])
-    assert 'The index "position_2dsphere" of "geo" disagrees' in fails("check", "--data", folder)
+    assert 'The index "position_2dsphere" of "geo" has a damaged' in fails(
+        "check", "--data", folder
+    )
     assert "Rebuilt the index position_2dsphere" in succeeds("check", "--data", folder, "--repair")
 
 

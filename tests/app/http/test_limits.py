@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.answers import count, ok, pages, receive, refused, request_bytes, send
 from tests.support.server import Server
+from tests.support.stores import incompressible
 
 WIDE = {
     "key": "cidr",
@@ -95,7 +96,7 @@ def test_full_storage_refuses_writes_and_still_reads(start):
     client = start("--map-bytes", "4MiB", workers=1).client
     path = "/v1/collections/full"
     stored = 0
-    while (response := client.post(f"{path}/documents", json=[{"s": "x" * 1000}] * 10)).is_success:
+    while (response := client.post(f"{path}/documents", json=incompressible(10, 1000))).is_success:
         stored += 10
         assert stored < 5000
     refused(response, 507, "disk_full")

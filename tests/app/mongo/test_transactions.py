@@ -12,6 +12,7 @@ from pymongo.errors import OperationFailure
 from tests.app.mongo.driver import Link, connect, fails, ids, new_session, numbered, stored
 from tests.support.answers import ok
 from tests.support.server import wait_until
+from tests.support.stores import incompressible
 
 TRANSIENT = "TransientTransactionError"
 INCREMENT = {"$inc": {"n": 1}}
@@ -375,8 +376,8 @@ def test_a_transaction_whose_snapshot_fills_the_map_is_aborted(start):
     server = start("--mongo-port", 0, "--map-bytes", "64MiB", workers=1)
     with connect(server.mongo_url) as mongo, begun(c := mongo.test.c) as session:
         c.find_one(0, session=session)
-        for number in range(30):
-            c.replace_one({"_id": 0}, {"text": str(number % 10) * 1_000_000}, upsert=True)
+        for document in incompressible(30, 1_000_000):
+            c.replace_one({"_id": 0}, document, upsert=True)
         with fails(251):
             wait_until(lambda: c.find_one(1, session=session))
 
@@ -391,3 +392,35 @@ def test_a_transaction_expires(start):
             session.commit_transaction()
         assert caught.value.has_error_label(TRANSIENT)
         assert stored(mongo.test.c) == []
+
+
+def test_thousands_of_searches_are_checked_against_hundreds_of_writes(own):
+    own.create_index("k")
+    for matching in (False, True):
+        with begun(own) as session:
+            for n in range(1500):
+                assert own.find_one({"k": n}, session=session) is None
+            own.insert_one({}, session=session)
+            own.insert_many([{"k": [-n, "x"]} for n in range(1, 190)])
+            own.insert_one({"k": [-1, 1499.0 if matching else 1500]})
+            with conflicts() if matching else nullcontext():
+                session.commit_transaction()
+
+
+def test_a_hinted_search_that_stops_early_conflicts_with_a_new_first_match(own):
+    own.insert_many(numbered(3))
+    with begun(own) as session:
+        assert list(own.find(hint="_id_", limit=1, session=session)) == [{"_id": 0}]
+        own.insert_one({"_id": 9}, session=session)
+        own.insert_one({"_id": -1})
+        with conflicts():
+            session.commit_transaction()
+
+
+def test_a_commit_does_not_bring_back_a_dropped_index(own):
+    own.create_index("a")
+    with begun(own) as session:
+        own.create_index("b", session=session)
+        own.drop_index("a_1")
+        session.commit_transaction()
+    assert list(own.index_information()) == ["_id_", "b_1"]

@@ -15,6 +15,7 @@ import pytest
 from app.admin import offline
 from tests.support.answers import count, ok, receive, refused, request_bytes, send
 from tests.support.server import wait_until
+from tests.support.stores import incompressible
 
 C = "/v1/collections/c"
 
@@ -85,7 +86,7 @@ def test_a_failed_sync_stops_the_server(start):
 
 
 def add(client):
-    return client.post(f"{C}/documents", json=[{"t": "x" * 3000}] * 20)
+    return client.post(f"{C}/documents", json=incompressible(20, 3000))
 
 
 def fill(client):
@@ -104,10 +105,10 @@ def test_deleting_makes_room_again(request, limit, freeing):
         *["--map-bytes", "8MiB"] * (limit == "map"), **options
     )
     client = server.client
-    ok(client.post(f"{C}/indexes", json={"keys": {"t": 1}}), 201)
+    ok(client.post(f"{C}/indexes", json={"keys": {"s": 1}}), 201)
     for _ in range(2):
         fill(client)
-        stored = count(client, C, {"t": {"$exists": True}})
+        stored = count(client, C, {"s": {"$exists": True}})
         assert stored > 100 and stored % 20 == 0
         if freeing == "drop":
             ok(client.delete(C), 204)

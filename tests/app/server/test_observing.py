@@ -38,13 +38,15 @@ def test_a_slow_query_is_logged_without_its_contents(start):
     server = start(
         "--log-format", "json", "--slow-query-ms", "0", env={"LODESTORE_ADMIN_KEY": "key-secret"}
     )
+    ok(server.client.put(C, json={"schema": {"fields": {"t": {"type": "symbol"}}}}), 201)
     ok(server.client.post(f"{C}/documents", json={"_id": "id-secret", "t": "text-secret"}), 201)
-    ok(server.client.post(f"{C}/find", json={"filter": {"t": "text-secret"}}))
+    ok(server.client.post(f"{C}/documents", json=[{"t": "other"}] * 999), 201)
+    ok(server.client.post(f"{C}/find", json={"filter": {"t": "text-secret"}, "sort": {"t": 1}}))
     [line] = [
         e for e in map(json.loads, server.log().splitlines()) if e["message"] == "Slow query."
     ]
     [plan] = line["plans"]
-    assert (plan["collection"], plan["index"], plan["documents_examined"]) == ("c", None, 1)
+    assert (plan["collection"], plan["index"], plan["documents_examined"]) == ("c", None, 1000)
     phases = [line[f"{phase}_ms"] for phase in ("planning", "scanning", "checksumming", "encoding")]
     assert min(phases) > 0 and sum(phases) + line["waiting_ms"] == pytest.approx(
         line["total_ms"], abs=0.01

@@ -28,10 +28,10 @@ def insert(client, collection, documents):
 
 
 def leftovers(server):
-    """Return how many indexes a server's catalog has in any state, and how many entries."""
+    """Return how many indexes a server's catalog has in any state, and how many blocks."""
     with closing(Store(server.data)) as store, store.snapshot() as snapshot:
         defined = sum(len(c.definition.indexes) for c in snapshot.catalog.by_id.values())
-        return defined, snapshot.txn.count(tables.INDEXES, b"", b"\xff", 1 << 30)
+        return defined, len(list(snapshot.txn.scan(tables.INDEXES, b"", b"\xff")))
 
 
 def test_an_index_is_created_listed_and_dropped(client, docs):

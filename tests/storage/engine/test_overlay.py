@@ -21,12 +21,9 @@ def change(txn, changes):
 
 
 def read(txn, low, high):
-    scans = [
-        [(key, bytes(value)) for key, value in txn.scan(OUTCOMES, low, high, reverse)]
-        for reverse in (False, True)
-    ]
     point = txn.view(OUTCOMES, low)
-    return scans, point is not None and bytes(point), txn.count(OUTCOMES, low, high, 99)
+    scanned = [(key, bytes(value)) for key, value in txn.scan(OUTCOMES, low, high)]
+    return scanned, point is not None and bytes(point)
 
 
 @given(CHANGES, CHANGES, KEYS, KEYS)

@@ -18,7 +18,6 @@ from app.admin.folder import open_for_writing
 from native.kernels import seal
 from schemas.errors import Code, Failure, Problem
 from schemas.geo import GEO
-from schemas.ordering import order_key
 from storage.admin import checker
 from storage.codec.layout import Layout
 from storage.engine import history, tables
@@ -115,7 +114,8 @@ def assert_damaged(read):
     ("name", "table"),
     [
         ("plain", tables.DOCUMENTS),
-        *(("geo", table) for table in (tables.BLOCKS, tables.ROW_NUMBERS, tables.SYMBOLS)),
+        ("plain", tables.KEYS),
+        *(("geo", table) for table in (tables.BLOCKS, tables.KEYS, tables.SYMBOLS)),
     ],
 )
 def test_any_changed_byte_is_an_error_and_never_wrong_data(store, name, table):
@@ -127,7 +127,7 @@ def test_any_changed_byte_is_an_error_and_never_wrong_data(store, name, table):
     for position in range(size):
         flip(store, table, key, position)
         assert_damaged(lambda: everything(store, name, filter={"_id": "10.0.1.0/24"}))
-        if table == tables.ROW_NUMBERS:  # A scan of rows does not go through their keys.
+        if table == tables.KEYS:  # A scan of rows does not go through their keys.
             assert everything(store, name, sort={"radius": 1}) == sound
         else:
             assert_damaged(lambda: everything(store, name, sort={"radius": 1}))
@@ -198,8 +198,8 @@ def test_a_drop_is_reclaimed_in_steps(store):
     run(store, insert("geo", *range(4500), region="North"), insert("plain", 1))
     run(store, Remove(TARGETS["geo"], DocumentRef(encode("geo", 1).key)), Drop("geo"))
     assert tidy(store) > 2
-    assert entries(store, *tables.OWNED) == [(2).to_bytes(4) + order_key("10.0.1.0/24")]
-    assert entries(store, tables.CATALOG, tables.TOTALS) == [(2).to_bytes(4)] * 2
+    left = entries(store, *tables.OWNED, tables.CATALOG, tables.TOTALS)
+    assert {key[:4] for key in left} == {(2).to_bytes(4)}
 
 
 def test_a_collection_may_be_dropped_and_forgotten_in_one_batch(store):

@@ -52,7 +52,7 @@ def test_result(raw, result):
 @pytest.mark.parametrize(
     ("raw", "reason"),
     [
-        ({"$regexMatch": {"input": "a", "regex": "("}}, "lacks a closing parenthesis"),
+        ({"$regexMatch": {"input": "a", "regex": "("}}, "missing closing parenthesis"),
         ({"$regexMatch": {"input": "a", "regex": "a", "options": "q"}}, "has an option"),
         ({"$substr": ["é", 1, 0]}, "cut a character"),
         ({"$dateFromParts": {"year": 0}}, "out of range for [0]"),

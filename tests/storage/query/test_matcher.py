@@ -9,7 +9,7 @@ from schemas.geo import GEO
 from schemas.operands import as_cidr, as_cidr_text, casts_of
 from schemas.values import MAX_DEPTH
 from storage.budget import Budget
-from storage.query.filter.matcher import compile_batch, compile_filter, element_test
+from storage.query.filter.matcher import compile_filter, element_test
 from storage.query.filter.parser import parse_filter
 
 # A condition on `a`, the values of `a` that match, and those that do not. `...` leaves `a` out.
@@ -149,13 +149,3 @@ def test_a_path_with_countless_readings_ends_at_the_deadline():
     with Budget(0.01), pytest.raises(Problem) as raised:
         matches({"a": value})
     assert raised.value.code is Code.TIMEOUT
-
-
-@pytest.mark.parametrize("condition", [1, True, "b", {"$gt": 0.5, "$lte": 2}, {"$lt": nan}, None])
-@pytest.mark.parametrize(
-    "values", [[], [0, 1, 1.0, 2.5], [1, True], [True, False], ["a", "b"], [1, [1], None, ...]]
-)
-def test_a_batch_is_tested_as_each_of_its_documents_is(condition, values):
-    filter = parse_filter({"a": condition})
-    documents = [{} if value is ... else {"a": value} for value in values]
-    assert list(compile_batch(filter)(documents)) == list(map(compile_filter(filter), documents))

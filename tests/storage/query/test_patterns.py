@@ -4,8 +4,7 @@ import pytest
 
 from schemas.errors import Code, Problem
 from storage.budget import Budget
-from storage.query.patterns import Pattern
-from storage.query.pcre import BadPattern
+from storage.query.patterns import BadPattern, Pattern
 
 SLOW = "(a|aa)+$"
 ENDLESS = "a" * 200 + "!"
@@ -35,6 +34,8 @@ ENDLESS = "a" * 200 + "!"
         (r"\x{e9}\101\p{Lu}", "", ["éAÉ"], ["éAé"]),
         (r"(?<n>a|b)\k<n>\1", "", ["bbb"], ["aba"]),
         ("^a++a", "", [], ["aaa"]),
+        (r"^(\((?1)*\))$", "", ["(()())"], ["(()"]),
+        (r"a{ 1 }\Q{,2}\E", "", ["a{ 1 }{,2}"], ["a{,2}"]),
     ],
 )
 def test_search(source, options, hits, misses):
@@ -51,6 +52,8 @@ def test_search(source, options, hits, misses):
         ("^1a", "i", "1"),
         ("^a", "m", ""),
         ("^a|b", "", ""),
+        ("^a[(]|b", "", ""),
+        (r"^ab\Q\E(?#c)*", "", "a"),
         ("a", "", ""),
     ],
 )
@@ -62,10 +65,9 @@ def test_prefix(source, options, prefix):
     "source",
     [
         *("(", ")", "[a", "[b-a]", r"[\w-a]", "*", "^*", "a**", "\\", r"\y", r"\2", "\0"),
-        *("[:alpha:]", "[[:nope:]]", r"\p{Nope}", r"\x{d800}", "(?R)", "a{2,1}", "a{65536}"),
+        *("[:alpha:]", "[[:nope:]]", r"\p{Nope}", r"\x{d800}", "a{2,1}", "a{65536}"),
         "((a{1000}){1000}){1000}",
-        pytest.param("(" * 30 + "a" + ")+" * 30, id="nested repeats"),
-        pytest.param("(" * 101 + ")" * 101, id="deep"),
+        pytest.param("(" * 251 + ")" * 251, id="deep"),
         pytest.param("a" * 32_765, id="long"),
     ],
 )
@@ -84,9 +86,19 @@ def test_a_slow_search_still_gets_its_answer():
     assert not Pattern("a[bc]", "").search("a" * 100_000)
 
 
-def test_an_endless_search_ends_as_its_budget_says():
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        (SLOW, ENDLESS),
+        pytest.param(r"a*+[bc]", "a" * 3_000_000, id="slow at no single place"),
+        pytest.param("(?R)", "a", id="recursion"),
+        pytest.param("(" * 30 + "a" + ")+" * 30 + "$", ENDLESS, id="nested repeats"),
+        pytest.param("b" * 20_000 + "|" + SLOW, ENDLESS, id="too large for callouts"),
+    ],
+)
+def test_an_endless_search_ends_as_its_budget_says(source, text):
     with Budget(0.02, Code.LIMIT_EXCEEDED), pytest.raises(Problem) as raised:
-        Pattern(SLOW, "").search(ENDLESS)
+        Pattern(source, "").search(text)
     assert raised.value.code is Code.LIMIT_EXCEEDED
 
 

@@ -28,7 +28,7 @@ from storage.write.limits import Limits
 from storage.write.outcomes import result_of
 from storage.write.store import WritableStore
 from tests.storage.write.disk import Disk
-from tests.support.stores import TARGETS, create, run
+from tests.support.stores import TARGETS, create, kill, run
 
 #: Small enough that segments are started and deleted, and checkpoints are taken, all the time.
 LIMITS = Limits(log_bytes=100_000)
@@ -61,7 +61,7 @@ class Trial:
         self._relaxed = self._dice.random() < 0.2
         #: The contents after each transaction that was begun, and the place of the last safe one.
         self._states, self._safe = [{}], 0
-        self._activity = ""
+        self._activity, self._is_merging = "", False
 
     def run(self):
         folder = self._scratch / "0"
@@ -69,6 +69,7 @@ class Trial:
         with closing(create(folder, LIMITS, map_bytes=MAP_BYTES)) as store:
             for target in TARGETS.values():
                 run(store, DeclareIndex(target, CreateIndex(keys={"region": 1}).definition()))
+            run(store, DeclareIndex(TARGETS["plain"], CreateIndex(keys={"tags": 1}).definition()))
         for number in range(1, CUTS + 1):
             self._until_cut(folder, folder := self._scratch / str(number))
         assert list(offline.check(folder)) == []
@@ -84,11 +85,12 @@ class Trial:
             if moments[0] == 0:
                 simulated.cut_power(image)
                 kept.append((list(self._states), self._safe))
-                self._tally[self._activity] += 1
+                self._tally.update([self._activity] + ["merge"] * self._is_merging)
 
         with (
             closing(Disk(folder, dice)) as simulated,
             patch.object(disk, "sync", simulated.sync),
+            patch.object(maintenance, "_MERGE_STEP_BYTES", 5_000),
             patch.object(checkpoint, "ThreadPoolExecutor", simulated.executor),
         ):
             simulated.on_moment, self._activity = on_moment, "recovery"
@@ -98,7 +100,7 @@ class Trial:
             while not kept:
                 store = self._step(store, simulated)
                 simulated.moment()
-            _kill(store)
+            kill(store)
         [(self._states, self._safe)] = kept
 
     def _open(self, folder):
@@ -107,19 +109,22 @@ class Trial:
     def _step(self, store, simulated):
         choices = {"commit": 50, "checkpoint": 30, "maintenance": 10, "sync": 5, "restart": 2}
         [self._activity] = self._dice.choices(list(choices), list(choices.values()))
+        with store.snapshot() as snapshot:
+            self._is_merging = snapshot.named("plain").kernel.size(1)[1] > 1
         match self._activity:
             case "commit":
                 self._commit(store)
             case "checkpoint":
                 simulated.advance()
             case "maintenance":
+                store.busy_at = self._dice.choice([math.inf, -math.inf])
                 maintenance.step(store)
                 store.tick()
             case "sync":
                 store.journal.sync()
                 self._safe = len(self._states) - 1
             case "restart":
-                (_kill if self._dice.random() < 0.7 else WritableStore.close)(store)
+                (kill if self._dice.random() < 0.7 else WritableStore.close)(store)
                 return self._open(store.environment.folder)
         return store
 
@@ -134,6 +139,8 @@ class Trial:
             document = {"cidr": id, "region": f"r{dice.getrandbits(40)}"}
             if name == "plain":
                 document["text"] = dice.randbytes(dice.choice([9, 9, 9, 900, 4000, 35_000])).hex()
+                # These entries are scattered, so they make runs, which are then merged.
+                document["tags"] = [dice.randbytes(50).hex() for _ in range(dice.choice([0, 25]))]
             operations.append({"op": "replace", "collection": name, "id": id, "document": document})
             state[name, id] = document["region"], document.get("text")
         self._states.append(state)
@@ -153,13 +160,6 @@ class Trial:
         assert found in self._states, "a transaction is half applied"
         assert found in self._states[self._safe :], "an answered write is lost"
         self._states, self._safe = [found], 0
-
-
-def _kill(store):
-    """End a writer as `kill -9` would, with no last sync."""
-    store.checkpointer.close()
-    store.journal.close()
-    store.environment.close()
 
 
 def run_trials(folder, seeds):

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 def test_every_answered_write_survives(tmp_path):
     tally = power_cuts.run_trials(tmp_path, range(TRIALS))
     print(tally)
-    assert all(tally[activity] for activity in ("commit", "checkpoint", "recovery"))
+    assert all(tally[activity] for activity in ("commit", "checkpoint", "merge", "recovery"))
 
 
 @pytest.mark.parametrize("sabotage", power_cuts.SABOTAGES)

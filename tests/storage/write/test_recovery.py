@@ -4,7 +4,7 @@ import errno
 import os
 import resource
 import shutil
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
@@ -14,7 +14,8 @@ from schemas.errors import Code, Failure, Problem
 from storage.engine import disk, journal
 from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES
 from storage.write import checkpoint
-from tests.support.stores import LIMITS, create, insert, run
+from storage.write.store import WritableStore
+from tests.support.stores import LIMITS, create, insert, kill, run
 
 
 @pytest.fixture
@@ -143,3 +144,28 @@ def test_a_commit_that_is_refused_does_not_come_back(tmp_path):
         shutil.copytree(live, tmp_path / "data")
     assert raised.value.code is Code.DISK_FULL
     assert recovered(tmp_path / "data") == 0
+
+
+@pytest.mark.parametrize("end", [kill, WritableStore.close])
+def test_with_relaxed_syncing_an_unclean_stop_renews_the_epoch(tmp_path, end):
+    with (store := create(tmp_path, sync_seconds=9)).snapshot() as snapshot:
+        epochs = [snapshot.catalog.stamp.epoch]
+    end(store)
+    for _ in range(2):
+        with (
+            closing(open_for_writing(tmp_path, LIMITS, DEFAULT_MAP_BYTES)) as store,
+            store.snapshot() as snapshot,
+        ):
+            epochs.append(snapshot.catalog.stamp.epoch)
+    assert (epochs[0] != epochs[1], epochs[1]) == (end is kill, epochs[2])
+
+
+def test_a_commit_stands_though_no_checkpoint_can_begin(tmp_path):
+    with closing(create(tmp_path)) as store, ExitStack() as readers:
+        with suppress(Problem):
+            while True:
+                readers.enter_context(store.snapshot())
+        store._pile_bytes = 0
+        assert [
+            outcome.count for outcome in run(store, insert("plain", 0), insert("plain", 1))
+        ] == [1, 1]

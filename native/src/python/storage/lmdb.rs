@@ -2,22 +2,26 @@
 //! process has only one copy of the LMDB library.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pyo3::call::PyCallArgs;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
-use super::buffer::View;
 use crate::error::{Error, Result};
+use crate::python::buffer::View;
 use crate::store::{Entry, Store, Table};
 
 const MAX_KEY_BYTES: usize = 511;
+/// A change copies the page that holds its key, which other changes may share.
+const SHARED_PAGE_BYTES: usize = 1536;
 
 #[pyclass(frozen, module = "native.kernels")]
 pub struct Tables {
     handles: Vec<Py<PyAny>>,
     translate: Py<PyAny>,
+    written: AtomicUsize,
 }
 
 #[pymethods]
@@ -25,7 +29,19 @@ impl Tables {
     #[new]
     fn new(handles: &Bound<'_, PyAny>, translate: Py<PyAny>) -> PyResult<Self> {
         let handle = |name: &&str| Ok(handles.get_item(name.as_bytes())?.unbind());
-        Ok(Self { handles: Table::NAMES.iter().map(handle).collect::<PyResult<_>>()?, translate })
+        Ok(Self {
+            handles: Table::NAMES.iter().map(handle).collect::<PyResult<_>>()?,
+            translate,
+            written: 0.into(),
+        })
+    }
+
+    fn note_write(&self, bytes: usize) {
+        self.written.fetch_add(bytes + SHARED_PAGE_BYTES, Ordering::Relaxed);
+    }
+
+    fn take_written(&self) -> usize {
+        self.written.swap(0, Ordering::Relaxed)
     }
 }
 
@@ -131,18 +147,14 @@ impl<'py> Store for Lmdb<'_, 'py> {
         found.then(|| self.entry(&cursor)).transpose()
     }
 
-    fn last_before(&self, table: Table, key: &[u8]) -> Result<Option<Entry<Self::View<'_>>>> {
-        let (py, (cursor, found)) = (self.txn.py(), self.seek(table, key)?);
-        let step = if found { intern!(py, "prev") } else { intern!(py, "last") };
-        self.call(&cursor, step, ())?.is_truthy()?.then(|| self.entry(&cursor)).transpose()
-    }
-
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
+        self.tables.note_write(value.len());
         let arguments = (self.bytes(key), self.bytes(value), true, true, false, self.handle(table));
         self.call(self.txn, intern!(self.txn.py(), "put"), arguments).map(drop)
     }
 
     fn delete(&mut self, table: Table, key: &[u8]) -> Result<()> {
+        self.tables.note_write(0);
         let arguments = (self.bytes(key), self.bytes(&[]), self.handle(table));
         self.call(self.txn, intern!(self.txn.py(), "delete"), arguments).map(drop)
     }

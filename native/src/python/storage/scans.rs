@@ -10,11 +10,11 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat};
 
 use super::lmdb::Lmdb;
-use super::networks::PyNetwork;
-use super::rows::PyRows;
+use super::records::PyRecords;
 use crate::error::Result;
 use crate::meter::Meter;
-use crate::rows::{Pending, REVISION_BYTES};
+use crate::python::networks::PyNetwork;
+use crate::rows::REVISION_BYTES;
 use crate::scan::{
     Accumulator, BATCH, Column, Dictionary, Encoding, Operand, Operation, Predicate, Rank, Scan,
     Top, Word,
@@ -186,7 +186,7 @@ impl PyTop {
 
 #[pyclass(name = "Scan", module = "native.kernels")]
 pub struct PyScan {
-    rows: Py<PyRows>,
+    rows: Py<PyRecords>,
     total: u64,
     predicate: PyPredicate,
     check: Py<PyAny>,
@@ -201,15 +201,13 @@ type Groups<'py> = Vec<(u64, u64, Vec<(u64, Bound<'py, PyAny>, bool)>)>;
 impl PyScan {
     #[new]
     fn new(
-        py: Python<'_>,
-        rows: Py<PyRows>,
+        rows: Py<PyRecords>,
         total: u64,
         predicate: PyPredicate,
         check: Py<PyAny>,
         verified: Py<PyAny>,
-    ) -> PyResult<Self> {
-        rows.try_borrow_mut(py)?.flush(py)?;
-        Ok(Self { rows, total, predicate, check, next_block: 0, verified })
+    ) -> Self {
+        Self { rows, total, predicate, check, next_block: 0, verified }
     }
 
     fn count(&mut self, py: Python<'_>) -> PyResult<usize> {
@@ -283,10 +281,10 @@ impl PyScan {
     fn run<T>(
         &mut self,
         py: Python<'_>,
-        work: impl FnOnce(&mut Scan<Lmdb, &Pending>) -> Result<T>,
+        work: impl FnOnce(&mut Scan<Lmdb>) -> Result<T>,
     ) -> PyResult<T> {
         let check = || Ok(self.check.call0(py).map(drop)?);
-        self.rows.try_borrow(py)?.read(py, |rows| {
+        self.rows.try_borrow(py)?.read_rows(py, |rows| {
             let (total, predicate, meter) = (self.total, &*self.predicate.0, Meter::new(&check));
             let mut scan = Scan { rows, total, predicate, meter, verifying: Duration::ZERO };
             let result = work(&mut scan);

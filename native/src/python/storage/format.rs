@@ -2,19 +2,16 @@
 
 use std::sync::Arc;
 
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString};
 
-use super::networks::{PyNetwork, fill_returned_form};
+use crate::document::{MAX_DEPTH, Node, print};
 use crate::error::{Damage, Result};
+use crate::json;
+use crate::python::networks::PyNetwork;
+use crate::python::objects;
 use crate::rows::{self, Field, Format, Kind, REVISION_BYTES, Value};
-use crate::{json, version};
-
-/// An encoded document starts with this byte if it is stored as JSON.
-const JSON_TAG: u8 = b'J';
 
 /// Gives the text of a symbol from its number.
 pub type SymbolText<'a> = &'a dyn Fn(u32) -> Result<Arc<str>>;
@@ -29,24 +26,12 @@ struct FieldPlan<'py> {
     fields: Vec<Bound<'py, PyAny>>,
 }
 
-#[derive(FromPyObject)]
-struct Vocabulary {
-    record: Py<PyAny>,
-    cidr: Py<PyAny>,
-    cidr_text: Py<PyAny>,
-    version_text: Py<PyAny>,
-    point: Py<PyAny>,
-    date: Py<PyAny>,
-    unpack: Py<PyAny>,
-    to_json: Py<PyAny>,
-}
-
 #[pyclass(frozen, module = "native.kernels")]
 pub struct RowFormat {
     pub format: Arc<Format>,
     /// This holds each field's name, indexed by the field's number.
     names: Vec<Py<PyString>>,
-    vocabulary: Vocabulary,
+    record: Py<PyAny>,
 }
 
 #[pymethods]
@@ -56,11 +41,11 @@ impl RowFormat {
         fields: Vec<Bound<'_, PyAny>>,
         key: Option<usize>,
         size: usize,
-        vocabulary: Vocabulary,
+        record: Py<PyAny>,
     ) -> PyResult<Self> {
         let mut names = vec![];
         let format = Format::new(compile(&fields, &mut names)?, key, size).ok_or_else(unfit)?;
-        Ok(Self { format: Arc::new(format), names, vocabulary })
+        Ok(Self { format: Arc::new(format), names, record })
     }
 
     fn pack<'py>(&self, values: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyAny>> {
@@ -71,7 +56,7 @@ impl RowFormat {
             Some(Some(Value::Network(network))) => network.id_key(),
             _ => vec![],
         };
-        self.vocabulary.record.bind(py).call1((key, body, symbols))
+        self.record.bind(py).call1((key, body, symbols))
     }
 
     fn rekey<'py>(
@@ -86,7 +71,7 @@ impl RowFormat {
             let written = field.is_some_and(|field| field.write(copy, Value::Network(network.0)));
             written.then_some(()).ok_or_else(unfit)
         })?;
-        self.vocabulary.record.bind(body.py()).call1((network.0.id_key(), body, symbols))
+        self.record.bind(body.py()).call1((network.0.id_key(), body, symbols))
     }
 
     fn decode<'py>(
@@ -94,8 +79,9 @@ impl RowFormat {
         body: &[u8],
         symbols: &Bound<'py, PyList>,
         id: &[u8],
-    ) -> PyResult<Bound<'py, PyDict>> {
-        Ok(self.document(symbols.py(), body, id, &|place| listed(symbols, place))?)
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let body = rows::as_document(&self.format, body, id, &|place| listed(symbols, place))?;
+        Ok(objects::decode(symbols.py(), Node::of_body(&body)?, None, MAX_DEPTH)?)
     }
 
     fn json<'py>(
@@ -116,101 +102,16 @@ impl RowFormat {
         id: &[u8],
         symbol: SymbolText,
     ) -> Result<Bound<'py, PyBytes>> {
-        let converted: Vec<u8>;
-        let id = match id {
-            [] => id,
-            [JSON_TAG, text @ ..] => text,
-            _ => {
-                converted = self.vocabulary.to_json.bind(py).call1((id,))?.extract()?;
-                &converted
-            }
-        };
+        let mut printed_id = vec![];
+        if !id.is_empty() {
+            print::print(&mut printed_id, Node::of_body(id)?, 0)?;
+        }
         let mut out = Vec::with_capacity(768);
-        rows::print(&mut out, &self.format, body, id, &mut |out, number| {
+        rows::print(&mut out, &self.format, body, &printed_id, &mut |out, number| {
             json::write_string(out, &symbol(number)?);
             Ok(())
         })?;
         Ok(PyBytes::new(py, &out))
-    }
-
-    pub fn document<'py>(
-        &self,
-        py: Python<'py>,
-        body: &[u8],
-        id: &[u8],
-        symbol: SymbolText,
-    ) -> Result<Bound<'py, PyDict>> {
-        let (words, name) = (&self.vocabulary, intern!(py, "_id"));
-        let id = match self.format.key().map(|key| key.read(body)).transpose()?.flatten() {
-            Some(Value::Network(network)) => {
-                words.cidr_text.bind(py).call1((network.to_string(),))?
-            }
-            Some(Value::Version(parts)) => {
-                words.version_text.bind(py).call1((version::text(parts),))?
-            }
-            Some(other) => self.object(py, other, body, symbol)?,
-            None => words.unpack.bind(py).call1((id,))?.get_item(name)?,
-        };
-        let document = PyDict::new(py);
-        document.set_item(name, id)?;
-        self.fill(&document, self.format.fields(), body, symbol)?;
-        Ok(document)
-    }
-
-    fn fill(
-        &self,
-        document: &Bound<'_, PyDict>,
-        fields: &[Field],
-        body: &[u8],
-        symbol: SymbolText,
-    ) -> Result<()> {
-        for field in fields {
-            if let Some(value) = field.read(body)? {
-                let value = self.object(document.py(), value, body, symbol)?;
-                document.set_item(&self.names[field.number], value)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn object<'py>(
-        &self,
-        py: Python<'py>,
-        value: Value,
-        body: &[u8],
-        symbol: SymbolText,
-    ) -> Result<Bound<'py, PyAny>> {
-        Ok(match value {
-            Value::Bool(truth) => truth.into_bound_py_any(py)?,
-            Value::Integer(number) => number.into_bound_py_any(py)?,
-            Value::Float(number) => number.into_bound_py_any(py)?,
-            Value::Text(text) => text.into_bound_py_any(py)?,
-            Value::Symbol(number) => symbol(number)?.as_ref().into_bound_py_any(py)?,
-            Value::Date(milliseconds) => self.vocabulary.date.bind(py).call1((milliseconds,))?,
-            Value::Point { lat, lon } => {
-                let point = self.vocabulary.point.bind(py).call0()?;
-                point.set_item(intern!(py, "lat"), lat)?;
-                point.set_item(intern!(py, "lon"), lon)?;
-                point
-            }
-            Value::Network(network) => {
-                let form = self.vocabulary.cidr.bind(py).call0()?;
-                fill_returned_form(&form, network)?;
-                form
-            }
-            Value::Version([major, minor, patch]) => {
-                let form = PyDict::new(py);
-                form.set_item(intern!(py, "major"), major)?;
-                form.set_item(intern!(py, "minor"), minor)?;
-                form.set_item(intern!(py, "patch"), patch)?;
-                form.into_any()
-            }
-            Value::Object(fields) => {
-                let object = PyDict::new(py);
-                self.fill(&object, fields, body, symbol)?;
-                object.into_any()
-            }
-        })
     }
 
     fn pack_fields(

@@ -3,7 +3,7 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::buffer::Cells;
+use crate::python::buffer::Cells;
 
 #[pyclass(frozen, module = "native.kernels")]
 pub struct Histogram {

@@ -1,0 +1,144 @@
+//! These functions convert documents and order keys, and reshape encoded documents.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyString};
+
+use super::objects::{self, Encoder, with_node};
+use crate::document::bson::{self, kind};
+use crate::document::reshape::{self, Branches};
+use crate::document::{self, JSON_BODY, MAX_DEPTH, Node, key, paths, print};
+use crate::error::{Damage, Error, Result};
+
+type Bytes<'py> = Bound<'py, PyBytes>;
+
+#[pyfunction]
+pub fn order_key<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bytes<'py>> {
+    Ok(PyBytes::new(value.py(), &with_node(value, None, key::of)?))
+}
+
+#[pyfunction]
+pub fn split_keys<'py>(
+    py: Python<'py>,
+    mut joined: &[u8],
+    descending: Vec<bool>,
+) -> PyResult<Vec<Bytes<'py>>> {
+    let next = |is_inverted| {
+        Some(PyBytes::new(py, joined.split_off(..key::length(joined, is_inverted)?)?))
+    };
+    let keys: Option<_> = descending.into_iter().map(next).collect();
+    keys.ok_or_else(|| PyValueError::new_err("These bytes are not order keys."))
+}
+
+#[pyfunction]
+pub fn key_value<'py>(key: &[u8], opaque: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let mut bytes = vec![];
+    let Some(kind) = key::write_value(&mut bytes, key) else { return Ok(opaque) };
+    Ok(objects::decode(opaque.py(), Node { kind, bytes: &bytes }, None, MAX_DEPTH)?)
+}
+
+#[pyfunction]
+pub fn dump_bson<'py>(document: &Bound<'py, PyDict>) -> PyResult<Bytes<'py>> {
+    let mut out = Vec::with_capacity(512);
+    Encoder::Standard.document(&mut out, document)?;
+    Ok(PyBytes::new(document.py(), &out))
+}
+
+#[pyfunction]
+pub fn load_bson<'py>(py: Python<'py>, bytes: &[u8], levels: usize) -> PyResult<Bound<'py, PyAny>> {
+    if bson::stated_length(bytes) != Some(bytes.len()) {
+        return Err(Error::from(Damage::Bytes).into());
+    }
+    Ok(objects::decode(py, Node { kind: kind::OBJECT, bytes }, None, levels.min(MAX_DEPTH))?)
+}
+
+#[pyfunction]
+#[pyo3(signature = (body, names = None))]
+pub fn decode_body<'py>(
+    py: Python<'py>,
+    body: &[u8],
+    names: Option<Vec<Py<PyString>>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    Ok(objects::decode(py, Node::of_body(&document::expand(body)?)?, names.as_deref(), MAX_DEPTH)?)
+}
+
+/// Returns a body that is not compressed as JSON, or as standard BSON. `may_be_typed` says that it
+/// was made by a kernel, and was not stored.
+pub fn render<'py>(
+    py: Python<'py>,
+    body: &[u8],
+    as_bson: bool,
+    may_be_typed: bool,
+) -> Result<Bytes<'py>> {
+    let node = Node::of_body(body)?;
+    if if as_bson { body[0] != JSON_BODY && !may_be_typed } else { body[0] == JSON_BODY } {
+        return Ok(PyBytes::new(py, node.bytes));
+    }
+    let mut out = Vec::with_capacity(body.len() + body.len() / 2);
+    match as_bson {
+        true => bson::write(&mut out, node, 0).map(drop)?,
+        false => print::print(&mut out, node, 0).map(drop)?,
+    }
+    Ok(PyBytes::new(py, &out))
+}
+
+#[pyfunction]
+pub fn body_json<'py>(py: Python<'py>, body: &[u8]) -> PyResult<Bytes<'py>> {
+    Ok(render(py, &document::expand(body)?, false, false)?)
+}
+
+#[pyfunction]
+pub fn expand_body<'py>(py: Python<'py>, body: &[u8]) -> PyResult<Bytes<'py>> {
+    Ok(PyBytes::new(py, &document::expand(body)?))
+}
+
+#[pyfunction]
+pub fn compress_body<'py>(py: Python<'py>, body: &[u8]) -> Bytes<'py> {
+    PyBytes::new(
+        py,
+        document::compress(body).as_deref().filter(|it| it.len() < body.len()).unwrap_or(body),
+    )
+}
+
+#[pyfunction]
+pub fn splice<'py>(
+    py: Python<'py>,
+    body: &[u8],
+    names: Vec<String>,
+    changed: &[u8],
+) -> PyResult<Bytes<'py>> {
+    let names: Vec<_> = names.iter().map(String::as_bytes).collect();
+    let spliced =
+        reshape::splice(Node::of_body(&document::expand(body)?)?, &names, Node::of_body(changed)?)?;
+    Ok(PyBytes::new(py, &spliced))
+}
+
+#[pyclass(frozen, module = "native.kernels")]
+pub struct Projection {
+    paths: Branches,
+    including: bool,
+}
+
+#[pymethods]
+impl Projection {
+    #[new]
+    fn new(paths: Vec<String>, including: bool) -> PyResult<Self> {
+        let mut branches = Branches::default();
+        for path in paths {
+            branches.add(split_path(&path)?);
+        }
+        Ok(Self { paths: branches, including })
+    }
+}
+
+impl Projection {
+    pub fn apply(&self, body: &[u8]) -> Result<Vec<u8>> {
+        reshape::project(Node::of_body(body)?, &self.paths, self.including)
+    }
+}
+
+/// Splits a path. Its length is bounded, because the kernels recurse along it.
+pub fn split_path(path: &str) -> Result<paths::Path> {
+    let parts = paths::split(path);
+    document::deeper(parts.len()).map(|_| parts)
+}

@@ -1,0 +1,7 @@
+//! These classes read and write collections, through a transaction of py-lmdb.
+
+pub mod format;
+pub mod lmdb;
+pub mod reader;
+pub mod records;
+pub mod scans;

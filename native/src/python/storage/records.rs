@@ -1,0 +1,375 @@
+//! The class `Records` reads and writes one collection, within one transaction.
+
+use std::sync::Arc;
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString};
+
+use super::format::RowFormat;
+use super::lmdb::{Lmdb, LmdbAccess};
+use crate::document::{MAX_DEPTH, Node};
+use crate::error::{Damage, Error, Result};
+use crate::meter::Meter;
+use crate::python::documents::render;
+use crate::python::networks::PyNetwork;
+use crate::python::queries::IndexPlan;
+use crate::python::{blamed, metered, objects};
+use crate::records::{Index, Record, Records, Totals};
+use crate::rows::{Collection, Rows};
+use crate::tree;
+
+type Bytes<'py> = Bound<'py, PyBytes>;
+
+const RECORD_UNITS: usize = 2000;
+
+#[pyclass(frozen, module = "native.kernels")]
+pub struct RowCollection {
+    collection: Arc<Collection>,
+    format: Py<RowFormat>,
+}
+
+#[pymethods]
+impl RowCollection {
+    #[new]
+    fn new(id: u32, format: Py<RowFormat>) -> Self {
+        Self { collection: Arc::new(Collection::new(id, format.get().format.clone())), format }
+    }
+}
+
+#[derive(FromPyObject)]
+struct PyRecord<'py> {
+    key: Bytes<'py>,
+    body: Bytes<'py>,
+    symbols: Vec<Bound<'py, PyString>>,
+    id: Bytes<'py>,
+}
+
+impl PyRecord<'_> {
+    fn lend<T>(&self, work: impl FnOnce(&Record) -> Result<T>) -> Result<T> {
+        let symbols =
+            self.symbols.iter().map(|text| text.to_str()).collect::<PyResult<Vec<_>>>()?;
+        let (key, body, id) = (self.key.as_bytes(), self.body.as_bytes(), self.id.as_bytes());
+        work(&Record { key, body, symbols: &symbols, id })
+    }
+}
+
+#[pyclass(name = "Records", module = "native.kernels")]
+pub struct PyRecords {
+    records: Records,
+    format: Option<Py<RowFormat>>,
+    txn: Py<LmdbAccess>,
+    damaged: Py<PyAny>,
+    pub check: Py<PyAny>,
+}
+
+fn indexes_of(plans: Vec<Bound<'_, IndexPlan>>) -> Vec<Arc<Index>> {
+    plans.iter().map(|plan| plan.get().0.clone()).collect()
+}
+
+#[pymethods]
+impl PyRecords {
+    #[new]
+    fn new(
+        id: u32,
+        rows: Option<Bound<'_, RowCollection>>,
+        indexes: Vec<Bound<'_, IndexPlan>>,
+        txn: Py<LmdbAccess>,
+        damaged: Py<PyAny>,
+        check: Py<PyAny>,
+    ) -> Self {
+        let format = rows.as_ref().map(|rows| rows.get().format.clone_ref(rows.py()));
+        let records =
+            Records::new(id, rows.map(|rows| rows.get().collection.clone()), indexes_of(indexes));
+        Self { records, format, txn, damaged, check }
+    }
+
+    fn create(&mut self) {
+        self.records.create();
+    }
+
+    fn define(&mut self, indexes: Vec<Bound<'_, IndexPlan>>) {
+        self.records.define(indexes_of(indexes));
+    }
+
+    fn has(&self, py: Python<'_>, key: &[u8]) -> PyResult<bool> {
+        self.read(py, |records, store| Ok(records.number(store, key)?.is_some()))
+    }
+
+    fn get<'py>(&self, py: Python<'py>, key: &[u8]) -> PyResult<Option<Bytes<'py>>> {
+        Ok(self.read(py, |records, store| records.get(store, key))?.map(|it| PyBytes::new(py, &it)))
+    }
+
+    fn numbered<'py>(&self, py: Python<'py>, number: u64) -> PyResult<Bytes<'py>> {
+        Ok(PyBytes::new(py, &self.read(py, |records, store| records.fetch(store, &[], number))?))
+    }
+
+    fn look_up<'py>(&self, py: Python<'py>, address: PyNetwork) -> PyResult<Option<Bytes<'py>>> {
+        let found = self.read(py, |records, store| records.look_up(store, address.0))?;
+        Ok(found.map(|stored| PyBytes::new(py, &stored)))
+    }
+
+    fn count(
+        &self,
+        py: Python<'_>,
+        index: Option<u8>,
+        ranges: Vec<(Bytes<'_>, Bytes<'_>)>,
+        limit: u64,
+    ) -> PyResult<u64> {
+        self.read_metered(py, |records, store, meter| {
+            let tree = records.tree(store, index)?;
+            ranges.iter().try_fold(0, |total, (low, high)| {
+                meter.spend(RECORD_UNITS)?;
+                let range = (low.as_bytes(), high.as_bytes());
+                Ok(if total < limit {
+                    total + tree.count(store, range, limit - total, meter)?
+                } else {
+                    total
+                })
+            })
+        })
+    }
+
+    fn arrays(&self, py: Python<'_>, index: u8) -> PyResult<u32> {
+        self.read(py, |records, store| Ok(records.tree(store, Some(index))?.flags()))
+    }
+
+    fn size(&self, py: Python<'_>, index: Option<u8>) -> PyResult<(u64, usize)> {
+        self.read(py, |records, store| {
+            records.tree(store, index).map(|tree| (tree.bytes(), tree.runs()))
+        })
+    }
+
+    fn verify(&self, py: Python<'_>, index: Option<u8>) -> PyResult<()> {
+        self.read_metered(py, |records, store, meter| {
+            records.tree(store, index)?.verify(store, meter)
+        })
+    }
+
+    fn verify_documents(&self, py: Python<'_>) -> PyResult<Option<u64>> {
+        self.read_metered(py, |records, store, meter| {
+            let Some(tree) = records.documents(store)? else { return Ok(None) };
+            tree.verify(store, meter)?;
+            tree.count(store, (&[], tree::END), u64::MAX, meter).map(Some)
+        })
+    }
+
+    #[pyo3(signature = (stored, names = None))]
+    fn decode<'py>(
+        &self,
+        py: Python<'py>,
+        stored: &[u8],
+        names: Option<Vec<Py<PyString>>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        self.read(py, |records, store| {
+            objects::decode(
+                py,
+                Node::of_body(&records.body(store, stored)?)?,
+                names.as_deref(),
+                MAX_DEPTH,
+            )
+        })
+    }
+
+    fn json<'py>(&self, py: Python<'py>, stored: &[u8]) -> PyResult<Bytes<'py>> {
+        self.read(py, |_, store| self.render(py, store, stored, false))
+    }
+
+    fn bson<'py>(&self, py: Python<'py>, stored: &[u8]) -> PyResult<Bytes<'py>> {
+        self.read(py, |_, store| self.render(py, store, stored, true))
+    }
+
+    fn symbol_text<'py>(&self, py: Python<'py>, number: u32) -> PyResult<Bound<'py, PyString>> {
+        let text = self.read_rows(py, |rows| rows.collection.symbols.text(rows.store, number))?;
+        Ok(PyString::new(py, &text))
+    }
+
+    fn symbol_number(&self, py: Python<'_>, text: &str) -> PyResult<Option<u32>> {
+        self.read_rows(py, |rows| rows.collection.symbols.number(rows.store, text))
+    }
+
+    fn put(
+        &mut self,
+        totals: &Bound<'_, PyAny>,
+        record: PyRecord<'_>,
+        revision: u64,
+        created: bool,
+        room: usize,
+    ) -> PyResult<usize> {
+        self.write_counted(totals, |records, store, totals, meter| {
+            record
+                .lend(|record| records.put(store, totals, (record, revision, created), room, meter))
+        })
+    }
+
+    fn insert(
+        &mut self,
+        totals: &Bound<'_, PyAny>,
+        batch: Vec<PyRecord<'_>>,
+        revision: u64,
+        room: usize,
+    ) -> PyResult<(usize, usize)> {
+        // The meter is not used, since the caller must learn of every record that was stored.
+        self.write_counted(totals, |records, store, totals, _| {
+            let (mut count, mut bytes) = (0, 0);
+            for record in &batch {
+                let own = record.key.as_bytes().len() + record.body.as_bytes().len();
+                let Some(room) = room.checked_sub(bytes + own) else { break };
+                let added = record.lend(|record| match records.number(store, record.key)? {
+                    Some(_) => Ok(None),
+                    None => records
+                        .put(
+                            store,
+                            totals,
+                            (record, revision + count as u64, true),
+                            room,
+                            &mut Meter::free(),
+                        )
+                        .map(Some),
+                });
+                let Some(added) = added.or_else(|error| error.unless_refused(None))? else { break };
+                (count, bytes) = (count + 1, bytes + own + added);
+            }
+            Ok((count, bytes))
+        })
+    }
+
+    fn delete(&mut self, totals: &Bound<'_, PyAny>, key: &[u8]) -> PyResult<()> {
+        self.write_counted(totals, |records, store, totals, meter| {
+            records.delete(store, totals, key, meter)
+        })
+    }
+
+    fn adopt_row(&mut self, py: Python<'_>, key: &[u8], number: u64) -> PyResult<()> {
+        self.write(py, |records, store, _| records.add_key(store, key, number))
+    }
+
+    fn backfill(&mut self, py: Python<'_>, index: u8, keys: Vec<Bytes<'_>>) -> PyResult<usize> {
+        self.write(py, |records, store, meter| {
+            keys.iter().map(|key| records.backfill(store, index, key.as_bytes(), meter)).sum()
+        })
+    }
+
+    fn flush(&mut self, py: Python<'_>) -> PyResult<()> {
+        self.write(py, |records, store, _| records.flush(store))
+    }
+
+    fn settle(&mut self, py: Python<'_>, share: f64, work: u64) -> PyResult<bool> {
+        self.write(py, |records, store, _| records.settle(store, share, work))
+    }
+}
+
+impl PyRecords {
+    pub fn render<'py>(
+        &self,
+        py: Python<'py>,
+        store: &Lmdb<'_, 'py>,
+        stored: &[u8],
+        as_bson: bool,
+    ) -> Result<Bytes<'py>> {
+        let Some((format, rows)) =
+            self.format.as_ref().zip(self.records.rows(store)).filter(|_| !as_bson)
+        else {
+            return render(
+                py,
+                &self.records.body(store, stored)?,
+                as_bson,
+                self.records.is_typed(),
+            );
+        };
+        let (body, id) = rows.collection.format.split(stored)?;
+        format.get().printed(py, body, id, &|number| rows.collection.symbols.text(store, number))
+    }
+
+    pub fn read<'py, T>(
+        &self,
+        py: Python<'py>,
+        work: impl FnOnce(&Records, &Lmdb<'_, 'py>) -> Result<T>,
+    ) -> PyResult<T> {
+        let store = self.txn.get().store(py);
+        work(&self.records, &store)
+            .map_err(|error| blamed(self.damaged.bind(py), self.records.blame(&store, error)))
+    }
+
+    pub fn read_metered<'py, T>(
+        &self,
+        py: Python<'py>,
+        work: impl FnOnce(&Records, &Lmdb<'_, 'py>, &mut Meter) -> Result<T>,
+    ) -> PyResult<T> {
+        self.read(py, |records, store| {
+            metered(self.check.bind(py), |meter| work(records, store, meter))
+        })
+    }
+
+    pub fn read_rows<'py, T>(
+        &self,
+        py: Python<'py>,
+        work: impl FnOnce(&Rows<Lmdb<'_, 'py>>) -> Result<T>,
+    ) -> PyResult<T> {
+        self.read(py, |records, store| work(&records.rows(store).ok_or(Damage::Bytes)?))
+    }
+
+    pub fn write<T>(
+        &mut self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Records, &mut Lmdb, &mut Meter) -> Result<T>,
+    ) -> PyResult<T> {
+        let mut store = self.txn.get().store(py);
+        metered(self.check.bind(py), |meter| work(&mut self.records, &mut store, meter))
+            .map_err(|error| blamed(self.damaged.bind(py), error))
+    }
+
+    /// Runs a change on a copy of the counters in Python's `Totals`, and stores them back on success.
+    fn write_counted<T>(
+        &mut self,
+        totals: &Bound<'_, PyAny>,
+        work: impl FnOnce(&mut Records, &mut Lmdb, &mut Totals, &mut Meter) -> Result<T>,
+    ) -> PyResult<T> {
+        let py = totals.py();
+        let names = [
+            intern!(py, "count"),
+            intern!(py, "bytes"),
+            intern!(py, "rows"),
+            intern!(py, "symbols"),
+        ];
+        let mut before = [0u64; 4];
+        for (name, number) in names.iter().zip(&mut before) {
+            *number = totals.getattr(name)?.extract()?;
+        }
+        let mut counts = Totals {
+            count: before[0],
+            bytes: before[1],
+            rows: before[2],
+            symbols: before[3] as u32,
+        };
+        let result =
+            self.write(py, |records, store, meter| work(records, store, &mut counts, meter))?;
+        let after = [counts.count, counts.bytes, counts.rows, counts.symbols.into()];
+        for place in (0..4).filter(|&place| after[place] != before[place]) {
+            totals.setattr(names[place], after[place])?;
+        }
+        Ok(result)
+    }
+}
+
+#[pyfunction]
+pub fn is_settled(key: &[u8], manifest: &[u8]) -> bool {
+    tree::is_settled(key, manifest)
+}
+
+#[pyfunction]
+pub fn revision_of(stored: &[u8]) -> PyResult<u64> {
+    Ok(u64::from_le_bytes(*stored.first_chunk().ok_or(Error::from(Damage::Bytes))?))
+}
+
+#[pyfunction]
+pub fn etag<'py>(py: Python<'py>, epoch: &str, revision: u64) -> Bound<'py, PyString> {
+    let mut tag = String::with_capacity(epoch.len() + 19);
+    tag.extend(["\"", epoch, "-"]);
+    let places = (0..=revision.max(1).ilog2() / 4).rev();
+    tag.extend(
+        places.filter_map(|place| char::from_digit((revision >> (4 * place)) as u32 & 15, 16)),
+    );
+    tag.push('"');
+    PyString::new(py, &tag)
+}

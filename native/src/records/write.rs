@@ -1,0 +1,289 @@
+//! This module changes a collection's records, and keeps its indexes in step.
+//!
+//! A change is worked out in full before any of it is applied, so a refused one leaves no trace.
+
+use std::sync::Arc;
+
+use super::index::{Entries, Payload};
+use super::{Home, Index, Record, Records, Totals, document_key};
+use crate::document::{self, Node};
+use crate::error::{Damage, Refusal, Result};
+use crate::meter::Meter;
+use crate::rows::{self, RowWriter};
+use crate::store::Store;
+use crate::tree::{Cursor, END, Tree};
+use crate::varint;
+
+/// A collection's `bytes` counts this much for each document besides its stored bytes.
+const OVERHEAD_BYTES: u64 = 4;
+
+/// What a change to one record does to one index.
+struct Delta {
+    place: usize,
+    gone: Vec<Vec<u8>>,
+    /// These leave out the values whose entries stay as they are.
+    added: Entries,
+}
+
+impl Records {
+    /// Makes the trees of a new collection.
+    pub fn create(&mut self) {
+        self.keys.create(self.id);
+        if let Home::Documents(slot) = &mut self.home {
+            slot.create(self.id);
+        }
+        self.indexes.iter_mut().for_each(|(_, slot)| slot.create(self.id));
+    }
+
+    /// Replaces the list of indexes, and makes a tree for each that is new.
+    pub fn define(&mut self, indexes: Vec<Arc<Index>>) {
+        let mut before = std::mem::take(&mut self.indexes);
+        for index in indexes {
+            let kept = before.iter().position(|(old, _)| old.number == index.number);
+            let mut slot = index.slot();
+            match kept {
+                Some(place) => slot = before.swap_remove(place).1,
+                None => slot.create(self.id),
+            }
+            self.indexes.push((index, slot));
+        }
+    }
+
+    /// Stores a record, and returns how many bytes that adds to the indexes. `created` says that its
+    /// key is new. It is refused if that would be more than `room`.
+    pub fn put(
+        &mut self,
+        store: &mut impl Store,
+        totals: &mut Totals,
+        (record, revision, created): (&Record, u64, bool),
+        room: usize,
+        meter: &mut Meter,
+    ) -> Result<usize> {
+        let old = (!created).then(|| self.existing(store, record.key)).transpose()?;
+        let (mut deltas, mut bytes) = (vec![], 0);
+        if !self.indexes.is_empty() {
+            let new = match &self.home {
+                Home::Documents(_) => document::expand(record.body)?,
+                Home::Rows(rows, _) => {
+                    let text = |place: u32| record.symbols.get((place as usize).wrapping_sub(1));
+                    let symbol = |place| Ok(Arc::from(*text(place).ok_or(Damage::Bytes)?));
+                    rows::as_document(&rows.format, record.body, record.id, &symbol)?.into()
+                }
+            };
+            let old = old.as_ref().map(|(_, stored)| self.body(store, stored)).transpose()?;
+            for place in 0..self.indexes.len() {
+                let delta = self.delta(
+                    store,
+                    place,
+                    record.key,
+                    (old.as_deref(), Some(&new)),
+                    room,
+                    meter,
+                )?;
+                let copy = if self.indexes[place].0.is_clustering { record.body.len() } else { 0 };
+                bytes += delta.added.values.iter().map(|value| value.len() + copy).sum::<usize>();
+                deltas.push(delta);
+                if bytes > room {
+                    return Err(Refusal::TooMuch.into());
+                }
+            }
+        }
+        let known = old.as_ref().map(|(number, _)| *number);
+        let (number, stored) = match &mut self.home {
+            Home::Rows(collection, pending) => {
+                RowWriter { collection, store, pending }.put(totals, record, revision, known)?
+            }
+            Home::Documents(_) => {
+                let stored = [&revision.to_le_bytes(), record.body].concat();
+                let before = old.map_or(0, |(_, stored)| stored.len() as u64 + OVERHEAD_BYTES);
+                totals.bytes =
+                    (totals.bytes + stored.len() as u64 + OVERHEAD_BYTES).saturating_sub(before);
+                let number = known.unwrap_or(totals.rows);
+                totals.rows += u64::from(created);
+                (number, stored)
+            }
+        };
+        for delta in deltas {
+            self.apply(store, delta, record.key, number, &stored)?;
+        }
+        if let Home::Documents(slot) = &mut self.home {
+            slot.open_mut(store, self.id)?.put(document_key(number).into(), stored);
+        }
+        if created {
+            self.add_key(store, record.key, number)?;
+            totals.count += 1;
+        }
+        Ok(bytes)
+    }
+
+    pub fn add_key(&mut self, store: &impl Store, key: &[u8], number: u64) -> Result<()> {
+        let mut entry = Vec::with_capacity(8);
+        varint::write(&mut entry, number);
+        self.keys.open_mut(store, self.id).map(|keys| keys.put(key.to_vec(), entry))
+    }
+
+    /// Deletes a record that is known to exist.
+    pub fn delete(
+        &mut self,
+        store: &mut impl Store,
+        totals: &mut Totals,
+        key: &[u8],
+        meter: &mut Meter,
+    ) -> Result<()> {
+        let (number, stored) = self.existing(store, key)?;
+        if !self.indexes.is_empty() {
+            let old = self.body(store, &stored)?;
+            let delta =
+                |place| self.delta(store, place, key, (Some(&old), None), usize::MAX, meter);
+            for delta in (0..self.indexes.len()).map(delta).collect::<Result<Vec<_>>>()? {
+                self.apply(store, delta, key, number, &[])?;
+            }
+        }
+        match &mut self.home {
+            Home::Rows(collection, pending) => {
+                RowWriter { collection, store, pending }.delete(number)?
+            }
+            Home::Documents(slot) => {
+                slot.open_mut(store, self.id)?.delete(document_key(number).into());
+                totals.bytes = totals.bytes.saturating_sub(stored.len() as u64 + OVERHEAD_BYTES);
+            }
+        }
+        self.keys.open_mut(store, self.id)?.delete(key.to_vec());
+        totals.count = totals.count.saturating_sub(1);
+        Ok(())
+    }
+
+    /// Adds a stored record to one index, if the record exists. Adding it twice is harmless.
+    pub fn backfill(
+        &mut self,
+        store: &impl Store,
+        index: u8,
+        key: &[u8],
+        meter: &mut Meter,
+    ) -> Result<usize> {
+        let Some(number) = self.number(store, key)? else { return Ok(0) };
+        let place =
+            self.indexes.iter().position(|(own, _)| own.number == index).ok_or(Damage::Bytes)?;
+        let stored = self.fetch(store, key, number)?;
+        let body = self.body(store, &stored)?;
+        let delta = self.delta(store, place, key, (None, Some(&body)), usize::MAX, meter)?;
+        let copy = if self.indexes[place].0.is_clustering { stored.len() } else { 0 };
+        let bytes = delta.added.values.iter().map(|value| value.len() + copy).sum();
+        self.apply(store, delta, key, number, &stored).map(|()| bytes)
+    }
+
+    pub fn flush(&mut self, store: &mut impl Store) -> Result<()> {
+        if let Home::Rows(collection, pending) = &mut self.home {
+            RowWriter { collection, store, pending }.flush()?;
+        }
+        let documents = if let Home::Documents(slot) = &mut self.home { Some(slot) } else { None };
+        let slots =
+            self.indexes.iter_mut().map(|(_, slot)| slot).chain(documents).chain([&mut self.keys]);
+        slots.filter_map(|slot| slot.tree.get_mut()).try_for_each(|tree| tree.flush(store))
+    }
+
+    /// Does a step of [`Tree::settle`] in the first tree that needs one, and returns whether any did.
+    pub fn settle(&mut self, store: &mut impl Store, share: f64, work: u64) -> Result<bool> {
+        for slot in
+            [&mut self.keys].into_iter().chain(self.indexes.iter_mut().map(|(_, slot)| slot))
+        {
+            if slot.open_mut(store, self.id)?.settle(store, share, work)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Returns the number and the stored bytes of a record that is known to exist. A row is not read
+    /// unless an index needs it.
+    fn existing(&self, store: &impl Store, key: &[u8]) -> Result<(u64, Vec<u8>)> {
+        let number = self.number(store, key)?.ok_or_else(|| Damage::Record(key.to_vec()))?;
+        let is_needed = !(self.is_typed() && self.indexes.is_empty());
+        Ok((number, if is_needed { self.fetch(store, key, number)? } else { vec![] }))
+    }
+
+    fn delta(
+        &self,
+        store: &impl Store,
+        place: usize,
+        key: &[u8],
+        (old, new): (Option<&[u8]>, Option<&[u8]>),
+        room: usize,
+        meter: &mut Meter,
+    ) -> Result<Delta> {
+        let (index, slot) = &self.indexes[place];
+        let mut entries = |body: Option<&[u8]>, room| {
+            let Some(body) = body else { return Ok(Entries::default()) };
+            index
+                .entries(Node::of_body(body)?, room, meter)
+                .map_err(|error| error.about(Some(index.number), body))
+        };
+        let mut added = entries(new, room)?;
+        // While an index is being built, an old record may be one that it could never hold.
+        let before =
+            entries(old, usize::MAX).or_else(|error| error.unless_refused(Entries::default()))?;
+        let mut gone = before.values.clone();
+        gone.retain(|value| added.values.binary_search(value).is_err());
+        if before.hints == added.hints && !index.is_clustering {
+            added.values.retain(|value| before.values.binary_search(value).is_err());
+        }
+        for value in added.values.iter().filter(|_| index.is_unique) {
+            if let Some(holder) =
+                other_holder(index, slot.open(store, self.id)?, store, value, key, meter)?
+            {
+                let refusal = crate::error::Error::from(Refusal::Duplicate { holder });
+                return Err(refusal.about(Some(index.number), new.unwrap_or_default()));
+            }
+        }
+        Ok(Delta { place, gone, added })
+    }
+
+    fn apply(
+        &mut self,
+        store: &impl Store,
+        delta: Delta,
+        key: &[u8],
+        number: u64,
+        copy: &[u8],
+    ) -> Result<()> {
+        let (index, slot) = &mut self.indexes[delta.place];
+        let (tree, id) = (slot.open_mut(store, self.id)?, index.oriented(key));
+        for mut value in delta.gone {
+            value.extend_from_slice(&id);
+            tree.delete(value);
+        }
+        tree.add_flags(delta.added.arrays);
+        for mut value in delta.added.values {
+            value.extend_from_slice(&id);
+            tree.put(
+                value,
+                index.encode(Payload {
+                    id_length: id.len(),
+                    number,
+                    hints: &delta.added.hints,
+                    copy,
+                }),
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Returns the key of a record, other than `own`, that has some values in an index.
+fn other_holder(
+    index: &Index,
+    tree: &Tree,
+    store: &impl Store,
+    values: &[u8],
+    own: &[u8],
+    meter: &mut Meter,
+) -> Result<Option<Vec<u8>>> {
+    let mut cursor = Cursor::new(tree, store, values, &[values, END].concat(), false)?;
+    while cursor.advance(tree, store, meter)? {
+        let holder = index.oriented(cursor.key().get(values.len()..).ok_or_else(|| tree.damage())?);
+        if holder != own {
+            return Ok(Some(holder));
+        }
+    }
+    Ok(None)
+}

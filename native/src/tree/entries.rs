@@ -1,0 +1,78 @@
+//! A list of entries in memory, on their way into blocks.
+
+use std::ops::Range;
+
+/// The values lie together, so any stretch of them can be compressed without a copy.
+#[derive(Default)]
+pub struct Entries {
+    keys: Vec<u8>,
+    values: Vec<u8>,
+    spans: Vec<Span>,
+}
+
+struct Span {
+    key: Range<usize>,
+    value: Range<usize>,
+    is_tombstone: bool,
+}
+
+impl Entries {
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.keys.len() + self.values.len()
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: &[u8], value: Option<&[u8]>) {
+        let (key_at, value_at) = (self.keys.len(), self.values.len());
+        self.keys.extend_from_slice(key);
+        self.values.extend_from_slice(value.unwrap_or_default());
+        let (key, is_tombstone) = (key_at..self.keys.len(), value.is_none());
+        self.spans.push(Span { key, value: value_at..self.values.len(), is_tombstone });
+    }
+
+    pub fn key(&self, index: usize) -> &[u8] {
+        &self.keys[self.spans[index].key.clone()]
+    }
+
+    pub fn value(&self, index: usize) -> Option<&[u8]> {
+        let span = &self.spans[index];
+        (!span.is_tombstone).then(|| &self.values[span.value.clone()])
+    }
+
+    pub fn range(&self, chosen: Range<usize>) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        chosen.map(|index| (self.key(index), self.value(index)))
+    }
+
+    pub fn values(&self, chosen: Range<usize>) -> &[u8] {
+        let spans = &self.spans[chosen];
+        spans
+            .first()
+            .zip(spans.last())
+            .map_or(&[], |(a, z)| &self.values[a.value.start..z.value.end])
+    }
+
+    /// Returns the index of the first entry whose key is at or above `bound`.
+    pub fn index_of(&self, bound: &[u8]) -> usize {
+        self.spans.partition_point(|span| self.keys[span.key.clone()] < *bound)
+    }
+}
+
+impl<'a> FromIterator<(&'a [u8], Option<&'a [u8]>)> for Entries {
+    fn from_iter<I: IntoIterator<Item = (&'a [u8], Option<&'a [u8]>)>>(source: I) -> Self {
+        let mut entries = Self::default();
+        source.into_iter().for_each(|(key, value)| entries.push(key, value));
+        entries
+    }
+}
+
+/// Returns the length of the prefix that two keys share.
+#[inline]
+pub fn shared_bytes(one: &[u8], other: &[u8]) -> usize {
+    let words = one.as_chunks::<8>().0.iter().zip(other.as_chunks::<8>().0);
+    let start = 8 * words.take_while(|(a, b)| a == b).count();
+    start + one[start..].iter().zip(&other[start..]).take_while(|(a, b)| a == b).count()
+}
