@@ -18,9 +18,9 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 from uvicorn.server import ServerState
 
 from app.http.application import REQUEST
+from app.http.direct import MAX_HEAD_BYTES, DirectPath
 from app.http.request import Request
 from app.http.response import Response, problem_response
-from app.http.rounds import MAX_HEAD_BYTES, Rounds
 from app.service import eager
 from native.kernels import HeadTooLarge, Outbox, RequestReader
 from schemas.errors import Code, Problem
@@ -38,17 +38,17 @@ _Queued = Request | RequestResponseCycle | Problem
 class Connection(HttpToolsProtocol):
     """Reads the requests of one HTTP connection, and answers them in order."""
 
-    def __init__(self, rounds: Rounds, **uvicorns: Any) -> None:
+    def __init__(self, path: DirectPath, **uvicorns: Any) -> None:
         super().__init__(**uvicorns)
-        self._rounds = rounds
+        self._gateway, self._rounds = path.gateway, path.gateway.service.rounds
         self._queue: deque[_Queued] = self.pipeline  # type: ignore[assignment]
         #: This is the cycle whose body is being read.
         self._incoming: RequestResponseCycle | None = None
         #: This is the request that is being answered.
         self._active: Request | RequestResponseCycle | None = None
         self._events: list[Request | bytes | None] = []
-        self._reader = RequestReader(rounds.router, self._events, self._queue.append)
-        self._outbox = Outbox(rounds.outboxes)
+        self._reader = RequestReader(path.router, self._events, self._queue.append)
+        self._outbox = Outbox(path.outboxes)
         #: This is true while the connection is waiting to be served in a round.
         self._is_due = False
         self._refused = False
@@ -180,7 +180,7 @@ class Connection(HttpToolsProtocol):
 
     def _serve_queue(self) -> None:
         """Serve the queue until a request has to wait, or the limit for one round is reached."""
-        gateway, queue, left = self._rounds.gateway, self._queue, _TURN_REQUESTS
+        gateway, queue, left = self._gateway, self._queue, _TURN_REQUESTS
         self._is_due = False
         while queue and left and self._active is None and not self.flow.write_paused:
             item, left = queue.popleft(), left - 1

@@ -45,7 +45,7 @@ class Gateway:
         response: Any
         try:
             self._admit(request)
-            response = route.handler(request, self.service.brief_snapshot())
+            response = route.handler(request, self.service.round_snapshot())
         except Exception as error:
             response = _failure(request, error)
         return self._conclude(request, response, started)
@@ -64,7 +64,7 @@ class Gateway:
                 if self._clustered and route.reads:
                     await request.catch_up()
                 if route.is_point_read:
-                    with self.service.brief_snapshot() as snapshot:
+                    with self.service.snapshot() as snapshot:
                         response = route.handler(request, snapshot)
                 else:
                     waiting: Any = route.handler(request)

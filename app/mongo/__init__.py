@@ -10,10 +10,11 @@
 | `cursors`, `sessions`, `leases` | The state that lasts from one command to the next |
 | `commands/` | The handlers |
 
-A `getMore`, or the next statement of a transaction, may arrive on any connection. So one process,
-`app.server.wire`, serves all the connections. It presents itself as a `mongos`, because drivers
-then use sessions and transactions, and keep to the address that they were given, as they must
-behind a proxy or a container's port.
+Every worker serves drivers. A `getMore`, or the next statement of a transaction, may arrive on any
+connection, so `dispatch` forwards it to the worker that holds the cursor or the transaction.
+
+The server presents itself as a `mongos`, because drivers then use sessions and transactions, and
+keep to the address that they were given, as they must behind a proxy or a container's port.
 
 This folder may import `importing`, `service` and the layers below them, and never `http`.
 """

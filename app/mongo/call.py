@@ -1,22 +1,29 @@
 """This module defines what a handler is given: the command, its connection and the shared state."""
 
+import asyncio
 import math
-from collections.abc import Callable, Set
-from dataclasses import dataclass, field
+import mmap
+import socket
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
 from functools import lru_cache
 from time import monotonic
 from typing import Any, TypeVar
 
-from app.access import Role
+from app.access import Keys, Role
 from app.mongo.errors import Mongo, Refused
 from app.mongo.fields import Fields
 from app.mongo.scram import Conversation, Scram
-from app.mongo.sessions import SessionTransaction, SessionTransactions, TxnId
+from app.mongo.sessions import SESSION_SLOTS, SessionTransaction, SessionTransactions, TxnId
 from app.service.core import Service
+from app.service.siblings import Siblings
+from app.settings import Settings
+from native.kernels import load_bson
 from schemas.definitions import collection_name
 from schemas.errors import Problem
 from schemas.extjson import show
-from schemas.values import Document
+from schemas.values import MAX_REQUEST_DEPTH, Document
+from storage.codec.documents import dump_bson
 from storage.engine.store import Snapshot
 from storage.read.pipeline import transform
 from storage.write.commands import Command
@@ -26,17 +33,46 @@ T = TypeVar("T")
 
 _NOT_IN_A_DATABASE = frozenset('/\\. "$\0')
 _MAX_DATABASE_BYTES = 63
+_OF_A_SESSION = ("txnNumber", "autocommit", "startTransaction")
 
 
-@dataclass
+class SharedByWorkers:
+    """Holds what the supervisor makes before it starts the workers, so that all of them have it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.scram = Scram(Keys(settings))
+        self.started = monotonic()
+        self.control_sockets = [
+            socket.socketpair(type=socket.SOCK_DGRAM) for _ in range(settings.workers)
+        ]
+        self.session_slots = mmap.mmap(-1, SESSION_SLOTS)
+
+
 class WireServer:
-    """Holds the state that all the connections share."""
+    """Holds the state that all the connections of one worker share."""
 
-    service: Service
-    transactions: SessionTransactions
-    scram: Scram
-    started: float = field(default_factory=monotonic)
-    connections: int = 0
+    def __init__(self, service: Service, shared: SharedByWorkers, worker: int) -> None:
+        self.service = service
+        self.scram, self.started = shared.scram, shared.started
+        self.siblings = Siblings(worker, shared.control_sockets)
+        self.transactions = SessionTransactions(service, shared.session_slots, self.siblings)
+        self.connections = 0
+        #: How many commands of other workers' clients are being run here.
+        self.forwarded = 0
+        self._unsent: list[tuple[asyncio.Transport, Sequence[bytes]]] = []
+        service.rounds.endings.append(self.flush)
+
+    def send(self, transport: asyncio.Transport, parts: Sequence[bytes]) -> None:
+        """Send a reply at the end of the round."""
+        self._unsent.append((transport, parts))
+        self.service.rounds.schedule()
+
+    def flush(self) -> None:
+        if self._unsent:
+            unsent, self._unsent = self._unsent, []
+            for transport, parts in unsent:
+                if not transport.is_closing():
+                    transport.writelines(parts)
 
 
 @dataclass
@@ -48,6 +84,12 @@ class Client:
     address: str
     role: Role
     conversation: Conversation | None = None
+    #: This is true if the client is connected to another worker, which has passed its command on.
+    is_forwarded: bool = False
+
+    async def forward(self, worker: int, command: Document) -> bytes:
+        """Have another worker run a command for this client, and return its reply."""
+        return await self.server.siblings.ask(worker, self.role.to_bytes(1) + dump_bson(command))
 
 
 class Call(Fields):
@@ -117,6 +159,14 @@ class Call(Fields):
         return await self.service.write(
             prepare, idempotency_key, long=long, timeout_ms=self.timeout_ms
         )
+
+    async def ask_other_workers(self) -> list[Document]:
+        """Have every other worker run this command too, unless it came from one. Return the replies."""
+        siblings = self.server.siblings
+        others = () if self.client.is_forwarded else {*range(siblings.count)} - {siblings.own}
+        command = {name: self.raw[name] for name in self.raw if name not in _OF_A_SESSION}
+        replies = [await self.client.forward(worker, command) for worker in others]
+        return [load_bson(reply, MAX_REQUEST_DEPTH) for reply in replies]
 
     def transform(
         self, snapshot: Snapshot, stages: list[Any], of: list[Document]

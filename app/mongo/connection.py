@@ -29,7 +29,7 @@ class WireConnection(asyncio.Protocol):
         self._blocked = self._paused = False
         #: This records how much of an unfinished message has arrived, and when that last changed.
         self._progress: tuple[int, float] | None = None
-        self.working = self._reading = False
+        self.working = self._reading = self._is_due = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -52,8 +52,9 @@ class WireConnection(asyncio.Protocol):
             if len(self._buffer) > _SMALL_BYTES:
                 self._paused = True
                 self._transport.pause_reading()
-        else:
-            self._next()
+        elif not self._is_due:
+            self._is_due = True
+            self._client.server.service.rounds.take_turn(self._take_turn, True)
 
     def pause_writing(self) -> None:
         self._blocked = True
@@ -80,6 +81,10 @@ class WireConnection(asyncio.Protocol):
         WireConnection._held_by_all -= len(self._buffer)
         self._buffer.clear()
         self._registry.discard(self)
+
+    def _take_turn(self) -> None:
+        self._is_due = False
+        self._next()
 
     def _next(self, _: None = None) -> None:
         """Answer the complete messages, until one has to wait or the client stops reading."""
@@ -120,9 +125,16 @@ class WireConnection(asyncio.Protocol):
     async def _answer(self, header: bytes, body: bytes) -> None:
         try:
             message = messages.parse(header, body)
-            answer = await dispatch.answer(self._client, message, body)
-            if message.wants_reply and not self._transport.is_closing():
-                self._transport.writelines(messages.reply(header, answer))
+            answer = await dispatch.answer(self._client, message, len(body))
+            if message.wants_reply:
+                parts = messages.reply(header, answer)
+                if self._buffer or self._client.server.service.commits.closing:
+                    # Another message or the end may follow at once, so this reply cannot wait.
+                    self._client.server.flush()
+                    if not self._transport.is_closing():
+                        self._transport.writelines(parts)
+                else:
+                    self._client.server.send(self._transport, parts)
         except messages.Malformed:
             self.close()
         finally:

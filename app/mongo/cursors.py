@@ -77,7 +77,9 @@ class Cursor:
         if close or self._closed or not (buffer or self.more):
             self.close()
         else:
-            self.id = self.id or secrets.randbits(62) + 1
+            # The id says which worker holds the cursor, since any may be asked for the next batch.
+            siblings = call.server.siblings
+            self.id = self.id or (secrets.randbits(56) + 1) * siblings.count + siblings.own
             deadline = monotonic() + self._patience
             OPEN_CURSORS.put(self.id, self, deadline, sum(map(len, buffer)))
         cursor = {name: batch, "id": Int64(self.id), "ns": self.namespace}

@@ -8,22 +8,25 @@ from time import monotonic
 from bson import Int64, Timestamp
 
 from app.access import Role
-from app.mongo.call import Call, Client
+from app.mongo.call import Call, Client, WireServer
 from app.mongo.commands import COMMANDS
 from app.mongo.errors import Mongo, Refused, unsupported
 from app.mongo.fields import Fields
 from app.mongo.messages import MAX_MESSAGE_BYTES, Message
 from app.mongo.sessions import TxnId
 from app.mongo.table import Use, WireCommand
-from native.kernels import Encoded
+from native.kernels import load_bson
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.values import Document
+from schemas.values import MAX_REQUEST_DEPTH, Document
 from storage.codec.documents import dump_bson
 
 _METHOD = "MONGO"
 #: Each of these labels has metrics of its own: one for each command, and one for unknown commands.
 MEASURED = [(_METHOD, name) for name in ("", *{c.name: None for c in COMMANDS.values()})]
+_CONCERNS = frozenset(
+    {"txnNumber", "autocommit", "startTransaction", "readConcern", "writeConcern"}
+)
 _READ_LEVELS = ("local", "available", "majority", "linearizable")
 #: A `mongos` returns a recovery token, and drivers send it back with the commit. Lodestore ignores
 #: its content, because the transaction id is enough to find a commit.
@@ -38,7 +41,7 @@ _TRANSIENT = (
 _logger = logging.getLogger("lodestore")
 
 
-async def answer(client: Client, message: Message, raw: bytes) -> bytes:
+async def answer(client: Client, message: Message, size: int) -> bytes:
     started, status = monotonic(), 200
     request = message.command
     name = next(iter(request), "")
@@ -53,10 +56,16 @@ async def answer(client: Client, message: Message, raw: bytes) -> bytes:
             raise Refused(Mongo.UnsupportedOpQueryCommand, detail)
         if client.role < command.role:
             raise _denial(client.role, command)
-        call = Call(client, request, command.known or request.keys(), len(raw))
-        encoded = dump_bson(await _run(call, command) | _success(int(time.time())))
-        if len(encoded) > MAX_MESSAGE_BYTES - 64:
+        call = Call(client, request, command.known or request.keys(), size)
+        siblings = call.server.siblings
+        if siblings.count > 1 and (worker := _worker_for(call)) != siblings.own:
+            return await client.forward(worker, request)
+        is_plain = _CONCERNS.isdisjoint(request) and not call.service.settings.cluster
+        reply = dump_bson(await (command.handler(call) if is_plain else _run(call, command)))
+        ending = _success(int(time.time()))
+        if (length := len(reply) - 1 + len(ending)) > MAX_MESSAGE_BYTES - 64:
             raise Problem(Code.TOO_LARGE, "The answer is too large for a message; use HTTP.")
+        encoded = b"".join((length.to_bytes(4, "little"), memoryview(reply)[4:-1], ending))
     except Exception as error:
         refused = _refusal(error, name, f"{request.get('$db')}.{request.get(name)}")
         status = refused.status
@@ -66,18 +75,43 @@ async def answer(client: Client, message: Message, raw: bytes) -> bytes:
     return encoded
 
 
+async def answer_sibling(server: WireServer, question: bytes) -> bytes:
+    """Run a command that another worker has forwarded, with the role of that worker's client."""
+    client = Client(server, 0, "", Role(question[0]), is_forwarded=True)
+    server.forwarded += 1
+    try:
+        # The documents of a message's sequences are now two levels deeper.
+        command = load_bson(question[1:], MAX_REQUEST_DEPTH + 2)
+        return await answer(client, Message(command), len(question))
+    finally:
+        server.forwarded -= 1
+
+
+def _worker_for(call: Call) -> int:
+    """Return the worker that holds the transaction or the cursor which a command continues."""
+    siblings, raw = call.server.siblings, call.raw
+    if "autocommit" in raw or "txnNumber" in raw:
+        return call.server.transactions.worker_for(
+            call.session(raw.get("lsid")), "autocommit" in raw
+        )
+    if call.owner == "getMore":
+        return (call.integer("getMore") or 0) % siblings.count
+    return siblings.own
+
+
 async def _run(call: Call, command: WireCommand) -> Document:
-    if "startTransaction" in call.raw:  # Its snapshot must hold every earlier write.
-        await call.service.consistency.catch_up()
-    if "txnNumber" in call.raw or "autocommit" in call.raw or "startTransaction" in call.raw:
+    raw, service = call.raw, call.service
+    if "startTransaction" in raw:  # Its snapshot must hold every earlier write.
+        await service.consistency.catch_up()
+    if "txnNumber" in raw or "autocommit" in raw or "startTransaction" in raw:
         _join_session(call, command)
     try:
-        local = "readConcern" in call.raw and _is_local(call)
+        local = "readConcern" in raw and _is_local(call)
         # A write need not wait for this node to catch up, since the writer executes it.
         reads = command.role in (Role.READ, Role.ADMIN) and not call.txn_id
         if reads and Use.LOCAL not in command.use:
-            await call.service.consistency.catch_up(local and command.role is Role.READ)
-        shortfall = _check_write_concern(call) if "writeConcern" in call.raw else None
+            await service.consistency.catch_up(local and command.role is Role.READ)
+        shortfall = _check_write_concern(call) if "writeConcern" in raw else None
         reply = await command.handler(call)
     except Exception:
         if call.transaction:
@@ -89,15 +123,15 @@ async def _run(call: Call, command: WireCommand) -> Document:
 
 
 @lru_cache(maxsize=1)
-def _success(second: int) -> Document:
-    """Return the members that every successful reply has.
+def _success(second: int) -> bytes:
+    """Return the members that end every successful reply, and the byte that closes it.
 
     Programs pass the times from one session to another for causal consistency, although no read
     here needs them.
     """
     now = Timestamp(second, 1)
     unsigned = {"clusterTime": now, "signature": {"hash": bytes(20), "keyId": Int64(0)}}
-    return {"ok": 1.0, "$clusterTime": Encoded(dump_bson(unsigned)), "operationTime": now}
+    return dump_bson({"ok": 1.0, "$clusterTime": unsigned, "operationTime": now})[4:]
 
 
 def _join_session(call: Call, command: WireCommand) -> None:
@@ -168,7 +202,7 @@ def _refusal(error: Exception, name: str, namespace: str) -> Refused:
 
 def _labels(refused: Refused, request: Document, command: WireCommand | None) -> Document:
     """Return the labels that tell a driver to retry the command, or the whole transaction."""
-    use = command.use if command else Use.NONE
+    use = command.use if command else ()
     in_transaction = "autocommit" in request
     if refused.code is Mongo.ExceededTimeLimit:
         if Use.ENDING in use or ("txnNumber" in request and not in_transaction):

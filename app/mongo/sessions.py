@@ -1,15 +1,23 @@
-"""This module implements MongoDB's sessions, which provide retryable writes and transactions."""
+"""This module implements MongoDB's sessions, which provide retryable writes and transactions.
+
+A driver may send each statement of a transaction on any of its connections, and so to any worker. So a
+hash of the session picks a *slot*, and each slot belongs to one worker, which runs all the transactions
+of its sessions. The other workers forward the statements to it.
+"""
 
 import asyncio
 import math
 from collections.abc import Callable
 from functools import partial
+from mmap import mmap
 from time import monotonic
 from typing import NamedTuple, TypeVar
+from zlib import crc32
 
 from app.mongo.errors import Mongo, Refused
 from app.mongo.leases import Leases
 from app.service.core import Service
+from app.service.siblings import Siblings
 from schemas.errors import Code, Problem
 from storage.write.commands.bulk import Refuse
 from storage.write.commands.commit import Commit
@@ -18,8 +26,9 @@ from storage.write.outcomes import IdempotencyKey, Refusal, is_transient
 
 T = TypeVar("T")
 
+SESSION_SLOTS = 1 << 16
 #: Each open transaction takes one of LMDB's slots for readers, which all processes share.
-_MAX_SNAPSHOTS = 1000
+_MAX_SNAPSHOTS = 2000
 #: No page is reused while an older snapshot is open, so other writes make the data file grow.
 _MAX_GROWTH_BYTES = 2 << 30
 #: This prefix keeps a session's idempotency keys apart from HTTP's, which start with a role.
@@ -67,23 +76,41 @@ class SessionTransaction:
 class SessionTransactions:
     """Keeps the latest transaction of each session. An aborted transaction is simply forgotten."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, slots: mmap, siblings: Siblings) -> None:
         self._service = service
+        #: In this shared memory, a slot's byte is 1 while its worker may know of a transaction in it.
+        self._slots = slots
+        self._marked: set[int] = set()
+        self._siblings = siblings
         self.open: Leases[bytes, SessionTransaction] = Leases("transactions", self._release)
         self._holding: set[SessionTransaction] = set()
 
+    def worker_for(self, session: bytes, in_transaction: bool) -> int:
+        """Return the worker that must run a statement that has a `txnNumber`.
+
+        Any worker can run a retryable write, unless it ends an earlier transaction of its session.
+        """
+        slot, siblings = _slot(session), self._siblings
+        return slot % siblings.count if in_transaction or self._slots[slot] else siblings.own
+
     def start(self, txn_id: TxnId) -> SessionTransaction:
         self.supersede(txn_id)
-        if len(self._holding) >= _MAX_SNAPSHOTS:
+        if len(self._holding) >= _MAX_SNAPSHOTS // self._siblings.count:
             raise Problem(Code.OVERLOADED, "Too many transactions are open; try again.")
         transaction = SessionTransaction(txn_id, self._service)
         self._holding.add(transaction)
+        self._marked.add(slot := _slot(txn_id.session))
+        self._slots[slot] = 1
         self._keep(transaction, 0)
         return transaction
 
     def sweep(self) -> None:
         """Abort the transactions that have expired, or whose snapshots make the data file grow."""
         self.open.sweep()
+        needed = {_slot(session) for session, _ in self.open.items()}
+        for slot in self._marked - needed:
+            self._slots[slot] = 0
+        self._marked = needed
         if self._holding:
             store = self._service.store
             allowed = min(_MAX_GROWTH_BYTES, store.space.room_to_grow() // 2)
@@ -175,6 +202,10 @@ class SessionTransactions:
     def _release(self, transaction: SessionTransaction) -> None:
         transaction.release()
         self._holding.discard(transaction)
+
+
+def _slot(session: bytes) -> int:
+    return crc32(session) % SESSION_SLOTS
 
 
 def _gone() -> Refused:

@@ -20,6 +20,8 @@ _GENERIC = (
 class Use(Flag):
     """These flags say how a command may be used. By default it runs alone, on the latest data."""
 
+    __hash__ = object.__hash__  # Each command tests its flags, and Enum's own hash is slow.
+
     NONE = 0
     TRANSACTION = auto()
     #: The command may carry a `txnNumber` outside a transaction, which makes it retryable.
@@ -36,7 +38,7 @@ class WireCommand(NamedTuple):
     role: Role
     #: These are the members that the command accepts. If this is None, it accepts any member.
     known: frozenset[str] | None
-    use: Use
+    use: frozenset[Use]
 
 
 COMMANDS: dict[str, WireCommand] = {}
@@ -53,7 +55,7 @@ def command(
 
     def declare(handler: Handler) -> Handler:
         known = None if takes is None else frozenset(f"{names} {takes} {_GENERIC}".split())
-        declared = WireCommand(names.split()[0], handler, role, known, use)
+        declared = WireCommand(names.split()[0], handler, role, known, frozenset(use))
         COMMANDS.update(dict.fromkeys(names.split(), declared))
         return handler
 

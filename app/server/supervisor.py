@@ -16,7 +16,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -35,7 +35,7 @@ from app.cluster.status import ClusterStatus
 from app.http import gateway
 from app.metrics import Metrics
 from app.mongo import dispatch
-from app.server import wire as wire
+from app.mongo.call import SharedByWorkers, WireServer
 from app.server import worker, writer
 from app.server.listeners import listen, tls_context
 from app.service.core import Service
@@ -57,7 +57,7 @@ class _Role:
     name: str
     #: This runs the process. Its argument is a function to call once the process is serving.
     serve: Callable[[Callable[[], None]], Coroutine[Any, Any, None]]
-    listener: socket.socket | None = None
+    listeners: list[socket.socket]
 
 
 def serve(settings: Settings) -> None:
@@ -67,30 +67,33 @@ def serve(settings: Settings) -> None:
         check_settings(settings)
     _raise_file_limit()
     listen_on = partial(listen, settings.host, loopback_only=not settings.has_keys)
-    fronts = [("worker", worker.serve, each) for each in listen_on(settings.port, settings.workers)]
-    url = _url("https" if settings.tls_cert else "http", settings.host, fronts[0][2])
+    ports = [listen_on(settings.port, settings.workers)]
+    url = _url("https" if settings.tls_cert else "http", settings.host, ports[0][0])
     greeting = f"Lodestore is ready at {url} with its docs at {url}/docs"
+    shared = None
     if settings.mongo_port is not None:
-        fronts += [("wire", wire.serve, each) for each in listen_on(settings.mongo_port, 1)]
-        greeting += f" and MongoDB drivers at {_url('mongodb', settings.host, fronts[-1][2])}"
+        ports.append(listen_on(settings.mongo_port, settings.workers))
+        greeting += f" and MongoDB drivers at {_url('mongodb', settings.host, ports[1][0])}"
+        shared = SharedByWorkers(settings)
     with folder.locked(settings.data):
         folder.prepare(settings)
         calling, answering = socket.socketpair(type=socket.SOCK_DGRAM)
-        metrics = Metrics(gateway.MEASURED + dispatch.MEASURED, 1 + len(fronts))
+        metrics = Metrics(gateway.MEASURED + dispatch.MEASURED, 1 + settings.workers)
         cluster_status = ClusterStatus((settings.advertise or url).rstrip("/"))
 
-        async def serve_clients(row: int, ready: Callable[[], None]) -> None:
-            _, front, listener = fronts[row - 1]
-            metrics.claim(row)
-            await front(Service(settings, metrics, cluster_status, calling), listener, ready)
+        async def work(
+            number: int, listeners: list[socket.socket], ready: Callable[[], None]
+        ) -> None:
+            metrics.claim(1 + number)
+            service = Service(settings, metrics, cluster_status, calling)
+            wire = WireServer(service, shared, number) if shared else None
+            await worker.serve(service, listeners, wire, ready)
 
         roles = [
-            _Role("writer", partial(writer.serve, settings, metrics, cluster_status, answering))
+            _Role("writer", partial(writer.serve, settings, metrics, cluster_status, answering), [])
         ]
-        roles += [
-            _Role(name, partial(serve_clients, row), listener)
-            for row, (name, _, listener) in enumerate(fronts, 1)
-        ]
+        for number, listeners in enumerate(map(list, zip(*ports, strict=True))):
+            roles.append(_Role("worker", partial(work, number, listeners), listeners))
         _Supervisor(roles, settings, greeting).run()
 
 
@@ -167,7 +170,7 @@ class _Supervisor:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.close(self._lifeline_held)
-        self._close_listeners(keep=role.listener)
+        self._close_listeners(keep=role.listeners)
         with suppress(OSError):
             Path("/proc/self/comm").write_text(f"lode-{role.name}")
         threading.Thread(target=self._exit_with_parent, daemon=True).start()
@@ -191,10 +194,10 @@ class _Supervisor:
         os.read(self._lifeline, 1)
         os._exit(1)
 
-    def _close_listeners(self, keep: socket.socket | None = None) -> None:
-        for role in self._roles:
-            if role.listener and role.listener is not keep:
-                role.listener.close()
+    def _close_listeners(self, keep: Sequence[socket.socket] = ()) -> None:
+        for listener in {listener for role in self._roles for listener in role.listeners}:
+            if listener not in keep:
+                listener.close()
 
     def _stop_children(self, seconds: float) -> None:
         processes = [process for process, _, _ in self._children.values()]

@@ -10,8 +10,10 @@ import uvicorn
 
 from app.http.application import application
 from app.http.connection import Connection, watch_connections
+from app.http.direct import DirectPath
 from app.http.gateway import Gateway
-from app.http.rounds import Rounds
+from app.mongo.call import WireServer
+from app.server.wire import WirePort
 from app.service.core import Service
 
 #: This is longer than a load balancer's usual minute, so that the server never closes an idle
@@ -20,10 +22,11 @@ _KEEP_ALIVE_SECONDS = 120
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, rounds: Rounds, config: uvicorn.Config) -> None:
+    def __init__(self, path: DirectPath, wire: WirePort | None, config: uvicorn.Config) -> None:
         super().__init__(config)
-        self._service = rounds.gateway.service
-        self._outboxes = rounds.outboxes
+        self._service = path.gateway.service
+        self._wire = wire
+        self._outboxes = path.outboxes
         self._outboxes.date = formatdate(usegmt=True).encode()
 
     async def on_tick(self, counter: int) -> bool:
@@ -34,17 +37,26 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # End the change feeds first. Otherwise the shutdown would wait for them until it timed out.
         self._service.commits.closing = True
-        await super().shutdown(sockets)
+        await asyncio.gather(
+            super().shutdown(sockets), *([self._wire.close()] if self._wire else [])
+        )
 
 
-async def serve(service: Service, listener: socket.socket, ready: Callable[[], None]) -> None:
+async def serve(
+    service: Service,
+    listeners: list[socket.socket],
+    wire_server: WireServer | None,
+    ready: Callable[[], None],
+) -> None:
+    """Serve HTTP on the first listener, and MongoDB's drivers on the second if there is one."""
     settings, gateway = service.settings, Gateway(service)
-    rounds = Rounds(gateway)
+    path, wire = DirectPath(gateway), WirePort(wire_server) if wire_server else None
     server = _Server(
-        rounds,
+        path,
+        wire,
         uvicorn.Config(
             application(gateway),
-            http=partial(Connection, rounds),  # type: ignore[arg-type]
+            http=partial(Connection, path),  # type: ignore[arg-type]
             ws="none",
             interface="asgi3",
             lifespan="off",
@@ -61,7 +73,13 @@ async def serve(service: Service, listener: socket.socket, ready: Callable[[], N
         ),
     )
     async with asyncio.TaskGroup() as tasks:
-        watching = tasks.create_task(watch_connections(server.server_state, settings.read_timeout))
+        watching = [
+            tasks.create_task(watch_connections(server.server_state, settings.read_timeout))
+        ]
+        if wire:
+            await wire.open(listeners[1])
+            watching.append(tasks.create_task(wire.watch()))
         ready()
-        await server.serve([listener])
-        watching.cancel()
+        await server.serve(listeners[:1])
+        for task in watching:
+            task.cancel()

@@ -15,7 +15,7 @@ from app.cluster.status import ClusterStatus
 from app.commit_loop import CommitLoop
 from app.metrics import Metrics
 from app.service import eager
-from app.service.channel import Frames
+from app.service.channel import Acceptor
 from app.settings import Settings
 from schemas.errors import Problem
 from storage.write import batch, maintenance
@@ -87,33 +87,6 @@ class LocalCommitter:
         return maintenance.step(self._store)
 
 
-class _Links:
-    """Accepts the workers' channels from the control socket, and submits the requests on them."""
-
-    def __init__(self, committer: Committer) -> None:
-        self._committer = committer
-        self._joining: set[asyncio.Task[object]] = set()
-        self.count = 0
-
-    def accept(self, control_socket: socket.socket) -> None:
-        _, descriptors, _, _ = socket.recv_fds(control_socket, 1, 1)
-        self.count += 1
-        loop = asyncio.get_running_loop()
-        joining = loop.create_task(
-            loop.connect_accepted_socket(
-                lambda: Frames(self._received, self._lost), socket.socket(fileno=descriptors[0])
-            )
-        )
-        self._joining.add(joining)
-        joining.add_done_callback(self._joining.discard)
-
-    def _lost(self) -> None:
-        self.count -= 1
-
-    def _received(self, frames: Frames, frame: bytes) -> None:
-        self._committer.submit(_decode_requests(frame), frames.send)
-
-
 async def _maintain(store: WritableStore, committer: Committer) -> None:
     while True:
         try:
@@ -151,9 +124,11 @@ async def serve(
         if settings.cluster
         else LocalCommitter(store, metrics)
     )
-    links, stopping = _Links(committer), asyncio.Event()
+    stopping = asyncio.Event()
     loop.add_signal_handler(signal.SIGTERM, stopping.set)
-    loop.add_reader(control_socket, links.accept, control_socket)
+    links = Acceptor(
+        control_socket, lambda frames, it: committer.submit(_decode_requests(it), frames.send)
+    )
     async with asyncio.TaskGroup() as tasks:
         running = [
             tasks.create_task(work)

@@ -73,6 +73,41 @@ class Frames(asyncio.Protocol):
             self._transport.writelines((len(frame).to_bytes(4), frame))
 
 
+async def connect(control_socket: socket.socket, frames: Frames) -> None:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        socket.send_fds(control_socket, [b"."], [theirs.fileno()])
+    await asyncio.get_running_loop().create_unix_connection(lambda: frames, sock=ours)
+
+
+class Acceptor:
+    """Accepts channels from a control socket, and passes on their frames."""
+
+    def __init__(
+        self, control_socket: socket.socket, received: Callable[[Frames, bytes], None]
+    ) -> None:
+        self._received = received
+        self._joining: set[asyncio.Task[object]] = set()
+        #: How many channels are open.
+        self.count = 0
+        asyncio.get_running_loop().add_reader(control_socket, self._accept, control_socket)
+
+    def _accept(self, control_socket: socket.socket) -> None:
+        _, descriptors, _, _ = socket.recv_fds(control_socket, 1, 1)
+        self.count += 1
+        loop = asyncio.get_running_loop()
+        joining = loop.create_task(
+            loop.connect_accepted_socket(
+                lambda: Frames(self._received, self._lost), socket.socket(fileno=descriptors[0])
+            )
+        )
+        self._joining.add(joining)
+        joining.add_done_callback(self._joining.discard)
+
+    def _lost(self) -> None:
+        self.count -= 1
+
+
 class _Waiting(msgspec.Struct, gc=False):
     request: msgspec.Raw
     future: "asyncio.Future[Outcome]"
@@ -137,11 +172,7 @@ class WriterLink:
     async def _connect(self) -> None:
         while True:
             lost = asyncio.Event()
-            ours, theirs = socket.socketpair()
-            with theirs:
-                socket.send_fds(self._control_socket, [b"."], [theirs.fileno()])
-            frames = Frames(self._received, lost.set)
-            await self._loop.create_unix_connection(lambda: frames, sock=ours)  # noqa: B023
+            await connect(self._control_socket, frames := Frames(self._received, lost.set))
             self._frames = frames
             self.flush()
             await lost.wait()

@@ -5,13 +5,14 @@ import logging
 import math
 import socket
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from app.cluster.status import ClusterStatus
 from app.metrics import Metrics
 from app.service.channel import WriterLink
 from app.service.commits import Commits
 from app.service.consistency import Consistency
+from app.service.rounds import Rounds
 from app.service.scheduler import Scheduler
 from app.settings import Settings
 from schemas.api.cluster import ClusterState, MemberState
@@ -35,10 +36,14 @@ _logger = logging.getLogger("lodestore")
 
 
 class _Shared(Snapshot):
-    """A snapshot that stays open after a `with` block, so that several requests can share it."""
+    """A snapshot that several requests share. It closes once none of them, nor the service, holds it."""
+
+    holders = 1
 
     def __exit__(self, *_: object) -> None:
-        pass
+        self.holders -= 1
+        if not self.holders:
+            self.txn.abort()
 
 
 class Service:
@@ -59,13 +64,14 @@ class Service:
         self._link = WriterLink(control_socket, settings.write_queue, metrics.queued)
         self._scheduler = Scheduler()
         self._in_round = self._expiring = False
-        self._shared: Snapshot | None = None
+        self._shared: _Shared | None = None
+        self.rounds = Rounds(self._begin_round, self._end_round)
         self.consistency = Consistency(settings, self.store, control_socket)
 
-    def begin_round(self) -> None:
+    def _begin_round(self) -> None:
         """Begin a round: a batch of requests whose brief reads share one snapshot.
 
-        No request may be read from a socket until `end_round`. The snapshot holds every commit that
+        No request may be read from a socket until the round ends. The snapshot holds every commit that
         came before this call, and so every write that was acknowledged before any of the round's
         requests was sent.
         """
@@ -73,19 +79,24 @@ class Service:
         if self._shared and self._shared.txn.id() != self.store.environment.last_commit():
             self._drop_shared()
 
-    def end_round(self) -> None:
+    def _end_round(self) -> None:
         self._in_round = False
         self._link.flush()
         # A commit is coming, and an open snapshot would stop it from reusing free pages.
         if self._shared and self._link.is_busy:
             self._drop_shared()
 
-    def brief_snapshot(self) -> Snapshot:
-        """Return a snapshot for a `with` block that neither waits nor pauses."""
+    def snapshot(self) -> Snapshot:
+        """Return a snapshot for a `with` block. Within a round, it is the round's."""
         if not self._in_round:
             return self.store.snapshot()
+        (shared := self.round_snapshot()).holders += 1
+        return shared
+
+    def round_snapshot(self) -> _Shared:
+        """Return the current round's snapshot, for work that neither waits nor pauses."""
         if self._shared is None:
-            self._shared = self.store.snapshot(_Shared)
+            self._shared = cast(_Shared, self.store.snapshot(_Shared))
             if not self._expiring:
                 self._expiring = True
                 asyncio.get_running_loop().call_later(_SHARED_SECONDS, self._expire_shared)
@@ -97,7 +108,7 @@ class Service:
 
     def _drop_shared(self) -> None:
         if self._shared:
-            self._shared.txn.abort()
+            self._shared.__exit__()
             self._shared = None
 
     def cluster_state(self) -> ClusterState:
@@ -117,7 +128,7 @@ class Service:
         def run() -> T:
             profile = budget.current().profile
             try:
-                with self.store.snapshot() as snapshot:
+                with self.snapshot() as snapshot:
                     return work(snapshot)
             finally:
                 if profile.plans and profile.elapsed() * 1000 >= self.settings.slow_query_ms:
@@ -155,7 +166,7 @@ class Service:
         attempts, current = _ATTEMPTS, not self.settings.cluster
         while True:
             try:
-                with self.store.snapshot() if long else self.brief_snapshot() as snapshot:
+                with self.snapshot() as snapshot:
                     # A retry gets the original answer, even if its command could not be prepared
                     # now.
                     if idempotency_key and (

@@ -87,7 +87,7 @@ class Server:
         return Path(self._log.name).read_text()
 
     def pids(self, role):
-        """Return the living processes that have a role: "writer", "worker" or "wire"."""
+        """Return the living processes that have a role: "writer" or "worker"."""
         children = {child.pid for child in psutil.Process(self.process.pid).children()}
         logged = re.findall(rf"The {role} is process (\d+)", self.log())
         return [pid for pid in map(int, logged) if pid in children]

@@ -2,7 +2,7 @@
 
 The docstrings of these modules and of their handlers appear in the OpenAPI document. A handler may
 import whatever `app.http` may, and the modules that describe a request, a response or a route. It
-must not import `gateway`, `application`, `rounds` or `connection`, which call it.
+must not import `gateway`, `application`, `direct` or `connection`, which call it.
 """
 
 from app.http.routes import (

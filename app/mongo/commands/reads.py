@@ -11,6 +11,7 @@ from app.mongo.commands.stats import collection_stats_stage
 from app.mongo.cursors import BATCH_BYTES, FIRST_BATCH, OPEN_CURSORS, Cursor, first_batch_size
 from app.mongo.errors import Mongo, Refused, unsupported
 from app.mongo.table import Use, command
+from native.kernels import Encoded
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
@@ -26,6 +27,20 @@ from storage.read.selection import Selection, named_key, named_record
 _LEAST_PAGE = 1000
 _MOST_PAGE = 100_000
 _NO_LIMIT = 1 << 62
+_NO_CURSOR = Int64(0)
+#: A search by `_id` with none of these options is a point read, which needs no cursor.
+_BEYOND_A_POINT = frozenset(
+    {
+        "sort",
+        "projection",
+        "hint",
+        "skip",
+        "batchSize",
+        "autocommit",
+        "maxTimeMS",
+        "noCursorTimeout",
+    }
+)
 
 
 class Pages(Cursor):
@@ -77,9 +92,16 @@ class Pages(Cursor):
     Use.TRANSACTION,
 )
 async def find(call: Call) -> Document:
-    size, single = call.count("batchSize"), call.flag("singleBatch")
+    filter, limit, single = call.raw.get("filter"), call.count("limit"), call.flag("singleBatch")
+    if type(filter) is dict and "_id" in filter and _BEYOND_A_POINT.isdisjoint(call.raw):
+        with call.service.snapshot() as snapshot:
+            records = snapshot.named_or_empty(call.collection)
+            if key := named_key(records, filter):
+                batch = [Encoded(records.bson(stored))] if (stored := records.get(key)) else []
+                return {"cursor": {"firstBatch": batch, "id": _NO_CURSOR, "ns": call.namespace}}
+    size = call.count("batchSize")
     if size is None and single:
-        size = call.count("limit") or FIRST_BATCH
+        size = limit or FIRST_BATCH
     return await Pages(call).open(call, size, single)
 
 
@@ -170,6 +192,10 @@ async def kill_cursors(call: Call) -> Document:
             killed.append(Int64(id))
         else:
             missing.append(Int64(id))
+    if missing:
+        for reply in await call.ask_other_workers():
+            killed += reply.get("cursorsKilled", [])
+        missing = sorted({*missing} - {*killed})
     return {
         "cursorsKilled": killed,
         "cursorsNotFound": missing,

@@ -24,6 +24,7 @@ async def abort(call: Call) -> Document:
 async def end_sessions(call: Call) -> Document:
     for lsid in call.required(call.owner, list):
         call.server.transactions.open.drop(call.session(lsid))
+    await call.ask_other_workers()
     return {}
 
 
@@ -39,6 +40,7 @@ async def kill_all_sessions(call: Call) -> Document:
         raise unsupported("killAllSessions for chosen users")
     for session, _ in call.server.transactions.open.items():
         call.server.transactions.open.drop(session)
+    await call.ask_other_workers()
     return {}
 
 

@@ -70,7 +70,12 @@ async def database_stats(call: Call) -> Document:
 async def server_status(call: Call) -> Document:
     server = call.server
     uptime = monotonic() - server.started
+    connections, cursors = server.connections, len(OPEN_CURSORS)
     unfinished = sum(not each.committed for _, each in server.transactions.open.items())
+    for other in await call.ask_other_workers():
+        connections += other["connections"]["current"]
+        cursors += other["metrics"]["cursor"]["open"]["total"]
+        unfinished += other["transactions"]["currentOpen"]
     return {
         **_here_and_now(),
         "version": VERSION,
@@ -78,10 +83,10 @@ async def server_status(call: Call) -> Document:
         "pid": Int64(os.getpid()),
         "uptime": uptime,
         "uptimeMillis": Int64(uptime * 1000),
-        "connections": {"current": server.connections},
+        "connections": {"current": connections},
         "storageEngine": {"name": "lmdb", "persistent": True},
         "transactions": {"currentOpen": unfinished},
-        "metrics": {"cursor": {"open": {"total": len(OPEN_CURSORS)}}},
+        "metrics": {"cursor": {"open": {"total": cursors}}},
     }
 
 

@@ -1,4 +1,4 @@
-"""A bad message harms only its own connection, and a dead wire process is replaced."""
+"""A bad message harms only its own connection, and a dead worker is replaced."""
 
 import os
 import random
@@ -188,15 +188,15 @@ def test_an_odd_argument_is_never_an_internal_error(link, command):
         assert all(error.get("code") != 1 for error in errors), (variant, reply.document)
 
 
-def test_a_dead_wire_process_is_replaced_and_drivers_carry_on(start):
+def test_a_dead_worker_is_replaced_and_drivers_carry_on(start):
     server = start("--mongo-port", 0, workers=1)
-    (dead,) = server.pids("wire")
+    (dead,) = server.pids("worker")
 
     def insert(session):
         c.insert_one({"_id": 0}, session=session)
-        if server.pids("wire") == [dead]:
+        if server.pids("worker") == [dead]:
             os.kill(dead, signal.SIGKILL)
-            wait_until(lambda: server.pids("wire") not in ([], [dead]))
+            wait_until(lambda: server.pids("worker") not in ([], [dead]))
 
     with connect(server.mongo_url) as mongo:
         c = mongo.test.c

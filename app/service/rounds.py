@@ -9,32 +9,19 @@ that wakes an idle worker is unlikely to arrive with others, so its round begins
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
 from time import monotonic
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE
-
-from app.http import routes
-from app.http.gateway import Gateway
-from app.http.request import Request
-from native.kernels import Outboxes, Router
-
-MAX_HEAD_BYTES = 64 << 10
-#: A body larger than this is not read until its sender has passed the access check.
-_MAX_DIRECT_BODY_BYTES = 64 << 10
 #: The worker counts as idle if a request is read more than this long after the last round ended.
 _IDLE_SECONDS = 25e-6
 
 
 class Rounds:
-    """Runs the rounds of one worker, and holds what the worker's connections share."""
+    """Runs the rounds of one worker, for the connections of both front ends."""
 
-    def __init__(self, gateway: Gateway) -> None:
-        self.gateway = gateway
-        direct = [(m, r.path, r) for r in routes.ROUTES if r.direct for m in r.methods]
-        make_request = partial(Request, gateway.service)
-        self.router = Router(direct, make_request, MAX_HEAD_BYTES, _MAX_DIRECT_BODY_BYTES)
-        self.outboxes = Outboxes(STATUS_LINE)
+    def __init__(self, begin: Callable[[], None], end: Callable[[], None]) -> None:
+        self._begin = begin
+        #: These are called at the end of each round. A front end adds one that sends its answers.
+        self.endings = [end]
         self._loop = asyncio.get_running_loop()
         self._turns: list[Callable[[], None]] = []
         self._due = False
@@ -52,7 +39,7 @@ class Rounds:
             self.schedule()
 
     def schedule(self) -> None:
-        """Make sure that a round runs soon, so that the answers in the outboxes are sent."""
+        """Make sure that a round runs soon, so that waiting answers are sent."""
         if not self._due:
             self._due = True
             self._loop.call_soon(self._run)
@@ -60,13 +47,13 @@ class Rounds:
     def _run(self) -> None:
         turns, self._turns = self._turns, []
         try:
-            self.gateway.service.begin_round()
+            self._begin()
             for serve in turns:
                 serve()
         finally:
             self._due = False
             if self._turns:
                 self.schedule()
-            self.gateway.service.end_round()
-            self.outboxes.flush()
+            for end in self.endings:
+                end()
             self._idle_from = monotonic() + _IDLE_SECONDS
