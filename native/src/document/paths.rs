@@ -13,6 +13,7 @@ use crate::meter::Meter;
 
 pub type Path = Vec<Box<[u8]>>;
 pub type Parts = [Box<[u8]>];
+pub type EachKey<'a> = dyn FnMut(&[u8], &[usize]) -> Result<()> + 'a;
 
 const ELEMENT_UNITS: usize = 40;
 
@@ -109,12 +110,7 @@ impl KeyPattern {
     /// Calls `each` with every key of a document. There is at least one, and some may be equal.
     ///
     /// A key is the joined order keys of the fields, and comes with the place where each of them ends.
-    pub fn keys(
-        &self,
-        document: Node,
-        meter: &mut Meter,
-        each: &mut dyn FnMut(&[u8], &[usize]) -> Result<()>,
-    ) -> Result<()> {
+    pub fn keys(&self, document: Node, meter: &mut Meter, each: &mut EachKey) -> Result<()> {
         let starts = self.0.iter().map(|(path, _)| descend(Some(document), path));
         let trails: Vec<_> = starts.map(|(node, rest)| Trail::At(node, rest, false)).collect();
         self.expand(&trails, meter, each)
@@ -132,12 +128,7 @@ impl KeyPattern {
         Ok(least.unwrap_or_default())
     }
 
-    fn expand(
-        &self,
-        trails: &[Trail],
-        meter: &mut Meter,
-        each: &mut dyn FnMut(&[u8], &[usize]) -> Result<()>,
-    ) -> Result<()> {
+    fn expand(&self, trails: &[Trail], meter: &mut Meter, each: &mut EachKey) -> Result<()> {
         let at_array =
             |trail: &Trail<'_, '_>| matches!(trail, Trail::At(Some(it), ..) if it.is_array());
         let Some(&Trail::At(Some(array), ..)) = trails.iter().find(|trail| at_array(trail)) else {
@@ -180,12 +171,7 @@ impl KeyPattern {
         Ok(())
     }
 
-    fn emit(
-        &self,
-        trails: &[Trail],
-        meter: &mut Meter,
-        each: &mut dyn FnMut(&[u8], &[usize]) -> Result<()>,
-    ) -> Result<()> {
+    fn emit(&self, trails: &[Trail], meter: &mut Meter, each: &mut EachKey) -> Result<()> {
         let (mut joined, mut ends) = (Vec::with_capacity(64), Vec::with_capacity(trails.len()));
         for (trail, (_, descends)) in trails.iter().zip(&self.0) {
             let start = joined.len();
