@@ -22,12 +22,13 @@ PROCESSES = min(os.cpu_count(), 4)
 #: Bugs to plant, as code that each of the server's processes runs as it starts.
 BUGS = {
     "$gte is strict": """
-from storage.query.filter.matcher import COMPARISONS
-COMPARISONS["$gte"] = COMPARISONS["$gt"]
+from storage.query.filter.matcher import _ACCEPTS
+_ACCEPTS["$gte"] = _ACCEPTS["$gt"]
 """,
-    "an array sorts by its wrong end": """
+    "a sort reads only the first part of a path": """
 from storage.query import sort
-sort.min = max
+kernel = sort.SortKey
+sort.SortKey = lambda fields, names: kernel([(p.split(".")[0], d) for p, d in fields], names)
 """,
     "$inc turns a long into an int": """
 from bson import Int64

@@ -24,4 +24,14 @@ CORRECTIONS = [
         [Request("GET", "/health", headers=(("X-Padding", "x" * 66_000),))],
         lambda _request, _released, current: current["status"] == 431,
     ),
+    Correction(
+        "A lookbehind of unbounded length ran, although PCRE and MongoDB refuse it",
+        [
+            Request("PUT", "/v1/collections/behind", b"{}"),
+            Request(
+                "POST", "/v1/collections/behind/find", b'{"filter":{"a":{"$regex":"(?<=a+)b"}}}'
+            ),
+        ],
+        lambda request, _released, current: b"(?<=" in request.body and current["status"] == 400,
+    ),
 ]

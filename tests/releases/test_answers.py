@@ -18,8 +18,8 @@ SEED = int(os.environ.get("SEED") or 1)
 MAX_REPORTS = 10
 #: A bug to plant, as code that each of the server's processes runs as it starts.
 STRICT_GTE = """
-from storage.query.filter.matcher import COMPARISONS
-COMPARISONS["$gte"] = COMPARISONS["$gt"]
+from storage.query.filter.matcher import _ACCEPTS
+_ACCEPTS["$gte"] = _ACCEPTS["$gt"]
 """
 
 
