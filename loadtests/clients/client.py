@@ -41,10 +41,10 @@ class Client:
         return not self._unsent
 
     def prepare(self, seconds: float) -> None:
-        self._top_up(1)
+        self.prepare_exactly(1)
         first = self._unsent[0]
         rate = self._best_rate or FIRST_BYTES_A_SECOND / (len(first.path) + len(first.body))
-        self._top_up(self._connections + math.ceil(HEADROOM * rate * seconds))
+        self.prepare_exactly(self._connections + math.ceil(HEADROOM * rate * seconds))
 
     def send_prepared(self, seconds: float, start: float = 0) -> Round:
         timed = wrk.replay(
@@ -65,8 +65,8 @@ class Client:
         return self.send_prepared(seconds)
 
     def send_exactly(self, length: int) -> Round:
-        self._top_up(length)
+        self.prepare_exactly(length)
         return self.send_prepared(UNHURRIED_SECONDS)
 
-    def _top_up(self, length: int) -> None:
+    def prepare_exactly(self, length: int) -> None:
         self._unsent += islice(self._requests, max(0, length - len(self._unsent)))

@@ -98,7 +98,11 @@ def geo_group(draw: Draw) -> Request:
 
 
 def orders_of_customer(draw: Draw) -> Request:
-    return _count(draw, {"customer": generated.order(draw.stored())["customer"]})
+    return _count(draw, customer_filter(draw))
+
+
+def customer_filter(draw: Draw) -> Query:
+    return {"customer": generated.order(draw.stored())["customer"]}
 
 
 def orders_in_range(draw: Draw) -> Request:

@@ -119,6 +119,7 @@ URIS = Dataset(
         _index(created=1),
     ),
 )
+FEW_URIS = replace(URIS, collection="few_uris", full_size=SMALLEST)
 YCSB = Dataset("usertable", 1_000_000, usertable.ycsb_record)
 ACCOUNTS = Dataset("accounts", 100_000, generated.account, transactional=True)
 # Each order of the skewed queries has its own collection, so that it starts with no cached plans.

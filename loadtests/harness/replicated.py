@@ -34,8 +34,9 @@ class Unpaused(Side):
         self._wait_until(self._is_idle, SETTLE_SECONDS, "fall idle")
 
     @contextmanager
-    def awake(self) -> Iterator[None]:
-        self.pause()
+    def awake(self, settle: bool = True) -> Iterator[None]:
+        if settle:
+            self.pause()
         yield
         self.pause()  # Otherwise its followers would catch up during the other side's turn.
 

@@ -153,12 +153,13 @@ class Side(ABC):
             program.send(signal.SIGSTOP)
 
     @contextmanager
-    def awake(self) -> Iterator[None]:
-        """Resume a paused side, wait for it to fall idle, and pause it again after the block."""
+    def awake(self, settle: bool = True) -> Iterator[None]:
+        """Resume a paused side, let it fall idle if `settle`, and pause it again after the block."""
         for program in self.programs:
             program.send(signal.SIGCONT)
         try:
-            self._wait_until(self._is_idle, SETTLE_SECONDS, "fall idle")
+            if settle:
+                self._wait_until(self._is_idle, SETTLE_SECONDS, "fall idle")
             yield
         finally:
             self.pause()

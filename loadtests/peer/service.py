@@ -101,6 +101,10 @@ class Handlers:
         keys = (await _body(request))["keys"]
         return _json({"name": self._store(request).create_index(keys)}, 201)
 
+    async def drop_index(self, request: Request) -> Response:
+        self._store(request).drop_index(request.path_params["name"])
+        return Response(status_code=204)
+
     async def drop(self, request: Request) -> Response:
         self._store(request).drop()
         return Response(status_code=204)
@@ -136,6 +140,7 @@ def create_app(database: Database[Document]) -> FastAPI:
         ("POST", "{collection}/aggregate", handlers.aggregate),
         ("POST", "{collection}/explain", handlers.explain),
         ("POST", "{collection}/indexes", handlers.create_index),
+        ("DELETE", "{collection}/indexes/{name}", handlers.drop_index),
         ("POST", "geo/import", handlers.import_geo),
         ("DELETE", "{collection}", handlers.drop),
     ):

@@ -76,6 +76,9 @@ class Store:
     def create_index(self, keys: dict[str, int]) -> str:
         return self._collection.create_index(list(keys.items()))
 
+    def drop_index(self, name: str) -> None:
+        self._collection.drop_index(name)
+
     def drop(self) -> None:
         self._collection.drop()
 

@@ -6,6 +6,7 @@ from functools import partial
 from loadtests.clients import calls, traffic, ycsb
 from loadtests.data.datasets import (
     ACCOUNTS,
+    FEW_URIS,
     FILES,
     GEO,
     MANY_SCORES,
@@ -22,8 +23,10 @@ from loadtests.harness.rivals import Constant, Maxminddb
 from loadtests.workloads.trials import Trial
 from loadtests.workloads.trials.capped import Capped
 from loadtests.workloads.trials.ceilings import Against, AgainstNumpy, SecondWorker
+from loadtests.workloads.trials.filling import Filling
 from loadtests.workloads.trials.growth import Growth
 from loadtests.workloads.trials.importing import Import
+from loadtests.workloads.trials.indexing import IndexBuild
 from loadtests.workloads.trials.plans import Plans
 from loadtests.workloads.trials.replay import Replay
 from loadtests.workloads.trials.wire import Wire
@@ -45,7 +48,7 @@ _uri_range = _uris(traffic.uri_range, writer=traffic.uri_batch)
 _geo_read_writing = Replay(GEO, traffic.geo_read, 64, writer=traffic.geo_post, writers=8)
 _accounts = partial(Wire, ACCOUNTS, audit=calls.accounts_audit, samples=2)
 _ycsb_http = partial(Replay, YCSB, connections=ycsb.CLIENTS, minimal=True, meter=True)
-_ycsb_wire = partial(Wire, YCSB, quota=12_000, clients=ycsb.CLIENTS, meter=True)
+_ycsb_wire = partial(Wire, YCSB, quota=60_000, clients=ycsb.CLIENTS, meter=True, replayed=True)
 
 
 def _ycsb(
@@ -82,6 +85,9 @@ WORKLOADS = (
     Workload("geo-import", "ndjson", Import(GEO)),
     Workload("docs-scan", "equality", _scan(ORDERS, traffic.orders_of_customer)),
     Workload("docs-scan", "range", _scan(ORDERS, traffic.orders_in_range)),
+    Workload(
+        "index-build", "customer", IndexBuild(ORDERS, {"customer": 1}, traffic.customer_filter)
+    ),
     Workload("wide-docs", "load", _wide(traffic.wide_load)),
     Workload("wide-docs", "save", _wide(traffic.wide_save)),
     Workload("wide-docs", "inc", _wide(traffic.wide_inc)),
@@ -101,6 +107,7 @@ WORKLOADS = (
     Workload(
         "uri-range", "capped", Capped(replace(_uri_range, probe=traffic.uri_exact, warm_up=1.5))
     ),
+    Workload("uri-insert", "capped", Capped(Filling(FEW_URIS, traffic.uri_batch, 200, 6))),
     # Inserts have a quota, so that the sides hold the same records for the cases that follow.
     *_ycsb("c", ycsb.C),
     *_ycsb("load", ycsb.LOAD, quota=12_000),

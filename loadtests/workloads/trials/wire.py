@@ -1,4 +1,4 @@
-"""This trial measures throughput for one kind of pymongo call, sent straight to each database."""
+"""This trial measures throughput for one kind of driver's call, sent straight to each database."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +9,7 @@ from itertools import islice, tee
 from loadtests.clients.answers import QUOTED_CHARACTERS
 from loadtests.clients.calls import Call, Caller
 from loadtests.clients.driver import Outcome, as_round, drive
+from loadtests.clients.messages import replay
 from loadtests.clients.traffic import Draw
 from loadtests.clients.wrk import Round
 from loadtests.data.datasets import Dataset
@@ -36,6 +37,8 @@ class Wire:
     """If set, the samples are drawn from this, because answers to `call` may rightly differ."""
     meter: bool = False
     """If true, the bytes that each side writes to disk are counted."""
+    replayed: bool = False
+    """If true, the rounds send prepared messages, because pymongo would fill the load's core."""
 
     def run(self, stage: Stage) -> Result:
         draw = stage.load(self.dataset, stage.sides)
@@ -67,19 +70,19 @@ class Wire:
     ) -> dict[str, Round]:
         draw.acknowledge()
         length = math.ceil(self.quota * stage.method.scale / stage.method.rounds * share)
-        outcomes = self._drive(stage, side, list(islice(stream, length)), self.clients)
+        calls, send = list(islice(stream, length)), replay if self.replayed else drive
+        with side.awake():
+            outcomes = send(side, draw.collection, calls, stage.method.load_core, self.clients)
         kept += outcomes
         return {side.name: as_round(outcomes)}
 
     def _check(self, stage: Stage, draw: Draw, make: Caller) -> list[str]:
         calls = draw.sample(make, self.samples)
-        return check_outcomes({side.name: self._drive(stage, side, calls) for side in stage.sides})
-
-    def _drive(
-        self, stage: Stage, side: Side, calls: Sequence[Call], clients: int = 1
-    ) -> list[Outcome]:
-        with side.awake():
-            return drive(side, self.dataset.collection, calls, stage.method.load_core, clients)
+        outcomes = {}
+        for side in stage.sides:
+            with side.awake():
+                outcomes[side.name] = drive(side, draw.collection, calls, stage.method.load_core)
+        return check_outcomes(outcomes)
 
 
 def check_outcomes(outcomes: Mapping[str, Sequence[Outcome]]) -> list[str]:
