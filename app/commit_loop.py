@@ -46,8 +46,10 @@ class CommitLoop:
                     batch.execute(transaction, requests, outcomes)
                     if effects := transaction.effects:
                         transaction.require_room()
-                    if replicate and not (is_replicated := await replicate(transaction, outcomes)):
-                        return None
+                    if replicate:
+                        transaction.flush()  # If that fails, the log must not have the batch.
+                        if not (is_replicated := await replicate(transaction, outcomes)):
+                            return None
                     if effects or is_replicated:
                         self._metrics.commit(len(outcomes), store.commit(transaction))
             except Problem as problem:

@@ -29,6 +29,11 @@ def seal(content: bytes, key: bytes = ...) -> bytes:
 
 def is_sound(value: _Bytes, key: bytes = ...) -> bool: ...
 
+# Files.
+
+def start_writing(descriptor: int, offset: int, length: int) -> None:
+    """Ask the operating system to start sending a part of a file to the disk, where it can."""
+
 # Networks. A network's *returned form* is the object in which it is returned to a client.
 
 class NetworkError(ValueError):
@@ -112,7 +117,7 @@ def date_text(milliseconds: int) -> str | None:
     """Return a date as RFC 3339 text, if it is in the years 1970 to 9999."""
 
 def json_hazards(text: bytes, max_depth: int) -> tuple[bool, bool, bool] | None:
-    """Say whether JSON may be too deep, may hold an integer beyond 64 bits, and may hold a `$`.
+    """Say whether JSON is too deep, has an integer beyond 64 bits, and has a string that starts `$`.
 
     Return None if all three answers are no.
     """
@@ -145,6 +150,13 @@ class Encoded:
 def dump_bson(document: _Document) -> bytes: ...
 def load_bson(bytes: bytes, levels: int) -> _Document:
     """Check and decode one document, which may nest `levels` deep."""
+
+def take_in_bson(bytes: bytes, name: str | None = None) -> tuple[bytes, bytes, bytes] | None:
+    """Check a client's document without decoding it, and return its `_id`'s key and its body.
+
+    With a `name`, the document is that field of `bytes`, and the third item is the BSON of the other
+    fields. The result is None unless `native/src/document/intake.rs` finds the document regular.
+    """
 
 def decode_body(body: bytes, names: _Names = None) -> _Document: ...
 def body_json(body: bytes) -> bytes: ...
@@ -701,7 +713,7 @@ class Merge:
 
 def chunk_entries(chunk: bytes) -> list[tuple[bytes, int, bytes]]: ...
 
-# Files.
+# MaxMind DB files.
 
 @final
 class Mmdb:

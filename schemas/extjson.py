@@ -57,8 +57,8 @@ def loads(text: bytes, malformed: Code = Code.INVALID_DOCUMENT) -> Any:
     hazards = json_hazards(text, MAX_DEPTH)
     if hazards is None:
         return value
-    may_be_deep, has_long_number, has_dollar = hazards
-    if may_be_deep:
+    is_deep, has_long_number, has_dollar = hazards
+    if is_deep:
         check_depth(value, MAX_REQUEST_DEPTH)
     if has_long_number:
         value = json.loads(text, parse_int=_exact_integer)

@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 from app.access import Keys, Role
 from app.mongo.errors import Mongo, Refused
 from app.mongo.fields import Fields
+from app.mongo.messages import body_of
 from app.mongo.scram import Conversation, Scram
 from app.mongo.sessions import SESSION_SLOTS, SessionTransaction, SessionTransactions, TxnId
-from app.service.core import Service
+from app.service.core import Service, destination
 from app.service.siblings import Siblings
 from app.settings import Settings
 from native.kernels import load_bson
@@ -24,9 +25,11 @@ from schemas.errors import Problem
 from schemas.extjson import show
 from schemas.values import MAX_REQUEST_DEPTH, Document
 from storage.codec.documents import dump_bson
+from storage.engine.catalog import Codec
 from storage.engine.store import Snapshot
 from storage.read.pipeline import transform
 from storage.write.commands import Command
+from storage.write.commands.target import Target
 from storage.write.outcomes import Result
 
 T = TypeVar("T")
@@ -87,9 +90,9 @@ class Client:
     #: This is true if the client is connected to another worker, which has passed its command on.
     is_forwarded: bool = False
 
-    async def forward(self, worker: int, command: Document) -> bytes:
-        """Have another worker run a command for this client, and return its reply."""
-        return await self.server.siblings.ask(worker, self.role.to_bytes(1) + dump_bson(command))
+    async def forward(self, worker: int, body: bytes) -> bytes:
+        """Have another worker answer a message for this client, and return its reply."""
+        return await self.server.siblings.ask(worker, self.role.to_bytes(1) + body)
 
 
 class Call(Fields):
@@ -160,12 +163,21 @@ class Call(Fields):
             prepare, idempotency_key, long=long, timeout_ms=self.timeout_ms
         )
 
+    async def write_one(self, make: Callable[[Target, Codec], Command]) -> Result:
+        """Run a write that needs only the call's collection to be prepared."""
+        name = self.collection
+        if self.transaction:
+            return await self.write(lambda work: make(*destination(work, name, optional=True)))
+        idempotency_key = self.txn_id.idempotency_key(self.owner) if self.txn_id else None
+        return await self.service.write_to(name, make, idempotency_key, True, self.timeout_ms)
+
     async def ask_other_workers(self) -> list[Document]:
         """Have every other worker run this command too, unless it came from one. Return the replies."""
         siblings = self.server.siblings
         others = () if self.client.is_forwarded else {*range(siblings.count)} - {siblings.own}
         command = {name: self.raw[name] for name in self.raw if name not in _OF_A_SESSION}
-        replies = [await self.client.forward(worker, command) for worker in others]
+        body = body_of(dump_bson(command))
+        replies = [await self.client.forward(worker, body) for worker in others]
         return [load_bson(reply, MAX_REQUEST_DEPTH) for reply in replies]
 
     def transform(

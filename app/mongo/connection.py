@@ -124,8 +124,8 @@ class WireConnection(asyncio.Protocol):
 
     async def _answer(self, header: bytes, body: bytes) -> None:
         try:
-            message = messages.parse(header, body)
-            answer = await dispatch.answer(self._client, message, len(body))
+            message = messages.parse(body, messages.is_legacy(header))
+            answer = await dispatch.answer(self._client, message)
             if message.wants_reply:
                 parts = messages.reply(header, answer)
                 if self._buffer or self._client.server.service.commits.closing:

@@ -12,13 +12,12 @@ from app.mongo.call import Call, Client, WireServer
 from app.mongo.commands import COMMANDS
 from app.mongo.errors import Mongo, Refused, unsupported
 from app.mongo.fields import Fields
-from app.mongo.messages import MAX_MESSAGE_BYTES, Message
+from app.mongo.messages import MAX_MESSAGE_BYTES, Message, parse
 from app.mongo.sessions import TxnId
 from app.mongo.table import Use, WireCommand
-from native.kernels import load_bson
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.values import MAX_REQUEST_DEPTH, Document
+from schemas.values import Document
 from storage.codec.documents import dump_bson
 
 _METHOD = "MONGO"
@@ -41,7 +40,7 @@ _TRANSIENT = (
 _logger = logging.getLogger("lodestore")
 
 
-async def answer(client: Client, message: Message, size: int) -> bytes:
+async def answer(client: Client, message: Message) -> bytes:
     started, status = monotonic(), 200
     request = message.command
     name = next(iter(request), "")
@@ -56,10 +55,10 @@ async def answer(client: Client, message: Message, size: int) -> bytes:
             raise Refused(Mongo.UnsupportedOpQueryCommand, detail)
         if client.role < command.role:
             raise _denial(client.role, command)
-        call = Call(client, request, command.known or request.keys(), size)
+        call = Call(client, request, command.known or request.keys(), len(message.body))
         siblings = call.server.siblings
         if siblings.count > 1 and (worker := _worker_for(call)) != siblings.own:
-            return await client.forward(worker, request)
+            return await client.forward(worker, message.body)
         is_plain = _CONCERNS.isdisjoint(request) and not call.service.settings.cluster
         reply = dump_bson(await (command.handler(call) if is_plain else _run(call, command)))
         ending = _success(int(time.time()))
@@ -80,9 +79,7 @@ async def answer_sibling(server: WireServer, question: bytes) -> bytes:
     client = Client(server, 0, "", Role(question[0]), is_forwarded=True)
     server.forwarded += 1
     try:
-        # The documents of a message's sequences are now two levels deeper.
-        command = load_bson(question[1:], MAX_REQUEST_DEPTH + 2)
-        return await answer(client, Message(command), len(question))
+        return await answer(client, parse(question[1:]))
     finally:
         server.forwarded -= 1
 

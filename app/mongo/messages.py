@@ -8,6 +8,7 @@ from app.mongo.errors import Mongo, Refused
 from native import kernels
 from schemas.errors import Problem
 from schemas.values import MAX_REQUEST_DEPTH, Document
+from storage.codec.record import Record
 
 MAX_MESSAGE_BYTES = 48_000_000
 MAX_BSON_BYTES = 16 << 20
@@ -27,7 +28,10 @@ class Malformed(Exception):
 
 
 class Message(NamedTuple):
+    #: Most documents that are to be stored are not decoded, and appear here as a schemaless `Record`.
     command: Document
+    #: These are the bytes of an OP_MSG after its header.
+    body: bytes = b""
     wants_reply: bool = True
     #: This is set if the message is well formed, but holds what no document can.
     unreadable: Exception | None = None
@@ -41,23 +45,32 @@ def body_length(header: bytes, limit: int) -> int:
     return int(length) - HEADER.size
 
 
-def parse(header: bytes, body: bytes) -> Message:
-    legacy = HEADER.unpack(header)[3] == _OP_QUERY
+def is_legacy(header: bytes) -> bool:
+    return bool(HEADER.unpack(header)[3] == _OP_QUERY)
+
+
+def body_of(command: bytes) -> bytes:
+    """Return the body of an OP_MSG that holds one document of BSON."""
+    return bytes(5) + command
+
+
+def parse(body: bytes, legacy: bool = False) -> Message:
     wants_reply = legacy or not body[0] & _MORE_TO_COME
     try:
-        return Message(_query(body) if legacy else _sections(body), wants_reply, legacy=legacy)
+        command = _query(body) if legacy else _sections(body)
+        return Message(command, body, wants_reply, legacy=legacy)
     except kernels.Unsupported as type:
         detail = f"A BSON type that MongoDB has deprecated is not supported: {type}."
-        return Message({}, wants_reply, Refused(Mongo.CommandNotSupported, detail))
+        return Message({}, body, wants_reply, Refused(Mongo.CommandNotSupported, detail))
     except Problem as problem:
-        return Message({}, wants_reply, problem)
+        return Message({}, body, wants_reply, problem)
     except (IndexError, ValueError, struct.error):
         raise Malformed from None
 
 
 def reply(header: bytes, document: bytes) -> tuple[bytes, bytes]:
     _, id, _, operation = HEADER.unpack(header)
-    operation, head = (_OP_MSG, bytes(5)) if operation == _OP_MSG else (_OP_REPLY, _REPLY_HEAD)
+    operation, head = (_OP_MSG, body_of(b"")) if operation == _OP_MSG else (_OP_REPLY, _REPLY_HEAD)
     return HEADER.pack(HEADER.size + len(head) + len(document), id, id, operation) + head, document
 
 
@@ -74,30 +87,49 @@ def _sections(body: bytes) -> Document:
         if kind > 1 or not start + 4 < at <= end:
             raise Malformed
         if kind == 0:
-            commands.append(kernels.load_bson(body[start:at], MAX_REQUEST_DEPTH))
+            commands.append(_decode(body[start:at]))
         else:
             split = body.index(0, start + 4, at)
             if (name := body[start + 4 : split].decode()) in sequences:
                 raise Malformed
-            sequences[name] = list(_documents(body, split + 1, at))
+            sequences[name] = list(
+                map(_READERS.get(name, _decode), _documents(body, split + 1, at))
+            )
     [command] = commands
     if not command or not command.keys().isdisjoint(sequences):
         raise Malformed
     return command | sequences
 
 
-def _documents(body: bytes, at: int, end: int) -> Iterator[Document]:
+def _documents(body: bytes, at: int, end: int) -> Iterator[bytes]:
     while at < end:
         start, at = at, at + _int(body, at)[0]
         if not start < at <= end:
             raise Malformed
-        yield kernels.load_bson(body[start:at], MAX_REQUEST_DEPTH)
+        yield body[start:at]
+
+
+def _decode(document: bytes) -> Document:
+    return kernels.load_bson(document, MAX_REQUEST_DEPTH)
+
+
+def _read_insert(document: bytes) -> Document | Record:
+    taken = kernels.take_in_bson(document)
+    return Record(taken[0], taken[1]) if taken else _decode(document)
+
+
+def _read_update(statement: bytes) -> Document:
+    taken = kernels.take_in_bson(statement, "u")
+    return _decode(taken[2]) | {"u": Record(taken[0], taken[1])} if taken else _decode(statement)
+
+
+_READERS = {"documents": _read_insert, "updates": _read_update}
 
 
 def _query(body: bytes) -> Document:
     split = body.index(0, 4)
     database, _, collection = body[4:split].decode().partition(".")
-    command, *_ = _documents(body, split + 9, len(body))
+    command, *_ = map(_decode, _documents(body, split + 9, len(body)))
     command = command.get("$query", command)
     if collection != "$cmd" or type(command) is not dict or not command:
         raise Malformed

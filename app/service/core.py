@@ -195,6 +195,35 @@ class Service:
                 if problem.code is not Code.COLLECTION_CHANGED or not attempts:
                     raise
 
+    async def write_to(
+        self,
+        name: str,
+        make: Callable[[Target, Codec], Command],
+        idempotency_key: IdempotencyKey | None = None,
+        optional: bool = False,
+        timeout_ms: float = math.inf,
+    ) -> Result:
+        """Do as `write` does, for a command that is prepared from its `destination` alone.
+
+        The catalog that this worker saw last spares it a snapshot. If the command cannot be made, or
+        the writer finds that the collection has changed, `write` starts again.
+        """
+        if collection := self.store.last_seen(name):
+            try:
+                command = make(Target(name, collection.id), collection.codec)
+            except Problem:
+                pass
+            else:
+                request = WriteRequest(command, idempotency_key, False, timeout_ms / 1000)
+                outcome = await self.send(request)
+                if isinstance(outcome, Result) or outcome.code is not Code.COLLECTION_CHANGED:
+                    return result_of(outcome)
+        return await self.write(
+            lambda snapshot: make(*destination(snapshot, name, optional)),
+            idempotency_key,
+            timeout_ms=timeout_ms,
+        )
+
 
 def destination(snapshot: Snapshot, name: str, optional: bool = False) -> tuple[Target, Codec]:
     """Return the target and the codec for a write. A missing collection accepts any document."""

@@ -1,20 +1,52 @@
 //! This module prints JSON scalars exactly as orjson does, and finds text that orjson may misread.
 
+use crate::document::string_end;
+
 /// An integer with this many digits may not fit in 64 bits.
 const LONG_NUMBER_DIGITS: usize = 19;
 
-/// Describes what in some JSON text may need special handling. The search does not skip the
-/// contents of strings, so each finding may be a false alarm.
-#[derive(Debug, PartialEq, Eq)]
+/// Describes what needs special handling in some valid JSON text.
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Hazards {
-    /// This counts the opening brackets. The depth of nesting cannot exceed it.
-    pub brackets: usize,
+    pub is_deep: bool,
+    /// An integer does not fit in a signed 64 bits.
     pub long_number: bool,
-    /// The text has a dollar sign, which may start the name of an Extended JSON type.
+    /// A string starts with a dollar sign, as the name of an Extended JSON type does.
     pub dollar: bool,
 }
 
-pub fn hazards(text: &[u8]) -> Hazards {
+pub fn hazards(text: &[u8], max_depth: usize) -> Hazards {
+    let (mut found, mut depth, mut rest) = (Hazards::default(), 0usize, text);
+    if is_harmless(text, max_depth) {
+        return found;
+    }
+    while let [first, after @ ..] = rest {
+        let mut length = 1;
+        match first {
+            b'"' => {
+                found.dollar |= after.starts_with(b"$") || after.starts_with(br"\u0024");
+                length = string_end(rest, 1).map_or(rest.len(), |(end, _)| end + 1);
+            }
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            b'-' | b'0'..=b'9' => {
+                let is_part =
+                    |it: &&u8| matches!(it, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-');
+                length += after.iter().take_while(is_part).count();
+                found.long_number |= length >= LONG_NUMBER_DIGITS
+                    && after[..length - 1].iter().all(u8::is_ascii_digit)
+                    && str::from_utf8(&rest[..length]).is_ok_and(|it| it.parse::<i64>().is_err());
+            }
+            _ => {}
+        }
+        found.is_deep |= depth > max_depth;
+        rest = &rest[length..];
+    }
+    found
+}
+
+/// Rules out all hazards in most texts, several times as fast as reading their tokens does.
+fn is_harmless(text: &[u8], max_depth: usize) -> bool {
     let (mut brackets, mut dollar, mut escape) = (0, false, false);
     for part in text.chunks(u8::MAX.into()) {
         let mut count = 0;
@@ -25,16 +57,18 @@ pub fn hazards(text: &[u8]) -> Hazards {
         }
         brackets += usize::from(count);
     }
-    dollar = dollar || escape && text.windows(6).any(|window| window == br"\u0024");
     // Any long number must cover one of the sampled offsets, so only those need a look.
-    let long_number = (0..text.len()).step_by(LONG_NUMBER_DIGITS).any(|at| {
+    let is_long_number = |at: usize| {
         let (before, after) = text.split_at(at);
         let is_digit = |byte: &&u8| byte.is_ascii_digit();
         let onward = after.iter().take(LONG_NUMBER_DIGITS).take_while(is_digit).count();
         onward > 0
             && onward + before.iter().rev().take_while(is_digit).count() >= LONG_NUMBER_DIGITS
-    });
-    Hazards { brackets, long_number, dollar }
+    };
+    !(brackets > max_depth
+        || dollar
+        || escape && text.windows(6).any(|window| window == br"\u0024")
+        || (0..text.len()).step_by(LONG_NUMBER_DIGITS).any(is_long_number))
 }
 
 pub fn write_integer(out: &mut Vec<u8>, number: impl itoa::Integer) {
@@ -99,13 +133,20 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn hazards_are_what_a_plain_search_finds(text in r"([0-9]{0,21}|[\[{$a\\]|\\u0024){0,9}") {
+        fn hazards_count_only_outside_strings(
+            text in r#"([0-9]{0,21}|[\[{$a]|\\[\\"]|\\u0024){0,5}"#,
+            number in "-?[1-9][0-9]{16,20}",
+            fraction in "(\\.5|e1)?",
+            depth in 1usize..5,
+        ) {
+            let (open, close) = ("[".repeat(depth), "]".repeat(depth));
+            let json = format!(r#"{open}"{text}",{number}{fraction}{close}"#);
             let expected = Hazards {
-                brackets: text.matches(['[', '{']).count(),
-                long_number: text.split(|c: char| !c.is_ascii_digit()).any(|run| run.len() >= 19),
-                dollar: text.contains('$') || text.contains(r"\u0024"),
+                is_deep: depth > 2,
+                long_number: fraction.is_empty() && number.parse::<i64>().is_err(),
+                dollar: text.starts_with('$') || text.starts_with(r"\u0024"),
             };
-            prop_assert_eq!(hazards(text.as_bytes()), expected);
+            prop_assert_eq!(hazards(json.as_bytes(), 2), expected);
         }
     }
 }

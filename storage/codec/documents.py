@@ -46,6 +46,10 @@ class DocumentCodec:
         body = self._fitted(pack(document), document)
         return id, Record(id_key(id), body)
 
+    def adopt(self, record: Record) -> Record:
+        """Return this collection's record for a valid one that has no schema and no compression."""
+        return Record(record.key, self._fitted(record.body, None))
+
     def splice(self, key: bytes, body: bytes, names: Iterable[str], changed: Document) -> Record:
         """Return the record of a body whose top-level fields `names` are as `changed` has them."""
         check_depth(changed)
@@ -97,7 +101,7 @@ def pack(document: Document) -> bytes:
     # name that holds NUL is invalid, and the BSON encoder is run below only to refuse it.
     if b"null" in text and not _finite(document):
         return _pack_bson(document)
-    if b"\\u0000" in text:
+    if b"\\" in text and b"\\u0000" in text:
         _pack_bson(document)
     return JSON + text
 

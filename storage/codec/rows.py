@@ -57,6 +57,10 @@ class RowCodec:
             raise Problem(Code.INVALID_DOCUMENT, detail, path="_id")
         return id, record
 
+    def adopt(self, record: Record) -> Record:
+        """Return this collection's record for a valid one that has no schema and no compression."""
+        return self.encode(documents.unpack(record.body))[1]
+
     def encode_all(self, batch: list[Document]) -> list[Record]:
         if self.keyed_by_network and not any(map(contains, batch, repeat("_id"))):
             with suppress(ValidationError):  # `encode`, below, reports the error.

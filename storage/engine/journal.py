@@ -23,7 +23,8 @@ frames, and never spans two segments.
 
 Order of syncs
 --------------
-1. A commit's frames are written, and the segment is synced.
+1. A commit's frames are written. While the disk takes them, the writer packs the commit's blocks.
+   Then the segment is synced.
 2. LMDB commits, without a sync. Readers now see the change, and the client is answered.
 3. If LMDB refuses the commit, the frames are cut off again, and that is synced before the refusal.
 
@@ -51,7 +52,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from native.kernels import is_sound, seal
+from native.kernels import is_sound, seal, start_writing
 from storage.engine import disk
 
 FOLDER = "journal"
@@ -189,9 +190,14 @@ class Journal:
         disk.write_at(self._descriptor, b"".join(parts), self.end - self._start)
         self.end = end
 
+    def begin_sync(self) -> None:
+        """Let the disk start on the frames that a `sync` will soon wait for."""
+        start = max(self._synced, self._start)
+        start_writing(self._descriptor, start - self._start, self.end - start)
+
     def sync(self) -> None:
         with self._lock:
-            if (end := self.end) > self._synced:
+            if (end := self.end) > self._synced or self._failure:
                 self._sync(end)
 
     def sync_every(self, seconds: float) -> None:

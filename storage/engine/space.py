@@ -46,14 +46,17 @@ class Space:
         kept = self.reserve + self.reserve // 4
         return used, max(min(on_disk, self._environment.map_bytes) - kept - used, 0)
 
-    def require_room(self, txn: LmdbTransaction, written: int) -> None:
-        """Refuse a transaction that has eaten into the reserve."""
+    def has_plenty(self, written: int) -> bool:
+        """Whether a commit of about so many bytes surely fits. This seldom needs a system call."""
         self._spare -= 64 * written
-        if self._spare > 0 and monotonic() < self._spare_until:
-            return
-        self._spare = self.room_to_grow() - 2 * self.reserve - 64 * written
-        self._spare_until = monotonic() + _SPARE_SECONDS
-        if self._spare <= 0 and not self.measure(txn)[1]:
+        if self._spare <= 0 or monotonic() > self._spare_until:
+            self._spare = self.room_to_grow() - 2 * self.reserve - 64 * written
+            self._spare_until = monotonic() + _SPARE_SECONDS
+        return self._spare > 0
+
+    def require_room(self, txn: LmdbTransaction) -> None:
+        """Refuse a transaction that has eaten into the reserve."""
+        if not self.measure(txn)[1]:
             raise Problem(
                 Code.DISK_FULL,
                 "There is no room for more data: free some of the disk, delete data, or raise map_bytes.",

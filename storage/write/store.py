@@ -83,21 +83,24 @@ class WritableStore(Store):
         If this raises a Problem, the transaction has left no trace.
         """
         started, txn, state = monotonic(), transaction.txn, transaction.state
-        transaction.finish()
+        transaction.end_entry()
         entries, start = transaction.entries, state.journal_end
         if transaction.bytes > history.ENTRY_BYTES:
             entries = [part for entry in entries for part in entry.split()]
         if entries:
             entries[-1].position, entries[-1].chain = state.position, state.chain
         payloads = list(map(history.encode, entries))
-        for entry, payload in zip(entries, payloads, strict=True):
-            history.extend(txn, state, entry, payload)
-        save_state(txn, state)
         try:
             if payloads:
                 self._append(payloads)
+            transaction.flush()
+            for entry, payload in zip(entries, payloads, strict=True):
+                history.extend(txn, state, entry, payload)
+            save_state(txn, state)
+            if self._syncs_commits:
+                self.journal.sync()
             txn.commit()
-        except Problem:
+        except Exception:
             self.journal.cut(start)
             raise
         self._committed(transaction)
@@ -177,7 +180,7 @@ class WritableStore(Store):
             detail = f"The disk is full, or refused the write ({error.strerror})."
             raise Problem(Code.DISK_FULL, detail) from None
         if self._syncs_commits:
-            self.journal.sync()
+            self.journal.begin_sync()
 
     def _committed(self, transaction: WriteTransaction) -> None:
         if transaction.effects:

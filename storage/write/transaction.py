@@ -38,13 +38,13 @@ class WriteTransaction(Snapshot):
 
     #: The effects that this transaction has applied and not yet committed.
     effects: list[Effect]
-    #: The same effects as the journal will hold them, as far as the last `finish`.
+    #: The same effects as the journal will hold them, as far as the last `end_entry`.
     entries: list[Entry]
     #: About how many bytes the effects add to records and indexes.
     bytes: int
     #: How many of `effects` are in `entries`.
-    _finished: int
-    #: The collections that have changed since the last `finish`, by id.
+    _entered: int
+    #: The collections that have changed since the last `flush`, by id.
     _changed: dict[int, Records]
 
     def __init__(self, store: Store, limits: Limits, now: int | None = None) -> None:
@@ -97,7 +97,7 @@ class WriteTransaction(Snapshot):
                 self._define(definition, self._start(effect))
             case Forget(id):
                 self.catalog = self.catalog.without(self.txn, id, self._start(effect))
-                self._changed.pop(id, None)  # Otherwise `finish` would write its totals again.
+                self._changed.pop(id, None)  # Otherwise `flush` would write its totals again.
                 # Each node of a cluster has blocks of its own, so this one may have some left.
                 for table in (TOTALS, *OWNED):
                     self.txn.clear(table, id.to_bytes(4))
@@ -114,7 +114,8 @@ class WriteTransaction(Snapshot):
         self.now = now
         for effect in effects:
             self.apply(effect)
-        self.finish()
+        self.flush()
+        self.end_entry()
 
     def insert(self, records: Records, batch: list[Record]) -> int:
         """Insert the leading records of a batch that are not refused, and return how many they are."""
@@ -155,20 +156,24 @@ class WriteTransaction(Snapshot):
         for effect in kept:
             self.apply(effect)
 
-    def finish(self) -> None:
-        """Flush the effects applied since the last call, and make them an entry of the time `now`."""
+    def flush(self) -> None:
+        """Write the changes that are still held in memory into LMDB's transaction."""
         for records in self._changed.values():
             records.flush(self.now)
         self._changed = {}
-        if fresh := self.effects[self._finished :]:
+
+    def end_entry(self) -> None:
+        """Make the effects that were applied since the last call an entry of the time `now`."""
+        if fresh := self.effects[self._entered :]:
             self.entries.append(Entry(self.state.revision - len(fresh) + 1, self.now, fresh))
-            self._finished = len(self.effects)
+            self._entered = len(self.effects)
 
     def require_room(self) -> None:
         """Refuse effects that would eat into the disk's reserve."""
-        self.finish()
-        if adds_data(self.effects):
-            self.store.space.require_room(self.txn, self.bytes + 4096 * len(self.effects))
+        space = self.store.space
+        if not space.has_plenty(self.bytes + 4096 * len(self.effects)) and adds_data(self.effects):
+            self.flush()
+            space.require_room(self.txn)
 
     def _start(self, effect: Effect) -> int:
         self._require_room_for(size := size_of(effect))
@@ -216,7 +221,7 @@ class WriteTransaction(Snapshot):
         self.catalog = self.store.committed_catalog(self.txn)
         self.state = self.load_state()
         self.effects, self.entries = [], []
-        self._finished = self.bytes = 0
+        self._entered = self.bytes = 0
         self._records = {}
         self._changed = {}
 

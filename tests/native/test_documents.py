@@ -54,6 +54,25 @@ def test_a_body_is_printed_and_decoded_as_its_document_is(document):
         assert bson.encode(kernels.decode_body(body)) == bson.encode(document)
 
 
+@given(DOCUMENTS, st.lists(st.tuples(st.integers(0, 999), st.integers(0, 255)), max_size=2))
+def test_bson_is_taken_in_only_as_decoding_it_would_store_it(document, changes):
+    encoded = bytearray(bson.encode(document | {"_id": "id"}))
+    for place, byte in changes:
+        encoded[place % len(encoded)] = byte
+    if taken := kernels.take_in_bson(bytes(encoded)):
+        record = documents.DocumentCodec().encode(kernels.load_bson(bytes(encoded), 99))[1]
+        assert taken[:2] == (record.key, record.body)
+    else:
+        assert changes or "$regularExpression" in extjson.dumps(document).decode()
+
+
+def test_a_repeated_name_is_left_to_the_decoder():
+    for names in ("ab", "abcdefghijklmnopqrstuvwxyz"):
+        encoded = bson.encode({"_id": 1, **dict.fromkeys(names)})
+        assert kernels.take_in_bson(encoded)
+        assert not kernels.take_in_bson(encoded.replace(b"\nb\0", b"\na\0"))
+
+
 @given(DOCUMENTS, DOCUMENTS, st.sets(NAMES))
 def test_a_splice_changes_only_the_named_fields(old, changed, names):
     old, changed = {"_id": 1, **old}, {"_id": 1, **changed}

@@ -259,6 +259,10 @@ FEEDS = {
         harm(DOCUMENT) | {"e": kernels.Encoded(BSON)}
     ),
     "load_bson": lambda harm: kernels.dump_bson(kernels.load_bson(harm(BSON), harm(9))),
+    "take_in_bson": lambda harm: kernels.take_in_bson(
+        harm(kernels.dump_bson({"q": {}, "u": {"_id": 1, "a": [{"b": "é"}]}})), harm("u")
+    ),
+    "start_writing": calls("start_writing", -1, 0, 9),
     "decode_body": lambda harm: kernels.decode_body(
         body(harm), harm.dice.choice([None, ["plain"]])
     ),

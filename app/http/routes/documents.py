@@ -20,12 +20,11 @@ from storage.codec.record import Record
 from storage.engine.catalog import Codec, codec_for
 from storage.engine.records import Records
 from storage.engine.store import Snapshot
-from storage.write.batch import WriteRequest
 from storage.write.commands.documents import Insert, Remove, Save
 from storage.write.commands.target import DocumentRef, Target, not_found, pack_request
 from storage.write.commands.updates import Patch
 from storage.write.limits import too_much_change
-from storage.write.outcomes import Refusal, Result, result_of
+from storage.write.outcomes import Result
 
 DOCUMENT = COLLECTION + "/documents/{id:path}"
 
@@ -68,20 +67,16 @@ async def insert_documents(request: Request) -> Response:
     body = extjson.loads(request.content or await request.body())
     if type(body) is list:
         return await _insert_many(request, body)
-    service = request.service
-    # The catalog that this worker saw last spares it a snapshot. The writer refuses the command if
-    # the collection has changed since, and `_save` then starts again from the current catalog.
-    collection = service.store.last_seen(request.collection)
-    if collection is None or b"idempotency-key" in request.headers:
+    if b"idempotency-key" in request.headers:
         return await _save(request, body, None)
-    try:
-        id, record = collection.codec.encode(body)
-    except Problem:
-        return await _save(request, body, None)
-    outcome = await service.send(WriteRequest(Save(Target(collection.name, collection.id), record)))
-    if type(outcome) is Refusal and outcome.code is Code.COLLECTION_CHANGED:
-        return await _save(request, body, None)
-    return _saved(request, result_of(outcome), collection.codec, id, record)
+    attempts: list[tuple[Codec, Any, Record]] = []
+
+    def make(target: Target, codec: Codec) -> Save:
+        id, record = codec.encode(body)
+        attempts.append((codec, id, record))
+        return Save(target, record)
+
+    return _saved(request, await request.service.write_to(request.collection, make), *attempts[-1])
 
 
 @route(

@@ -41,7 +41,7 @@ async def ready(request: Request) -> Response:
             ) from None
         raise Problem(Code.TIMEOUT, "The writer is not answering.") from None
     with request.service.store.snapshot() as snapshot:
-        request.service.store.space.require_room(snapshot.txn, 0)
+        request.service.store.space.require_room(snapshot.txn)
     return json_response({"status": "ok"})
 
 

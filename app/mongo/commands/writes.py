@@ -23,15 +23,25 @@ from app.service.multi_write import write_in_parts
 from native.kernels import Encoded
 from schemas.errors import Code, Problem
 from schemas.extjson import show
+from schemas.ordering import order_key
 from schemas.values import Document
 from storage import budget
 from storage.codec import documents
+from storage.codec.documents import DocumentCodec
+from storage.codec.record import Record
 from storage.engine.catalog import Codec
 from storage.engine.store import Snapshot
 from storage.write.commands.bulk import Bulk, Refuse, Write
 from storage.write.commands.documents import Insert
 from storage.write.commands.target import Target, pack_request
-from storage.write.commands.updates import DeleteWhere, Returning, UpdateWhere, Where, upserted_id
+from storage.write.commands.updates import (
+    DeleteWhere,
+    Replace,
+    Returning,
+    UpdateWhere,
+    Where,
+    upserted_id,
+)
 from storage.write.outcomes import Refusal, Result, is_transient
 
 _PART_WRITES = 1000
@@ -41,6 +51,7 @@ _TOLD_ERRORS = 1000
 _USE = Use.TRANSACTION | Use.RETRY
 UPDATE_MEMBERS = frozenset({"q", "u", "upsert", "multi", "arrayFilters", "hint", "sort"})
 DELETE_MEMBERS = frozenset({"q", "limit", "hint"})
+_OF_A_REPLACEMENT = frozenset({"q", "u", "upsert", "multi"})
 
 _Make = Callable[[Target, Codec], Write]
 
@@ -62,9 +73,10 @@ async def update(call: Call) -> Document:
     statements = []
     for raw in _batch(call, "updates"):
         fields = Fields(raw, "update", UPDATE_MEMBERS)
-        where = Where.of(
-            fields.required("q", dict), fields.flag("multi"), fields.sort(), fields.hint()
-        )
+        if type(record := raw.get("u")) is Record and _names_only(fields, record):
+            statements.append(_Statement(partial(_replace, fields, record)))
+            continue
+        where = _where(fields)
         make = _updater(fields, "u", where)
         statements.append(
             _Statement(make if where.many else _sized(call, raw["u"], make), where.many)
@@ -101,7 +113,7 @@ async def find_and_modify(call: Call) -> Document:
     where = Where.of(call.document("query"), False, call.sort(), call.hint())
     returning = Returning(pack_request(call.document("fields")), after)
     make = partial(_delete, where) if removes else _updater(call, "update", where)
-    result = await call.write(lambda snapshot: make(*_destination(call, snapshot), returning))
+    result = await call.write_one(lambda target, codec: make(target, codec, returning))
     last: Document = {"n": result.count + result.created}
     if not removes:
         last["updatedExisting"] = bool(result.count)
@@ -139,14 +151,38 @@ def _insert(document: Any, target: Target, codec: Codec) -> Write:
     if type(document) is dict and "_id" not in document and not codec.keyed:
         document = {"_id": ObjectId(), **document}
     try:
-        return Insert(target, [codec.encode(document)[1]])
+        record = codec.adopt(document) if type(document) is Record else codec.encode(document)[1]
     except Problem as problem:
         return Refuse(Refusal.of(problem), target)
+    return Insert(target, [record])
+
+
+def _where(fields: Fields) -> Where:
+    return Where.of(fields.required("q", dict), fields.flag("multi"), fields.sort(), fields.hint())
+
+
+def _names_only(fields: Fields, record: Record) -> bool:
+    """Whether a statement replaces the document that has its replacement's `_id`, with no options."""
+    filter = fields.required("q", dict)
+    return (
+        fields.raw.keys() <= _OF_A_REPLACEMENT
+        and not fields.flag("multi")
+        and filter.keys() == {"_id"}
+        and order_key(filter["_id"]) == record.key
+    )
+
+
+def _replace(fields: Fields, record: Record, target: Target, codec: Codec) -> Write:
+    if isinstance(codec, DocumentCodec):
+        return Replace(target, codec.adopt(record), fields.flag("upsert"))
+    return _updater(fields, "u", _where(fields))(target, codec)
 
 
 def _updater(fields: Fields, name: str, where: Where) -> Callable[..., UpdateWhere]:
     raw = fields.raw.get(name)
-    changes = raw if type(raw) is list else fields.required(name, dict)
+    if type(raw) is Record:
+        raw = documents.unpack(raw.body)
+    changes = raw if type(raw) in (list, dict) else fields.required(name, dict)
     update = pack_request([changes, fields.optional("arrayFilters", list) or []])
     upsert = fields.flag("upsert")
     new_id = documents.pack({"_id": ObjectId()}) if upsert else b""
@@ -167,7 +203,10 @@ def _destination(call: Call, snapshot: Snapshot) -> tuple[Target, Codec]:
 
 async def _run(call: Call, statements: list[_Statement]) -> Result:
     """Run the statements in parts, and combine the results as if they had been one `Bulk`."""
-    ordered, total, part = call.flag("ordered", True), Result(), 0
+    ordered, (make, many) = call.flag("ordered", True), statements[0]
+    if len(statements) == 1 and not many:
+        return await call.write_one(lambda target, codec: Bulk([make(target, codec)], True, False))
+    total, part = Result(), 0
     if call.txn_id and not call.transaction and any(statement.many for statement in statements):
         raise Refused(Mongo.InvalidOptions, "A write to many documents cannot be retried.")
     while total.done < len(statements):
@@ -200,8 +239,16 @@ def _bulk(
             break
         budget.check()
         writes.append(write := make(target, codec))
-        size += len(write.records[0].body) if isinstance(write, Insert) else 0
+        size += _size_of(write)
     return Bulk(writes, ordered, True)
+
+
+def _size_of(write: Write) -> int:
+    if isinstance(write, UpdateWhere):
+        return len(write.update)
+    if isinstance(write, Replace):
+        return len(write.record.body)
+    return len(write.records[0].body) if isinstance(write, Insert) else 0
 
 
 async def _run_many(call: Call, statement: _Statement) -> Result:

@@ -70,7 +70,7 @@ fn container_length(text: &[u8]) -> Option<usize> {
 
 /// Returns the place of the quote that ends a string, and whether the string has an escape.
 #[inline]
-fn string_end(text: &[u8], mut at: usize) -> Option<(usize, bool)> {
+pub fn string_end(text: &[u8], mut at: usize) -> Option<(usize, bool)> {
     let mut is_escaped = false;
     loop {
         at = find(text, at, *b"\"\\")?;

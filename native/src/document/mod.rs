@@ -8,6 +8,7 @@
 
 pub mod bson;
 mod decimal;
+pub mod intake;
 mod json;
 pub mod key;
 pub mod paths;
@@ -18,6 +19,7 @@ use std::borrow::Cow;
 
 use self::bson::kind;
 pub use decimal::Decimal;
+pub use json::string_end;
 
 use crate::error::{Damage, Refusal, Result};
 use crate::lz4;

@@ -7,7 +7,7 @@ use pyo3::types::{PyBytes, PyDict, PyString};
 use super::objects::{self, Encoder, with_node};
 use crate::document::bson::{self, kind};
 use crate::document::reshape::{self, Branches};
-use crate::document::{self, JSON_BODY, MAX_DEPTH, Node, key, paths, print};
+use crate::document::{self, JSON_BODY, MAX_DEPTH, Node, intake, key, paths, print};
 use crate::error::{Damage, Error, Result};
 
 type Bytes<'py> = Bound<'py, PyBytes>;
@@ -50,6 +50,19 @@ pub fn load_bson<'py>(py: Python<'py>, bytes: &[u8], levels: usize) -> PyResult<
         return Err(Error::from(Damage::Bytes).into());
     }
     Ok(objects::decode(py, Node { kind: kind::OBJECT, bytes }, None, levels.min(MAX_DEPTH))?)
+}
+
+#[pyfunction]
+#[pyo3(signature = (bytes, name = None))]
+pub fn take_in_bson<'py>(
+    py: Python<'py>,
+    bytes: &[u8],
+    name: Option<&str>,
+) -> Option<(Bytes<'py>, Bytes<'py>, Bytes<'py>)> {
+    let (document, rest) =
+        name.map_or(Some((bytes, vec![])), |name| intake::split_off(bytes, name.as_bytes()))?;
+    let (key, body) = intake::take_in(document)?;
+    Some([key, body, rest].map(|part| PyBytes::new(py, &part)).into())
 }
 
 #[pyfunction]

@@ -5,6 +5,7 @@
 mod buffer;
 mod checksums;
 mod documents;
+mod files;
 mod http;
 mod mmdb;
 mod networks;
@@ -24,6 +25,10 @@ use crate::error::{Damage, Error, Refusal, Result, Subject};
 use crate::meter::Meter;
 use crate::store::Table;
 
+/// Kernels make many small allocations, which this allocator serves in half the time of libc's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 create_exception!(native.kernels, Refused, PyException);
 
 #[pymodule(gil_used = true)]
@@ -35,8 +40,10 @@ mod kernels {
     #[pymodule_export]
     use super::documents::{
         Projection, body_json, compress_body, decode_body, dump_bson, expand_body, key_value,
-        load_bson, order_key, splice, split_keys,
+        load_bson, order_key, splice, split_keys, take_in_bson,
     };
+    #[pymodule_export]
+    use super::files::start_writing;
     #[pymodule_export]
     use super::http::answers::{Outbox, Outboxes, header_lines};
     #[pymodule_export]

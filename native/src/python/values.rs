@@ -20,8 +20,8 @@ fn is_integer(value: &Bound<'_, PyAny>) -> bool {
 
 #[pyfunction]
 pub fn json_hazards(text: &[u8], max_depth: usize) -> Option<(bool, bool, bool)> {
-    let found = json::hazards(text);
-    let hazards = (found.brackets > max_depth, found.long_number, found.dollar);
+    let found = json::hazards(text, max_depth);
+    let hazards = (found.is_deep, found.long_number, found.dollar);
     (hazards != (false, false, false)).then_some(hazards)
 }
 

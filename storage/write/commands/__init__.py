@@ -24,7 +24,7 @@ from storage.write.commands.indexes import DeclareIndex, DropIndex, FillIndex, P
 from storage.write.commands.maintenance import Maintain
 from storage.write.commands.target import Ping
 from storage.write.commands.transact import Transact
-from storage.write.commands.updates import DeleteWhere, Patch, UpdateWhere
+from storage.write.commands.updates import DeleteWhere, Patch, Replace, UpdateWhere
 
 Command = (
     Ping
@@ -44,6 +44,7 @@ Command = (
     | Transact
     | Patch
     | UpdateWhere
+    | Replace
     | DeleteWhere
     | Remove
     | Bulk

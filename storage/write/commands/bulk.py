@@ -5,7 +5,7 @@ from time import monotonic
 from schemas.errors import Code, Problem
 from storage.write.commands.documents import Insert
 from storage.write.commands.target import BaseCommand, Target
-from storage.write.commands.updates import DeleteWhere, UpdateWhere
+from storage.write.commands.updates import DeleteWhere, Replace, UpdateWhere
 from storage.write.outcomes import Refusal, Result, is_transient, result_of
 from storage.write.transaction import WriteTransaction
 
@@ -27,7 +27,7 @@ class Refuse(BaseCommand, tag="Refuse"):
         return result_of(self.refusal)
 
 
-Write = Insert | UpdateWhere | DeleteWhere | Refuse
+Write = Insert | UpdateWhere | Replace | DeleteWhere | Refuse
 
 
 class Bulk(BaseCommand, tag="Bulk"):

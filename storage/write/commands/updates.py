@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from msgspec import Struct
 
-from native.kernels import revision_of
+from native.kernels import decode_body, revision_of
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import order_key
@@ -16,6 +16,7 @@ from schemas.values import Document, now_ms
 from storage import budget
 from storage.codec import documents
 from storage.codec.documents import DocumentCodec
+from storage.codec.record import Record
 from storage.engine.effects import Put
 from storage.engine.records import Records
 from storage.engine.rows import RowRecords
@@ -189,6 +190,29 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
         if self.returning and self.returning.after:
             result.documents = self.returning.of(records, filter, keys)
         return result
+
+
+class Replace(BaseCommand, tag="Replace"):
+    """Does as `UpdateWhere` does, where the filter is just the `_id` of a replacement."""
+
+    target: Target
+    record: Record
+    upsert: bool
+
+    def execute(self, transaction: WriteTransaction) -> Result:
+        records, record = self.target.records(transaction, create=self.upsert), self.record
+        if records.read_set is not None:
+            records.read_set.add_key(record.key)
+        stored = records.get(record.key)
+        if stored is None and not self.upsert:
+            return Result()
+        if stored and records.is_unchanged(stored, record):
+            return Result(count=1)
+        transaction.apply(Put(records.collection.id, record, stored is None))
+        if stored:
+            return Result(count=1, modified=1)
+        id = decode_body(record.body, ["_id"])["_id"]
+        return Result(created=True, ids=documents.pack({"ids": [id]}))
 
 
 class DeleteWhere(BaseCommand, tag="DeleteWhere"):

@@ -132,7 +132,7 @@ def test_a_commit_that_is_refused_does_not_come_back(tmp_path):
     (live := tmp_path / "live").mkdir()
     with closing(create(live)) as store, store.begin() as transaction:
         insert("plain", 0).execute(transaction)
-        transaction.finish()
+        transaction.flush()
         # LMDB finds that the disk is full only as it writes its pages, after the journal's sync.
         limit = resource.getrlimit(resource.RLIMIT_FSIZE)
         resource.setrlimit(resource.RLIMIT_FSIZE, (8192, limit[1]))
