@@ -32,7 +32,7 @@ test-slow: .venv/dev.installed
 test-cluster: .venv/dev.installed
 	LODESTORE_SHORT=$(SHORT) LODESTORE_SEED=$(SEED) $(BIN)/pytest -m cluster $(ARGS)
 
-# The same requests to this build and to each release. Takes EPISODES and SEED.
+# The same requests to this build and to each release. Takes EPISODES, DOCUMENTS and SEED.
 test-releases: .venv/dev.installed
 	$(BIN)/pytest -m releases tests/releases $(ARGS)
 

@@ -1,6 +1,6 @@
 //! Kernels reach a transaction through [`Store`]. `storage/engine/tables.py` describes the tables.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 use crate::error::Result;
 
@@ -45,6 +45,9 @@ pub trait Store {
 
     /// Returns the first entry whose key is at or above `key`.
     fn first_from(&self, table: Table, key: &[u8]) -> Result<Option<Entry<Self::View<'_>>>>;
+
+    /// Hints that the memory at some addresses, near a view, will soon be read.
+    fn read_ahead(&self, _addresses: Range<usize>) {}
 
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()>;
 

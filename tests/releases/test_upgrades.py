@@ -1,13 +1,17 @@
 """What a running release has stored, or handed to its clients, still holds after an upgrade."""
 
+import hashlib
+import json
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from app.admin import offline
 from tests.app.cluster.support.harness import Cluster
 from tests.app.mongo.driver import Link, new_session
-from tests.formats import contents, fill
+from tests.formats import COLLECTIONS, EVERY_TYPE, contents, fill
 from tests.releases.builds import RELEASES, install
 from tests.support.answers import ok, refused
 from tests.support.feeds import caught_up
@@ -86,6 +90,44 @@ def test_a_single_server(start, tmp_path, release, ending):
     restoring = ("restore", tmp_path / "backup", "--data", tmp_path / "restored")
     assert "backup" in refusal(install(release), *restoring)
     assert contents(start().client) == expected
+
+
+def test_a_large_folder_exports_the_same_bytes(start, release):
+    values, size = list(EVERY_TYPE.values()), int(os.environ.get("DOCUMENTS") or 2_000)
+    indexes = [
+        *COLLECTIONS["documents"][2],
+        {"keys": {"tags": 1}},
+        {"keys": {"at": "2dsphere"}},
+        {"keys": {"group": -1}, "clustering": True},
+    ]
+
+    def document(n):
+        at = {"type": "Point", "coordinates": [n % 360 - 180, n % 180 - 90]}
+        own = {"v": values[n % len(values)], "w": n, "tags": [n % 7, n % 11], "at": at}
+        until = {"$date": "9000-01-01T00:00:00Z"}
+        return {"_id": n if n % 2 else f"{n:x}", **own, "group": n // 9, "until": until}
+
+    def digests(client):
+        found = []
+        for query in ({}, *({"sort": json.dumps({name: -1})} for name in ("w", "group"))):
+            with client.stream("GET", f"{C}/export", params=query) as response:
+                parts = [(part.count(b"\n"), part) for part in response.iter_bytes(1 << 20)]
+            assert sum(lines for lines, _ in parts) == size
+            found.append(hashlib.sha256(b"".join(part for _, part in parts)).digest())
+        return found, ok(client.get(f"{C}/indexes"))
+
+    old = start(program=install(release))
+    for index in indexes:
+        ok(old.client.post(f"{C}/indexes", json=index), 201)
+    for first in range(0, size, 2_000):
+        batch = list(map(document, range(first, min(first + 2_000, size))))
+        ok(old.client.post(f"{C}/documents", json=batch), 201)
+    before = digests(old.client)
+    old.stop()
+    new = start()
+    assert digests(new.client) == before
+    new.stop()
+    assert not list(offline.check(new.data))
 
 
 def test_a_cluster(tmp_path, release):

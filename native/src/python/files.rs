@@ -1,14 +1,25 @@
-//! This module makes a system call that Python lacks.
+//! This module gives the operating system two hints that Python cannot. Their errors do not matter.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
 
 use pyo3::prelude::*;
 
-/// This is only a hint, so its errors are left for the sync that follows to report.
+/// This is a multiple of the usual sizes of a page.
+const ALIGNMENT: usize = 16 << 10;
+
 #[pyfunction]
-#[allow(unsafe_code, unused_variables)]
+#[allow(unused_variables)]
 pub fn start_writing(descriptor: i32, offset: i64, length: i64) {
     #[cfg(target_os = "linux")]
-    // SAFETY: The call takes only numbers, and changes neither the file nor any memory.
+    // SAFETY: the call takes only numbers, and changes neither the file nor any memory.
     unsafe {
         libc::sync_file_range(descriptor, offset, length, libc::SYNC_FILE_RANGE_WRITE);
     }
+}
+
+pub fn read_ahead(Range { start, end }: Range<usize>) {
+    let start = start - start % ALIGNMENT;
+    // SAFETY: this advice changes no memory, and is refused for addresses that are not mapped.
+    unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_WILLNEED) };
 }

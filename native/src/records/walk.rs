@@ -300,7 +300,7 @@ impl Walk {
         if let Some(place) = self.place.as_mut().filter(|place| place.is_entry()) {
             place.step()?;
         }
-        if self.place.as_ref().is_none_or(|place| !place.is_entry() || place.key() != wanted) {
+        if self.place.as_ref().is_none_or(|place| !place.is_at(&wanted)) {
             let block = documents
                 .map(|tree| naming(key, tree.sole_block(store, &wanted)))
                 .transpose()?
@@ -312,7 +312,7 @@ impl Walk {
             meter.spend(FETCH_UNITS)?;
         }
         let stored = match &self.place {
-            Some(place) if !place.is_entry() || place.key() != wanted => {
+            Some(place) if !place.is_at(&wanted) => {
                 return Err(Damage::Record(key.to_vec()).into());
             }
             Some(place) if !search.may_match_in(place.block()) => None,

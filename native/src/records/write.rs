@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::index::{Entries, Payload};
-use super::{Home, Index, Record, Records, Totals, document_key};
+use super::{Home, Index, Record, Records, Totals, document_key, naming, number_in};
 use crate::document::{self, Node};
 use crate::error::{Damage, Refusal, Result};
 use crate::meter::Meter;
@@ -153,23 +153,35 @@ impl Records {
         Ok(())
     }
 
-    /// Adds a stored record to one index, if the record exists. Adding it twice is harmless.
-    pub fn backfill(
+    /// Adds stored records to one index, and returns the bytes of their entries. A record that is
+    /// missing is passed over, and adding one twice is harmless.
+    pub fn backfill<'k>(
         &mut self,
         store: &impl Store,
         index: u8,
-        key: &[u8],
+        keys: impl Iterator<Item = &'k [u8]>,
         meter: &mut Meter,
     ) -> Result<usize> {
-        let Some(number) = self.number(store, key)? else { return Ok(0) };
         let place =
             self.indexes.iter().position(|(own, _)| own.number == index).ok_or(Damage::Bytes)?;
-        let stored = self.fetch(store, key, number)?;
-        let body = self.body(store, &stored)?;
-        let delta = self.delta(store, place, key, (None, Some(&body)), usize::MAX, meter)?;
-        let copy = if self.indexes[place].0.is_clustering { stored.len() } else { 0 };
-        let bytes = delta.added.values.iter().map(|value| value.len() + copy).sum();
-        self.apply(store, delta, key, number, &stored).map(|()| bytes)
+        let (mut key_place, mut document_place, mut bytes) = (None, None, 0);
+        for key in keys {
+            let entry = self.tree(store, None)?.get_next(store, &mut key_place, key)?;
+            let Some(number) = entry.map(|it| number_in(key, &it)).transpose()? else { continue };
+            let stored = match self.documents(store)? {
+                Some(tree) => {
+                    naming(key, tree.get_next(store, &mut document_place, &document_key(number)))?
+                        .ok_or_else(|| Damage::Record(key.to_vec()))?
+                }
+                None => self.fetch(store, key, number)?.into(),
+            };
+            let body = self.body(store, &stored)?;
+            let delta = self.delta(store, place, key, (None, Some(&body)), usize::MAX, meter)?;
+            let copy = if self.indexes[place].0.is_clustering { stored.len() } else { 0 };
+            bytes += delta.added.values.iter().map(|value| value.len() + copy).sum::<usize>();
+            self.apply(store, delta, key, number, &stored)?;
+        }
+        Ok(bytes)
     }
 
     pub fn flush(&mut self, store: &mut impl Store) -> Result<()> {

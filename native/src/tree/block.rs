@@ -268,6 +268,10 @@ impl Place {
         self.index < self.block.count
     }
 
+    pub fn is_at(&self, key: &[u8]) -> bool {
+        self.is_entry() && self.key == key
+    }
+
     pub fn is_tombstone(&self) -> bool {
         self.is_tombstone
     }
@@ -283,7 +287,7 @@ impl Place {
     /// Returns the value. The first such read of a block expands it only as far as that value.
     pub fn value_once(&self) -> Result<Cow<'_, [u8]>> {
         let block = &self.block;
-        if block.expanded_length == 0 || block.was_read.swap(true, Ordering::Relaxed) {
+        if self.value.end >= block.expanded_length || block.was_read.swap(true, Ordering::Relaxed) {
             return Ok(self.value()?.into());
         }
         let mut start = lz4::expand(block.part(5), self.value.end).ok_or(Damage::Bytes)?;

@@ -168,7 +168,7 @@ impl Tree {
                 for (key, value) in changes.range(next..end) {
                     self.carry(&mut old, key, &mut packer)?;
                     appended &= !old.is_entry();
-                    if old.is_entry() && old.key() == key {
+                    if old.is_at(key) {
                         old.step().map_err(|_| self.damage())?;
                     }
                     match value.is_none() && is_base {

@@ -23,7 +23,9 @@ mod entries;
 mod manifest;
 mod merge;
 mod packer;
+mod trail;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -32,12 +34,15 @@ pub use cursor::Cursor;
 use directory::Directory;
 use manifest::Manifest;
 pub use manifest::{Layering, is_settled};
+use trail::Trail;
 
 use crate::error::{Damage, Error, Result};
 use crate::meter::Meter;
 use crate::store::{Store, Table};
 
 pub const END: &[u8] = &[0xFF];
+/// LMDB gives a larger value pages of its own.
+const LEAST_PAGED_BYTES: usize = 2048;
 
 /// Says how one kind of tree is stored.
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +70,7 @@ pub struct Tree {
     pending: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     /// This holds the block that was read last from each run.
     recent: Mutex<Vec<(u32, Arc<Block>)>>,
+    trails: Mutex<BTreeMap<u32, Trail>>,
 }
 
 impl Tree {
@@ -78,6 +84,7 @@ impl Tree {
             is_changed: true,
             pending: BTreeMap::new(),
             recent: Mutex::default(),
+            trails: Mutex::default(),
         }
     }
 
@@ -96,6 +103,24 @@ impl Tree {
         let place = self.find(store, &self.manifest.runs, key)?;
         let Some(place) = place.filter(|place| !place.is_tombstone()) else { return Ok(None) };
         Ok(Some(place.value_once().map_err(|_| self.damage())?.into_owned()))
+    }
+
+    /// Does as `get` does. `place` keeps where the key was found, so the next key needs no search.
+    /// The tree must not be flushed while the place is kept.
+    pub fn get_next<'p>(
+        &self,
+        store: &impl Store,
+        place: &'p mut Option<Place>,
+        key: &[u8],
+    ) -> Result<Option<Cow<'p, [u8]>>> {
+        if self.runs() != 1 || !self.pending.is_empty() {
+            return Ok(self.get(store, key)?.map(Cow::Owned));
+        }
+        let is_at_key = |place: &mut Place| place.step().is_ok() && place.is_at(key);
+        if !place.as_mut().is_some_and(is_at_key) {
+            *place = self.find(store, &self.manifest.runs, key)?;
+        }
+        place.as_ref().map(|place| place.value_once().map_err(|_| self.damage())).transpose()
     }
 
     /// Returns the key and the value of the last entry below a bound.
@@ -195,7 +220,7 @@ impl Tree {
         for run in runs.iter().filter(|run| *run.floor <= *key && key < END) {
             let block = self.block_of(store, run.id, key)?;
             let place = Place::seek(block, key).map_err(|_| self.damage())?;
-            if place.is_entry() && place.key() == key {
+            if place.is_at(key) {
                 return Ok(Some(place));
             }
         }
@@ -221,6 +246,11 @@ impl Tree {
             return Ok(block.clone());
         }
         let stored = self.directory.first_from(store, run, &[key, tail].concat())?;
+        if let Some(block) = stored.as_ref().filter(|it| it.len() > LEAST_PAGED_BYTES) {
+            let mut trails = self.trails.lock().unwrap_or_else(PoisonError::into_inner);
+            let ahead = trails.entry(run).or_default().visit(block.as_ptr().addr());
+            ahead.into_iter().for_each(|addresses| store.read_ahead(addresses));
+        }
         // The block states its own range, which proves that the seek landed in the right place.
         let block = stored.and_then(|it| Block::decode(&self.directory.space(run), it.to_vec()));
         let block = Arc::new(block.filter(fits).ok_or_else(|| self.damage())?);

@@ -85,12 +85,10 @@ impl Packer {
         loop {
             let limit = self.limit(tree) as f64;
             let takes_all = |room| self.fitting(tree, room).end == self.entries.len();
-            let room = if takes_all(1.1 * limit) {
-                1.1 * limit
-            } else if !appended && takes_all(1.4 * limit) {
-                0.65 * limit
-            } else {
-                FILL * limit
+            let room = match takes_all(1.4 * limit) {
+                true if takes_all(1.1 * limit) => 1.1 * limit,
+                true if !appended => 0.65 * limit,
+                _ => FILL * limit,
             };
             let size = self.store_block(tree, store, room, high)?;
             if self.low == high {
@@ -110,8 +108,11 @@ impl Packer {
         let limit = self.limit(tree);
         let (mut chosen, mut may_grow) = (self.fitting(tree, room), true);
         let (high, block) = loop {
-            let high = self.high_after(tree, chosen.clone(), last_high);
+            let (high, assumed) = (self.high_after(tree, chosen.clone(), last_high), self.ratio);
             let block = self.encode(tree, chosen.clone(), &high);
+            if block.len() <= limit && self.ratio == assumed {
+                break (high, block);
+            }
             // Encoding has measured the ratio, so this estimate is better than the first.
             let better = self.fitting(tree, room.min(FILL * limit as f64));
             if block.len() > limit && chosen.len() > 1 {

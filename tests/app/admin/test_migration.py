@@ -7,15 +7,18 @@ import shutil
 import sys
 from contextlib import closing
 
+import lmdb
 import pytest
 
 from app.admin import offline
 from app.admin.folder import open_for_writing
+from schemas.ordering import order_key
 from storage.engine import history
 from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES
 from storage.engine.records import END
 from tests.formats import contents, unpack_folder
 from tests.support import ROOT
+from tests.support.answers import ok, refused
 from tests.support.server import lodestore
 from tests.support.stores import LIMITS
 
@@ -67,6 +70,17 @@ def test_a_migration_that_is_killed_runs_again(tmp_path):
         if not killed:
             break
     assert step > 20
+
+
+def test_a_damaged_record_stays_damaged_and_the_rest_migrates(tmp_path, start):
+    folder = unpack_folder(1, "folder", tmp_path / "data")
+    with lmdb.open(str(folder), max_dbs=20) as old, old.begin(write=True) as txn:
+        table = old.open_db(b"documents", txn)
+        [(key, value)] = [each for each in txn.cursor(table) if each[0][4:] == order_key("all")]
+        txn.put(key, value.replace(b"plain", b"plaim"), db=table)
+    client, path = start(data=folder).client, "/v1/collections/documents"
+    refused(client.get(f"{path}/documents/all"), 500, "damaged")
+    assert ok(client.post(f"{path}/count", json={"filter": {"w": {"$gte": 0}}}))["count"] == 12
 
 
 def test_with_too_little_disk_the_folder_stays_as_it_was(small_disk, start):

@@ -1,6 +1,7 @@
 //! This module wraps a py-lmdb transaction as a [`Store`]. All access goes through py-lmdb, so the
 //! process has only one copy of the LMDB library.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,6 +12,7 @@ use pyo3::types::{PyBytes, PyString};
 
 use crate::error::{Error, Result};
 use crate::python::buffer::View;
+use crate::python::files;
 use crate::store::{Entry, Store, Table};
 
 const MAX_KEY_BYTES: usize = 511;
@@ -145,6 +147,10 @@ impl<'py> Store for Lmdb<'_, 'py> {
     fn first_from(&self, table: Table, key: &[u8]) -> Result<Option<Entry<Self::View<'_>>>> {
         let (cursor, found) = self.seek(table, key)?;
         found.then(|| self.entry(&cursor)).transpose()
+    }
+
+    fn read_ahead(&self, addresses: Range<usize>) {
+        files::read_ahead(addresses);
     }
 
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {

@@ -246,7 +246,7 @@ impl PyRecords {
 
     fn backfill(&mut self, py: Python<'_>, index: u8, keys: Vec<Bytes<'_>>) -> PyResult<usize> {
         self.write(py, |records, store, meter| {
-            keys.iter().map(|key| records.backfill(store, index, key.as_bytes(), meter)).sum()
+            records.backfill(store, index, keys.iter().map(|key| key.as_bytes()), meter)
         })
     }
 
