@@ -31,7 +31,8 @@ class Unpaused(Side):
     """This side idles between its turns, because pausing its processes would cause an election."""
 
     def pause(self) -> None:
-        self._wait_until(self._is_idle, SETTLE_SECONDS, "fall idle")
+        # The members share one core, and each has its own merges to finish.
+        self._wait_until(self._is_idle, cluster.SIZE * SETTLE_SECONDS, "fall idle")
 
     @contextmanager
     def awake(self, settle: bool = True) -> Iterator[None]:
