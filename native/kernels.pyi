@@ -366,7 +366,7 @@ class Records:
     def insert(
         self, totals: _Totals, batch: Sequence[_Record], revision: int, room: int
     ) -> tuple[int, int]:
-        """Store records at rising revisions, until one exists or is refused.
+        """Store records at rising revisions, until one exists, is refused or runs out of time.
 
         Return how many were stored, and their bytes with those of their index entries.
         """
@@ -375,8 +375,11 @@ class Records:
     def adopt_row(self, key: bytes, number: int) -> None:
         """Give a key to a row that was copied from an older format."""
 
-    def backfill(self, index: int, keys: Sequence[bytes]) -> int:
-        """Add stored records to one index, and return the bytes of their entries."""
+    def backfill(self, index: int, keys: Sequence[bytes], work: int) -> tuple[int, int]:
+        """Add stored records to one index, until about `work` bytes have been read and written.
+
+        Return how many keys were taken, and the bytes of their entries.
+        """
 
     def flush(self) -> None: ...
     def settle(self, share: float, work: int) -> bool:

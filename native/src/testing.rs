@@ -99,9 +99,9 @@ impl Fixture {
         );
         let record =
             Record { key: &network.id_key(), body: &body, symbols: &[sign(score)], id: &[] };
-        self.records
-            .put(&mut self.entries, &mut self.totals, (&record, 1, created), 0, &mut Meter::free())
-            .unwrap();
+        let prepared =
+            self.records.prepare(&self.entries, (&record, created), 0, &mut Meter::free());
+        self.records.put(&mut self.entries, &mut self.totals, prepared.unwrap(), 1).unwrap();
     }
 
     pub fn delete(&mut self, network: Network) {

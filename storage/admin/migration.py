@@ -18,6 +18,7 @@ that tail's length in 4 bytes.
 """
 
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -178,7 +179,7 @@ class _Migration:
 def _backfill(records: Records, number: int, keys: list[bytes]) -> int:
     """Add the records that are not damaged to an index, and return the bytes of their entries."""
     try:
-        return records.kernel.backfill(number, keys)
+        return records.kernel.backfill(number, keys, sys.maxsize)[1]
     except Problem as problem:
         if problem.code is not Code.DAMAGED:
             raise

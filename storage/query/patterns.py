@@ -70,14 +70,15 @@ def _compile(source: str, options: str) -> Regexp:
     return Regexp(_LOOSE_REPEAT.sub(lambda it: r"\{" if it[1] else it[0], source), options)
 
 
-_cached = lru_cache(maxsize=512)(_compile)
+_cached = lru_cache(maxsize=128)(_compile)
 
 
 def _may_branch(source: str) -> bool:
     """Whether a pattern may have a `|` outside all groups."""
     if "|" not in source:
         return False
-    if any(hiding in source for hiding in ("[", "#", "\\c", "(*")):  # These can hide a parenthesis.
+    # These can hide a parenthesis.
+    if any(hiding in source for hiding in ("[", "#", "\\c", "(*", "(?C")):
         return True
     tokens = [token[0] for token in _TOKEN.finditer(source)]
     depths = accumulate((token == "(") - (token == ")") for token in tokens)

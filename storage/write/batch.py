@@ -71,8 +71,8 @@ def execute(
                 except Exception as error:
                     outcome = _refusal(error, request.command)
                 transaction.byte_limit = UNLIMITED
-                if len(transaction.effects) > mark and (
-                    request.dry_run or type(outcome) is Refusal
+                if (request.dry_run or type(outcome) is Refusal) and (
+                    len(transaction.effects) > mark or _may_be_half_done(outcome)
                 ):
                     budget.restart(math.inf, Code.TIMEOUT, now)
                     transaction.rewind(mark)
@@ -81,6 +81,11 @@ def execute(
             outcomes.append(outcome)
             if (now := monotonic()) > closing or transaction.bytes > _BATCH_BYTES:
                 return
+
+
+def _may_be_half_done(outcome: Outcome) -> bool:
+    """Whether a command may have changed something that is in none of its effects."""
+    return type(outcome) is Refusal and outcome.code in (Code.DAMAGED, Code.INTERNAL)
 
 
 def _refusal(error: Exception, command: Command) -> Refusal:

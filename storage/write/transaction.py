@@ -77,7 +77,7 @@ class WriteTransaction(Snapshot):
                 return revision
             self._apply_other(effect)
         except Refused as refused:
-            assert isinstance(effect, Put | Backfill)
+            assert isinstance(effect, Put)
             raise self._problem(refused, effect.collection) from None
         return self.state.revision
 
@@ -88,11 +88,8 @@ class WriteTransaction(Snapshot):
                 self._require_room_for(size_of(effect))
                 records.kernel.delete(records.totals, key)
                 self._start(effect)
-            case Backfill(id, number, keys):
-                self._start(effect)
-                records = self._changing(id)
-                self.bytes += records.kernel.backfill(number, keys)
-                records.totals.built = self.now
+            case Backfill():
+                self.backfill(effect, UNLIMITED)
             case Define(definition):
                 self._define(definition, self._start(effect))
             case Forget(id):
@@ -121,15 +118,22 @@ class WriteTransaction(Snapshot):
         """Insert the leading records of a batch that are not refused, and return how many they are."""
         id, room = records.collection.id, max(self.byte_limit - self.bytes, 0)
         records = self._changed.get(id) or self._changing(id)
-        try:
-            count, size = records.kernel.insert(
-                records.totals, batch, self.state.revision + 1, room
-            )
-        except Problem:
-            self.rewind(len(self.effects))  # Some of the records may have been stored.
-            raise
+        count, size = records.kernel.insert(records.totals, batch, self.state.revision + 1, room)
         self.effects += [Put(id, record, True) for record in batch[:count]]
         self.state.revision += count
+        self.bytes += size
+        return count
+
+    def backfill(self, effect: Backfill, work: int) -> int:
+        """Apply an effect as far as some bytes of work go, cut it to that, and return its length."""
+        id, keys = effect.collection, effect.keys
+        records = self._changing(id)
+        self._start(effect)  # If the kernel fails half-way, this makes the batch undo the command.
+        try:
+            count, size = records.kernel.backfill(effect.index, keys, work)
+        except Refused as refused:
+            raise self._problem(refused, id) from None
+        effect.keys, records.totals.built = keys[:count], self.now
         self.bytes += size
         return count
 

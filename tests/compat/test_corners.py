@@ -111,6 +111,14 @@ CORNERS = {
         ),
         {"documents": [{"_id": 0, "count": 1}]},
     ),
+    "a sort decides which of two equal numbers names a group": (
+        Case(
+            [{"_id": 1, "b": 1.0}, {"_id": 2, "b": 1}],
+            "aggregate",
+            {"pipeline": [{"$sort": {"_id": -1}}, {"$sortByCount": "$b"}]},
+        ),
+        {"documents": [{"_id": 1, "count": 2}]},
+    ),
 }
 
 

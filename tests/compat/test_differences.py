@@ -40,6 +40,7 @@ ONLY_MONGODB = {
 #: And the reverse.
 ONLY_LODESTORE = {
     "Division": [update({"$div": {"a.0": 2}})],
+    "Unused constant": [find(filter={"$expr": {"$cond": ["$s", True, {"$divide": [1, 0]}]}})],
     "Sort by id first": [find(sort={"_id": 1, "a": 1, "b": 1})],
     "Missing positional path": [find(projection={"c.a.$": 1, "a": 1})],
     "Empty array filter": [update({"$set": {"a.$[e]": 0}}, array_filters=[{"e": {"$all": []}}])],

@@ -367,7 +367,7 @@ def uses_of(records, harm):
         page,
         put,
         lambda: kernel.delete(totals, harm(key)),
-        lambda: kernel.backfill(harm(0), harm([key])),
+        lambda: kernel.backfill(harm(0), harm([key]), harm(1000)),
         kernel.flush,
         lambda: kernel.settle(harm(0.0), harm(9999)),
     ]

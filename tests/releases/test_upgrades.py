@@ -108,13 +108,32 @@ def test_a_large_folder_exports_the_same_bytes(start, release):
         return {"_id": n if n % 2 else f"{n:x}", **own, "group": n // 9, "until": until}
 
     def digests(client):
-        found = []
-        for query in ({}, *({"sort": json.dumps({name: -1})} for name in ("w", "group"))):
-            with client.stream("GET", f"{C}/export", params=query) as response:
-                parts = [(part.count(b"\n"), part) for part in response.iter_bytes(1 << 20)]
-            assert sum(lines for lines, _ in parts) == size
-            found.append(hashlib.sha256(b"".join(part for _, part in parts)).digest())
-        return found, ok(client.get(f"{C}/indexes"))
+        exported, lines = hashlib.sha256(), 0
+        with client.stream("GET", f"{C}/export") as response:
+            for part in response.iter_bytes():
+                exported.update(part)
+                lines += part.count(b"\n")
+        assert lines == size
+        listed = ok(client.get(f"{C}/indexes"))
+        return (
+            exported.digest(),
+            listed,
+            [walked(client, each["name"]) for each in listed["indexes"]],
+        )
+
+    def walked(client, index):
+        """Return a digest of the ids in the order in which an index gives them."""
+        query, ids = {"hint": index, "projection": {"_id": 1}, "limit": 10_000}, hashlib.sha256()
+        query["filter"] = {"w": {"$gt": 3}}  # The sparse and the partial index hold all of these.
+        if "2dsphere" in index:
+            query["filter"] = {"at": {"$geoWithin": {"$centerSphere": [[0, 0], 1]}}}
+            query["sort"] = {"_id": 1}
+        while True:
+            page = ok(client.post(f"{C}/find", json=query))
+            ids.update(json.dumps(page["documents"]).encode())
+            if not page["next"]:
+                return ids.digest()
+            query["cursor"] = page["next"]
 
     old = start(program=install(release))
     for index in indexes:

@@ -141,11 +141,15 @@ impl KeyPattern {
                 return Err(Refusal::ParallelArrays.into());
             }
             whole |= is_whole;
-            *pick = rest.first().and_then(|part| element_at(array, part));
+            *pick = rest.first().and_then(|part| element_at(array, part)).map(|picked| {
+                let (node, rest) = descend(Some(picked), &rest[1..]);
+                Trail::At(node, rest, picked.is_array())
+            });
         }
         let is_empty = array.elements().next().is_none();
         let mut stepped = trails.to_vec();
         for element in array.elements().map(Some).chain(is_empty.then_some(None)) {
+            meter.spend(element.map_or(0, |element| element.bytes.len()))?;
             let object = element.filter(|element| element.is_object());
             for ((trail, next), pick) in trails.iter().zip(&mut stepped).zip(&picks) {
                 let (true, &Trail::At(_, rest, _)) = (at_array(trail), trail) else { continue };
@@ -160,10 +164,7 @@ impl KeyPattern {
                     ([name, ..], _) if object.is_some_and(|it| it.field(name).is_some()) => {
                         return Err(Refusal::AmbiguousPart(name.to_vec()).into());
                     }
-                    ([_, rest @ ..], Some(picked)) => {
-                        let (node, rest) = descend(Some(picked), rest);
-                        Trail::At(node, rest, picked.is_array())
-                    }
+                    (_, Some(picked)) => picked,
                 };
             }
             self.expand(&stepped, meter, each)?;

@@ -18,8 +18,8 @@ const HEAP_KIB: u32 = 64 << 10;
 const ITEM_UNITS: usize = 30;
 /// One item can pass over the whole subject. Past this length, the time of each is measured.
 const SHORT_BYTES: usize = 1024;
-/// Callouts can make a pattern too large to compile. It then gets about this many steps in all.
-const STEPS_WITHOUT_CALLOUTS: usize = 20_000_000;
+/// This leaves room for the callouts of any pattern that MongoDB can compile.
+const MAX_COMPILED_BYTES: usize = 1 << 20;
 const TOO_LARGE: c_int = 120;
 
 type Callout = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
@@ -34,7 +34,6 @@ unsafe extern "C" {
 
 pub struct Pattern {
     code: NonNull<pcre2_code_8>,
-    has_callouts: bool,
     source: String,
     options: String,
 }
@@ -61,16 +60,18 @@ impl Pattern {
         ];
         let chosen = letters.into_iter().filter(|&(letter, _)| options.contains(letter));
         let flags = chosen.fold(PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C, |all, (_, flag)| all | flag);
-        let (code, has_callouts) = match compile(source, flags | PCRE2_AUTO_CALLOUT) {
-            Err(TOO_LARGE) => (compile(source, flags), false),
-            other => (other, true),
+        let code = compile(source, flags | PCRE2_AUTO_CALLOUT).map_err(describe)?;
+        let pattern = Self { code, source: source.into(), options: options.into() };
+        if pattern.bytes() > MAX_COMPILED_BYTES { Err(describe(TOO_LARGE)) } else { Ok(pattern) }
+    }
+
+    fn bytes(&self) -> usize {
+        let mut size = 0usize;
+        // SAFETY: the code is valid, and PCRE2 documents that this answer is a `size_t`.
+        unsafe {
+            pcre2_pattern_info_8(self.code.as_ptr(), PCRE2_INFO_SIZE, (&raw mut size).cast())
         };
-        Ok(Self {
-            code: code.map_err(describe)?,
-            has_callouts,
-            source: source.into(),
-            options: options.into(),
-        })
+        size
     }
 
     /// Returns whether a stored regular expression is this one.
@@ -81,11 +82,6 @@ impl Pattern {
     /// Returns whether the pattern matches anywhere in a text.
     pub fn finds(&self, text: &[u8], meter: &mut Meter) -> Result<bool> {
         meter.spend(4 * ITEM_UNITS + text.len())?;
-        let steps = if self.has_callouts {
-            u32::MAX
-        } else {
-            (STEPS_WITHOUT_CALLOUTS / (text.len() + 1)) as u32
-        };
         let clock = (text.len() > SHORT_BYTES).then(Instant::now);
         let mut search = Search { meter, length: text.len(), clock, failure: None };
         // SAFETY: the two objects are used only if they were allocated, and are freed once. `search`
@@ -96,7 +92,7 @@ impl Pattern {
             let mut outcome = PCRE2_ERROR_NOMEMORY;
             if !data.is_null() && !context.is_null() {
                 pcre2_set_heap_limit_8(context, HEAP_KIB);
-                pcre2_set_match_limit_8(context, steps);
+                pcre2_set_match_limit_8(context, u32::MAX);
                 pcre2_set_callout_8(context, charge, (&raw mut search).cast());
                 outcome = pcre2_match_8(
                     self.code.as_ptr(),

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::meter::Meter;
 use crate::network::Network;
 
-pub type Callback = Box<dyn Fn(Node) -> Result<bool> + Send + Sync>;
+pub type Callback = Box<dyn Fn(Node, &mut Meter) -> Result<bool> + Send + Sync>;
 
 const CALLBACK_UNITS: usize = 5000;
 
@@ -161,7 +161,7 @@ impl Test {
             }
             Self::Callback(callback) => {
                 meter.spend(CALLBACK_UNITS)?;
-                callback(node)?
+                callback(node, meter)?
             }
         })
     }

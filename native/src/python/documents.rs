@@ -4,11 +4,13 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 
-use super::objects::{self, Encoder, with_node};
+use super::decoder::{Decoder, decode};
+use super::objects::{Encoder, with_node};
 use crate::document::bson::{self, kind};
 use crate::document::reshape::{self, Branches};
 use crate::document::{self, JSON_BODY, MAX_DEPTH, Node, intake, key, paths, print};
 use crate::error::{Damage, Error, Result};
+use crate::meter::Meter;
 
 type Bytes<'py> = Bound<'py, PyBytes>;
 
@@ -34,7 +36,7 @@ pub fn split_keys<'py>(
 pub fn key_value<'py>(key: &[u8], opaque: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     let mut bytes = vec![];
     let Some(kind) = key::write_value(&mut bytes, key) else { return Ok(opaque) };
-    Ok(objects::decode(opaque.py(), Node { kind, bytes: &bytes }, None, MAX_DEPTH)?)
+    Ok(decode(opaque.py(), Node { kind, bytes: &bytes }, None)?)
 }
 
 #[pyfunction]
@@ -49,7 +51,8 @@ pub fn load_bson<'py>(py: Python<'py>, bytes: &[u8], levels: usize) -> PyResult<
     if bson::stated_length(bytes) != Some(bytes.len()) {
         return Err(Error::from(Damage::Bytes).into());
     }
-    Ok(objects::decode(py, Node { kind: kind::OBJECT, bytes }, None, levels.min(MAX_DEPTH))?)
+    let node = Node { kind: kind::OBJECT, bytes };
+    Ok(Decoder::foreign(py, &mut Meter::free())?.value(node, None, levels.min(MAX_DEPTH))?)
 }
 
 #[pyfunction]
@@ -72,7 +75,7 @@ pub fn decode_body<'py>(
     body: &[u8],
     names: Option<Vec<Py<PyString>>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    Ok(objects::decode(py, Node::of_body(&document::expand(body)?)?, names.as_deref(), MAX_DEPTH)?)
+    Ok(decode(py, Node::of_body(&document::expand(body)?)?, names.as_deref())?)
 }
 
 /// Returns a body that is not compressed as JSON, or as standard BSON. `may_be_typed` says that it

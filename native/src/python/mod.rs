@@ -4,6 +4,7 @@
 
 mod buffer;
 mod checksums;
+mod decoder;
 mod documents;
 mod files;
 mod http;
@@ -20,7 +21,7 @@ use pyo3::exceptions::{PyException, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::document::{MAX_DEPTH, Node};
+use crate::document::Node;
 use crate::error::{Damage, Error, Refusal, Result, Subject};
 use crate::meter::Meter;
 use crate::store::Table;
@@ -138,6 +139,6 @@ fn refusal(py: Python<'_>, (refusal, subject): (Refusal, Option<Subject>)) -> Py
         Refusal::Duplicate { holder } => ("duplicate", holder),
     };
     let (index, body) = subject.unwrap_or_default();
-    let document = Node::of_body(&body).ok().map(|node| objects::decode(py, node, None, MAX_DEPTH));
+    let document = Node::of_body(&body).ok().map(|node| decoder::decode(py, node, None));
     Ok(Refused::new_err((reason, detail, index, document.transpose()?.map(Bound::unbind))))
 }

@@ -1,16 +1,15 @@
-//! This module converts between Python's values and the kernels' nodes.
+//! This module knows Python's classes for values, and encodes those values as nodes.
 
 use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use pyo3::{IntoPyObjectExt, create_exception, intern};
+use pyo3::{create_exception, intern};
 
 use super::networks::read_network;
 use crate::document::bson::{self, kind, write_container, write_member, write_scalar};
-use crate::document::key::tag;
 use crate::document::{self, BSON_BODY, Decimal, Node, Text, Value};
-use crate::error::{Damage, Error, Refusal, Result};
+use crate::error::Result;
 use crate::version;
 
 create_exception!(native.kernels, Unsupported, PyValueError);
@@ -18,23 +17,23 @@ create_exception!(native.kernels, NotUtf8, PyValueError);
 create_exception!(native.kernels, NulInName, PyValueError);
 
 /// These are the letters of a regular expression's options, with Python's flags for them.
-const OPTIONS: [(u8, u32); 6] =
+pub const OPTIONS: [(u8, u32); 6] =
     [(b'i', 2), (b'l', 4), (b'm', 8), (b's', 16), (b'u', 32), (b'x', 64)];
 /// No stored name holds NUL, but an operand may. It is spelled as in modified UTF-8.
 const SPELLED_NUL: &[u8] = &[0xC0, 0x80];
 
 #[derive(FromPyObject)]
 pub struct Vocabulary {
-    object_id: Py<PyAny>,
-    date: Py<PyAny>,
-    long: Py<PyAny>,
-    decimal: Py<PyAny>,
-    binary: Py<PyAny>,
-    regex: Py<PyAny>,
-    timestamp: Py<PyAny>,
-    code: Py<PyAny>,
-    min_key: Py<PyAny>,
-    max_key: Py<PyAny>,
+    pub object_id: Py<PyAny>,
+    pub date: Py<PyAny>,
+    pub long: Py<PyAny>,
+    pub decimal: Py<PyAny>,
+    pub binary: Py<PyAny>,
+    pub regex: Py<PyAny>,
+    pub timestamp: Py<PyAny>,
+    pub code: Py<PyAny>,
+    pub min_key: Py<PyAny>,
+    pub max_key: Py<PyAny>,
     pub cidr: Py<PyAny>,
     pub cidr_text: Py<PyAny>,
     pub version_text: Py<PyAny>,
@@ -247,100 +246,4 @@ impl Encoder {
             Err(PyTypeError::new_err(format!("A document cannot hold a {}.", class.name()?)).into())
         }
     }
-}
-
-/// Builds the value of a node, which may have `levels` levels of containers. BSON is checked in full,
-/// so it may come from a client. Of an object, only the fields in `names` are built.
-pub fn decode<'py>(
-    py: Python<'py>,
-    node: Node,
-    names: Option<&[Py<PyString>]>,
-    levels: usize,
-) -> Result<Bound<'py, PyAny>> {
-    let (plain, words) = (node.untyped(), vocabulary(py)?);
-    let value = match plain.kind {
-        kind::JSON => plain.value(),
-        kind::POINTER => return Err(Unsupported::new_err("DBPointer").into()),
-        kind::SCOPED_CODE => return Err(Unsupported::new_err("code with scope").into()),
-        _ => bson::value(plain).ok_or(Damage::Bytes)?,
-    };
-    let class = node.typed_key().map(|key| match key {
-        [tag::STRING, tag::NETWORK, ..] => &words.cidr_text,
-        [tag::STRING, ..] => &words.version_text,
-        [] => &words.point,
-        _ => &words.cidr,
-    });
-    let built = match value {
-        Value::Null => py.None().into_bound(py),
-        Value::Bool(truth) => truth.into_bound_py_any(py)?,
-        Value::Int(number) => number.into_bound_py_any(py)?,
-        Value::Long(number) if node.kind == kind::JSON => number.into_bound_py_any(py)?,
-        Value::Long(number) => words.long.bind(py).call1((number,))?,
-        Value::Double(number) => number.into_bound_py_any(py)?,
-        Value::Text(text) => string(py, &text.bytes())?,
-        Value::Object | Value::Array => {
-            container(py, plain, names, levels.checked_sub(1).ok_or(Refusal::TooDeep)?)?
-        }
-        Value::Decimal(number) => words
-            .decimal
-            .bind(py)
-            .call_method1(intern!(py, "from_bid"), (&number.0.to_le_bytes()[..],))?,
-        Value::Binary { subtype: 0, bytes } => PyBytes::new(py, bytes).into_any(),
-        Value::Binary { subtype: 3 | 4, bytes } if bytes.len() != 16 => {
-            return Err(Damage::Bytes.into());
-        }
-        Value::Binary { subtype, bytes } => words.binary.bind(py).call1((bytes, subtype))?,
-        Value::ObjectId(bytes) => words.object_id.bind(py).call1((bytes,))?,
-        Value::Date(time) => words.date.bind(py).call1((time,))?,
-        Value::Timestamp { time, step } => words.timestamp.bind(py).call1((time, step))?,
-        Value::Regex { pattern, options } => {
-            let flags: u32 =
-                OPTIONS.iter().filter(|it| options.contains(&it.0)).map(|it| it.1).sum();
-            words.regex.bind(py).call1((string(py, pattern)?, flags))?
-        }
-        Value::Code(source) => words.code.bind(py).call1((string(py, source)?,))?,
-        Value::MinKey => words.min_key.bind(py).call0()?,
-        Value::MaxKey => words.max_key.bind(py).call0()?,
-    };
-    Ok(class.map_or(Ok(built.clone()), |class| class.bind(py).call1((built,)))?)
-}
-
-fn container<'py>(
-    py: Python<'py>,
-    node: Node,
-    names: Option<&[Py<PyString>]>,
-    levels: usize,
-) -> Result<Bound<'py, PyAny>> {
-    let mut members = node.members();
-    let built = if node.is_array() {
-        let list = PyList::empty(py);
-        members.try_for_each(|(_, child)| {
-            Ok::<_, Error>(list.append(decode(py, child, None, levels)?)?)
-        })?;
-        list.into_any()
-    } else if let Some(names) = names {
-        let (dict, texts) = (PyDict::new(py), names.iter().map(|name| name.to_str(py)));
-        let texts = texts.collect::<PyResult<Vec<_>>>()?;
-        for (name, child) in members {
-            if let Some(place) = texts.iter().position(|wanted| name.is(wanted.as_bytes())) {
-                dict.set_item(&names[place], decode(py, child, None, levels)?)?;
-                if dict.len() == names.len() {
-                    break;
-                }
-            }
-        }
-        return Ok(dict.into_any());
-    } else {
-        let dict = PyDict::new(py);
-        for (name, child) in members.by_ref() {
-            dict.set_item(string(py, &name.bytes())?, decode(py, child, None, levels)?)?;
-        }
-        dict.into_any()
-    };
-    let is_closed = node.kind == kind::JSON || (node.bytes.len() > 4 && node.bytes.ends_with(&[0]));
-    if members.rest.is_empty() && is_closed { Ok(built) } else { Err(Damage::Bytes.into()) }
-}
-
-fn string<'py>(py: Python<'py>, bytes: &[u8]) -> Result<Bound<'py, PyAny>> {
-    Ok(PyString::from_bytes(py, bytes).map_err(|_| NotUtf8::new_err(()))?.into_any())
 }

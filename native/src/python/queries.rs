@@ -6,14 +6,16 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
 
+use super::decoder::Decoder;
 use super::documents::split_path;
 use super::metered;
 use super::networks::PyNetwork;
-use super::objects::{self, body_of, with_node};
+use super::objects::{body_of, with_node};
 use crate::document::paths::KeyPattern;
 use crate::document::{self, MAX_DEPTH, Node, key};
 use crate::error::Result;
 use crate::filter::{Comparison, Filter, Pattern, Search, Test};
+use crate::meter::Meter;
 use crate::records::{Computed, Index};
 
 type Names = Option<Vec<Py<PyString>>>;
@@ -103,8 +105,8 @@ fn filter_of(plan: &Bound<'_, PyAny>, depth: usize) -> PyResult<Filter> {
         }
         "callback" => {
             let (function, names): (Py<PyAny>, Names) = operand.extract()?;
-            Test::Callback(Box::new(move |node| {
-                call(&function, node, &names, |result| result.is_truthy())
+            Test::Callback(Box::new(move |node, meter| {
+                call(&function, node, &names, meter, |result| result.is_truthy())
             }))
         }
         _ => return Err(PyValueError::new_err("This is not the plan of a filter.")),
@@ -118,10 +120,11 @@ fn call<T>(
     function: &Py<PyAny>,
     node: Node,
     names: &Names,
+    meter: &mut Meter,
     convert: impl FnOnce(Bound<'_, PyAny>) -> PyResult<T>,
 ) -> Result<T> {
     Python::attach(|py| {
-        let value = objects::decode(py, node, names.as_deref(), MAX_DEPTH)?;
+        let value = Decoder::stored(py, meter)?.value(node, names.as_deref(), MAX_DEPTH)?;
         Ok(convert(function.bind(py).call1((value,))?)?)
     })
 }
@@ -180,8 +183,9 @@ impl IndexPlan {
         }
         let (is_unique, is_sparse, is_clustering) = flags;
         let computed = computed.map(|(place, function, names)| {
-            let compute: Computed =
-                Box::new(move |node| call(&function, node, &names, |keys| keys.extract()));
+            let compute: Computed = Box::new(move |node, meter| {
+                call(&function, node, &names, meter, |keys| keys.extract())
+            });
             (place, compute)
         });
         let (pattern, partial) =

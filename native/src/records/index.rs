@@ -40,7 +40,7 @@ const UNKNOWN: u8 = 5 << 5;
 const RANK: u8 = 0x1F;
 
 /// This gives the keys of a field that is not indexed by its value, such as the cells of its places.
-pub type Computed = Box<dyn Fn(Node) -> Result<Vec<Vec<u8>>> + Send + Sync>;
+pub type Computed = Box<dyn Fn(Node, &mut Meter) -> Result<Vec<Vec<u8>>> + Send + Sync>;
 
 pub struct Index {
     pub number: u8,
@@ -140,7 +140,7 @@ impl Index {
             found.iter().map(|node| node.is_some_and(Node::is_array)).collect();
         let (mut place, mut computed) = (0, vec![vec![]]);
         if let Some((at, compute)) = &self.computed {
-            (place, computed) = (*at, compute(document)?);
+            (place, computed) = (*at, compute(document, meter)?);
             crosses.insert(place, computed.len() > 1);
         }
         let (mut values, mut bytes) = (vec![], 0);

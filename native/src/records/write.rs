@@ -17,12 +17,23 @@ use crate::varint;
 /// A collection's `bytes` counts this much for each document besides its stored bytes.
 const OVERHEAD_BYTES: u64 = 4;
 
+/// Making an index's entry takes about as long as reading this many bytes.
+const ENTRY_BYTES: usize = 100;
+
 /// What a change to one record does to one index.
 struct Delta {
     place: usize,
     gone: Vec<Vec<u8>>,
     /// These leave out the values whose entries stay as they are.
     added: Entries,
+}
+
+pub struct Prepared<'r> {
+    record: &'r Record<'r>,
+    /// These are the number and the stored bytes of the record that is replaced.
+    old: Option<(u64, Vec<u8>)>,
+    deltas: Vec<Delta>,
+    bytes: usize,
 }
 
 impl Records {
@@ -49,16 +60,15 @@ impl Records {
         }
     }
 
-    /// Stores a record, and returns how many bytes that adds to the indexes. `created` says that its
-    /// key is new. It is refused if that would be more than `room`.
-    pub fn put(
-        &mut self,
-        store: &mut impl Store,
-        totals: &mut Totals,
-        (record, revision, created): (&Record, u64, bool),
+    /// Works out how to store a record, without changing anything. `created` says that its key is new.
+    /// It is refused if it would add more than `room` bytes to the indexes.
+    pub fn prepare<'r>(
+        &self,
+        store: &impl Store,
+        (record, created): (&'r Record<'r>, bool),
         room: usize,
         meter: &mut Meter,
-    ) -> Result<usize> {
+    ) -> Result<Prepared<'r>> {
         let old = (!created).then(|| self.existing(store, record.key)).transpose()?;
         let (mut deltas, mut bytes) = (vec![], 0);
         if !self.indexes.is_empty() {
@@ -72,14 +82,8 @@ impl Records {
             };
             let old = old.as_ref().map(|(_, stored)| self.body(store, stored)).transpose()?;
             for place in 0..self.indexes.len() {
-                let delta = self.delta(
-                    store,
-                    place,
-                    record.key,
-                    (old.as_deref(), Some(&new)),
-                    room,
-                    meter,
-                )?;
+                let bodies = (old.as_deref(), Some(&*new));
+                let delta = self.delta(store, place, record.key, bodies, room, meter)?;
                 let copy = if self.indexes[place].0.is_clustering { record.body.len() } else { 0 };
                 bytes += delta.added.values.iter().map(|value| value.len() + copy).sum::<usize>();
                 deltas.push(delta);
@@ -88,6 +92,19 @@ impl Records {
                 }
             }
         }
+        Ok(Prepared { record, old, deltas, bytes })
+    }
+
+    /// Stores a record, and returns how many bytes that adds to the indexes. Only the disk or damage
+    /// can make this fail, and the transaction must then be abandoned.
+    pub fn put(
+        &mut self,
+        store: &mut impl Store,
+        totals: &mut Totals,
+        Prepared { record, old, deltas, bytes }: Prepared,
+        revision: u64,
+    ) -> Result<usize> {
+        let created = old.is_none();
         let known = old.as_ref().map(|(number, _)| *number);
         let (number, stored) = match &mut self.home {
             Home::Rows(collection, pending) => {
@@ -153,19 +170,26 @@ impl Records {
         Ok(())
     }
 
-    /// Adds stored records to one index, and returns the bytes of their entries. A record that is
-    /// missing is passed over, and adding one twice is harmless.
+    /// Adds stored records to one index, until `work` bytes have been read and written. Returns how
+    /// many keys it took, and the bytes of their entries. A record that is missing is passed over, and
+    /// adding one twice is harmless.
     pub fn backfill<'k>(
         &mut self,
         store: &impl Store,
         index: u8,
         keys: impl Iterator<Item = &'k [u8]>,
+        work: usize,
         meter: &mut Meter,
-    ) -> Result<usize> {
+    ) -> Result<(usize, usize)> {
         let place =
             self.indexes.iter().position(|(own, _)| own.number == index).ok_or(Damage::Bytes)?;
         let (mut key_place, mut document_place, mut bytes) = (None, None, 0);
+        let (mut count, mut spent) = (0, 0);
         for key in keys {
+            if spent > work {
+                break;
+            }
+            count += 1;
             let entry = self.tree(store, None)?.get_next(store, &mut key_place, key)?;
             let Some(number) = entry.map(|it| number_in(key, &it)).transpose()? else { continue };
             let stored = match self.documents(store)? {
@@ -178,10 +202,12 @@ impl Records {
             let body = self.body(store, &stored)?;
             let delta = self.delta(store, place, key, (None, Some(&body)), usize::MAX, meter)?;
             let copy = if self.indexes[place].0.is_clustering { stored.len() } else { 0 };
-            bytes += delta.added.values.iter().map(|value| value.len() + copy).sum::<usize>();
+            let added = delta.added.values.iter().map(|value| value.len() + copy).sum::<usize>();
+            bytes += added;
+            spent += body.len() + added + ENTRY_BYTES * delta.added.values.len();
             self.apply(store, delta, key, number, &stored)?;
         }
-        Ok(bytes)
+        Ok((count, bytes))
     }
 
     pub fn flush(&mut self, store: &mut impl Store) -> Result<()> {

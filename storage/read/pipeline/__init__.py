@@ -127,7 +127,8 @@ def _select(
     if first and (counted := grouping.counter(first)):
         total = selection.count()
         return through(stages[1:], iter([counted(total)] if total else []))
-    if next((stage.needs_order for stage in stages if stage.needs_order is not None), True):
+    # Even a group depends on a `$sort`, which decides whether 1 or 1.0 becomes its `_id`.
+    if sort or next((stage.needs_order for stage in stages if stage.needs_order is not None), True):
         matches = selection.ordered(_wanted(stages))
     else:
         matches = selection.unordered()

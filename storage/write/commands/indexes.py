@@ -69,14 +69,13 @@ class FillIndex(BaseCommand, tag="FillIndex"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         records, start = self.target.records(transaction), self.start
-        definition, totals = records.collection.definition, records.totals
+        definition = records.collection.definition
         number = _still(definition, self.index).number
-        step = min(_STEP_RECORDS, 1 + _STEP_BYTES * totals.count // (totals.bytes + 1))
         closing = monotonic() + min(_FILL_SECONDS, transaction.limits.write_seconds / 4)
         transaction.byte_limit, most = UNLIMITED, transaction.bytes + _FILL_BYTES
-        while keys := records.keys(start, END, step):
-            transaction.apply(Backfill(definition.id, number, keys))
-            start = keys[-1] + b"\0"
+        while keys := records.keys(start, END, _STEP_RECORDS):
+            count = transaction.backfill(Backfill(definition.id, number, keys), _STEP_BYTES)
+            start = keys[count - 1] + b"\0"
             if monotonic() > closing or transaction.bytes > most:
                 return Result(document=start)
         return Result()

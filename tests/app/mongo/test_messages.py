@@ -12,6 +12,7 @@ from tests.app.mongo.driver import (
     OP_REPLY,
     body,
     fails,
+    frame,
     ids,
     numbered,
     op_msg,
@@ -125,3 +126,10 @@ def test_a_message_may_end_in_a_checksum(own_link):
 def test_an_unknown_optional_flag_is_ignored(link):
     link.send(op_msg(PING, flags=1 << 20))
     assert link.receive().document["ok"] == 1
+
+
+def test_the_type_that_only_stored_documents_have_is_refused(own_link, own):
+    command = body({"insert": own.name, "documents": [{"a": b"\x03\0\0\0abc"}], "$db": "test"})
+    own_link.send(frame(bytes(4) + command.replace(b"\x05a\0", b"\x20a\0")))
+    assert own_link.receive() is None
+    assert stored(own) == []

@@ -37,6 +37,8 @@ LITERALS = {
 }
 #: What a stored value must be to stand for a kind.
 STORED = {"string": str, "array": list, "object": dict, "any": object}
+#: These may skip an operand. MongoDB would refuse a constant in it that fails, so none is an operation.
+LAZY = {"$map", "$filter", "$reduce", "$cond", "$switch", "$ifNull", "$and", "$or"}
 ZONED = {"timezone?": "zone"}
 SHIFT = {"startDate": "recent", "unit": "unit", "amount": "offset"} | ZONED
 
@@ -136,7 +138,8 @@ def _kind(draw):
 
 def _operation(draw, kind, depth=2):
     names, operand = draw.pick(FORMS[kind])
-    return {draw.pick(names.split()): _filled(draw, operand, depth - 1)}
+    name = draw.pick(names.split())
+    return {name: _filled(draw, operand, 0 if name in LAZY else depth - 1)}
 
 
 def _filled(draw, form, depth):

@@ -81,6 +81,15 @@ def test_a_long_run_of_text_is_searched_for(letter):
     assert Pattern(letter * 6000 + ".", "").search("a" * 6001)
 
 
+def test_a_long_list_of_words_is_found_in_a_long_text():
+    words = [f"w{number:07}" for number in range(3000)]
+    assert Pattern("|".join(words), "").search("lorem ipsum " * 2000 + words[-1])
+
+
+def test_a_callout_hides_no_branch_from_the_prefix():
+    assert Pattern('^a(?C"(")|b', "").prefix == ""
+
+
 def test_a_slow_search_still_gets_its_answer():
     assert Pattern(SLOW, "").search("a" * 22 + "!a")
     assert not Pattern("a[bc]", "").search("a" * 100_000)
@@ -93,7 +102,8 @@ def test_a_slow_search_still_gets_its_answer():
         pytest.param(r"a*+[bc]", "a" * 3_000_000, id="slow at no single place"),
         pytest.param("(?R)", "a", id="recursion"),
         pytest.param("(" * 30 + "a" + ")+" * 30 + "$", ENDLESS, id="nested repeats"),
-        pytest.param("b" * 20_000 + "|" + SLOW, ENDLESS, id="too large for callouts"),
+        pytest.param("b" * 20_000 + "|" + SLOW, ENDLESS, id="long"),
+        pytest.param("[a-z]*[0-9]" + "x" * 9000, "x" * 1_000_000, id="long, and slow in one item"),
     ],
 )
 def test_an_endless_search_ends_as_its_budget_says(source, text):

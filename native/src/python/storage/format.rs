@@ -6,11 +6,11 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString};
 
-use crate::document::{MAX_DEPTH, Node, print};
+use crate::document::{Node, print};
 use crate::error::{Damage, Result};
 use crate::json;
+use crate::python::decoder::decode;
 use crate::python::networks::PyNetwork;
-use crate::python::objects;
 use crate::rows::{self, Field, Format, Kind, REVISION_BYTES, Value};
 
 /// Gives the text of a symbol from its number.
@@ -81,7 +81,7 @@ impl RowFormat {
         id: &[u8],
     ) -> PyResult<Bound<'py, PyAny>> {
         let body = rows::as_document(&self.format, body, id, &|place| listed(symbols, place))?;
-        Ok(objects::decode(symbols.py(), Node::of_body(&body)?, None, MAX_DEPTH)?)
+        Ok(decode(symbols.py(), Node::of_body(&body)?, None)?)
     }
 
     fn json<'py>(

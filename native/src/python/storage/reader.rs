@@ -11,8 +11,8 @@ use super::records::PyRecords;
 use crate::document::{MAX_DEPTH, Node};
 use crate::error::Result;
 use crate::meter::Meter;
+use crate::python::decoder::Decoder;
 use crate::python::documents::{Projection, render};
-use crate::python::objects;
 use crate::python::queries::{Matcher, SortKey};
 use crate::records::{Examined, Match, Plan, Range, Records, Walk, position_of};
 
@@ -139,9 +139,9 @@ impl Reader {
         found: &mut PyMatch,
         names: Option<Vec<Py<PyString>>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        self.run(py, |records, store, examined, _| {
+        self.run(py, |records, store, examined, meter| {
             let body = found.found.body(records, store, examined)?;
-            objects::decode(py, Node::of_body(&body)?, names.as_deref(), MAX_DEPTH)
+            Decoder::stored(py, meter)?.value(Node::of_body(&body)?, names.as_deref(), MAX_DEPTH)
         })
     }
 

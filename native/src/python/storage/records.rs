@@ -11,10 +11,11 @@ use super::lmdb::{Lmdb, LmdbAccess};
 use crate::document::{MAX_DEPTH, Node};
 use crate::error::{Damage, Error, Result};
 use crate::meter::Meter;
+use crate::python::decoder::Decoder;
 use crate::python::documents::render;
 use crate::python::networks::PyNetwork;
 use crate::python::queries::IndexPlan;
-use crate::python::{blamed, metered, objects};
+use crate::python::{blamed, metered};
 use crate::records::{Index, Record, Records, Totals};
 use crate::rows::{Collection, Rows};
 use crate::tree;
@@ -161,13 +162,9 @@ impl PyRecords {
         stored: &[u8],
         names: Option<Vec<Py<PyString>>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        self.read(py, |records, store| {
-            objects::decode(
-                py,
-                Node::of_body(&records.body(store, stored)?)?,
-                names.as_deref(),
-                MAX_DEPTH,
-            )
+        self.read_metered(py, |records, store, meter| {
+            let body = records.body(store, stored)?;
+            Decoder::stored(py, meter)?.value(Node::of_body(&body)?, names.as_deref(), MAX_DEPTH)
         })
     }
 
@@ -197,8 +194,10 @@ impl PyRecords {
         room: usize,
     ) -> PyResult<usize> {
         self.write_counted(totals, |records, store, totals, meter| {
-            record
-                .lend(|record| records.put(store, totals, (record, revision, created), room, meter))
+            record.lend(|record| {
+                let prepared = records.prepare(store, (record, created), room, meter)?;
+                records.put(store, totals, prepared, revision)
+            })
         })
     }
 
@@ -209,25 +208,22 @@ impl PyRecords {
         revision: u64,
         room: usize,
     ) -> PyResult<(usize, usize)> {
-        // The meter is not used, since the caller must learn of every record that was stored.
-        self.write_counted(totals, |records, store, totals, _| {
+        self.write_counted(totals, |records, store, totals, meter| {
             let (mut count, mut bytes) = (0, 0);
             for record in &batch {
                 let own = record.key.as_bytes().len() + record.body.as_bytes().len();
                 let Some(room) = room.checked_sub(bytes + own) else { break };
-                let added = record.lend(|record| match records.number(store, record.key)? {
-                    Some(_) => Ok(None),
-                    None => records
-                        .put(
-                            store,
-                            totals,
-                            (record, revision + count as u64, true),
-                            room,
-                            &mut Meter::free(),
-                        )
-                        .map(Some),
+                // The caller learns why a record was not taken when it tries that one alone.
+                let added = record.lend(|record| {
+                    let is_new = matches!(records.number(store, record.key), Ok(None));
+                    match is_new.then(|| records.prepare(store, (record, true), room, meter)) {
+                        Some(Ok(it)) => {
+                            records.put(store, totals, it, revision + count as u64).map(Some)
+                        }
+                        _ => Ok(None),
+                    }
                 });
-                let Some(added) = added.or_else(|error| error.unless_refused(None))? else { break };
+                let Some(added) = added? else { break };
                 (count, bytes) = (count + 1, bytes + own + added);
             }
             Ok((count, bytes))
@@ -244,9 +240,15 @@ impl PyRecords {
         self.write(py, |records, store, _| records.add_key(store, key, number))
     }
 
-    fn backfill(&mut self, py: Python<'_>, index: u8, keys: Vec<Bytes<'_>>) -> PyResult<usize> {
+    fn backfill(
+        &mut self,
+        py: Python<'_>,
+        index: u8,
+        keys: Vec<Bytes<'_>>,
+        work: usize,
+    ) -> PyResult<(usize, usize)> {
         self.write(py, |records, store, meter| {
-            records.backfill(store, index, keys.iter().map(|key| key.as_bytes()), meter)
+            records.backfill(store, index, keys.iter().map(|key| key.as_bytes()), work, meter)
         })
     }
 
