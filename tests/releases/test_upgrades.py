@@ -115,25 +115,18 @@ def test_a_large_folder_exports_the_same_bytes(start, release):
                 lines += part.count(b"\n")
         assert lines == size
         listed = ok(client.get(f"{C}/indexes"))
-        return (
-            exported.digest(),
-            listed,
-            [walked(client, each["name"]) for each in listed["indexes"]],
-        )
+        return exported.digest(), listed, [leading(client, each) for each in listed["indexes"]]
 
-    def walked(client, index):
-        """Return a digest of the ids in the order in which an index gives them."""
-        query, ids = {"hint": index, "projection": {"_id": 1}, "limit": 10_000}, hashlib.sha256()
+    def leading(client, index):
+        """Return the first ids in an index's order. `check` compares the rest with the records."""
+        query = {"hint": index["name"], "sort": index["keys"], "projection": {"_id": 1}}
         query["filter"] = {"w": {"$gt": 3}}  # The sparse and the partial index hold all of these.
-        if "2dsphere" in index:
-            query["filter"] = {"at": {"$geoWithin": {"$centerSphere": [[0, 0], 1]}}}
+        if "2dsphere" in index["name"]:
+            query["filter"] = {"at": {"$geoWithin": {"$centerSphere": [[90, 0], 0.1]}}}
             query["sort"] = {"_id": 1}
-        while True:
-            page = ok(client.post(f"{C}/find", json=query))
-            ids.update(json.dumps(page["documents"]).encode())
-            if not page["next"]:
-                return ids.digest()
-            query["cursor"] = page["next"]
+        found = ok(client.post(f"{C}/find", json=query | {"limit": 1000, "timeout_ms": 55_000}))
+        assert found["documents"]
+        return found["documents"]
 
     old = start(program=install(release))
     for index in indexes:

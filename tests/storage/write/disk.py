@@ -31,6 +31,8 @@ class Disk:
     def close(self):
         for descriptor in self._held:
             os.close(descriptor)
+        for versions in self._versions.values():  # A paused job is never collected.
+            versions.clear()
 
     def moment(self):
         self._observe(self.folder)
