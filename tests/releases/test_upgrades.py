@@ -1,10 +1,10 @@
 """What a running release has stored, or handed to its clients, still holds after an upgrade."""
 
 import hashlib
-import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -100,6 +100,16 @@ def test_a_large_folder_exports_the_same_bytes(start, release):
         {"keys": {"at": "2dsphere"}},
         {"keys": {"group": -1}, "clustering": True},
     ]
+    probes = [
+        {},
+        {"v": None, "w": {"$lt": 500}},
+        {"w": {"$lt": 500}},
+        {"w": {"$gt": 3, "$lt": 500}},
+        {"until": {"$date": "9000-01-01T00:00:00Z"}},
+        {"tags": 10},
+        {"at": {"$geoWithin": {"$centerSphere": [[90, 0], 0.01]}}},
+        {"group": {"$lt": 50}},
+    ]
 
     def document(n):
         at = {"type": "Point", "coordinates": [n % 360 - 180, n % 180 - 90]}
@@ -114,19 +124,14 @@ def test_a_large_folder_exports_the_same_bytes(start, release):
                 exported.update(part)
                 lines += part.count(b"\n")
         assert lines == size
-        listed = ok(client.get(f"{C}/indexes"))
-        return exported.digest(), listed, [leading(client, each) for each in listed["indexes"]]
+        listed = ok(client.get(f"{C}/indexes"))["indexes"]
+        return exported.digest(), listed, list(map(partial(probe, client), listed, probes))
 
-    def leading(client, index):
-        """Return the first ids in an index's order. `check` compares the rest with the records."""
-        query = {"hint": index["name"], "sort": index["keys"], "projection": {"_id": 1}}
-        query["filter"] = {"w": {"$gt": 3}}  # The sparse and the partial index hold all of these.
-        if "2dsphere" in index["name"]:
-            query["filter"] = {"at": {"$geoWithin": {"$centerSphere": [[90, 0], 0.1]}}}
-            query["sort"] = {"_id": 1}
-        found = ok(client.post(f"{C}/find", json=query | {"limit": 1000, "timeout_ms": 55_000}))
-        assert found["documents"]
-        return found["documents"]
+    def probe(client, index, filter):
+        """Return some ids that an index gives. `check` compares all its entries with the records."""
+        query = {"filter": filter, "hint": index["name"], "projection": {"_id": 1}, "limit": 1000}
+        assert (found := ok(client.post(f"{C}/find", json=query))["documents"])
+        return found
 
     old = start(program=install(release))
     for index in indexes:
