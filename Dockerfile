@@ -34,5 +34,5 @@ USER lodestore
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000
-HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["python", "-c", "import os, urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:' + os.environ['LODESTORE_PORT'] + '/health')"]
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["lodestore", "health"]
 CMD ["lodestore", "serve"]

@@ -225,6 +225,8 @@ _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "$regularExpression": (_regex, '{"pattern", "options"}'),
     "$timestamp": (_timestamp, '{"t", "i"}'),
     "$code": (lambda text: JavaScript(_string(text)), "text"),
+    "$symbol": (_string, "text"),
+    "$undefined": (lambda true: _require(true is True), "true"),
     "$minKey": (lambda one: {1: MinKey()}[one], "1"),
     "$maxKey": (lambda one: {1: MaxKey()}[one], "1"),
 }

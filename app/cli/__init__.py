@@ -13,6 +13,7 @@ from app.cli.cluster import cluster
 from app.cli.export import export
 from app.cli.files import import_files
 from app.cli.folders import backup, check, compact, restore
+from app.cli.health import health
 from app.cli.serve import serve
 from schemas.errors import Failure, Problem
 
@@ -26,7 +27,7 @@ cli = typer.Typer(
 cli.command()(serve)
 cli.command("import")(import_files)
 cli.command()(export)
-for command in (backup, restore, check, compact):
+for command in (backup, restore, check, compact, health):
     cli.command()(command)
 cli.add_typer(cluster, name="cluster")
 

@@ -20,6 +20,9 @@ Out = Annotated[Path, typer.Option("--out", help="The folder of configuration fi
 Store = Annotated[
     Path | None, typer.Option(help="The folder, on each server's host, for its copy of the log.")
 ]
+Bind = Annotated[
+    str, typer.Option(metavar="IP", help="The address to listen on, if not the server's own HOST.")
+]
 
 
 @cluster.command()
@@ -30,6 +33,7 @@ def config(
     ] = None,
     out: Out = _OUT,
     store: Store = None,
+    bind: Bind = "",
     tls_cert: Annotated[Path | None, typer.Option(help="Each server's certificate.")] = None,
     tls_key: Annotated[Path | None, typer.Option(help="The certificate's private key.")] = None,
     tls_ca: Annotated[Path | None, typer.Option(help="The authority that signed it.")] = None,
@@ -39,9 +43,13 @@ def config(
     if tls is None and (tls_cert or tls_key or tls_ca):
         raise Failure("TLS needs all of --tls-cert, --tls-key and --tls-ca.")
     servers = [Address.parse(text) for text in addresses or natsconf.LOOPBACK]
-    files = natsconf.write(out, servers, store or out, tls)
+    files = natsconf.write(out, servers, store or out, tls, bind)
 
     print(f"Wrote {out}. Its files hold passwords: keep them private.")
+    if not bind and any(server.host[0].isalpha() for server in servers):
+        print(
+            "A host may know its own name as a loopback address. If one does, add --bind 0.0.0.0."
+        )
     print("Start each NATS server on its own host:")
     for file in files:
         print(f"  nats-server --config {_quoted(file)}")
@@ -57,10 +65,11 @@ def spare(
     address: Annotated[str, typer.Argument(metavar=_ADDRESS, help="The new server.")],
     out: Out = _OUT,
     store: Store = None,
+    bind: Bind = "",
 ) -> None:
     """Write the configuration of one more NATS server, with the cluster's passwords."""
     server = Address.parse(address)
-    file = natsconf.write_spare(out, server, store)
+    file = natsconf.write_spare(out, server, store, bind)
     print(f"Wrote {file}. Start the spare on its host:")
     print(f"  nats-server --config {_quoted(file)}")
     print(f"Then add {server.clients} to the URLs in {natsconf.ENVIRONMENT}.")

@@ -82,6 +82,8 @@ class Gateway:
         needed = route.role if route else Role.READ
         if role < needed:
             raise denial(role, needed)
+        if needed > Role.READ and b"if-match" in request.headers:
+            request.require_no_etag()
         if request.query_string and route and not route.query and (extra := request.query_pairs()):
             detail = f"{show(extra[0][0])} is not a parameter of this route."
             raise Problem(Code.BAD_PARAMETER, detail)

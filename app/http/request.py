@@ -1,9 +1,13 @@
 """An HTTP request is decoded lazily, so a handler pays only for the parts that it uses."""
 
+import asyncio
 import re
+import zlib
 from collections.abc import AsyncIterator, Sequence
 from functools import cache, lru_cache
+from gzip import GzipFile
 from hashlib import blake2b
+from io import BytesIO
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, get_args, get_origin
 from urllib.parse import parse_qsl, unquote_to_bytes
 
@@ -12,7 +16,7 @@ from pydantic import BaseModel
 from starlette.types import Receive
 
 from app.access import Role
-from app.http.routing import Route
+from app.http.routing import Honours, Route
 from app.service.core import Service
 from schemas import extjson
 from schemas.definitions import collection_name
@@ -27,6 +31,8 @@ MAX_BODY_BYTES = 64 << 20
 #: All the large request bodies in one worker may take at most this much memory together.
 _MAX_HELD_BYTES = 256 << 20
 _MAX_IDEMPOTENCY_KEY_BYTES = 255
+_GZIP, _OTHER_CODINGS = (b"gzip", b"x-gzip"), (b"br", b"compress", b"deflate", b"zstd")
+_INFLATE_BYTES = 256 << 10
 _PERCENT = ord("%")
 _ENTITY_TAG = re.compile(r'(?:W/)?"[^"]*"|[^\s,]+')
 
@@ -107,6 +113,11 @@ class Request(Struct):
                 if more or len(parts) > 1:
                     self._hold(len(part))
             self.content = b"".join(parts)
+            if (coding := self.headers.get(b"content-encoding", b"").lower()) in _GZIP:
+                self.content = await self._inflated(self.content)
+            elif coding in _OTHER_CODINGS:
+                detail = f"A body may be compressed with gzip, not with {coding.decode()}."
+                raise Problem(Code.MALFORMED_REQUEST, detail)
         return self.content
 
     async def stream(self, limit: int) -> AsyncIterator[bytes]:
@@ -142,12 +153,32 @@ class Request(Struct):
             return None
         return Precondition(self._entity_tags(b"if-match"), self._entity_tags(b"if-none-match"))
 
+    def require_no_etag(self) -> None:
+        """Refuse an If-Match that names an ETag, unless the route is for a document, which has one."""
+        assert self.route is not None
+        tags = self._entity_tags(b"if-match") or ()
+        if Honours.PRECONDITION not in self.route.honours and "*" not in tags:
+            raise Problem(Code.PRECONDITION_FAILED, "If-Match fails: only a document has an ETag.")
+
     def prefers_minimal(self) -> bool:
         return b"prefer" in self.headers and b"return=minimal" in self.headers[b"prefer"].lower()
 
     def _entity_tags(self, name: bytes) -> tuple[str, ...] | None:
         tags = self.headers.get(name)
         return None if tags is None else tuple(_ENTITY_TAG.findall(tags.decode("latin-1")))
+
+    async def _inflated(self, packed: bytes) -> bytes:
+        Request._held_by_all -= self._held
+        parts, self._held = [], 0
+        try:
+            with GzipFile(fileobj=BytesIO(packed)) as file:
+                while part := file.read(_INFLATE_BYTES):
+                    parts.append(part)
+                    self._hold(len(part))
+                    await asyncio.sleep(0)
+        except (EOFError, OSError, zlib.error):
+            raise Problem(Code.MALFORMED_REQUEST, "The body is not whole gzip data.") from None
+        return b"".join(parts)
 
     async def _next_part(self) -> tuple[bytes, bool]:
         """Return a part of the body, and whether more follows."""

@@ -98,7 +98,16 @@ class Client:
 class Call(Fields):
     """One command from a client, with the methods through which its handler reads and writes."""
 
-    __slots__ = ("client", "database", "server", "service", "size", "transaction", "txn_id")
+    __slots__ = (
+        "client",
+        "database",
+        "has_written",
+        "server",
+        "service",
+        "size",
+        "transaction",
+        "txn_id",
+    )
 
     def __init__(self, client: Client, command: Document, known: Set[str], size: int) -> None:
         super().__init__(command, next(iter(command)), known)
@@ -111,6 +120,8 @@ class Call(Fields):
         #: The transaction id is set for a retryable write, and for a command in a transaction.
         self.txn_id: TxnId | None = None
         self.transaction: SessionTransaction | None = None
+        #: This is true once a part of a long write has been applied.
+        self.has_written = False
 
     @property
     def argument(self) -> Any:

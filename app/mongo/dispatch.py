@@ -30,6 +30,7 @@ _READ_LEVELS = ("local", "available", "majority", "linearizable")
 #: A `mongos` returns a recovery token, and drivers send it back with the commit. Lodestore ignores
 #: its content, because the transaction id is enough to find a commit.
 _RECOVERY = {"recoveryToken": {"recoveryShardId": "lodestore"}}
+_RETRYABLE = "RetryableWriteError"
 _TRANSIENT = (
     Mongo.WriteConflict,
     Mongo.NoSuchTransaction,
@@ -44,7 +45,7 @@ async def answer(client: Client, message: Message) -> bytes:
     started, status = monotonic(), 200
     request = message.command
     name = next(iter(request), "")
-    command = COMMANDS.get(name)
+    command, call = COMMANDS.get(name), None
     try:
         if message.unreadable:
             raise message.unreadable
@@ -68,7 +69,11 @@ async def answer(client: Client, message: Message) -> bytes:
     except Exception as error:
         refused = _refusal(error, name, f"{request.get('$db')}.{request.get(name)}")
         status = refused.status
-        encoded = dump_bson({"ok": 0.0, **refused.members, **_labels(refused, request, command)})
+        labels = _labels(refused, request, command)
+        if labels == [_RETRYABLE] and _changed_nothing(error) and not (call and call.has_written):
+            labels.append("NoWritesPerformed")  # The driver then reports its first attempt's error.
+        members = refused.members | {"errorLabels": labels} if labels else refused.members
+        encoded = dump_bson({"ok": 0.0, **members})
     measured = _METHOD, command.name if command else ""
     client.server.service.metrics.answers[measured].observe(monotonic() - started, status)
     return encoded
@@ -197,15 +202,19 @@ def _refusal(error: Exception, name: str, namespace: str) -> Refused:
     return Refused.of(error, namespace)
 
 
-def _labels(refused: Refused, request: Document, command: WireCommand | None) -> Document:
+def _changed_nothing(error: Exception) -> bool:
+    return isinstance(error, Problem) and error.code in (Code.OVERLOADED, Code.NO_QUORUM)
+
+
+def _labels(refused: Refused, request: Document, command: WireCommand | None) -> list[str]:
     """Return the labels that tell a driver to retry the command, or the whole transaction."""
     use = command.use if command else ()
     in_transaction = "autocommit" in request
     if refused.code is Mongo.ExceededTimeLimit:
         if Use.ENDING in use or ("txnNumber" in request and not in_transaction):
-            return {"errorLabels": ["RetryableWriteError"]}
+            return [_RETRYABLE]
         if command and command.name == "getMore" and not in_transaction:
-            return {"errorLabels": ["ResumableChangeStreamError"]}
+            return ["ResumableChangeStreamError"]
     if in_transaction and refused.code in _TRANSIENT:
-        return {"errorLabels": ["TransientTransactionError"]}
-    return {}
+        return ["TransientTransactionError"]
+    return []

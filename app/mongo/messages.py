@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from app.mongo.errors import Mongo, Refused
 from native import kernels
-from schemas.errors import Problem
+from schemas.errors import Code, Problem
 from schemas.values import MAX_REQUEST_DEPTH, Document
 from storage.codec.record import Record
 
@@ -29,6 +29,7 @@ class Malformed(Exception):
 
 class Message(NamedTuple):
     #: Most documents that are to be stored are not decoded, and appear here as a schemaless `Record`.
+    #: One that cannot be read appears as its `Problem`.
     command: Document
     #: These are the bytes of an OP_MSG after its header.
     body: bytes = b""
@@ -62,6 +63,8 @@ def parse(body: bytes, legacy: bool = False) -> Message:
     except kernels.Unsupported as type:
         detail = f"A BSON type that MongoDB has deprecated is not supported: {type}."
         return Message({}, body, wants_reply, Refused(Mongo.CommandNotSupported, detail))
+    except kernels.NotUtf8:
+        return Message({}, body, wants_reply, _not_utf8())
     except Problem as problem:
         return Message({}, body, wants_reply, problem)
     except (IndexError, ValueError, struct.error):
@@ -113,9 +116,16 @@ def _decode(document: bytes) -> Document:
     return kernels.load_bson(document, MAX_REQUEST_DEPTH)
 
 
-def _read_insert(document: bytes) -> Document | Record:
-    taken = kernels.take_in_bson(document)
-    return Record(taken[0], taken[1]) if taken else _decode(document)
+def _not_utf8() -> Problem:
+    return Problem(Code.BAD_PARAMETER, "A string or a field's name is not valid UTF-8.")
+
+
+def _read_insert(document: bytes) -> Document | Record | Problem:
+    try:
+        taken = kernels.take_in_bson(document)
+        return Record(taken[0], taken[1]) if taken else _decode(document)
+    except kernels.NotUtf8:
+        return _not_utf8()
 
 
 def _read_update(statement: bytes) -> Document:

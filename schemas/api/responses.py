@@ -86,6 +86,7 @@ class Indexes(BaseModel):
 
 class Named(BaseModel):
     name: str
+    warnings: list[str] = Field([], description="Why the index will not do what was asked.")
 
 
 class Explanation(BaseModel):

@@ -54,7 +54,7 @@ class Feed:
         self._codec: Codec | None = None
         #: Where in the journal to look for the next effect, or 0 if that is not known yet.
         self._offset = 0
-        self._revision = snapshot.load_state().revision
+        self.revision = snapshot.load_state().revision
         #: Whether the collection has lost its name, which ends the feed.
         self.ended = False
         #: Whether the last read reached the end of the journal.
@@ -68,33 +68,33 @@ class Feed:
                 f"{extjson.show(token)} is not a token from the changes of {extjson.show(name)}."
             )
             raise Problem(Code.BAD_PARAMETER, detail, path="after")
-        if parts[1] != self._epoch or int(parts[2], 16) > self._revision:
+        if parts[1] != self._epoch or int(parts[2], 16) > self.revision:
             raise history.expired("The token is from before the data was restored")
-        self._revision, self._id = int(parts[2], 16), int(parts[3], 16)
+        self.revision, self._id = int(parts[2], 16), int(parts[3], 16)
         self._require_retained(snapshot)
 
     @property
     def token(self) -> str:
-        return f"{self._epoch}-{self._revision:x}-{self._id:x}-{self._check}"
+        return f"{self._epoch}-{self.revision:x}-{self._id:x}-{self._check}"
 
     def read(self, snapshot: Snapshot) -> list[Event]:
         """Return the next few events, and move past them."""
         self._require_retained(snapshot)
         events, size = [], 0
-        stop = self._revision + _READ_EFFECTS
+        stop = self.revision + _READ_EFFECTS
         self.current = False
         for revision, time, effect, offset in self._later_effects(snapshot):
-            self._revision, self._offset = revision, offset
+            self.revision, self._offset = revision, offset
             if event := self._describe(snapshot, time, effect):
                 events.append(event)
                 size += size_of(effect) + _EVENT_BYTES
-            if self.ended or size > _READ_BYTES or self._revision >= stop:
+            if self.ended or size > _READ_BYTES or self.revision >= stop:
                 return events
         self.current = True
         return events
 
     def _describe(self, snapshot: Snapshot, time: int, effect: Effect) -> Event | None:
-        when = time, self._revision
+        when = time, self.revision
         match effect:
             case Put(self._id, record, created, fields):
                 document = self._decoder(snapshot).decode(record)
@@ -125,7 +125,7 @@ class Feed:
 
     def _later_effects(self, snapshot: Snapshot) -> Iterator[tuple[int, int, Effect, int]]:
         """Yield each later effect's revision and time, the effect, and an offset to go on from."""
-        since, offset = self._revision, self._offset
+        since, offset = self.revision, self._offset
         for entry, end in history.entries(snapshot, since, offset):
             last = entry.revision + len(entry.effects) - 1
             for revision, effect in enumerate(entry.effects, entry.revision):
@@ -135,5 +135,5 @@ class Feed:
             offset = end
 
     def _require_retained(self, snapshot: Snapshot) -> None:
-        if self._revision < snapshot.load_state().trimmed:
+        if self.revision < snapshot.load_state().trimmed:
             raise history.expired()

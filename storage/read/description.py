@@ -1,14 +1,28 @@
 """What a client is told about a collection."""
 
 from schemas.definitions import Definition
-from schemas.indexes import PRIMARY, PRIMARY_DEFINITION
+from schemas.extjson import show
+from schemas.indexes import PRIMARY, PRIMARY_DEFINITION, IndexDefinition
 from schemas.values import Document
+from storage.codec.rows import RowCodec
+from storage.engine.catalog import Collection
 from storage.engine.records import Records
 from storage.engine.rows import RowRecords
 
 
 def describe_indexes(definition: Definition) -> list[Document]:
     return [index.as_document() for index in (PRIMARY_DEFINITION, *definition.live_indexes)]
+
+
+def index_warnings(collection: Collection, index: IndexDefinition) -> list[str]:
+    """Say why an index that was accepted will not do what was asked."""
+    if index.expire_after_seconds is None or not isinstance(collection.codec, RowCodec):
+        return []
+    path = index.keys[0][0]
+    field = collection.codec.layout.schema.paths().get(path)
+    if field and field.type == "date":
+        return []
+    return [f"Nothing will expire, since {show(path)} is not a date field of the schema."]
 
 
 def index_bytes(records: Records) -> dict[str, int]:

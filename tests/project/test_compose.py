@@ -97,7 +97,8 @@ def test_the_load_test_commands_name_only_real_options(services, name):
     )
 
 
-def test_the_image_command_serves_and_passes_its_health_check(tmp_path):
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_the_image_command_serves_and_passes_its_health_check(tmp_path, certificate, scheme):
     port = free_port()
     local = {
         "LODESTORE_DATA": str(tmp_path / "volume"),
@@ -107,6 +108,9 @@ def test_the_image_command_serves_and_passes_its_health_check(tmp_path):
     assert image_settings().keys() == local.keys()
     (tmp_path / "volume").mkdir()
     environment = BARE | local | {"LODESTORE_ADMIN_KEY": KEY, "LODESTORE_WORKERS": "1"}
+    if scheme == "https":
+        cert, key = map(str, certificate)
+        environment |= {"LODESTORE_TLS_CERT": cert, "LODESTORE_TLS_KEY": key}
     command = json.loads(instructions("CMD")[0])
     health_check = json.loads(instructions("HEALTHCHECK")[0].partition(" CMD ")[2])
 
@@ -119,8 +123,10 @@ def test_the_image_command_serves_and_passes_its_health_check(tmp_path):
             server.check_alive()
             assert time.monotonic() < deadline
         # Other containers reach it by its service name.
-        with httpx.Client(headers={"Host": "lodestore:8000"}, trust_env=False) as http:
-            url = f"http://127.0.0.1:{port}/v1/collections/geo"
+        with httpx.Client(
+            headers={"Host": "lodestore:8000"}, trust_env=False, verify=False
+        ) as http:
+            url = f"{scheme}://127.0.0.1:{port}/v1/collections/geo"
             assert http.get(url).status_code == 401
             assert http.get(url, headers={"Authorization": f"Bearer {KEY}"}).status_code == 200
     assert not healthy()

@@ -12,7 +12,7 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -78,7 +78,9 @@ class Tls:
     ca: Path
 
 
-def write(folder: Path, addresses: Sequence[Address], store: Path, tls: Tls | None) -> list[Path]:
+def write(
+    folder: Path, addresses: Sequence[Address], store: Path, tls: Tls | None, bind: str = ""
+) -> list[Path]:
     """Write a new cluster's files with new secrets, and return the paths of the servers' files."""
     if len(addresses) == 2:
         raise Failure("Two servers survive no failure: give one address, or three or more.")
@@ -86,11 +88,12 @@ def write(folder: Path, addresses: Sequence[Address], store: Path, tls: Tls | No
     node, system, route = (_login(user) for user in ("lodestore", "system", "route"))
     files = {}
     for number, address in enumerate(addresses, 1):
-        config = _server(f"nats-{number}", address, store, node, system)
+        config = _server(f"nats-{number}", store, node, system)
         if len(addresses) > 1:
-            config["cluster"] = _routing(address, addresses, route)
+            config["cluster"] = _routing(addresses, route)
         if tls:
             _secure(config, tls)
+        _place(config, address, bind)
         files[folder / f"nats-{number}.conf"] = _render(config)
 
     def urls(login: Config) -> str:
@@ -105,7 +108,7 @@ def write(folder: Path, addresses: Sequence[Address], store: Path, tls: Tls | No
     return list(files)
 
 
-def write_spare(folder: Path, address: Address, store: Path | None) -> Path:
+def write_spare(folder: Path, address: Address, store: Path | None, bind: str = "") -> Path:
     """Write the file of one more server, with the same secrets as the files in `folder`."""
     numbers = sorted(
         int(match[1])
@@ -121,12 +124,13 @@ def write_spare(folder: Path, address: Address, store: Path | None) -> Path:
         if "cluster" not in config:
             raise Failure("A single server has no routes, so no spare can join it.")
         routing = config["cluster"]
-        taken = [part["listen"] for each in configs for part in (each, each["cluster"])]
+        taken = [each.get("client_advertise", each["listen"]) for each in configs]
+        taken += [each["cluster"].get("advertise", each["cluster"]["listen"]) for each in configs]
         _check_distinct([*set(taken), address.clients, address.routes])
         store = store or Path(config["jetstream"]["store_dir"]).parent
-        config |= {"server_name": name, "listen": address.clients}
+        config["server_name"] = name
         config["jetstream"]["store_dir"] = _path(store / name)
-        routing["listen"] = address.routes
+        _place(config, address, bind)
         own = _url("nats-route", routing["authorization"], address.routes)
         routing["routes"] = list(dict.fromkeys([*routing["routes"], own]))
     except (KeyError, TypeError, ValueError):
@@ -136,10 +140,9 @@ def write_spare(folder: Path, address: Address, store: Path | None) -> Path:
     return file
 
 
-def _server(name: str, address: Address, store: Path, node: Config, system: Config) -> Config:
+def _server(name: str, store: Path, node: Config, system: Config) -> Config:
     return {
         "server_name": name,
-        "listen": address.clients,
         "max_pending": _QUEUE_BYTES,
         "jetstream": {
             "store_dir": _path(store / name),
@@ -161,10 +164,9 @@ def _server(name: str, address: Address, store: Path, node: Config, system: Conf
     }
 
 
-def _routing(address: Address, addresses: Sequence[Address], login: Config) -> Config:
+def _routing(addresses: Sequence[Address], login: Config) -> Config:
     return {
         "name": "lodestore",
-        "listen": address.routes,
         "authorization": login,
         "routes": [_url("nats-route", login, each.routes) for each in addresses],
         # A server must not advertise its peers to clients: those addresses have no credentials.
@@ -173,6 +175,25 @@ def _routing(address: Address, addresses: Sequence[Address], login: Config) -> C
         "ping_interval": "1s",
         "ping_max": 3,
     }
+
+
+def _place(config: Config, address: Address, bind: str) -> None:
+    """Say where a server listens and, if it binds another address, where others reach it."""
+    bound = replace(address, host=_bound_host(bind)) if bind else address
+    for part, key, advertised, own in (
+        (config, "client_advertise", address.clients, bound.clients),
+        (config.get("cluster", {}), "advertise", address.routes, bound.routes),
+    ):
+        part.pop(key, None)
+        part |= {"listen": own, key: advertised} if bind else {"listen": own}
+
+
+def _bound_host(text: str) -> str:
+    try:
+        address = ipaddress.ip_address(text.strip("[]"))
+    except ValueError:
+        raise Failure("--bind takes an IP address, such as 0.0.0.0.") from None
+    return f"[{address}]" if address.version == 6 else str(address)
 
 
 def _secure(config: Config, tls: Tls) -> None:

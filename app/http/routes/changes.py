@@ -55,7 +55,8 @@ def _printed(event: Event) -> bytes:
 
 async def _events(service: Service, feed: Feed, follow: bool) -> AsyncGenerator[bytes, None]:
     commits, spoke = service.commits, monotonic()
-    yield b": listening\n\n"
+    # With this id, a browser that loses the connection before any event still misses none.
+    yield b": listening\nid: %b\n\n" % feed.token.encode()
     while not commits.closing:
         seen = commits.latest()
         try:

@@ -8,7 +8,7 @@ from app.service.indexing import create_index as build
 from schemas.api.responses import Indexes, Named
 from schemas.errors import Code
 from schemas.indexes import CreateIndex
-from storage.read.description import describe_indexes
+from storage.read.description import describe_indexes, index_warnings
 from storage.write.commands.indexes import DropIndex
 
 
@@ -29,7 +29,10 @@ async def create_index(request: Request) -> Response:
     created = await build(
         request.service, request.collection, index, await request.idempotency_key()
     )
-    return json_response({"name": index.name}, 201 if created else 200)
+    with request.service.store.snapshot() as snapshot:
+        warnings = index_warnings(snapshot.named_or_empty(request.collection).collection, index)
+    answer = {"name": index.name} | ({"warnings": warnings} if warnings else {})
+    return json_response(answer, 201 if created else 200)
 
 
 @route("GET", COLLECTION + "/indexes", Role.READ, answers={200: Indexes})

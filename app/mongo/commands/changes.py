@@ -1,5 +1,6 @@
 """This module serves change streams: the change feed's events, in MongoDB's form."""
 
+import re
 from collections import deque
 from time import monotonic
 from typing import Any
@@ -20,6 +21,8 @@ from storage.query.projection.reshape import RESHAPES
 from storage.read.changes import Event, Feed
 
 _WAIT_MS = 1000
+#: The token of a `drop` or `rename` event is that of its `invalidate`, followed by the event's time.
+_BEFORE_END = re.compile(r"(.*):([0-9a-f]{1,11})")
 _OPTIONS = {"fullDocument", "fullDocumentBeforeChange", "resumeAfter", "startAfter"}
 
 
@@ -37,6 +40,8 @@ class Changes(Cursor):
 
     async def fill(self, call: Call, wanted: int | None) -> None:
         """Read new events into the buffer. A `getMore` waits a while if there are none yet."""
+        if self._feed.ended:
+            return
         commits = call.service.commits
         wait = (call.count("maxTimeMS") or _WAIT_MS) / 1000 if self.more else 0
         deadline = monotonic() + wait
@@ -48,6 +53,12 @@ class Changes(Cursor):
                 return
             if self._feed.current:
                 await commits.wait(seen, deadline - monotonic())
+
+    def end(self, time: int) -> None:
+        """Add the `invalidate` event, which is sent whatever the pipeline filters out."""
+        self._feed.ended, self.more = True, False
+        event = Event(self._feed.token, "invalidate", time, self._feed.revision, {})
+        self._add(event.token, _head(event, "invalidate"))
 
     def position(self) -> Document:
         while len(self._tokens) > len(self.buffer) + 1:
@@ -66,8 +77,8 @@ class Changes(Cursor):
                 case _:
                     message = "A change stream's pipeline may not change _id, the resume token."
                     raise Refused(Mongo.ChangeStreamFatalError, message)
-        if self._feed.ended:  # The invalidate event is sent whatever the pipeline filters out.
-            self._add(events[-1].token, _head(events[-1], "invalidate"))
+        if self._feed.ended:
+            self.end(events[-1].time)
 
     def _add(self, token: str, change: Document) -> None:
         self.buffer.append(dump_bson(change))
@@ -76,6 +87,7 @@ class Changes(Cursor):
     def _describe(self, event: Event) -> Document:
         document, where = event.document, {"ns": _namespace(self._name)}
         if event.op == "invalidate":
+            event = event._replace(token=f"{event.token}:{event.time:x}")
             if event.renamed is None:
                 return _head(event, "drop") | where
             return _head(event, "rename") | where | {"to": _namespace(event.renamed)}
@@ -106,15 +118,19 @@ async def watch(call: Call, spec: Any, stages: list[Any]) -> Document:
     full = options.optional("fullDocument", str) not in (None, "default")
     await call.service.consistency.reach_token(token)
     with call.service.store.snapshot() as snapshot:
-        feed = Feed(snapshot, call.collection, token)
-    return await Changes(call, feed, stages, full).open(call, first_batch_size(call))
+        before_end = _BEFORE_END.fullmatch(token or "")
+        feed = Feed(snapshot, call.collection, before_end[1] if before_end else token)
+    changes = Changes(call, feed, stages, full)
+    if before_end:
+        changes.end(int(before_end[2], 16))
+    return await changes.open(call, first_batch_size(call))
 
 
 def _head(event: Event, kind: str) -> Document:
     return {
         "_id": {"_data": event.token},
         "operationType": kind,
-        "clusterTime": Timestamp(event.time // 1000, event.revision & 0xFFFFFFFF),
+        "clusterTime": Timestamp(event.time // 1000 & 0xFFFFFFFF, event.revision & 0xFFFFFFFF),
         "wallTime": DatetimeMS(event.time),
     }
 

@@ -18,6 +18,7 @@ from schemas.validation import validate
 from schemas.values import Document
 from storage.engine.store import Snapshot
 from storage.query.numbers import whole
+from storage.read.description import index_warnings
 from storage.write.commands.indexes import DeclareIndex, DropIndex
 
 #: This maps the members of an index's description to MongoDB's names, where the names differ.
@@ -50,11 +51,12 @@ async def create_indexes(call: Call) -> Document:
             message = "In a transaction, an index can be made only on an empty collection."
             raise Refused(Mongo.OperationNotSupportedInTransaction, message)
         after += declared.created
+    note = " ".join(warning for index in wanted for warning in index_warnings(collection, index))
     return {
         "numIndexesBefore": before,
         "numIndexesAfter": after,
         "createdCollectionAutomatically": not collection.id,
-    }
+    } | ({"note": note} if note else {})
 
 
 @command("listIndexes", Role.READ, "cursor includeBuildUUIDs")

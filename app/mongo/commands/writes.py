@@ -148,6 +148,8 @@ def _sized(call: Call, document: Any, make: _Make) -> _Make:
 
 
 def _insert(document: Any, target: Target, codec: Codec) -> Write:
+    if type(document) is Problem:
+        return Refuse(Refusal.of(document), target)
     if type(document) is dict and "_id" not in document and not codec.keyed:
         document = {"_id": ObjectId(), **document}
     try:
@@ -216,6 +218,7 @@ async def _run(call: Call, statements: list[_Statement]) -> Result:
         else:
             prepare = partial(_bulk, call, statements, total.done, ordered)
             result = await call.write(prepare, part, long=len(statements) > 1)
+        call.has_written = True
         total.count += result.count
         total.modified += result.modified
         total.refused += [(total.done + at, refusal) for at, refusal in result.refused]

@@ -133,3 +133,15 @@ def test_the_type_that_only_stored_documents_have_is_refused(own_link, own):
     own_link.send(frame(bytes(4) + command.replace(b"\x05a\0", b"\x20a\0")))
     assert own_link.receive() is None
     assert stored(own) == []
+
+
+def test_text_that_is_not_utf8_fails_only_its_own_document(own_link, own):
+    command = body({"insert": own.name, "ordered": False, "$db": "test"})
+    documents = sequence("documents", [{"_id": 0}, {"_id": 1, "s": "AAAA"}, {"_id": 2}])
+    own_link.send(op_msg(command, documents.replace(b"AAAA", b"A\xff\xfeA")))
+    [error] = own_link.receive().document["writeErrors"]
+    assert error["index"] == 1 and "UTF-8" in error["errmsg"]
+    assert ids(stored(own)) == [0, 2]
+    query = body({"find": own.name, "filter": {"s": "AAAA"}, "$db": "test"})
+    own_link.send(op_msg(query.replace(b"AAAA", b"A\xff\xfeA")))
+    assert "UTF-8" in own_link.receive().document["errmsg"]

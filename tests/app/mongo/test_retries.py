@@ -1,10 +1,13 @@
 """A write that is sent again with its session and number is applied once."""
 
+import select
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
+import psutil
 import pytest
 
-from tests.app.mongo.driver import Link, new_session, numbered, stored
+from tests.app.mongo.driver import Link, body, new_session, numbered, op_msg, stored
 from tests.support.retries import INCREMENT, WRITES, outcome, retryable
 
 
@@ -80,3 +83,18 @@ def test_writes_and_commits_are_applied_once_across_a_restart(start):
         assert link.ok(write)["nModified"] == 1
         link.ok(commit, "admin")
         assert link.ok({"find": "c"})["cursor"]["firstBatch"] == [{"_id": 0, "n": 2}]
+
+
+def test_a_write_that_is_turned_away_says_that_it_did_nothing(start):
+    server = start("--mongo-port", 0, "--write-queue", 1, workers=1)
+    writer = psutil.Process(*server.pids("writer"))
+    with ExitStack() as stack:
+        links = [stack.enter_context(Link(server.mongo_url)) for _ in range(3)]
+        writer.suspend()
+        stack.callback(writer.resume)
+        for link in links:
+            command = {"insert": "c", "documents": [{}], "$db": "test", **retryable(new_session())}
+            link.send(op_msg(body(command)))
+        ready = select.select([link.socket for link in links], [], [], 20)[0]
+        reply = next(link for link in links if link.socket in ready).receive().document
+    assert reply["errorLabels"] == ["RetryableWriteError", "NoWritesPerformed"]

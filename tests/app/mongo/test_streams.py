@@ -109,6 +109,16 @@ def test_losing_its_name_ends_a_collections_stream(c, end):
         assert summary(take(stream, 1)) == [("insert", 1)]
 
 
+def test_resuming_from_a_drop_gives_its_invalidate(c):
+    c.insert_one({"_id": "before"})
+    with watch(c) as stream:
+        c.drop()
+        drop, invalidate = take(stream, 2)
+    c.insert_one({"_id": "after"})
+    with watch(c, resume_after=drop["_id"]) as stream:
+        assert take(stream, 1) == [invalidate]
+
+
 def test_a_waiting_stream_is_woken_by_a_write_over_http(wire, own, path):
     own.insert_one({"_id": "before"})
     # The wait is longer than the client's patience, so only being woken ends it well.

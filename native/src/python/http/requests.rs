@@ -138,7 +138,7 @@ impl RequestReader {
             if text == value.as_bytes() { value.clone() } else { PyBytes::new(py, text) };
         self.head.names_connection |= name.as_bytes().ends_with(b"connection");
         match name.as_bytes() {
-            b"expect" | b"transfer-encoding" => self.head.streams = true,
+            b"content-encoding" | b"expect" | b"transfer-encoding" => self.head.streams = true,
             b"content-length" => {
                 let length = str::from_utf8(text).ok().and_then(|text| text.parse::<usize>().ok());
                 self.head.streams |= length.is_none_or(|length| length > router.max_body_bytes);
