@@ -78,6 +78,9 @@ class Settings(BaseSettings):
     log_seconds: float = Field(
         _LIMITS.log_seconds, gt=0, description="How long the log of changes keeps an entry."
     )
+    outcome_bytes: ByteSize = _size(
+        _LIMITS.outcome_bytes, "The most that large answers take, which are kept for retries."
+    )
     read_timeout: float = Field(
         20, gt=0, description="Seconds after which a request that has stopped arriving is refused."
     )
@@ -132,7 +135,13 @@ class Settings(BaseSettings):
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.write_seconds, self.write_bytes, self.log_bytes, self.log_seconds)
+        return Limits(
+            self.write_seconds,
+            self.write_bytes,
+            self.log_bytes,
+            self.log_seconds,
+            self.outcome_bytes,
+        )
 
 
 def load_settings(flags: dict[str, Any], config: Path | None) -> Settings:

@@ -34,6 +34,7 @@ class Code(Enum):
     INDEX_CONFLICT = "index_conflict", 409, "Index conflict"
     EXPECTATION_FAILED = "expectation_failed", 409, "Expectation failed"
     TOKEN_EXPIRED = "token_expired", 410, "Token expired"
+    ANSWER_EXPIRED = "answer_expired", 410, "Answer expired"
     PRECONDITION_FAILED = "precondition_failed", 412, "Precondition failed"
     TOO_LARGE = "too_large", 413, "Too large"
     INVALID_DOCUMENT = "invalid_document", 422, "Invalid document"

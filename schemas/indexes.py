@@ -31,6 +31,9 @@ class IndexDefinition(Struct, frozen=True, omit_defaults=True):
     number: int = 0
     #: Writes maintain a building index, but only a live one is read or listed.
     state: Literal["live", "building", "dropped"] = "live"
+    #: While the index is building, the revision before its declaration. This tells the build from an
+    #: earlier one with the same keys and number.
+    build: int = 0
 
     def as_document(self) -> Document:
         flags = {"unique": self.unique, "sparse": self.sparse, "clustering": self.clustering}

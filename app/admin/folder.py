@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,6 +13,7 @@ from app.settings import Settings
 from schemas.errors import Failure, Problem
 from schemas.geo import GEO
 from storage.admin import migration
+from storage.engine import disk
 from storage.engine.catalog import schema_bytes
 from storage.engine.environment import DATA_FILE, FORMAT
 from storage.write import batch, checkpoint, maintenance
@@ -21,6 +23,10 @@ from storage.write.store import WritableStore
 
 #: The children of a server that was just killed hold the folder's lock for a moment longer.
 _LOCK_WAIT_SECONDS = 1.5
+_UNFINISHED = "unfinished"
+#: A folder still counts as empty if it holds only entries whose names start with one of these. An
+#: earlier attempt, or the file system itself, may have left them there.
+_HARMLESS = ("lodestore.lock", "lost+found", drafts.PREFIX, _UNFINISHED)
 #: The first write to a new database creates the `geo` collection.
 FIRST_REQUEST = batch.WriteRequest(Create("geo", schema_bytes(GEO)))
 
@@ -48,6 +54,37 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def filling(folder: Path, job: str) -> Iterator[Path]:
+    """Yield a draft, whose data file then becomes that of a new or empty folder.
+
+    If the job is killed, it leaves a mark, so that a server does not start a new database there.
+    """
+    _require_empty(folder, job)
+    is_new, mark = not folder.exists(), folder / _UNFINISHED
+    with locked(folder):
+        _require_empty(folder, job)
+        was_marked = mark.exists()
+        try:
+            with drafts.draft(folder) as new:
+                mark.write_text(job)
+                disk.sync_path(folder)
+                yield new
+                drafts.install_data(new, folder)
+        except Failure:
+            if is_new:
+                shutil.rmtree(folder)
+            elif not was_marked:
+                mark.unlink(missing_ok=True)
+            raise
+        mark.unlink()
+
+
+def _require_empty(folder: Path, job: str) -> None:
+    if folder.is_dir() and any(not entry.name.startswith(_HARMLESS) for entry in folder.iterdir()):
+        raise Failure(f"{folder} is not empty, and a {job} overwrites nothing: name a new folder.")
+
+
 def is_locked(folder: Path) -> bool:
     """Return whether a server, or another command, is using the folder."""
     try:
@@ -60,6 +97,9 @@ def is_locked(folder: Path) -> bool:
 
 def open_for_writing(folder: Path, limits: Limits, map_bytes: int) -> WritableStore:
     """Recover or migrate a folder if it needs that, and open it. The caller must hold its lock."""
+    if (folder / _UNFINISHED).exists() and not (folder / DATA_FILE).exists():
+        job = (folder / _UNFINISHED).read_text() or "restore"
+        raise Failure(f"A {job} into {folder} did not finish: run the {job} again.")
     drafts.delete_abandoned(folder)
     checkpoint.roll_back(folder)
     if (folder / DATA_FILE).exists() and migration.is_needed(folder, map_bytes):

@@ -13,11 +13,19 @@ from typing import Annotated
 import typer
 
 from app.cli.client import DEFAULT_URL, Url, answer, connect
+from app.settings import load_settings
 from schemas.errors import Failure
 from storage.admin import archive
 from storage.engine.disk import sync_path
 
 Data = Annotated[Path, typer.Option("--data", envvar="LODESTORE_DATA", help="The data folder.")]
+
+MapBytes = Annotated[
+    str | None, typer.Option(metavar="VALUE", help="The most that the data file may grow to.")
+]
+Config = Annotated[
+    Path | None, typer.Option(envvar="LODESTORE_CONFIG", help="A TOML file of settings.")
+]
 
 _MAX_FAULTS = 100
 
@@ -59,11 +67,16 @@ def backup(
     print(f"Saved {size:,} bytes of data in {file}.")
 
 
-def restore(file: Annotated[Path, typer.Argument(help="A backup.")], data: Data) -> None:
+def restore(
+    file: Annotated[Path, typer.Argument(help="A backup.")],
+    data: Data,
+    map_bytes: MapBytes = None,
+    config: Config = None,
+) -> None:
     """Restore a backup into a new or empty folder."""
     from app.admin import offline
 
-    offline.restore(file, data)
+    offline.restore(file, data, _map_bytes(map_bytes, config))
     print(f"Restored {file} into {data}.")
 
 
@@ -73,23 +86,30 @@ def check(
         bool,
         typer.Option("--repair", help="First rebuild faulty indexes; the server must be stopped."),
     ] = False,
+    map_bytes: MapBytes = None,
+    config: Config = None,
 ) -> None:
     """Verify a folder's pages, checksums, counts and indexes."""
     from app.admin import offline
 
+    size = _map_bytes(map_bytes, config)
     if repair:
-        for index in offline.repair(data):
+        for index in offline.repair(data, size):
             print(f"Rebuilt the index {index}.")
-    faults = list(islice(dict.fromkeys(offline.check(data)), _MAX_FAULTS))
+    faults = list(islice(dict.fromkeys(offline.check(data, size)), _MAX_FAULTS))
     if faults:
         print("\n".join(faults))
         raise Failure(f"The data in {data} is not sound.")
     print(f"The data in {data} is sound.")
 
 
-def compact(data: Data) -> None:
+def compact(data: Data, map_bytes: MapBytes = None, config: Config = None) -> None:
     """Give free pages back to the disk. The server must be stopped."""
     from app.admin import offline
 
-    before, after = offline.compact(data)
+    before, after = offline.compact(data, _map_bytes(map_bytes, config))
     print(f"Compacted {data} from {before:,} to {after:,} bytes.")
+
+
+def _map_bytes(flag: str | None, config: Path | None) -> int:
+    return load_settings({"map_bytes": flag}, config).map_bytes

@@ -42,6 +42,7 @@ class Mongo(IntEnum):
     DocumentValidationFailure = 121
     ExceededMemoryLimit = 146
     QueryPlanKilled = 175
+    IncompleteTransactionHistory = 217
     TransactionTooOld = 225
     NoSuchTransaction = 251
     TransactionCommitted = 256
@@ -68,6 +69,7 @@ _BY_CODE = {
     Code.INDEX_CONFLICT: Mongo.IndexOptionsConflict,
     Code.EXPECTATION_FAILED: Mongo.WriteConflict,
     Code.TOKEN_EXPIRED: Mongo.ChangeStreamHistoryLost,
+    Code.ANSWER_EXPIRED: Mongo.IncompleteTransactionHistory,
     Code.TOO_LARGE: Mongo.BSONObjectTooLarge,
     Code.INVALID_DOCUMENT: Mongo.DocumentValidationFailure,
     Code.LIMIT_EXCEEDED: Mongo.ExceededMemoryLimit,

@@ -1,6 +1,10 @@
 """A worker is a process that runs one uvicorn server, and reads straight from LMDB's memory map."""
 
 import asyncio
+import errno
+import logging
+import os
+import resource
 import socket
 from collections.abc import Callable
 from email.utils import formatdate
@@ -19,6 +23,8 @@ from app.service.core import Service
 #: This is longer than a load balancer's usual minute, so that the server never closes an idle
 #: connection just as the load balancer sends a request on it.
 _KEEP_ALIVE_SECONDS = 120
+
+_logger = logging.getLogger("lodestore")
 
 
 class _Server(uvicorn.Server):
@@ -40,6 +46,19 @@ class _Server(uvicorn.Server):
         await asyncio.gather(
             super().shutdown(sockets), *([self._wire.close()] if self._wire else [])
         )
+
+
+async def _watch_file_limit(listener: socket.socket) -> None:
+    """Log when no file can be opened, since the event loop then drops new connections silently."""
+    while True:
+        await asyncio.sleep(1)
+        try:
+            os.close(os.dup(listener.fileno()))
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):
+                limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+                _logger.error("Refusing connections at %d open files: raise `ulimit -n`.", limit)
+                await asyncio.sleep(60)
 
 
 async def serve(
@@ -74,7 +93,8 @@ async def serve(
     )
     async with asyncio.TaskGroup() as tasks:
         watching = [
-            tasks.create_task(watch_connections(server.server_state, settings.read_timeout))
+            tasks.create_task(watch_connections(server.server_state, settings.read_timeout)),
+            tasks.create_task(_watch_file_limit(listeners[0])),
         ]
         if wire:
             await wire.open(listeners[1])

@@ -2,12 +2,16 @@
 
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from app.service.core import Service, destination
 from schemas.errors import Problem
 from schemas.indexes import IndexDefinition
-from storage.write.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
+from storage.write.commands.indexes import (
+    AbandonIndex,
+    DeclareIndex,
+    FillIndex,
+    PublishIndex,
+    being_built,
+)
 from storage.write.commands.target import Target
 from storage.write.outcomes import IdempotencyKey
 
@@ -19,17 +23,16 @@ async def create_index(
     declared = await service.write(
         lambda s: DeclareIndex(destination(s, name)[0], index), idempotency_key
     )
-    if declared.building is None:
+    if (building := being_built(index, declared)) is None:
         return declared.created
     target = Target(name, declared.collection)
-    index = replace(index, number=declared.building, state="building")
     try:
         start = b""
-        while start := (await service.submit(FillIndex(target, index, start))).document:
+        while start := (await service.submit(FillIndex(target, building, start))).document:
             pass
-        await service.submit(PublishIndex(target, index))
+        await service.submit(PublishIndex(target, building))
     except BaseException:
         with suppress(Problem):  # If this fails, maintenance drops the idle, unfinished index.
-            await service.submit(DropIndex(name, index.name, abandon=True))
+            await service.submit(AbandonIndex(target.id, building))
         raise
     return True

@@ -1,6 +1,6 @@
 """The collections that exist, as of one revision."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -21,13 +21,16 @@ from storage.engine.tables import CATALOG, META
 Codec = DocumentCodec | RowCodec
 
 _decode_stamp = msgspec.msgpack.Decoder(Stamp).decode
+_decode_definition = msgspec.msgpack.Decoder(Definition).decode
 
 
 class Collection:
     """A collection's definition, with the codecs of its records and of its indexes."""
 
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, stored: bytes = b"") -> None:
         self.definition = definition
+        #: The definition as the catalog's table holds it.
+        self.stored = stored
         self.id = definition.id
         self.name = definition.name
         self.prefix = definition.id.to_bytes(4)
@@ -62,23 +65,26 @@ class Collection:
 class Catalog:
     """All the collections, by id and by name. A catalog is immutable: a change makes a new one."""
 
-    def __init__(self, stamp: Stamp, definitions: Iterable[Definition]) -> None:
+    def __init__(self, stamp: Stamp, by_id: dict[int, Collection]) -> None:
         self.stamp = stamp
         #: This function makes a record's ETag from the record's revision.
         self.etag = partial(etag, stamp.epoch)
-        self.by_id = {definition.id: Collection(definition) for definition in definitions}
-        self.live = {c.name: c for c in self.by_id.values() if c.definition.state == "live"}
+        self.by_id = by_id
+        self.live = {c.name: c for c in by_id.values() if c.definition.state == "live"}
 
     @classmethod
     def load(cls, txn: LmdbTransaction, known: "Catalog | None") -> "Catalog":
         stamp = _decode_stamp(txn.get(META, b"catalog") or b"")
         if known is not None and known.stamp == stamp:
             return known
-        definitions = [
-            msgspec.msgpack.decode(unseal(value, CATALOG, key), type=Definition)
+        # A collection that has not changed keeps its compiled indexes and its plans.
+        kept = {each.stored: each for each in known.by_id.values()} if known else {}
+        collections = (
+            kept.get(stored := value.tobytes())
+            or Collection(_decode_definition(unseal(value, CATALOG, key)), stored)
             for key, value in txn.scan(CATALOG, b"", after(b""))
-        ]
-        return cls(stamp, definitions)
+        )
+        return cls(stamp, {collection.id: collection for collection in collections})
 
     def named(self, name: str) -> Collection:
         try:
@@ -90,22 +96,20 @@ class Catalog:
     def with_definition(
         self, txn: LmdbTransaction, definition: Definition, revision: int
     ) -> "Catalog":
-        txn.put(CATALOG, definition.id.to_bytes(4), seal(msgspec.msgpack.encode(definition)))
-        return self._saved(txn, revision, [*self._others(definition.id), definition])
+        collection = Collection(definition, seal(msgspec.msgpack.encode(definition)))
+        txn.put(CATALOG, collection.prefix, collection.stored)
+        return self._saved(txn, revision, self.by_id | {definition.id: collection})
 
     def without(self, txn: LmdbTransaction, id: int, revision: int) -> "Catalog":
         txn.delete(CATALOG, id.to_bytes(4))
-        return self._saved(txn, revision, self._others(id))
-
-    def _others(self, id: int) -> list[Definition]:
-        return [other.definition for other in self.by_id.values() if other.id != id]
+        return self._saved(txn, revision, {n: each for n, each in self.by_id.items() if n != id})
 
     def _saved(
-        self, txn: LmdbTransaction, revision: int, definitions: list[Definition]
+        self, txn: LmdbTransaction, revision: int, by_id: dict[int, Collection]
     ) -> "Catalog":
         stamp = Stamp(self.stamp.epoch, revision)
         save_stamp(txn, stamp)
-        return Catalog(stamp, definitions)
+        return Catalog(stamp, by_id)
 
 
 def save_stamp(txn: LmdbTransaction, stamp: Stamp) -> None:

@@ -73,7 +73,9 @@ Effect = Reclaim | Backfill | Put | Delete | Define | Forget | Remember
 
 
 def adds_data(effects: list[Effect]) -> bool:
-    return not {Put, Backfill}.isdisjoint(map(type, effects))
+    """Whether effects only take up room. The outcome of a delete or a drop is part of freeing it."""
+    kinds = set(map(type, effects))
+    return Put in kinds or Backfill in kinds or kinds == {Remember}
 
 
 def size_of(effect: Effect) -> int:

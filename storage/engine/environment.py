@@ -268,19 +268,25 @@ def _open(
     path: Path, map_bytes: int, read_ahead: bool = True, alone: bool = False
 ) -> lmdb.Environment:
     """Open LMDB. With `alone`, `path` is a file that no other process uses, and has no lock."""
-    return lmdb.open(
-        str(path),
-        map_size=map_bytes,
-        subdir=not alone,
-        lock=not alone,
-        readahead=read_ahead,
-        sync=False,
-        mode=0o700,
-        max_dbs=max(map(len, tables.BY_FORMAT.values())),
-        max_readers=_MAX_READERS,
-        max_spare_txns=4,
-        lib_version=0,
-    )
+    try:
+        return lmdb.open(
+            str(path),
+            map_size=map_bytes,
+            subdir=not alone,
+            lock=not alone,
+            readahead=read_ahead,
+            sync=False,
+            mode=0o700,
+            max_dbs=max(map(len, tables.BY_FORMAT.values())),
+            max_readers=_MAX_READERS,
+            max_spare_txns=4,
+            lib_version=0,
+        )
+    except lmdb.MemoryError:
+        raise Failure(
+            f"Cannot reserve {map_bytes:,} bytes of address space for the data: lower the setting "
+            "map_bytes, or raise `ulimit -v`."
+        ) from None
 
 
 def require_data(folder: Path) -> None:

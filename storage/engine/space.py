@@ -32,8 +32,9 @@ class Space:
         self._ballast = environment.folder / "reserve"
         disk = os.statvfs(environment.folder)
         self.disk_bytes = disk.f_blocks * disk.f_frsize
-        limit = min(self.disk_bytes, environment.map_bytes)
-        self.reserve = min(_MAX_RESERVE_BYTES, limit // _RESERVE_SHARE)
+        #: The data file could never be larger than this.
+        self.limit = min(self.disk_bytes, environment.map_bytes)
+        self.reserve = min(_MAX_RESERVE_BYTES, self.limit // _RESERVE_SHARE)
         #: This much room was seen to be free beyond the reserve, and is trusted until that time.
         self._spare, self._spare_until = 0, 0.0
 

@@ -39,6 +39,8 @@ class State(msgspec.Struct):
     chain: bytes = b""
     #: Whether writes may have been answered that are not yet synced.
     relaxed: bool = False
+    #: What the large outcomes take. See `storage/write/outcomes.py`.
+    outcome_bytes: int = 0
 
 
 class Store:

@@ -38,7 +38,8 @@ SYMBOL_NUMBERS = Table(b"symbol_numbers")
 MARKS = Table(b"marks")
 #: idempotency key → the request's fingerprint and outcome.
 OUTCOMES = Table(b"outcomes")
-#: time, idempotency key → nothing. The order in which outcomes expire.
+#: time, idempotency key → nothing. The order in which outcomes expire. A large outcome has a second
+#: entry, whose time has its top bit set.
 OUTCOME_TIMES = Table(b"outcome_times")
 
 #: The tables whose keys start with a collection's id.

@@ -8,6 +8,7 @@ the writer, which checks once that nothing they depend on has changed.
 from msgspec.structs import replace
 
 from native.kernels import RowCollection
+from schemas.values import now_ms
 from storage.engine.catalog import Collection
 from storage.engine.effects import Define, Delete, Put
 from storage.engine.environment import LmdbTransaction
@@ -33,7 +34,7 @@ class InteractiveTransaction(WriteTransaction):
         #: Symbols that this transaction adds must not reach the cache that readers share.
         self._own_row_collections: dict[int, RowCollection] = {}
         self._base_txn = store.environment.begin()
-        super().__init__(store, limits)
+        super().__init__(store, limits, now_ms())
         self._base = Snapshot(store, self._base_txn, self.catalog)
         self._revision, self._last_id = self.state.revision, self.state.last_id
         self.byte_limit = limits.write_bytes

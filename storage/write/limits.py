@@ -1,4 +1,4 @@
-"""The limits on the time and size of one write, and on the size and age of the history."""
+"""The limits on the time and size of one write, and on what is kept of past writes."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ class Limits:
     write_bytes: int = 128 << 20
     log_bytes: int = 256 << 20
     log_seconds: float = 86_400
+    outcome_bytes: int = 256 << 20
 
 
 def too_much_change(write_bytes: int) -> Problem:

@@ -27,7 +27,9 @@ def step(store: WritableStore, now: int | None = None, with_effects: bool = True
     the cluster's log.
     """
     with store.begin(now) as transaction:
-        worked = outcomes.expire(transaction.txn, transaction.now, _OUTCOMES_STEP) > 0
+        worked = (
+            outcomes.expire(transaction.txn, transaction.state, transaction.now, _OUTCOMES_STEP) > 0
+        )
         worked |= store.trim_history(transaction)
         worked |= _merge(store, transaction)
         if with_effects:

@@ -4,14 +4,18 @@ from itertools import islice
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from native.kernels import seal
 from schemas.errors import Code, Problem
 from storage.engine.effects import Remember
-from storage.engine.environment import LmdbTransaction
+from storage.engine.environment import LmdbTransaction, after
+from storage.engine.store import State
 from storage.engine.tables import OUTCOME_TIMES, OUTCOMES
 
 RETENTION_MS = 86_400_000
+_LARGE_BYTES = 1024
+_LARGE = 1 << 63
 
 
 class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
@@ -31,6 +35,8 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     collection: int = 0
     #: The number of an index that is declared, and has yet to be filled.
     building: int | None = None
+    #: That index's `IndexDefinition.build`.
+    build: int = 0
     #: Documents that were read, each encoded.
     documents: list[bytes] = []
     #: For a command of many writes: how many were tried, the position and reason of each that was
@@ -109,17 +115,24 @@ def recall(txn: LmdbTransaction, idempotency_key: IdempotencyKey) -> Outcome | N
     return _decode_outcome(remembered.outcome)
 
 
-def save(txn: LmdbTransaction, effect: Remember) -> None:
+def save(txn: LmdbTransaction, state: State, effect: Remember, room: int) -> None:
     """Store an outcome under its idempotency key.
 
-    A key that is reused keeps its old entry in the expiry queue, and `expire` requeues it later.
+    A key that is reused keeps its old entry in the expiry queue, and `expire` requeues it later. Once
+    large outcomes take more than `room`, the oldest lose their answers, but still stop a retry.
     """
-    if txn.view(OUTCOMES, effect.key) is None:
+    if (old := txn.view(OUTCOMES, effect.key)) is None:
         _enqueue(txn, effect)
-    txn.put(OUTCOMES, effect.key, seal(msgspec.msgpack.encode(effect)))
+    elif len(old) > _LARGE_BYTES:
+        _uncount(txn, state, _load(txn, effect.key))
+    _put(txn, effect)
+    if len(effect.outcome) > _LARGE_BYTES:
+        txn.put(OUTCOME_TIMES, _place_among_large(effect), b"")
+        state.outcome_bytes += len(effect.outcome)
+        _shed(txn, state, room)
 
 
-def expire(txn: LmdbTransaction, now: int, limit: int) -> int:
+def expire(txn: LmdbTransaction, state: State, now: int, limit: int) -> int:
     """Process up to `limit` due entries of the expiry queue, and return how many there were.
 
     An outcome is deleted if it is older than `RETENTION_MS`, and is otherwise queued again.
@@ -132,8 +145,37 @@ def expire(txn: LmdbTransaction, now: int, limit: int) -> int:
         if remembered and remembered.time >= now - RETENTION_MS:
             _enqueue(txn, remembered)
         else:
+            _uncount(txn, state, remembered)
             txn.delete(OUTCOMES, key[8:])
     return len(keys)
+
+
+def _shed(txn: LmdbTransaction, state: State, room: int) -> None:
+    while state.outcome_bytes > room:
+        oldest = next(txn.scan(OUTCOME_TIMES, _LARGE.to_bytes(8), after(b"")), None)
+        if oldest is None:
+            state.outcome_bytes = 0
+            return
+        if _uncount(txn, state, remembered := _load(txn, oldest[0][8:])) and remembered:
+            _put(txn, replace(remembered, outcome=_SHED))
+        txn.delete(OUTCOME_TIMES, oldest[0])
+
+
+def _uncount(txn: LmdbTransaction, state: State, effect: Remember | None) -> bool:
+    """Take an outcome off the list of large ones, and return whether it was on it."""
+    if effect is None or txn.view(OUTCOME_TIMES, place := _place_among_large(effect)) is None:
+        return False
+    txn.delete(OUTCOME_TIMES, place)
+    state.outcome_bytes -= len(effect.outcome)
+    return True
+
+
+def _place_among_large(effect: Remember) -> bytes:
+    return (_LARGE | effect.time).to_bytes(8) + effect.key
+
+
+def _put(txn: LmdbTransaction, effect: Remember) -> None:
+    txn.put(OUTCOMES, effect.key, seal(msgspec.msgpack.encode(effect)))
 
 
 def _load(txn: LmdbTransaction, key: bytes) -> Remember | None:
@@ -145,5 +187,12 @@ def _enqueue(txn: LmdbTransaction, effect: Remember) -> None:
     txn.put(OUTCOME_TIMES, effect.time.to_bytes(8) + effect.key, b"")
 
 
+_SHED = msgspec.msgpack.encode(
+    Refusal(
+        Code.ANSWER_EXPIRED,
+        "This request has already been run, and its answer was too large to keep for longer.",
+        {},
+    )
+)
 _decode_remembered = msgspec.msgpack.Decoder(Remember).decode
 _decode_outcome = msgspec.msgpack.Decoder(Outcome).decode

@@ -16,6 +16,7 @@ from storage.engine.journal import Journal
 from storage.engine.store import State, Store, load_state, save_state
 from storage.write import checkpoint
 from storage.write.checkpoint import Checkpointer
+from storage.write.clock import SteadyClock
 from storage.write.limits import Limits
 from storage.write.transaction import WriteTransaction
 
@@ -57,6 +58,7 @@ class WritableStore(Store):
             Environment.create(folder, map_bytes)
         super().__init__(folder, map_bytes, read_ahead)
         self.limits = limits
+        self._clock = SteadyClock()
         self._syncs_commits = not sync_seconds
         self._recycled = self._recent_bytes = 0
         #: When the writer was last seen not to be quiet.
@@ -75,7 +77,7 @@ class WritableStore(Store):
             self.journal.sync_every(sync_seconds)
 
     def begin(self, now: int | None = None) -> WriteTransaction:
-        return WriteTransaction(self, self.limits, now)
+        return WriteTransaction(self, self.limits, self._clock.now_ms() if now is None else now)
 
     def commit(self, transaction: WriteTransaction) -> float:
         """Append a transaction's effects to the journal and commit it, and return the seconds taken.

@@ -3,7 +3,6 @@
 from native.kernels import Refused
 from schemas.definitions import Definition
 from schemas.errors import Problem
-from schemas.values import now_ms
 from storage.codec.record import Record
 from storage.engine.effects import (
     Backfill,
@@ -26,6 +25,8 @@ from storage.write import outcomes
 from storage.write.limits import Limits, too_much_change
 
 UNLIMITED = 1 << 62
+#: On a small disk or map, large outcomes may take the size divided by this number.
+_OUTCOME_SHARE = 16
 #: A table, and the prefix of the entries in it that are yet to be reclaimed.
 Remains = tuple[Table, bytes]
 
@@ -47,10 +48,10 @@ class WriteTransaction(Snapshot):
     #: The collections that have changed since the last `flush`, by id.
     _changed: dict[int, Records]
 
-    def __init__(self, store: Store, limits: Limits, now: int | None = None) -> None:
+    def __init__(self, store: Store, limits: Limits, now: int) -> None:
         self.store = store
         self.limits = limits
-        self.now = now_ms() if now is None else now
+        self.now = now
         #: While a command runs, how large `bytes` may grow.
         self.byte_limit = UNLIMITED
         self._begin()
@@ -104,7 +105,8 @@ class WriteTransaction(Snapshot):
                     self.txn.clear(*left, effect.entries)
             case Remember():
                 self._start(effect)
-                outcomes.save(self.txn, effect)
+                room = min(self.limits.outcome_bytes, self.store.space.limit // _OUTCOME_SHARE)
+                outcomes.save(self.txn, self.state, effect, room)
 
     def apply_all(self, effects: list[Effect], now: int) -> None:
         """Apply effects that another transaction made at the time `now`."""

@@ -130,7 +130,8 @@ def test_a_large_folder_exports_the_same_bytes(start, release):
     def probe(client, index, filter):
         """Return some ids that an index gives. `check` compares all its entries with the records."""
         query = {"filter": filter, "hint": index["name"], "projection": {"_id": 1}, "limit": 1000}
-        assert (found := ok(client.post(f"{C}/find", json=query))["documents"])
+        found = ok(client.post(f"{C}/find", json=query))["documents"]
+        assert found
         return found
 
     old = start(program=install(release))

@@ -1,5 +1,6 @@
 """Reading the server's answers, over httpx or a bare socket."""
 
+import re
 import socket
 from http.client import HTTPResponse
 
@@ -44,6 +45,10 @@ def ids(client, collection, **request):
 
 def count(client, collection, filter=None):
     return ok(client.post(f"{collection}/count", json={"filter": filter or {}}))["count"]
+
+
+def metric(client, name):
+    return float(re.search(rf"^lodestore_{name} (.*)", client.get("/metrics").text, re.M)[1])
 
 
 def transact(client, *operations, headers=None, **options):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,16 @@ LODESTORE = str(Path(sys.executable).with_name("lodestore"))
 def environment(extra=None):
     clean = {name: value for name, value in os.environ.items() if not name.startswith("LODESTORE_")}
     return clean | (extra or {})
+
+
+def limited(limits):
+    """Return a `preexec_fn` that does what `ulimit` does, given limits such as `{"AS": 1 << 32}`."""
+
+    def apply():
+        for name, limit in limits.items():
+            resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (limit, limit))
+
+    return limits and apply
 
 
 def lodestore(*arguments, env=None, **options):
@@ -50,7 +61,7 @@ def has_ended(process):
 
 
 class Server:
-    def __init__(self, data, *flags, env=None, workers=2, program=LODESTORE):
+    def __init__(self, data, *flags, env=None, workers=2, program=LODESTORE, limits=None):
         self.data = Path(data)
         self._log = tempfile.NamedTemporaryFile("a")  # noqa: SIM115
         command = [program, "serve", "--data", data, "--port", 0, "--workers", workers, *flags]
@@ -60,6 +71,7 @@ class Server:
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
+            preexec_fn=limited(limits),
         )
         with self.process.stdout:
             self.greeting = self.process.stdout.readline()

@@ -54,10 +54,12 @@ async def metrics(request: Request) -> Response:
     store = request.service.store
     with store.snapshot() as snapshot:
         used, free = store.space.measure(snapshot.txn)
+        counters = snapshot.load_state()
         gauges: dict[str, tuple[str, float]] = {
             "used_bytes": ("What the data takes in its file.", used),
             "free_bytes": ("How much more data there is room for.", free),
-            "revision": ("The number of the last change.", snapshot.load_state().revision),
+            "revision": ("The number of the last change.", counters.revision),
+            "outcome_bytes": ("What large answers take, kept for retries.", counters.outcome_bytes),
         }
     if request.service.settings.cluster:
         state = request.service.cluster_state()

@@ -77,6 +77,14 @@ def intersect(left: Ranges, right: Ranges) -> Ranges:
     return common
 
 
+def intersect_all(lists: list[Ranges]) -> Ranges:
+    """Intersect by halves, since a result can grow with each list, as under many `$ne`."""
+    if len(lists) == 1:
+        return lists[0]
+    middle = len(lists) // 2
+    return intersect(intersect_all(lists[:middle]), intersect_all(lists[middle:]))
+
+
 def _points(keys: Iterable[bytes]) -> Ranges:
     check()
     return [(key, key + _PAST) for key in sorted(set(keys))]

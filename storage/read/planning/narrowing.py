@@ -1,13 +1,12 @@
 """Turning a filter into the key ranges to which it limits one field of an index."""
 
 from collections.abc import Iterator
-from functools import reduce
 
 from schemas.ordering import ARRAY, NULL, invert
 from schemas.values import Casts
 from storage.engine.environment import after
 from storage.engine.records import END
-from storage.query.filter.bounds import Ranges, intersect, key_ranges, union
+from storage.query.filter.bounds import Ranges, intersect, intersect_all, key_ranges, union
 from storage.query.filter.nodes import (
     And,
     Compare,
@@ -36,14 +35,14 @@ def narrow(clauses: tuple[Filter, ...], path: str, casts: Casts) -> tuple[Ranges
     The ranges are None if no clause limits the path. The second result numbers the clauses that the
     ranges enforce exactly, which need no further test.
     """
-    allowed, settled = None, []
+    allowed, settled = [], []
     for number, clause in enumerate(clauses):
         ranges, exact = _ranges(clause, path, casts)
         if ranges is not None:
-            allowed = ranges if allowed is None else intersect(allowed, ranges)
+            allowed.append(ranges)
             if exact:
                 settled.append(number)
-    return allowed, settled
+    return intersect_all(allowed) if allowed else None, settled
 
 
 def narrow_arrays(filter: Filter, path: str, casts: Casts) -> Ranges | None:
@@ -125,7 +124,7 @@ def _ranges(clause: Filter, path: str, casts: Casts) -> tuple[Ranges | None, boo
         exact = all(exact for _, exact in children)
         if not bounded or (isinstance(clause, Or) and len(bounded) < len(children)):
             return None, False
-        return (union(*bounded) if isinstance(clause, Or) else reduce(intersect, bounded)), exact
+        return (union(*bounded) if isinstance(clause, Or) else intersect_all(bounded)), exact
     if isinstance(clause, Expr) or clause.path != path:
         return None, False
     return key_ranges(clause, casts), isinstance(clause, _EXACT)

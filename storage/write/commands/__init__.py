@@ -20,7 +20,13 @@ from storage.write.commands.collections import (
 )
 from storage.write.commands.commit import Commit
 from storage.write.commands.documents import Insert, Load, Remove, Save
-from storage.write.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
+from storage.write.commands.indexes import (
+    AbandonIndex,
+    DeclareIndex,
+    DropIndex,
+    FillIndex,
+    PublishIndex,
+)
 from storage.write.commands.maintenance import Maintain
 from storage.write.commands.target import Ping
 from storage.write.commands.transact import Transact
@@ -34,6 +40,7 @@ Command = (
     | DeclareIndex
     | FillIndex
     | PublishIndex
+    | AbandonIndex
     | DropIndex
     | StageCollection
     | Publish

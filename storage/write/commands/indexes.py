@@ -38,7 +38,7 @@ class DeclareIndex(BaseCommand, tag="DeclareIndex"):
         IndexCodec(wanted, records.collection.codec.casts)
         current = [PRIMARY_DEFINITION, *(i for i in definition.indexes if i.state != "dropped")]
         for index in current:
-            if replace(index, number=0, state="live") == wanted:
+            if replace(index, number=0, state="live", build=0) == wanted:
                 return _declared(definition, index, created=index.state != "live")
             if index.name == wanted.name or _same_entries(index, wanted):
                 detail = f"It conflicts with the index {show(index.as_document(), 300)}; drop that first."
@@ -49,9 +49,9 @@ class DeclareIndex(BaseCommand, tag="DeclareIndex"):
         free = set(range(256)).difference(index.number for index in definition.indexes)
         if not free:
             raise Problem(Code.OVERLOADED, "Dropped indexes are still being reclaimed; try again.")
-        new = replace(
-            wanted, number=min(free), state="building" if records.totals.count else "live"
-        )
+        new = replace(wanted, number=min(free))
+        if records.totals.count:
+            new = replace(new, state="building", build=transaction.state.revision)
         transaction.apply(Define(replace(definition, indexes=(*definition.indexes, new))))
         return _declared(definition, new, created=True)
 
@@ -87,23 +87,33 @@ class PublishIndex(BaseCommand, tag="PublishIndex"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         definition = self.target.records(transaction).collection.definition
-        change_index(transaction, definition, replace(_still(definition, self.index), state="live"))
+        change_index(transaction, definition, _built(_still(definition, self.index)))
         return Result(created=True)
+
+
+class AbandonIndex(BaseCommand, tag="AbandonIndex"):
+    """Drops an index whose build has failed, unless another builder has published it."""
+
+    collection: int
+    index: IndexDefinition
+
+    def execute(self, transaction: WriteTransaction) -> Result:
+        collection = transaction.catalog.by_id.get(self.collection)
+        if collection and self.index in collection.definition.indexes:
+            change_index(transaction, collection.definition, replace(self.index, state="dropped"))
+        return Result()
 
 
 class DropIndex(BaseCommand, tag="DropIndex"):
     collection: str
     name: str
-    #: If true, drop the index only if it is still building: another builder may have published it.
-    abandon: bool = False
 
     def execute(self, transaction: WriteTransaction) -> Result:
         definition = transaction.catalog.named(self.collection).definition
         if self.name == PRIMARY:
             raise Problem(Code.BAD_PARAMETER, f"The primary key, {PRIMARY}, cannot be dropped.")
-        states = ("building",) if self.abandon else ("building", "live")
         for index in definition.indexes:
-            if index.name == self.name and index.state in states:
+            if index.name == self.name and index.state != "dropped":
                 change_index(transaction, definition, replace(index, state="dropped"))
                 return Result()
         detail = f"{show(self.collection)} has no index named {show(self.name)}."
@@ -119,12 +129,23 @@ def change_index(
 
 def _declared(definition: Definition, index: IndexDefinition, created: bool) -> Result:
     building = index.number if index.state == "building" else None
-    return Result(created, collection=definition.id, building=building)
+    return Result(created, collection=definition.id, building=building, build=index.build)
+
+
+def being_built(index: IndexDefinition, declared: Result) -> IndexDefinition | None:
+    """Return the index that a `DeclareIndex` left to be filled, if there is one."""
+    if declared.building is None:
+        return None
+    return replace(index, number=declared.building, state="building", build=declared.build)
+
+
+def _built(index: IndexDefinition) -> IndexDefinition:
+    return replace(index, state="live", build=0)
 
 
 def _still(definition: Definition, declared: IndexDefinition) -> IndexDefinition:
     for index in definition.indexes:
-        if index.state != "dropped" and replace(index, state="building") == declared:
+        if index in (declared, _built(declared)):
             return index
     detail = f"The index {show(declared.name)} was dropped while it was being built."
     raise Problem(Code.INDEX_CONFLICT, detail)

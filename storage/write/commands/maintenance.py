@@ -64,7 +64,10 @@ def _reclaim(transaction: WriteTransaction, collection: Collection) -> bool:
 
 
 def _expire(transaction: WriteTransaction, collection: Collection) -> bool:
-    if collection.definition.state != "live":
+    definition = collection.definition
+    if definition.state != "live" or all(
+        i.expire_after_seconds is None for i in definition.indexes
+    ):
         return False
     records, keys = transaction.records(collection), set[bytes]()
     for index in records.indexes():

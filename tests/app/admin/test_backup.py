@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import subprocess
 from contextlib import closing
 from typing import get_args
@@ -87,6 +88,16 @@ def test_a_damaged_backup_touches_nothing(tmp_path, harm):
     )
     assert str(file) in fails("restore", file, "--data", tmp_path / "new")
     assert not (tmp_path / "new").exists()
+
+
+def test_a_killed_restore_is_not_taken_for_a_new_database(start, tmp_path):
+    data, pipe = tmp_path / "data", tmp_path / "pipe"
+    os.mkfifo(pipe)
+    with subprocess.Popen([LODESTORE, "restore", pipe, "--data", data]) as process, pipe.open("wb"):
+        process.kill()
+    assert "run the restore again" in fails("serve", "--data", data, "--port", 0)
+    succeeds("restore", unpack(FORMAT, "backup", tmp_path / "backup"), "--data", data)
+    assert contents(start().client) == json.loads((FORMATS / "2/contents.json").read_text())
 
 
 def rewrite(folder, table, change):

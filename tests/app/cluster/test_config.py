@@ -121,6 +121,25 @@ def test_the_default_is_three_private_syncing_servers_on_loopback(tmp_path):
     assert not any(secret in said for secret in secrets(folder))
 
 
+def test_a_server_binds_one_address_and_advertises_another(tmp_path):
+    named = [address().replace("127.0.0.1", f"db{n}") for n in range(4)]
+    assert "--bind" in succeeds("config", *named[:3], "--out", tmp_path / "unbound")
+    assert "IP address" in refusal("config", "--bind", "db1", "--out", tmp_path)
+    succeeds("config", *named[:3], "--bind", "127.0.0.1", "--out", tmp_path)
+    assert "twice" in refusal("spare", named[0], "--out", tmp_path)
+    succeeds("spare", named[3], "--bind", "::1", "--out", tmp_path)
+    for number, bound in ((1, "127.0.0.1"), (4, "[::1]")):
+        config = read(tmp_path / f"nats-{number}.conf")
+        host, port, route_port = named[number - 1].split(":")
+        assert (config["listen"], config["client_advertise"]) == (
+            f"{bound}:{port}",
+            f"{host}:{port}",
+        )
+        assert config["cluster"]["listen"] == f"{bound}:{route_port}"
+        assert config["cluster"]["advertise"] == f"{host}:{route_port}"
+    subprocess.run([install(), "-t", "--config", tmp_path / "nats-1.conf"], check=True)
+
+
 def test_no_secret_is_used_twice(tmp_path):
     for name in "ab":
         write(tmp_path / name, *natsconf.LOOPBACK)

@@ -4,7 +4,8 @@ import uuid
 
 import pytest
 
-from tests.support.answers import count, ok, receive, refused, request_bytes, send
+from tests.support.answers import count, metric, ok, receive, refused, request_bytes, send, transact
+from tests.support.stores import incompressible
 
 
 @pytest.fixture
@@ -86,3 +87,18 @@ def test_concurrent_repeats_on_every_worker_are_applied_once(server, client, doc
             answers.add(answer(receive(connection)))
     assert [status for status, *_ in answers] == [201]
     assert count(client, docs) == 1
+
+
+def test_large_answers_are_kept_only_up_to_a_size(start):
+    def post(number):
+        read = {"op": "find", "collection": "c"}
+        write = {"op": "insert", "collection": "log", "document": {}}
+        return transact(client, read, write, headers={"Idempotency-Key": str(number)})
+
+    client = start("--map-bytes", "64MB", workers=1).client
+    ok(client.post("/v1/collections/c/documents", json=incompressible(1, 500_000)), 201)
+    answers = [ok(post(number)) for number in range(200)]
+    assert ok(post(199)) == answers[199]
+    refused(post(0), 410, "answer_expired")
+    assert count(client, "/v1/collections/log") == 200
+    assert metric(client, "outcome_bytes") <= 4_000_000 > metric(client, "used_bytes") / 2

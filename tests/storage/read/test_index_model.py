@@ -17,7 +17,13 @@ from storage.write import maintenance
 from storage.write.commands import indexes
 from storage.write.commands.collections import Create
 from storage.write.commands.documents import Save
-from storage.write.commands.indexes import DeclareIndex, DropIndex, FillIndex, PublishIndex
+from storage.write.commands.indexes import (
+    DeclareIndex,
+    DropIndex,
+    FillIndex,
+    PublishIndex,
+    being_built,
+)
 from storage.write.commands.target import DocumentRef, Target
 from storage.write.commands.updates import DeleteWhere, Where
 from storage.write.outcomes import Refusal, result_of
@@ -78,7 +84,7 @@ class Model:
             index = self.waiting.pop()
             outcome = run(self.store, DeclareIndex(TARGETS[0], index))
             if not isinstance(outcome, Refusal) and outcome.building is not None:
-                self.builds[replace(index, number=outcome.building, state="building")] = b""
+                self.builds[being_built(index, outcome)] = b""
 
     def build(self):
         for index, start in list(self.builds.items()):

@@ -3,13 +3,12 @@
 from contextlib import closing
 
 import pytest
-from msgspec.structs import replace
 
 from schemas.errors import Code
 from schemas.indexes import IndexDefinition
 from storage.write import batch
 from storage.write.commands.documents import Insert
-from storage.write.commands.indexes import DeclareIndex, FillIndex
+from storage.write.commands.indexes import DeclareIndex, FillIndex, being_built
 from storage.write.limits import Limits
 from tests.support.stores import TARGETS, create, encode, insert, run
 
@@ -47,6 +46,6 @@ def test_a_step_of_a_build_is_bounded_where_large_documents_stand_together(tmp_p
         run(store, Insert(PLAIN, large), insert("plain", *range(5120, 60_000)))
         index = IndexDefinition("a", (("a", 1),))
         [declared] = run(store, DeclareIndex(PLAIN, index))
-        index = replace(index, number=declared.building, state="building")
+        index = being_built(index, declared)
         [step] = run(store, FillIndex(PLAIN, index, b""))
         assert b"" < step.document < max(record.key for record in large)
