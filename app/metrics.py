@@ -7,6 +7,7 @@ one carries on from its counts.
 
 import mmap
 from collections.abc import Iterator, Sequence
+from enum import Enum
 from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, generate_latest
@@ -24,6 +25,21 @@ from schemas.errors import Code
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096)
 _STATUSES = sorted({200, 201, 204, 304, 307, *(code.status for code in Code)})
+
+
+class Gauge(Enum):
+    """A value that each process sets for itself, with how those are combined, and a description."""
+
+    WRITE_QUEUE_DEPTH = sum, "Writes waiting for their answer."
+    UNSENT_BYTES = sum, "Bytes of answers waiting for slow clients."
+    LONG_QUERIES = sum, "Queries that have run for more than a time slice."
+    QUERY_BYTES = sum, "The memory that those queries have taken."
+    SNAPSHOT_AGE_SECONDS = max, "The age of the oldest snapshot of a query or a transaction."
+    PINNED_BYTES = max, "About how much room that snapshot keeps from being reused."
+
+
+_CELLS = {gauge: cell for cell, gauge in enumerate(Gauge)}
+_WRITTEN = len(Gauge)
 
 
 class _Place:
@@ -56,7 +72,7 @@ class Metrics(Collector):
 
     def __init__(self, routes: Sequence[tuple[str, str]], processes: int) -> None:
         """`routes` holds methods and path templates, so no client's text ever becomes a label."""
-        self._batches = _Place(1, _SIZES)  # Cell 0 holds the depth of the write queue.
+        self._batches = _Place(_WRITTEN + 1, _SIZES)
         self._syncs = _Place(self._batches.end, _SECONDS)
         self._routes: dict[tuple[str, str], _Place] = {}
         self._width = self._syncs.end
@@ -71,15 +87,30 @@ class Metrics(Collector):
         self._commits = self._batches.within(row), self._syncs.within(row)
         #: Each route has a histogram, which records the duration and the status of its answers.
         self.answers = {route: place.within(row) for route, place in self._routes.items()}
-        self.queued(0)
+        for gauge in Gauge:
+            self.set(gauge, 0)
 
     def commit(self, commands: int, seconds: float) -> None:
         batches, syncs = self._commits
         batches.observe(commands)
         syncs.observe(seconds)
 
+    def set(self, gauge: Gauge, value: float) -> None:
+        self._row[_CELLS[gauge]] = value
+
     def queued(self, writes: int) -> None:
-        self._row[0] = writes
+        self._row[0] = writes  # This is set for every batch, so it skips the look-up.
+
+    def total(self, gauge: Gauge) -> float:
+        return float(gauge.value[0](self._cells[_CELLS[gauge] :: self._width]))
+
+    def wrote(self, size: int) -> None:
+        self._cells[_WRITTEN] += size
+
+    @property
+    def written_bytes(self) -> float:
+        """About how many bytes of pages the writer has written."""
+        return self._cells[_WRITTEN]
 
     def render(self, gauges: dict[str, tuple[str, float]]) -> bytes:
         """Return all the metrics as text.
@@ -112,6 +143,6 @@ class Metrics(Collector):
         ):
             histogram.report(family := HistogramMetricFamily(f"lodestore_{name}", text), [], totals)
             yield family
-        depth = {"write_queue_depth": ("Writes waiting for their answer.", totals[0])}
-        for name, (text, value) in (depth | self._gauges).items():
+        own = {gauge.name.lower(): (gauge.value[1], self.total(gauge)) for gauge in Gauge}
+        for name, (text, value) in (own | self._gauges).items():
             yield GaugeMetricFamily(f"lodestore_{name}", text, value)

@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from schemas.errors import Failure
 from storage.engine.environment import DEFAULT_MAP_BYTES
-from storage.write.limits import Limits
+from storage.write.limits import LEAST_MEMORY_BYTES, Limits
 
 _KEY = r"^[!-~]+$"
 _LIMITS = Limits()
@@ -84,6 +84,13 @@ class Settings(BaseSettings):
     read_timeout: float = Field(
         20, gt=0, description="Seconds after which a request that has stopped arriving is refused."
     )
+    send_timeout: float = Field(
+        300, gt=0, description="Seconds after which a client that takes none of its answer is cut."
+    )
+    unsent_bytes: ByteSize = _size(256 << 20, "The memory for answers that wait for slow clients.")
+    snapshot_seconds: float = Field(
+        3600, gt=0, description="How long a query may hold its snapshot, whatever its own timeout."
+    )
     cursor_seconds: float = Field(
         600, gt=0, description="How long a MongoDB driver's idle cursor is kept."
     )
@@ -132,6 +139,11 @@ class Settings(BaseSettings):
     @property
     def has_keys(self) -> bool:
         return bool(self.admin_key or self.write_key or self.read_key)
+
+    @property
+    def query_bytes(self) -> int:
+        """The memory that one query may take."""
+        return max(4 * self.stage_bytes, 8 * self.answer_bytes, LEAST_MEMORY_BYTES)
 
     @property
     def limits(self) -> Limits:

@@ -100,6 +100,13 @@ def exact_float(value: _T) -> _T:
 def upper(value: object) -> object:
     """Upper-case text, but keep a letter such as ß whose capital is longer. Other types pass."""
 
+def weigh(value: object, limit: int, levels: int, check: Callable[[], None]) -> int:
+    """Count 16 bytes for each member and element, and the lengths of names and texts.
+
+    A part that is held twice counts twice. Counting stops once it has passed `limit`. A value with more
+    than `levels` levels is refused.
+    """
+
 def within_bytes(room: int, text: str) -> str: ...
 def read_point(value: object) -> tuple[float, float]:
     """Return the latitude and longitude of `{"lat", "lon"}` or of a GeoJSON Point."""

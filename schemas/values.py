@@ -15,6 +15,7 @@ points.
 """
 
 import os
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -87,22 +88,8 @@ def new_id() -> str:
 
 
 def check_depth(value: Any, limit: int = MAX_DEPTH) -> None:
-    """Refuse a value that nests too deeply.
-
-    This check does not recurse, because it protects the later traversals that do.
-    """
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(limit):
-        if not level:
-            return
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
-        ]
-    if level:
-        raise too_deep()
+    """Refuse a value that nests too deeply for the traversals that recurse."""
+    kernels.weigh(value, sys.maxsize, limit, lambda: None)
 
 
 def too_deep() -> Problem:

@@ -81,6 +81,7 @@ async def _stream(response: StreamedResponse, scope: Scope, receive: Receive, se
             if scope["method"] != "HEAD":
                 async for part in response.parts:
                     await send({"type": "http.response.body", "body": part, "more_body": True})
+                    del part  # The next one may be long in coming.
                     # Let other tasks run: `send` never waits for a fast client.
                     await asyncio.sleep(0)
             await send({"type": "http.response.body"})

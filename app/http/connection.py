@@ -10,7 +10,7 @@ response.
 import asyncio
 from collections import deque
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 import httptools
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
@@ -22,6 +22,7 @@ from app.http.direct import MAX_HEAD_BYTES, DirectPath
 from app.http.request import Request
 from app.http.response import Response, problem_response
 from app.service import eager
+from app.service.unsent import SlicedTls
 from native.kernels import HeadTooLarge, Outbox, RequestReader
 from schemas.errors import Code, Problem
 
@@ -59,8 +60,8 @@ class Connection(HttpToolsProtocol):
     # Reading
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._outbox.transport = transport
+        super().connection_made(SlicedTls.around(transport))
+        self._outbox.transport = self.transport
 
     def data_received(self, data: bytes) -> None:
         while data and not self._refused:
@@ -221,8 +222,15 @@ class Connection(HttpToolsProtocol):
         """
         self._proceed()
 
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._gateway.service.unsent.block(self.transport)
+
     def resume_writing(self) -> None:
         super().resume_writing()
+        self._gateway.service.unsent.release(self.transport)
+        if isinstance(self.transport, SlicedTls):
+            self.transport.go_on()
         if self._active is None:
             self._proceed()
 
@@ -250,6 +258,10 @@ class Connection(HttpToolsProtocol):
         self._reader.parser = self._outbox.transport = None
         if isinstance(self._active, RequestResponseCycle):
             self.cycle = self._active  # uvicorn reports the disconnection only to `self.cycle`.
+            cast(Any, self.cycle.scope)[REQUEST].has_left = True
+        elif self._active:
+            self._active.has_left = True
+        self._gateway.service.unsent.release(self.transport)
         super().connection_lost(exc)
 
     def enforce_deadline(self, now: float, timeout: float) -> None:

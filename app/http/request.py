@@ -3,7 +3,7 @@
 import asyncio
 import re
 import zlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import cache, lru_cache
 from gzip import GzipFile
 from hashlib import blake2b
@@ -22,10 +22,12 @@ from schemas import extjson
 from schemas.definitions import collection_name
 from schemas.errors import Code, Problem
 from schemas.validation import validate
+from storage.engine.store import Snapshot
 from storage.write.commands.target import Precondition
 from storage.write.outcomes import IdempotencyKey
 
 M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
 
 MAX_BODY_BYTES = 64 << 20
 #: All the large request bodies in one worker may take at most this much memory together.
@@ -54,6 +56,8 @@ class Request(Struct):
     #: The body is read from this ASGI callable while `content` is None.
     receive: Receive | None = None
     role: Role = Role.ANYONE
+    #: This is set if the connection is lost before the answer.
+    has_left: bool = False
     _held: int = 0
 
     _held_by_all: ClassVar[int] = 0
@@ -98,6 +102,9 @@ class Request(Struct):
 
     async def catch_up(self) -> None:
         await self.service.consistency.catch_up(_parse_query(self.query_string).local)
+
+    def read(self, work: Callable[[Snapshot], T], timeout_ms: float) -> Awaitable[T]:
+        return self.service.read(work, timeout_ms, self)
 
     async def model(self, model: type[M], code: Code = Code.BAD_PARAMETER) -> M:
         """Validate the body as JSON, whatever its Content-Type. An empty body counts as `{}`."""

@@ -89,6 +89,7 @@ class Client:
     conversation: Conversation | None = None
     #: This is true if the client is connected to another worker, which has passed its command on.
     is_forwarded: bool = False
+    has_left: bool = False
 
     async def forward(self, worker: int, body: bytes) -> bytes:
         """Have another worker answer a message for this client, and return its reply."""
@@ -151,8 +152,10 @@ class Call(Fields):
     async def read(self, query: Callable[[Snapshot], T]) -> T:
         """Run a query, in the call's transaction if it has one."""
         if self.transaction:
-            return await self.server.transactions.run(self.transaction, query, self.timeout_ms)
-        return await self.service.read(query, self.timeout_ms)
+            return await self.server.transactions.run(
+                self.transaction, query, self.timeout_ms, self.client
+            )
+        return await self.service.read(query, self.timeout_ms, self.client)
 
     async def write(
         self, prepare: Callable[[Snapshot], Command], part: int = 0, long: bool = False

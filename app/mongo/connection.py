@@ -1,12 +1,13 @@
 """This module handles the connection of a MongoDB driver."""
 
 import asyncio
-from typing import ClassVar, cast
+from typing import ClassVar
 
 from app.access import Role
 from app.mongo import dispatch, messages
 from app.mongo.call import Client, WireServer
 from app.service import eager
+from app.service.unsent import SlicedTls
 
 #: A client that has not authenticated may send messages of at most this size.
 _STRANGER_BYTES = 1 << 20
@@ -32,7 +33,7 @@ class WireConnection(asyncio.Protocol):
         self.working = self._reading = self._is_due = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
+        self._transport = SlicedTls.around(transport)
         host, port, *_ = transport.get_extra_info("peername") or ("", 0)
         self._client.address = f"{host}:{port}"
         self._client.server.connections += 1
@@ -40,7 +41,8 @@ class WireConnection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._client.server.connections -= 1
-        self._blocked = False
+        self._client.server.service.unsent.release(self._transport)
+        self._blocked, self._client.has_left = False, True
         self._next()  # The client may have sent messages that need no reply just before closing.
 
     def data_received(self, data: bytes) -> None:
@@ -58,9 +60,13 @@ class WireConnection(asyncio.Protocol):
 
     def pause_writing(self) -> None:
         self._blocked = True
+        self._client.server.service.unsent.block(self._transport)
 
     def resume_writing(self) -> None:
         self._blocked = False
+        self._client.server.service.unsent.release(self._transport)
+        if isinstance(self._transport, SlicedTls):
+            self._transport.go_on()
         self._next()
 
     def enforce_deadline(self, now: float, timeout: float) -> None:

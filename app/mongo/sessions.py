@@ -17,6 +17,7 @@ from zlib import crc32
 from app.mongo.errors import Mongo, Refused
 from app.mongo.leases import Leases
 from app.service.core import Service
+from app.service.scheduler import Caller
 from app.service.siblings import Siblings
 from schemas.errors import Code, Problem
 from storage.write.commands.bulk import Refuse
@@ -29,8 +30,6 @@ T = TypeVar("T")
 SESSION_SLOTS = 1 << 16
 #: Each open transaction takes one of LMDB's slots for readers, which all processes share.
 _MAX_SNAPSHOTS = 2000
-#: No page is reused while an older snapshot is open, so other writes make the data file grow.
-_MAX_GROWTH_BYTES = 2 << 30
 #: This prefix keeps a session's idempotency keys apart from HTTP's, which start with a role.
 _KEY_MARK = b"\x80"
 _GONE = Refusal(Code.TOKEN_EXPIRED, "The transaction was aborted, has expired, or never began.", {})
@@ -56,8 +55,6 @@ class SessionTransaction:
         settings, store = service.settings, service.store
         self.txn_id = txn_id
         self.deadline = monotonic() + settings.transaction_seconds
-        #: The length of the data file when the snapshot was taken.
-        self.file_bytes = store.environment.length()
         self.work: InteractiveTransaction | None = InteractiveTransaction(
             store, settings.limits, settings.isolation == "serializable"
         )
@@ -99,24 +96,19 @@ class SessionTransactions:
             raise Problem(Code.OVERLOADED, "Too many transactions are open; try again.")
         transaction = SessionTransaction(txn_id, self._service)
         self._holding.add(transaction)
+        self._service.pins.hold(transaction, lambda _: self.abort(transaction))
         self._marked.add(slot := _slot(txn_id.session))
         self._slots[slot] = 1
         self._keep(transaction, 0)
         return transaction
 
     def sweep(self) -> None:
-        """Abort the transactions that have expired, or whose snapshots make the data file grow."""
+        """Abort the transactions that have expired."""
         self.open.sweep()
         needed = {_slot(session) for session, _ in self.open.items()}
         for slot in self._marked - needed:
             self._slots[slot] = 0
         self._marked = needed
-        if self._holding:
-            store = self._service.store
-            allowed = min(_MAX_GROWTH_BYTES, store.space.room_to_grow() // 2)
-            least = store.environment.length() - allowed
-            for transaction in [each for each in self._holding if each.file_bytes < least]:
-                self.abort(transaction)
 
     def supersede(self, txn_id: TxnId) -> None:
         """End the session's previous transaction, or refuse `txn_id` if it is not newer."""
@@ -138,6 +130,7 @@ class SessionTransactions:
         transaction: SessionTransaction,
         statement: Callable[[InteractiveTransaction], T],
         ms: float,
+        caller: Caller | None = None,
     ) -> T:
         """Run a statement, or a part of one. If it raises, the caller must abort the transaction."""
         if (work := transaction.work) is None:
@@ -149,7 +142,7 @@ class SessionTransactions:
         transaction.is_busy = True
         try:
             left_ms = 1000 * (transaction.deadline - monotonic())
-            result = await self._service.compute(partial(statement, work), min(ms, left_ms))
+            result = await self._service.compute(partial(statement, work), min(ms, left_ms), caller)
         finally:
             transaction.is_busy = False
             if transaction.work is None:
@@ -202,6 +195,7 @@ class SessionTransactions:
     def _release(self, transaction: SessionTransaction) -> None:
         transaction.release()
         self._holding.discard(transaction)
+        self._service.pins.release(transaction)
 
 
 def _slot(session: bytes) -> int:

@@ -38,6 +38,7 @@ class _Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         should_exit = await super().on_tick(counter)
         self._outboxes.date = dict(self.server_state.default_headers)[b"date"]
+        self._service.report_queries()
         return should_exit
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

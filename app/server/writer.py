@@ -119,6 +119,7 @@ async def serve(
     store = WritableStore(
         settings.data, settings.limits, settings.map_bytes, sync_seconds, read_ahead=False
     )
+    store.on_written = metrics.wrote
     committer: Committer = (
         Node(store, settings, metrics, cluster_status)
         if settings.cluster

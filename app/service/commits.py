@@ -17,6 +17,8 @@ class Commits:
         self._next: asyncio.Task[None] | None = None
         #: This is set when the process is shutting down, so that the change feeds end.
         self.closing = False
+        #: Feeds read one at a time, so that one large change is not in memory once for each of them.
+        self.turn = asyncio.Lock()
 
     def latest(self) -> int:
         return self._store.environment.last_commit()

@@ -8,12 +8,14 @@ from collections.abc import Callable
 from typing import TypeVar, cast
 
 from app.cluster.status import ClusterStatus
-from app.metrics import Metrics
+from app.metrics import Gauge, Metrics
 from app.service.channel import WriterLink
 from app.service.commits import Commits
 from app.service.consistency import Consistency
+from app.service.pins import Pins
 from app.service.rounds import Rounds
-from app.service.scheduler import Scheduler
+from app.service.scheduler import Caller, Scheduler
+from app.service.unsent import Unsent
 from app.settings import Settings
 from schemas.api.cluster import ClusterState, MemberState
 from schemas.errors import Code, Problem
@@ -62,7 +64,9 @@ class Service:
         self.metrics = metrics
         self.commits = Commits(self.store)
         self._link = WriterLink(control_socket, settings.write_queue, metrics.queued)
-        self._scheduler = Scheduler()
+        self.pins = Pins(self.store, metrics, settings.snapshot_seconds)
+        self.unsent = Unsent(settings, metrics)
+        self._scheduler = Scheduler(settings.query_bytes, self.pins)
         self._in_round = self._expiring = False
         self._shared: _Shared | None = None
         self.rounds = Rounds(self._begin_round, self._end_round)
@@ -122,8 +126,18 @@ class Service:
             members=[MemberState(url=self.cluster_status.url, position=0, revision=revision)]
         )
 
-    async def read(self, work: Callable[[Snapshot], T], timeout_ms: float = math.inf) -> T:
-        """Run work that may be long on one snapshot, pausing regularly for other requests."""
+    async def read(
+        self,
+        work: Callable[[Snapshot], T],
+        timeout_ms: float = math.inf,
+        caller: Caller | None = None,
+    ) -> T:
+        """Run work that may be long on one snapshot, pausing regularly for other requests.
+
+        The work is cancelled if its `caller` leaves.
+        """
+        if self.unsent.is_over:
+            await self.unsent.wait_for_room()
 
         def run() -> T:
             profile = budget.current().profile
@@ -134,11 +148,17 @@ class Service:
                 if profile.plans and profile.elapsed() * 1000 >= self.settings.slow_query_ms:
                     _logger.warning("Slow query.", extra={"fields": profile.report()})
 
-        return await self._scheduler.run(run, timeout_ms / 1000)
+        return await self._scheduler.run(run, timeout_ms / 1000, caller, True)
 
-    async def compute(self, work: Callable[[], T], timeout_ms: float = math.inf) -> T:
+    async def compute(
+        self, work: Callable[[], T], timeout_ms: float = math.inf, caller: Caller | None = None
+    ) -> T:
         """Run long work that needs no snapshot, pausing regularly for other requests."""
-        return await self._scheduler.run(work, timeout_ms / 1000)
+        return await self._scheduler.run(work, timeout_ms / 1000, caller)
+
+    def report_queries(self) -> None:
+        self.metrics.set(Gauge.LONG_QUERIES, len(self._scheduler.long_reads))
+        self.metrics.set(Gauge.QUERY_BYTES, self._scheduler.memory())
 
     def send(self, request: WriteRequest) -> "asyncio.Future[Outcome]":
         return self._link.submit(request, self._in_round)

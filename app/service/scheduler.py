@@ -7,14 +7,15 @@ releases the GIL, so a point read would have to wait several times for a scan to
 
 import asyncio
 import contextvars
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from greenlet import getcurrent, greenlet
 
+from app.service.pins import Pins
 from schemas.errors import Code, Problem
-from storage.budget import Budget
+from storage.budget import Budget, resident_bytes
 from storage.profile import Profile
 
 T = TypeVar("T")
@@ -22,36 +23,71 @@ T = TypeVar("T")
 _SLICE_SECONDS = 0.001
 #: Long reads are limited in number because each holds a snapshot and its working memory.
 _MAX_LONG_READS = 256
+#: Work that has less memory than this is not refused for what other work has.
+_MODEST_BYTES = 16 << 20
+
+
+class Caller(Protocol):
+    """The client for which work is done."""
+
+    @property
+    def has_left(self) -> bool: ...
 
 
 class _Sliced(Budget):
     """A budget that pauses its work after each time slice, by switching back to the event loop."""
 
-    def __init__(self, seconds: float, next_turn: Callable[[], Awaitable[None]]) -> None:
-        super().__init__(seconds)
-        self.profile = Profile()
-        self._next_turn = next_turn
-        self._driver = getcurrent()
-        self._slice_end = min(monotonic() + _SLICE_SECONDS, self.deadline)
+    #: Something other than the work's own limits may set this, to end it.
+    ending: Problem | None = None
 
-    def check(self) -> None:
-        if monotonic() > self._slice_end:
-            self.profile.timed("waiting", self._driver.switch, self._next_turn)
-            super().check()
-            self._slice_end = min(monotonic() + _SLICE_SECONDS, self.deadline)
+    def __init__(self, seconds: float, scheduler: "Scheduler", caller: Caller | None) -> None:
+        super().__init__(seconds, Code.TIMEOUT, "query", scheduler.memory_bytes)
+        self.profile = Profile()
+        self._scheduler = scheduler
+        self._caller = caller
+        self._driver = getcurrent()
+        self._due = min(monotonic() + _SLICE_SECONDS, self.deadline)
+
+    def end(self, problem: Problem) -> None:
+        self.ending = problem
+
+    def pause(self) -> None:
+        if monotonic() > self._due:
+            self.profile.timed("waiting", self._driver.switch, self._scheduler.next_turn)
+
+    def _review(self) -> None:
+        self._measure()
+        self.pause()
+        self._resident = resident_bytes()  # What others took meanwhile is not this work's.
+        if self._caller and self._caller.has_left:
+            raise Problem(Code.TIMEOUT, "The query was cancelled, since its client has left.")
+        if self.ending:
+            raise self.ending
+        self._enforce(_SLICE_SECONDS)
+        if self.memory > _MODEST_BYTES and self._scheduler.memory() > 2 * self._memory_bytes:
+            raise Problem(Code.OVERLOADED, "The running queries take too much memory; try again.")
 
 
 class Scheduler:
     """Runs synchronous work in time slices, between the event loop's other tasks."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory_bytes: int, pins: Pins) -> None:
+        #: One piece of work may take this much memory, and all of them together twice as much.
+        self.memory_bytes = memory_bytes
+        self._pins = pins
         self._turn = asyncio.Lock()
-        self._long_reads = 0
+        self.long_reads: set[_Sliced] = set()
         #: A greenlet is reused, because mapping a new one's stack costs as much as a short query.
         self._idle: list[greenlet] = []
 
-    async def run(self, work: Callable[[], T], seconds: float) -> T:
-        budget = _Sliced(seconds, self._next_turn)
+    async def run(
+        self,
+        work: Callable[[], T],
+        seconds: float,
+        caller: Caller | None = None,
+        has_snapshot: bool = False,
+    ) -> T:
+        budget = _Sliced(seconds, self, caller)
         results: list[T] = []
 
         def job() -> None:
@@ -60,32 +96,37 @@ class Scheduler:
 
         runner = self._idle.pop() if self._idle else _new_runner()
         if step := runner.switch(job):
-            await self._finish(runner, step)
+            if has_snapshot:
+                self._pins.hold(budget, budget.end)
+            try:
+                await self._finish(runner, step, budget)
+            finally:
+                self._pins.release(budget)
+                self.long_reads.discard(budget)
         self._idle = [runner]
         return results[0]
 
-    async def _finish(self, runner: greenlet, step: Any) -> None:
-        if self._long_reads >= _MAX_LONG_READS:
-            detail = "Too many long queries are running; try again."
-            step = runner.throw(Problem(Code.OVERLOADED, detail))
-        self._long_reads += 1
-        try:
-            while step:
-                try:
-                    value = await step()
-                except (
-                    BaseException
-                ) as error:  # Pass on cancellation too, so the work closes its snapshot.
-                    step = runner.throw(error)
-                else:
-                    step = runner.switch(value)
-        finally:
-            self._long_reads -= 1
+    def memory(self) -> int:
+        return sum(budget.memory for budget in self.long_reads)
 
-    async def _next_turn(self) -> None:
+    async def next_turn(self) -> None:
         """Wait for a time slice. Only one paused read runs in each pass of the event loop."""
         async with self._turn:
             await asyncio.sleep(0)
+
+    async def _finish(self, runner: greenlet, step: Any, budget: _Sliced) -> None:
+        if len(self.long_reads) >= _MAX_LONG_READS:
+            detail = "Too many long queries are running; try again."
+            step = runner.throw(Problem(Code.OVERLOADED, detail))
+        self.long_reads.add(budget)
+        while step:
+            try:
+                value = await step()
+            # Cancellation is passed on too, so that the work closes its snapshot.
+            except BaseException as error:
+                step = runner.throw(error)
+            else:
+                step = runner.switch(value)
 
 
 def _new_runner() -> greenlet:

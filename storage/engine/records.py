@@ -24,6 +24,8 @@ from storage.engine.tables import TOTALS
 
 #: This bound sorts above every order key.
 END = b"\xff"
+#: orjson decodes faster than the kernel does, but cannot pause.
+_QUICK_BYTES = 256 << 10
 
 
 class Totals(msgspec.Struct, omit_defaults=True):
@@ -93,7 +95,7 @@ class Records:
             yield match.key, reader.stored(match)
 
     def decode(self, stored: bytes) -> Document:
-        if stored[8:9] != documents.JSON:
+        if stored[8:9] != documents.JSON or len(stored) > _QUICK_BYTES:
             return self.kernel.decode(stored)
         document: Document = orjson.loads(stored[9:])
         return document

@@ -5,6 +5,7 @@ from typing import Any
 from schemas.errors import Code, answer_too_large
 from schemas.ordering import order_key
 from schemas.values import Document
+from storage.budget import check, paced_sort
 from storage.engine.records import Records
 from storage.query.paths import split_strictly, values_at
 from storage.read.selection import Selection
@@ -18,9 +19,10 @@ def distinct(records: Records, field: str, filter: Document, max_bytes: int) -> 
     size = 0
     for match in selection.unordered():
         for value in values_at(selection.document(match), parts):
+            check()
             if (key := order_key(value)) not in found:
                 found[key] = value
                 size += len(key)
                 if size > max_bytes:
                     raise answer_too_large(max_bytes)
-    return [found[key] for key in sorted(found)]
+    return [found[key] for key in paced_sort(found)]

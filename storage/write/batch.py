@@ -56,7 +56,7 @@ def execute(
     """Execute as many of the leading requests as make one batch, and append their outcomes."""
     limits, now = transaction.limits, monotonic()
     closing = now + _BATCH_SECONDS
-    with Budget(math.inf, work="write") as budget:
+    with Budget(math.inf, Code.TIMEOUT, "write", limits.memory_bytes) as budget:
         for request in requests:
             key = request.idempotency_key
             if not (outcome := key and recall(transaction.txn, key)):

@@ -4,6 +4,7 @@
 """
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
@@ -66,6 +67,8 @@ class WritableStore(Store):
         #: This is false only if every tree is known to have one run.
         self.may_need_merging = True
         self._is_journal_full = False
+        #: After each commit, this is told about how many bytes of pages it wrote.
+        self.on_written: Callable[[int], None] = lambda size: None
         try:
             self._recover()
         except BaseException:
@@ -191,6 +194,7 @@ class WritableStore(Store):
             if self._recent_bytes > _QUIET_BYTES:
                 self.busy_at = monotonic()
         written = _COMMIT_BYTES + self.environment.take_written()
+        self.on_written(written)
         self.checkpointer.note_commit(written, self._pile_bytes)
 
     def _size_pile(self) -> None:

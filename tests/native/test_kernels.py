@@ -286,6 +286,7 @@ FEEDS = {
     "longest_prefix": feed_longest_prefix,
     "exact_float": calls("exact_float", 2**53),
     "upper": calls("upper", "straße"),
+    "weigh": calls("weigh", {"a": [1, "b", {}]}, 99, 3, lambda: None),
     "within_bytes": calls("within_bytes", 4, "éé"),
     "read_point": calls("read_point", {"type": "Point", "coordinates": [1, 2.0]}),
     "read_version": calls("read_version", {"major": 1, "minor": 2, "patch": 3}),

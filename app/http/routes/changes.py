@@ -60,13 +60,15 @@ async def _events(service: Service, feed: Feed, follow: bool) -> AsyncGenerator[
     while not commits.closing:
         seen = commits.latest()
         try:
-            events = await service.read(lambda s: b"".join(map(_printed, feed.read(s))))
+            async with commits.turn:
+                events = await service.read(lambda s: b"".join(map(_printed, feed.read(s))))
         except Problem as problem:
             if problem.code is Code.TOKEN_EXPIRED:
                 return  # The feed fell behind the log. The client gets the error on reconnecting.
             raise
         if events:
             yield events
+            del events  # A waiting feed must not hold a large change.
             spoke = monotonic()
         if feed.ended:
             return

@@ -62,7 +62,7 @@ async def count_documents(request: Request) -> Response:
     The count is exact, and is of one snapshot.
     """
     body = await request.model(Count)
-    count = await request.service.read(
+    count = await request.read(
         lambda snapshot: Selection(
             snapshot.named(request.collection), body.filter, fields=frozenset()
         ).count(),
@@ -84,7 +84,7 @@ async def run_pipeline(request: Request) -> Response:
         name = snapshot.catalog.named(request.collection).name
         return aggregate(snapshot, name, body.pipeline, *limits)
 
-    return documents_response(await request.service.read(run, body.timeout_ms))
+    return documents_response(await request.read(run, body.timeout_ms))
 
 
 @route("POST", COLLECTION + "/distinct", Role.READ, body=Distinct, answers={200: Values})
@@ -95,7 +95,7 @@ async def distinct_values(request: Request) -> Response:
     """
     body = await request.model(Distinct)
     max_bytes = request.service.settings.answer_bytes
-    values = await request.service.read(
+    values = await request.read(
         lambda snapshot: distinct(
             snapshot.named(request.collection), body.field, body.filter, max_bytes
         ),
@@ -158,7 +158,7 @@ async def look_up_addresses(request: Request) -> Response:
                 raise answer_too_large(max_bytes)
         return found
 
-    return documents_response(await request.service.read(look_up, body.timeout_ms))
+    return documents_response(await request.read(look_up, body.timeout_ms))
 
 
 async def _find(request: Request, query: Find) -> Response:
@@ -170,7 +170,7 @@ async def _page(request: Request, query: Find) -> Found:
     max_bytes = request.service.settings.answer_bytes
     search = Search(query.filter, query.sort, query.projection, query.hint)
     extent = query.cursor, query.skip, query.limit, max_bytes
-    return await request.service.read(
+    return await request.read(
         lambda snapshot: find(snapshot.named(request.collection), search, *extent),
         query.timeout_ms,
     )

@@ -38,7 +38,7 @@ async def explain(call: Call) -> Document:
         definition = snapshot.named_or_empty(explained.collection).collection.definition
         return returned, plan, _stages(plan["index"], definition.live_indexes), profile.elapsed()
 
-    returned, plan, winner, seconds = await call.service.read(run, call.timeout_ms)
+    returned, plan, winner, seconds = await call.service.read(run, call.timeout_ms, call.client)
     planner = {"namespace": explained.namespace, "winningPlan": winner, "rejectedPlans": []}
     reply: Document = {"queryPlanner": planner | {"lodestorePlan": plan["plan"]}}
     if verbosity != "queryPlanner":

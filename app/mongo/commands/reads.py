@@ -141,6 +141,7 @@ async def count(call: Call) -> Document:
             snapshot.named_or_empty(name), filter, None, frozenset(), hint
         ).count(),
         call.timeout_ms,
+        call.client,
     )
     total = max(total - (call.count("skip") or 0), 0)
     return {"n": min(total, abs(call.integer("limit") or total))}

@@ -15,6 +15,7 @@ mod queries;
 mod spool;
 mod storage;
 mod values;
+mod weight;
 
 use pyo3::create_exception;
 use pyo3::exceptions::{PyException, PyRuntimeError, PyValueError};
@@ -78,6 +79,8 @@ mod kernels {
         date_text, exact_float, json_hazards, parse_date, read_date, read_point, read_version,
         upper, within_bytes,
     };
+    #[pymodule_export]
+    use super::weight::weigh;
 }
 
 /// Runs work with a meter that calls Python's `check` from time to time.

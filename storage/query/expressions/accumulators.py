@@ -9,6 +9,7 @@ from bson import Decimal128, Int64
 
 from schemas.ordering import order_key
 from schemas.values import INT32, INT64
+from storage.budget import paced_sort
 from storage.codec.documents import pack
 from storage.query import arithmetic
 from storage.query.paths import MISSING
@@ -149,7 +150,7 @@ class AddToSet(Accumulator):
         return 2 * size_of(value)
 
     def result(self) -> Any:
-        return [self._values[key] for key in sorted(self._values)]
+        return [self._values[key] for key in paced_sort(self._values)]
 
 
 ACCUMULATORS: dict[str, type[Accumulator]] = {

@@ -1,24 +1,25 @@
 """The expression operators on arrays, sets and objects."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from schemas.ordering import order_key
 from schemas.values import Document
-from storage.budget import check
+from storage.budget import check, paced, paced_sort
 from storage.query.arithmetic import NUMBERS
 from storage.query.expressions.compiler import Compiler, Evaluate, call, function, syntax
 from storage.query.expressions.values import (
     ExpressionError,
     array,
+    bounded,
     compare,
     expected,
+    gathered,
     integer,
     is_null,
     is_true,
     limit_length,
-    limit_nesting,
-    or_null,
     text,
 )
 from storage.query.paths import MISSING
@@ -27,8 +28,8 @@ function("$size", 1, nulls=True)(lambda value: len(array(value)))
 function("$isArray", 1, nulls=True)(lambda value: type(value) is list)
 function("$isNumber", 1, nulls=True)(lambda value: type(value) in NUMBERS)
 function("$reverseArray", 1)(lambda value: array(value)[::-1])
-function("$allElementsTrue", 1, nulls=True)(lambda value: all(map(is_true, array(value))))
-function("$anyElementTrue", 1, nulls=True)(lambda value: any(map(is_true, array(value))))
+function("$allElementsTrue", 1, nulls=True)(lambda value: all(map(is_true, paced(array(value)))))
+function("$anyElementTrue", 1, nulls=True)(lambda value: any(map(is_true, paced(array(value)))))
 
 
 @function("$arrayElemAt", 2)
@@ -43,22 +44,32 @@ function("$last", 1)(lambda value: _element(value, -1))
 
 @function("$in", 2, nulls=True)
 def _in(value: Any, values: Any) -> bool:
-    check()
-    return any(compare(value, element) == 0 for element in array(values))
+    return _position(value, array(values)) >= 0
 
 
 @function("$indexOfArray", 2, 4, nulls=True)
 def _index_of(values: Any, value: Any, start: Any = 0, end: Any = (1 << 31) - 1) -> int | None:
     if is_null(values):
         return None
-    positions = range(len(array(values)))[integer(start, 0) : integer(end, 0)]
-    return next((at for at in positions if compare(values[at], value) == 0), -1)
+    found = _position(value, array(values)[(first := integer(start, 0)) : integer(end, 0)])
+    return found if found < 0 else first + found
+
+
+def _position(value: Any, values: list[Any]) -> int:
+    for at, element in enumerate(values):
+        check()
+        if compare(value, element) == 0:
+            return at
+    return -1
 
 
 @function("$concatArrays", 0, math.inf)
 def _concat(*arrays: Any) -> list[Any]:
     limit_length(sum(len(array(values)) for values in arrays))
-    return [element for values in arrays for element in values]
+    joined: list[Any] = []
+    for values in arrays:
+        joined += values
+    return bounded(joined)
 
 
 @function("$slice", 2, 3)
@@ -73,13 +84,12 @@ def _slice(values: Any, first: Any, count: Any = MISSING) -> list[Any]:
 def _range(start: Any, end: Any, step: Any = 1) -> list[int]:
     numbers = range(integer(start), integer(end), integer(step))
     limit_length(len(numbers) * 8)  # Each number counts eightfold, since it is a new object.
-    return list(numbers)
+    return list(paced(numbers))
 
 
 def _set(values: Any) -> dict[bytes, Any]:
-    check()
     found: dict[bytes, Any] = {}
-    for value in array(values):
+    for value in paced(array(values)):
         found.setdefault(order_key(value), value)
     return found
 
@@ -87,19 +97,20 @@ def _set(values: Any) -> dict[bytes, Any]:
 @function("$setUnion", 0, math.inf)
 def _union(*arrays: Any) -> list[Any]:
     found = _set(_concat(*arrays))
-    return [found[key] for key in sorted(found)]
+    return [found[key] for key in paced_sort(found)]
 
 
 @function("$setIntersection", 0, math.inf)
 def _intersection(*arrays: Any) -> list[Any]:
     first, *others = list(map(_set, arrays)) or [{}]
-    return [first[key] for key in sorted(set(first).intersection(*others))]
+    common = [key for key in paced(first) if all(key in other for other in others)]
+    return [first[key] for key in paced_sort(common)]
 
 
 @function("$setDifference", 2)
 def _difference(left: Any, right: Any) -> list[Any]:
     excluded = _set(right)
-    return [value for key, value in _set(left).items() if key not in excluded]
+    return [value for key, value in paced(_set(left).items()) if key not in excluded]
 
 
 @function("$setEquals", 2, math.inf, nulls=True)
@@ -121,18 +132,22 @@ def _object(value: Any) -> Document:
 @function("$mergeObjects", 0, math.inf, nulls=True)
 def _merge(*values: Any) -> Document:
     objects = values[0] if len(values) == 1 and type(values[0]) is list else values
-    return {k: v for value in objects if not is_null(value) for k, v in _object(value).items()}
+    merged: Document = {}
+    for value in objects:
+        check()
+        merged |= {} if is_null(value) else _object(value)
+    return bounded(merged)
 
 
 @function("$objectToArray", 1)
 def _pairs(value: Any) -> list[Document]:
-    return [{"k": name, "v": child} for name, child in _object(value).items()]
+    return [{"k": name, "v": child} for name, child in paced(_object(value).items())]
 
 
 @function("$arrayToObject", 1)
 def _from_pairs(pairs: Any) -> Document:
     document = {}
-    for pair in array(pairs):
+    for pair in paced(array(pairs)):
         match pair:
             case [name, value] | {"k": name, "v": value} if len(pair) == 2 and type(pair) is type(
                 pairs[0]
@@ -156,15 +171,13 @@ def _map(compiler: Compiler, name: str, operand: Any) -> Evaluate:
     with compiler.scope(members.get("as", "this")) as [this]:
         body = compiler.compile(members["in"])
 
-    def evaluate(document: Document) -> list[Any] | None:
-        if (values := source(document)) is None:
-            return None
-        results, size = [], 0
+    def results(document: Document, values: list[Any]) -> Iterator[Any]:
         for this[0] in values:
             check()
-            results.append(result := or_null(body(document)))
-            limit_length(size := size + (len(result) if isinstance(result, list | str) else 1))
-        return results
+            yield body(document)
+
+    def evaluate(document: Document) -> list[Any] | None:
+        return None if (values := source(document)) is None else gathered(results(document, values))
 
     return evaluate
 
@@ -206,6 +219,6 @@ def _reduce(compiler: Compiler, name: str, operand: Any) -> Evaluate:
         for this[0] in values:
             check()
             value[0] = body(document)
-        return limit_nesting(value[0])
+        return value[0]
 
     return evaluate

@@ -12,8 +12,15 @@ from bson.datetime_ms import DatetimeMS
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document, now_ms
-from storage.budget import check
-from storage.query.expressions.values import ExpressionError, failure, is_null, or_null
+from storage.budget import check, discard, paced
+from storage.query.expressions.values import (
+    ExpressionError,
+    bounded,
+    failure,
+    gathered,
+    is_null,
+    or_null,
+)
 from storage.query.paths import MISSING, Parts, split_strictly
 
 #: A compiled expression is a function of the current document. It may return MISSING.
@@ -60,7 +67,7 @@ class Compiler:
             return self._variable(raw) if raw.startswith("$$") else self._field(raw[1:])
         if type(raw) is list:
             items = list(map(self.compile, raw))
-            return lambda document: [or_null(item(document)) for item in items]
+            return lambda document: gathered(item(document) for item in items)
         if type(raw) is not dict:
             return lambda _: raw
         name = next(iter(raw), "")
@@ -148,9 +155,9 @@ class Compiler:
                     f"A name in an expression's object may not hold a dot, as {show(name)} does"
                 )
         fields = [(name, self.compile(value)) for name, value in raw.items()]
-        return lambda document: {
-            name: value for name, field in fields if (value := field(document)) is not MISSING
-        }
+        return lambda document: bounded(
+            {name: value for name, field in fields if (value := field(document)) is not MISSING}
+        )
 
 
 def follow(value: Any, parts: Parts) -> Any:
@@ -164,7 +171,7 @@ def follow(value: Any, parts: Parts) -> Any:
             value = value.get(part, MISSING)
         elif type(value) is list:
             check()
-            found = (follow(e, parts[depth:]) for e in value if isinstance(e, dict))
+            found = (follow(e, parts[depth:]) for e in paced(value) if isinstance(e, dict))
             return [element for element in found if element is not MISSING]
         else:
             return MISSING
@@ -224,9 +231,16 @@ ABSENT: Any = object()
 
 def call(name: str, apply: Callable[..., Any], arguments: list[Evaluate], nulls: bool) -> Evaluate:
     def evaluate(document: Document) -> Any:
-        values = [argument(document) for argument in arguments]
+        values = []
+        try:
+            for argument in arguments:
+                values.append(argument(document))
+        except Problem:
+            discard(values)
+            raise
         if not nulls and any(map(is_null, values)):
             return None
+        check()
         try:
             return apply(*values)
         except ExpressionError as fault:

@@ -18,6 +18,7 @@ from bson import Decimal128, Int64
 from bson.datetime_ms import DatetimeMS
 
 from schemas.values import INT64
+from storage.budget import paced
 from storage.query import arithmetic
 from storage.query.arithmetic import combine_integers, to_decimal, to_double
 from storage.query.expressions.accumulators import ACCUMULATORS
@@ -176,7 +177,7 @@ def _log(value: Any, base: Any) -> Any:
 
 def _accumulated(name: str, *values: Any) -> Any:
     accumulator = ACCUMULATORS[name]()
-    for value in values[0] if len(values) == 1 and type(values[0]) is list else values:
+    for value in paced(values[0]) if len(values) == 1 and type(values[0]) is list else values:
         accumulator.add(value)
     return accumulator.result()
 

@@ -3,21 +3,26 @@
 Unlike in a filter, a missing value sorts below null, and values of any two types can be compared.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
+from native.kernels import weigh
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.operands import as_cidr, as_cidr_text, as_version_text
 from schemas.ordering import EMPTY_ARRAY, order_key
 from schemas.values import MAX_DEPTH, MAX_DOCUMENT_BYTES, Cidr, CidrText, VersionText
-from storage.budget import check
+from storage.budget import check, discard
 from storage.query.arithmetic import NUMBERS, to_long
 from storage.query.numbers import truthy
 from storage.query.paths import MISSING
 
+T = TypeVar("T")
+
 #: The longest string or array that an expression may build.
 MAX_LENGTH = MAX_DOCUMENT_BYTES // 4
+#: This is the most that a built value may `weigh`.
+_MAX_WEIGHT, _VALUE_WEIGHT = 4 * MAX_DOCUMENT_BYTES, 16
 
 _CASTS: dict[type, Callable[[Any], Any]] = {
     Cidr: as_cidr,
@@ -97,17 +102,35 @@ def limit_length(length: int) -> None:
         raise Problem(Code.LIMIT_EXCEEDED, detail)
 
 
-def limit_nesting(value: Any) -> Any:
-    """Return a value, unless it is nested more deeply than a document may be."""
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        check()
-        holders = [v.values() if type(v) is dict else v for v in level if type(v) in (dict, list)]
-        if not holders:
-            return value
-        limit_length(sum(map(len, holders)))
-        level = [child for holder in holders for child in holder]
-    raise Problem(Code.LIMIT_EXCEEDED, f"An expression may nest a value {MAX_DEPTH} levels deep.")
+def bounded(value: T, levels: int = MAX_DEPTH + 2) -> T:
+    """Return a value that has been built, unless it is too deep or too large to traverse.
+
+    It can hold one part twice, and so double in size at each step without taking more memory.
+    """
+    _limit_weight(weigh(value, _MAX_WEIGHT, levels, check))
+    return value
+
+
+def gathered(values: Iterable[Any]) -> list[Any]:
+    """Return a `bounded` array of values, and refuse it before all of them have been made."""
+    array, weight = [], 0
+    try:
+        for value in values:
+            array.append(None if value is MISSING else value)
+            weight += _VALUE_WEIGHT
+            if type(value) not in NUMBERS:
+                weight += weigh(value, _MAX_WEIGHT, MAX_DEPTH + 1, check)
+                _limit_weight(weight)
+    except Problem:
+        discard(array)
+        raise
+    return array
+
+
+def _limit_weight(weight: int) -> None:
+    if weight > _MAX_WEIGHT:
+        detail = f"An expression or a stage may build a value of at most {_MAX_WEIGHT} bytes."
+        raise Problem(Code.LIMIT_EXCEEDED, detail)
 
 
 def _like(value: Any, other: Any) -> Any:

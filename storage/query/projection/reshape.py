@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.values import MAX_DEPTH, MAX_DOCUMENT_BYTES, Document, too_deep
-from storage.budget import check
+from schemas.values import MAX_DEPTH, Document
+from storage.budget import check, paced
 from storage.query.arithmetic import NUMBERS
 from storage.query.expressions import Compiler, Evaluate, is_true
-from storage.query.expressions.values import expected, failure
+from storage.query.expressions.values import bounded, expected, failure
 from storage.query.filter.nodes import Filter
 from storage.query.paths import MISSING, split_strictly
 from storage.query.projection.parser import compile_projection, computes
@@ -20,11 +20,6 @@ from storage.query.projection.parser import compile_projection, computes
 #: A stage's fields as nested dicts. A leaf is the expression that computes the field, or None to
 #: keep the field as it is.
 _Tree: TypeAlias = "dict[str, _Tree | Evaluate | None]"
-
-#: The size limit of a computed document. Each value counts as `_VALUE_BYTES` plus the length of its
-#: text.
-_MAX_BYTES = 4 * MAX_DOCUMENT_BYTES
-_VALUE_BYTES = 16
 
 
 class Reshape(NamedTuple):
@@ -73,7 +68,9 @@ def _project(compiler: Compiler, name: str, spec: Any) -> Reshape:
     reads = compiler.paths
     if reads is not None:
         reads = reads.union(kept, (path.partition(".")[0] for path in computed if "." in path))
-    return Reshape(lambda document: _bounded(_include(tree, document, document)), reads, False)
+    return Reshape(
+        lambda document: bounded(_include(tree, document, document), MAX_DEPTH), reads, False
+    )
 
 
 def _add_fields(compiler: Compiler, name: str, spec: Any) -> Reshape:
@@ -82,7 +79,9 @@ def _add_fields(compiler: Compiler, name: str, spec: Any) -> Reshape:
     reads = compiler.paths
     if reads is not None:
         reads = reads.union(path.partition(".")[0] for path in fields)
-    return Reshape(lambda document: _bounded(_assign(tree, document, document)), reads, True)
+    return Reshape(
+        lambda document: bounded(_assign(tree, document, document), MAX_DEPTH), reads, True
+    )
 
 
 def _unset(compiler: Compiler, name: str, spec: Any) -> Reshape:
@@ -100,7 +99,7 @@ def _replace(compiler: Compiler, name: str, spec: Any) -> Reshape:
         value = root(document)
         if not isinstance(value, dict):
             raise failure(name, expected("an object", value))
-        return _bounded(value)
+        return bounded(value, MAX_DEPTH)
 
     return Reshape(apply, compiler.paths, False)
 
@@ -169,7 +168,7 @@ def _tree(leaves: Mapping[str, Evaluate | None], compiler: Compiler) -> _Tree:
 def _assign(tree: _Tree, target: Any, document: Document) -> Any:
     if type(target) is list:
         check()
-        return [_assign(tree, element, document) for element in target]
+        return [_assign(tree, element, document) for element in paced(target)]
     return _filled(tree, dict(target) if isinstance(target, dict) else {}, document, _assign)
 
 
@@ -177,7 +176,7 @@ def _include(tree: _Tree, target: Any, document: Document) -> Any:
     """Apply an including `$project`. Kept fields keep their order, and computed ones follow."""
     if type(target) is list:
         check()
-        elements = (_include(tree, element, document) for element in target)
+        elements = (_include(tree, element, document) for element in paced(target))
         return [element for element in elements if element is not MISSING]
     if not isinstance(target, dict):
         return _filled(tree, {}, document, _include) if _computes(tree) else MISSING
@@ -204,34 +203,3 @@ def _filled(
         else:
             result[name] = value
     return result
-
-
-def _bounded(document: Document) -> Document:
-    """Refuse a document that is too deep or too large to traverse.
-
-    A stage can refer to one value twice, so a document can double in size at every stage without
-    using more memory. To stay fast, this visits a shared value once at each level and counts its
-    copies.
-    """
-    level: dict[int, tuple[Any, int]] = {0: (document, 1)}
-    total = 0
-    for _ in range(MAX_DEPTH):
-        parents, level = level, {}
-        for parent, copies in parents.values():
-            size = _VALUE_BYTES * len(parent)
-            if isinstance(parent, dict):
-                size += sum(map(len, parent))
-                parent = parent.values()
-            for child in parent:
-                if isinstance(child, (str, bytes)):
-                    size += len(child)
-                elif isinstance(child, (dict, list)):
-                    level[id(child)] = child, copies + level.get(id(child), (None, 0))[1]
-            total += copies * size
-        if total > _MAX_BYTES:
-            detail = f"A stage may make a document of at most {_MAX_BYTES} bytes."
-            raise Problem(Code.LIMIT_EXCEEDED, detail)
-        if not level:
-            return document
-        check()
-    raise too_deep()

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from schemas.extjson import show
 from schemas.ordering import invert, order_key
-from storage.budget import check
+from storage.budget import check, paced_sort
 from storage.query.arithmetic import to_long
 from storage.query.filter.matcher import ValueTest, element_test
 from storage.query.paths import MISSING, Parts, split
@@ -32,7 +32,7 @@ def push(operand: Any, cast: Cast) -> Change:
         at = len(array) if position is None else position
         array[at:at] = run.copy(elements)
         if order:
-            array.sort(key=partial(_sort_key, order))
+            array[:] = paced_sort(array, partial(_sort_key, order))
         if keep is None:
             return array
         return array[keep:] if keep < 0 else array[:keep]

@@ -12,7 +12,7 @@ from bson import Int64
 from native.kernels import Predicate, Word
 from schemas.ordering import order_key
 from schemas.values import INT32, INT64, Document
-from storage.budget import check
+from storage.budget import check, paced_sort
 from storage.engine.rows import RowRecords
 from storage.query.columnar.columns import Column, find_column
 from storage.query.expressions import Compiler
@@ -50,7 +50,7 @@ def group_rows(
                 else _result(output.operator, *next(remaining))
             )
         groups.append(group)
-    return iter(sorted(groups, key=lambda group: order_key(group["_id"])))
+    return iter(paced_sort(groups, lambda group: order_key(group["_id"])))
 
 
 def _key(records: RowRecords, raw: Any) -> list[Word]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from schemas.extjson import show
 from schemas.ordering import order_key
 from schemas.values import Document
-from storage.budget import check
+from storage.budget import check, paced_sort
 from storage.query.expressions import Compiler, Evaluate
 from storage.query.expressions.accumulators import ACCUMULATORS, Accumulator, size_of
 from storage.query.expressions.values import failure, or_null
@@ -133,7 +133,7 @@ def _grouping(
             for accumulator, operand in zip(found[1], operands):  # noqa: B905
                 if grown := accumulator.add(operand(document)):
                     memory.take(grown)
-        for key in sorted(groups):
+        for key in paced_sort(groups):
             check()
             id, accumulators = groups.pop(key)
             yield {

@@ -11,7 +11,7 @@ from bson import Int64
 from schemas.errors import Code
 from schemas.extjson import show
 from schemas.values import Document
-from storage.budget import check
+from storage.budget import check, paced_sort
 from storage.query.arithmetic import to_long
 from storage.query.expressions import Compiler
 from storage.query.expressions.accumulators import size_of
@@ -66,11 +66,10 @@ def sort(context: Context, name: str, spec: Any, keep: int | None = None) -> Sta
             memory.take(size := len(key) + size_of(document))
             held.append((key, size, document))
             if keep is not None and len(held) >= 2 * keep:
-                held.sort(key=itemgetter(0))
+                held = list(paced_sort(held, itemgetter(0)))
                 memory.take(-sum(size for _, size, _ in held[keep:]))
                 del held[keep:]
-        held.sort(key=itemgetter(0))
-        yield from map(itemgetter(2), held)
+        yield from map(itemgetter(2), paced_sort(held, itemgetter(0)))
 
     return Stage(name, spec, run, frozenset(path for path, _ in order.fields), needs_order=True)
 
@@ -93,7 +92,7 @@ def sample(context: Context, name: str, spec: Any) -> Stage:
                 heapq.heappush(held, (draw, number, document))
                 if len(held) > size:
                     memory.take(-size_of(heapq.heappop(held)[2]))
-        yield from map(itemgetter(2), sorted(held))
+        yield from map(itemgetter(2), paced_sort(held))
 
     return Stage(name, spec, run, needs_order=False)
 
