@@ -50,7 +50,7 @@ def test_a_token_outlives_a_restart_and_its_collection(start):
         0.3
     )  # For the replaced collection to leave the catalog; the answer is the same before.
     response = client.get(f"{C}/changes", headers={"Last-Event-ID": token})
-    *inserts, (token, last) = events(response.text.splitlines())
+    _, *inserts, (token, last) = events(response.text.splitlines())
     assert [data["document"]["region"] for _, data in inserts] == [r["region"] for r in records]
     assert last == {"op": "invalidate"}
     assert caught_up(client, C, token)[0] == [{"op": "delete", "_id": "11.0.0.0/8"}]
@@ -89,5 +89,5 @@ def test_a_stalled_listener_holds_no_memory_and_no_drain(start):
         assert private_after(120) - before < 25 << 20
     with server.connect() as idle, idle.stream("GET", f"{C}/changes") as response:
         server.process.terminate()
-        assert list(events(response.iter_lines())) == []
+        assert [data for _, data in events(response.iter_lines())] == [None]
     assert server.process.wait(30) == 0
