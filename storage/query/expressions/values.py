@@ -120,7 +120,7 @@ def gathered(values: Iterable[Any]) -> list[Any]:
             weight += _VALUE_WEIGHT
             if type(value) not in NUMBERS:
                 weight += weigh(value, _MAX_WEIGHT, MAX_DEPTH + 1, check)
-                _limit_weight(weight)
+            _limit_weight(weight)
     except Problem:
         discard(array)
         raise

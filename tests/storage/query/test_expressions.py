@@ -1,6 +1,7 @@
 """The corners of expressions that the comparison with MongoDB does not draw."""
 
 import re
+from itertools import repeat
 
 import pytest
 from bson import Binary, Decimal128
@@ -9,6 +10,7 @@ from bson.datetime_ms import DatetimeMS
 from schemas.errors import Problem
 from storage.query.expressions import Compiler
 from storage.query.expressions.compiler import _OPERATORS
+from storage.query.expressions.values import MAX_LENGTH, gathered
 from tests.support import ROOT
 
 DOCUMENT = {"n": [[{"a": 1}], {"a": [2]}, 3, {"b": 4}]}
@@ -71,3 +73,8 @@ def test_the_docs_list_exactly_the_operators():
     rows = dict(re.findall(r"^\| (\w+) \| `(\$.*)` \|$", page, re.MULTILINE))
     kinds = rows.keys() - {"Stages", "Accumulators", "Variables"}
     assert {name for kind in kinds for name in rows[kind].split()} == _OPERATORS.keys()
+
+
+def test_an_array_of_numbers_alone_is_bounded_too():
+    with pytest.raises(Problem, match="at most"):
+        gathered(repeat(0, MAX_LENGTH + 1))
