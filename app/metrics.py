@@ -98,9 +98,6 @@ class Metrics(Collector):
     def set(self, gauge: Gauge, value: float) -> None:
         self._row[_CELLS[gauge]] = value
 
-    def queued(self, writes: int) -> None:
-        self._row[0] = writes  # This is set for every batch, so it skips the look-up.
-
     def total(self, gauge: Gauge) -> float:
         return float(gauge.value[0](self._cells[_CELLS[gauge] :: self._width]))
 

@@ -10,9 +10,10 @@ Memory is measured, not estimated: the work is charged with what the process gre
 import heapq
 import math
 import mmap
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, islice
 from time import monotonic
 from typing import Any, Self, TypeVar
@@ -124,11 +125,16 @@ def paced_sort(items: Collection[T], key: Callable[[T], Any] | None = None) -> I
 def resident_bytes() -> int:
     """Return the memory that this process has for itself. Only Linux tells it; elsewhere it is 0."""
     try:
-        with open("/proc/self/statm", "rb", buffering=0) as file:  # noqa: PTH123
-            _, resident, shared, *_ = file.read(100).split()
+        _, resident, shared, *_ = os.pread(_statm(os.getpid()), 100, 0).split()
     except OSError:
         return 0
     return (int(resident) - int(shared)) * mmap.PAGESIZE
+
+
+@cache
+def _statm(process: int) -> int:
+    """Open the counters once in each process, since a long query reads them in every time slice."""
+    return os.open("/proc/self/statm", os.O_RDONLY)
 
 
 def _checked(items: Iterable[T]) -> Iterator[T]:

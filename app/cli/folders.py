@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from app.cli.client import DEFAULT_URL, Url, answer, connect
+from app.cli.serve import Config
 from app.settings import load_settings
 from schemas.errors import Failure
 from storage.admin import archive
@@ -22,9 +23,6 @@ Data = Annotated[Path, typer.Option("--data", envvar="LODESTORE_DATA", help="The
 
 MapBytes = Annotated[
     str | None, typer.Option(metavar="VALUE", help="The most that the data file may grow to.")
-]
-Config = Annotated[
-    Path | None, typer.Option(envvar="LODESTORE_CONFIG", help="A TOML file of settings.")
 ]
 
 _MAX_FAULTS = 100

@@ -8,6 +8,10 @@ import typer
 
 from app.settings import Settings, load_settings
 
+Config = Annotated[
+    Path | None, typer.Option(envvar="LODESTORE_CONFIG", help="A TOML file of settings.")
+]
+
 
 def serve(config: Path | None = None, **flags: Any) -> None:
     """Serve a data folder."""
@@ -18,15 +22,14 @@ def serve(config: Path | None = None, **flags: Any) -> None:
     supervisor.serve(load_settings(flags, config))
 
 
-def _option(name: str, kind: Any, **details: Any) -> inspect.Parameter:
-    annotation = Annotated[kind | None, typer.Option(**details)]
+def _option(name: str, annotation: Any) -> inspect.Parameter:
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
 
 
 def _options() -> list[inspect.Parameter]:
-    options = [_option("config", Path, envvar="LODESTORE_CONFIG", help="A TOML file of settings.")]
+    options = [_option("config", Config)]
     for name, field in Settings.model_fields.items():
         # Flags are left as text, so that `Settings` parses and validates a value in the same way
         # whether it came from a flag, the environment or a file.
@@ -34,7 +37,8 @@ def _options() -> list[inspect.Parameter]:
         shown = (
             "" if field.default_factory or not field.default else f"  [default: {field.default}]"
         )
-        options.append(_option(name, kind, help=f"{field.description}{shown}", metavar="VALUE"))
+        flag = typer.Option(help=f"{field.description}{shown}", metavar="VALUE")
+        options.append(_option(name, Annotated[kind | None, flag]))
     return options
 
 

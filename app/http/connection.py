@@ -228,9 +228,7 @@ class Connection(HttpToolsProtocol):
 
     def resume_writing(self) -> None:
         super().resume_writing()
-        self._gateway.service.unsent.release(self.transport)
-        if isinstance(self.transport, SlicedTls):
-            self.transport.go_on()
+        self._gateway.service.unsent.resume(self.transport)
         if self._active is None:
             self._proceed()
 

@@ -64,9 +64,7 @@ class WireConnection(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._blocked = False
-        self._client.server.service.unsent.release(self._transport)
-        if isinstance(self._transport, SlicedTls):
-            self._transport.go_on()
+        self._client.server.service.unsent.resume(self._transport)
         self._next()
 
     def enforce_deadline(self, now: float, timeout: float) -> None:

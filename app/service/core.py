@@ -5,6 +5,7 @@ import logging
 import math
 import socket
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar, cast
 
 from app.cluster.status import ClusterStatus
@@ -63,7 +64,8 @@ class Service:
         self.store = Store(settings.data, settings.map_bytes, read_ahead=False)
         self.metrics = metrics
         self.commits = Commits(self.store)
-        self._link = WriterLink(control_socket, settings.write_queue, metrics.queued)
+        report_depth = partial(metrics.set, Gauge.WRITE_QUEUE_DEPTH)
+        self._link = WriterLink(control_socket, settings.write_queue, report_depth)
         self.pins = Pins(self.store, metrics, settings.snapshot_seconds)
         self.unsent = Unsent(settings, metrics)
         self._scheduler = Scheduler(settings.query_bytes, self.pins)

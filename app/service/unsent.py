@@ -46,6 +46,12 @@ class Unsent:
         if held := self._blocked.pop(transport, None):
             self._count(-held[0])
 
+    def resume(self, transport: asyncio.Transport) -> None:
+        """Note that a transport may be written to again. That may block it anew."""
+        self.release(transport)
+        if isinstance(transport, SlicedTls):
+            transport.go_on()
+
     async def wait_for_room(self) -> None:
         """Wait until the server is within its limit, or stalled clients have had time to be cut."""
         deadline = monotonic() + 2 * _STALL_SECONDS
@@ -91,7 +97,7 @@ class SlicedTls:
     """A TLS transport that is given a large answer a slice at a time.
 
     The transport would encrypt all of it at once and pass it to the socket's own, where it is neither
-    counted nor a reason to pause. The protocol must call `go_on` whenever it may resume writing.
+    counted nor a reason to pause. `Unsent.resume` gives it the next slices.
     """
 
     def __init__(self, transport: asyncio.Transport) -> None:

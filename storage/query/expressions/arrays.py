@@ -44,21 +44,20 @@ function("$last", 1)(lambda value: _element(value, -1))
 
 @function("$in", 2, nulls=True)
 def _in(value: Any, values: Any) -> bool:
-    return _position(value, array(values)) >= 0
+    return _position(value, values, range(len(array(values)))) >= 0
 
 
 @function("$indexOfArray", 2, 4, nulls=True)
 def _index_of(values: Any, value: Any, start: Any = 0, end: Any = (1 << 31) - 1) -> int | None:
     if is_null(values):
         return None
-    found = _position(value, array(values)[(first := integer(start, 0)) : integer(end, 0)])
-    return found if found < 0 else first + found
+    return _position(value, values, range(len(array(values)))[integer(start, 0) : integer(end, 0)])
 
 
-def _position(value: Any, values: list[Any]) -> int:
-    for at, element in enumerate(values):
+def _position(value: Any, values: list[Any], positions: range) -> int:
+    for at in positions:
         check()
-        if compare(value, element) == 0:
+        if compare(value, values[at]) == 0:
             return at
     return -1
 

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from app.admin import offline
-from tests.support.answers import count, ok, receive, refused, request_bytes, send
+from tests.support.answers import count, metric, ok, receive, refused, request_bytes, send
 from tests.support.server import wait_until
 from tests.support.stores import incompressible
 
@@ -154,11 +154,7 @@ def test_under_overload_memory_stays_flat_and_service_recovers(start):
         return memory.rss - getattr(memory, "shared", 0)
 
     def depth():
-        return float(
-            re.search(
-                r"^lodestore_write_queue_depth (.*)", server.client.get("/metrics").text, re.M
-            )[1]
-        )
+        return metric(server.client, "write_queue_depth")
 
     ok(server.client.put(C), 201)
     with ExitStack() as stack:
