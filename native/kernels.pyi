@@ -389,10 +389,10 @@ class Records:
         """
 
     def flush(self) -> None: ...
-    def settle(self, share: float, work: int) -> bool:
+    def settle(self, small: int, work: int) -> bool:
         """Do about `work` bytes of merging, and return whether there was any to do.
 
-        Runs are merged into an older one if they have at least `share` of its bytes.
+        A run of at most `small` bytes takes the newer runs, however little they hold.
         """
 
 def is_settled(key: bytes, manifest: bytes) -> bool:

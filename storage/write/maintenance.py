@@ -8,15 +8,15 @@ from storage.engine.tables import TOTALS
 from storage.write import outcomes
 from storage.write.commands.maintenance import Maintain, abandon
 from storage.write.store import WritableStore
-from storage.write.transaction import WriteTransaction
+from storage.write.transaction import UNLIMITED, WriteTransaction
 
 _OUTCOMES_STEP = 2000
 _MERGE_STEP_BYTES = 2 << 20
-#: Merging a small run into a large one rewrites a block for nearly every entry. So after a short
-#: pause in the writes, a run is merged only if it has this share of its target's bytes. After a long
-#: one, every tree is merged down to one run.
+#: Reads are quickest in a tree of one run, but merging a small run may rewrite all of a large one.
+#: So after a short pause in the writes, a run is rewritten for that reason only if it is small beside
+#: what was written since the last merges. After a long pause, every tree is merged down to one run.
 _SHORT_PAUSE_SECONDS, _LONG_PAUSE_SECONDS = 0.5, 30
-_WORTHWHILE_SHARE = 1 / 32
+_SMALL_SHARE = 4
 
 
 def step(store: WritableStore, now: int | None = None, with_effects: bool = True) -> bool:
@@ -51,12 +51,16 @@ def _merge(store: WritableStore, transaction: WriteTransaction) -> bool:
     }
     collections = [transaction.catalog.by_id[id] for id in ids & transaction.catalog.by_id.keys()]
     store.may_need_merging = bool(collections)
-    share = _WORTHWHILE_SHARE if pause < _LONG_PAUSE_SECONDS else 0
-    return any(
-        transaction.records(collection).kernel.settle(share, _MERGE_STEP_BYTES)
+    small = max(store.unmerged_bytes // _SMALL_SHARE, _MERGE_STEP_BYTES)
+    small = small if pause < _LONG_PAUSE_SECONDS else UNLIMITED
+    if any(
+        transaction.records(collection).kernel.settle(small, _MERGE_STEP_BYTES)
         for collection in collections
         if collection.definition.state != "dropped"
-    )
+    ):
+        return True
+    store.unmerged_bytes = 0
+    return False
 
 
 def has_effects(store: WritableStore) -> bool:

@@ -66,6 +66,8 @@ class WritableStore(Store):
         self.busy_at = monotonic()
         #: This is false only if every tree is known to have one run.
         self.may_need_merging = True
+        #: About how many bytes of effects were committed since maintenance last finished merging.
+        self.unmerged_bytes = 0
         self._is_journal_full = False
         #: After each commit, this is told about how many bytes of pages it wrote.
         self.on_written: Callable[[int], None] = lambda size: None
@@ -191,6 +193,7 @@ class WritableStore(Store):
         if transaction.effects:
             transaction.effects, self.may_need_merging = [], True
             self._recent_bytes += transaction.bytes
+            self.unmerged_bytes += transaction.bytes
             if self._recent_bytes > _QUIET_BYTES:
                 self.busy_at = monotonic()
         written = _COMMIT_BYTES + self.environment.take_written()

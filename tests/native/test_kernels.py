@@ -370,7 +370,7 @@ def uses_of(records, harm):
         lambda: kernel.delete(totals, harm(key)),
         lambda: kernel.backfill(harm(0), harm([key]), harm(1000)),
         kernel.flush,
-        lambda: kernel.settle(harm(0.0), harm(9999)),
+        lambda: kernel.settle(harm(9999), harm(9999)),
     ]
     of_rows = [
         lambda: kernel.bson(harm(kernel.look_up(NETWORK))),

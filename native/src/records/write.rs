@@ -221,11 +221,11 @@ impl Records {
     }
 
     /// Does a step of [`Tree::settle`] in the first tree that needs one, and returns whether any did.
-    pub fn settle(&mut self, store: &mut impl Store, share: f64, work: u64) -> Result<bool> {
+    pub fn settle(&mut self, store: &mut impl Store, small: u64, work: u64) -> Result<bool> {
         for slot in
             [&mut self.keys].into_iter().chain(self.indexes.iter_mut().map(|(_, slot)| slot))
         {
-            if slot.open_mut(store, self.id)?.settle(store, share, work)? {
+            if slot.open_mut(store, self.id)?.settle(store, small, work)? {
                 return Ok(true);
             }
         }

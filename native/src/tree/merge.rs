@@ -16,6 +16,8 @@ const LEAST_STEP_BYTES: u64 = 128 << 10;
 const MOST_STEP_BYTES: u64 = 32 << 20;
 /// Changes go straight into the base if they fall in this many blocks, plus those that they fill.
 const CLOSE_BLOCKS: usize = 3;
+/// Merging a run that is a smaller share of its target rewrites a block for nearly every entry.
+const WORTHWHILE_SHARE: f64 = 1.0 / 32.0;
 
 impl Tree {
     /// Stores the pending changes, and does their share of the merging.
@@ -46,12 +48,13 @@ impl Tree {
     }
 
     /// Does about `work` bytes of merging, and returns whether there was any to do. Runs are merged
-    /// into an older one if they have at least `share` of its bytes.
-    pub fn settle(&mut self, store: &mut impl Store, share: f64, work: u64) -> Result<bool> {
+    /// into an older one if that has at most `small` bytes, or if they have a fair share of its bytes.
+    pub fn settle(&mut self, store: &mut impl Store, small: u64, work: u64) -> Result<bool> {
         self.flush(store)?;
         if self.manifest.targets().is_empty() {
             let sizes: Vec<_> = self.manifest.runs.iter().map(|run| run.bytes).collect();
-            self.manifest.begin_merges(0, |target| if sizes[target] < work { 0.0 } else { share });
+            let share = |target: usize| if sizes[target] <= small { 0.0 } else { WORTHWHILE_SHARE };
+            self.manifest.begin_merges(0, share);
         }
         let Some(&target) = self.manifest.targets().first() else { return Ok(false) };
         self.merge(store, target, work)?;

@@ -10,7 +10,7 @@ use crate::lz4;
 use crate::store::Store;
 
 /// A new block is filled this far, so that its entries can grow a little without splitting it.
-const FILL: f64 = 0.96;
+const FILL: f64 = 0.98;
 /// A read expands a whole block, so a block of many entries holds at most this many bytes of values.
 const MAX_EXPANDED_BYTES: usize = 24 << 10;
 /// Compression is used if it gives at most this share of the bytes.

@@ -89,7 +89,7 @@ fn sustained_writes_keep_the_runs_few_and_the_blocks_full() {
                 assert!(tree.runs() <= most, "{} runs", tree.runs());
             }
         }
-        while tree.settle(&mut store, 0.0, 1 << 20).unwrap() {}
+        while tree.settle(&mut store, u64::MAX, 1 << 20).unwrap() {}
         assert_eq!(tree.runs(), 1);
         assert!(
             tree.bytes() as usize > 3400 * store.len(),
@@ -110,7 +110,7 @@ proptest! {
             assert_agrees(&tree, &store, &model, &low, &high);
             tree.flush(&mut store).unwrap();
             if work % 4 == 0 {
-                tree.settle(&mut store, 0.0, work).unwrap();
+                tree.settle(&mut store, u64::MAX, work).unwrap();
             }
             assert_agrees(&tree, &store, &model, &high, END);
             tree = Tree::open(&store, style, 1, 0).unwrap();
@@ -119,7 +119,7 @@ proptest! {
         }
         let deletes = model.keys().map(|key| (key.clone(), None)).collect();
         change(&mut tree, &mut model, deletes);
-        while tree.settle(&mut store, 0.0, 5000).unwrap() {}
+        while tree.settle(&mut store, u64::MAX, 5000).unwrap() {}
         assert_agrees(&tree, &store, &model, &[], END);
         prop_assert!(tree.runs() <= 1 && store.len() <= 30, "{} entries are left", store.len());
     }

@@ -256,8 +256,8 @@ impl PyRecords {
         self.write(py, |records, store, _| records.flush(store))
     }
 
-    fn settle(&mut self, py: Python<'_>, share: f64, work: u64) -> PyResult<bool> {
-        self.write(py, |records, store, _| records.settle(store, share, work))
+    fn settle(&mut self, py: Python<'_>, small: u64, work: u64) -> PyResult<bool> {
+        self.write(py, |records, store, _| records.settle(store, small, work))
     }
 }
 
