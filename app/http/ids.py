@@ -21,6 +21,7 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 #: A word or a network needs no escapes in a path.
 _AS_IT_IS = re.compile(r"[0-9A-Za-z_-]+|[0-9a-f:][0-9a-f.:]*/[0-9]+")
 _OBJECT_ID = re.compile(r"[0-9a-fA-F]{24}")
+_NOT_ONLY_TEXT = re.compile(f"{_INTEGER.pattern}|{_OBJECT_ID.pattern}")
 
 
 def meanings(codec: Codec, request: Request) -> dict[bytes, Any]:
@@ -49,9 +50,11 @@ def meanings(codec: Codec, request: Request) -> dict[bytes, Any]:
 def key_of(records: Records, request: Request) -> bytes:
     """Return the key of the record that a request's path names."""
     codec = records.collection.codec
-    is_plain = codec.keyed_by_network and not request.query_string
-    if is_plain and (key := network_id_key(request.parameters[-1])):
-        return key
+    if not request.query_string:
+        if codec.keyed_by_network and (key := network_id_key(request.parameters[-1])):
+            return key
+        if not codec.keyed and not _NOT_ONLY_TEXT.fullmatch(text := request.tail):
+            return order_key(text)
     return resolve(records, meanings(codec, request))
 
 

@@ -3,9 +3,12 @@
 import asyncio
 import logging
 import math
+import os
 import signal
 import socket
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Protocol
 
 import msgspec
@@ -114,6 +117,10 @@ async def serve(
 ) -> None:
     loop = asyncio.get_running_loop()
     metrics.claim(0)
+    if sys.platform == "linux":
+        # Waking up then preempts no worker, so where cores are short, batches grow instead.
+        with suppress(PermissionError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     # In a cluster, the replicated log is the durable copy of a write until the next checkpoint.
     sync_seconds = math.inf if settings.cluster else settings.sync_ms / 1000
     store = WritableStore(
