@@ -9,7 +9,7 @@ CARGO_FLAGS := --manifest-path native/Cargo.toml
 CRATE := native/Cargo.toml native/Cargo.lock $(shell find native/src -name '*.rs')
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run cluster test test-native test-slow test-cluster test-releases test-image test-long compat compat-record lint format bench crowd pins
+.PHONY: run cluster test test-native test-slow test-cluster test-releases test-image test-lowest test-long fuzz flips compat compat-record lint format bench crowd pins
 
 run: .venv/service.installed
 	$(BIN)/lodestore serve $(ARGS)
@@ -47,6 +47,18 @@ compat: .venv/dev.installed
 compat-record: .venv/dev.installed
 	$(BIN)/python -m tests.compat.recording
 	$(BIN)/python -m tests.compat.driver.recording
+
+# The quick tests, on the lowest versions that pyproject.toml allows.
+test-lowest: .venv/dev.installed
+	bash .ci/lowest $(ARGS)
+
+# Takes SECONDS, which each parser gets.
+fuzz: .venv/dev.installed
+	LODESTORE_FUZZ_SECONDS=$(or $(SECONDS),600) $(BIN)/pytest -m parser -rP $(ARGS)
+
+# Takes FLIPS.
+flips: .venv/dev.installed
+	$(BIN)/python -m tests.app.admin.flips $(or $(FLIPS),2000)
 
 # The seeded tests of crashes, fuzzing and indexes, at full length.
 test-long: .venv/dev.installed

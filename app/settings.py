@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import ByteSize, Field, FilePath, ValidationError, field_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
 
 from schemas.errors import Failure
 from storage.engine.environment import DEFAULT_MAP_BYTES
@@ -91,6 +97,11 @@ class Settings(BaseSettings):
     snapshot_seconds: float = Field(
         3600, gt=0, description="How long a query may hold its snapshot, whatever its own timeout."
     )
+    scrub_seconds: float = Field(
+        86_400,
+        gt=0,
+        description="How often the server verifies all of its data, in the background.",
+    )
     cursor_seconds: float = Field(
         600, gt=0, description="How long a MongoDB driver's idle cursor is kept."
     )
@@ -136,6 +147,17 @@ class Settings(BaseSettings):
             return value
         return [o.strip().rstrip("/") for part in parts for o in str(part).split(",") if o.strip()]
 
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        *_: Any,
+        **__: Any,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Take only the arguments, since `load_settings` merges the sources itself."""
+        return (init_settings,)
+
     @property
     def has_keys(self) -> bool:
         return bool(self.admin_key or self.write_key or self.read_key)
@@ -157,9 +179,23 @@ class Settings(BaseSettings):
 
 
 def load_settings(flags: dict[str, Any], config: Path | None) -> Settings:
+    return _validated(_gathered(flags, config))
+
+
+def load_map_bytes(flag: str | None, config: Path | None) -> int:
+    """Return the one setting that the commands on folders need, whatever the others are."""
+    given = _gathered({"map_bytes": flag}, config).get("map_bytes", DEFAULT_MAP_BYTES)
+    return _validated({"map_bytes": given}).map_bytes
+
+
+def _gathered(flags: dict[str, Any], config: Path | None) -> dict[str, Any]:
     given = {name: value for name, value in flags.items() if value is not None}
+    return _read_file(config) | EnvSettingsSource(Settings)() | given
+
+
+def _validated(values: dict[str, Any]) -> Settings:
     try:
-        return Settings(**_read_file(config) | EnvSettingsSource(Settings)() | given)
+        return Settings(**values)
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])

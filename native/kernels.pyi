@@ -28,6 +28,8 @@ def seal(content: bytes, key: bytes = ...) -> bytes:
     """Return the content followed by its checksum. The checksum also covers `key`."""
 
 def is_sound(value: _Bytes, key: bytes = ...) -> bool: ...
+def mend(value: bytes) -> bytes | None:
+    """Return a sealed value if it is sound, or as it was before one of its bits flipped."""
 
 # Files.
 
@@ -358,10 +360,6 @@ class Records:
     def size(self, index: int | None) -> tuple[int, int]:
         """Return how many bytes and how many runs a tree has."""
 
-    def verify(self, index: int | None) -> None: ...
-    def verify_documents(self) -> int | None:
-        """Verify the tree of documents, if there is one, and return how many it holds."""
-
     def decode(self, stored: bytes, names: _Names = None) -> _Document: ...
     def json(self, stored: bytes) -> bytes: ...
     def bson(self, stored: bytes) -> bytes: ...
@@ -396,7 +394,40 @@ class Records:
         """
 
 def is_settled(key: bytes, manifest: bytes) -> bool:
-    """Return False only for the manifest of a tree that has several runs."""
+    """Return False only for the manifest of a tree that has several runs, or is being rebuilt."""
+
+#: A tree that the records determine: the name of its table, and its number in that table.
+_Derived = tuple[bytes, int]
+
+@final
+class Mender:
+    """Verifies one collection, and rebuilds its trees. Each `work` is a number of bytes."""
+
+    def __new__(cls, records: Records, totals: _Totals) -> Self: ...
+    def verify_records(self, start: int, work: int) -> tuple[int | None, list[int]]:
+        """Read records by number. Return where to go on, and the numbers that could not be read."""
+
+    def verify_documents(self) -> int | None:
+        """Verify the tree of documents, if there is one, and return how many it holds."""
+
+    def verify_symbol(self, number: int) -> str: ...
+    def verify(self, tree: _Derived, start: bytes, work: int) -> bytes:
+        """Verify blocks, and return the key to go on from, which is the byte FF at the end."""
+
+    def keys_of(self, numbers: Sequence[int]) -> list[tuple[int, bytes]]:
+        """Return those of some sorted numbers that records have, with their keys."""
+
+    def clear_unused(self, numbers: Sequence[int]) -> None:
+        """Clear the damage at those of some sorted numbers where no record is affected."""
+
+    def reset(self, tree: _Derived) -> None:
+        """Start to rebuild a tree. The caller deletes its blocks. Until it is full, reads fail."""
+
+    def is_being_rebuilt(self, tree: _Derived) -> bool: ...
+    def refill(self, tree: _Derived, work: int) -> None: ...
+
+def block_entries(sealed: bytes) -> list[tuple[bytes, bytes | None]]:
+    """Return the entries of a tree's block, which is given after the nine-byte prefix of its run."""
 
 @final
 class Match:

@@ -44,9 +44,14 @@ def key_value(key: bytes) -> Any:
     return kernels.key_value(key, OPAQUE)
 
 
-def describe_key(key: bytes) -> str:
-    """Name an `_id` in a message, for when its record cannot be read."""
+def likely_id(key: bytes) -> Any:
+    """Return an `_id` that has a key, or `OPAQUE`, for when its record cannot be read."""
     value = key_value(key)
-    if value is OPAQUE:
-        return f"with the key {key.hex()}"
-    return show(int(value) if type(value) is float and value.is_integer() else value)
+    return (
+        int(value) if type(value) is float and value.is_integer() and abs(value) < 2**63 else value
+    )
+
+
+def describe_key(key: bytes) -> str:
+    value = likely_id(key)
+    return f"with the key {key.hex()}" if value is OPAQUE else show(value)

@@ -2,24 +2,31 @@
 
 A separate process makes the copy, because LMDB makes every transaction in a process wait while that
 process is copying. The copy goes to a scratch file first, so that a slow client never keeps a
-snapshot open.
+snapshot open. Every checksum in the copy is verified before any of it is sent.
 """
 
 import asyncio
 import sys
 from collections.abc import AsyncGenerator
+from contextlib import closing
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from app.admin import drafts
 from app.scratch import scratch_file
 from app.settings import Settings
 from schemas.errors import Code, Failure, Problem
-from storage.admin import archive
+from storage.admin import archive, checker
 from storage.engine import journal
-from storage.engine.environment import Environment
+from storage.engine.environment import DATA_FILE, Environment
 from storage.engine.store import Store
 
 _READ_BYTES = 256 << 10
+_MAX_FAULTS = 10
+#: The copying process tells why it failed by its exit status.
+_FAILURES = {3: Code.DISK_FULL, 4: Code.DAMAGED}
 
 
 async def backup(
@@ -36,12 +43,8 @@ async def backup(
         )
         _, complaint = await copier.communicate()
         if copier.returncode:
-            code = (
-                Code.DISK_FULL
-                if copier.returncode == Code.DISK_FULL.status % 256
-                else Code.INTERNAL
-            )
-            raise Problem(code, f"The backup failed. {complaint.decode().strip()[-300:]}")
+            code = _FAILURES.get(copier.returncode, Code.INTERNAL)
+            raise Problem(code, f"The backup failed. {complaint.decode().strip()[-2000:]}")
         yield b""
         spool.seek(0)
         with store.snapshot() as snapshot:
@@ -52,11 +55,24 @@ async def backup(
             yield part
 
 
+def _copy_and_verify(folder: Path, map_bytes: int) -> list[str]:
+    """Write a copy of the data to the standard output, which is a file, and return its faults."""
+    with closing(Environment(folder, map_bytes)) as environment:
+        if faults := environment.page_faults():
+            return [f"The data file is damaged. {faults[0].detail}"]
+        environment.copy(sys.stdout.fileno())
+    with TemporaryDirectory(prefix=drafts.PREFIX, dir=folder) as name:
+        Path(name, DATA_FILE).symlink_to(f"/dev/fd/{sys.stdout.fileno()}")
+        with closing(Store(Path(name), map_bytes)) as copy, copy.snapshot() as snapshot:
+            return list(islice(checker.check_checksums(snapshot), _MAX_FAULTS))
+
+
 if __name__ == "__main__":
     try:
-        Environment(Path(sys.argv[1]), int(sys.argv[2])).copy(sys.stdout.fileno())
+        if found := _copy_and_verify(Path(sys.argv[1]), int(sys.argv[2])):
+            raise Problem(Code.DAMAGED, " ".join(found))
     except Failure as failure:
         sys.exit(str(failure))
     except Problem as problem:
         print(problem.detail, file=sys.stderr)
-        sys.exit(problem.code.status % 256)
+        sys.exit(next((status for status, code in _FAILURES.items() if code is problem.code), 1))

@@ -4,7 +4,7 @@ import fcntl
 import logging
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -13,9 +13,10 @@ from app.settings import Settings
 from schemas.errors import Failure, Problem
 from schemas.geo import GEO
 from storage.admin import migration
-from storage.engine import disk
+from storage.engine import disk, tables
 from storage.engine.catalog import schema_bytes
-from storage.engine.environment import DATA_FILE, FORMAT
+from storage.engine.environment import DATA_FILE, FORMAT, require_data
+from storage.engine.pages import page_faults
 from storage.write import batch, checkpoint, maintenance
 from storage.write.commands.collections import Create
 from storage.write.limits import Limits
@@ -27,6 +28,8 @@ _UNFINISHED = "unfinished"
 #: A folder still counts as empty if it holds only entries whose names start with one of these. An
 #: earlier attempt, or the file system itself, may have left them there.
 _HARMLESS = ("lodestore.lock", "lost+found", drafts.PREFIX, _UNFINISHED)
+#: Every request depends on these small tables, so their pages are verified at each start.
+_VITAL = (tables.META, tables.CATALOG, tables.TOTALS)
 #: The first write to a new database creates the `geo` collection.
 FIRST_REQUEST = batch.WriteRequest(Create("geo", schema_bytes(GEO)))
 
@@ -95,6 +98,15 @@ def is_locked(folder: Path) -> bool:
     return False
 
 
+def structural_faults(folder: Path, only: Collection[bytes] | None = None) -> list[str]:
+    """Verify the pages of a data file that nobody has open: all, or `only` those of some tables."""
+    file = folder / DATA_FILE
+    faults = [fault.detail for fault in page_faults(file, only)]
+    if not faults and checkpoint.has_flipped_roots(folder):
+        faults = ["Its root pages are not those that its checkpoint holds."]
+    return [f"{file} is damaged or cut short. {fault}" for fault in faults]
+
+
 def open_for_writing(folder: Path, limits: Limits, map_bytes: int) -> WritableStore:
     """Recover or migrate a folder if it needs that, and open it. The caller must hold its lock."""
     if (folder / _UNFINISHED).exists() and not (folder / DATA_FILE).exists():
@@ -102,6 +114,10 @@ def open_for_writing(folder: Path, limits: Limits, map_bytes: int) -> WritableSt
         raise Failure(f"A {job} into {folder} did not finish: run the {job} again.")
     drafts.delete_abandoned(folder)
     checkpoint.roll_back(folder)
+    if (folder / DATA_FILE).exists():
+        require_data(folder)
+        if faults := structural_faults(folder, _VITAL):
+            raise Failure(f"{faults[0]} Run `lodestore check --repair`, or restore a backup.")
     if (folder / DATA_FILE).exists() and migration.is_needed(folder, map_bytes):
 
         def progress(percent: int) -> None:

@@ -1,11 +1,11 @@
-"""These commands work on a data folder from outside a server: restore, check, repair and compact.
+"""These commands work on a data folder from outside a server: restore, check, repair, salvage, compact.
 
 A new data file is always written under another name and renamed once it is on disk, so each of
 these commands can be interrupted safely.
 """
 
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,11 +13,12 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from app.admin import drafts
-from app.admin.folder import filling, is_locked, locked, open_for_writing
+from app.admin.folder import filling, is_locked, locked, open_for_writing, structural_faults
 from schemas.errors import Failure, Problem
-from schemas.indexes import IndexDefinition
-from storage.admin import checker, migration
+from storage.admin import checker, migration, scrub
+from storage.admin import salvage as salvaging
 from storage.admin.archive import Unwrapper
+from storage.engine import journal, tables
 from storage.engine.catalog import save_stamp
 from storage.engine.environment import (
     DATA_FILE,
@@ -27,20 +28,9 @@ from storage.engine.environment import (
     Stamp,
     require_data,
 )
-from storage.engine.pages import page_faults
 from storage.engine.store import Store
-from storage.write import batch, checkpoint
-from storage.write.commands import Command
-from storage.write.commands.indexes import (
-    DeclareIndex,
-    DropIndex,
-    FillIndex,
-    PublishIndex,
-    being_built,
-)
-from storage.write.commands.target import Target
+from storage.write import checkpoint, maintenance
 from storage.write.limits import Limits
-from storage.write.outcomes import Result
 from storage.write.store import WritableStore
 
 _READ_BYTES = 1 << 20
@@ -66,14 +56,16 @@ def compact(folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> tuple[int, int]
     before = (folder / DATA_FILE).stat().st_size
     with locked(folder):
         _open(folder, map_bytes).close()
+        if faults := structural_faults(folder):
+            raise Failure(f"{faults[0]} Run `lodestore check --repair`.")
         with drafts.draft(folder) as new:
             with (
                 closing(Environment(folder, map_bytes)) as environment,
                 (new / DATA_FILE).open("wb") as file,
             ):
                 environment.copy(file.fileno())
-            if faults := page_faults(new / DATA_FILE):
-                raise Failure(f"The copy is not sound ({faults[0]}), so nothing was changed.")
+            if faults := structural_faults(new):
+                raise Failure(f"{faults[0]} Nothing was changed.")
             drafts.install_data(new, folder)
     return before, (folder / DATA_FILE).stat().st_size
 
@@ -95,19 +87,17 @@ def check(folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> Iterator[str]:
 
 
 def _check(folder: Path, map_bytes: int, running: bool) -> Iterator[str]:
-    file = folder / DATA_FILE
     # LMDB would follow a damaged page wherever it points, so the pages are checked first.
-    if not running and (faults := page_faults(file)):
-        yield from (f"{file} is damaged or cut short: {fault}." for fault in faults)
+    if not running and (faults := structural_faults(folder)):
+        yield from faults
         return
     try:
-        with closing(Store(folder, map_bytes)) as store, store.snapshot() as snapshot:
-            # The open snapshot stops the writer from reusing its pages. The file may still grow
-            # during the check, so a fault counts only if a second check finds one too.
-            if running:
-                faults = page_faults(file) and page_faults(file)
-                yield from (f"{file} is damaged: {fault}." for fault in faults)
-            yield from checker.check(snapshot)
+        with closing(Store(folder, map_bytes)) as store:
+            if running and (found := store.environment.page_faults()):
+                yield from (f"{folder / DATA_FILE} is damaged. {fault.detail}" for fault in found)
+                return
+            with store.snapshot() as snapshot:
+                yield from checker.check(snapshot)
     except OlderFormat:
         with TemporaryDirectory(prefix=drafts.PREFIX, dir=folder) as copy:
             migration.migrate(folder, Path(copy), map_bytes, lambda percent: None)
@@ -117,44 +107,62 @@ def _check(folder: Path, map_bytes: int, running: bool) -> Iterator[str]:
 
 
 def repair(folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> Iterator[str]:
-    """Rebuild each index that disagrees with its collection's records, and yield its name."""
+    """Mend whatever can be mended with no loss, and yield a sentence for each thing that is done.
+
+    Indexes are rebuilt in place. If any damage is left, the data file is written anew.
+    """
     require_data(folder)
     with locked(folder):
-        checkpoint.roll_back(folder)
-        if not page_faults(folder / DATA_FILE):
-            with closing(_open(folder, map_bytes)) as store:
-                for target, index in _broken_indexes(store):
-                    _rebuild(store, target, replace(index, number=0))
-                    yield f"{index.name} of {target.name}"
+        if salvaging.is_clustered(folder):
+            raise Failure(f"{folder} belongs to a cluster: empty it, and it fetches a peer's copy.")
+        with suppress(Problem, Failure):
+            checkpoint.roll_back(folder)
+            if not structural_faults(folder):
+                with closing(_open(folder, map_bytes)) as store:
+                    yield from _mend_in_place(store)
+                if not any(_check(folder, map_bytes, running=False)):
+                    return
+        with drafts.draft(folder) as new:
+            notes: list[str] = []
+            if not salvaging.salvage(folder, new, map_bytes, notes.append):
+                yield "A repair would lose data. `--salvage` saves the rest, and names what is lost."
+                return
+            drafts.install_data(new, folder)
+            journal.delete(folder)
+        yield from notes
+        yield "Wrote the data file anew."
+
+
+def salvage(
+    folder: Path, new: Path, tell: Callable[[str], None], map_bytes: int = DEFAULT_MAP_BYTES
+) -> bool:
+    """Copy what is sound into a new folder, and return whether nothing was lost."""
+    require_data(folder)
+    with locked(folder), filling(new, "salvage") as draft:
+        return salvaging.salvage(folder, draft, map_bytes, tell)
 
 
 def _open(folder: Path, map_bytes: int) -> WritableStore:
     return open_for_writing(folder, Limits(), map_bytes)
 
 
-def _broken_indexes(store: Store) -> list[tuple[Target, IndexDefinition]]:
-    with store.snapshot() as snapshot:
-        if snapshot.load_state().cluster:
-            folder = store.environment.folder
-            raise Failure(f"{folder} belongs to a cluster: empty it, and it fetches a peer's copy.")
-        return [
-            (Target(collection.name, collection.id), index.definition)
-            for collection in snapshot.catalog.live.values()
-            for index in snapshot.records(collection).indexes()
-            if any(checker.check_index(snapshot.records(collection), index))
-        ]
-
-
-def _rebuild(store: WritableStore, target: Target, index: IndexDefinition) -> None:
-    def run(command: Command) -> Result:
-        return batch.run(store, batch.WriteRequest(command))
-
-    run(DropIndex(target.name, index.name))
-    if building := being_built(index, run(DeclareIndex(target, index))):
-        start = b""
-        while start := run(FillIndex(target, building, start)).document:
-            pass
-        run(PublishIndex(target, building))
+def _mend_in_place(store: WritableStore) -> Iterator[str]:
+    with store.begin() as transaction:
+        rebuilt = []
+        for collection in transaction.catalog.live.values():
+            records = transaction.records(collection)
+            for index in records.indexes():
+                if any(checker.check_index(records, index)):
+                    records.start_rebuilding((tables.INDEXES, index.definition.number))
+                    records.kernel.flush()
+                    rebuilt.append(f"{index.definition.name} of {collection.name}")
+        faults = list(scrub.faults(transaction))
+        store.commit_local(transaction)
+    for fault in faults:
+        scrub.mend(store, fault.spot)
+    while maintenance.step(store, with_effects=False):
+        store.tick()
+    yield from (f"Rebuilt the index {index}." for index in rebuilt)
 
 
 def _parts(backup: Path) -> Iterator[bytes]:

@@ -14,7 +14,7 @@ import typer
 
 from app.cli.client import DEFAULT_URL, Url, answer, connect
 from app.cli.serve import Config
-from app.settings import load_settings
+from app.settings import load_map_bytes
 from schemas.errors import Failure
 from storage.admin import archive
 from storage.engine.disk import sync_path
@@ -74,7 +74,7 @@ def restore(
     """Restore a backup into a new or empty folder."""
     from app.admin import offline
 
-    offline.restore(file, data, _map_bytes(map_bytes, config))
+    offline.restore(file, data, load_map_bytes(map_bytes, config))
     print(f"Restored {file} into {data}.")
 
 
@@ -82,19 +82,29 @@ def check(
     data: Data,
     repair: Annotated[
         bool,
-        typer.Option("--repair", help="First rebuild faulty indexes; the server must be stopped."),
+        typer.Option("--repair", help="First mend all that can be mended with no loss."),
     ] = False,
+    salvage: Annotated[
+        Path | None,
+        typer.Option(metavar="NEW", help="Copy what is sound into a new folder, and check that."),
+    ] = None,
     map_bytes: MapBytes = None,
     config: Config = None,
 ) -> None:
-    """Verify a folder's pages, checksums, counts and indexes."""
+    """Verify a folder's pages, checksums, counts and indexes. Mending needs the server stopped."""
     from app.admin import offline
 
-    size = _map_bytes(map_bytes, config)
+    size = load_map_bytes(map_bytes, config)
+    if repair and salvage:
+        raise Failure("Choose one of --repair and --salvage.")
     if repair:
-        for index in offline.repair(data, size):
-            print(f"Rebuilt the index {index}.")
-    faults = list(islice(dict.fromkeys(offline.check(data, size)), _MAX_FAULTS))
+        for sentence in offline.repair(data, size):
+            print(sentence)
+    if salvage:
+        what = "all" if offline.salvage(data, salvage, print, size) else "what is sound"
+        print(f"Copied {what} of {data} into {salvage}.")
+        data = salvage
+    faults = list(islice(offline.check(data, size), _MAX_FAULTS))
     if faults:
         print("\n".join(faults))
         raise Failure(f"The data in {data} is not sound.")
@@ -105,9 +115,5 @@ def compact(data: Data, map_bytes: MapBytes = None, config: Config = None) -> No
     """Give free pages back to the disk. The server must be stopped."""
     from app.admin import offline
 
-    before, after = offline.compact(data, _map_bytes(map_bytes, config))
+    before, after = offline.compact(data, load_map_bytes(map_bytes, config))
     print(f"Compacted {data} from {before:,} to {after:,} bytes.")
-
-
-def _map_bytes(flag: str | None, config: Path | None) -> int:
-    return load_settings({"map_bytes": flag}, config).map_bytes

@@ -104,8 +104,7 @@ async def _mark(replica: Replica, cluster: str) -> None:
             transaction.state.cluster = cluster
             if not transaction.state.revision:  # Every node must use the same epoch in its ETags.
                 save_stamp(transaction.txn, Stamp(cluster[:8], 0))
-            replica.store.commit(transaction)
-        replica.store.checkpointer.take()  # The journal holds only effects, and this is not one.
+            replica.store.commit_local(transaction)
         replica.state = transaction.state
 
 

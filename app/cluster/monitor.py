@@ -8,6 +8,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
+from app.admin.damage import Damage
 from app.cluster import snapshots
 from app.cluster.jetstream.connection import Unavailable
 from app.cluster.jetstream.log import Log
@@ -26,6 +27,8 @@ _INSPECT_SECONDS = 1
 #: the messages that the first one lacked.
 _FAULT_SECONDS = 1.5
 _FETCH_PAUSE_SECONDS = 2
+#: The peers may be damaged too, so the pause between attempts to replace a damaged copy doubles.
+_MENDING_SECONDS, _MAX_PATIENCE_SECONDS = 3, 600
 #: The log is not trimmed past a member's position until the member has been silent for this long.
 _GRACE_SECONDS = 10
 #: A replica of the log is taken to be down if the log's leader has not heard it for this long.
@@ -41,6 +44,7 @@ class Monitor:
         self,
         settings: Settings,
         status: ClusterStatus,
+        damage: Damage,
         log: Log,
         replica: Replica,
         quorum: Quorum,
@@ -48,6 +52,7 @@ class Monitor:
     ) -> None:
         self._settings = settings
         self._status = status
+        self._damage = damage
         self._log = log
         self._replica = replica
         self._quorum = quorum
@@ -61,6 +66,7 @@ class Monitor:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._inspect())
             tasks.create_task(self._mend())
+            tasks.create_task(self._replace_if_damaged())
             while True:
                 self.publish()
                 await asyncio.sleep(_ROUND_SECONDS)
@@ -139,6 +145,17 @@ class Monitor:
             elif empty or monotonic() > since + _FAULT_SECONDS:
                 await self._fetch(-1 if empty else replica.state.position)
 
+    async def _replace_if_damaged(self) -> None:
+        """Fetch a peer's copy if this one has damage that the writer does not soon mend."""
+        since, patience = monotonic(), _MENDING_SECONDS
+        while True:
+            await asyncio.sleep(_ROUND_SECONDS)
+            if self._replica.needs_copy or not self._damage.read().faults:
+                since, patience = monotonic(), _MENDING_SECONDS
+            elif monotonic() > since + patience:
+                await self._fetch(self._replica.state.position - 1)
+                since, patience = monotonic(), min(2 * patience, _MAX_PATIENCE_SECONDS)
+
     async def _fetch(self, beyond: int) -> None:
         peers = [
             member
@@ -149,6 +166,8 @@ class Monitor:
             and member.format == FORMAT
         ]
         for peer in sorted(peers, key=lambda member: (member.stuck, -member.position)):
+            if self.fetching:
+                return
             _logger.info("Fetching a copy of the data from %s.", peer.url)
             self.fetching = True
             try:

@@ -15,6 +15,7 @@ from time import monotonic
 import msgspec
 
 from app.admin import folder
+from app.admin.damage import Damage
 from app.cluster import joining
 from app.cluster.jetstream.connection import NatsConnection, Unavailable
 from app.cluster.jetstream.log import Log, transfer_seconds
@@ -61,7 +62,12 @@ class Node:
     """Runs one member of a cluster, and takes each of its requests through the log to an answer."""
 
     def __init__(
-        self, store: WritableStore, settings: Settings, metrics: Metrics, status: ClusterStatus
+        self,
+        store: WritableStore,
+        settings: Settings,
+        metrics: Metrics,
+        status: ClusterStatus,
+        damage: Damage,
     ) -> None:
         self._settings = settings
         self._status = status
@@ -75,7 +81,7 @@ class Node:
         self._members = Members()
         self._transport = PeerTransport(self._connection, self._log, status.url)
         self._monitor = Monitor(
-            settings, status, self._log, self._replica, self._quorum, self._members
+            settings, status, damage, self._log, self._replica, self._quorum, self._members
         )
         self._waiting: dict[bytes, asyncio.Future[list[Outcome]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()

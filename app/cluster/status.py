@@ -4,41 +4,29 @@ Only the writer process talks to NATS, so the other processes learn the status f
 """
 
 import hmac
-import mmap
 import secrets
 
+from app.board import Board
 from app.settings import Settings
-from native.kernels import is_sound, seal
 from schemas.api.cluster import ClusterState
-
-_BYTES = 1 << 20
-_ATTEMPTS = 1000
 
 
 class ClusterStatus:
-    """Holds the cluster's state in memory that is mapped before the processes are forked."""
+    """Holds the cluster's state. It is made before the processes are forked."""
 
     def __init__(self, url: str) -> None:
         #: Peers reach this node at this URL.
         self.url = url
         #: The ticket is sent only in heartbeats, so only clients of NATS can learn it.
         self.ticket = secrets.token_hex(16)
-        self._memory = mmap.mmap(-1, _BYTES)
+        self._board = Board()
 
     def write(self, state: ClusterState) -> None:
-        sealed = seal(state.model_dump_json().encode())
-        self._memory[: 4 + len(sealed)] = len(sealed).to_bytes(4) + sealed
+        self._board.write(state.model_dump_json().encode())
 
     def read(self) -> ClusterState | None:
-        """Return the latest state, or None if there is none.
-
-        There is no lock. A read that overlaps a write fails its checksum, and is repeated.
-        """
-        for _ in range(_ATTEMPTS):
-            sealed = self._memory[4 : 4 + int.from_bytes(self._memory[:4])]
-            if is_sound(sealed):
-                return ClusterState.model_validate_json(sealed[:-4])
-        return None
+        text = self._board.read()
+        return ClusterState.model_validate_json(text) if text else None
 
 
 def key_proof(settings: Settings, ticket: str) -> str:

@@ -29,6 +29,7 @@ import uvloop
 
 from app import logs
 from app.admin import folder
+from app.admin.damage import Damage
 from app.cluster import snapshots
 from app.cluster.preflight import check_settings
 from app.cluster.status import ClusterStatus
@@ -36,11 +37,12 @@ from app.http import gateway
 from app.metrics import Metrics
 from app.mongo import dispatch
 from app.mongo.call import SharedByWorkers, WireServer
-from app.server import worker, writer
+from app.server import scrubber, worker, writer
 from app.server.listeners import listen, tls_context
 from app.service.core import Service
 from app.settings import Settings
 from schemas.errors import Failure
+from storage.engine.environment import damage_listeners
 
 #: A child that dies younger than this is replaced only after a pause, to slow down a crash loop.
 _SHORT_LIFE_SECONDS = 1
@@ -48,6 +50,8 @@ _PAUSE_SECONDS = 0.2
 #: A child exits with these codes to say that it has fetched a peer's copy, or that restarting it
 #: would not help.
 _FETCHED, _REFUSED = 75, 78
+#: LMDB ends a process with one of these signals when it follows a damaged page.
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
 
 _logger = logging.getLogger("lodestore")
 
@@ -80,21 +84,23 @@ def serve(settings: Settings) -> None:
         calling, answering = socket.socketpair(type=socket.SOCK_DGRAM)
         metrics = Metrics(gateway.MEASURED + dispatch.MEASURED, 1 + settings.workers)
         cluster_status = ClusterStatus((settings.advertise or url).rstrip("/"))
+        damage = Damage()
+        damage_listeners.append(damage.suspect)
 
         async def work(
             number: int, listeners: list[socket.socket], ready: Callable[[], None]
         ) -> None:
             metrics.claim(1 + number)
-            service = Service(settings, metrics, cluster_status, calling)
+            service = Service(settings, metrics, cluster_status, damage, calling)
             wire = WireServer(service, shared, number) if shared else None
             await worker.serve(service, listeners, wire, ready)
 
-        roles = [
-            _Role("writer", partial(writer.serve, settings, metrics, cluster_status, answering), [])
-        ]
+        write = partial(writer.serve, settings, metrics, cluster_status, damage, answering)
+        scrub = partial(scrubber.serve, settings, metrics, damage)
+        roles = [_Role("writer", write, []), _Role("scrubber", scrub, [])]
         for number, listeners in enumerate(map(list, zip(*ports, strict=True))):
             roles.append(_Role("worker", partial(work, number, listeners), listeners))
-        _Supervisor(roles, settings, greeting).run()
+        _Supervisor(roles, settings, damage, greeting).run()
 
 
 def _url(scheme: str, host: str, listener: socket.socket) -> str:
@@ -104,7 +110,10 @@ def _url(scheme: str, host: str, listener: socket.socket) -> str:
 class _Supervisor:
     """Keeps one child process running for each role, until a signal stops the server."""
 
-    def __init__(self, roles: list[_Role], settings: Settings, greeting: str) -> None:
+    def __init__(
+        self, roles: list[_Role], settings: Settings, damage: Damage, greeting: str
+    ) -> None:
+        self._damage = damage
         self._greeting = greeting
         self._roles = roles
         self._settings = settings
@@ -150,6 +159,8 @@ class _Supervisor:
                     return True
                 if process.exitcode == _REFUSED:
                     sys.exit(1)  # The child has already printed the reason.
+                if -(process.exitcode or 0) in _CRASHES:
+                    self._damage.suspect()
                 if starting > 0 and self._greeting:
                     raise Failure(f"The {role.name} could not start.")
                 _logger.warning(

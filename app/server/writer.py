@@ -13,6 +13,7 @@ from typing import Protocol
 
 import msgspec
 
+from app.admin.damage import Damage
 from app.cluster.node import Node
 from app.cluster.status import ClusterStatus
 from app.commit_loop import CommitLoop
@@ -20,14 +21,22 @@ from app.metrics import Metrics
 from app.service import eager
 from app.service.channel import Acceptor
 from app.settings import Settings
-from schemas.errors import Problem
+from schemas.errors import Code, Problem
+from storage.admin import scrub
 from storage.write import batch, maintenance
-from storage.write.outcomes import Outcome
+from storage.write.commands.target import Ping
+from storage.write.outcomes import Outcome, Refusal, Result
 from storage.write.store import WritableStore
 
 _MAINTENANCE_SECONDS = 1
 #: The writer pauses this long between steps of maintenance, so that waiting writes can run.
 _MAINTENANCE_PAUSE_SECONDS = 0.005
+_UNSAFE = Refusal(
+    Code.DAMAGED,
+    "The data file's pages are damaged, and a write could spoil more. Stop the server, and run "
+    "`lodestore check --repair`.",
+    {},
+)
 
 Answer = Callable[[list[Outcome]], None]
 
@@ -52,7 +61,8 @@ class Committer(Protocol):
 class LocalCommitter:
     """Commits the writes of a single node. Requests that arrive together share one commit."""
 
-    def __init__(self, store: WritableStore, metrics: Metrics) -> None:
+    def __init__(self, store: WritableStore, metrics: Metrics, damage: Damage) -> None:
+        self._damage = damage
         self.lock = asyncio.Lock()
         self._store = store
         self._commit_loop = CommitLoop(store, metrics)
@@ -62,6 +72,9 @@ class LocalCommitter:
         self._running: asyncio.Future[None] = self._loop.create_future()
 
     def submit(self, requests: list[batch.WriteRequest], answer: Answer) -> None:
+        if self._damage.is_unsafe:
+            answer([Result() if type(it.command) is Ping else _UNSAFE for it in requests])
+            return
         if not self._waiting:
             self._loop.call_soon(lambda: eager.run(self._commit_waiting(), lambda _: None))
         self._waiting.append((requests, answer))
@@ -90,14 +103,21 @@ class LocalCommitter:
         return maintenance.step(self._store)
 
 
-async def _maintain(store: WritableStore, committer: Committer) -> None:
+async def _maintain(store: WritableStore, committer: Committer, damage: Damage) -> None:
+    tried: set[scrub.Fault] = set()
     while True:
         try:
-            while await committer.maintain():
+            tried &= (faults := set(damage.read().faults))
+            for fault in faults - tried:
+                tried.add(fault)
+                async with committer.lock:
+                    scrub.mend(store, fault.spot)
+            while not damage.is_unsafe and await committer.maintain():
                 await asyncio.sleep(_MAINTENANCE_PAUSE_SECONDS)
         except Problem as problem:
-            async with committer.lock:
-                store.free_room(is_deleting=True)
+            if problem.code is Code.DISK_FULL:
+                async with committer.lock:
+                    store.free_room(is_deleting=True)
             _logger.error("Maintenance failed: %s.", problem.code.value)
         await asyncio.sleep(_MAINTENANCE_SECONDS)
 
@@ -112,6 +132,7 @@ async def serve(
     settings: Settings,
     metrics: Metrics,
     cluster_status: ClusterStatus,
+    damage: Damage,
     control_socket: socket.socket,
     ready: Callable[[], None],
 ) -> None:
@@ -128,9 +149,9 @@ async def serve(
     )
     store.on_written = metrics.wrote
     committer: Committer = (
-        Node(store, settings, metrics, cluster_status)
+        Node(store, settings, metrics, cluster_status, damage)
         if settings.cluster
-        else LocalCommitter(store, metrics)
+        else LocalCommitter(store, metrics, damage)
     )
     stopping = asyncio.Event()
     loop.add_signal_handler(signal.SIGTERM, stopping.set)
@@ -140,7 +161,7 @@ async def serve(
     async with asyncio.TaskGroup() as tasks:
         running = [
             tasks.create_task(work)
-            for work in (_tick(store), _maintain(store, committer), committer.run(ready))
+            for work in (_tick(store), _maintain(store, committer, damage), committer.run(ready))
         ]
         await stopping.wait()
         # A service manager signals every process at once, but the workers still need the writer to

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar, cast
 
+from app.admin.damage import Damage
 from app.cluster.status import ClusterStatus
 from app.metrics import Gauge, Metrics
 from app.service.channel import WriterLink
@@ -57,10 +58,12 @@ class Service:
         settings: Settings,
         metrics: Metrics,
         cluster_status: ClusterStatus,
+        damage: Damage,
         control_socket: socket.socket,
     ) -> None:
         self.settings = settings
         self.cluster_status = cluster_status
+        self.damage = damage
         self.store = Store(settings.data, settings.map_bytes, read_ahead=False)
         self.metrics = metrics
         self.commits = Commits(self.store)

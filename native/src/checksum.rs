@@ -12,6 +12,10 @@ use crc32fast::Hasher;
 
 pub const BYTES: usize = 4;
 const RESIDUE: u32 = 0x2144_DF1C;
+const POLYNOMIAL: u32 = 0xEDB8_8320;
+/// Up to this length, any two sound values differ in at least four bits. So two flipped bits are
+/// never taken for one, and worse damage is taken for one at most once in 45,000 times.
+const MAX_MENDED_BYTES: usize = 11_450;
 
 /// A blank hasher is cloned for each use, because making a new one probes the processor's features.
 static BLANK: LazyLock<Hasher> = LazyLock::new(Hasher::new);
@@ -33,8 +37,29 @@ pub fn is_sound(key: &[u8], value: &[u8]) -> bool {
 }
 
 /// Returns the content of a sealed value, if the value is sound.
-pub fn unseal(value: &[u8]) -> Option<&[u8]> {
-    is_sound(&[], value).then(|| &value[..value.len() - BYTES])
+pub fn unseal<'v>(key: &[u8], value: &'v [u8]) -> Option<&'v [u8]> {
+    is_sound(key, value).then(|| &value[..value.len() - BYTES])
+}
+
+/// Returns the place of the one flipped bit that keeps a value from being sound, if there is one.
+fn flipped_bit(key: &[u8], value: &[u8]) -> Option<usize> {
+    let bits = 8 * Some(value.len()).filter(|it| key.len() + it <= MAX_MENDED_BYTES)?;
+    // A flipped bit changes the CRC by a number that depends only on its distance from the end.
+    let (change, mut wanted) = (crc32(&[key, value]) ^ RESIDUE, 1);
+    (0..bits).rev().find(|_| {
+        wanted = (wanted >> 1) ^ ((wanted & 1) * POLYNOMIAL);
+        wanted == change
+    })
+}
+
+/// Returns a sealed value as it was before one bit flipped, or as it is if it is sound.
+pub fn mend(key: &[u8], value: &[u8]) -> Option<Vec<u8>> {
+    let mut mended = value.to_vec();
+    if !is_sound(key, value) {
+        let bit = flipped_bit(key, value)?;
+        mended[bit / 8] ^= 1 << (bit % 8);
+    }
+    is_sound(key, &mended).then_some(mended)
 }
 
 /// Returns the CRC that any `count` sealed values of `size` bytes each have when concatenated.
@@ -60,10 +85,23 @@ mod tests {
         #[test]
         fn any_flipped_bit_is_found(content in vec(any::<u8>(), 0..300), bit: usize) {
             let mut value = seal(&[], &content);
-            prop_assert_eq!(unseal(&value), Some(&content[..]));
+            prop_assert_eq!(unseal(&[], &value), Some(&content[..]));
             let bit = bit % (8 * value.len());
             value[bit / 8] ^= 1 << (bit % 8);
-            prop_assert_eq!(unseal(&value), None);
+            prop_assert_eq!(unseal(&[], &value), None);
+        }
+
+        #[test]
+        fn one_flipped_bit_is_mended_and_two_are_not(
+            content in vec(any::<u8>(), 0..300),
+            bits: [usize; 2],
+        ) {
+            let (sound, mut value) = (seal(b"key", &content), seal(b"key", &content));
+            let [one, other] = bits.map(|bit| bit % (8 * sound.len()));
+            value[one / 8] ^= 1 << (one % 8);
+            prop_assert_eq!(mend(b"key", &value), Some(sound.clone()));
+            value[other / 8] ^= 1 << (other % 8);
+            prop_assert_eq!(mend(b"key", &value), (one == other).then_some(sound));
         }
 
         #[test]

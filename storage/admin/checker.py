@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 
-from native.kernels import Reader, is_sound
+from native.kernels import Reader
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import describe_key, invert, order_key
+from storage.admin import scrub
 from storage.engine import history, journal, tables
 from storage.engine.environment import after
 from storage.engine.index import Index
@@ -18,11 +20,23 @@ from storage.query.columnar.predicates import IN_USE
 Findings = Iterator[str]
 
 _ALL = 1 << 62
-_SEALED = (tables.META, tables.CATALOG, tables.TOTALS, tables.OUTCOMES, tables.ROW_IDS)
+
+
+def check_checksums(snapshot: Snapshot) -> Findings:
+    for fault in scrub.faults(snapshot):
+        yield from scrub.name_records(snapshot, fault)
 
 
 def check(snapshot: Snapshot) -> Findings:
     """Yield a sentence for each fault. A sound snapshot has none."""
+    seen: set[str] = set()
+    for finding in chain(check_checksums(snapshot), _check_agreement(snapshot)):
+        if finding not in seen:
+            seen.add(finding)
+            yield finding
+
+
+def _check_agreement(snapshot: Snapshot) -> Findings:
     yield from _guarded(partial(_check_tables, snapshot))
     yield from _guarded(partial(_check_history, snapshot))
     for collection in snapshot.catalog.by_id.values():
@@ -66,20 +80,12 @@ def _sound_records(records: Records, faults: list[str]) -> Iterator[tuple[bytes,
 
 def _check_tables(snapshot: Snapshot) -> Findings:
     txn = snapshot.txn
-    for table in _SEALED:
-        for key, value in txn.scan(table, b"", after(b"")):
-            is_manifest = table == tables.TOTALS and len(key) > 4
-            if not is_sound(value, key if is_manifest else b""):
-                yield f"The entry {key.hex()} of the table {table.decode()} is damaged."
-    for id in snapshot.catalog.by_id:
-        if txn.view(tables.CATALOG, id.to_bytes(4)) is None:
-            yield f"The definition of the collection {id} is under the wrong key."
     for table in (tables.TOTALS, *tables.OWNED):
         start = b""
         while found := next(txn.scan(table, start, after(b"")), None):
             if int.from_bytes(found[0][:4]) not in snapshot.catalog.by_id:
                 yield f"The entry {found[0].hex()} of the table {table.decode()} has no collection."
-            start = after(found[0][:4])
+            start = max(after(found[0][:4]), start + b"\0")
     for key, _ in txn.scan(tables.OUTCOME_TIMES, b"", after(b"")):
         if txn.view(tables.OUTCOMES, key[8:]) is None:
             yield f"The entry {key.hex()} of the table outcome_times has no outcome."
@@ -110,9 +116,8 @@ def _check_records(records: Records) -> Findings:
     size = sum(len(stored) + 4 for _, stored in _sound_records(records, faults))
     yield from faults
     name, totals = show(records.collection.name), records.totals
-    records.kernel.verify(None)
     count = records.kernel.count(None, [(b"", END)], _ALL)
-    if not faults and records.kernel.verify_documents() not in (None, count):
+    if not faults and records.mender.verify_documents() not in (None, count):
         yield f"{name} has documents that no key leads to."
     if count != totals.count:
         yield f"{name} has {count} records, and its count says {totals.count}."
@@ -124,7 +129,7 @@ def _check_rows(records: RowRecords) -> Findings:
     name, totals, prefix = show(records.collection.name), records.totals, records.collection.prefix
     free = records.scan(~IN_USE).numbers()
     blocks = records.txn.scan(tables.BLOCKS, prefix, after(prefix))
-    rows = sum(len(block) for _, block in blocks) // records.codec.layout.size
+    rows = sum(len(block) // records.codec.layout.size for _, block in blocks)
     listed = [
         int.from_bytes(k[4:]) for k, _ in records.txn.scan(tables.FREE_ROWS, prefix, after(prefix))
     ]
@@ -133,16 +138,14 @@ def _check_rows(records: RowRecords) -> Findings:
 
 
 def _check_symbols(records: RowRecords) -> Findings:
-    txn, prefix = records.txn, records.collection.prefix
     for number in range(1, records.totals.symbols + 1):
-        text = txn.get(tables.SYMBOLS, prefix + number.to_bytes(4))
-        if text is None or txn.get(tables.SYMBOL_NUMBERS, prefix + text) != number.to_bytes(4):
+        if records.kernel.symbol_number(records.mender.verify_symbol(number)) != number:
             yield f"Symbol {number} of {show(records.collection.name)} is damaged."
 
 
 def _check_entries(records: Records, index: Index) -> Findings:
     expected, damaged, number = 0, list[str](), index.definition.number
-    records.kernel.verify(number)
+    records.mender.verify((tables.INDEXES, number), b"", _ALL)
     reader = Reader(records.kernel)
     for key, stored in _sound_records(records, damaged):
         values, hints, arrays = index.codec.entries(records.decode(stored))

@@ -12,15 +12,17 @@ Format 1 differs in these tables, whose values are sealed:
 | `row_numbers` | the same | the number of the record's row (5 bytes, big-endian) |
 | `indexes` | collection id, index number, entry | the length of the entry's last part (2), and more |
 | `log` | the revision of an entry's last effect | what a frame of the journal now holds |
+| `blocks` | as now | as many rows as fit in 16,368 bytes, with no label |
+| `symbol_numbers` | collection id, the text | the symbol's number |
 
-Indexes are built again from the records. An entry of over 480 bytes had its tail in its value, after
-that tail's length in 4 bytes.
+Only the checksums of index entries covered their keys. Indexes are built again from the records. An
+entry of over 480 bytes had its tail in its value, after that tail's length in 4 bytes.
 """
 
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -29,13 +31,15 @@ from native.kernels import IndexPlan, is_sound, seal
 from schemas.errors import Code, Failure, Problem
 from schemas.ordering import invert
 from storage.codec.record import Record
+from storage.codec.rows import RowCodec
 from storage.engine import history, tables
 from storage.engine.catalog import Catalog, Collection
 from storage.engine.environment import Environment, LmdbTransaction, OlderFormat, after, damaged
 from storage.engine.index import IndexCodec
 from storage.engine.journal import Journal
 from storage.engine.records import Records, Totals, decode_totals
-from storage.engine.store import Snapshot, State, Store, load_state, save_state
+from storage.engine.rows import LABEL_BYTES, rows_per_block
+from storage.engine.store import Snapshot, State, Store, decode_state, save_state
 
 _COMMIT_BYTES = 32 << 20
 _SEGMENT_BYTES = 16 << 20
@@ -44,13 +48,11 @@ _PART_BYTES, _ENTRY_BYTES = 8 << 20, 200
 _HEAD_BYTES = 480
 #: These bytes are neither a document nor the number of a row.
 _DAMAGED = b"\xff" * 9
-_UNCHANGED = (
+_COPIED = (
     tables.CATALOG,
-    tables.BLOCKS,
     tables.ROW_IDS,
     tables.FREE_ROWS,
     tables.SYMBOLS,
-    tables.SYMBOL_NUMBERS,
     tables.OUTCOMES,
     tables.OUTCOME_TIMES,
 )
@@ -98,14 +100,17 @@ class _Migration:
         self._txn.put(tables.META, b"catalog", bytes(stamp or b""))
         catalog = Catalog.load(self._old, None)
         kept = {c.prefix: c for c in catalog.by_id.values() if c.definition.state != "dropped"}
-        for table in _UNCHANGED:
+        for table in _COPIED:
             for key, value in self._old.scan(table, b"", after(b"")):
                 if table not in tables.OWNED or key[:4] in kept:
-                    self._txn.put(table, key, value.tobytes(), last=True)
+                    stored = value.tobytes()
+                    if table in tables.SEALED_WITH_KEYS:
+                        stored = seal(stored[:-4], key) if is_sound(stored) else b""
+                    self._txn.put(table, key, stored, last=True)
                 self._count(len(key) + len(value))
         for _, collection in sorted(kept.items()):
             self._move_records(catalog, collection)
-        state = load_state(self._old)
+        state = decode_state(self._old.get(tables.META, b"state") or msgspec.msgpack.encode({}))
         self._move_history(state)
         save_state(self._txn, state)
         self._txn.commit()
@@ -134,10 +139,18 @@ class _Migration:
                         revision = int.from_bytes(content[:8], "little")
                         records.kernel.put(totals, Record(key[4:], content[8:]), revision, True, 0)
             self._count(sum(len(key) + len(value) for key, value in part))
-        stored = self._old.get(tables.TOTALS, prefix)
-        old = decode_totals(stored) if stored else totals
+        stored = self._old.view(tables.TOTALS, prefix)
+        if stored is None or not is_sound(stored):
+            raise collection.damaged("The count")
+        old = decode_totals(stored[:-4])
         old.rows = old.rows if is_typed else totals.rows
-        self._txn.put(tables.TOTALS, prefix, seal(msgspec.msgpack.encode(old)))
+        self._txn.put(tables.TOTALS, prefix, seal(msgspec.msgpack.encode(old), prefix))
+        if isinstance(codec := collection.codec, RowCodec):
+            self._move_rows(prefix, codec.layout.size, old.rows)
+            with opened([]) as records:
+                records.start_rebuilding(symbols := (tables.SYMBOL_NUMBERS, 0))
+                with suppress(Problem):  # A damaged symbol leaves the tree to be rebuilt later.
+                    records.mender.refill(symbols, sys.maxsize)
 
         for index in collection.indexes:
             number, own = index.definition.number, prefix + index.definition.number.to_bytes(1)
@@ -149,6 +162,20 @@ class _Migration:
                 with opened(collection.index_plans) as records:
                     size = _backfill(records, number, keys)
                 self._count(size)
+
+    def _move_rows(self, prefix: bytes, size: int, count: int) -> None:
+        """Cut the rows into labelled blocks. Rows that are missing become zeros, which are damage."""
+        old_bytes, new_bytes = (size * rows_per_block(size, label) for label in (0, LABEL_BYTES))
+        rows, read = bytearray(), 0
+        for number, start in enumerate(range(0, count * size, new_bytes)):
+            while len(rows) < (wanted := min(new_bytes, count * size - start)):
+                block = self._old.view(tables.BLOCKS, prefix + read.to_bytes(4))
+                rows += bytes(block or b"")[:old_bytes].ljust(old_bytes, b"\0")
+                read += 1
+            key = prefix + number.to_bytes(4)
+            self._txn.put(tables.BLOCKS, key, seal(key)[4:] + rows[:wanted], last=True)
+            del rows[:wanted]
+            self._count(wanted)
 
     def _move_history(self, state: State) -> None:
         """Turn the entries of the table `log` into frames, whose payloads have the same encoding."""

@@ -119,9 +119,10 @@ def dump_bson(document: Document) -> bytes:
 
 
 def _may_be_deep(body: bytes) -> bool:
-    # In BSON, each nested object or array has the type byte 3 or 4.
-    opening, other = b"\3\4" if body[:1] == BSON else b"{["
-    return body.count(opening) + body.count(other) >= MAX_DEPTH
+    if body[:1] == BSON:  # Each nested object or array has the type byte 3 or 4.
+        return body.count(3) + body.count(4) >= MAX_DEPTH
+    hazards = kernels.json_hazards(body, MAX_DEPTH - 1)
+    return hazards is not None and hazards[0]
 
 
 def _pack_bson(document: Document) -> bytes:

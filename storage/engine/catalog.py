@@ -16,12 +16,12 @@ from storage.codec.documents import DocumentCodec
 from storage.codec.rows import RowCodec
 from storage.engine.environment import LmdbTransaction, Stamp, after, damaged, unseal
 from storage.engine.index import IndexCodec
-from storage.engine.tables import CATALOG, META
+from storage.engine.tables import CATALOG, INDEXES, KEYS, META, SYMBOL_NUMBERS, Table
 
 Codec = DocumentCodec | RowCodec
 
 _decode_stamp = msgspec.msgpack.Decoder(Stamp).decode
-_decode_definition = msgspec.msgpack.Decoder(Definition).decode
+decode_definition = msgspec.msgpack.Decoder(Definition).decode
 
 
 class Collection:
@@ -53,6 +53,12 @@ class Collection:
     def index_plans(self) -> list[IndexPlan]:
         return [index.plan for index in self.indexes]
 
+    @property
+    def derived_trees(self) -> list[tuple[Table, int]]:
+        """The table and the number of each tree that can be rebuilt from the records."""
+        symbols = [(SYMBOL_NUMBERS, 0)] if self.definition.schema else []
+        return [(KEYS, 0), *symbols, *((INDEXES, each.definition.number) for each in self.indexes)]
+
     def damaged(self, place: bytes | int | str) -> Problem:
         """Return the error for a damaged record's key or index's number, or for a description."""
         what = f"The record {describe_key(place)}" if isinstance(place, bytes) else place
@@ -74,14 +80,14 @@ class Catalog:
 
     @classmethod
     def load(cls, txn: LmdbTransaction, known: "Catalog | None") -> "Catalog":
-        stamp = _decode_stamp(txn.get(META, b"catalog") or b"")
+        stamp = _decode_stamp(txn.require(META, b"catalog"))
         if known is not None and known.stamp == stamp:
             return known
         # A collection that has not changed keeps its compiled indexes and its plans.
         kept = {each.stored: each for each in known.by_id.values()} if known else {}
         collections = (
             kept.get(stored := value.tobytes())
-            or Collection(_decode_definition(unseal(value, CATALOG, key)), stored)
+            or Collection(decode_definition(unseal(value, CATALOG, key)), stored)
             for key, value in txn.scan(CATALOG, b"", after(b""))
         )
         return cls(stamp, {collection.id: collection for collection in collections})

@@ -8,7 +8,7 @@ returned from `storage`.
 import errno
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
@@ -22,7 +22,7 @@ from native.kernels import is_sound, seal
 from schemas.errors import Code, Failure, Problem
 from storage.engine import disk, tables
 from storage.engine.overlay import Overlay
-from storage.engine.pages import page_faults
+from storage.engine.pages import PageFault, page_faults
 from storage.engine.tables import Table
 
 FORMAT = 2
@@ -34,6 +34,9 @@ DEFAULT_MAP_BYTES = 1 << 40
 MAX_KEY_BYTES = 511
 _MAX_READERS = 4096
 _NO_ROOM = (errno.EIO, errno.EDQUOT, errno.EFBIG)
+
+#: Each of these is called whenever this process comes upon damage.
+damage_listeners: list[Callable[[], None]] = []
 
 
 class OlderFormat(Failure):
@@ -78,7 +81,7 @@ class Environment:
                 _check_length(self._lmdb, folder / DATA_FILE)
                 _check_format(self._lmdb, folder, format)
                 names = tables.BY_FORMAT[format]
-                self._handles = {name: self._lmdb.open_db(name) for name in names}
+                self._handles = {name: self._lmdb.open_db(name, create=False) for name in names}
                 unless_opened.pop_all()
         except lmdb.Error as error:
             raise Failure(
@@ -100,6 +103,7 @@ class Environment:
                 with new.begin(handles[tables.META], write=True) as txn:
                     txn.put(b"format", seal(b"%d" % FORMAT))
                     txn.put(b"catalog", seal(msgspec.msgpack.encode(Stamp.new(0))))
+                    txn.put(b"state", seal(msgspec.msgpack.encode({})))
         except lmdb.Error as error:
             raise Failure(f"Cannot create the data file in {folder}: {error}.") from None
         disk.sync_path(draft)
@@ -136,6 +140,14 @@ class Environment:
         file, needed = self.folder / DATA_FILE, self.length()
         if file.stat().st_size < needed:
             os.truncate(file, needed)
+
+    def page_faults(self, pause: Callable[[], None] = lambda: None) -> list[PageFault]:
+        """Verify every page, while a writer may be running."""
+        file = self.folder / DATA_FILE
+        # The snapshot keeps pages from being reused. A root page may be read while it is being
+        # written, so a fault counts only if a second pass finds one too.
+        with self._lmdb.begin():
+            return page_faults(file, pause=pause) and page_faults(file, pause=pause)
 
     def release_dead_readers(self) -> None:
         """Clear the reader slots of killed processes, which keep old pages from being reused."""
@@ -178,6 +190,10 @@ class LmdbTransaction:
         """Return the value under a key, after verifying and removing its checksum."""
         value = self.view(table, key)
         return None if value is None else unseal(value, table, key)
+
+    def require(self, table: Table, key: bytes) -> bytes:
+        """Do as `get` does, for an entry that must exist."""
+        return unseal(self.view(table, key), table, key)
 
     def scan(
         self, table: Table, low: bytes, high: bytes, reverse: bool = False
@@ -242,14 +258,16 @@ def after(prefix: bytes) -> bytes:
     return stem[:-1] + (stem[-1] + 1).to_bytes(1) if stem else b"\xff" * MAX_KEY_BYTES
 
 
-def unseal(value: memoryview, table: Table, key: bytes, covers_key: bool = False) -> bytes:
-    if not is_sound(value, key if covers_key else b""):
+def unseal(value: memoryview | None, table: Table, key: bytes) -> bytes:
+    if value is None or not is_sound(value, key if table in tables.SEALED_WITH_KEYS else b""):
         raise damaged(f"The entry {key.hex()} of the table {table.decode()}")
     return value[:-4].tobytes()
 
 
 def damaged(what: str) -> Problem:
-    return Problem(Code.DAMAGED, f"{what} is damaged on disk. Restore the data from a backup.")
+    for listener in damage_listeners:
+        listener()
+    return Problem(Code.DAMAGED, f"{what} is damaged on disk.")
 
 
 def _seek(cursor: "lmdb.Cursor[memoryview]", key: bytes) -> bool:
@@ -343,6 +361,8 @@ def _translate(error: Exception) -> Problem:
             return Problem(Code.DISK_FULL, "The data has reached the map_bytes setting.")
         case lmdb.ReadersFullError():
             return Problem(Code.OVERLOADED, "Too many queries are running; try again.")
+        case lmdb.BadTxnError():  # LMDB gives up on a transaction once it has met a damaged page.
+            return damaged("A page of the data file")
         case lmdb.CorruptedError() | lmdb.PageNotFoundError() | lmdb.InvalidError():
             return damaged("A page of the data file")
     # A write that the disk cuts short surfaces as EIO, not ENOSPC.

@@ -67,7 +67,7 @@ def extend(txn: LmdbTransaction, state: State, entry: Entry, payload: bytes) -> 
 def marks(txn: LmdbTransaction) -> Iterator[tuple[int, tuple[int, int]]]:
     """Yield each mark's revision, with its offset and its time."""
     for key, value in txn.scan(MARKS, b"", after(b"")):
-        yield int.from_bytes(key), _MARK.unpack(unseal(value, MARKS, key, covers_key=True))
+        yield int.from_bytes(key), _MARK.unpack(unseal(value, MARKS, key))
 
 
 def trim(txn: LmdbTransaction, state: State, offset: int, time: float) -> bool:
@@ -84,6 +84,12 @@ def trim(txn: LmdbTransaction, state: State, offset: int, time: float) -> bool:
     if old:
         state.journal_start, state.trimmed = start, trimmed
     return bool(old)
+
+
+def forget(txn: LmdbTransaction, state: State) -> None:
+    """Forget all the entries."""
+    txn.clear(MARKS, b"")
+    state.journal_start, state.trimmed = state.journal_end, state.revision
 
 
 def entries(snapshot: Snapshot, since: int, offset: int = 0) -> Iterator[tuple[Entry, int]]:
@@ -114,5 +120,5 @@ def expired(reason: str = "The log no longer reaches back to the token") -> Prob
 
 def _seek(snapshot: Snapshot, since: int) -> int:
     for key, value in snapshot.txn.scan(MARKS, b"", (since + 2).to_bytes(8), reverse=True):
-        return int(_MARK.unpack(unseal(value, MARKS, key, covers_key=True))[0])
+        return int(_MARK.unpack(unseal(value, MARKS, key))[0])
     raise damaged("The index of the journal")

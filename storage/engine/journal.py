@@ -124,9 +124,22 @@ def find_end(folder: Path, start: int) -> int | None:
     for frame in _valid_frames(folder, start):
         invalid = frame.end
         end = invalid if frame.ends_commit else end
-    if starts[-1] > invalid or _was_synced(folder, starts[-1], invalid):
+    if starts[-1] > invalid or any(it.synced > invalid for it in surviving_frames(folder, invalid)):
         raise Broken(invalid)
     return end
+
+
+def surviving_frames(folder: Path, offset: int) -> Iterator[Frame]:
+    """Yield every valid frame from an offset on, passing over whatever is damaged."""
+    starts = segments(folder)
+    for start in starts[max(bisect_right(starts, offset) - 1, 0) :]:
+        with segment_path(folder, start).open("rb") as file:
+            content, at = file.read(), max(offset - start, 0)
+            while (at := content.find(_MARK, at)) >= 0:
+                file.seek(at)
+                if frame := _read_frame(file, start + at, start + len(content)):
+                    yield frame
+                at = frame.end - start if frame else at + 1
 
 
 def copy(folder: Path, start: int, end: int) -> Iterator[bytes]:
@@ -295,16 +308,3 @@ def _read_frame(file: BinaryIO, offset: int, limit: int) -> Frame | None:
     if not is_sound(rest, offset.to_bytes(8, "little") + header):
         return None
     return Frame(offset, rest[:-4], synced, ends_commit)
-
-
-def _was_synced(folder: Path, segment: int, offset: int) -> bool:
-    """Whether some later frame of a segment shows that the byte at `offset` had been synced."""
-    with segment_path(folder, segment).open("rb") as file:
-        file.seek(offset - segment)
-        rest, at = file.read(), 0
-        while (at := rest.find(_MARK, at + 1)) >= 0:
-            file.seek(offset + at - segment)
-            frame = _read_frame(file, offset + at, offset + len(rest))
-            if frame and frame.synced > offset:
-                return True
-    return False

@@ -11,7 +11,8 @@ import msgspec
 import orjson
 
 from native import kernels
-from native.kernels import Reader, RowCollection, expand_body, seal
+from native.kernels import Mender, Reader, RowCollection, expand_body, seal
+from schemas.errors import Code, Problem
 from schemas.values import Document
 from storage import budget
 from storage.codec import documents
@@ -20,7 +21,7 @@ from storage.engine.catalog import Collection
 from storage.engine.environment import LmdbTransaction
 from storage.engine.index import Index
 from storage.engine.read_set import ReadSet
-from storage.engine.tables import TOTALS
+from storage.engine.tables import TOTALS, Table
 
 #: This bound sorts above every order key.
 END = b"\xff"
@@ -65,14 +66,26 @@ class Records:
             budget.check,
         )
         if not collection.id:
-            kernel.create()
+            self.create()
         # A Python method around each of these would cost as much as the kernel itself.
         self.has, self.get, self.json, self.bson = kernel.has, kernel.get, kernel.json, kernel.bson
 
     @cached_property
     def totals(self) -> Totals:
-        stored = self.txn.get(TOTALS, self.collection.prefix)
-        return decode_totals(stored) if stored else Totals()
+        return decode_totals(self.txn.require(TOTALS, self.collection.prefix))
+
+    @property
+    def mender(self) -> Mender:
+        return Mender(self.kernel, self.totals)
+
+    def create(self) -> None:
+        """Start with no records, since the collection is new."""
+        self.kernel.create()
+        self.totals = Totals()
+
+    def start_rebuilding(self, tree: tuple[Table, int]) -> None:
+        self.txn.clear(tree[0], self.collection.prefix + tree[1].to_bytes(1))
+        self.mender.reset(tree)
 
     def indexes(self) -> list[Index]:
         """Return the indexes that writes maintain, which are the live and the building ones."""
@@ -84,6 +97,24 @@ class Records:
         if stored is None:
             raise self.collection.damaged(key)
         return stored
+
+    def refill(self, work: int) -> bool:
+        """Do about `work` bytes of rebuilding a tree, and return whether any is being rebuilt."""
+        mender = self.mender
+        for tree in filter(mender.is_being_rebuilt, self.collection.derived_trees):
+            mender.refill(tree, work)
+            self.kernel.flush()
+            return True
+        return False
+
+    def sound(self, key: bytes) -> bytes | None:
+        """Return a record, unless it is missing or damaged."""
+        try:
+            return self.get(key)
+        except Problem as problem:
+            if problem.code is not Code.DAMAGED:
+                raise
+            return None
 
     def keys(self, low: bytes, high: bytes, limit: int) -> list[bytes]:
         return Reader(self.kernel).walk(None, [(b"", [(low, high)])]).keys(limit)
@@ -113,5 +144,5 @@ class Records:
     def flush(self, now: int) -> None:
         """Write out the changes that are still held in memory."""
         self.kernel.flush()
-        self.totals.changed = now
-        self.txn.put(TOTALS, self.collection.prefix, seal(msgspec.msgpack.encode(self.totals)))
+        self.totals.changed, key = now, self.collection.prefix
+        self.txn.put(TOTALS, key, seal(msgspec.msgpack.encode(self.totals), key))

@@ -12,6 +12,14 @@ from storage.engine.catalog import Collection
 from storage.engine.environment import LmdbTransaction
 from storage.engine.records import Records
 
+#: `native/src/rows/table.rs` describes the blocks of rows, and their labels.
+LABEL_BYTES = 8
+_BLOCK_BYTES = 16_368
+
+
+def rows_per_block(row_bytes: int, label_bytes: int) -> int:
+    return max((_BLOCK_BYTES - label_bytes) // row_bytes, 1)
+
 
 class RowRecords(Records):
     def __init__(

@@ -133,12 +133,11 @@ class Snapshot:
         return load_state(self.txn)
 
 
-_decode_state = msgspec.msgpack.Decoder(State).decode
+decode_state = msgspec.msgpack.Decoder(State).decode
 
 
 def load_state(txn: LmdbTransaction) -> State:
-    stored = txn.get(META, b"state")
-    return _decode_state(stored) if stored else State()
+    return decode_state(txn.require(META, b"state"))
 
 
 def save_state(txn: LmdbTransaction, state: State) -> None:

@@ -24,7 +24,7 @@ TOTALS = Table(b"totals")
 KEYS = Table(b"keys")
 DOCUMENTS = Table(b"documents")
 INDEXES = Table(b"indexes")
-#: id, block number → rows, joined. The records of typed collections; each row is sealed by itself.
+#: id, block number → a label and rows, joined. `native/src/rows/table.rs` describes them.
 BLOCKS = Table(b"blocks")
 #: id, row number → encoded `_id`. It is used only when the schema has no key field.
 ROW_IDS = Table(b"row_ids")
@@ -32,7 +32,7 @@ ROW_IDS = Table(b"row_ids")
 FREE_ROWS = Table(b"free_rows")
 #: id, symbol number → text.
 SYMBOLS = Table(b"symbols")
-#: id, text → symbol number.
+#: The blocks of a tree that gives each symbol's number.
 SYMBOL_NUMBERS = Table(b"symbol_numbers")
 #: revision → the offset and the time of the journal's entry that starts with it. See `history.py`.
 MARKS = Table(b"marks")
@@ -45,6 +45,8 @@ OUTCOME_TIMES = Table(b"outcome_times")
 #: The tables whose keys start with a collection's id.
 OWNED = (KEYS, DOCUMENTS, INDEXES, BLOCKS, ROW_IDS, FREE_ROWS, SYMBOLS, SYMBOL_NUMBERS)
 ALL = (META, CATALOG, TOTALS, *OWNED, MARKS, OUTCOMES, OUTCOME_TIMES)
+#: In these, a value's checksum also covers its key. In the others, the value itself names its key.
+SEALED_WITH_KEYS = frozenset((TOTALS, ROW_IDS, SYMBOLS, MARKS))
 
 #: Only format 1 has these two. `storage/admin/migration.py` describes them.
 LOG = Table(b"log")

@@ -71,7 +71,7 @@ def load(folder: Path) -> Saved | None:
             return msgspec.msgpack.decode(sealed[:-4], type=Saved)
     raise Failure(
         f"{folder / FILE} is damaged. If the machine has not lost power or crashed since the server "
-        "last ran, delete that file. Otherwise restore a backup."
+        "last ran, delete that file. Otherwise run `lodestore check --salvage`."
     )
 
 
@@ -86,6 +86,21 @@ def roll_back(folder: Path) -> None:
         with file.open("r+b") as data:
             for number, root in enumerate(saved.roots):
                 disk.write_at(data.fileno(), root, number * saved.page_bytes)
+
+
+def has_flipped_roots(folder: Path) -> bool:
+    """Return whether the root pages have changed since a clean close, by less than a commit would."""
+    saved = load(folder)
+    if saved is None or not saved.clean or saved.format > FORMAT:
+        return False
+    with (folder / DATA_FILE).open("rb") as data:
+        roots = _read_roots(data.fileno(), saved.page_bytes)
+    now, before = (int.from_bytes(b"".join(each)) for each in (roots, saved.roots))
+    return (now ^ before).bit_count() in (1, 2)
+
+
+def _read_roots(descriptor: int, page_bytes: int) -> list[bytes]:
+    return [os.pread(descriptor, _ROOT_BYTES, number * page_bytes) for number in range(2)]
 
 
 def delete(folder: Path) -> None:
@@ -154,7 +169,7 @@ class Checkpointer:
         environment = self._environment
         environment.pad()
         txn, size = environment.begin(), environment.page_bytes
-        roots = [os.pread(self._data, _ROOT_BYTES, number * size) for number in range(2)]
+        roots = _read_roots(self._data, size)
         saving = self._thread.submit(self._save, Saved(FORMAT, clean, size, roots))
         self._running = _Pin(txn, load_state(txn)), saving
         self._piled, self._began = 0, monotonic()

@@ -1,8 +1,11 @@
 """Background maintenance, which the writer runs in small steps between commands."""
 
+from collections.abc import Callable
+from functools import partial
 from time import monotonic
 
 from native.kernels import is_settled
+from schemas.errors import Code, Problem
 from storage.engine.environment import after
 from storage.engine.tables import TOTALS
 from storage.write import outcomes
@@ -11,62 +14,83 @@ from storage.write.store import WritableStore
 from storage.write.transaction import UNLIMITED, WriteTransaction
 
 _OUTCOMES_STEP = 2000
-_MERGE_STEP_BYTES = 2 << 20
+_TREE_STEP_BYTES = 2 << 20
 #: Reads are quickest in a tree of one run, but merging a small run may rewrite all of a large one.
 #: So after a short pause in the writes, a run is rewritten for that reason only if it is small beside
 #: what was written since the last merges. After a long pause, every tree is merged down to one run.
 _SHORT_PAUSE_SECONDS, _LONG_PAUSE_SECONDS = 0.5, 30
 _SMALL_SHARE = 4
 
+_Job = Callable[[WriteTransaction], bool]
+
 
 def step(store: WritableStore, now: int | None = None, with_effects: bool = True) -> bool:
     """Do a bounded amount of maintenance, and return whether there was any to do.
 
-    Expiring idempotency keys, trimming the history and merging are local to each replica. The
-    `Maintain` command has effects, so a cluster passes `with_effects=False` and sends it through
+    Expiring idempotency keys, trimming the history, rebuilding and merging are local to each replica.
+    The `Maintain` command has effects, so a cluster passes `with_effects=False` and sends it through
     the cluster's log.
     """
-    with store.begin(now) as transaction:
-        worked = (
-            outcomes.expire(transaction.txn, transaction.state, transaction.now, _OUTCOMES_STEP) > 0
-        )
-        worked |= store.trim_history(transaction)
-        worked |= _merge(store, transaction)
-        if with_effects:
-            Maintain().execute(transaction)
-        if worked := worked or bool(transaction.effects):
-            store.commit(transaction)
-        return worked
+
+    def attempt(job: _Job, commit: Callable[[WriteTransaction], object] = store.commit) -> bool:
+        """Run a job in a transaction of its own, so that damage stops no other job."""
+        try:
+            with store.begin(now) as transaction:
+                if worked := job(transaction):
+                    commit(transaction)
+                return worked
+        except Problem as problem:
+            if problem.code is not Code.DAMAGED:
+                raise
+            return False
+
+    worked = attempt(_expire_outcomes) | attempt(store.trim_history)
+    unsettled, pause = _unsettled(store), monotonic() - store.busy_at
+    worked |= any(attempt(partial(_refill, id), store.commit_local) for id in unsettled)
+    if pause >= _SHORT_PAUSE_SECONDS:
+        small = max(store.unmerged_bytes // _SMALL_SHARE, _TREE_STEP_BYTES)
+        small = small if pause < _LONG_PAUSE_SECONDS else UNLIMITED
+        if any(attempt(partial(_merge, id, small)) for id in unsettled):
+            worked = True
+        else:
+            store.unmerged_bytes = 0
+    return worked | (with_effects and attempt(_maintain))
 
 
-def _merge(store: WritableStore, transaction: WriteTransaction) -> bool:
-    pause = monotonic() - store.busy_at
-    if not store.may_need_merging or pause < _SHORT_PAUSE_SECONDS:
-        return False
-    if store.space.room_to_grow() < 2 * store.space.reserve + 4 * _MERGE_STEP_BYTES:
-        return False
-    manifests = transaction.txn.scan(TOTALS, b"", after(b""))
-    ids = {
-        int.from_bytes(key[:4]) for key, value in manifests if not is_settled(key, value.tobytes())
-    }
-    collections = [transaction.catalog.by_id[id] for id in ids & transaction.catalog.by_id.keys()]
-    store.may_need_merging = bool(collections)
-    small = max(store.unmerged_bytes // _SMALL_SHARE, _MERGE_STEP_BYTES)
-    small = small if pause < _LONG_PAUSE_SECONDS else UNLIMITED
-    if any(
-        transaction.records(collection).kernel.settle(small, _MERGE_STEP_BYTES)
-        for collection in collections
-        if collection.definition.state != "dropped"
-    ):
-        return True
-    store.unmerged_bytes = 0
-    return False
+def _expire_outcomes(transaction: WriteTransaction) -> bool:
+    return outcomes.expire(transaction.txn, transaction.state, transaction.now, _OUTCOMES_STEP) > 0
+
+
+def _unsettled(store: WritableStore) -> list[int]:
+    """Return the collections that have a tree to merge or to rebuild, if there is room for that."""
+    if not store.may_need_merging:
+        return []
+    if store.space.room_to_grow() < 2 * store.space.reserve + 4 * _TREE_STEP_BYTES:
+        return []
+    with store.snapshot() as snapshot:
+        manifests = snapshot.txn.scan(TOTALS, b"", after(b""))
+        ids = {int.from_bytes(key[:4]) for key, it in manifests if not is_settled(key, bytes(it))}
+        kept = {id for id, it in snapshot.catalog.by_id.items() if it.definition.state != "dropped"}
+    store.may_need_merging = bool(ids & kept)
+    return sorted(ids & kept)
+
+
+def _refill(id: int, transaction: WriteTransaction) -> bool:
+    return transaction.records(transaction.catalog.by_id[id]).refill(_TREE_STEP_BYTES)
+
+
+def _merge(id: int, small: int, transaction: WriteTransaction) -> bool:
+    return transaction.records(transaction.catalog.by_id[id]).kernel.settle(small, _TREE_STEP_BYTES)
+
+
+def _maintain(transaction: WriteTransaction) -> bool:
+    Maintain().execute(transaction)
+    return bool(transaction.effects)
 
 
 def has_effects(store: WritableStore) -> bool:
     with store.begin() as transaction:
-        Maintain().execute(transaction)
-        return bool(transaction.effects)
+        return _maintain(transaction)
 
 
 def abandon_unfinished(store: WritableStore) -> None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from native.kernels import seal
 from schemas.errors import Code, Problem
 from storage.engine.effects import Remember
-from storage.engine.environment import LmdbTransaction, after
+from storage.engine.environment import LmdbTransaction, after, damaged
 from storage.engine.store import State
 from storage.engine.tables import OUTCOME_TIMES, OUTCOMES
 
@@ -102,7 +102,7 @@ def remembering(idempotency_key: IdempotencyKey, outcome: Outcome, now: int) -> 
 
 
 def recall(txn: LmdbTransaction, idempotency_key: IdempotencyKey) -> Outcome | None:
-    remembered = _load(txn, idempotency_key.key)
+    remembered = load(txn, idempotency_key.key)
     if remembered is None or remembered.sequence < idempotency_key.sequence:
         return None
     if remembered.sequence > idempotency_key.sequence:
@@ -124,7 +124,7 @@ def save(txn: LmdbTransaction, state: State, effect: Remember, room: int) -> Non
     if (old := txn.view(OUTCOMES, effect.key)) is None:
         _enqueue(txn, effect)
     elif len(old) > _LARGE_BYTES:
-        _uncount(txn, state, _load(txn, effect.key))
+        _uncount(txn, state, load(txn, effect.key))
     _put(txn, effect)
     if len(effect.outcome) > _LARGE_BYTES:
         txn.put(OUTCOME_TIMES, _place_among_large(effect), b"")
@@ -141,7 +141,7 @@ def expire(txn: LmdbTransaction, state: State, now: int, limit: int) -> int:
     keys = [key for key, _ in islice(txn.scan(OUTCOME_TIMES, b"", cutoff), limit)]
     for key in keys:
         txn.delete(OUTCOME_TIMES, key)
-        remembered = _load(txn, key[8:])
+        remembered = load(txn, key[8:])
         if remembered and remembered.time >= now - RETENTION_MS:
             _enqueue(txn, remembered)
         else:
@@ -150,13 +150,27 @@ def expire(txn: LmdbTransaction, state: State, now: int, limit: int) -> int:
     return len(keys)
 
 
+def void_damaged(txn: LmdbTransaction, now: int) -> None:
+    """Replace each damaged outcome with one that refuses every retry, so that none is applied twice."""
+    for key in [key for key, _ in txn.scan(OUTCOMES, b"", after(b"")) if _is_damaged(txn, key)]:
+        _put(txn, effect := Remember(key, b"", _SHED, 0, now))
+        _enqueue(txn, effect)
+
+
+def _is_damaged(txn: LmdbTransaction, key: bytes) -> bool:
+    try:
+        return load(txn, key) is None
+    except Problem:
+        return True
+
+
 def _shed(txn: LmdbTransaction, state: State, room: int) -> None:
     while state.outcome_bytes > room:
         oldest = next(txn.scan(OUTCOME_TIMES, _LARGE.to_bytes(8), after(b"")), None)
         if oldest is None:
             state.outcome_bytes = 0
             return
-        if _uncount(txn, state, remembered := _load(txn, oldest[0][8:])) and remembered:
+        if _uncount(txn, state, remembered := load(txn, oldest[0][8:])) and remembered:
             _put(txn, replace(remembered, outcome=_SHED))
         txn.delete(OUTCOME_TIMES, oldest[0])
 
@@ -178,9 +192,12 @@ def _put(txn: LmdbTransaction, effect: Remember) -> None:
     txn.put(OUTCOMES, effect.key, seal(msgspec.msgpack.encode(effect)))
 
 
-def _load(txn: LmdbTransaction, key: bytes) -> Remember | None:
+def load(txn: LmdbTransaction, key: bytes) -> Remember | None:
     stored = txn.get(OUTCOMES, key)
-    return None if stored is None else _decode_remembered(stored)
+    remembered = None if stored is None else _decode_remembered(stored)
+    if remembered and remembered.key != key:
+        raise damaged(f"The entry {key.hex()} of the table outcomes")
+    return remembered
 
 
 def _enqueue(txn: LmdbTransaction, effect: Remember) -> None:

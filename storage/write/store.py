@@ -64,7 +64,7 @@ class WritableStore(Store):
         self._recycled = self._recent_bytes = 0
         #: When the writer was last seen not to be quiet.
         self.busy_at = monotonic()
-        #: This is false only if every tree is known to have one run.
+        #: This is false only if every tree is known to be whole, and to have one run.
         self.may_need_merging = True
         #: About how many bytes of effects were committed since maintenance last finished merging.
         self.unmerged_bytes = 0
@@ -113,14 +113,19 @@ class WritableStore(Store):
         self._committed(transaction)
         return monotonic() - started
 
+    def commit_local(self, transaction: WriteTransaction) -> None:
+        """Durably commit changes that are no effects, and that later effects may depend on."""
+        self.commit(transaction)
+        self.checkpointer.take()  # The journal holds only effects.
+        self.may_need_merging = True
+
     def renew_epoch_if_relaxed(self) -> None:
         """If answered writes may have been lost, keep their ETags and tokens from matching new ones."""
         with self.begin() as transaction:
             if transaction.state.relaxed:
                 save_stamp(transaction.txn, Stamp.new(transaction.catalog.stamp.revision))
                 transaction.state.relaxed = False
-                self.commit(transaction)
-                self.checkpointer.take()
+                self.commit_local(transaction)
 
     def trim_history(self, transaction: WriteTransaction) -> bool:
         """Forget some of the history that is past its limits, and return whether there was any."""
@@ -176,8 +181,7 @@ class WritableStore(Store):
     def _mark_relaxed(self, relaxed: bool) -> None:
         with self.begin() as transaction:
             transaction.state.relaxed = relaxed
-            self.commit(transaction)
-        self.checkpointer.take()  # The journal holds only effects, and this is not one.
+            self.commit_local(transaction)
 
     def _append(self, payloads: list[bytes]) -> None:
         try:
@@ -289,5 +293,5 @@ def _end_of_journal(folder: Path, state: State) -> int:
 def _damage(folder: Path, offset: int) -> str:
     return (
         f"The journal in {folder} is damaged at the offset {offset:x}, so the writes after it "
-        "cannot be recovered. Restore a backup into a new folder."
+        "cannot be recovered here. Run `lodestore check --salvage`, or restore a backup."
     )

@@ -198,7 +198,7 @@ class WriteTransaction(Snapshot):
         self.catalog = self.catalog.with_definition(self.txn, definition, revision)
         self.state.last_id = max(self.state.last_id, id)
         if not records:
-            (records := self._changing(id)).kernel.create()
+            (records := self._changing(id)).create()
         records.collection, records.totals.built = self.catalog.by_id[id], self.now
         records.kernel.define(records.collection.index_plans)
         if definition.state == "dropped":

@@ -42,6 +42,7 @@ from storage.write.commands.indexes import DeclareIndex
 from tests import formats
 from tests.storage.query.table import Table
 from tests.support.field_values import ACCEPTED, EVERY_TYPE
+from tests.support.mutation import rounds
 from tests.support.stores import SCHEMAS, TARGETS, create, insert, run
 
 ROUNDS = 300 * int(os.environ.get("LODESTORE_FUZZ", 1))
@@ -255,6 +256,10 @@ FEEDS = {
     "crc32": calls("crc32", b"abc"),
     "seal": calls("seal", b"abc", b"key"),
     "is_sound": calls("is_sound", kernels.seal(b"abc"), b""),
+    "mend": calls("mend", kernels.seal(b"abc")),
+    "block_entries": lambda harm: kernels.block_entries(
+        kernels.seal(harm(bytes(9) + b"\1\0\0\0\1\xff\0\x08" + bytes(8) + b"\4\0\1\2kv"))
+    ),
     "dump_bson, Encoded": lambda harm: kernels.dump_bson(
         harm(DOCUMENT) | {"e": kernels.Encoded(BSON)}
     ),
@@ -308,7 +313,7 @@ FEEDS = {
 }
 #: Those that read a folder have a test of their own.
 STORED = {"Tables", "LmdbAccess", "RowCollection", "Records", "Scan", "Top", "is_settled"}
-STORED |= {"Reader", "Walk", "Match", "Projection"}
+STORED |= {"Reader", "Walk", "Match", "Projection", "Mender"}
 
 
 def test_every_kernel_is_fed():
@@ -359,8 +364,11 @@ def uses_of(records, harm):
         lambda: kernel.json(harm(kernel.get(harm(key)))),
         lambda: kernel.decode(harm(kernel.numbered(harm(3)))),
         lambda: kernel.count(harm(0), harm([(b"", key)]), harm(99)),
-        lambda: kernel.verify(harm(0)) or kernel.verify_documents(),
-        lambda: kernels.is_settled(harm(key), harm(kernels.seal(bytes(7), key))),
+        lambda: records.mender.verify((tables.INDEXES, harm(0)), harm(b""), harm(999)),
+        lambda: records.mender.verify_documents(),
+        lambda: records.mender.clear_unused(records.mender.verify_records(harm(0), harm(9999))[1]),
+        lambda: records.start_rebuilding((tables.KEYS, 0)) or records.refill(harm(99_999)),
+        lambda: kernels.is_settled(harm(key), harm(kernels.seal(bytes(8), key))),
         lambda: reader.position(sort, kernels.Match(harm(key))),
         lambda: [reader.decode(match, None) for match in walk()],
         lambda: walk().count(),
@@ -384,11 +392,16 @@ def uses_of(records, harm):
     return of_rows * (name == "geo") + uses
 
 
+@pytest.mark.parser
 @pytest.mark.parametrize("name", SCHEMAS)
 def test_damaged_tables_are_answered_or_refused(tmp_path, name):
     """Half of the damage gets a right checksum, so that it reaches the code behind that check."""
     answered, prefix = set(), TARGETS[name].id.to_bytes(4)
-    own = [tables.BLOCKS, tables.SYMBOLS] if name == "geo" else [tables.DOCUMENTS]
+    own = (
+        [tables.BLOCKS, tables.SYMBOLS, tables.SYMBOL_NUMBERS]
+        if name == "geo"
+        else [tables.DOCUMENTS]
+    )
     with closing(create(tmp_path)) as store:
         for index in (
             {"keys": {"region": 1, "radius": -1}},
@@ -397,12 +410,12 @@ def test_damaged_tables_are_answered_or_refused(tmp_path, name):
             run(store, DeclareIndex(TARGETS[name], CreateIndex(**index).definition()))
         for numbers in (range(0, 400, 2), range(1, 400, 50)):
             run(store, insert(name, *numbers, region="r", radius=1.5))
-        for seed in range(ROUNDS):
+        for seed in rounds(ROUNDS):
             harm, txn = Harm(seed), store.environment.begin(write=True)
             table = harm.dice.choice([*own, tables.KEYS, tables.INDEXES, tables.TOTALS])
             entries = [(k, bytes(v)) for k, v in txn.scan(table, prefix + b"\0", after(prefix))]
             key, value = harm.dice.choice(entries)
-            covered = b"" if table in (tables.BLOCKS, tables.SYMBOLS) else key[:9]
+            covered = b"" if table == tables.BLOCKS else key[:9]
             value = (
                 kernels.seal(harm.always(value[:-4]), covered) if seed % 2 else harm.always(value)
             )

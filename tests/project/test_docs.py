@@ -8,6 +8,7 @@ import shutil
 from typing import get_args
 
 import pytest
+import yaml
 from pydantic import TypeAdapter
 from typer.main import get_command
 
@@ -153,3 +154,13 @@ def test_the_documented_struct_is_the_published_one():
         name: member.bit for name, member in layout.members.items() if member.bit is not None
     }
     assert f"A row takes {ctypes.sizeof(row)} bytes" in PAGES["docs/schemas.md"]
+
+
+def test_every_alert_is_in_the_runbook_and_uses_real_metrics(client):
+    [group] = yaml.safe_load((ROOT / "docs/alerts.yml").read_text())["groups"]
+    documented = [cells[0].strip("`") for cells in table("docs/operations.md", "Alert")]
+    assert documented == [rule["alert"] for rule in group["rules"]]
+    client.get("/health")
+    served = set(re.findall(r"^lodestore_\w+", client.get("/metrics").text, re.MULTILINE))
+    used = set(re.findall(r"lodestore_(?!cluster)\w+", " ".join(r["expr"] for r in group["rules"])))
+    assert used <= served

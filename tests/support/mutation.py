@@ -1,5 +1,13 @@
 """Spoiling JSON values and bytes at random, to make bad requests out of good ones."""
 
+import faulthandler
+import itertools
+import os
+import sys
+import time
+
+_HANG_SECONDS = 60
+
 JUNK = [
     None,
     True,
@@ -50,6 +58,20 @@ NAMES = [
     "$each",
     "$[]",
 ]
+
+
+def rounds(count):
+    """Yield `count` numbers, or numbers for LODESTORE_FUZZ_SECONDS. A round that hangs ends the test."""
+    deadline = time.monotonic() + float(os.environ.get("LODESTORE_FUZZ_SECONDS", 0))
+    try:
+        for number in itertools.count():
+            if number >= count and time.monotonic() > deadline:
+                print(f"\n{number:,} rounds")
+                return
+            faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True, file=sys.__stderr__)
+            yield number
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def mutated(value, dice):

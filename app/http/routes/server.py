@@ -31,7 +31,10 @@ async def ready(request: Request) -> Response:
     """Check that the server also writes
 
     Use it as a readiness probe: it is a 503 while the writer is not answering, or has no quorum.
+    It also fails while the disk is full, or damage is known.
     """
+    if request.service.damage.is_known():
+        raise Problem(Code.DAMAGED, "Some data is damaged; the server's log names the place.")
     try:
         await asyncio.wait_for(request.service.submit(Ping()), _READY_SECONDS)
     except TimeoutError:
@@ -61,6 +64,11 @@ async def metrics(request: Request) -> Response:
             "revision": ("The number of the last change.", counters.revision),
             "outcome_bytes": ("What large answers take, kept for retries.", counters.outcome_bytes),
         }
+    damage, report = request.service.damage, request.service.damage.read()
+    gauges |= {
+        "damage": ("Places known to be damaged.", len(report.faults) or damage.is_known()),
+        "scrubbed_timestamp_seconds": ("When all the data was last verified.", report.finished),
+    }
     if request.service.settings.cluster:
         state = request.service.cluster_state()
         position, lag = next(((m.position, m.lag) for m in state.members if m.self), (0, 0))

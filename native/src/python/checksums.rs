@@ -22,3 +22,8 @@ pub fn seal<'py>(py: Python<'py>, content: &[u8], key: &[u8]) -> Bound<'py, PyBy
 pub fn is_sound(value: Bound<'_, PyAny>, key: &[u8]) -> PyResult<bool> {
     Ok(checksum::is_sound(key, &View::of(value)?))
 }
+
+#[pyfunction]
+pub fn mend<'py>(py: Python<'py>, value: &[u8]) -> Option<Bound<'py, PyBytes>> {
+    checksum::mend(&[], value).map(|mended| PyBytes::new(py, &mended))
+}

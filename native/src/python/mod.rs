@@ -38,7 +38,7 @@ mod kernels {
     #[pymodule_export]
     use super::Refused;
     #[pymodule_export]
-    use super::checksums::{crc32, is_sound, seal};
+    use super::checksums::{crc32, is_sound, mend, seal};
     #[pymodule_export]
     use super::documents::{
         Projection, body_json, compress_body, decode_body, dump_bson, expand_body, key_value,
@@ -68,6 +68,8 @@ mod kernels {
     use super::storage::format::RowFormat;
     #[pymodule_export]
     use super::storage::lmdb::{LmdbAccess, Tables};
+    #[pymodule_export]
+    use super::storage::mending::{Mender, block_entries};
     #[pymodule_export]
     use super::storage::reader::{PyMatch, PyWalk, Reader};
     #[pymodule_export]
@@ -121,6 +123,9 @@ fn blamed(damaged: &Bound<'_, PyAny>, error: Error) -> PyErr {
         Error::Damaged(Damage::Symbol(number)) => damaged.call1((format!("Symbol {number}"),)),
         Error::Damaged(Damage::Bytes) => damaged.call1(("A record",)),
         Error::Damaged(Damage::Tree(Table::Indexes, number)) => damaged.call1((number,)),
+        Error::Damaged(Damage::Tree(Table::SymbolNumbers, _)) => {
+            damaged.call1(("The list of symbols",))
+        }
         Error::Damaged(Damage::Tree(table, _)) => {
             damaged.call1((format!("A block of the {}", Table::NAMES[table as usize]),))
         }

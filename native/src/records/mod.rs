@@ -8,6 +8,7 @@
 //! A record's *stored bytes* start with its revision, in eight bytes. For a document, its body follows.
 
 mod index;
+mod mending;
 mod walk;
 mod write;
 
@@ -15,15 +16,15 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 pub use index::{Computed, Index};
+pub use mending::Derived;
 pub use walk::{Examined, Match, Plan, Range, Walk, position_of};
 
 use crate::document;
 use crate::error::{Damage, Error, Result};
-use crate::meter::Meter;
 use crate::network::{self, Network};
 use crate::rows::{self, REVISION_BYTES, Rows};
 use crate::store::{Store, Table};
-use crate::tree::{Cursor, END, Layering, Style, Tree};
+use crate::tree::{Layering, Style, Tree};
 use crate::{filter, varint};
 
 /// A block of this size fills one page of 4 KiB, less LMDB's header.
@@ -31,6 +32,8 @@ const PAGE_BLOCK_BYTES: usize = 4080;
 /// Every point read verifies and searches a block of keys, so four of those share a page.
 const KEYS: Style =
     Style { table: Table::Keys, block_bytes: 980, layering: Layering::Leveled, summarize: None };
+/// This tree gives the number of each symbol's text, as a varint.
+const SYMBOLS: Style = Style { table: Table::SymbolNumbers, ..KEYS };
 const DOCUMENTS: Style = Style {
     table: Table::Documents,
     block_bytes: PAGE_BLOCK_BYTES,
@@ -39,6 +42,10 @@ const DOCUMENTS: Style = Style {
         filter::summarize(stored.get(REVISION_BYTES..).unwrap_or_default(), summary)
     }),
 };
+
+/// These are the stored bytes of a document that was in a damaged block, until it is deleted or
+/// replaced. They are no body, so every read of them fails.
+const LOST: [u8; 9] = [0xFF; 9];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
@@ -87,6 +94,22 @@ impl Slot {
         self.open(store, id)?;
         Ok(self.tree.get_mut().ok_or(Damage::Bytes)?)
     }
+
+    /// Reads a number from the tree of keys or of symbols.
+    #[inline]
+    fn number(&self, store: &impl Store, id: u32, key: &[u8]) -> Result<Option<u64>> {
+        let tree = self.open(store, id)?;
+        match tree.get(store, key)? {
+            Some(entry) => number_in(key, &entry).map(Some),
+            None => tree.whole().map(|_| None),
+        }
+    }
+
+    fn put_number(&mut self, store: &impl Store, id: u32, key: &[u8], number: u64) -> Result<()> {
+        let mut entry = Vec::with_capacity(8);
+        varint::write(&mut entry, number);
+        self.open_mut(store, id).map(|tree| tree.put(key.to_vec(), entry))
+    }
 }
 
 enum Home {
@@ -97,6 +120,8 @@ enum Home {
 pub struct Records {
     id: u32,
     keys: Slot,
+    /// Only a typed collection uses this.
+    symbols: Slot,
     home: Home,
     indexes: Vec<(Arc<Index>, Slot)>,
 }
@@ -106,12 +131,17 @@ impl Records {
         let documents = || Home::Documents(Slot::new(DOCUMENTS, 0));
         let home = rows.map_or_else(documents, |rows| Home::Rows(rows, rows::Pending::new()));
         let indexes = indexes.into_iter().map(|index| (index.clone(), index.slot())).collect();
-        Self { id, keys: Slot::new(KEYS, 0), home, indexes }
+        Self { id, keys: Slot::new(KEYS, 0), symbols: Slot::new(SYMBOLS, 0), home, indexes }
     }
 
     pub fn number(&self, store: &impl Store, key: &[u8]) -> Result<Option<u64>> {
-        let entry = self.keys.open(store, self.id)?.get(store, key)?;
-        entry.map(|entry| number_in(key, &entry)).transpose()
+        self.keys.number(store, self.id, key)
+    }
+
+    pub fn symbol_number(&self, store: &impl Store, text: &str) -> Result<Option<u32>> {
+        let look_up = || self.symbols.number(store, self.id, text.as_bytes());
+        let symbols = &self.rows(store).ok_or(Damage::Bytes)?.collection.symbols;
+        symbols.number(text, || Ok(look_up()?.map(|number| number as u32)))
     }
 
     pub fn get(&self, store: &impl Store, key: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -126,13 +156,16 @@ impl Records {
                 Rows { collection, store, pending }.row(number).map(Some)
             }
         };
-        naming(key, found.and_then(|found| Ok(found.ok_or(Damage::Bytes)?)))
+        naming(
+            key,
+            found.and_then(|found| Ok(found.filter(|it| *it != LOST).ok_or(Damage::Bytes)?)),
+        )
     }
 
     /// Returns the record of the longest network that contains an address. The collection must be
     /// keyed by a network.
     pub fn look_up(&self, store: &impl Store, address: Network) -> Result<Option<Vec<u8>>> {
-        let tree = self.keys.open(store, self.id)?;
+        let tree = self.tree(store, None)?;
         let found = network::longest_prefix(address, |bound| {
             let mut above = bound.id_key();
             above.push(0xFF);
@@ -167,8 +200,12 @@ impl Records {
         matches!(self.home, Home::Rows(..))
     }
 
-    /// Returns the tree of an index, or else the tree of keys.
+    /// Returns the tree of an index, or else the tree of keys, unless it is being rebuilt.
     pub fn tree(&self, store: &impl Store, index: Option<u8>) -> Result<&Tree> {
+        self.any_tree(store, index)?.whole()
+    }
+
+    pub fn any_tree(&self, store: &impl Store, index: Option<u8>) -> Result<&Tree> {
         index
             .map_or(Ok(&self.keys), |number| self.index(number).map(|it| &it.1))?
             .open(store, self.id)
@@ -182,17 +219,8 @@ impl Records {
     /// Names the record that a damaged row holds, by searching for the key that has the row's number.
     pub fn blame(&self, store: &impl Store, error: Error) -> Error {
         let Error::Damaged(Damage::Row(number)) = error else { return error };
-        let search = || -> Result<Option<Vec<u8>>> {
-            let tree = self.tree(store, None)?;
-            let mut cursor = Cursor::new(tree, store, &[], END, false)?;
-            while cursor.advance(tree, store, &mut Meter::free())? {
-                if number_in(cursor.key(), cursor.value()?)? == number {
-                    return Ok(Some(cursor.key().to_vec()));
-                }
-            }
-            Ok(None)
-        };
-        search().ok().flatten().map_or(error, |key| Damage::Record(key).into())
+        let found = self.keys_of(store, &[number]).unwrap_or_default();
+        found.into_iter().next().map_or(error, |(_, key)| Damage::Record(key).into())
     }
 
     fn index(&self, number: u8) -> Result<&(Arc<Index>, Slot)> {

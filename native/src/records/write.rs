@@ -7,31 +7,38 @@ use std::sync::Arc;
 use super::index::{Entries, Payload};
 use super::{Home, Index, Record, Records, Totals, document_key, naming, number_in};
 use crate::document::{self, Node};
-use crate::error::{Damage, Refusal, Result};
+use crate::error::{Damage, Error, Refusal, Result};
 use crate::meter::Meter;
 use crate::rows::{self, RowWriter};
 use crate::store::Store;
 use crate::tree::{Cursor, END, Tree};
-use crate::varint;
 
 /// A collection's `bytes` counts this much for each document besides its stored bytes.
-const OVERHEAD_BYTES: u64 = 4;
+pub(super) const OVERHEAD_BYTES: u64 = 4;
 
 /// Making an index's entry takes about as long as reading this many bytes.
 const ENTRY_BYTES: usize = 100;
 
 /// What a change to one record does to one index.
-struct Delta {
+pub(super) struct Delta {
     place: usize,
     gone: Vec<Vec<u8>>,
     /// These leave out the values whose entries stay as they are.
     added: Entries,
 }
 
+/// A record that is replaced or deleted.
+struct Old {
+    number: u64,
+    /// This is how many bytes a document takes.
+    size: usize,
+    /// This is its body, if the indexes need that, or else `None` if it is damaged.
+    body: Option<Vec<u8>>,
+}
+
 pub struct Prepared<'r> {
     record: &'r Record<'r>,
-    /// These are the number and the stored bytes of the record that is replaced.
-    old: Option<(u64, Vec<u8>)>,
+    old: Option<Old>,
     deltas: Vec<Delta>,
     bytes: usize,
 }
@@ -40,8 +47,9 @@ impl Records {
     /// Makes the trees of a new collection.
     pub fn create(&mut self) {
         self.keys.create(self.id);
-        if let Home::Documents(slot) = &mut self.home {
-            slot.create(self.id);
+        match &mut self.home {
+            Home::Documents(slot) => slot.create(self.id),
+            Home::Rows(..) => self.symbols.create(self.id),
         }
         self.indexes.iter_mut().for_each(|(_, slot)| slot.create(self.id));
     }
@@ -80,11 +88,13 @@ impl Records {
                     rows::as_document(&rows.format, record.body, record.id, &symbol)?.into()
                 }
             };
-            let old = old.as_ref().map(|(_, stored)| self.body(store, stored)).transpose()?;
-            for place in 0..self.indexes.len() {
-                let bodies = (old.as_deref(), Some(&*new));
-                let delta = self.delta(store, place, record.key, bodies, room, meter)?;
-                let copy = if self.indexes[place].0.is_clustering { record.body.len() } else { 0 };
+            for (place, (index, slot)) in self.indexes.iter().enumerate() {
+                let change = (old.as_ref(), Some(&*new));
+                let delta = self.delta(store, place, record.key, change, room, meter)?;
+                if index.is_unique && !delta.added.values.is_empty() {
+                    slot.open(store, self.id)?.whole()?;
+                }
+                let copy = if index.is_clustering { record.body.len() } else { 0 };
                 bytes += delta.added.values.iter().map(|value| value.len() + copy).sum::<usize>();
                 deltas.push(delta);
                 if bytes > room {
@@ -105,14 +115,19 @@ impl Records {
         revision: u64,
     ) -> Result<usize> {
         let created = old.is_none();
-        let known = old.as_ref().map(|(number, _)| *number);
+        let known = old.as_ref().map(|old| old.number);
+        let before = self.make_way(store, totals, old)?;
+        let number = |text| self.number_symbol(store, totals, text);
+        let symbols = record.symbols.iter().copied().map(number).collect::<Result<Vec<_>>>()?;
         let (number, stored) = match &mut self.home {
-            Home::Rows(collection, pending) => {
-                RowWriter { collection, store, pending }.put(totals, record, revision, known)?
-            }
+            Home::Rows(collection, pending) => RowWriter { collection, store, pending }.put(
+                totals,
+                record,
+                (revision, &symbols),
+                known,
+            )?,
             Home::Documents(_) => {
                 let stored = [&revision.to_le_bytes(), record.body].concat();
-                let before = old.map_or(0, |(_, stored)| stored.len() as u64 + OVERHEAD_BYTES);
                 totals.bytes =
                     (totals.bytes + stored.len() as u64 + OVERHEAD_BYTES).saturating_sub(before);
                 let number = known.unwrap_or(totals.rows);
@@ -134,9 +149,7 @@ impl Records {
     }
 
     pub fn add_key(&mut self, store: &impl Store, key: &[u8], number: u64) -> Result<()> {
-        let mut entry = Vec::with_capacity(8);
-        varint::write(&mut entry, number);
-        self.keys.open_mut(store, self.id).map(|keys| keys.put(key.to_vec(), entry))
+        self.keys.put_number(store, self.id, key, number)
     }
 
     /// Deletes a record that is known to exist.
@@ -147,14 +160,12 @@ impl Records {
         key: &[u8],
         meter: &mut Meter,
     ) -> Result<()> {
-        let (number, stored) = self.existing(store, key)?;
-        if !self.indexes.is_empty() {
-            let old = self.body(store, &stored)?;
-            let delta =
-                |place| self.delta(store, place, key, (Some(&old), None), usize::MAX, meter);
-            for delta in (0..self.indexes.len()).map(delta).collect::<Result<Vec<_>>>()? {
-                self.apply(store, delta, key, number, &[])?;
-            }
+        let old = self.existing(store, key)?;
+        let delta = |place| self.delta(store, place, key, (Some(&old), None), usize::MAX, meter);
+        let deltas = (0..self.indexes.len()).map(delta).collect::<Result<Vec<_>>>()?;
+        let (number, before) = (old.number, self.make_way(store, totals, Some(old))?);
+        for delta in deltas {
+            self.apply(store, delta, key, number, &[])?;
         }
         match &mut self.home {
             Home::Rows(collection, pending) => {
@@ -162,7 +173,7 @@ impl Records {
             }
             Home::Documents(slot) => {
                 slot.open_mut(store, self.id)?.delete(document_key(number).into());
-                totals.bytes = totals.bytes.saturating_sub(stored.len() as u64 + OVERHEAD_BYTES);
+                totals.bytes = totals.bytes.saturating_sub(before);
             }
         }
         self.keys.open_mut(store, self.id)?.delete(key.to_vec());
@@ -181,8 +192,7 @@ impl Records {
         work: usize,
         meter: &mut Meter,
     ) -> Result<(usize, usize)> {
-        let place =
-            self.indexes.iter().position(|(own, _)| own.number == index).ok_or(Damage::Bytes)?;
+        let place = self.place_of(index)?;
         let (mut key_place, mut document_place, mut bytes) = (None, None, 0);
         let (mut count, mut spent) = (0, 0);
         for key in keys {
@@ -199,15 +209,27 @@ impl Records {
                 }
                 None => self.fetch(store, key, number)?.into(),
             };
-            let body = self.body(store, &stored)?;
-            let delta = self.delta(store, place, key, (None, Some(&body)), usize::MAX, meter)?;
-            let copy = if self.indexes[place].0.is_clustering { stored.len() } else { 0 };
-            let added = delta.added.values.iter().map(|value| value.len() + copy).sum::<usize>();
-            bytes += added;
-            spent += body.len() + added + ENTRY_BYTES * delta.added.values.len();
-            self.apply(store, delta, key, number, &stored)?;
+            let body = naming(key, self.body(store, &stored))?;
+            let (added, took) = self.enter(store, place, (key, number), (&stored, &body), meter)?;
+            (bytes, spent) = (bytes + added, spent + took);
         }
         Ok((count, bytes))
+    }
+
+    /// Adds a stored record to one index. Returns the bytes of its entries, and the work that it took.
+    pub(super) fn enter(
+        &mut self,
+        store: &impl Store,
+        place: usize,
+        (key, number): (&[u8], u64),
+        (stored, body): (&[u8], &[u8]),
+        meter: &mut Meter,
+    ) -> Result<(usize, usize)> {
+        let delta = self.delta(store, place, key, (None, Some(body)), usize::MAX, meter)?;
+        let copy = if self.indexes[place].0.is_clustering { stored.len() } else { 0 };
+        let added = delta.added.values.iter().map(|value| value.len() + copy).sum::<usize>();
+        let work = body.len() + added + ENTRY_BYTES * delta.added.values.len();
+        self.apply(store, delta, key, number, stored).map(|()| (added, work))
     }
 
     pub fn flush(&mut self, store: &mut impl Store) -> Result<()> {
@@ -215,16 +237,20 @@ impl Records {
             RowWriter { collection, store, pending }.flush()?;
         }
         let documents = if let Home::Documents(slot) = &mut self.home { Some(slot) } else { None };
-        let slots =
-            self.indexes.iter_mut().map(|(_, slot)| slot).chain(documents).chain([&mut self.keys]);
+        let slots = self
+            .indexes
+            .iter_mut()
+            .map(|(_, slot)| slot)
+            .chain(documents)
+            .chain([&mut self.keys, &mut self.symbols]);
         slots.filter_map(|slot| slot.tree.get_mut()).try_for_each(|tree| tree.flush(store))
     }
 
     /// Does a step of [`Tree::settle`] in the first tree that needs one, and returns whether any did.
     pub fn settle(&mut self, store: &mut impl Store, small: u64, work: u64) -> Result<bool> {
-        for slot in
-            [&mut self.keys].into_iter().chain(self.indexes.iter_mut().map(|(_, slot)| slot))
-        {
+        let symbols = self.is_typed().then_some(&mut self.symbols);
+        let indexes = self.indexes.iter_mut().map(|(_, slot)| slot);
+        for slot in [&mut self.keys].into_iter().chain(symbols).chain(indexes) {
             if slot.open_mut(store, self.id)?.settle(store, small, work)? {
                 return Ok(true);
             }
@@ -232,12 +258,62 @@ impl Records {
         Ok(false)
     }
 
-    /// Returns the number and the stored bytes of a record that is known to exist. A row is not read
-    /// unless an index needs it.
-    fn existing(&self, store: &impl Store, key: &[u8]) -> Result<(u64, Vec<u8>)> {
+    /// Reads a record that is known to exist. A row is not read unless an index needs it.
+    fn existing(&self, store: &impl Store, key: &[u8]) -> Result<Old> {
         let number = self.number(store, key)?.ok_or_else(|| Damage::Record(key.to_vec()))?;
-        let is_needed = !(self.is_typed() && self.indexes.is_empty());
-        Ok((number, if is_needed { self.fetch(store, key, number)? } else { vec![] }))
+        let read = || -> Result<(usize, Vec<u8>)> {
+            match (self.is_typed(), self.indexes.is_empty()) {
+                (true, true) => Ok((0, vec![])),
+                (false, true) => Ok((self.fetch(store, key, number)?.len(), vec![])),
+                _ => {
+                    let stored = self.fetch(store, key, number)?;
+                    Ok((stored.len(), self.body(store, &stored)?.into_owned()))
+                }
+            }
+        };
+        match read() {
+            Ok((size, body)) => Ok(Old { number, size, body: Some(body) }),
+            Err(Error::Damaged(_)) => Ok(Old { number, size: 0, body: None }),
+            Err(other) => Err(other),
+        }
+    }
+
+    /// Makes sure that the block of a document can be rewritten, and returns what the old document
+    /// counts for in `totals`. With no old document, the block is the one that takes new ones.
+    fn make_way(
+        &mut self,
+        store: &mut impl Store,
+        totals: &mut Totals,
+        old: Option<Old>,
+    ) -> Result<u64> {
+        let Some(tree) = self.documents(store)? else { return Ok(0) };
+        let size = match old {
+            Some(Old { size, body: Some(_), .. }) => Some(size),
+            Some(Old { number, .. }) => self.isolate(store, totals, number)?,
+            None if tree.has_pending() => None,
+            None => self.isolate(store, totals, totals.rows)?,
+        };
+        Ok(size.map_or(0, |size| size as u64 + OVERHEAD_BYTES))
+    }
+
+    fn number_symbol(
+        &mut self,
+        store: &mut impl Store,
+        totals: &mut Totals,
+        text: &str,
+    ) -> Result<u32> {
+        if let Some(number) = self.symbol_number(store, text)? {
+            return Ok(number);
+        }
+        let Home::Rows(rows, _) = &self.home else { return Err(Damage::Bytes.into()) };
+        totals.symbols += 1;
+        rows.symbols.add(store, totals.symbols, text)?;
+        self.symbols.put_number(store, self.id, text.as_bytes(), totals.symbols.into())?;
+        Ok(totals.symbols)
+    }
+
+    pub(super) fn place_of(&self, index: u8) -> Result<usize> {
+        Ok(self.indexes.iter().position(|(own, _)| own.number == index).ok_or(Damage::Bytes)?)
     }
 
     fn delta(
@@ -245,7 +321,7 @@ impl Records {
         store: &impl Store,
         place: usize,
         key: &[u8],
-        (old, new): (Option<&[u8]>, Option<&[u8]>),
+        (old, new): (Option<&Old>, Option<&[u8]>),
         room: usize,
         meter: &mut Meter,
     ) -> Result<Delta> {
@@ -258,8 +334,13 @@ impl Records {
         };
         let mut added = entries(new, room)?;
         // While an index is being built, an old record may be one that it could never hold.
-        let before =
-            entries(old, usize::MAX).or_else(|error| error.unless_refused(Entries::default()))?;
+        let before = match old.map(|old| old.body.as_deref()) {
+            Some(None) => {
+                super::mending::entries_for(index, slot.open(store, self.id)?, store, key)?
+            }
+            body => entries(body.flatten(), usize::MAX)
+                .or_else(|error| error.unless_refused(Entries::default()))?,
+        };
         let mut gone = before.values.clone();
         gone.retain(|value| added.values.binary_search(value).is_err());
         if before.hints == added.hints && !index.is_clustering {
@@ -269,7 +350,7 @@ impl Records {
             if let Some(holder) =
                 other_holder(index, slot.open(store, self.id)?, store, value, key, meter)?
             {
-                let refusal = crate::error::Error::from(Refusal::Duplicate { holder });
+                let refusal = Error::from(Refusal::Duplicate { holder });
                 return Err(refusal.about(Some(index.number), new.unwrap_or_default()));
             }
         }

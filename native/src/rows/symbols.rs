@@ -31,30 +31,32 @@ impl Symbols {
         if let Some(text) = self.cache().texts.get(&number) {
             return Ok(text.clone());
         }
-        let stored = store.get(Table::Symbols, &self.key(&number.to_be_bytes()))?;
-        let text = stored.as_deref().and_then(unseal).and_then(|text| str::from_utf8(text).ok());
-        Ok(self.remember(number, text.ok_or(Damage::Symbol(number))?))
+        Ok(self.remember(number, &self.stored_text(store, number)?))
     }
 
-    pub fn number(&self, store: &impl Store, text: &str) -> Result<Option<u32>> {
+    /// Reads a symbol from the store, even if it is cached.
+    pub fn stored_text(&self, store: &impl Store, number: u32) -> Result<String> {
+        let key = self.key(number);
+        let stored = store.get(Table::Symbols, &key)?;
+        let text = stored.as_deref().and_then(|stored| str::from_utf8(unseal(&key, stored)?).ok());
+        Ok(text.ok_or(Damage::Symbol(number))?.into())
+    }
+
+    /// Returns a symbol's number. `look_up` reads it from the store, if it is not cached.
+    pub fn number(
+        &self,
+        text: &str,
+        look_up: impl FnOnce() -> Result<Option<u32>>,
+    ) -> Result<Option<u32>> {
         if let Some(&number) = self.cache().numbers.get(text) {
             return Ok(Some(number));
         }
-        let Some(stored) = store.get(Table::SymbolNumbers, &self.key(text.as_bytes()))? else {
-            return Ok(None);
-        };
-        let number = stored.first_chunk().map_or(0, |&bytes| u32::from_be_bytes(bytes));
-        if unseal(&stored) != Some(&number.to_be_bytes()) {
-            return Err(Damage::Symbol(number).into());
-        }
-        self.remember(number, text);
-        Ok(Some(number))
+        Ok(look_up()?.inspect(|&number| drop(self.remember(number, text))))
     }
 
-    pub(super) fn add(&self, store: &mut impl Store, number: u32, text: &str) -> Result<()> {
-        let (number_bytes, text_bytes) = (&number.to_be_bytes(), text.as_bytes());
-        store.put(Table::Symbols, &self.key(number_bytes), &seal(&[], text_bytes))?;
-        store.put(Table::SymbolNumbers, &self.key(text_bytes), &seal(&[], number_bytes))?;
+    pub fn add(&self, store: &mut impl Store, number: u32, text: &str) -> Result<()> {
+        let key = self.key(number);
+        store.put(Table::Symbols, &key, &seal(&key, text.as_bytes()))?;
         self.remember(number, text);
         Ok(())
     }
@@ -69,8 +71,8 @@ impl Symbols {
         text
     }
 
-    fn key(&self, rest: &[u8]) -> Vec<u8> {
-        [&self.prefix, rest].concat()
+    fn key(&self, number: u32) -> Vec<u8> {
+        [self.prefix, number.to_be_bytes()].concat()
     }
 
     /// Locks the cache. The lock must not be held across a call of the store, because such a call

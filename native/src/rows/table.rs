@@ -5,6 +5,9 @@
 //! reads whole blocks. A write transaction rewrites a block once, however many of the block's rows
 //! it changes. A row never moves: a deleted row is zeroed and becomes *free*, to be used again.
 //!
+//! Each row is sealed by itself. A block begins with a *label*, which proves that it is the block that
+//! was asked for: the block's number in four big-endian bytes, sealed with the collection's id.
+//!
 //! A record's *stored bytes* are its row, followed by its encoded `_id` if no field provides the
 //! `_id`.
 
@@ -19,6 +22,7 @@ use crate::store::{Store, Table};
 
 /// A block fills four pages of 4 KiB, less LMDB's header. This size is part of the data format.
 const BLOCK_BYTES: usize = 16_368;
+const LABEL_BYTES: usize = 8;
 const NUMBER_BYTES: usize = 5;
 const MAX_PENDING_BLOCKS: usize = 256;
 
@@ -33,7 +37,8 @@ pub struct Collection {
 
 impl Collection {
     pub fn new(id: u32, format: Arc<Format>) -> Self {
-        let (prefix, rows) = (id.to_be_bytes(), (BLOCK_BYTES / format.size()).max(1));
+        let (prefix, rows) =
+            (id.to_be_bytes(), ((BLOCK_BYTES - LABEL_BYTES) / format.size()).max(1));
         let full_block_crc = checksum::of_joined(format.size(), rows);
         let symbols = Symbols::new(prefix);
         Self { format, symbols, prefix, rows_per_block: rows as u64, full_block_crc }
@@ -55,6 +60,12 @@ impl Collection {
         (u64::from(u32::from_be_bytes(self.prefix)) << 32 | block & 0xFFFF_FFFF).to_be_bytes()
     }
 
+    fn label(&self, block: u64) -> [u8; LABEL_BYTES] {
+        let key @ [.., a, b, c, d] = self.block_key(block);
+        let [e, f, g, h] = checksum::crc32(&[&key]).to_le_bytes();
+        [a, b, c, d, e, f, g, h]
+    }
+
     /// Returns the number of a row's block, and the row's offset within that block.
     fn place(&self, number: u64) -> (u64, usize) {
         (number / self.rows_per_block, (number % self.rows_per_block) as usize * self.format.size())
@@ -74,12 +85,19 @@ pub struct Rows<'a, S> {
 impl<S: Store> Rows<'_, S> {
     /// Returns the stored bytes of a row that is known to be in use.
     pub fn row(&self, number: u64) -> Result<Vec<u8>> {
-        Ok(self.sound_row(number)?.ok_or(Damage::Row(number))?)
+        Ok(self.unless_free(number)?.ok_or(Damage::Row(number))?)
     }
 
-    /// Returns a block as it is in the store. Call [`Self::verify`] before trusting it.
-    pub fn block(&self, block: u64) -> Result<Option<S::View<'_>>> {
-        self.store.get(Table::Blocks, &self.collection.block_key(block))
+    /// Lends the rows of a block, which are not verified. A block with the wrong label has none.
+    #[inline]
+    pub fn lend<T>(&self, block: u64, work: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+        let label = self.collection.label(block);
+        let work = |bytes: &[u8]| work(bytes.strip_prefix(&label).unwrap_or_default());
+        if let Some(bytes) = self.pending.get(&block) {
+            return work(bytes);
+        }
+        let stored = self.store.get(Table::Blocks, &self.collection.block_key(block))?;
+        work(stored.as_deref().unwrap_or_default())
     }
 
     /// Checks that a block holds `count` sound rows.
@@ -101,21 +119,20 @@ impl<S: Store> Rows<'_, S> {
         if self.collection.format.key().is_some() {
             return Ok(row.to_vec());
         }
-        let id = self.store.get(Table::RowIds, &self.collection.row_key(number))?;
-        Ok([row, id.as_deref().and_then(unseal).ok_or(Damage::Row(number))?].concat())
+        let key = self.collection.row_key(number);
+        let id = self.store.get(Table::RowIds, &key)?;
+        let id = id.as_deref().and_then(|id| unseal(&key, id));
+        Ok([row, id.ok_or(Damage::Row(number))?].concat())
     }
 
-    fn sound_row(&self, number: u64) -> Result<Option<Vec<u8>>> {
+    /// Returns the stored bytes of a row, unless it is free.
+    pub fn unless_free(&self, number: u64) -> Result<Option<Vec<u8>>> {
         let (block, start) = self.collection.place(number);
-        let copy = |rows: &[u8]| {
+        self.lend(block, |rows| {
             let row = rows.get(start..start + self.collection.format.size());
-            let in_use = |row: &&[u8]| is_sound(&[], row) && row[..REVISION_BYTES] != [0; 8];
-            row.filter(in_use).map(|row| self.with_id(number, row)).transpose()
-        };
-        match self.pending.get(&block) {
-            Some(rows) => copy(rows),
-            None => copy(self.block(block)?.as_deref().unwrap_or_default()),
-        }
+            let row = row.filter(|row| is_sound(&[], row)).ok_or(Damage::Row(number))?;
+            (row[..REVISION_BYTES] != [0; 8]).then(|| self.with_id(number, row)).transpose()
+        })
     }
 }
 
@@ -128,23 +145,24 @@ pub struct RowWriter<'a, S> {
 
 impl<S: Store> RowWriter<'_, S> {
     /// Stores a record in the row that it has, or else in a new one. Returns the row's number and the
-    /// record's stored bytes.
+    /// record's stored bytes. `symbols` has the collection's numbers for the record's symbols.
     pub fn put(
         &mut self,
         totals: &mut Totals,
         record: &Record,
-        revision: u64,
+        (revision, symbols): (u64, &[u32]),
         number: Option<u64>,
     ) -> Result<(u64, Vec<u8>)> {
         let collection = self.collection;
         let mut row = Vec::with_capacity(collection.format.size() + record.id.len());
         row.extend_from_slice(&revision.to_le_bytes());
         row.extend_from_slice(record.body);
-        self.number_symbols(totals, &mut row[REVISION_BYTES..], record.symbols)?;
+        number_symbols(&collection.format, &mut row[REVISION_BYTES..], symbols)?;
         row.extend_from_slice(&checksum::crc32(&[&row]).to_le_bytes());
         let number = number.map_or_else(|| self.allocate(totals), Ok)?;
         if collection.format.key().is_none() {
-            self.store.put(Table::RowIds, &collection.row_key(number), &seal(&[], record.id))?;
+            let key = collection.row_key(number);
+            self.store.put(Table::RowIds, &key, &seal(&key, record.id))?;
         }
         self.write(number, &row)?;
         row.extend_from_slice(record.id);
@@ -168,45 +186,22 @@ impl<S: Store> RowWriter<'_, S> {
         Ok(())
     }
 
-    /// Replaces each symbol's index in the record's own list with its number in this collection.
-    fn number_symbols(
-        &mut self,
-        totals: &mut Totals,
-        body: &mut [u8],
-        texts: &[&str],
-    ) -> Result<()> {
-        let Collection { format, symbols, .. } = self.collection;
-        if body.len() != format.body_size() {
-            return Err(Damage::Bytes.into());
-        }
-        for &offset in format.symbol_offsets() {
-            let member = body[offset..].first_chunk_mut().ok_or(Damage::Bytes)?;
-            let Some(place) = u32::from_le_bytes(*member).checked_sub(1) else { continue };
-            let text = texts.get(place as usize).ok_or(Damage::Bytes)?;
-            let number = match symbols.number(self.store, text)? {
-                Some(number) => number,
-                None => {
-                    totals.symbols += 1;
-                    symbols.add(self.store, totals.symbols, text)?;
-                    totals.symbols
-                }
-            };
-            *member = number.to_le_bytes();
-        }
-        Ok(())
-    }
-
     fn allocate(&mut self, totals: &mut Totals) -> Result<u64> {
-        if totals.count >= totals.rows {
-            totals.rows += 1;
-            return Ok(totals.rows - 1);
+        let Self { collection, store, pending } = self;
+        let first = (totals.count < totals.rows)
+            .then(|| store.first_from(Table::FreeRows, &collection.prefix))
+            .transpose()?;
+        let listed =
+            first.flatten().and_then(|(key, _)| big_endian(key.strip_prefix(&collection.prefix)?));
+        if let Some(number) = listed {
+            store.delete(Table::FreeRows, &collection.row_key(number))?;
+            // The list has no checksums, so the row itself must say that it is free.
+            if matches!(Rows { collection, store: *store, pending }.unless_free(number), Ok(None)) {
+                return Ok(number);
+            }
         }
-        let prefix = &self.collection.prefix;
-        let number = (self.store.first_from(Table::FreeRows, prefix)?)
-            .and_then(|(key, _)| key.strip_prefix(prefix).and_then(big_endian))
-            .ok_or(Damage::Row(totals.rows))?;
-        self.store.delete(Table::FreeRows, &self.collection.row_key(number))?;
-        Ok(number)
+        totals.rows += 1;
+        Ok(totals.rows - 1)
     }
 
     fn write(&mut self, number: u64, row: &[u8]) -> Result<()> {
@@ -215,16 +210,34 @@ impl<S: Store> RowWriter<'_, S> {
             if self.pending.len() >= MAX_PENDING_BLOCKS {
                 self.flush()?;
             }
-            let mut rows = Vec::with_capacity(BLOCK_BYTES);
+            let (mut bytes, label) =
+                (Vec::with_capacity(BLOCK_BYTES), self.collection.label(block));
             let stored = self.store.get(Table::Blocks, &self.collection.block_key(block))?;
-            rows.extend_from_slice(stored.as_deref().unwrap_or_default());
-            self.pending.insert(block, rows);
+            bytes.extend_from_slice(stored.as_deref().unwrap_or(&label));
+            if !bytes.starts_with(&label) || bytes.len() < LABEL_BYTES + start {
+                return Err(Damage::Row(number).into());
+            }
+            self.pending.insert(block, bytes);
         }
-        let rows = self.pending.entry(block).or_default();
-        rows.resize(rows.len().max(start + row.len()), 0);
-        rows[start..start + row.len()].copy_from_slice(row);
+        let (bytes, start) = (self.pending.entry(block).or_default(), LABEL_BYTES + start);
+        bytes.resize(bytes.len().max(start + row.len()), 0);
+        bytes[start..start + row.len()].copy_from_slice(row);
         Ok(())
     }
+}
+
+/// Replaces each symbol's index in the record's own list with its number in the collection.
+fn number_symbols(format: &Format, body: &mut [u8], numbers: &[u32]) -> Result<()> {
+    if body.len() != format.body_size() {
+        return Err(Damage::Bytes.into());
+    }
+    for &offset in format.symbol_offsets() {
+        let member = body[offset..].first_chunk_mut().ok_or(Damage::Bytes)?;
+        if let Some(place) = u32::from_le_bytes(*member).checked_sub(1) {
+            *member = numbers.get(place as usize).ok_or(Damage::Bytes)?.to_le_bytes();
+        }
+    }
+    Ok(())
 }
 
 fn big_endian(bytes: &[u8]) -> Option<u64> {

@@ -179,24 +179,19 @@ impl<S: Store> Scan<'_, S> {
         }
         let mut passing = [false; BATCH];
         for block in blocks {
-            let (view, start) = (self.rows.block(block)?, block * per_block);
-            let (bytes, started) = (
-                self.rows
-                    .pending
-                    .get(&block)
-                    .map(Vec::as_slice)
-                    .or(view.as_deref())
-                    .unwrap_or_default(),
-                Instant::now(),
-            );
-            self.rows.verify(block, bytes, per_block.min(self.total.saturating_sub(start)))?;
-            self.verifying += started.elapsed();
-            self.meter.spend(bytes.len() / 16)?;
-            for (rows, first) in bytes.chunks(BATCH * size).zip((start..).step_by(BATCH)) {
-                let passing = &mut passing[..rows.len() / size];
-                self.predicate.test(rows, size, passing, &mut self.meter)?;
-                visit(&Batch { first, rows, passing })?;
-            }
+            let (table, start) = (self.rows, block * per_block);
+            table.lend(block, |bytes| {
+                let started = Instant::now();
+                table.verify(block, bytes, per_block.min(self.total.saturating_sub(start)))?;
+                self.verifying += started.elapsed();
+                self.meter.spend(bytes.len() / 16)?;
+                for (rows, first) in bytes.chunks(BATCH * size).zip((start..).step_by(BATCH)) {
+                    let passing = &mut passing[..rows.len() / size];
+                    self.predicate.test(rows, size, passing, &mut self.meter)?;
+                    visit(&Batch { first, rows, passing })?;
+                }
+                Ok(())
+            })?;
         }
         Ok(())
     }

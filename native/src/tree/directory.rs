@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::store::{Store, Table};
 
 const HEAD_BYTES: usize = 480;
-const SPACE_END: usize = 9;
+pub const SPACE_END: usize = 9;
 const LINK_BYTES: usize = SPACE_END + HEAD_BYTES + 1;
 
 #[derive(Clone, Copy)]

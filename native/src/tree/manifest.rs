@@ -1,10 +1,11 @@
 //! A manifest lists a tree's runs, and decides which of them to merge.
 //!
-//! It is stored in the table `totals`, sealed together with its key. It holds three varints: the next
-//! unused space, the flags and the credit. Then, for each run from the newest, come its id, its bytes
-//! and whether it is a source, as varints, and its floor, as counted bytes.
+//! It is stored in the table `totals`, sealed together with its key. It holds four varints: the next
+//! unused space, the flags, the credit, and 0 or one more than `unfilled`. Then, for each run from the
+//! newest, come its id, its bytes and whether it is a source, as varints, and its floor, as counted
+//! bytes.
 
-use crate::checksum::{self, is_sound, seal};
+use crate::checksum::{seal, unseal};
 use crate::varint;
 
 /// Small writes gather in the newest run until it has this many bytes.
@@ -46,12 +47,14 @@ pub struct Manifest {
     pub flags: u32,
     /// Writes owe each merge this many bytes of work.
     pub credit: u64,
+    /// While the tree is being rebuilt, this is the first number that it may lack the entries of.
+    pub unfilled: Option<u64>,
 }
 
 impl Manifest {
     pub fn decode(key: &[u8], stored: &[u8]) -> Option<Self> {
-        let rest = &mut is_sound(key, stored).then(|| &stored[..stored.len() - checksum::BYTES])?;
-        let [next_space, flags, credit] = [(); 3].map(|()| varint::read(rest));
+        let rest = &mut unseal(key, stored)?;
+        let [next_space, flags, credit, unfilled] = [(); 4].map(|()| varint::read(rest));
         let mut runs = vec![];
         while !rest.is_empty() {
             let [id, bytes, is_source] = [(); 3].map(|()| varint::read(rest));
@@ -60,12 +63,14 @@ impl Manifest {
         }
         let has_target = runs.last().is_none_or(|base| !base.is_source);
         let (next_space, flags) = (next_space? as u32, flags? as u32);
-        has_target.then_some(Self { runs, next_space, flags, credit: credit? })
+        let (credit, unfilled) = (credit?, unfilled?.checked_sub(1));
+        has_target.then_some(Self { runs, next_space, flags, credit, unfilled })
     }
 
     pub fn encode(&self, key: &[u8]) -> Vec<u8> {
         let mut out = Vec::with_capacity(64);
-        for number in [self.next_space.into(), self.flags.into(), self.credit] {
+        let unfilled = self.unfilled.map_or(0, |number| number + 1);
+        for number in [self.next_space.into(), self.flags.into(), self.credit, unfilled] {
             varint::write(&mut out, number);
         }
         for run in &self.runs {
@@ -116,7 +121,7 @@ impl Manifest {
     }
 }
 
-/// Returns whether a stored manifest has at most one run, or is damaged.
+/// Returns whether a stored manifest is whole and has at most one run, or is damaged.
 pub fn is_settled(key: &[u8], stored: &[u8]) -> bool {
-    Manifest::decode(key, stored).is_none_or(|manifest| manifest.runs.len() < 2)
+    Manifest::decode(key, stored).is_none_or(|it| it.runs.len() < 2 && it.unfilled.is_none())
 }

@@ -21,6 +21,7 @@ mod cursor;
 mod directory;
 mod entries;
 mod manifest;
+mod mending;
 mod merge;
 mod packer;
 mod trail;
@@ -34,6 +35,7 @@ pub use cursor::Cursor;
 use directory::Directory;
 use manifest::Manifest;
 pub use manifest::{Layering, is_settled};
+pub use mending::entries_of;
 use trail::Trail;
 
 use crate::error::{Damage, Error, Result};
@@ -171,6 +173,10 @@ impl Tree {
         self.manifest.runs.iter().map(|run| run.bytes).sum()
     }
 
+    pub fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
     pub fn runs(&self) -> usize {
         self.manifest.runs.len()
     }
@@ -183,27 +189,6 @@ impl Tree {
     pub fn add_flags(&mut self, flags: u32) {
         self.is_changed |= flags & !self.manifest.flags != 0;
         self.manifest.flags |= flags;
-    }
-
-    /// Reads every block, and checks the order of its keys and the manifest's count of bytes.
-    pub fn verify(&self, store: &impl Store, meter: &mut Meter) -> Result<()> {
-        for run in &self.manifest.runs {
-            let (mut low, mut bytes) = (run.floor.clone(), 0);
-            while low != END {
-                let block = self.block_of(store, run.id, &low)?;
-                meter.spend(4 * block.size())?;
-                let filed = self.directory.first_from(store, run.id, block.high())?;
-                let is_filed = filed.is_some_and(|it| it.len() == block.size());
-                if !is_filed || !Block::is_in_order(&block) || (bytes > 0 && block.low() != low) {
-                    return Err(self.damage());
-                }
-                (low, bytes) = (block.high().to_vec(), bytes + block.size() as u64);
-            }
-            if bytes != run.bytes {
-                return Err(self.damage());
-            }
-        }
-        Ok(())
     }
 
     pub fn damage(&self) -> Error {

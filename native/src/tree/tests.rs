@@ -114,7 +114,11 @@ proptest! {
             }
             assert_agrees(&tree, &store, &model, &high, END);
             tree = Tree::open(&store, style, 1, 0).unwrap();
-            tree.verify(&store, &mut Meter::free()).unwrap();
+            assert_eq!(tree.verify(&store, &[], u64::MAX, &mut Meter::free()).unwrap(), END);
+            let mut from = vec![];
+            while from != END {
+                from = tree.verify(&store, &from, 900, &mut Meter::free()).unwrap();
+            }
             assert_agrees(&tree, &store, &model, &[], END);
         }
         let deletes = model.keys().map(|key| (key.clone(), None)).collect();

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.indexes import PRIMARY_DEFINITION
+from schemas.ordering import OPAQUE, likely_id
 from storage import budget
 from storage.codec import documents
 from storage.codec.record import Record
@@ -76,7 +77,7 @@ class Save(BaseCommand, tag="Save"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         records = self.target.records(transaction, create=True)
-        created = self.ref is None or self.ref.find(transaction, records) is None
+        created = self.ref is None or not self.ref.exists(transaction, records)
         revision = store(transaction, records, self.record, replace=not created)
         returning = (
             documents.pack(records.collection.codec.decode(self.record)) if self.returning else b""
@@ -92,7 +93,8 @@ class Remove(BaseCommand, tag="Remove"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         records = self.target.records(transaction)
-        remove(transaction, records, self.ref.key, self.ref.require(transaction, records))
+        self.ref.exists(transaction, records, required=True)
+        remove(transaction, records, self.ref.key)
         return Result()
 
 
@@ -118,9 +120,15 @@ def store(transaction: WriteTransaction, records: Records, record: Record, repla
     return transaction.apply(Put(records.collection.id, record, not exists))
 
 
-def remove(transaction: WriteTransaction, records: Records, key: bytes, stored: bytes) -> None:
-    id = documents.pack(records.kernel.decode(stored, ["_id"]))
-    transaction.apply(Delete(records.collection.id, key, id))
+def remove(transaction: WriteTransaction, records: Records, key: bytes) -> None:
+    """Delete a record that exists, even if it is damaged."""
+    try:
+        id = records.kernel.decode(records.require(key), ["_id"])
+    except Problem as problem:
+        if problem.code is not Code.DAMAGED:
+            raise
+        id = {"_id": None if (likely := likely_id(key)) is OPAQUE else likely}
+    transaction.apply(Delete(records.collection.id, key, documents.pack(id)))
 
 
 def duplicate(records: Records, record: Record) -> Problem:

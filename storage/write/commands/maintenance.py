@@ -1,10 +1,12 @@
 """The maintenance command: expiring documents, abandoning stalled work, and reclaiming space."""
 
+from collections.abc import Callable
 from itertools import islice
 
 from bson.datetime_ms import DatetimeMS
 from msgspec.structs import replace
 
+from schemas.errors import Code, Problem
 from schemas.ordering import DATE, order_key
 from storage.engine.catalog import Collection
 from storage.engine.effects import Define, Forget, Reclaim
@@ -29,8 +31,26 @@ class Maintain(BaseCommand, tag="Chores"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         for job in (abandon, _reclaim, _expire):
-            any(job(transaction, collection) for collection in transaction.catalog.by_id.values())
+            any(_attempt(job, transaction, each) for each in transaction.catalog.by_id.values())
         return Result()
+
+
+def _attempt(
+    job: Callable[[WriteTransaction, Collection], bool],
+    transaction: WriteTransaction,
+    collection: Collection,
+) -> bool:
+    """Run a job on one collection. Damage undoes it, and leaves the other collections their turn."""
+    mark = len(transaction.effects)
+    try:
+        worked = job(transaction, collection)
+        transaction.flush()
+    except Problem as problem:
+        if problem.code is not Code.DAMAGED:
+            raise
+        transaction.rewind(mark)
+        return False
+    return worked
 
 
 def abandon(
@@ -77,5 +97,5 @@ def _expire(transaction: WriteTransaction, collection: Collection) -> bool:
             [(low, high)] = reversed_ranges(due) if index.codec.descending[0] else due
             keys.update(hit.key for hit in islice(index.scan(low, high), _EXPIRY_STEP))
     for key in sorted(keys):
-        remove(transaction, records, key, records.require(key))
+        remove(transaction, records, key)
     return bool(keys)

@@ -87,29 +87,27 @@ class DocumentRef(Struct, array_like=True, frozen=True, gc=False):
     rivals: tuple[bytes, ...] = ()
     precondition: Precondition | None = None
 
-    def find(
+    def exists(
         self, transaction: WriteTransaction, records: Records, required: bool = False
-    ) -> bytes | None:
+    ) -> bool:
+        """Test the preconditions. Only they read the document, so a damaged one can be replaced."""
         if any(map(records.has, self.rivals)):
             raise changed(records.collection.name)
-        stored = records.get(self.key)
-        if self.rivals and stored is None and not self.key.startswith(STRING):
+        exists = records.has(self.key)
+        if self.rivals and not exists and not self.key.startswith(STRING):
             # The worker chose this id because its document existed, and that document has gone.
             raise changed(records.collection.name)
         # A request that would fail anyway ignores its preconditions (RFC 9110, 13.2.1).
-        if self.precondition and (stored or not required):
+        if required and not exists:
+            raise not_found(records.collection.name, describe_key(self.key))
+        if self.precondition:
+            stored = records.get(self.key)
             etag = None if stored is None else transaction.catalog.etag(revision_of(stored))
             self.precondition.require_match(etag)
             if self.precondition.is_known(etag):
                 detail = f"The document fails If-None-Match: it exists, with the ETag {etag}."
                 raise Problem(Code.PRECONDITION_FAILED, detail)
-        return stored
-
-    def require(self, transaction: WriteTransaction, records: Records) -> bytes:
-        stored = self.find(transaction, records, required=True)
-        if stored is None:
-            raise not_found(records.collection.name, describe_key(self.key))
-        return stored
+        return exists
 
 
 def not_found(collection: str, id: str) -> Problem:

@@ -120,10 +120,13 @@ class Transact(BaseCommand, tag="Transact"):
                 store(transaction, records, record, replace=False)
                 return Result(documents=[codec.to_json(record)])
             case _Get():
-                stored = _find(transaction, records, operation.id, operation.if_match)
-                return Result(documents=[] if stored is None else [records.json(stored)])
+                if not _exists(transaction, records, operation.id, operation.if_match):
+                    return Result()
+                return Result(
+                    documents=[records.json(records.require(_key(records, operation.id)))]
+                )
             case _Replace():
-                _find(transaction, records, operation.id, operation.if_match)
+                _exists(transaction, records, operation.id, operation.if_match)
                 id, record = codec.encode({"_id": operation.id, **operation.document})
                 if record.key != _key(records, operation.id):
                     given, made = extjson.show(operation.id), extjson.show(id)
@@ -145,7 +148,7 @@ class Transact(BaseCommand, tag="Transact"):
 def _change(transaction: WriteTransaction, target: Target, operation: _Update | _Delete) -> Result:
     filter = operation.filter
     if operation.id is not UNSET:
-        _find(transaction, target.records(transaction), operation.id, operation.if_match)
+        _exists(transaction, target.records(transaction), operation.id, operation.if_match)
         filter = {"_id": {"$eq": operation.id}}
     where = Where.of(filter, operation.many)
     if isinstance(operation, _Delete):
@@ -167,12 +170,10 @@ def _key(records: Records, id: Any) -> bytes:
     return order_key(records.collection.codec.cast_id(id))
 
 
-def _find(
-    transaction: WriteTransaction, records: Records, id: Any, etag: str | None
-) -> bytes | None:
+def _exists(transaction: WriteTransaction, records: Records, id: Any, etag: str | None) -> bool:
     # The ETag is accepted with or without its quotes, which are easy to drop in JSON.
     precondition = None if etag is None else Precondition((etag, f'"{etag}"'))
-    return DocumentRef(_key(records, id), (), precondition).find(transaction, records)
+    return DocumentRef(_key(records, id), (), precondition).exists(transaction, records)
 
 
 def _expect(expected: int, matched: int) -> None:

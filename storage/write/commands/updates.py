@@ -120,7 +120,8 @@ class Patch(BaseCommand, tag="Patch"):
         patch, update = unpack_request(self.patch), None
         if any(name.startswith("$") for name in patch):
             update = parse_update(patch, None, records.collection.codec.casts)
-        stored = self.ref.require(transaction, records)
+        self.ref.exists(transaction, records, required=True)
+        stored = records.require(key)
         fields = [*((update.fields or ()) if update else patch)]
         old = _decode(records, stored, fields, EVERYTHING)
         id = old["_id"]
@@ -203,13 +204,14 @@ class Replace(BaseCommand, tag="Replace"):
         records, record = self.target.records(transaction, create=self.upsert), self.record
         if records.read_set is not None:
             records.read_set.add_key(record.key)
-        stored = records.get(record.key)
-        if stored is None and not self.upsert:
+        stored = records.sound(record.key)
+        exists = stored is not None or records.has(record.key)
+        if not (exists or self.upsert):
             return Result()
         if stored and records.is_unchanged(stored, record):
             return Result(count=1)
-        transaction.apply(Put(records.collection.id, record, stored is None))
-        if stored:
+        transaction.apply(Put(records.collection.id, record, not exists))
+        if exists:
             return Result(count=1, modified=1)
         id = decode_body(record.body, ["_id"])["_id"]
         return Result(created=True, ids=documents.pack({"ids": [id]}))
@@ -228,7 +230,7 @@ class DeleteWhere(BaseCommand, tag="DeleteWhere"):
         returned = self.returning.of(records, filter, keys) if self.returning else []
         for key in keys:
             budget.check()
-            remove(transaction, records, key, records.require(key))
+            remove(transaction, records, key)
         return Result(count=len(keys), documents=returned)
 
 

@@ -2,6 +2,8 @@
 
 import base64
 import json
+import os
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -149,3 +151,19 @@ def test_a_record_changed_on_one_servers_disk_reaches_no_copy(tmp_path):
         write(behind, "d", "later")
         assert_equal_and_sound(cluster)
         assert local(behind) == notes | {"d": "later"}
+
+
+def test_a_node_with_a_damaged_record_takes_a_peers_copy(tmp_path):
+    with Cluster(tmp_path, nodes=2, flags=(*IMPATIENT, "--scrub-seconds", "1")) as cluster:
+        sound, damaged = cluster.nodes
+        create(sound, "notes")
+        write(sound, "a", "MARKED")
+        cluster.converge()
+        with (damaged.data / "data.mdb").open("r+b") as file:
+            for found in re.finditer(b"MARKED", file.read()):
+                os.pwrite(file.fileno(), b"SPOILT", found.start())
+        wait_until(lambda: "Fetching a copy" in damaged.log(), PATIENCE)
+        wait_until(lambda: damaged.answers("/ready"), PATIENCE)
+        assert local(damaged) == {"a": "MARKED"}
+        write(damaged, "b", "later")
+        assert_equal_and_sound(cluster)

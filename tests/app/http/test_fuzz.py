@@ -16,7 +16,7 @@ from tests.formats import fill
 from tests.support.answers import ok
 from tests.support.csv_files import PARTS, SAVINGS, VENDORS
 from tests.support.feeds import caught_up
-from tests.support.mutation import garbled, mutated
+from tests.support.mutation import garbled, mutated, rounds
 
 SCALE = int(os.environ.get("LODESTORE_FUZZ", 1))
 COLLECTIONS = ("documents", "geo", "typed.keyless")
@@ -47,15 +47,26 @@ def test_filters_updates_and_pipelines(filled):
     assert total // 10 < accepted < total
 
 
-def test_cursors_and_tokens(filled):
+@pytest.mark.parser
+def test_tokens(filled):
     client, dice, path = filled.client, random.Random(0), "/v1/collections/typed.keyless"
-    query = {"sort": {"real": -1}, "limit": 3}
-    cursor, token = ok(client.post(f"{path}/find", json=query))["next"], caught_up(client, path)[1]
-    for _ in range(150 * SCALE):
-        text = garbled(cursor.encode(), dice).decode("latin-1")
-        sound(client.post(f"{path}/find", json=query | {"cursor": text}), text)
-        text = garbled(token.encode(), dice).decode("latin-1")
-        sound(client.get(f"{path}/changes", params={"after": text, "follow": False}), text)
+    parts, accepted = caught_up(client, path)[1].split("-"), 0
+    for _ in rounds(150 * SCALE):
+        changed = [f"{dice.randrange(dice.choice([9, 999, 1 << 62])):x}" for _ in range(2)]
+        token = "-".join(
+            [
+                parts[0],
+                *(dice.choice(each) for each in zip(parts[1:], changed, strict=False)),
+                parts[3],
+            ]
+        )
+        text = (garbled(token.encode(), dice) if dice.random() < 0.5 else token.encode()).decode(
+            "latin-1"
+        )
+        accepted += sound(
+            client.get(f"{path}/changes", params={"after": text, "follow": False}), text
+        )
+    assert accepted
 
 
 @pytest.mark.slow

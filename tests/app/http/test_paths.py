@@ -94,7 +94,7 @@ def test_both_paths_answer_and_count_alike(guarded, headers):
 
 @pytest.mark.parametrize("frame", [request_bytes, chunked])
 def test_a_head_over_the_limit_is_refused_on_both_paths(guarded, frame):
-    for size, status in [(65_000, 200), (66_000, 431)]:
+    for size, status in [(65_000, 200), (66_000, 431), (200_000, 431)]:
         data = frame("POST", "/v1/collections/geo/count", b"", ADMIN, "X: " + "x" * size)
         assert exchange(guarded, data).status_code == status
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import socket
 import struct
@@ -26,6 +27,7 @@ from tests.app.mongo.driver import (
     sequence,
     stored,
 )
+from tests.support.mutation import rounds
 from tests.support.server import Server, wait_until
 
 ROUNDS = int(os.environ.get("LODESTORE_FUZZ", "1"))
@@ -157,15 +159,17 @@ def mutated(draw, message):
     return struct.pack("<i", len(data)) + data[4:]
 
 
-def test_mutated_messages_are_answered_or_dropped(url):
+@pytest.mark.parser
+def test_mutated_messages_are_answered_or_dropped(url, server):
     draw = random.Random(7)
     messages = [op_msg(body(command | {"$db": "fuzz"})) for command in COMMANDS]
     messages.append(op_msg(body({"insert": "c", "$db": "fuzz"}), sequence("documents", [{}, {}])))
     messages.append(op_query("admin.$cmd", {"isMaster": 1}))
-    for _ in range(500 * ROUNDS):
+    for _ in rounds(500 * ROUNDS):
         with Link(url) as link:
             link.send(mutated(draw, draw.choice(messages)) + MALFORMED["negative length"])
             link.drain()
+    assert not re.search("replacing it|failed: ", server.log())
 
 
 def variants(value):

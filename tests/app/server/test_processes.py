@@ -123,6 +123,6 @@ def test_sigterm_does_not_wait_for_ever(start):
 def test_nothing_outlives_a_killed_parent(start):
     server = start()
     children = psutil.Process(server.process.pid).children()
-    assert len(children) == 3
+    assert len(children) == 4
     server.process.kill()
     wait_until(lambda: all(map(has_ended, children)))

@@ -208,3 +208,19 @@ def test_answers_that_are_never_read_are_let_go(start, certificate, is_tls):
             assert mongo.default.c.find_one()["s"] == document["s"]
         wait_until(lambda: not metric(server.client, "unsent_bytes"))
         assert peak(server) < 400e6
+
+
+def test_many_collections_and_many_terms_are_served_within_the_limits(server):
+    for number in range(2000):
+        ok(server.client.put(f"/v1/collections/many{number}", json={}), 201)
+    filter = {"$and": [{"a.b": {"$ne": -1 - n}} for n in range(1000)]}
+    ok(server.client.post("/v1/collections/many0/indexes", json={"keys": {"a.b": 1}}), 201)
+    ok(
+        server.client.post(
+            "/v1/collections/many0/documents", json=[{"a": {"b": n}} for n in (-5, 5)]
+        ),
+        201,
+    )
+    assert ok(server.client.post("/v1/collections/many0/count", json={"filter": filter})) == {
+        "count": 1
+    }

@@ -75,8 +75,9 @@ def test_a_stored_row_is_the_published_c_struct(tmp_path):
             ((_, block),) = txn.cursor(blocks)
             ((symbol_key, symbol),) = txn.cursor(symbols)
     structure = Layout(GEO).structure
-    assert len(block) == 2 * ctypes.sizeof(structure)
-    row = structure.from_buffer_copy(block, ctypes.sizeof(structure))
+    assert block[:8] == bytes(4) + zlib.crc32((1).to_bytes(4) + bytes(4)).to_bytes(4, "little")
+    assert len(block) == 8 + 2 * ctypes.sizeof(structure)
+    row = structure.from_buffer_copy(block, 8 + ctypes.sizeof(structure))
     stored = row.fields
     assert bytes(stored.cidr.address) == bytes(12) + bytes([10, 0, 2, 0])
     assert (stored.cidr.prefix, stored.cidr.version) == (24, 4)
@@ -301,7 +302,7 @@ def set_newer_format(file):
         (set_newer_format, "upgrade Lodestore"),
         (lambda file: file.write_bytes(b""), "is empty"),
         (lambda file: file.write_bytes(file.read_bytes()[: file.stat().st_size // 2]), "cut short"),
-        (lambda file: file.write_bytes(b"not a database" * 1000), "Cannot open"),
+        (lambda file: file.write_bytes(b"not a database" * 1000), "root page 0 is not valid"),
     ],
     ids=["newer", "empty", "cut", "foreign"],
 )

@@ -2,6 +2,7 @@
 
 pub mod format;
 pub mod lmdb;
+pub mod mending;
 pub mod reader;
 pub mod records;
 pub mod scans;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pyo3::exceptions::PyException;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
@@ -55,6 +56,20 @@ impl PyRecord<'_> {
     }
 }
 
+impl FromPyObject<'_, '_> for Totals {
+    type Error = PyErr;
+
+    fn extract(totals: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let py = totals.py();
+        Ok(Self {
+            count: totals.getattr(intern!(py, "count"))?.extract()?,
+            bytes: totals.getattr(intern!(py, "bytes"))?.extract()?,
+            rows: totals.getattr(intern!(py, "rows"))?.extract()?,
+            symbols: totals.getattr(intern!(py, "symbols"))?.extract()?,
+        })
+    }
+}
+
 #[pyclass(name = "Records", module = "native.kernels")]
 pub struct PyRecords {
     records: Records,
@@ -62,6 +77,12 @@ pub struct PyRecords {
     txn: Py<LmdbAccess>,
     damaged: Py<PyAny>,
     pub check: Py<PyAny>,
+}
+
+/// Returns whether an error, such as the cancellation of a task, would not be raised a second time.
+fn is_interruption(py: Python<'_>, error: &Error) -> bool {
+    let Error::Caller(error) = error else { return false };
+    error.downcast_ref::<PyErr>().is_some_and(|error| !error.is_instance_of::<PyException>(py))
 }
 
 fn indexes_of(plans: Vec<Bound<'_, IndexPlan>>) -> Vec<Arc<Index>> {
@@ -132,26 +153,12 @@ impl PyRecords {
     }
 
     fn arrays(&self, py: Python<'_>, index: u8) -> PyResult<u32> {
-        self.read(py, |records, store| Ok(records.tree(store, Some(index))?.flags()))
+        self.read(py, |records, store| Ok(records.any_tree(store, Some(index))?.flags()))
     }
 
     fn size(&self, py: Python<'_>, index: Option<u8>) -> PyResult<(u64, usize)> {
         self.read(py, |records, store| {
-            records.tree(store, index).map(|tree| (tree.bytes(), tree.runs()))
-        })
-    }
-
-    fn verify(&self, py: Python<'_>, index: Option<u8>) -> PyResult<()> {
-        self.read_metered(py, |records, store, meter| {
-            records.tree(store, index)?.verify(store, meter)
-        })
-    }
-
-    fn verify_documents(&self, py: Python<'_>) -> PyResult<Option<u64>> {
-        self.read_metered(py, |records, store, meter| {
-            let Some(tree) = records.documents(store)? else { return Ok(None) };
-            tree.verify(store, meter)?;
-            tree.count(store, (&[], tree::END), u64::MAX, meter).map(Some)
+            records.any_tree(store, index).map(|tree| (tree.bytes(), tree.runs()))
         })
     }
 
@@ -182,7 +189,7 @@ impl PyRecords {
     }
 
     fn symbol_number(&self, py: Python<'_>, text: &str) -> PyResult<Option<u32>> {
-        self.read_rows(py, |rows| rows.collection.symbols.number(rows.store, text))
+        self.read(py, |records, store| records.symbol_number(store, text))
     }
 
     fn put(
@@ -208,6 +215,7 @@ impl PyRecords {
         revision: u64,
         room: usize,
     ) -> PyResult<(usize, usize)> {
+        let py = totals.py();
         self.write_counted(totals, |records, store, totals, meter| {
             let (mut count, mut bytes) = (0, 0);
             for record in &batch {
@@ -220,6 +228,7 @@ impl PyRecords {
                         Some(Ok(it)) => {
                             records.put(store, totals, it, revision + count as u64).map(Some)
                         }
+                        Some(Err(error)) if is_interruption(py, &error) => Err(error),
                         _ => Ok(None),
                     }
                 });
@@ -322,33 +331,25 @@ impl PyRecords {
     }
 
     /// Runs a change on a copy of the counters in Python's `Totals`, and stores them back on success.
-    fn write_counted<T>(
+    pub fn write_counted<T>(
         &mut self,
         totals: &Bound<'_, PyAny>,
         work: impl FnOnce(&mut Records, &mut Lmdb, &mut Totals, &mut Meter) -> Result<T>,
     ) -> PyResult<T> {
         let py = totals.py();
-        let names = [
-            intern!(py, "count"),
-            intern!(py, "bytes"),
-            intern!(py, "rows"),
-            intern!(py, "symbols"),
-        ];
-        let mut before = [0u64; 4];
-        for (name, number) in names.iter().zip(&mut before) {
-            *number = totals.getattr(name)?.extract()?;
-        }
-        let mut counts = Totals {
-            count: before[0],
-            bytes: before[1],
-            rows: before[2],
-            symbols: before[3] as u32,
-        };
+        let before: Totals = totals.extract()?;
+        let mut after = before;
         let result =
-            self.write(py, |records, store, meter| work(records, store, &mut counts, meter))?;
-        let after = [counts.count, counts.bytes, counts.rows, counts.symbols.into()];
-        for place in (0..4).filter(|&place| after[place] != before[place]) {
-            totals.setattr(names[place], after[place])?;
+            self.write(py, |records, store, meter| work(records, store, &mut after, meter))?;
+        for (name, before, after) in [
+            (intern!(py, "count"), before.count, after.count),
+            (intern!(py, "bytes"), before.bytes, after.bytes),
+            (intern!(py, "rows"), before.rows, after.rows),
+            (intern!(py, "symbols"), before.symbols.into(), after.symbols.into()),
+        ] {
+            if after != before {
+                totals.setattr(name, after)?;
+            }
         }
         Ok(result)
     }
