@@ -10,8 +10,8 @@ import pytest
 
 from app.admin.folder import open_for_writing
 from schemas import extjson
-from schemas.indexes import CreateIndex
 from schemas.errors import Failure, Problem
+from schemas.indexes import CreateIndex
 from storage.codec import documents
 from storage.engine import journal
 from storage.engine.environment import DEFAULT_MAP_BYTES
