@@ -12,6 +12,9 @@ import msgspec
 from app.board import Board
 from storage.admin.scrub import Fault
 
+#: This file's time is the end of the last pass. It is empty unless damage is known.
+SCRUBBED_FILE = "scrubbed"
+
 
 class Report(msgspec.Struct):
     faults: list[Fault] = []

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from app.admin.damage import SCRUBBED_FILE
 from schemas.errors import Failure
 from storage.engine import disk, journal
 from storage.engine.environment import DATA_FILE, LOCK_FILE
@@ -39,7 +40,8 @@ def install_data(source: Path, folder: Path) -> None:
     file.chmod(0o600)
     disk.sync_path(file)
     checkpoint.delete(folder)
-    (folder / LOCK_FILE).unlink(missing_ok=True)
+    for name in (LOCK_FILE, SCRUBBED_FILE):
+        (folder / name).unlink(missing_ok=True)
     file.replace(folder / DATA_FILE)
     disk.sync_path(folder)
 

@@ -147,7 +147,16 @@ def _open(folder: Path, map_bytes: int) -> WritableStore:
 
 
 def _mend_in_place(store: WritableStore) -> Iterator[str]:
+    """Mend what the scrub finds, and then rebuild each index that disagrees with sound records."""
+    with store.snapshot() as snapshot:
+        faults = list(scrub.faults(snapshot))
+    for fault in faults:
+        if fault.spot.table != tables.INDEXES:
+            scrub.mend(store, fault.spot, faults)
+    _settle(store)
     with store.begin() as transaction:
+        if any(fault.spot.table != tables.INDEXES for fault in scrub.faults(transaction)):
+            return
         rebuilt = []
         for collection in transaction.catalog.live.values():
             records = transaction.records(collection)
@@ -156,13 +165,14 @@ def _mend_in_place(store: WritableStore) -> Iterator[str]:
                     records.start_rebuilding((tables.INDEXES, index.definition.number))
                     records.kernel.flush()
                     rebuilt.append(f"{index.definition.name} of {collection.name}")
-        faults = list(scrub.faults(transaction))
         store.commit_local(transaction)
-    for fault in faults:
-        scrub.mend(store, fault.spot)
+    _settle(store)
+    yield from (f"Rebuilt the index {index}." for index in rebuilt)
+
+
+def _settle(store: WritableStore) -> None:
     while maintenance.step(store, with_effects=False):
         store.tick()
-    yield from (f"Rebuilt the index {index}." for index in rebuilt)
 
 
 def _parts(backup: Path) -> Iterator[bytes]:

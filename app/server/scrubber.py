@@ -5,12 +5,13 @@ the steps that failed, so that damage stops being known once it is mended.
 """
 
 import logging
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
-from app.admin.damage import Damage, Report
+from app.admin.damage import SCRUBBED_FILE, Damage, Report
 from app.metrics import Metrics
 from app.settings import Settings
 from schemas.errors import Code, Problem
@@ -19,9 +20,8 @@ from storage.admin.scrub import Fault, Spot
 from storage.engine.environment import damage_listeners
 from storage.engine.store import Store
 
-#: This file's time is the end of the last pass. It is empty unless damage is known.
-_FILE = "scrubbed"
-_POLL_SECONDS = 0.2
+_DAMAGED, _UNSAFE = b"damaged", b"unsafe"
+_POLL_SECONDS, _REVIEW_SECONDS = 0.2, 1
 #: The scrubber works for these shares of its time in a routine pass, and in an urgent one.
 _ROUTINE_SHARE, _URGENT_SHARE = 0.05, 0.5
 _SLICE_SECONDS = 0.005
@@ -46,11 +46,12 @@ class _Scrubber:
         self._metrics = metrics
         self._damage = damage
         self._store = Store(settings.data, settings.map_bytes, read_ahead=False)
-        self._file = settings.data / _FILE
+        self._file = settings.data / SCRUBBED_FILE
         self._report = Report(answered=damage.read().answered)
         with suppress(OSError):
             self._report.finished = self._file.stat().st_mtime
-            if self._file.stat().st_size:
+            if state := self._file.read_bytes():
+                self._report.is_unsafe = state == _UNSAFE
                 damage.suspect()
         damage.write(self._report)
         age = abs(time.time() - self._report.finished)
@@ -67,7 +68,7 @@ class _Scrubber:
                 if now > self._due or (is_suspected and (now > calm_until or not report.faults)):
                     self._pass()
                     calm_until = monotonic() + 10 * (monotonic() - now)
-                elif report.faults:
+                if report.faults:
                     self._review()
             time.sleep(_POLL_SECONDS)
 
@@ -81,19 +82,23 @@ class _Scrubber:
             if problem.code is not Code.DAMAGED:
                 raise
             found, spots = found or [Fault(Spot(scrub.PAGES), problem.detail)], []
-        while spots and len(found) < _MAX_FAULTS:
+        self._publish(found or [it for it in report.faults if it.spot.table != scrub.PAGES])
+        reviewed = monotonic()
+        while spots and len(report.faults) < _MAX_FAULTS:
             fault, following = self._step(spots.pop())
             spots += [following] if following else []
-            if fault:
-                found.append(fault)
-                self._publish([*dict.fromkeys(report.faults + found)])
+            if fault and all(old.spot != fault.spot for old in report.faults):
+                self._publish([*report.faults, fault])
+            if report.faults and monotonic() > reviewed + _REVIEW_SECONDS:
+                self._review()
+                reviewed = monotonic()
         if spots:  # The rest is verified once these faults are gone.
             self._damage.suspect()
         seconds = self._settings.scrub_seconds
         if monotonic() - started > seconds / 2:
             self._share = min(2 * self._share, _URGENT_SHARE)
         report.answered, report.finished, self._due = suspicion, time.time(), started + seconds
-        self._publish(found)
+        self._publish(report.faults)
 
     def _review(self) -> None:
         """Repeat the steps that failed. Most end their part, so a new pass must verify what follows."""
@@ -107,9 +112,8 @@ class _Scrubber:
             self._publish(found)
 
     def _step(self, spot: Spot) -> tuple[Fault | None, Spot | None]:
-        self._rest(
-            self._share if self._damage.suspicion == self._report.answered else _URGENT_SHARE
-        )
+        is_calm = self._damage.suspicion == self._report.answered and not self._report.faults
+        self._rest(self._share if is_calm else _URGENT_SHARE)
         with self._store.snapshot() as snapshot:
             return scrub.step(snapshot, spot)
 
@@ -129,7 +133,7 @@ class _Scrubber:
             _logger.warning(
                 "The scrub skips LMDB's pages, since it kept too much room from writes."
             )
-            return []
+            return [fault for fault in self._report.faults if fault.spot.table == scrub.PAGES]
         self._report.is_unsafe = not all(fault.is_disorder for fault in faults)
         return [Fault(Spot(scrub.PAGES), f"The data file is damaged. {it.detail}") for it in faults]
 
@@ -146,5 +150,7 @@ class _Scrubber:
             _logger.warning("The damage that was known is gone.")
         report.faults = faults
         self._damage.write(report)
+        is_known = bool(faults) or self._damage.suspicion != report.answered
         with suppress(OSError):
-            self._file.write_text("damaged" if faults else "")
+            self._file.write_bytes(_UNSAFE if report.is_unsafe else _DAMAGED * is_known)
+            os.utime(self._file, (report.finished, report.finished))

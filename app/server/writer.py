@@ -19,7 +19,7 @@ from app.cluster.status import ClusterStatus
 from app.commit_loop import CommitLoop
 from app.metrics import Metrics
 from app.service import eager
-from app.service.channel import Acceptor
+from app.service.channel import Acceptor, Frames
 from app.settings import Settings
 from schemas.errors import Code, Problem
 from storage.admin import scrub
@@ -61,8 +61,7 @@ class Committer(Protocol):
 class LocalCommitter:
     """Commits the writes of a single node. Requests that arrive together share one commit."""
 
-    def __init__(self, store: WritableStore, metrics: Metrics, damage: Damage) -> None:
-        self._damage = damage
+    def __init__(self, store: WritableStore, metrics: Metrics) -> None:
         self.lock = asyncio.Lock()
         self._store = store
         self._commit_loop = CommitLoop(store, metrics)
@@ -72,9 +71,6 @@ class LocalCommitter:
         self._running: asyncio.Future[None] = self._loop.create_future()
 
     def submit(self, requests: list[batch.WriteRequest], answer: Answer) -> None:
-        if self._damage.is_unsafe:
-            answer([Result() if type(it.command) is Ping else _UNSAFE for it in requests])
-            return
         if not self._waiting:
             self._loop.call_soon(lambda: eager.run(self._commit_waiting(), lambda _: None))
         self._waiting.append((requests, answer))
@@ -103,15 +99,24 @@ class LocalCommitter:
         return maintenance.step(self._store)
 
 
+def _mend(store: WritableStore, fault: scrub.Fault, faults: list[scrub.Fault]) -> None:
+    try:
+        scrub.mend(store, fault.spot, faults)
+    except Problem as problem:
+        if problem.code is not Code.DAMAGED:
+            raise
+
+
 async def _maintain(store: WritableStore, committer: Committer, damage: Damage) -> None:
-    tried: set[scrub.Fault] = set()
+    tried: list[scrub.Fault] = []
     while True:
         try:
-            tried &= (faults := set(damage.read().faults))
-            for fault in faults - tried:
-                tried.add(fault)
-                async with committer.lock:
-                    scrub.mend(store, fault.spot)
+            # Mending a record's fault reads every key, so it is tried again only after a change.
+            if (faults := damage.read().faults) != tried:
+                for fault in faults:
+                    async with committer.lock:
+                        _mend(store, fault, faults)
+                tried = faults
             while not damage.is_unsafe and await committer.maintain():
                 await asyncio.sleep(_MAINTENANCE_PAUSE_SECONDS)
         except Problem as problem:
@@ -151,13 +156,19 @@ async def serve(
     committer: Committer = (
         Node(store, settings, metrics, cluster_status, damage)
         if settings.cluster
-        else LocalCommitter(store, metrics, damage)
+        else LocalCommitter(store, metrics)
     )
     stopping = asyncio.Event()
     loop.add_signal_handler(signal.SIGTERM, stopping.set)
-    links = Acceptor(
-        control_socket, lambda frames, it: committer.submit(_decode_requests(it), frames.send)
-    )
+
+    def received(frames: Frames, frame: bytes) -> None:
+        requests = _decode_requests(frame)
+        if damage.is_unsafe and not settings.cluster:  # A cluster's node replaces its copy instead.
+            frames.send([Result() if type(it.command) is Ping else _UNSAFE for it in requests])
+        else:
+            committer.submit(requests, frames.send)
+
+    links = Acceptor(control_socket, received)
     async with asyncio.TaskGroup() as tasks:
         running = [
             tasks.create_task(work)

@@ -67,9 +67,9 @@ def salvage(source: Path, target: Path, map_bytes: int, tell: Callable[[str], No
         remains = Remains(pages, job.mended)
         try:
             job.copy(remains, scratch.begin(write=True))
-            if journal.segments(source) and not (saved and saved.clean):
-                job.replay(source, remains.meta.get(b"state"))
-            job.finish()
+            if not (saved and saved.clean):
+                job.replay(source, remains.meta.get(b"state"), is_needed=saved is not None)
+            job.finish(journal.extent(source) + 1)
         except Problem as problem:
             raise Failure(f"Cannot salvage {source}. {problem.detail}") from None
         new.environment.pad()
@@ -121,9 +121,11 @@ class _Salvage:
                 self._apply(msgspec.msgpack.decode(stored, type=Remember))
         self._name_losses(remains)
 
-    def replay(self, source: Path, stored_state: bytes | None) -> None:
+    def replay(self, source: Path, stored_state: bytes | None, is_needed: bool) -> None:
         """Apply the commits that the data file lacks. Applying older ones too does no harm."""
         offset = decode_state(stored_state).journal_end if stored_state else 0
+        if is_needed and (not journal.segments(source) or journal.extent(source) < offset):
+            self.lose("The journal is missing or cut short, so the last writes are lost.")
         waiting: list[Effect] = []
         for frame in journal.surviving_frames(source, offset):
             if offset and frame.offset != offset:
@@ -137,10 +139,12 @@ class _Salvage:
                     self._apply(effect)
                 waiting = []
 
-    def finish(self) -> None:
+    def finish(self, journal_end: int) -> None:
+        """Build the indexes. The new journal starts past the old one, which is then never applied."""
         for id, indexes in self._indexes.items():
             for index in indexes:
                 self._build(id, index)
+        self._transaction.state.journal_end = journal_end
         self._commit()
         self._transaction.txn.abort()
 
@@ -149,7 +153,8 @@ class _Salvage:
         codecs = {id: each.codec for id, each in collections if isinstance(each.codec, RowCodec)}
         texts: defaultdict[int, dict[int, str]] = defaultdict(dict)
         for key, text in remains.sealed(tables.SYMBOLS):
-            texts[int.from_bytes(key[:4])][int.from_bytes(key[4:])] = text.decode()
+            with suppress(UnicodeError):
+                texts[int.from_bytes(key[:4])][int.from_bytes(key[4:])] = text.decode()
         symbols = {id: _in_order(texts[id]) for id in codecs}
         for key, id in remains.sealed(tables.ROW_IDS):
             ids.put(tables.ROW_IDS, key[:9].ljust(9), id)

@@ -4,7 +4,7 @@ Each step starts at a *spot*, and may have a snapshot of its own. A step that fa
 see whether its damage is still there.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from msgspec import Struct
@@ -96,12 +96,20 @@ def name_records(snapshot: Snapshot, fault: Fault) -> list[str]:
     return [fault.detail]
 
 
-def mend(store: WritableStore, spot: Spot) -> None:
+def spoils_rebuilding(faults: Iterable[Fault], collection: int) -> bool:
+    """Return whether a collection's records or symbols have faults, so its trees cannot be filled."""
+    spots = (fault.spot for fault in faults if fault.spot.collection == collection)
+    return any(spot.table in (RECORDS, tables.SYMBOLS) for spot in spots)
+
+
+def mend(store: WritableStore, spot: Spot, known: Iterable[Fault]) -> None:
     """Mend what a step finds, unless that takes a decision about a record, or a stopped server.
 
-    A tree is only emptied here, and maintenance fills it again.
+    A tree is only emptied here, and maintenance fills it again. That waits for each damaged record to
+    be deleted, which needs the keys and the symbols. So those are kept if `known` has such a record.
     """
-    if spot.table == PAGES:
+    is_needed = spot.table in (tables.KEYS, tables.SYMBOL_NUMBERS)
+    if spot.table == PAGES or (is_needed and spoils_rebuilding(known, spot.collection)):
         return
     with store.begin() as transaction:
         fault, _ = step(transaction, spot)

@@ -100,6 +100,13 @@ def segments(folder: Path) -> list[int]:
     return sorted(int(n, 16) for n in names if len(n) == 16 and not n.strip("0123456789abcdef"))
 
 
+def extent(folder: Path) -> int:
+    """Return the offset at which the last segment ends, with its padding, or 0 if there is none."""
+    return sum(
+        start + segment_path(folder, start).stat().st_size for start in segments(folder)[-1:]
+    )
+
+
 def frames(folder: Path, start: int, end: int) -> Iterator[Frame]:
     """Yield the frames between two offsets, or raise Broken at the first that is not valid."""
     if start < end:

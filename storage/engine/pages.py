@@ -111,7 +111,7 @@ class Pages:
         self._is_verifying = False
         found = [self._walk(table, self._tables[table])] if table in self._tables else []
         # Pages that nothing leads to can only be those of a table that has lost some.
-        if self._is_complete and self._faulty <= {table} and not self.is_doubtful:
+        if self._is_complete and self._faulty == {table} and not self.is_doubtful:
             strays = (page for page, state in enumerate(self._states) if state == _UNSEEN)
             found.append(entry for page in strays for entry in self._stray(page))
         for entry in (entry for part in found for entry in part):

@@ -34,7 +34,7 @@ def decode(query: bytes, cursor: str) -> Bookmark:
         data = b""
     position = data[_CHECK_BYTES:]
     if data[:_CHECK_BYTES] == _check(query, position):
-        with suppress(ValueError):
+        with suppress(ValueError, msgspec.MsgspecError):
             return msgspec.msgpack.decode(position, type=Bookmark)
     raise foreign()
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from time import monotonic
 
-from native.kernels import is_settled
+from native.kernels import Refused, is_settled
 from schemas.errors import Code, Problem
 from storage.engine.environment import after
 from storage.engine.tables import TOTALS
@@ -39,6 +39,8 @@ def step(store: WritableStore, now: int | None = None, with_effects: bool = True
                 if worked := job(transaction):
                     commit(transaction)
                 return worked
+        except Refused:  # An index that is still being built may never be able to hold its records.
+            return False
         except Problem as problem:
             if problem.code is not Code.DAMAGED:
                 raise
@@ -47,7 +49,8 @@ def step(store: WritableStore, now: int | None = None, with_effects: bool = True
     worked = attempt(_expire_outcomes) | attempt(store.trim_history)
     unsettled, pause = _unsettled(store), monotonic() - store.busy_at
     worked |= any(attempt(partial(_refill, id), store.commit_local) for id in unsettled)
-    if pause >= _SHORT_PAUSE_SECONDS:
+    has_room = store.space.room_to_grow() >= 2 * store.space.reserve + 4 * _TREE_STEP_BYTES
+    if pause >= _SHORT_PAUSE_SECONDS and has_room:
         small = max(store.unmerged_bytes // _SMALL_SHARE, _TREE_STEP_BYTES)
         small = small if pause < _LONG_PAUSE_SECONDS else UNLIMITED
         if any(attempt(partial(_merge, id, small)) for id in unsettled):
@@ -62,10 +65,8 @@ def _expire_outcomes(transaction: WriteTransaction) -> bool:
 
 
 def _unsettled(store: WritableStore) -> list[int]:
-    """Return the collections that have a tree to merge or to rebuild, if there is room for that."""
+    """Return the collections that have a tree to merge or to rebuild."""
     if not store.may_need_merging:
-        return []
-    if store.space.room_to_grow() < 2 * store.space.reserve + 4 * _TREE_STEP_BYTES:
         return []
     with store.snapshot() as snapshot:
         manifests = snapshot.txn.scan(TOTALS, b"", after(b""))

@@ -103,6 +103,8 @@ def remembering(idempotency_key: IdempotencyKey, outcome: Outcome, now: int) -> 
 
 def recall(txn: LmdbTransaction, idempotency_key: IdempotencyKey) -> Outcome | None:
     remembered = load(txn, idempotency_key.key)
+    if remembered and remembered.outcome == _VOID:
+        return _decode_outcome(_VOID)
     if remembered is None or remembered.sequence < idempotency_key.sequence:
         return None
     if remembered.sequence > idempotency_key.sequence:
@@ -153,7 +155,7 @@ def expire(txn: LmdbTransaction, state: State, now: int, limit: int) -> int:
 def void_damaged(txn: LmdbTransaction, now: int) -> None:
     """Replace each damaged outcome with one that refuses every retry, so that none is applied twice."""
     for key in [key for key, _ in txn.scan(OUTCOMES, b"", after(b"")) if _is_damaged(txn, key)]:
-        _put(txn, effect := Remember(key, b"", _SHED, 0, now))
+        _put(txn, effect := Remember(key, b"", _VOID, 0, now))
         _enqueue(txn, effect)
 
 
@@ -208,6 +210,13 @@ _SHED = msgspec.msgpack.encode(
     Refusal(
         Code.ANSWER_EXPIRED,
         "This request has already been run, and its answer was too large to keep for longer.",
+        {},
+    )
+)
+_VOID = msgspec.msgpack.encode(
+    Refusal(
+        Code.ANSWER_EXPIRED,
+        "This key or session has been used, and its outcome was lost to damage. Use a new one.",
         {},
     )
 )

@@ -201,6 +201,7 @@ def judge(work, expected):
     said = Command("check", "--data", work / "salvaged", "--salvage", work / "new").finish()
     assert said.status == 0, said.output()
     if is_whole := "Copied all" in said.output():
+        assert Command("check", "--data", work / "checked", "--repair").finish().status == 0
         with served(work / "new") as saved:
             assert read_all(saved, False) == expected[:-1], "the salvage lost something unnamed"
     state = "refused" if not client else "answered with errors" if changed else "answered right"

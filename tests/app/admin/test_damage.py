@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -304,3 +305,35 @@ def test_flipped_bits_give_right_answers_or_named_errors():
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     print(done.stdout)
     assert done.returncode == 0 and "found" in done.stdout, done.stdout + done.stderr
+
+
+def test_damaged_keys_are_kept_while_a_record_is_damaged_too(start, data):
+    spoil(data, b"MARKED")
+    spoil(data, values_of(data, tables.KEYS)[-1][1], offset=20)
+    server = start("--scrub-seconds", 0.5, workers=1)
+    wait_until(lambda: metric(server.client, "damage") == 2)
+    time.sleep(2)  # The writer looks at the faults once a second.
+    ok(server.client.get(f"{DOCS}/documents/{network(0)}"))
+    server.stop()
+    succeeds("check", "--data", data, "--repair")
+
+
+def test_a_repair_does_not_pass_over_a_missing_journal(start):
+    server = start(workers=1)
+    ok(server.client.post(f"{DOCS}/documents", json={}), 201)
+    server.kill()
+    shutil.rmtree(server.data / journal.FOLDER)
+    done = lodestore("check", "--data", server.data, "--repair")
+    assert done.returncode == 1 and "would lose data" in done.stdout
+
+
+def test_writes_stay_refused_after_a_restart_while_pages_are_damaged(start, data):
+    with (data / DATA_FILE).open("r+b") as file:
+        (pages := Pages(file)).verify()
+        os.pwrite(file.fileno(), b"\xff", pages._tables[tables.DOCUMENTS].root * 4096 + 7)
+    for _ in range(2):
+        server = start(workers=1)
+        wait_until(lambda: (file := data / "scrubbed").exists() and file.read_bytes())
+        refused(server.client.post(f"{GEO}/documents", json={"cidr": "::/0"}), 500, "damaged")
+        ok(server.client.get(f"{GEO}/documents/{network(0)}"))
+        server.stop()
