@@ -41,6 +41,7 @@ class Code(Enum):
     INVALID_NETWORK = "invalid_network", 422, "Invalid network"
     INVALID_ROW = "invalid_row", 422, "Invalid row"
     UNREADABLE_FILE = "unreadable_file", 422, "Unreadable file"
+    WOULD_SHRINK = "would_shrink", 422, "Too few records"
     UPDATE_FAILED = "update_failed", 422, "Update cannot apply"
     EXPRESSION_FAILED = "expression_failed", 422, "Expression cannot be evaluated"
     LIMIT_EXCEEDED = "limit_exceeded", 422, "Limit exceeded"

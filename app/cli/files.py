@@ -13,6 +13,7 @@ from tempfile import TemporaryFile
 from typing import Annotated, Any, BinaryIO
 
 import httpx
+import orjson
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -23,10 +24,15 @@ from schemas.errors import Code, Failure, Problem
 from schemas.validation import validate
 
 _PART_BYTES = 1 << 20
+_DIFFERENCES = ("added", "changed", "unchanged", "removed")
+
+
+def _help(name: str) -> str | None:
+    return ImportOptions.model_fields[name].description
 
 
 def _option(name: str) -> Any:
-    return typer.Option(help=ImportOptions.model_fields[name].description, metavar="VALUE")
+    return typer.Option(help=_help(name), metavar="VALUE")
 
 
 def import_files(
@@ -36,6 +42,12 @@ def import_files(
     mode: Annotated[str, _option("mode")] = "upsert",
     on_error: Annotated[str, _option("on_error")] = "abort",
     map: Annotated[list[str] | None, _option("map")] = None,
+    columns: Annotated[str | None, _option("columns")] = None,
+    records: Annotated[str | None, _option("records")] = None,
+    sheet: Annotated[str | None, _option("sheet")] = None,
+    schema: Annotated[str | None, _option("schema_")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help=_help("dry_run"))] = False,
+    max_shrink: Annotated[float | None, _option("max_shrink")] = None,
     encoding: Annotated[str | None, _option("encoding")] = None,
     delimiter: Annotated[str | None, _option("delimiter")] = None,
     decimal: Annotated[str | None, _option("decimal")] = None,
@@ -43,25 +55,17 @@ def import_files(
     url: Url = DEFAULT_URL,
 ) -> None:
     """Load files into a collection, through a running server. The file - is standard input."""
-    flags = {
-        "format": format,
-        "mode": mode,
-        "on_error": on_error,
-        "map": map or [],
-        "encoding": encoding,
-    }
-    flags |= {"delimiter": delimiter, "decimal": decimal}
+    given = {name: value for name, value in locals().items() if value is not None}
+    flags = {name: given[name] for name in given.keys() - {"collection", "files", "url"}}
     paths = [Path("/dev/stdin") if str(path) == "-" else path for path in files]
     try:
-        options = validate(ImportOptions, {**flags, "header_line": header_line}, Code.BAD_PARAMETER)
+        options = validate(ImportOptions, flags, Code.BAD_PARAMETER)
         for path in paths:
             path.stat()  # A misspelt file name should stop the command before anything is stored.
         with connect(url) as client:
             # The files are sent as one zip when they must be imported together: GeoLite2's blocks
-            # file needs its locations file, and `replace` must take all the files in one step.
-            if len(paths) > 1 and (
-                options.mode == "replace" or any(_is_geolite(path) for path in paths)
-            ):
+            # file needs its locations file, and `replace` or `sync` must take all the files at once.
+            if len(paths) > 1 and (options.takes_all or any(_is_geolite(path) for path in paths)):
                 with _bundle(paths) as file:
                     _send(client, collection, f"{len(paths)} files", file, options)
                 return
@@ -105,11 +109,11 @@ def _send(
         size = status.st_size if stat.S_ISREG(status.st_mode) else None
         response = client.post(
             f"{collection_path(collection)}/import",
-            params=options.model_dump(exclude_none=True),
+            params=options.model_dump(exclude_defaults=True, by_alias=True),
             headers={} if size is None else {"Content-Length": str(size)},
             content=_parts(file, Path(name).name, size, progress),
         )
-    _print_report(name, answer(response, name))
+    _print_report(name, answer(response, name), options.dry_run)
 
 
 def _progress() -> Progress:
@@ -138,10 +142,26 @@ def _parts(file: BinaryIO, name: str, size: int | None, progress: Progress) -> I
     progress.add_task("Checking and storing", total=None)
 
 
-def _print_report(name: str, report: dict[str, Any]) -> None:
+def _print_report(name: str, report: dict[str, Any], is_dry: bool) -> None:
     for error in report["errors"]:
         print(located(name, error["line"], error["message"]), file=sys.stderr)
-    counts = [f"imported {report['imported']}"]
+    counts = [f"{'would import' if is_dry else 'imported'} {report['imported']}"]
     counts += [f"{what} {report[what]}" for what in ("skipped", "superseded") if report.get(what)]
-    dropped = f"; dropped {', '.join(report['dropped'])}" if "dropped" in report else ""
+    counts += [f"{what} {report[what]}" for what in _DIFFERENCES if what in report]
+    dropped = (
+        f"; dropped {', '.join(map(_shown, report['dropped']))}" if "dropped" in report else ""
+    )
     print(f"{name}: {', '.join(counts)}{dropped}.")
+    kind = [report[what] for what in ("format", "layout", "encoding") if what in report]
+    if kind:
+        print(f"  read as {', '.join(kind)}")
+    for source, field in report.get("fields", {}).items():
+        note = " (both numbers and text)" if source in report.get("mixed", ()) else ""
+        print(f"  {_shown(source)} -> {_shown(field)}{note}")
+    for record in report.get("sample", ()):
+        print(orjson.dumps(record).decode())
+
+
+def _shown(name: str) -> str:
+    """A name comes from the file, and must not reach a terminal with its control characters."""
+    return name if name.isprintable() else ascii(name)

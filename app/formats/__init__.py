@@ -1,94 +1,109 @@
 """This folder reads the kinds of file that can be imported, and writes those that can be exported.
 
-`read` recognises a file's format and yields its rows. `writers` holds the export formats. Nothing
-here reads or writes the database. This folder may import the top-level modules of `app`, and none
-of its other folders.
+    file ──> source, with the file's own names ──> mapping ──> rows of the collection's fields
+
+`recognise` makes a *source* of each file. `mapping` holds the one step that fills fields from names, and
+`writers` holds the export formats. Nothing here reads or writes the database. This folder may import
+the top-level modules of `app`, and none of its other folders.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import BinaryIO
 
-from app.formats import geofeed, mmdb, ndjson, vendors
-from app.formats.columns import Columns, cell_types
-from app.formats.rows import Destination, Rows, unreadable
-from app.formats.table import Table
-from app.formats.text import Text, checked
-from schemas.values import Document
-from storage import budget
+from app.formats import headers, records
+from app.formats.containers import is_zip
+from app.formats.networks import clouds, geolite, lists, mmdb
+from app.formats.rows import Destination, Records, Source, unreadable
+from app.formats.sheets import Sheet
+from app.formats.table import Grid, Table
+from app.formats.text import Text
+from schemas.errors import Code, Problem
+from schemas.extjson import show
 
 
-def read(files: dict[str, BinaryIO], destination: Destination) -> Iterator[tuple[str, Rows]]:
-    """Yield the name and the rows of each file.
+def recognise(
+    files: dict[str, BinaryIO], destination: Destination, is_known: Callable[[str], bool]
+) -> dict[str, Source]:
+    """Return the source of each file. GeoLite2's locations only add columns to its blocks."""
+    opened = {}
+    for name, file in files.items():
+        with naming(name, len(files)):
+            opened[name] = _open(file, destination)
+    grids = {name: each for name, each in opened.items() if isinstance(each, Grid)}
+    listed = [
+        name for name in grids if destination.network_key and geolite.is_locations(grids[name])
+    ]
+    if len(listed) == len(opened):
+        raise unreadable("These are GeoLite2's locations; import them together with its blocks.")
+    english = min(listed, key=lambda name: not name.endswith("-en.csv"), default=None)
+    locations = None if english is None else geolite.Locations(grids[english])
+    sources: dict[str, Source] = {}
+    for name, each in opened.items():
+        if isinstance(each, Source):
+            sources[name] = each
+        elif name not in listed:
+            with naming(name, len(files)):
+                columns = headers.named(each, destination, is_known)
+            sources[name] = locations.joined(columns) if locations else columns
+    return sources
 
-    GeoLite2's locations files are not yielded: they only fill in the rows of its blocks files.
-    """
+
+@contextmanager
+def naming(name: str, count: int) -> Iterator[None]:
+    """Make an error about a whole file name that file, if it is one of several."""
+    try:
+        yield
+    except Problem as problem:
+        if problem.code is Code.UNREADABLE_FILE and count > 1:
+            problem.detail = f"In {show(name)}: {problem.detail}"
+        raise
+
+
+def _open(file: BinaryIO, destination: Destination) -> Source | Grid:
     options = destination.options
-    sources: dict[str, Rows | Table] = {
-        name: _open(file, destination) for name, file in files.items()
-    }
-    places = None
-    lists = {
-        n: t
-        for n, t in sources.items()
-        if destination.network_key and isinstance(t, Table) and vendors.is_locations(t)
-    }
-    if lists:
-        if len(lists) == len(sources):
-            raise unreadable(
-                "These are GeoLite2's locations; import them together with its blocks."
-            )
-        places = _places(
-            lists[min(lists, key=lambda name: not name.endswith("-en.csv"))], destination
-        )
-    for name, source in sources.items():
-        if name in lists:
-            continue
-        if not isinstance(source, Table):
-            yield name, source
-        elif options.format == "geofeed" or (
-            options.format is None and geofeed.recognises(source, destination)
-        ):
-            yield name, geofeed.read(source, destination.dropped)
-        else:
-            yield name, Columns(source, destination, places).rows()
-
-
-def _open(file: BinaryIO, destination: Destination) -> Rows | Table:
-    options = destination.options
-    if options.format == "mmdb" or (options.format is None and mmdb.recognises(file)):
-        return mmdb.read(file, destination.dropped)
+    format = options.format
+    if format == "mmdb" or (format is None and mmdb.recognises(file)):
+        _refusing(destination, "columns", "records", "sheet")
+        return mmdb.read(file, not destination.schema)
+    if format == "xlsx" or is_zip(file):
+        _refusing(destination, "records")
+        return Sheet(file, options.sheet)
     text = Text(file, options.encoding)
-    layout = ndjson.layout(text)
-    if options.format == "ndjson" or (options.format in (None, "json") and layout == "ndjson"):
-        return ndjson.read_lines(text)
-    if options.format == "json" or (options.format is None and layout):
-        return ndjson.read_values(text)
-    if options.format is None and text.head[0].lstrip().lower().startswith(
-        ("<!doctype", "<html", "<?xml")
-    ):
+    layout = records.layout(text)
+    if format in ("json", "ndjson") or (format is None and layout):
+        format = "ndjson" if "ndjson" in (format, layout) else "json"
+        _refusing(destination, "columns", "sheet")
+        return _json(text, format, destination)
+    _refusing(destination, "records", "sheet")
+    start = "".join(text.head[:9]).lstrip().lower()
+    if format is None and start.startswith(("<!doctype", "<html", "<?xml")):
         raise unreadable("The file is HTML or XML, perhaps from a download that failed.")
-    return Table(text, options.delimiter or ("\t" if options.format == "tsv" else None))
-
-
-def _places(table: Table, destination: Destination) -> dict[str, Document]:
-    """Read GeoLite2's locations into memory, by id. There are only about 100,000 of them."""
-    line, header = table.sample[0]
-    names = list(map(vendors.plain, header))
-    fields = cell_types(destination.schema) if destination.schema else {}
-    wanted = {
-        path: next((names.index(alias) for alias in aliases if alias in names), None)
-        for path, aliases in vendors.ALIASES.items()
-        if path in ("country_code", "region", "nearest_city") and path in fields
-    }
-    id = names.index("geonameid")
-    destination.dropped.update(
-        n for at, n in enumerate(header) if at != id and at not in wanted.values()
+    may_detect = destination.network_field and not (
+        format or options.columns or options.header_line
     )
-    places = {}
-    for _, cells in table.rows(line):
-        budget.check()
-        cells += [""] * (len(header) - len(cells))
-        places[cells[id]] = {
-            path: checked(cells[at]) for path, at in wanted.items() if at is not None and cells[at]
-        }
-    return places
+    if format == "delegated" or (may_detect and lists.is_delegations(text)):
+        return lists.read_delegations(text)
+    if format == "list" or (may_detect and not options.delimiter and lists.is_list(text)):
+        return lists.read_list(text)
+    return Table(text, options.delimiter or ("\t" if format == "tsv" else None))
+
+
+def _json(text: Text, format: str, destination: Destination) -> Source:
+    rows = partial(records.read_lines if format == "ndjson" else records.read_values, text)
+    source = Records(format=format, encoding=text.encoding, rows=rows)
+    if path := destination.options.records:
+        source.rows = lambda: records.inner_records(rows(), path)
+    elif key := destination.network_key:
+        first = next(records.each_record(rows()), {})
+        if key not in first or "sblid" in first:
+            return clouds.recognised(source, first) or source
+    return source
+
+
+def _refusing(destination: Destination, *names: str) -> None:
+    """Refuse the options that would do nothing for a kind of file."""
+    for name in names:
+        if getattr(destination.options, name):
+            raise Problem(Code.BAD_PARAMETER, f"{name} is not for this kind of file.", path=name)

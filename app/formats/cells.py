@@ -10,12 +10,14 @@ from typing import Any
 from bson import Decimal128, ObjectId
 from bson.datetime_ms import DatetimeMS
 
+from app.formats.rows import bad_row
 from native.kernels import date_text
 from schemas import extjson
-from schemas.errors import Code, Problem
+from schemas.fields import Schema
 from schemas.networks import read_network
 from schemas.values import INT64, Cidr
 
+_MINUS = "\N{MINUS SIGN}"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _REAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][+-]?[0-9]{1,3})?|e[+-][0-9]{2,3})")
@@ -33,6 +35,17 @@ _TRUTHS = {
     **dict.fromkeys(("true", "yes", "y", "t", "1"), True),
     **dict.fromkeys(("false", "no", "n", "f", "0"), False),
 }
+
+
+def cell_types(schema: Schema) -> dict[str, str]:
+    """Return the type of each column that a schema's records have, keyed by its dotted path."""
+    types: dict[str, str] = {}
+    for path, field in schema.paths().items():
+        if field.type == "point":
+            types |= {f"{path}.lat": "float64", f"{path}.lon": "float64"}
+        elif field.type != "object":
+            types[path] = field.type
+    return types
 
 
 def guarded(text: str) -> str:
@@ -61,7 +74,11 @@ def cell_text(value: Any) -> str:
 class Cells:
     """Converts the cells of one file. The whole file is taken to use the same decimal mark."""
 
-    def __init__(self, sample: Iterable[str], delimiter: str, mark: str | None) -> None:
+    def __init__(
+        self, sample: Iterable[str], delimiter: str, mark: str | None, is_guarded: bool = False
+    ) -> None:
+        """`is_guarded` says that the text may be an export, in which formulas have an apostrophe."""
+        self._is_guarded = is_guarded
         self._stated = mark is not None
         telling = [cell for cell in sample if not _EITHER.fullmatch(cell)]
         seen = {
@@ -76,17 +93,24 @@ class Cells:
             mark = "," if commas and delimiter != "," else "."
         self._mark = mark
 
-    def converter(self, kind: str | None) -> Callable[[str], Any]:
-        """Return the function that reads a cell as type `kind`. With None, the type is guessed."""
+    def converter(self, kind: str | None) -> Callable[[Any], Any]:
+        """Return the function that reads a value as type `kind`. With None, text's type is guessed."""
+        read = self._reader(kind)
+        return lambda value: read(value) if type(value) is str else _converted(value, kind)
+
+    def _reader(self, kind: str | None) -> Callable[[str], Any]:
         if kind is None:
             return self._guess
         if kind == "float64" or "int" in kind[:4]:
-            return lambda cell: self._number(cell, whole=kind != "float64")
-        readers: dict[str, Callable[[str], Any]] = {"bool": _truth, "date": _date}
-        return readers.get(kind, unguarded)
+            return lambda cell: self._number(cell.replace(_MINUS, "-"), whole=kind != "float64")
+        readers: dict[str, Callable[[str], Any]] = {"bool": _truth, "date": _date, "any": str}
+        return readers.get(kind, unguarded if self._is_guarded else str)
 
     def _guess(self, cell: str) -> Any:
         """Read a cell of unknown type. It becomes a number only if the conversion loses nothing."""
+        if cell[0] == _MINUS:
+            signed = self._guess("-" + cell[1:])
+            return cell if type(signed) is str else signed
         if _INTEGER.fullmatch(cell):
             return int(cell) if int(cell) in INT64 else cell
         if self._mark == "," and "." in cell:
@@ -112,14 +136,31 @@ class Cells:
             return cell  # The schema will refuse this text.
         exact = Decimal(text)
         if whole and "e" in text.lower():
-            raise _bad(f"{cell!r} has been rounded by a spreadsheet; write the whole number.")
+            raise bad_row(f"{cell!r} has been rounded by a spreadsheet; write the whole number.")
         return int(exact) if whole and exact == int(exact) else float(exact)
 
     def _refuse_ambiguous(self, cell: str) -> None:
         if not self._stated and _EITHER.fullmatch(cell):
-            raise _bad(
+            raise bad_row(
                 f"{cell!r} could be thousands or a fraction; say which with --decimal . or --decimal ,"
             )
+
+
+def _converted(value: Any, kind: str | None) -> Any:
+    """Convert a value that is not text, where that loses nothing. The schema refuses any other."""
+    if type(value) is datetime:
+        as_text = value.replace(tzinfo=None).isoformat(" ").removesuffix(" 00:00:00")
+        return as_text if kind in ("string", "symbol") else DatetimeMS(value)
+    if type(value) is bool and kind in ("string", "symbol"):
+        return str(value).lower()
+    if type(value) in (int, float):
+        whole = int(value) if math.isfinite(value) and value == int(value) else value
+        if kind in ("string", "symbol"):
+            return str(whole)
+        if kind == "bool":
+            return _truth(str(whole))
+        return whole if kind and "int" in kind[:4] else value
+    return value
 
 
 def _truth(cell: str) -> Any:
@@ -133,11 +174,7 @@ def _date(cell: str) -> Any:
     try:
         moment = datetime.fromisoformat(cell.upper().replace("/", "-"))
     except ValueError:
-        raise _bad(
+        raise bad_row(
             f"{cell[:60]!r} is not a date with its year first, such as 2021-06-15 16:08:10."
         ) from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
-
-
-def _bad(detail: str) -> Problem:
-    return Problem(Code.INVALID_ROW, detail)

@@ -1,108 +1,142 @@
-"""This module finds the delimiter, the header and the rows of delimited text such as CSV.
-
-It does not know what the columns mean.
-"""
+"""This module splits delimited text, such as CSV, into rows of cells. It knows no column's meaning."""
 
 import csv
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
+from typing import Any
 
 from app.formats.rows import unreadable
 from app.formats.text import Text
+from schemas.errors import Problem
 from schemas.values import MAX_DOCUMENT_BYTES
 
 #: The delimiters are in order of preference. A comma comes late because it may be a decimal mark.
 _DELIMITERS = "\t;,|"
-_SAMPLE_ROWS = 1000
-_TITLE_ROWS = 30
+SAMPLE_ROWS = 1000
+_MAX_ROW = 2 * MAX_DOCUMENT_BYTES
+_MAX_LINE = 64 << 10
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
-#: This lone surrogate marks the end of the input, since no decoded text can contain it.
-_END = "\ud800"
+_QUOTED = re.compile(r' *"((?:[^"]++|"")*+)(")? *')
+_BEFORE_COMMENT = re.compile(r'(?:"[^"]*"|[^#])*')
 
 csv.field_size_limit(MAX_DOCUMENT_BYTES)
 
 #: This is the number of the line on which a row starts, and the row's cells. The cells are stripped
 #: of padding, and empty cells at the end are left out.
-Line = tuple[int, list[str]]
+Line = tuple[int, list[Any]]
 
 
-class Table:
+class Grid(ABC):
+    """Rows of cells, from text or from a workbook."""
+
+    format: str
+    encoding: str | None = None
+    delimiter = ","
+    #: The first rows that are not empty, as text.
+    sample: list[Line]
+
+    @abstractmethod
+    def rows(self, after: int) -> Iterator[Line]:
+        """Yield the rows that follow line `after`. The earlier lines need not be well formed."""
+
+    def lines(self, after: int, has_comments: bool = False) -> Iterator[Line]:
+        """Do as `rows` does, in a layout whose rows never span lines, and may end in a `#` comment."""
+        return self.rows(after)
+
+
+class Table(Grid):
     """Reads a file of delimited text, and detects its delimiter unless one is given."""
 
     def __init__(self, text: Text, delimiter: str | None) -> None:
-        self.text = text
+        self.text, self.encoding = text, text.encoding
         stated = _SEPARATOR_LINE.fullmatch(text.head[0])  # Excel may state the delimiter here.
         lines = text.head[bool(stated) :]
-        content = [line for line in lines if not line.startswith("#")][:_SAMPLE_ROWS]
+        content = [line for line in lines if not line.startswith("#")][:SAMPLE_ROWS]
         self.delimiter = (
             delimiter or (stated and stated[1]) or max(_DELIMITERS, key=lambda d: _fit(content, d))
         )
-        #: The sample holds the first rows that are not empty.
-        self.sample: list[Line] = []
-        with suppress(csv.Error):  # The head of the file may end inside a quoted cell.
-            rows = _rows(text.head, self.delimiter, strict=False)
-            self.sample += islice(
-                (row for row in rows if row[1] and row[0] > bool(stated)), _SAMPLE_ROWS
-            )
+        self.format = "tsv" if self.delimiter == "\t" else "csv"
+        self.sample = []
+        with suppress(Problem):  # The head of the file may end inside a quoted cell.
+            rows = self._rows(lines, 1 + bool(stated), is_sample=True)
+            for row in islice((row for row in rows if row[1]), SAMPLE_ROWS):
+                self.sample.append(row)
 
     def rows(self, after: int) -> Iterator[Line]:
-        """Yield the rows that follow line `after`. The earlier lines need not be well formed."""
-        number = 0
-        lines = islice(self.text.lines(2 * MAX_DOCUMENT_BYTES), after, None)
-        try:
-            for number, cells in _rows(lines, self.delimiter, strict=True):
-                yield number + after, cells
-        except csv.Error as error:
-            raise unreadable(
-                f"A quotation mark opens a cell here, but {error}.", number + after + 1
-            ) from None
+        return self._rows(islice(self.text.lines(_MAX_ROW), after, None), after + 1)
 
-    def header(self, line: int | None, known: Callable[[str], bool]) -> Line:
-        """Find the header row, below any title. `known` says whether a column name is expected."""
-        if line is not None:
-            found = next((row for row in self.sample if row[0] == line), None)
-            if found is None:
-                raise unreadable(f"Line {line}, given as the header, holds nothing.", line)
-            return found
-        top = self.sample[:_TITLE_ROWS]
-        best = max(top, key=lambda row: sum(map(known, set(row[1]))), default=(1, []))
-        if not top or any(map(known, best[1])):
-            return best
-        widths = Counter(len(cells) for _, cells in self.sample)
-        width = max(widths, key=lambda width: (widths[width] if width > 1 else 0, width))
-        for (number, cells), (following, _) in zip(top, [*top[1:], (0, [])], strict=True):
-            if len(cells) >= width and not (cells[0].startswith("# ") and following):
-                return number, cells
-            if (
-                sum(map(bool, cells)) > 1
-                and following == number + 1
-                and not cells[0].startswith("#")
-            ):
-                detail = (
-                    "This line is narrower than the rows. Is it a title? Name the --header-line."
-                )
-                raise unreadable(detail, number)
-        raise unreadable("No header was found; name its line with --header-line.")
+    def lines(self, after: int, has_comments: bool = False) -> Iterator[Line]:
+        for number, line in islice(enumerate(self.text.lines(_MAX_LINE), 1), after, None):
+            if has_comments and "#" in line and (kept := _BEFORE_COMMENT.match(line)):
+                line = kept[0]
+            yield number, _trimmed(self._split(line) if '"' in line else line.split(self.delimiter))
+
+    def _rows(self, lines: Iterable[str], number: int, is_sample: bool = False) -> Iterator[Line]:
+        rest, taken = iter(lines), list[str]()
+
+        def noted() -> Iterator[str]:
+            for line in rest:
+                taken.append(line)
+                yield line
+
+        source = noted()
+        reader = csv.reader(source, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        while True:
+            try:
+                cells = next(reader, None)
+            except csv.Error:  # The row has padding or other text after a closing quotation mark.
+                cells = self._split_spanning(taken, source, number, is_sample)
+            if cells is None:
+                return
+            yield number, _trimmed(cells)
+            number += len(taken)
+            taken.clear()
+
+    def _split_spanning(
+        self, taken: list[str], source: Iterator[str], number: int, is_sample: bool
+    ) -> list[str]:
+        """Split a row that the csv module refuses. `source` adds to `taken` each line that it gives."""
+        size, text = sum(map(len, taken)), "".join(taken)
+        while text.count('"') % 2 and self._is_open(text):
+            for line in source:
+                if (size := size + len(line)) > _MAX_ROW or '"' in line:
+                    break
+            if size > _MAX_ROW or size == len(text):
+                break
+            text = "".join(taken)
+        cells = self._split(text)
+        spans = (cell for cell in cells if cell.lstrip().startswith('"') and "\n" in cell.strip())
+        if not is_sample and (self._is_open(text) or (len(taken) > 1 and any(spans))):
+            raise unreadable("A quotation mark opens a cell here, but it is never closed.", number)
+        return cells
+
+    def _is_open(self, text: str) -> bool:
+        return any(quoted and not quoted[2] for _, quoted in self._cells(text))
+
+    def _split(self, text: str) -> list[str]:
+        return [cell for cell, _ in self._cells(text)]
+
+    def _cells(self, text: str) -> Iterator[tuple[str, re.Match[str] | None]]:
+        """Yield each cell, and its quoted part. One that is not wholly quoted is kept as written."""
+        at, text = 0, text.rstrip("\r\n")
+        while at <= len(text):
+            quoted = _QUOTED.match(text, at)
+            closed = quoted.end() if quoted and quoted[2] else at
+            end = len(text) if (found := text.find(self.delimiter, closed)) < 0 else found
+            is_whole = quoted is not None and quoted[2] is not None and end == closed
+            yield quoted[1].replace('""', '"') if quoted and is_whole else text[at:end], quoted
+            at = end + 1
 
 
-def _rows(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[Line]:
-    # The csv module's strict mode would refuse padding after a quoted cell. So an unclosed quote is
-    # detected by adding `_END` as a last line, and seeing whether a cell swallows it.
-    reader = csv.reader(chain(lines, [_END] * strict), delimiter=delimiter, skipinitialspace=True)
-    number = 1
-    for row in reader:
-        if row and row[-1].endswith(_END):
-            if row != [_END]:
-                raise csv.Error("it is never closed")
-            return
-        cells = list(map(str.strip, row))
-        while cells and not cells[-1]:
-            cells.pop()
-        yield number, cells
-        number = reader.line_num + 1
+def _trimmed(row: list[str]) -> list[str]:
+    cells = list(map(str.strip, row))
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def _fit(lines: list[str], delimiter: str) -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """This module reads the lines of a text file. No other module handles encodings or line ends."""
 
-import codecs
 import io
 import os
 import re
@@ -9,22 +8,19 @@ from functools import cached_property
 from itertools import chain
 from typing import BinaryIO, TextIO
 
-from app.formats.rows import Row, Rows, unreadable
-from schemas.errors import Code, Problem
+import chardet
+
+from app.formats.rows import Row, Rows, bad_row, unreadable
+from schemas.errors import Problem
 from storage import budget
 
 _HEAD_CHARACTERS = 256 << 10
 _BLOCK_CHARACTERS = 32 << 10
-_READ_BYTES = 1 << 20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+_READ_BYTES = 64 << 10
+#: UTF-16 has a zero among this many first bytes, and must be given whole.
+_WIDE_BYTES = 1000
+_ASCII = re.compile(rb"([\0-\x7f]{16})[\0-\x7f]+([\0-\x7f]{16})")
 _STRAY = re.compile("[\udc80-\udcff]")
-_BEYOND_ASCII = re.compile("[^\0-\x7f\udc80-\udcff]")
 
 
 class Text:
@@ -32,7 +28,7 @@ class Text:
 
     def __init__(self, file: BinaryIO, encoding: str | None) -> None:
         self._file = file
-        self._encoding = encoding or _encoding_of(file)
+        self.encoding = encoding or _encoding_of(file)
 
     @cached_property
     def head(self) -> list[str]:
@@ -43,27 +39,31 @@ class Text:
         except UnicodeError:
             raise self.undecodable() from None
         if "\0" in start[:4]:
-            raise unreadable("The file is not text, nor a whole .mmdb.")
+            raise unreadable("The file is not text, nor a whole .mmdb or workbook.")
         lines = [line + "\n" for line in start.removeprefix("\ufeff").split("\n")]
         return lines[:-1] if len(start) == _HEAD_CHARACTERS and len(lines) > 1 else lines
 
-    def open(self) -> TextIO:
+    def open(self, newline: str | None = None) -> TextIO:
         os.lseek(self._file.fileno(), 0, os.SEEK_SET)
         # An undecodable byte is escaped, so that it spoils only its own row.
         return open(
-            self._file.fileno(), encoding=self._encoding, errors="surrogateescape", closefd=False
+            self._file.fileno(),
+            encoding=self.encoding,
+            errors="surrogateescape",
+            newline=newline,
+            closefd=False,
         )
 
     def blocks(self, max_length: int) -> Iterator[list[str]]:
-        """Yield the lines, many at a time. Only the last line of a block can be long."""
+        """Yield the lines with their own ends, many at a time. Only a block's last line can be long."""
         number = 0
         try:
-            with self.open() as text:
+            with self.open(newline="") as text:
                 while block := text.read(min(_BLOCK_CHARACTERS, max_length)):
-                    block += text.readline(max_length + 1)
-                    lines = io.StringIO(block).readlines()
+                    block += text.readline(max_length + 2)
+                    lines = io.StringIO(block, newline="").readlines()
                     number += len(lines)
-                    too_long = len(lines[-1].removesuffix("\n")) > max_length
+                    too_long = len(lines[-1].rstrip("\r\n")) > max_length
                     if "\ufeff" in block:  # In concatenated files, any line may start with a BOM.
                         lines = [line.removeprefix("\ufeff") for line in lines]
                     yield lines[:-1] if too_long else lines
@@ -77,7 +77,7 @@ class Text:
         return chain.from_iterable(self.blocks(max_length))
 
     def undecodable(self) -> Problem:
-        return unreadable(f"The file is not whole {self._encoding} text; name its --encoding.")
+        return unreadable(f"The file is not whole {self.encoding} text; name its --encoding.")
 
 
 def parse_lines(lines: Iterable[str], parse: Callable[[str], Row], first: int) -> Rows:
@@ -98,30 +98,31 @@ def checked(text: str) -> str:
         detail = (
             f"The byte {byte:#x} does not fit the file's encoding, as found or given by --encoding."
         )
-        raise Problem(Code.INVALID_ROW, detail)
+        raise bad_row(detail)
     return text
 
 
 def _encoding_of(file: BinaryIO) -> str:
-    start = os.pread(file.fileno(), 4, 0)
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    if (
-        len(start) == 4
-        and start.count(0) == 2
-        and start[0] != start[1]
-        and (start[0] == 0) == (start[2] == 0)
-    ):
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    # Text in another encoding seldom looks like UTF-8 by chance. So valid UTF-8 characters are
-    # weighed against undecodable bytes, and the heavier side decides.
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    offset = balance = 0
-    while abs(balance) < 20 and (data := os.pread(file.fileno(), _READ_BYTES, offset)):
+    found = chardet.detect(
+        _telling_part(file),
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+        compat_names=False,
+    )
+    if found["encoding"] is None:
+        raise unreadable("The file is not text, nor a whole .mmdb or workbook.")
+    return found["encoding"]
+
+
+def _telling_part(file: BinaryIO) -> bytes:
+    """Return a file's start, less its long stretches of ASCII, which would hide the bytes that tell."""
+    start = os.pread(file.fileno(), _READ_BYTES, 0)
+    kept, offset = b"", 0
+    while b"\0" not in start[:_WIDE_BYTES] and len(kept) < _READ_BYTES:
         budget.check()
-        offset += len(data)
-        if not data.isascii():
-            text = decoder.decode(data, final=len(data) < _READ_BYTES)
-            balance += len(_BEYOND_ASCII.findall(text)) * 3 - len(_STRAY.findall(text))
-    return "cp1252" if balance < 0 else "utf-8"
+        if not (part := os.pread(file.fileno(), _READ_BYTES, offset)):
+            break
+        offset += len(part)
+        is_silent = part.isascii()
+        kept += part[: 8 * (not kept[-1:].isascii())] if is_silent else _ASCII.sub(rb"\1 \2", part)
+    return kept if offset else start

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from app.formats.cells import cell_text, guarded
+from app.formats.networks.geofeed import REGION_CODE
 from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.values import Cidr, Document
@@ -64,10 +65,16 @@ class Geofeed(Writer):
 
     def rows(self, documents: list[Document]) -> bytes:
         # A geofeed's row must stay on one line, and an unquoted # would begin a comment.
-        rows = (
-            [" ".join(cell_text(d.get(f)).splitlines()) for f in self._fields] for d in documents
+        return b"".join(
+            _lines([row], quote_all="#" in "".join(row)) for row in map(self._row, documents)
         )
-        return b"".join(_lines([row], quote_all="#" in "".join(row)) for row in rows)
+
+    def _row(self, document: Document) -> list[str]:
+        row = [" ".join(cell_text(document.get(name)).splitlines()) for name in self._fields]
+        row[2] = (
+            row[2].upper() if REGION_CODE.fullmatch(row[2]) else ""
+        )  # RFC 8805 allows no names.
+        return row
 
 
 def cells_of(

@@ -16,11 +16,13 @@ This folder may import `service` and the layers below it, and never a front end.
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import ExitStack, closing
+from functools import partial
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from app import formats
 from app.formats.containers import unpack
+from app.formats.mapping import Mapping
 from app.formats.rows import Destination, Row
 from app.importing.encoder import Encoder
 from app.importing.loader import Loader
@@ -29,11 +31,17 @@ from app.importing.spool import Spool
 from app.scratch import scratch_file
 from app.service.core import Service, destination
 from app.settings import Settings
+from schemas import extjson
 from schemas.api.requests import ImportOptions
 from schemas.errors import Code, Problem
-from schemas.extjson import show
+from schemas.ready_made import READY_MADE
 from storage import budget
 from storage.codec.rows import RowCodec
+from storage.engine.catalog import Codec, codec_for, schema_bytes
+from storage.write.commands.collections import Create
+from storage.write.commands.target import changed
+
+_SAMPLE_RECORDS = 5
 
 #: Each import's memory is bounded, so limiting their number bounds a worker's memory. Any further
 #: imports wait with their uploads already on disk.
@@ -44,7 +52,7 @@ async def import_file(
     service: Service, name: str, content: AsyncIterator[bytes], options: ImportOptions
 ) -> Report:
     settings = service.settings
-    report = Report(skip=options.on_error == "skip")
+    report = Report(skip=options.on_error == "skip", sample=[] if options.dry_run else None)
     async with scratch_file(settings.data) as upload, scratch_file(settings.data) as runs:
         async for part in content:
             upload.write(part)
@@ -53,70 +61,78 @@ async def import_file(
             await service.consistency.catch_up()
             with service.store.snapshot() as snapshot:
                 target, codec = destination(snapshot, name)
-            encoder = Encoder(name, codec, report.dropped)
+            schema = schema_bytes(READY_MADE[options.schema_]) if options.schema_ else b""
+            is_new = bool(schema) and not target.id
+            codec = codec_for(schema) if is_new else codec
             spool = Spool(runs, settings.write_bytes)
-            schema = codec.layout.schema if isinstance(codec, RowCodec) else None
-            into = Destination(options, schema, report.dropped)
-            await service.compute(lambda: _validate(upload, settings, into, encoder, spool, report))
+            await service.compute(
+                partial(_Reading(codec, options, spool, report).run, upload, settings)
+            )
             await asyncio.to_thread(upload.close)  # The records may need the upload's disk space.
-            if options.mode == "replace" and not spool:
+            if options.takes_all and not spool:
                 _refuse_accidental_emptying(options, report)
-            loader = Loader(service, spool, report)
-            modes = {"upsert": loader.upsert, "insert": loader.insert, "replace": loader.replace}
-            await modes[options.mode](target)
+            if is_new and not options.dry_run:
+                await service.submit(Create(name, schema))
+                await service.consistency.catch_up()
+                with service.store.snapshot() as snapshot:
+                    target, _ = destination(snapshot, name)
+                    created = snapshot.named(name).collection.definition.schema
+                if extjson.loads(created or b"null") != extjson.loads(schema):
+                    raise changed(name)
+            await Loader(service, spool, report, options).run(target)
     return report
 
 
-def _validate(
-    upload: BinaryIO,
-    settings: Settings,
-    into: Destination,
-    encoder: Encoder,
-    spool: Spool,
-    report: Report,
-) -> None:
-    with ExitStack() as stack:
-        files = unpack(
-            upload,
-            settings.import_bytes,
-            lambda: stack.enter_context(TemporaryFile(dir=settings.data)),
-        )
-        for name, rows in formats.read(files, into):
-            try:
-                _add(
-                    stack.enter_context(closing(rows)),
-                    report.begin(name if len(files) > 1 else ""),
-                    encoder,
-                    spool,
-                    report,
-                )
-            except Problem as problem:
-                if problem.code is Code.UNREADABLE_FILE and len(files) > 1:
-                    problem.detail = f"In {show(name)}: {problem.detail}"
-                raise
-    spool.finish()
+class _Reading:
+    """Reads and validates an upload's files, and adds their records to a spool."""
 
+    def __init__(self, codec: Codec, options: ImportOptions, spool: Spool, report: Report) -> None:
+        self._codec = codec
+        self._spool = spool
+        self._report = report
+        schema = codec.layout.schema if isinstance(codec, RowCodec) else None
+        self._destination = Destination(options, schema)
+        self._encoder = Encoder(codec, self._destination)
+        self._mapping = Mapping(self._destination)
 
-def _add(
-    rows: Iterable[tuple[int, Row]], base: int, encoder: Encoder, spool: Spool, report: Report
-) -> None:
-    check = budget.current().check
-    for line, row in rows:
-        check()
-        if isinstance(row, Problem):
-            report.refuse(base + line, row)
-        elif isinstance(row, list) and len(row) > encoder.max_rows:
-            starts = range(0, len(row), encoder.max_rows)
-            parts = ((line + at, row[at : at + encoder.max_rows]) for at in starts)
-            _add(parts, base, encoder, spool, report)
-        elif row is not None:
-            try:
-                spool.add(base + line, encoder.encode(row), step=int(type(row) is list))
-            except Problem as problem:
-                if isinstance(row, list):  # Add the rows one at a time, to find the bad ones.
-                    _add(enumerate(row, line), base, encoder, spool, report)
+    def run(self, upload: BinaryIO, settings: Settings) -> None:
+        mapping = self._mapping
+        with ExitStack() as stack:
+
+            def scratch() -> BinaryIO:
+                return stack.enter_context(TemporaryFile(dir=settings.data))
+
+            files = unpack(upload, settings.import_bytes, scratch)
+            sources = formats.recognise(files, self._destination, mapping.targets.is_known)
+            mapping.require_renamed(sources.values())
+            for name, source in sources.items():
+                with formats.naming(name, len(files)), closing(mapping.rows(source)) as rows:
+                    self._add(rows, self._report.begin(name if len(files) > 1 else ""))
+        mapping.ledger.require_use()
+        self._report.describe(list(sources.values()), mapping.ledger)
+        self._spool.finish()
+
+    def _add(self, rows: Iterable[tuple[int, Row]], base: int) -> None:
+        check, encoder, sample = budget.current().check, self._encoder, self._report.sample
+        for line, row in rows:
+            check()
+            if isinstance(row, Problem):
+                self._report.refuse(base + line, row)
+            elif isinstance(row, list) and len(row) > encoder.max_rows:
+                starts = range(0, len(row), encoder.max_rows)
+                self._add(((line + at, row[at : at + encoder.max_rows]) for at in starts), base)
+            elif row is not None:
+                try:
+                    records = encoder.encode(row)
+                    self._spool.add(base + line, records, step=int(type(row) is list))
+                except Problem as problem:
+                    if isinstance(row, list):  # Add the rows one at a time, to find the bad ones.
+                        self._add(enumerate(row, line), base)
+                    else:
+                        self._report.refuse(base + line, self._mapping.ledger.explained(problem))
                 else:
-                    report.refuse(base + line, problem)
+                    if sample is not None:
+                        sample += map(self._codec.to_json, records[: _SAMPLE_RECORDS - len(sample)])
 
 
 def _refuse_accidental_emptying(options: ImportOptions, report: Report) -> None:
@@ -126,7 +142,7 @@ def _refuse_accidental_emptying(options: ImportOptions, report: Report) -> None:
     """
     if report.errors:
         line, message = report.locate(*report.errors[0])
-        detail = f"{message} No row is good, so nothing was replaced."
+        detail = f"{message} No row is good, so nothing was changed."
         raise Problem(Code.INVALID_ROW, detail, line=line)
     if options.format is None:
         detail = "The file has no rows; to empty the collection with it, name its format."

@@ -2,15 +2,19 @@
 
 from bisect import insort
 from dataclasses import dataclass, field
-from itertools import starmap
+from itertools import islice, starmap
 
+import orjson
+
+from app.formats.ledger import Ledger
+from app.formats.rows import Source
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
 
 _LINES = 1 << 48
 _MAX_ERRORS = 100
-_MAX_DROPPED = 100
+_MAX_NAMES = 1000
 
 
 @dataclass
@@ -28,8 +32,12 @@ class Report:
     superseded: int = 0
     #: This holds the place and the message of each of the earliest bad rows, in order.
     errors: list[tuple[int, str]] = field(default_factory=list)
-    #: This names the columns that held data but matched no field.
-    dropped: set[str] = field(default_factory=set)
+    #: These members of the answer tell how the files were read.
+    reading: Document = field(default_factory=dict)
+    #: These count the records that are added, changed, unchanged and removed, if that is asked.
+    differences: dict[str, int] = field(default_factory=dict)
+    #: In a dry run, this holds the first records as JSON.
+    sample: list[bytes] | None = None
 
     _names: list[str] = field(default_factory=list)
 
@@ -56,6 +64,16 @@ class Report:
         insort(self.errors, (place, problem.detail))
         del self.errors[_MAX_ERRORS:]
 
+    def describe(self, sources: list[Source], ledger: Ledger) -> None:
+        """Note how the files were read. Where they differ, their values are joined by commas."""
+        self.reading = {"dropped": sorted(ledger.dropped)[:_MAX_NAMES]}
+        for name in ("format", "layout", "encoding"):
+            values = dict.fromkeys(getattr(source, name) for source in sources)
+            self.reading[name] = ",".join(filter(None, values))
+        self.reading["mixed"] = ledger.mixed[:_MAX_NAMES]
+        self.reading = {name: value for name, value in self.reading.items() if value}
+        self.reading["fields"] = dict(islice(ledger.fields.items(), _MAX_NAMES))
+
     def as_document(self) -> Document:
         errors = [
             {"line": line, "message": message}
@@ -64,6 +82,7 @@ class Report:
         answer: Document = {"imported": self.imported, "skipped": self.skipped, "errors": errors}
         if self.superseded:
             answer["superseded"] = self.superseded
-        if self.dropped:
-            answer["dropped"] = sorted(self.dropped)[:_MAX_DROPPED]
+        answer |= self.reading | self.differences
+        if self.sample is not None:
+            answer["sample"] = list(map(orjson.Fragment, self.sample))
         return answer

@@ -26,6 +26,7 @@ from storage.codec.record import Record
 
 #: An entry is a record's key, its line number, and the packed record.
 Entry = tuple[bytes, int, bytes]
+Batches = Iterator[list[Entry]]
 
 #: Runs are short, because a sort cannot pause for other requests.
 _RUN_BYTES = 8 << 20
@@ -72,7 +73,7 @@ class Spool:
     def __iter__(self) -> Iterator[Entry]:
         return chain.from_iterable(map(chunk_entries, self._merged(self._runs)))
 
-    def last_of_each(self, max_bytes: int) -> Iterator[list[Entry]]:
+    def last_of_each(self, max_bytes: int) -> Batches:
         """Yield the last entry of each key, in lists of up to `max_bytes` or of a single entry."""
         merge = Merge([self._read(run) for run in self._runs], last_only=True)
         yield from map(chunk_entries, iter(partial(merge.take, max_bytes, _OVERHEAD_BYTES), b""))
@@ -129,7 +130,7 @@ class Spool:
             offset += 4 + size
 
 
-def portions(entries: Iterable[Entry], max_bytes: int) -> Iterator[list[Entry]]:
+def portions(entries: Iterable[Entry], max_bytes: int) -> Batches:
     """Yield the entries in lists of up to `max_bytes`. A larger entry gets a list to itself."""
     portion: list[Entry] = []
     total = 0

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Callable
 from typing import TypeVar
 
-from app.formats.columns import cell_types
+from app.formats.cells import cell_types
 from app.formats.writers import Csv, Geofeed, JsonArray, Writer, cells_of
 from app.service.core import Service
 from schemas.api.requests import ExportOptions

@@ -6,16 +6,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, RootModel, model_validator
 
 from schemas.fields import Schema, Strict
-from schemas.geo import GEO
+from schemas.ready_made import READY_MADE
 from schemas.values import Document
 
 MAX_LIMIT = 10_000
 
 
 def _named_schema(value: Any) -> Any:
-    if isinstance(value, str) and value != "geo":
-        raise ValueError('Expected a schema, or "geo"')
-    return GEO if value == "geo" else value
+    if isinstance(value, str) and value not in READY_MADE:
+        raise ValueError('Expected a schema, or "geo", "asn" or "networks"')
+    return READY_MADE[value] if isinstance(value, str) else value
 
 
 class NewDocument(RootModel[Document]):
@@ -30,7 +30,9 @@ class Compression(Strict):
 class CreateCollection(Strict):
     schema_: Annotated[
         Schema | None,
-        BeforeValidator(_named_schema, json_schema_input_type=Schema | Literal["geo"] | None),
+        BeforeValidator(
+            _named_schema, json_schema_input_type=Schema | Literal["geo", "asn", "networks"] | None
+        ),
     ] = Field(None, alias="schema", description="Leave it out for a document collection.")
     compression: Compression | None = None
 
@@ -112,7 +114,9 @@ class LookupBatch(Timed):
     ips: list[str] = Field(max_length=MAX_LIMIT)
 
 
-ImportFormat = Literal["ndjson", "json", "csv", "tsv", "geofeed", "mmdb"]
+ImportFormat = Literal[
+    "ndjson", "json", "csv", "tsv", "xlsx", "geofeed", "list", "delegated", "mmdb"
+]
 
 
 def _text_encoding(name: str | None) -> str | None:
@@ -125,24 +129,50 @@ def _text_encoding(name: str | None) -> str | None:
 
 class ImportOptions(Strict):
     format: ImportFormat | None = Field(
-        None, description="ndjson, json, csv, tsv, geofeed or mmdb; detected when absent."
+        None,
+        description="ndjson, json, csv, tsv, xlsx, geofeed, list, delegated or mmdb; else detected.",
     )
-    mode: Literal["upsert", "insert", "replace"] = Field(
+    mode: Literal["upsert", "insert", "replace", "sync"] = Field(
         "upsert",
-        description="upsert overwrites a taken id, insert refuses it, and replace swaps the "
-        "collection's whole content atomically.",
+        description="upsert overwrites a taken id, insert refuses it, replace swaps the "
+        "collection's whole content atomically, and sync writes only the differences.",
     )
     on_error: Literal["abort", "skip"] = Field(
         "abort", description="abort stores nothing if any row is bad; skip stores the good rows."
     )
     map: list[Annotated[str, Field(pattern=r"^.+=[^=]+$")]] = Field(
         default_factory=list,
-        description="column=field: fill a field from a column of another name. May be repeated.",
+        description="from=to: fill a field from a column or a dotted path, or with to=_ drop that. "
+        "May be repeated.",
+    )
+    columns: str | None = Field(
+        None,
+        min_length=1,
+        description="The names of the columns of a file with no header, such as "
+        "start_ip,end_ip,asn,_,name. _ skips one.",
+    )
+    records: str | None = Field(
+        None,
+        min_length=1,
+        description="The dotted path of the array of records in a JSON document.",
+    )
+    sheet: str | None = Field(
+        None, description="The name of a workbook's sheet; by default the first."
+    )
+    schema_: Literal["geo", "asn", "networks"] | None = Field(
+        None, alias="schema", description="Create a missing collection as geo, asn or networks."
+    )
+    dry_run: bool = Field(False, description="Store nothing, and show what would be stored.")
+    max_shrink: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="With replace or sync, the share of its records that the collection may lose.",
     )
     encoding: Annotated[str | None, AfterValidator(_text_encoding)] = Field(
         None, description="Such as utf-8, cp1250 or shift_jis; detected when absent."
     )
-    delimiter: Literal[",", ";", "\t", "|", ":"] | None = Field(
+    delimiter: Literal[",", ";", "\t", "|", ":", " "] | None = Field(
         None, description="What separates a table's cells; detected when absent."
     )
     decimal: Literal[".", ","] | None = Field(
@@ -151,6 +181,19 @@ class ImportOptions(Strict):
     header_line: int | None = Field(
         None, ge=1, description="The line of a table's header; detected when absent."
     )
+
+    @property
+    def takes_all(self) -> bool:
+        """Whether the file stands for the collection's whole content."""
+        return self.mode in ("replace", "sync")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.max_shrink is not None and not self.takes_all:
+            raise ValueError("max_shrink needs the mode replace or sync")
+        if len(self.renames()) < len(set(self.map)):
+            raise ValueError("map should name each column once")
+        return self
 
     def renames(self) -> dict[str, str]:
         return {pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in self.map}

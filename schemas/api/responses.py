@@ -68,6 +68,18 @@ class Imported(BaseModel):
     errors: list[BadRow] = Field(description="The first 100 of them.")
     superseded: int = Field(0, description="Rows that gave way to a later one with the same id.")
     dropped: list[str] = Field([], description="Columns that no field took.")
+    format: str = Field(description="The file's format.")
+    layout: str | None = Field(None, description="The vendor's layout that named the columns.")
+    encoding: str | None = Field(None, description="The encoding of a text file.")
+    fields: dict[str, str] = Field(
+        description="Each name in the file, and the field that it fills."
+    )
+    mixed: list[str] = Field([], description="Columns that gave both numbers and text.")
+    added: int | None = Field(None, description="With sync or dry_run, the new records.")
+    changed: int | None = Field(None, description="Those that differ from what was stored.")
+    unchanged: int | None = Field(None, description="Those that do not.")
+    removed: int | None = Field(None, description="The stored records that go.")
+    sample: list[StoredDocument] = Field([], description="With dry_run, the first five records.")
 
 
 class Index(BaseModel):

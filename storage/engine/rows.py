@@ -35,6 +35,8 @@ class RowRecords(Records):
         return documents.pack(self.decode(stored))
 
     def is_unchanged(self, stored: bytes, record: Record) -> bool:
+        if self.codec.keyed:  # Each field has one type, so its JSON tells all.
+            return self.json(stored) == self.codec.to_json(record)
         return self.packed(stored) == documents.pack(self.codec.decode(record))
 
     def scan(self, predicate: Predicate) -> Scan:

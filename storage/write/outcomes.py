@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from native.kernels import seal
+from native.kernels import is_sound, seal
 from schemas.errors import Code, Problem
 from storage.engine.effects import Remember
 from storage.engine.environment import LmdbTransaction, after, damaged
@@ -103,6 +103,8 @@ def remembering(idempotency_key: IdempotencyKey, outcome: Outcome, now: int) -> 
 
 def recall(txn: LmdbTransaction, idempotency_key: IdempotencyKey) -> Outcome | None:
     remembered = load(txn, idempotency_key.key)
+    if remembered is None:
+        _require_absent(txn, idempotency_key.key)
     if remembered and remembered.outcome == _VOID:
         return _decode_outcome(_VOID)
     if remembered is None or remembered.sequence < idempotency_key.sequence:
@@ -155,8 +157,20 @@ def expire(txn: LmdbTransaction, state: State, now: int, limit: int) -> int:
 def void_damaged(txn: LmdbTransaction, now: int) -> None:
     """Replace each damaged outcome with one that refuses every retry, so that none is applied twice."""
     for key in [key for key, _ in txn.scan(OUTCOMES, b"", after(b"")) if _is_damaged(txn, key)]:
-        _put(txn, effect := Remember(key, b"", _VOID, 0, now))
+        stored, effect = bytes(txn.view(OUTCOMES, key) or b""), Remember(key, b"", _VOID, 0, now)
+        if is_sound(stored):  # Only the key is damaged, and the outcome has a copy of that.
+            effect = _decode_remembered(stored[:-4])
+            txn.delete(OUTCOMES, key)
+        _put(txn, effect)
         _enqueue(txn, effect)
+
+
+def _require_absent(txn: LmdbTransaction, key: bytes) -> None:
+    """Verify the entries beside a missing key. A search that a damaged key misleads ends next to it."""
+    for side in (txn.scan(OUTCOMES, key, after(b"")), txn.scan(OUTCOMES, b"", key, reverse=True)):
+        for other, _ in islice(side, 1):
+            if load(txn, other) is None:
+                raise damaged(f"The entry {other.hex()} of the table outcomes")
 
 
 def _is_damaged(txn: LmdbTransaction, key: bytes) -> bool:

@@ -28,3 +28,9 @@ def stored(client, path):
 def refusal(response):
     problem = response.json()
     return response.status_code, problem["code"], problem.get("line")
+
+
+def counts(answer):
+    """Return an import's answer, less the members that tell how the file was read."""
+    reading = ("format", "layout", "encoding", "fields")
+    return {name: value for name, value in answer.items() if name not in reading}

@@ -23,11 +23,12 @@ from schemas.errors import Code, Problem
 async def import_documents(request: Request) -> Response:
     """Import a file
 
-    The body is the file itself: JSON, CSV, a geofeed or a vendor's IP database, plain or packed.
-    Every row is checked before any is stored. `mode=replace` needs the admin role.
+    The body is the file itself: JSON, CSV, a workbook or a vendor's IP data, plain or packed.
+    Every row is checked before any is stored. The modes `replace` and `sync`, and `schema`,
+    need the admin role.
     """
     options = request.query(ImportOptions)
-    if options.mode == "replace" and request.role < Role.ADMIN:
+    if (options.takes_all or options.schema_) and request.role < Role.ADMIN:
         raise denial(request.role, Role.ADMIN)
     if b"idempotency-key" in request.headers:
         detail = "An import takes no Idempotency-Key, since it is not applied in one step."

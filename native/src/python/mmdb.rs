@@ -113,8 +113,17 @@ impl<'de> Visitor<'de> for Builder<'_> {
         formatter.write_str("a value of a MaxMind DB")
     }
 
-    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_u128: u128);
+    scalars!(visit_bool: bool, visit_i64: i64);
     scalars!(visit_f64: f64, visit_str: &str, visit_bytes: &[u8]);
+
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Object, E> {
+        self.visit_u128(value.into())
+    }
+
+    /// A document's integers have 64 bits and a sign, so a larger one becomes text.
+    fn visit_u128<E: de::Error>(self, value: u128) -> Result<Object, E> {
+        i64::try_from(value).map_or_else(|_| self.object(value.to_string()), |it| self.object(it))
+    }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Object, A::Error> {
         let list = PyList::empty(self.0);

@@ -13,7 +13,7 @@ import pytest
 
 from app.importing.spool import Spool, unpack_record
 from storage.codec.record import Record
-from tests.support.importing import MANY, ndjson, numbered, refusal, send, stored
+from tests.support.importing import MANY, counts, ndjson, numbered, refusal, send, stored
 from tests.support.server import wait_until
 
 
@@ -35,7 +35,7 @@ def test_upsert_overwrites_and_the_last_row_wins(client, docs):
     client.post(f"{docs}/documents", json=[{"_id": 1, "v": "old"}, {"_id": 3, "v": "kept"}])
     rows = [{"_id": 2, "v": "z"}, {"_id": 1, "v": "new"}, {"_id": 2.0, "v": "a"}]
     answer = send(client, docs, ndjson(rows)).json()
-    assert answer == {"imported": 2, "skipped": 0, "errors": [], "superseded": 1}
+    assert counts(answer) == {"imported": 2, "skipped": 0, "errors": [], "superseded": 1}
     assert [document["v"] for document in stored(client, docs)] == ["new", "a", "kept"]
 
 
@@ -43,7 +43,7 @@ def test_upsert_overwrites_and_the_last_row_wins(client, docs):
 def test_a_missing_collection_is_created(client, mode):
     path = f"/v1/collections/imported.{mode}"
     answer = send(client, path, ndjson(numbered(MANY)), mode=mode).json()
-    assert answer == {"imported": MANY, "skipped": 0, "errors": []}
+    assert counts(answer) == {"imported": MANY, "skipped": 0, "errors": []}
     assert stored(client, path) == [{"_id": number} for number in range(MANY)]
 
 

@@ -25,7 +25,9 @@ def run(server, geo, tmp_path):
 def test_files_and_pipes_are_imported_and_bad_rows_printed(run, client, geo):
     done = run("bad.csv", "/dev/stdin", "--on-error", "skip", input='{"cidr": "::/0"}')
     assert done.returncode == 0
-    assert done.stdout == "bad.csv: imported 1, skipped 1.\n/dev/stdin: imported 1.\n"
+    summaries = [line for line in done.stdout.splitlines() if not line.startswith(" ")]
+    assert summaries == ["bad.csv: imported 1, skipped 1.", "/dev/stdin: imported 1."]
+    assert "  network -> cidr\n  country_code -> country_code\n" in done.stdout
     assert done.stderr.startswith("bad.csv, line 3: '192.0.2.1/24' has host bits set")
     assert client.get(geo).json()["count"] == 2
 

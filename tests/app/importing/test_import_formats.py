@@ -13,7 +13,7 @@ import pytest
 from mmdb_writer import MMDBWriter
 from netaddr import IPSet
 
-from tests.support.importing import refusal, send, stored
+from tests.support.importing import counts, refusal, send, stored
 
 FEED = "192.0.2.0/24,NA,NA-KH,Windhoek,01234\n2001:db8::/32,BR,BR-SP,São Paulo,\n"
 FEED_RECORDS = [
@@ -92,7 +92,7 @@ def mmdb(*records):
     ],
 )
 def test_a_geofeed_reads_the_same_however_it_was_saved(client, geo, text):
-    assert send(client, geo, text).json() == {"imported": 2, "skipped": 0, "errors": []}
+    assert counts(send(client, geo, text).json()) == {"imported": 2, "skipped": 0, "errors": []}
     assert places(client, geo) == FEED_RECORDS
 
 
@@ -114,8 +114,8 @@ def test_each_bad_geofeed_row_is_named_with_its_line(client, geo):
         b"10.0.0.0/8,BR,,S\xe3o Paulo": "0xe3",
         b"nonsense,US": "nonsense",
     }
-    text = b"\n".join([b"prefix,country", *rows, b"10.0.0.0/8,US"])
-    answer = send(client, geo, text, on_error="skip").json()
+    text = b"\n".join([b"prefix,country,region,city", *rows, b"10.0.0.0/8,US"])
+    answer = send(client, geo, text, on_error="skip", encoding="utf-8").json()
     assert (answer["imported"], answer["skipped"]) == (1, len(rows))
     for line, (error, said) in enumerate(zip(answer["errors"], rows.values(), strict=True), 2):
         assert (error["line"], said in error["message"]) == (line, True)
@@ -129,8 +129,14 @@ def test_networks_fill_the_fields_that_a_collection_has(client, create):
     assert (found["_id"], found["country_code"]) == ("2001:db8::/32", "BR")
 
 
-def test_networks_need_a_collection_keyed_by_one(client, docs):
-    assert refusal(send(client, docs, FEED, on_error="skip")) == (422, "unreadable_file", None)
+def test_networks_go_into_any_collection_that_has_a_place_for_them(client, create, docs):
+    send(client, docs, FEED)
+    assert stored(client, docs) == [each | {"network": each["_id"]} for each in FEED_RECORDS]
+    keyless = create({"fields": {"net": {"type": "cidr"}, "country_code": {"type": "symbol"}}})
+    send(client, keyless, FEED)
+    assert [each["country_code"] for each in stored(client, keyless)] == ["NA", "BR"]
+    other = create({"fields": {"country_code": {"type": "symbol"}}})
+    assert refusal(send(client, other, FEED, on_error="skip"))[:2] == (422, "unreadable_file")
 
 
 def test_ndjson_keeps_types_and_counts_every_line(client, docs):
@@ -171,10 +177,10 @@ def test_mmdb_in_both_layouts(client, geo):
         "location": {"latitude": 57.7, "longitude": 12.0, "accuracy_radius": 20, "time_zone": "x"},
     }
     unknown = {"country_code": "ZZ", "latitude": 0.0, "longitude": 0.0}
-    content = mmdb(flat | {"latitude": -31.9, "longitude": 115.8}, nested, unknown, {"city": [1]})
+    content = mmdb(flat | {"latitude": -31.9, "longitude": 115.8}, nested, unknown, {"lat": "x"})
     answer = send(client, geo, content, on_error="skip").json()
-    assert answer["dropped"] == ["location.time_zone", "timezone"]
-    assert [(e["line"], "224.0.0.0/4" in e["message"]) for e in answer["errors"]] == [(4, True)]
+    assert answer["dropped"] == ["city.names.de", "location.time_zone", "timezone"]
+    assert [(e["line"], "position" in e["message"]) for e in answer["errors"]] == [(4, True)]
     assert places(client, geo) == [
         {
             "_id": "0.0.0.0/1",
@@ -205,7 +211,7 @@ def test_mmdb_in_both_layouts(client, geo):
         (FEED.encode(), {"format": "mmdb"}, "not an .mmdb"),
         (mmdb({"country_code": "US"})[:-20], {}, "damaged"),
         (mmdb({"country_code": b"\x42\xff\xff"}), {}, "damaged"),
-        (b"10.0.0.0/8," + b"x" * 70_000, {}, "at most 65536"),
+        (b"10.0.0.0/8,US,,," + b"x" * 70_000, {}, "at most 65536"),
     ],
     ids=["gzip", "utf-16", "csv", "misnamed", "cut", "garbled", "endless"],
 )
@@ -226,7 +232,7 @@ def test_a_real_geofeed_agrees_with_brute_force(client, geo):
     rows = [line.split(",") for line in file.read_text().splitlines() if line and line[0] != "#"]
     countries = {ipaddress.ip_network(row[0]): row[1] for row in rows}
     answer = send(client, geo, file.read_bytes()).json()
-    assert answer == {"imported": 10_661, "skipped": 0, "errors": []}
+    assert counts(answer) == {"imported": 10_661, "skipped": 0, "errors": []}
 
     def point(address):
         """Enough of an address to narrow the search, and little enough for numpy."""

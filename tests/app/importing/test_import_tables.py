@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.answers import count, find, ids, ok, refused
 from tests.support.csv_files import BLOCKS, LOCATIONS, PARTS, SAVINGS, VENDORS, zipped
+from tests.support.importing import counts
 from tests.support.server import lodestore
 
 
@@ -18,7 +19,7 @@ def load(client, collection, content, **options):
 def test_a_table_gives_the_same_however_it_was_saved(client, create, saving):
     typed, plain = create(PARTS), create()
     for path in (typed, plain):
-        assert ok(load(client, path, SAVINGS[saving])) == {
+        assert counts(ok(load(client, path, SAVINGS[saving]))) == {
             "imported": 2,
             "skipped": 0,
             "errors": [],

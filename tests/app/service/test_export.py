@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.answers import find, ok, refused
 from tests.support.exporting import TYPES, export
+from tests.support.importing import counts
 from tests.support.server import lodestore
 
 RECORD = {
@@ -38,7 +39,7 @@ def test_geo_imports_again(client, create, geo, format):
     ok(client.post(f"{geo}/documents", json=[RECORD, *others]), 201)
     again = create("geo")
     answer = ok(client.post(f"{again}/import", content=export(client, geo, format=format)))
-    assert answer == {"imported": 1201, "skipped": 0, "errors": []}
+    assert counts(answer) == {"imported": 1201, "skipped": 0, "errors": []}
     lost = dict.fromkeys(("position", "software_source_version", "timestamp"), 0)
     assert find(client, again) == find(
         client, geo, projection=lost if format == "geofeed" else None

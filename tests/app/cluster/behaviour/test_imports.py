@@ -4,7 +4,7 @@ import pytest
 
 from tests.app.cluster.support.spread import meanwhile, pairs
 from tests.support.answers import count, find, ok, refused
-from tests.support.importing import MANY, ndjson, numbered, send
+from tests.support.importing import MANY, counts, ndjson, numbered, send
 
 pytestmark = pytest.mark.cluster
 
@@ -17,7 +17,7 @@ def test_an_import_and_the_writes_beside_it_are_all_kept(clients, docs, mode, im
 
     with meanwhile(clients, write) as written:
         answer = send(clients[importer], docs, ndjson(numbered(MANY, v=1)), mode=mode)
-    assert ok(answer) == {"imported": MANY, "skipped": 0, "errors": []}
+    assert counts(ok(answer)) == {"imported": MANY, "skipped": 0, "errors": []}
     for client in clients:
         assert (count(client, docs, {"v": 1}), count(client, docs)) == (MANY, MANY + len(written))
 

@@ -1,4 +1,4 @@
-"""The built-in `geo` schema, whose records give the geographic location of an IP network."""
+"""The ready-made schemas, whose records each describe an IP network."""
 
 from schemas.fields import Schema
 
@@ -25,3 +25,26 @@ GEO = Schema.model_validate(
         },
     }
 )
+
+ASN = Schema.model_validate(
+    {
+        "key": "cidr",
+        "fields": {
+            "cidr": {"type": "cidr"},
+            "asn": {"type": "uint32", "optional": True},
+            "name": {"type": "symbol", "optional": True},
+            "country_code": GEO.fields["country_code"].model_dump(),
+        },
+    }
+)
+NETWORKS = Schema.model_validate(
+    {
+        "key": "cidr",
+        "fields": {
+            "cidr": {"type": "cidr"},
+            "label": {"type": "symbol", "optional": True},
+            "source": {"type": "symbol", "optional": True},
+        },
+    }
+)
+READY_MADE = {"geo": GEO, "asn": ASN, "networks": NETWORKS}

@@ -1,0 +1,1 @@
+"""The files in which vendors, registries and clouds publish IP networks."""

@@ -1,0 +1,109 @@
+"""This module finds the rows that the writer would refuse, before anything is stored."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+
+from app.importing.report import Report
+from app.importing.spool import Batches, Entry, Spool, portions, unpack_record
+from app.scratch import scratch_file
+from app.service.core import Service
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.ordering import describe_key
+from storage import budget
+from storage.codec.record import Record
+from storage.engine.catalog import Collection
+from storage.engine.records import END, Records
+from storage.engine.store import Snapshot
+from storage.write.commands.documents import duplicate
+from storage.write.commands.target import Target, changed
+
+
+def stored_records(snapshot: Snapshot, target: Target) -> Records:
+    records = snapshot.named_or_empty(target.name)
+    if records.collection.id and target.id not in (0, records.collection.id):
+        raise changed(target.name)
+    return records
+
+
+class Checks:
+    """Each batch gets a new snapshot, because a long-lived one would make the data file grow."""
+
+    def __init__(self, service: Service, report: Report, batch_bytes: int) -> None:
+        self._service = service
+        self._report = report
+        self._batch_bytes = batch_bytes
+
+    async def refuse_stored(self, target: Target, batches: Batches) -> None:
+        def refuse(batch: list[Entry], snapshot: Snapshot) -> None:
+            records = stored_records(snapshot, target)
+            for key, line, packed in batch:
+                budget.check()
+                if records.has(key):
+                    self._report.refuse(line, duplicate(records, unpack_record(packed)))
+
+        while batch := await self._service.compute(partial(next, batches, [])):
+            await self._service.read(partial(refuse, batch))
+
+    async def check_indexes(
+        self, target: Target, batches: Batches, refuses_held: bool
+    ) -> set[bytes]:
+        """Refuse the rows that an index cannot hold, or whose unique values are on an earlier line.
+
+        A value may also be held by another stored record. Then the row is refused with `refuses_held`.
+        Otherwise the keys of those records are returned.
+        """
+        holders: set[bytes] = set()
+        with self._service.store.snapshot() as snapshot:
+            collection = snapshot.catalog.by_id.get(target.id)
+        if collection is None or not collection.indexes:
+            return holders
+
+        def find_holders(batch: list[Entry], snapshot: Snapshot) -> None:
+            records = stored_records(snapshot, target)
+            indexes = {index.definition.number: index for index in records.indexes()}
+            for value, line, packed in batch:
+                budget.check()
+                index = indexes.get(value[0])
+                for hit in index.scan(value[1:], value[1:] + END) if index else ():
+                    if index is None or hit.key == unpack_record(packed).body:
+                        continue
+                    if refuses_held:
+                        name, holder = show(index.definition.name), describe_key(hit.key)
+                        detail = f"The unique index {name} has this value, from {holder}."
+                        self._report.refuse(line, Problem(Code.DUPLICATE_KEY, detail))
+                    else:
+                        holders.add(hit.key)
+
+        async with scratch_file(self._service.settings.data) as file:
+            values = Spool(file, 1 << 62)
+            await self._service.compute(partial(self._spool_values, collection, batches, values))
+            parts = portions(self._unrepeated(iter(values)), self._batch_bytes)
+            while batch := await self._service.compute(partial(next, parts, [])):
+                await self._service.read(partial(find_holders, batch))
+        return holders
+
+    def _spool_values(self, collection: Collection, batches: Batches, values: Spool) -> None:
+        for key, line, packed in chain.from_iterable(batches):
+            budget.check()
+            document = collection.codec.decode(unpack_record(packed))
+            for index in collection.indexes:
+                try:
+                    entries, _, _ = index.entries(document)
+                except Problem as problem:
+                    self._report.refuse(line, problem)
+                    break
+                for value in entries if index.definition.unique else ():
+                    values.add(line, [Record(index.definition.number.to_bytes(1) + value, key)])
+        values.finish()
+
+    def _unrepeated(self, values: Iterator[Entry]) -> Iterator[Entry]:
+        first = None
+        for entry in values:
+            if first and first[0] == entry[0]:
+                earlier = self._report.locate(first[1], "")[0]
+                detail = f"A value that a unique index holds is also on line {earlier}."
+                self._report.refuse(entry[1], Problem(Code.DUPLICATE_KEY, detail))
+            else:
+                yield (first := entry)
