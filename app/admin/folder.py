@@ -24,6 +24,7 @@ from storage.write.store import WritableStore
 
 #: The children of a server that was just killed hold the folder's lock for a moment longer.
 _LOCK_WAIT_SECONDS = 1.5
+_SEARCH_SECONDS = 0.5
 _UNFINISHED = "unfinished"
 #: A folder still counts as empty if it holds only entries whose names start with one of these. An
 #: earlier attempt, or the file system itself, may have left them there.
@@ -107,6 +108,21 @@ def structural_faults(folder: Path, only: Collection[bytes] | None = None) -> li
     return [f"{file} is damaged or cut short. {fault}" for fault in faults]
 
 
+def _overruns(file: Path) -> list[str]:
+    """Return the faults that would crash a reader, unless the file is too large to search at once."""
+    deadline = time.monotonic() + _SEARCH_SECONDS
+
+    def pause() -> None:
+        if time.monotonic() > deadline:
+            raise TimeoutError
+
+    try:
+        faults = page_faults(file, pause=pause)
+    except TimeoutError:
+        return []
+    return [f"{file} is damaged or cut short. {it.detail}" for it in faults if it.is_overrun]
+
+
 def open_for_writing(folder: Path, limits: Limits, map_bytes: int) -> WritableStore:
     """Recover or migrate a folder if it needs that, and open it. The caller must hold its lock."""
     if (folder / _UNFINISHED).exists() and not (folder / DATA_FILE).exists():
@@ -116,7 +132,7 @@ def open_for_writing(folder: Path, limits: Limits, map_bytes: int) -> WritableSt
     checkpoint.roll_back(folder)
     if (folder / DATA_FILE).exists():
         require_data(folder)
-        if faults := structural_faults(folder, _VITAL):
+        if faults := structural_faults(folder, _VITAL) or _overruns(folder / DATA_FILE):
             raise Failure(f"{faults[0]} Run `lodestore check --repair`, or restore a backup.")
     if (folder / DATA_FILE).exists() and migration.is_needed(folder, map_bytes):
 

@@ -41,6 +41,8 @@ class PageFault(NamedTuple):
     detail: str
     #: Keys out of order make searches miss. Any other fault can also make LMDB crash, or spoil more.
     is_disorder: bool = False
+    #: A value that seems to pass the end of the file is sure to crash the process that reads it.
+    is_overrun: bool = False
 
 
 class _Tree(NamedTuple):
@@ -222,7 +224,7 @@ class Pages:
             held = 8 if flags & _IS_LARGE else size
             taken += (_NODE.size + len(key) + held + 1) // 2 * 2
             if at + held > len(page):
-                self._fault(f"has a node outside the page {number}")
+                self._fault(f"has a node outside the page {number}", is_overrun=True)
             elif not flags & _IS_LARGE:
                 yield _Entry(key, number * self._page_bytes + at, size)
             elif self._overflow(first := struct.unpack_from("=Q", page, at)[0], size):
@@ -234,7 +236,9 @@ class Pages:
         """Verify the pages of a large value, and return whether it lies within the file."""
         start = first * self._page_bytes
         if start + _HEADER.size + size > self._size():
-            self._fault(f"leads to the page {first}, which is missing")
+            self._fault(
+                f"has a value in the page {first} that passes the file's end", is_overrun=True
+            )
             return False
         own, kind, count = _OVERFLOW_HEADER.unpack(self._read(start, _HEADER.size))
         # There may be spare pages, if the value replaced a larger one in the same transaction.
@@ -260,13 +264,15 @@ class Pages:
         is_number = self._name == _FREE_LIST and len(key) == 8
         return int(struct.unpack("=Q", key)[0]).to_bytes(8) if is_number else key
 
-    def _fault(self, what: str, is_disorder: bool = False) -> None:
+    def _fault(self, what: str, is_disorder: bool = False, is_overrun: bool = False) -> None:
         if self._is_verifying:
             self._faulty.add(self._name)
             is_table = self._name not in (_FREE_LIST, _DIRECTORY)
             subject = f"The {'table' if is_table else 'list of'} {self._name.decode()}"
             if len(self._faults) < _MAX_FAULTS:
-                self._faults.append(PageFault(f"{subject} {what}.", is_disorder and is_table))
+                self._faults.append(
+                    PageFault(f"{subject} {what}.", is_disorder and is_table, is_overrun)
+                )
 
     def _size(self) -> int:
         return os.fstat(self._descriptor).st_size
