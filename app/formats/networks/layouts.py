@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from app.formats.networks.ranges import ADDRESS, NUMBER
 
+_DEGREES = r"[-\N{MINUS SIGN}]?[0-9]{1,3}([.,][0-9]+)?([eE][-+]?[0-9]+)?|"
 _SHAPES = {
     "country_code": r"[A-Za-z]{2}|-|None|Unknown|",
     "country_name": r"[^0-9]{3,}|UK|-",
@@ -18,8 +19,8 @@ _SHAPES = {
     "block": rf"{ADDRESS}/[0-9]+",
     "start_number": NUMBER,
     "end_number": NUMBER,
-    "latitude": r"-?[0-9]{1,2}([.,][0-9]+)?([eE]-[0-9]+)?|",
-    "longitude": r"-?1?[0-9]{1,2}([.,][0-9]+)?([eE]-[0-9]+)?|",
+    "latitude": _DEGREES,
+    "longitude": _DEGREES,
     "zip_code": r"-?|(?=.*[0-9])[-0-9A-Z ]{2,10}",
     "time_zone": r"[A-Za-z_]+/[-+/\w]+|UTC|[-+][0-9]{1,2}:[0-9]{2}|-|",
     "proxy_type": r"VPN|TOR|DCH|PUB|WEB|SES|RES|CPN|EPN|AIC|-",
