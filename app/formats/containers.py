@@ -27,7 +27,9 @@ _MAX_ENTRIES = 10_000
 _MAX_DEPTH = 4
 #: A member with such a name is not data, and is skipped.
 _PAPERS = re.compile(
-    r"(readme|copyright|notice|\.).*|(.*[-_ .])?licen[cs]e([-_.].*)?(?<!\.csv)", re.I
+    r"\..*|(readme|copyright|notice|(?![0-9]+:)(.{0,99}[-_ .])?licen[cs]e)"
+    r"([-_][^.]*)?(\.(txt|md|html?|pdf))?",
+    re.I,
 )
 _COMPRESSED: dict[bytes, Callable[[BinaryIO], BufferedIOBase]] = {
     rb"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file, mode="rb"),
@@ -105,6 +107,8 @@ class _Unpacker:
                 source = member.isfile() and _is_data(member.name) and archive.extractfile(member)
                 if source:
                     yield from self.members(member.name, self._copied(source), depth)
+            if os.pread(file.fileno(), 512, archive.offset) != bytes(512):
+                raise EOFError  # The library takes a header that is cut short for the archive's end.
 
     def _of_zip(self, name: str, file: BinaryIO, depth: int) -> Members:
         with zipfile.ZipFile(file) as archive:

@@ -58,11 +58,27 @@ def _of_networks(
 
     for at, (number, cells) in enumerate(rows[:_TITLE_ROWS]):
         if is_place(cells[0]) or layouts.is_range(cells, key is not None):
+            comments = [row for row in grid.sample if row[0] == number - 1 and row not in rows]
+            if key is None and not is_told and comments and len(comments[0][1]) == len(cells) > 1:
+                return _headed(grid, comments[0])
+            is_known_kind = (
+                key or is_told or _is_plain_geofeed(cells) or layouts.is_range(cells, False)
+            )
+            if not is_known_kind:
+                raise _no_header((number, cells))
             return _by_layout(grid, rows[:at], rows[at:], is_told, names_networks)
-        if names_networks(cells):
+        # Where any table is welcome, whatever stands above the first network is a header.
+        if names_networks(cells) or not (key or is_told):
             is_geofeed = is_told or (key and geofeed.is_header(cells))
             return geofeed.read(grid, number, (number, cells)) if is_geofeed else None
     return geofeed.read(grid, 0, None) if is_told or (key and not rows) else None
+
+
+def _is_plain_geofeed(cells: list[str]) -> bool:
+    _, country, region, *_ = [*cells, "", ""]
+    return country == country.upper() and (
+        not region or bool(geofeed.REGION_CODE.fullmatch(region))
+    )
 
 
 def _by_layout(
@@ -82,7 +98,7 @@ def _by_layout(
             columns = _columns(grid, first - 1, layout[1], partial(read, first - 1))
             columns.layout, columns.has_networks = layout[0], True
             return columns
-    elif is_geofeed or layouts.mostly(sample, geofeed.fits):
+    elif is_geofeed or layouts.mostly(sample, partial(geofeed.fits, max(map(len, sample)))):
         return geofeed.read(grid, first - 1, None)
     comments = [row for row in grid.sample if row[0] < first and row[1][0].startswith("#")]
     if comments and len(comments[-1][1]) > 1 and names_networks(comments[-1][1]):
@@ -115,10 +131,11 @@ def _header(grid: Grid, is_known: Callable[[str], bool], is_told: bool) -> Line:
 def _require_table(sample: list[Line], width: int) -> None:
     """Refuse text that is only taken for a table because any text can be."""
     firsts = [cells[0] for _, cells in sample]
-    is_table = sum(1 for cell in firsts if _CODE.fullmatch(cell)) <= len(firsts) // 50
+    alone = (cells[0] for _, cells in sample if len(cells) == 1)
+    is_table = sum(1 for cell in alone if _CODE.fullmatch(cell)) <= len(firsts) // 50
     if width == 1:
-        has_spaces = any(" " in cell for cell in firsts[1:])
-        is_name = (_WORD if has_spaces or len(firsts) == 1 else _WORDS).fullmatch(firsts[0])
+        has_sentences = any(cell.count(" ") > 2 for cell in firsts)
+        is_name = (_WORD if has_sentences or len(firsts) < 3 else _WORDS).fullmatch(firsts[0])
         is_table = is_table and bool(is_name)
     if not is_table:
         raise unreadable(
@@ -136,7 +153,7 @@ def _no_header(first: Line) -> Problem:
     number, cells = first
     detail = (
         f"The file has no header, and no layout that is known. Its first row is {show(cells, 300)}. "
-        "Name the columns with --columns, or else the --header-line."
+        "Name the columns with --columns, or give the --header-line or the --format, such as geofeed."
     )
     return unreadable(detail, number)
 

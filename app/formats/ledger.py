@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from app.formats.networks.names import END, NETWORK, START, plain
+from app.formats.networks.names import END, MARK, NETWORK, START, plain
 from app.formats.rows import unreadable
 from app.formats.targets import REPEATED, SKIPPED, Targets
 from schemas.errors import Problem
@@ -74,7 +74,7 @@ class Ledger:
         """Refuse files that have fields, if they gave nothing but networks."""
         lost = sorted(self.dropped - self.extras)
         used = (it for it in self._columns.values() if it.name not in self.extras)
-        is_used = any(it.path and it.path[0] != "$" and it.path != SKIPPED for it in used)
+        is_used = any(it.kinds and it.path and it.path[0] != MARK for it in used)
         if lost and not is_used and len(self._targets.types or ()) > self.is_about_networks:
             raise unreadable(
                 f"The file has the fields {show(lost, 300)}, and none is a field of the collection. "

@@ -8,8 +8,8 @@ from typing import Any
 
 from app.formats.cells import Cells
 from app.formats.ledger import Column, Ledger
-from app.formats.networks.names import END, NETWORK, START, plain
-from app.formats.networks.ranges import networks_between, networks_of
+from app.formats.networks.names import END, MARK, NETWORK, START, plain
+from app.formats.networks.ranges import is_place, networks_between, networks_of
 from app.formats.records import ABSENT, each_record, value_at
 from app.formats.rows import (
     Columns,
@@ -31,6 +31,7 @@ from schemas.values import Document
 #: The names of documents that are stored as they are come from this many of the first.
 _SAMPLED_DOCUMENTS = 1000
 _AS_NUMBER = re.compile(r"AS[0-9]+", re.IGNORECASE)
+_CELL_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 _UNKNOWN_COUNTRIES = ("ZZ", "NONE", "UNKNOWN")
 
 
@@ -103,7 +104,7 @@ class Mapping:
                 yield number, row or None
                 continue
             first = row[0].lower() if type(row[0]) is str else ""
-            is_comment = finds_networks and first.startswith(("#", ";"))
+            is_comment = finds_networks and first[:1] in ("#", ";") and _is_comment(row, paths)
             if is_comment or (
                 first == header[0] and len(row) > 1 and [str(it).lower() for it in row] == header
             ):
@@ -198,7 +199,7 @@ class Mapping:
     def _leaves(self, value: Document | list[Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for name, child in value.items() if isinstance(value, dict) else enumerate(value):
             path = f"{prefix}{name}"
-            if type(child) in (dict, list) and not self.targets.is_whole(path):
+            if type(child) in (dict, list) and not self.targets.is_whole(path, child):
                 yield from self._leaves(child, f"{path}.")
             else:
                 yield path, child
@@ -238,7 +239,8 @@ class Mapping:
             else:
                 document[column.last] = value
         if is_vendors and str(document.get("country_code", "ZZ")).upper() in _UNKNOWN_COUNTRIES:
-            document.pop("country_code", None)
+            if document.pop("country_code", None) == "None":  # Then the other fields say so too.
+                document = {name: value for name, value in document.items() if value != "None"}
             if document.get("position") == {"lat": 0, "lon": 0}:
                 del document["position"]
         return _located(document) if finds_networks else document
@@ -246,7 +248,7 @@ class Mapping:
     def _typed(self, name: str, path: str, cells: Cells, unknown: str | None) -> Column:
         types = self.targets.types
         kind = unknown if types is None or path == "_id" else types.get(path, "any")
-        if path[:1] == "$" or (
+        if path[:1] == MARK or (
             name == "postal_code" and types is None and self.ledger.is_about_networks
         ):
             kind = "any"
@@ -254,6 +256,12 @@ class Mapping:
         if path == "asn" and kind and "int" in kind:
             return self.ledger.column(name, path, partial(_as_number, read))
         return self.ledger.column(name, path, read)
+
+
+def _is_comment(row: list[Any], paths: list[str]) -> bool:
+    """A row that starts with `#` is data if it has its network, or a spreadsheet's error for one."""
+    places = (str(cell) for cell, path in zip(row, paths, strict=False) if path in (NETWORK, START))
+    return not any(is_place(it) or it.isdigit() or _CELL_ERROR.fullmatch(it) for it in places)
 
 
 def _attempted(mapped: Callable[[Any], Any], each: Any) -> Any:

@@ -83,7 +83,9 @@ def reached(value: Any, parts: list[str]) -> Iterator[Any]:
 
 
 def value_at(record: Any, path: str, take: bool = False) -> Any:
-    """Return the value at a dotted path, or `ABSENT`. With `take`, an object loses that value."""
+    """Return the value at a dotted path, or `ABSENT`. With `take`, an object loses that value, but no
+    array does.
+    """
     if isinstance(record, dict) and path in record:
         return record.pop(path) if take else record[path]
     name, _, rest = path.partition(".")

@@ -1,6 +1,7 @@
 """This module reads one sheet of an `.xlsx` workbook, a row at a time."""
 
 import datetime
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from schemas.extjson import show
 #: A workbook's distinct texts and its styles are all held in memory.
 _MAX_HELD_BYTES = 64 << 20
 _STREAMED = ("xl/worksheets/", "xl/media/")
+_MAX_COLUMNS = 16_384
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")
 _SAMPLED_LINES = 100_000
 
 
@@ -29,6 +32,9 @@ class Sheet(Grid):
     def __init__(self, file: BinaryIO, name: str | None) -> None:
         import openpyxl  # It takes a while to import, and most servers never need it.
 
+        warnings.filterwarnings(
+            "ignore", module="openpyxl"
+        )  # It names each feature that it leaves out.
         with _reading(), zipfile.ZipFile(file) as archive:
             held = (part for part in archive.infolist() if not part.filename.startswith(_STREAMED))
             if sum(part.file_size for part in held) > _MAX_HELD_BYTES:
@@ -41,28 +47,34 @@ class Sheet(Grid):
             detail = f"The workbook has no sheet {show(name or '')}, only {show(list(sheets))}."
             raise Problem(Code.BAD_PARAMETER, detail, path="sheet")
         self._sheet = sheets[name or shown[0]]
-        self._sheet.reset_dimensions()  # Some programs state a wrong size, which would cut the sheet.
         filled = (row for row in islice(self.rows(0), _SAMPLED_LINES) if row[1])
         self.sample = [(n, list(map(str, cells))) for n, cells in islice(filled, SAMPLE_ROWS)]
 
     def rows(self, after: int) -> Iterator[Line]:
-        rows = self._sheet.iter_rows(min_row=after + 1)
-        for number in range(after + 1, 1 << 62):
-            with _reading():
-                if (row := next(rows, None)) is None:
-                    return
-                cells = list(map(_value, row))
-            while cells and cells[-1] == "":
-                cells.pop()
-            yield number, cells
+        """Drive openpyxl's parser directly, since its own reader keeps the height of every row."""
+        from openpyxl.cell.read_only import ReadOnlyCell
+        from openpyxl.worksheet._reader import WorkSheetParser
+
+        sheet, book = self._sheet, self._sheet.parent
+        dates = book.epoch, book._date_formats, book._timedelta_formats
+        with _reading(), sheet._get_source() as source:
+            parser: Any = WorkSheetParser(source, sheet._shared_strings, True, *dates)
+            for number, row in parser.parse():
+                parser.row_dimensions.clear()
+                values = {cell["column"]: _value(ReadOnlyCell(sheet, **cell)) for cell in row}
+                width = max((at for at, value in values.items() if value != ""), default=0)
+                if number > after:
+                    yield (
+                        number,
+                        [values.get(at, "") for at in range(1, min(width, _MAX_COLUMNS) + 1)],
+                    )
 
 
 @contextmanager
 def _reading() -> Iterator[None]:
-    """openpyxl warns of each feature that it leaves out, and has no error of its own for a bad file."""
+    """openpyxl has no error of its own for a bad file."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     except Problem:
         raise
     except Exception as error:
@@ -74,7 +86,7 @@ def _value(cell: Any) -> Any:
         case None:
             return ""
         case str():
-            return value.strip()
+            return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value).strip()
         case datetime.datetime():
             return value.replace(tzinfo=datetime.UTC)
         case datetime.date() | datetime.time() | datetime.timedelta():

@@ -101,16 +101,14 @@ class Table(Grid):
     ) -> list[str]:
         """Split a row that the csv module refuses. `source` adds to `taken` each line that it gives."""
         size, text = sum(map(len, taken)), "".join(taken)
-        while text.count('"') % 2 and self._is_open(text):
-            for line in source:
-                if (size := size + len(line)) > _MAX_ROW or '"' in line:
-                    break
-            if size > _MAX_ROW or size == len(text):
-                break
-            text = "".join(taken)
+        is_open = self._is_open(text)
+        while is_open and size <= _MAX_ROW and (line := next(source, "")):
+            size += len(line)
+            is_open = self._is_open('"' + line)  # The line goes on with a quoted cell.
+        text = "".join(taken)
         cells = self._split(text)
         spans = (cell for cell in cells if cell.lstrip().startswith('"') and "\n" in cell.strip())
-        if not is_sample and (self._is_open(text) or (len(taken) > 1 and any(spans))):
+        if not is_sample and (is_open or (len(taken) > 1 and any(spans))):
             raise unreadable("A quotation mark opens a cell here, but it is never closed.", number)
         return cells
 

@@ -1,9 +1,10 @@
 """This module decides which field each of a file's names fills: by `map`, or else by the name."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from app.formats.cells import cell_types
-from app.formats.networks.names import ALIASES, END, NETWORK, START, plain
+from app.formats.networks.names import ALIASES, END, MARK, NETWORK, START, plain
 from app.formats.rows import Destination, unreadable
 from schemas.errors import Code, Problem
 from schemas.extjson import show
@@ -11,7 +12,7 @@ from schemas.values import MAX_DEPTH
 
 #: The first is for a column that is dropped on purpose. The second is for an `_id` that only repeats
 #: the key field.
-SKIPPED, REPEATED = "_", "$id"
+SKIPPED, REPEATED = f"{MARK}skipped", f"{MARK}id"
 _RANGE = {"start_ip": START, "end_ip": END}
 
 
@@ -21,8 +22,10 @@ class Targets:
         self.network_field = destination.network_field
         #: The type of each field that a name can fill, unless the collection has no schema.
         self.types = cell_types(schema) if schema else None
-        self.renames = destination.options.renames()
+        renames = destination.options.renames().items()
+        self.renames = {old: SKIPPED if new == "_" else new for old, new in renames}
         self._plain_renames = {plain(old): new for old, new in self.renames.items()}
+        self._skipping = {"_": SKIPPED} if destination.options.columns else {}
         self._whole = {*schema.paths(), *["_id"] * (schema.key is None)} if schema else set()
         self._own = {plain(path): path for path in self.types or ()}
         self._aliases = {
@@ -42,12 +45,11 @@ class Targets:
         aliases = self._aliases if self._is_keyed_by_network else ()
         return any(plain(name) in names for names in (self._own, self._plain_renames, aliases))
 
-    def is_whole(self, path: str) -> bool:
+    def is_whole(self, path: str, value: Any) -> bool:
         """Return whether an object at a path of a record fills one field, and is not taken apart."""
         kind = self._schema.paths().get(path) if self._schema and path in self._whole else None
-        return (
-            path in self.renames or path == "_id" or bool(kind and kind.type in ("cidr", "version"))
-        )
+        whole = ("cidr", "version", "point") if "coordinates" in value else ("cidr", "version")
+        return path in self.renames or path == "_id" or bool(kind and kind.type in whole)
 
     def of(self, names: Sequence[str], has_networks: bool, finds_networks: bool) -> list[str]:
         """Return the path that each name fills, or an empty one.
@@ -56,11 +58,10 @@ class Targets:
         give the networks, and then those have `NETWORK`, `START` or `END` for a path.
         """
         plains = list(map(plain, names))
+        given = self.renames | self._skipping
+        loose = {plain(old): new for old, new in self.renames.items() if old not in names}
         paths = [
-            SKIPPED
-            if name == SKIPPED
-            else self.renames.get(name) or self._plain_renames.get(short, "")
-            for name, short in zip(names, plains, strict=True)
+            given.get(it) or loose.get(short, "") for it, short in zip(names, plains, strict=True)
         ]
         exact = {*self._whole, *(self.types or ())}
         for at, name in enumerate(names):
@@ -73,7 +74,7 @@ class Targets:
         paths = [(locating | ranges).get(path, path) if path else "" for path in paths]
         meanings = {name: locating.get(path, path) for name, path in self._own.items()}
         for alias, path in self._aliases.items() if has_networks else ():
-            if finds_networks or path[0] != "$":
+            if finds_networks or path[0] != MARK:
                 meanings.setdefault(alias, path)
         for meant, path in meanings.items():
             is_taken = path in paths or (path in (START, END) and NETWORK in paths)

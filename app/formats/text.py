@@ -104,13 +104,21 @@ def checked(text: str) -> str:
 
 def _encoding_of(file: BinaryIO) -> str:
     found = chardet.detect(
-        _telling_part(file),
+        part := _telling_part(file),
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         prefer_superset=True,
         compat_names=False,
     )
     if found["encoding"] is None:
         raise unreadable("The file is not text, nor a whole .mmdb or workbook.")
+    # One stray byte rules UTF-8 out, and any other encoding would then spoil all the good characters.
+    as_utf8 = "" if found["encoding"].startswith("utf") else part.decode(errors="replace")
+    strays = as_utf8.count("\ufffd")
+    if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) > 2 * strays:
+        raise unreadable(
+            "The file is mostly UTF-8, but some bytes are not. With --encoding utf-8, each row that "
+            "has such a byte is named."
+        )
     return found["encoding"]
 
 

@@ -52,9 +52,9 @@ class Checks:
         """Refuse the rows that an index cannot hold, or whose unique values are on an earlier line.
 
         A value may also be held by another stored record. Then the row is refused with `refuses_held`.
-        Otherwise the keys of those records are returned.
+        Otherwise the keys of those records are returned, but for any that the file gives that value too.
         """
-        holders: set[bytes] = set()
+        holders, repeaters = set[bytes](), set[bytes]()
         with self._service.store.snapshot() as snapshot:
             collection = snapshot.catalog.by_id.get(target.id)
         if collection is None or not collection.indexes:
@@ -79,10 +79,10 @@ class Checks:
         async with scratch_file(self._service.settings.data) as file:
             values = Spool(file, 1 << 62)
             await self._service.compute(partial(self._spool_values, collection, batches, values))
-            parts = portions(self._unrepeated(iter(values)), self._batch_bytes)
+            parts = portions(self._unrepeated(iter(values), repeaters), self._batch_bytes)
             while batch := await self._service.compute(partial(next, parts, [])):
                 await self._service.read(partial(find_holders, batch))
-        return holders
+        return holders - repeaters
 
     def _spool_values(self, collection: Collection, batches: Batches, values: Spool) -> None:
         for key, line, packed in chain.from_iterable(batches):
@@ -98,10 +98,11 @@ class Checks:
                     values.add(line, [Record(index.definition.number.to_bytes(1) + value, key)])
         values.finish()
 
-    def _unrepeated(self, values: Iterator[Entry]) -> Iterator[Entry]:
+    def _unrepeated(self, values: Iterator[Entry], repeaters: set[bytes]) -> Iterator[Entry]:
         first = None
         for entry in values:
             if first and first[0] == entry[0]:
+                repeaters.add(unpack_record(entry[2]).body)
                 earlier = self._report.locate(first[1], "")[0]
                 detail = f"A value that a unique index holds is also on line {earlier}."
                 self._report.refuse(entry[1], Problem(Code.DUPLICATE_KEY, detail))

@@ -3,7 +3,6 @@
 from typing import Any
 
 from app.formats.rows import Content, Destination, Networks
-from app.formats.targets import SKIPPED
 from storage import budget
 from storage.codec.record import Record
 from storage.codec.rows import RowCodec
@@ -33,7 +32,7 @@ class Encoder:
             budget.check()
             for text in map(str, networks):
                 own = {} if self._codec.keyed else {"_id": text}
-                own |= {} if self._field == SKIPPED else {self._field: text}
+                own |= {} if self._field == "_" else {self._field: text}
                 documents.append(own | shared.fields)
         return self._codec.encode_all(documents)
 

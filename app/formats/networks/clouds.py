@@ -59,6 +59,11 @@ def _listed(*paths: str) -> Callable[[Document], _Entries]:
     return lambda document: ((network, None, None) for network in _items(document, *paths))
 
 
+def _fastly(document: Document) -> _Entries:
+    names = ("addresses", "ipv6_addresses")
+    return _listed(*names * (document.keys() == set(names)))(document)
+
+
 def _github(document: Document) -> _Entries:
     for service in document if "verifiable_password_authentication" in document else ():
         networks = (it for it in _items(document, service) if type(it) is str and is_place(it))
@@ -76,7 +81,7 @@ _PUBLISHERS = {
     "Azure": _azure,
     "Oracle": _oracle,
     "Cloudflare": _listed("result.ipv4_cidrs", "result.ipv6_cidrs"),
-    "Fastly": _listed("addresses", "ipv6_addresses"),
+    "Fastly": _fastly,
     "GitHub": _github,
     "Spamhaus": _spamhaus,
 }
@@ -92,7 +97,7 @@ def recognised(source: Records, first: Document) -> Columns | None:
                 encoding=source.encoding,
                 layout=publisher,
                 has_networks=True,
-                extras=frozenset(["source", "service", "region"]),
+                extras=frozenset(["source", *["service"] * (publisher == "Spamhaus")]),
                 names=["network", "service", "region", "source"],
                 rows=lambda: _rows(source, publisher, entries),  # noqa: B023
             )

@@ -14,18 +14,18 @@ REGION_CODE = re.compile(r"[a-z]{2}-[a-z0-9]{1,3}", re.I)
 _NAMES = ["network", "country_code", "region", "nearest_city", "postal_code"]
 _FIELDS = (NETWORK, "country_code", "region", "nearest_city", "postal_code")
 _FIELD_OF = {name: field for field in _FIELDS for name in ALIASES[field]}
-_COUNTRY = re.compile(r"([A-Za-z]{2})?\s*(#.*)?")
+_COUNTRY = re.compile(r"([A-Za-z]{2}|None)?\s*(#.*)?")
 _SHORT_REGION = re.compile(r"([A-Za-z]{2}-)?[A-Za-z0-9]{0,3}\s*(#.*)?")
 
 
-def fits(cells: list[str]) -> bool:
+def fits(width: int, cells: list[str]) -> bool:
     """Return whether a row that starts with a network has a geofeed's shape.
 
-    Some publishers write a region's name in place of its code. Then a city must follow, since free text
-    after a country could be anything.
+    Some publishers write a region's name in place of its code. Then the file's `width` must leave room
+    for a city, since free text after a country could be anything.
     """
-    _, country, region, *rest = [*cells, "", ""]
-    has_region = _SHORT_REGION.fullmatch(region) or (country and rest[2:])
+    _, country, region, *_ = [*cells, "", ""]
+    has_region = _SHORT_REGION.fullmatch(region) or (country and width > 3)
     return "#" in cells[0] or bool(_COUNTRY.fullmatch(country) and ("#" in country or has_region))
 
 

@@ -3,7 +3,7 @@
 import re
 
 from app.formats.networks.layouts import mostly
-from app.formats.networks.ranges import PLACE, is_place
+from app.formats.networks.ranges import PLACE
 from app.formats.rows import CellRows, Columns, bad_row
 from app.formats.text import Text
 from schemas.errors import Problem
@@ -12,25 +12,16 @@ from schemas.networks import parse_address
 
 _MAX_LINE = 64 << 10
 #: A spreadsheet that saves such a file may quote a line, and add empty cells.
-_NO_ENTRY = re.compile(r'[\s,;"]*|\s*"?(#|;|//|sep=).*', re.DOTALL)
-_ENTRY = re.compile(
-    rf'\s*"?({PLACE})"?(?:(?:\s*#|\s+;|;(?= |SBL)|\s+//)\s*(.*?)"?[\s,;]*)?\s*', re.DOTALL
-)
+_NO_ENTRY = re.compile(r'[\s,;"]*+|\s*+"?(#|;|//|sep=).*', re.DOTALL)
+_ENTRY = re.compile(rf'\s*+"?({PLACE})"?(?:(?:\s*+#|\s++;|;(?= |SBL)|\s++//)(.*)|\s*+)', re.DOTALL)
 _DELEGATION = re.compile(r"[a-z]+\|[A-Z]{0,2}\|(asn|ipv4|ipv6)\|[0-9a-fA-F.:]+\|[0-9]+\|[0-9]*\|")
 _PREAMBLE = re.compile(r"[0-9.]+\|[a-z]+\|[0-9]*\|.*|[a-z]+\|\*\|\w+\|\*\|[0-9]+\|summary\s*", re.S)
 
 
 def is_list(text: Text) -> bool:
-    lines = [
-        [line] for line in text.head[:1000] if len(line) > 999 or not _NO_ENTRY.fullmatch(line)
-    ]
-
-    def is_entry(row: list[str]) -> bool:
-        return len(row[0]) < 999 and bool(
-            (found := _ENTRY.fullmatch(row[0])) and is_place(found[1])
-        )
-
-    return bool(lines) and is_entry(lines[0]) and mostly(lines, is_entry)
+    lines = [[line] for line in text.head[:1000] if not _NO_ENTRY.fullmatch(line)]
+    is_entry = bool(lines and _ENTRY.fullmatch(lines[0][0]))
+    return is_entry and mostly(lines, lambda row: _ENTRY.fullmatch(row[0]))
 
 
 def read_list(text: Text) -> Columns:
@@ -38,8 +29,8 @@ def read_list(text: Text) -> Columns:
         for number, line in enumerate(text.lines(_MAX_LINE), 1):
             if _NO_ENTRY.fullmatch(line):
                 yield number, []
-            elif entry := _ENTRY.fullmatch(line[:999]):
-                yield number, [entry[1], (entry[2] or "").strip()]
+            elif entry := _ENTRY.fullmatch(line):
+                yield number, [entry[1], (entry[2] or "").strip().rstrip(',;" ')]
             else:
                 yield number, bad_row(f"{show(line.strip(), 60)} is no network with a comment.")
 

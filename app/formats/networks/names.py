@@ -1,7 +1,9 @@
 """The names that files of networks use for their columns, and the fields that those fill."""
 
-#: These stand where a field's path would, for the columns that give a row's networks.
-NETWORK, START, END = "$network", "$start", "$end"
+#: A *mark* stands where a field's path would. It starts with NUL, as no field's name does.
+MARK = "\0"
+#: These marks are for the columns that give a row's networks.
+NETWORK, START, END = f"{MARK}network", f"{MARK}start", f"{MARK}end"
 
 #: This lists the names for each field, best first and in their `plain` form.
 ALIASES = {

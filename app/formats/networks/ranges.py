@@ -8,19 +8,18 @@ from app.formats.rows import bad_row
 from native.kernels import Network
 from schemas.networks import parse_address, read_network
 
-ADDRESS = r"(?:[0-9]+(?:\.[0-9]+){3}|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)"
+_IPV6 = r"(?=[0-9a-fA-F:]{0,40}::|(?:[0-9a-fA-F]{1,4}:){6})[0-9a-fA-F:.]{2,45}"
+ADDRESS = rf"(?:[0-9]{{1,4}}(?:\.[0-9]{{1,4}}){{3}}|{_IPV6})"
 NUMBER = r"[0-9]{1,39}"
 #: A cell may hold an address, a network, or a range with a hyphen.
 PLACE = rf"{ADDRESS}(?:/[0-9]+| ?- ?{ADDRESS})?"
 
 _NUMBER = re.compile(NUMBER)
-_TIME = re.compile(r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?|([0-9a-fA-F]{2}:){5}[0-9a-fA-F]{2}")
 _PLACE = re.compile(rf"{PLACE}\s*(#.*)?")
 
 
 def is_place(cell: str) -> bool:
-    """Return whether a cell looks like a place. A time or a MAC address does not."""
-    return bool(_PLACE.fullmatch(cell)) and not _TIME.fullmatch(cell)
+    return bool(_PLACE.fullmatch(cell))
 
 
 def networks_of(place: Any) -> list[Network]:

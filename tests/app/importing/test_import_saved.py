@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 from tests.support.answers import find, ok, refused
-from tests.support.csv_files import PARTS
+from tests.support.csv_files import PARTS, zipped
 from tests.support.importing import send, stored
 
 PRINTED = '[\n {\n  "_id": 1,\n  "a": 2\n },\n {\n  "_id": 2\n }\n]'
@@ -119,3 +119,42 @@ def test_a_workbook_gives_its_first_sheet_or_one_that_is_named(client, create, d
         in refused(send(client, docs, workbook(), sheet="x"), 400, "bad_parameter")["detail"]
     )
     refused(send(client, docs, workbook()[:-30]), 422, "unreadable_file")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Hosts\nalpha\n10.0.0.1\n", [{"Hosts": "alpha"}, {"Hosts": "10.0.0.1"}]),
+        (
+            "Full name\nAda King\nAlan Turing\n",
+            [{"Full name": n} for n in ("Ada King", "Alan Turing")],
+        ),
+        ("took\n100:20:30\n", [{"took": "100:20:30"}]),
+        ("#src,dst\n1.1.1.1,2.2.2.2\n", [{"#src": "1.1.1.1", "dst": "2.2.2.2"}]),
+        ("tag,_,$id\n<b>,1,2\n", [{"tag": "<b>", "_": 1, "$id": 2}]),
+    ],
+)
+def test_an_ordinary_table_is_not_taken_for_anything_else(client, docs, text, expected):
+    ok(send(client, docs, text))
+    assert find(client, docs, projection={"_id": 0}) == expected
+
+
+def test_one_stray_byte_does_not_spoil_a_file_of_utf8(client, docs):
+    content = "city\nZürich\nSão Paulo\nŁódź\n".encode() + b"caf\xe9\n"
+    assert (
+        "--encoding utf-8" in refused(send(client, docs, content), 422, "unreadable_file")["detail"]
+    )
+    assert refused(send(client, docs, content, encoding="utf-8"), 422, "invalid_row")["line"] == 5
+
+
+def test_only_papers_are_left_out_of_an_archive(client, docs):
+    papers = dict.fromkeys(
+        ("README_LITE.TXT", "DBIP-LICENSE", "COPYRIGHT.txt"), "Some words. More!"
+    )
+    data = dict.fromkeys(("driver_license.json", "notices.csv"), "{}")
+    assert ok(send(client, docs, zipped(**papers, **data)))["imported"] == 2
+
+
+def test_a_row_may_start_with_a_number_sign(client, create):
+    table = "label,cidr\n# Offices\n#1 office,192.0.2.0/24\n"
+    assert ok(send(client, create("networks"), table))["imported"] == 1

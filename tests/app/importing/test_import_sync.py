@@ -51,6 +51,11 @@ def test_sync_moves_unique_values_between_records(client, docs):
     ok(client.post(f"{docs}/indexes", json={"keys": {"u": 1}, "unique": True}), 201)
     ok(send(client, docs, "_id,u\n1,a\n2,b\n3,c\n"))
     refused(send(client, docs, "_id,u\n1,a\n2,a\n", mode="sync"), 409, "duplicate_key")
+    assert (
+        ok(send(client, docs, "_id,u\n1,b\n2,b\n3,c\n", mode="sync", on_error="skip"))["skipped"]
+        == 1
+    )
+    assert count(client, docs) == 3
     ok(send(client, docs, "_id,u\n1,b\n2,a\n4,c\n", mode="sync"))
     assert stored(client, docs) == [
         {"_id": 1, "u": "b"},

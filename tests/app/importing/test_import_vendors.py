@@ -210,7 +210,11 @@ def test_an_mmdb_fills_fields_by_name_or_by_map(client, create):
 
 def test_a_file_whose_fields_fill_nothing_replaces_nothing(client, geo):
     ok(send(client, geo, f"{NET},US"))
-    for content in (mmdb({"autonomous_system_number": 7}), f"{RANGE},64500,Example"):
+    for content in (
+        mmdb({"autonomous_system_number": 7}),
+        f"{RANGE},64500,Example",
+        f"network,asn,region\n{NET},1,",
+    ):
         detail = refused(send(client, geo, content, mode="replace"), 422, "unreadable_file")[
             "detail"
         ]
@@ -234,6 +238,8 @@ def test_a_flat_mmdb_in_a_tar_fills_what_a_table_would(client, geo):
         ):
             (member := tarfile.TarInfo(name)).size = len(content)
             archive.addfile(member, io.BytesIO(content))
+    cut = gzip.decompress(packed.getvalue())[:1100]
+    refused(send(client, geo, cut), 422, "unreadable_file")
     ok(send(client, geo, packed.getvalue()))
     assert places(client, geo) == [DAYTON | {"_id": "0.0.0.0/1"}]
 
