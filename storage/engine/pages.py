@@ -41,7 +41,7 @@ class PageFault(NamedTuple):
     detail: str
     #: Keys out of order make searches miss. Any other fault can also make LMDB crash, or spoil more.
     is_disorder: bool = False
-    #: A value that seems to pass the end of the file is sure to crash the process that reads it.
+    #: A node that passes its page, or a value that passes the file, can crash the process that reads it.
     is_overrun: bool = False
 
 
@@ -212,7 +212,7 @@ class Pages:
                 if (end := at + _NODE.size + key_bytes) <= len(page):
                     yield page[at + _NODE.size : end], low | high << 16, flags, end
                     continue
-            self._fault(f"has a node outside the page {number}")
+            self._fault(f"has a node outside the page {number}", is_overrun=True)
 
     def _values(
         self, number: int, page: bytes, nodes: list[tuple[bytes, int, int, int]]

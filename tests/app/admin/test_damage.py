@@ -337,3 +337,16 @@ def test_writes_stay_refused_after_a_restart_while_pages_are_damaged(start, data
         refused(server.client.post(f"{GEO}/documents", json={"cidr": "::/0"}), 500, "damaged")
         ok(server.client.get(f"{GEO}/documents/{network(0)}"))
         server.stop()
+
+
+@pytest.mark.parametrize("part", ["place", "size"])
+def test_a_node_that_would_crash_a_reader_is_refused_at_the_start(data, part):
+    with (data / DATA_FILE).open("r+b") as file:
+        (pages := Pages(file)).verify()
+        root = pages._tables[tables.KEYS].root
+        _, leaf, _, _ = next(pages._nodes(root, os.pread(file.fileno(), 4096, root * 4096)))
+        start = leaf * 4096
+        node = int.from_bytes(os.pread(file.fileno(), 2, start + 16), "little")
+        os.pwrite(file.fileno(), b"\x7f", start + (17 if part == "place" else node + 3))
+    done = lodestore("serve", "--data", data, "--port", 0)
+    assert done.returncode == 1 and "has a node outside the page" in done.stderr
