@@ -108,9 +108,12 @@ def structural_faults(folder: Path, only: Collection[bytes] | None = None) -> li
     return [f"{file} is damaged or cut short. {fault}" for fault in faults]
 
 
-def _overruns(file: Path) -> list[str]:
-    """Return the faults that would crash a reader, unless the file is too large to search at once."""
-    deadline = time.monotonic() + _SEARCH_SECONDS
+def _dangerous_faults(folder: Path) -> list[str]:
+    """Return the faults that would crash a reader, or that a recovery would spread by writing.
+
+    It returns none if the file is too large to search at once.
+    """
+    file, deadline = folder / DATA_FILE, time.monotonic() + _SEARCH_SECONDS
 
     def pause() -> None:
         if time.monotonic() > deadline:
@@ -120,7 +123,9 @@ def _overruns(file: Path) -> list[str]:
         faults = page_faults(file, pause=pause)
     except TimeoutError:
         return []
-    return [f"{file} is damaged or cut short. {it.detail}" for it in faults if it.is_overrun]
+    will_write = checkpoint.is_unclean(folder)
+    dangerous = (it for it in faults if it.is_overrun or (will_write and not it.is_disorder))
+    return [f"{file} is damaged or cut short. {it.detail}" for it in dangerous]
 
 
 def open_for_writing(folder: Path, limits: Limits, map_bytes: int) -> WritableStore:
@@ -132,7 +137,7 @@ def open_for_writing(folder: Path, limits: Limits, map_bytes: int) -> WritableSt
     checkpoint.roll_back(folder)
     if (folder / DATA_FILE).exists():
         require_data(folder)
-        if faults := structural_faults(folder, _VITAL) or _overruns(folder / DATA_FILE):
+        if faults := structural_faults(folder, _VITAL) or _dangerous_faults(folder):
             raise Failure(f"{faults[0]} Run `lodestore check --repair`, or restore a backup.")
     if (folder / DATA_FILE).exists() and migration.is_needed(folder, map_bytes):
 

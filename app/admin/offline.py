@@ -73,16 +73,18 @@ def compact(folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> tuple[int, int]
 def check(folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> Iterator[str]:
     """Verify a data folder, and yield a sentence for each fault that is found.
 
-    A folder that was not closed cleanly is recovered first. One of an older format is left as it is,
-    and a migrated copy of it is checked.
+    A folder that was not closed cleanly is recovered first, if its pages are sound. One of an older
+    format is left as it is, and a migrated copy of it is checked.
     """
     require_data(folder)
     if is_locked(folder):
         yield from _check(folder, map_bytes, running=True)
         return
     with locked(folder):
-        if (saved := checkpoint.load(folder)) and not saved.clean:
-            _open(folder, map_bytes).close()
+        if checkpoint.is_unclean(folder):
+            checkpoint.roll_back(folder)
+            if not structural_faults(folder):  # A recovery would write to the damaged pages.
+                _open(folder, map_bytes).close()
         yield from _check(folder, map_bytes, running=False)
 
 

@@ -75,6 +75,12 @@ def load(folder: Path) -> Saved | None:
     )
 
 
+def is_unclean(folder: Path) -> bool:
+    """Return whether the folder needs a recovery, because it was not closed cleanly."""
+    saved = load(folder)
+    return saved is not None and not saved.clean
+
+
 def roll_back(folder: Path) -> None:
     """Return the data file to its checkpoint, unless it was closed cleanly. It must not be open."""
     saved, file = load(folder), folder / DATA_FILE

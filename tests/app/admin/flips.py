@@ -190,7 +190,8 @@ def judge(work, expected):
             answer for answer, right in zip(answers, expected, strict=False) if answer != right
         ]
         for path, status, body in changed:
-            assert status == 500 and b'"damaged"' in body, f"{path} gave {status} {body[:200]}"
+            name = {500: b'"damaged"', 410: b"outcome was lost to damage"}.get(status)
+            assert name and name in body, f"{path} gave {status} {body[:200]}"
         if client:
             for name, document in (("geo", {"cidr": "11.0.0.0/8"}), ("docs", {"name": "new"})):
                 response = client.post(f"{ROOT}/{name}/documents", json=document)
@@ -201,7 +202,8 @@ def judge(work, expected):
     said = Command("check", "--data", work / "salvaged", "--salvage", work / "new").finish()
     assert said.status == 0, said.output()
     if is_whole := "Copied all" in said.output():
-        assert Command("check", "--data", work / "checked", "--repair").finish().status == 0
+        said = Command("check", "--data", work / "checked", "--repair").finish()
+        assert said.status == 0, said.output()
         with served(work / "new") as saved:
             assert read_all(saved, False) == expected[:-1], "the salvage lost something unnamed"
     state = "refused" if not client else "answered with errors" if changed else "answered right"

@@ -17,6 +17,7 @@ from storage.engine import journal, tables
 from storage.engine.environment import DATA_FILE, after
 from storage.engine.pages import Pages
 from storage.engine.store import Store
+from storage.write import checkpoint
 from tests.formats import contents, unpack_folder
 from tests.support import ROOT
 from tests.support.answers import count, find, metric, ok, refused
@@ -350,3 +351,22 @@ def test_a_node_that_would_crash_a_reader_is_refused_at_the_start(data, part):
         os.pwrite(file.fileno(), b"\x7f", start + (17 if part == "place" else node + 3))
     done = lodestore("serve", "--data", data, "--port", 0)
     assert done.returncode == 1 and "has a node outside the page" in done.stderr
+
+
+def test_no_recovery_writes_to_damaged_pages(start, data):
+    server = start(workers=1)
+    ok(server.client.post(f"{GEO}/documents", json={"cidr": "255.0.0.0/8"}), 201)
+    server.kill()
+    checkpoint.roll_back(data)
+    with (data / DATA_FILE).open("r+b") as file:
+        (pages := Pages(file)).verify()
+        # A page that gives the wrong number for itself makes LMDB free that other page.
+        wrong = pages._tables[tables.DOCUMENTS].root.to_bytes(8, "little")
+        os.pwrite(file.fileno(), wrong, pages._tables[tables.KEYS].root * 4096)
+    before = (data / DATA_FILE).read_bytes()
+    for command in (["serve", "--port", 0], ["check"]):
+        done = lodestore(*command, "--data", data)
+        assert done.returncode == 1 and "damaged header" in done.stdout + done.stderr
+    assert (data / DATA_FILE).read_bytes() == before
+    succeeds("check", "--data", data, "--repair")
+    assert count(start(workers=1).client, GEO) == COUNT + 1
