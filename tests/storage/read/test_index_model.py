@@ -128,7 +128,7 @@ class Model:
 def test_indexes_agree_with_a_scan(tmp_path, monkeypatch):
     for name, value in (("_STEP_RECORDS", 300), ("_FILL_SECONDS", 0)):
         monkeypatch.setattr(indexes, name, value)
-    monkeypatch.setattr(maintenance, "_MERGE_STEP_BYTES", 20_000)
+    monkeypatch.setattr(maintenance, "_TREE_STEP_BYTES", 20_000)
     steps = {"write_many": 6, "write_one": 4, "delete_many": 1, "declare": 3, "build": 6}
     steps |= {"merge": 4, "kill": 1, "verify": 3}
     tally = Counter()

@@ -90,7 +90,7 @@ class Trial:
         with (
             closing(Disk(folder, dice)) as simulated,
             patch.object(disk, "sync", simulated.sync),
-            patch.object(maintenance, "_MERGE_STEP_BYTES", 5_000),
+            patch.object(maintenance, "_TREE_STEP_BYTES", 5_000),
             patch.object(checkpoint, "ThreadPoolExecutor", simulated.executor),
         ):
             simulated.on_moment, self._activity = on_moment, "recovery"
