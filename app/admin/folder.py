@@ -11,7 +11,7 @@ from pathlib import Path
 from app.admin import drafts
 from app.settings import Settings
 from schemas.errors import Failure, Problem
-from schemas.ready_made import GEO
+from schemas.geo import GEO
 from storage.admin import migration
 from storage.engine import disk, tables
 from storage.engine.catalog import schema_bytes

@@ -19,7 +19,7 @@ from app.http.routing import COLLECTION
 from app.settings import Settings
 from schemas.errors import Code
 from schemas.fields import AnyField
-from schemas.ready_made import GEO
+from schemas.geo import GEO
 from storage.codec.layout import Layout
 from storage.engine import tables
 from tests.support import ROOT

@@ -6,7 +6,7 @@ import os
 from app.commit_loop import CommitLoop
 from app.metrics import Metrics
 from app.service import eager
-from schemas.ready_made import GEO
+from schemas.geo import GEO
 from storage.engine.catalog import codec_for, schema_bytes
 from storage.write import batch
 from storage.write.commands.collections import Create

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from app.admin.folder import open_for_writing
 from native.kernels import seal
 from schemas.errors import Code, Failure, Problem
-from schemas.ready_made import GEO
+from schemas.geo import GEO
 from storage.admin import checker
 from storage.codec.layout import Layout
 from storage.engine import history, tables

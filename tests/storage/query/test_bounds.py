@@ -5,9 +5,9 @@ from bson import Regex
 from hypothesis import given
 from hypothesis import strategies as st
 
+from schemas.geo import GEO
 from schemas.operands import as_cidr_text, as_version_text, casts_of
 from schemas.ordering import MIN_KEY, invert, order_key
-from schemas.ready_made import GEO
 from schemas.values import CidrText, VersionText
 from storage.query.filter.bounds import intersect, key_ranges, union
 from storage.query.filter.matcher import compile_filter, value_test

@@ -2,9 +2,9 @@ import pytest
 from bson import Decimal128, Regex
 
 from schemas.errors import Code, Problem
+from schemas.geo import GEO
 from schemas.networks import read_network
 from schemas.operands import casts_of, returned_version
-from schemas.ready_made import GEO
 from schemas.values import Cidr, CidrText
 from storage.query.filter.nodes import And, Compare, ElemMatch, Exists, In, NetworkTest, Not, Or
 from storage.query.filter.parser import parse_filter, paths_of

@@ -5,8 +5,8 @@ from bson import Decimal128, Int64, MaxKey, MinKey, Regex
 from bson.datetime_ms import DatetimeMS
 
 from schemas.errors import Code, Problem
+from schemas.geo import GEO
 from schemas.operands import as_cidr, as_cidr_text, casts_of
-from schemas.ready_made import GEO
 from schemas.values import MAX_DEPTH
 from storage.budget import Budget
 from storage.query.filter.matcher import compile_filter, element_test

@@ -8,8 +8,8 @@ from bson.datetime_ms import DatetimeMS
 
 from schemas.errors import Code, Problem
 from schemas.extjson import dumps_exact
+from schemas.geo import GEO
 from schemas.operands import as_version, casts_of
-from schemas.ready_made import GEO
 from storage.budget import Budget
 from storage.query.filter.parser import parse_filter
 from storage.query.update import parse_update
