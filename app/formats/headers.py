@@ -11,7 +11,7 @@ from functools import partial
 
 from app.formats.cells import unguarded
 from app.formats.networks import geofeed, layouts
-from app.formats.networks.names import LOCATORS, plain
+from app.formats.networks.names import LOCATORS, RANGE, plain
 from app.formats.networks.ranges import is_place
 from app.formats.rows import CellRows, Columns, Destination, unreadable
 from app.formats.table import Grid, Line
@@ -33,7 +33,7 @@ def named(grid: Grid, destination: Destination, is_known: Callable[[str], bool])
         names = [name.strip() for name in options.columns.split(",")]
         stated = (grid.sample[0][0] - 1) if grid.sample else 0
         columns = _columns(grid, options.header_line or stated, names)
-        columns.has_networks = {"start_ip", "end_ip"} <= set(names)
+        columns.has_networks = RANGE.keys() <= set(names)
         return columns
     if line := options.header_line:
         header = next((row for row in grid.sample if row[0] == line), None)

@@ -8,7 +8,7 @@ from typing import Any
 
 from app.formats.cells import Cells
 from app.formats.ledger import Column, Ledger
-from app.formats.networks.names import END, MARK, NETWORK, START, plain
+from app.formats.networks.names import END, MARK, NETWORK, RANGE, START, plain
 from app.formats.networks.ranges import is_place, networks_between, networks_of
 from app.formats.records import ABSENT, each_record, value_at
 from app.formats.rows import (
@@ -124,7 +124,7 @@ class Mapping:
             yield number, mapped
 
     def _finds_networks(self, source: Source) -> bool:
-        ranged = not {"start_ip", "end_ip"}.isdisjoint(self.targets.renames.values())
+        ranged = not RANGE.keys().isdisjoint(self.targets.renames.values())
         if source.has_networks and not self._destination.network_field:
             raise unreadable(
                 "A file of networks needs a collection with no schema, or one with a cidr field; "
@@ -210,7 +210,7 @@ class Mapping:
         moved = [value_at(record, old, take=True) for old in renames]
         for name in record:
             self.ledger.column(name, name, str)
-        ranged = {"start_ip": START, "end_ip": END} if finds_networks else {}
+        ranged = RANGE if finds_networks else {}
         for (old, new), value in zip(renames.items(), moved, strict=True):
             if value is not ABSENT and new != SKIPPED:
                 _place(record, self.ledger.column(old, ranged.get(new, new), str), value)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from app.formats.cells import cell_types
-from app.formats.networks.names import ALIASES, END, MARK, NETWORK, START, plain
+from app.formats.networks.names import ALIASES, END, MARK, NETWORK, RANGE, START, plain
 from app.formats.rows import Destination, unreadable
 from schemas.errors import Code, Problem
 from schemas.extjson import show
@@ -13,7 +13,6 @@ from schemas.values import MAX_DEPTH
 #: The first is for a column that is dropped on purpose. The second is for an `_id` that only repeats
 #: the key field.
 SKIPPED, REPEATED = f"{MARK}skipped", f"{MARK}id"
-_RANGE = {"start_ip": START, "end_ip": END}
 
 
 class Targets:
@@ -35,7 +34,7 @@ class Targets:
             for alias in aliases
         }
         self._is_keyed_by_network = destination.network_key is not None
-        ranges = _RANGE if self.network_field else ()
+        ranges = RANGE if self.network_field else ()
         for new in self.renames.values() if self.types else ():
             if new not in (*self._whole, *(self.types or ()), *ranges, SKIPPED, "_id"):
                 detail = f"map names the field {show(new)}, which the schema lacks."
@@ -69,7 +68,7 @@ class Targets:
                 paths[at] = name
         locating = {self.network_field or "": NETWORK} if finds_networks else {}
         ranges = {
-            name: path for name, path in _RANGE.items() if finds_networks and name not in exact
+            name: path for name, path in RANGE.items() if finds_networks and name not in exact
         }
         paths = [(locating | ranges).get(path, path) if path else "" for path in paths]
         meanings = {name: locating.get(path, path) for name, path in self._own.items()}

@@ -12,7 +12,7 @@ from app.formats.table import Grid, Line
 REGION_CODE = re.compile(r"[a-z]{2}-[a-z0-9]{1,3}", re.I)
 
 _NAMES = ["network", "country_code", "region", "nearest_city", "postal_code"]
-_FIELDS = (NETWORK, "country_code", "region", "nearest_city", "postal_code")
+_FIELDS = (NETWORK, *_NAMES[1:])
 _FIELD_OF = {name: field for field in _FIELDS for name in ALIASES[field]}
 _COUNTRY = re.compile(r"([A-Za-z]{2}|None)?\s*(#.*)?")
 _SHORT_REGION = re.compile(r"([A-Za-z]{2}-)?[A-Za-z0-9]{0,3}\s*(#.*)?")

@@ -4,6 +4,8 @@
 MARK = "\0"
 #: These marks are for the columns that give a row's networks.
 NETWORK, START, END = f"{MARK}network", f"{MARK}start", f"{MARK}end"
+#: `map` and `columns` give these names to the two ends of a range.
+RANGE = {"start_ip": START, "end_ip": END}
 
 #: This lists the names for each field, best first and in their `plain` form.
 ALIASES = {
