@@ -62,11 +62,12 @@ flips: .venv/dev.installed
 
 # The seeded tests of crashes, fuzzing and indexes, at full length.
 test-long: .venv/dev.installed
-	LODESTORE_POWER_CUTS=1000 LODESTORE_KILLS=200 LODESTORE_KILL_ROUNDS=20 LODESTORE_FUZZ=10 LODESTORE_SEEDS=400 LODESTORE_INCREMENTS=1000 \
+	LODESTORE_POWER_CUTS=1000 LODESTORE_KILLS=200 LODESTORE_KILL_ROUNDS=20 LODESTORE_FUZZ=10 LODESTORE_SEEDS=400 LODESTORE_INCREMENTS=1000 LODESTORE_RECORDS=1000000 \
 		$(BIN)/pytest tests/storage/write/test_power_cuts.py \
 		tests/app/server/test_transfers.py tests/app/server/test_durability.py \
 		tests/app/http/test_fuzz.py tests/storage/read/test_index_choice.py \
 		tests/storage/read/test_index_model.py tests/native \
+		tests/app/http/test_layers.py tests/app/service/test_schema_change.py \
 		tests/app/http/test_updates.py tests/app/mongo/test_faults.py $(ARGS)
 
 lint: .venv/dev.installed

@@ -9,6 +9,7 @@ folders on the same row never import each other.
 | `server` | The processes, and the supervisor that runs them |
 | `http`, `mongo` | The two front ends, which translate requests into calls of `service` |
 | `importing` | Storing the rows of a file in a collection |
+| `exporting` | Writing collections as a file |
 | `service` | The operations that the front ends share |
 | `cluster` | Replication |
 | `admin`, `formats` | Looking after a data folder; reading and writing users' files |

@@ -15,23 +15,24 @@ import maxminddb
 from loadtests import HarnessError, tools
 from loadtests.crowd import CROWDS, hold, watch
 from loadtests.harness.processes import prepare_to_supervise, running
-from loadtests.harness.sides import Lodestore
+from loadtests.harness.sides import LODESTORE, Lodestore
 
 BATCH = 10_000
 MAX_PRIVATE_BYTES = 500_000_000
 
 
-def load(side: Lodestore, file: Path) -> bool:
-    """Import the file and print the cost. Return whether every process kept to the memory limit."""
-    command = [sys.executable, "-c", "from app.cli import main; main()"]
-    command += ["import", "geo", str(file), "--url", side.url]
+def run_command(side: Lodestore, *arguments: str | Path, output: Path | None = None) -> bool:
+    """Run `lodestore` and print the cost. Return whether every process kept to the memory limit."""
+    command = [LODESTORE, *arguments, "--url", side.url]
+    if output:
+        command = ["sh", "-c", 'exec "$@" > "$0"', output, *command]
     environment = {**os.environ, "LODESTORE_KEY": side.key}
     started = time.monotonic()
-    with running(command, side.folder / "import.log", environment=environment) as importer:
-        peaks = watch(side, until=importer)
-    if importer.process.returncode != 0:
-        raise HarnessError(importer.last_output())
-    print(f"{importer.last_output().strip()}\n  {time.monotonic() - started:.1f} s")
+    with running(command, side.folder / "command.log", environment=environment) as program:
+        peaks = watch(side, until=program)
+    if program.process.returncode != 0:
+        raise HarnessError(program.last_output())
+    print(f"{program.last_output().strip() or arguments[0]}\n  {time.monotonic() - started:.1f} s")
     for pid, peak in peaks.items():
         print(f"  process {pid}: at most {peak.private_bytes / 1e6:.0f} MB private")
     return all(peak.private_bytes <= MAX_PRIVATE_BYTES for peak in peaks.values())
@@ -116,7 +117,7 @@ def run(options: argparse.Namespace) -> bool:
     work: Path = options.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="run-", dir=work) as scratch, Lodestore(Path(scratch)) as side:
-        lean = load(side, options.file)
+        lean = run_command(side, "import", "geo", options.file)
         listing = side.folder / "networks.txt"
         agreed = compare(side, options.file, options.lookups, listing)
         data = ["--records=0", f"--networks={listing}"]

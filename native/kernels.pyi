@@ -19,6 +19,8 @@ _Check: TypeAlias = Callable[[], None]
 _Ranges: TypeAlias = Sequence[tuple[bytes, bytes]]
 #: These are the top-level fields that some work needs. None stands for all of them.
 _Names: TypeAlias = Sequence[str] | None
+#: This says what part of a body is printed as JSON. A function is given the body, and prints it.
+_Shape: TypeAlias = Projection | Callable[[bytes], bytes] | None
 
 # Checksums. A *sealed* value ends with the CRC-32 of the bytes before it, and is *sound* if that
 # checksum is right.
@@ -74,6 +76,7 @@ class Network:
 
     def contains(self, other: Network) -> bool: ...
     def returned_form(self) -> _Document: ...
+    def __deepcopy__(self, _memo: object) -> Network: ...
     def __lt__(self, other: Network, /) -> bool: ...
     def __le__(self, other: Network, /) -> bool: ...
     def __gt__(self, other: Network, /) -> bool: ...
@@ -84,15 +87,6 @@ def read_network(value: object) -> Network:
 
 def network_id_key(text: bytes) -> bytes | None:
     """Return the stored key of the `_id` that `text` spells, or None if it is not a network."""
-
-def longest_prefix(
-    address: Network, greatest: Callable[[Network], tuple[Network, _T] | None], damaged: _Damaged
-) -> _T | None:
-    """Return the value that is stored with the longest network that contains an address.
-
-    `greatest` takes a bound, and returns the last stored network that sorts at or before the bound,
-    with its value.
-    """
 
 # Values. pydantic calls these validators, each of which raises ValueError for a bad value.
 
@@ -234,11 +228,12 @@ class IndexPlan:
         cls,
         number: int,
         fields: Sequence[tuple[str, bool]],
-        computed: tuple[int, Callable[[_Document], list[bytes]], _Names] | None,
+        computed: tuple[int, str | tuple[Callable[[_Document], list[bytes]], _Names]] | None,
         flags: tuple[bool, bool, bool],
         partial: Matcher | None,
     ) -> Self:
-        """`computed` adds a field at some place, whose keys a function of the document gives.
+        """`computed` adds a field at some place. Its keys are the networks at a path, or those that a
+        function of the document gives.
 
         The flags say whether the index is unique, sparse and clustering.
         """
@@ -263,11 +258,15 @@ class _FieldPlan(Protocol):
         """The index in the row of the bit that says an optional field is present, or else None."""
 
     @property
-    def text(self) -> tuple[int, int, int] | None:
-        """A string's capacity in bytes, then the offset and the size of its stored length."""
+    def room(self) -> tuple[int, int, int] | None:
+        """The capacity of a string or an array, the offset of its stored length, and a size.
+
+        The size is that of a string's length, or of each of an array's items.
+        """
 
     @property
-    def fields(self) -> Sequence[_FieldPlan]: ...
+    def fields(self) -> Sequence[_FieldPlan]:
+        """An object's fields, or an array's first item."""
 
 @final
 class RowFormat:
@@ -350,8 +349,8 @@ class Records:
     def has(self, key: bytes) -> bool: ...
     def get(self, key: bytes) -> bytes | None: ...
     def numbered(self, number: int) -> bytes: ...
-    def look_up(self, address: Network) -> bytes | None:
-        """Return the record whose key is the longest network that holds an address."""
+    def look_up(self, index: int | None, address: Network) -> bytes | None:
+        """Return the record of the longest network that holds an address."""
 
     def count(self, index: int | None, ranges: _Ranges, limit: int) -> int: ...
     def arrays(self, index: int) -> int:
@@ -362,6 +361,7 @@ class Records:
 
     def decode(self, stored: bytes, names: _Names = None) -> _Document: ...
     def json(self, stored: bytes) -> bytes: ...
+    def shaped(self, stored: bytes, shape: _Shape) -> bytes: ...
     def bson(self, stored: bytes) -> bytes: ...
     def symbol_text(self, number: int) -> str: ...
     def symbol_number(self, text: str) -> int | None: ...
@@ -498,6 +498,43 @@ class Walk:
         self, sort: SortKey, after: bytes | None, size: int, held_bytes: int
     ) -> list[tuple[bytes, Match]]:
         """Return the first `size` matches that a sort puts after a position, with their positions."""
+
+# Layers. `native/src/layers/` explains them.
+
+@final
+class Layers:
+    def __new__(cls, layers: Sequence[tuple[str, Records, int | None, str]]) -> Self:
+        """Each layer is a name, its records, and the index and the path of their networks."""
+
+    def matches(self, address: Network, shape: _Shape) -> bytes:
+        """Return a JSON object with each layer's record for an address, or null, under its name."""
+
+    def merged(self, address: Network, shape: _Shape) -> bytes:
+        """Return the merged fields of an address as JSON, or null."""
+
+    def body(self, address: Network) -> bytes | None:
+        """Return the merged fields of an address as a body."""
+
+class _Flattening(Protocol):
+    #: Only the records that pass this count.
+    record_filter: Matcher | None
+    #: These two apply to the merged fields.
+    filter: Matcher | None
+    projection: Projection | None
+    #: If true, there must be one layer, and its networks are given as they are stored.
+    nests: bool
+    #: If true, adjacent networks with equal fields are joined.
+    collapses: bool
+    #: These are the first and the last address of each IPv6 range to leave out, in order.
+    holes: Sequence[tuple[int, int]]
+
+@final
+class Flattened:
+    """Reads the merged view of layers in order, as networks that do not overlap."""
+
+    def __new__(cls, layers: Layers, options: _Flattening, check: _Check) -> Self: ...
+    def take(self, max_bytes: int) -> list[tuple[Network, bytes]]:
+        """Return the next networks, each with the body of its fields. At the end there are none."""
 
 # Scans.
 
@@ -765,3 +802,17 @@ class Mmdb:
     def __next__(self) -> tuple[Network, int]: ...
     def record(self) -> Any:
         """Decode the record of the network that the iterator returned last."""
+
+def write_mmdb(
+    batches: Iterable[list[tuple[Network, bytes]]],
+    kind: str,
+    built: int,
+    write: Callable[[bytes], object],
+) -> None:
+    """Build a file in memory from what `Flattened.take` gives, and then write it in parts.
+
+    No IPv6 network may overlap `::/96`. `built` is in seconds since 1970.
+    """
+
+def mmdb_alias(content: _Bytes) -> tuple[int, bytes] | None:
+    """Return an offset in a written file, and the bytes that there make `::ffff:0:0/96` mean IPv4."""

@@ -26,6 +26,13 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     #: Documents of at least this many bytes are compressed. None turns compression off.
     compress_from: int | None = None
     indexes: tuple[IndexDefinition, ...] = ()
+    #: A change of schema copies a collection under a new id. This is the id that it had at first.
+    origin: int = 0
+
+    @property
+    def identity(self) -> int:
+        """The number by which a reader knows the collection through changes of its schema."""
+        return self.origin or self.id
 
     @property
     def live_indexes(self) -> tuple[IndexDefinition, ...]:

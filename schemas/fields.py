@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 MAX_SYMBOL_BYTES = 400
 MAX_FIELDS = 1000
 MAX_OBJECT_DEPTH = 16
+MAX_ITEMS = 65_535
 
 INTEGER_RANGES = {
     **{f"int{bits}": (-(1 << bits - 1), (1 << bits - 1) - 1) for bits in (8, 16, 32, 64)},
@@ -49,6 +50,18 @@ class PlainField(_Field):
     type: Literal["bool", "symbol", "date", "point", "cidr", "version"]
 
 
+class ArrayField(_Field):
+    type: Literal["array"]
+    items: Annotated[NumberField | StringField | PlainField, Field(discriminator="type")]
+    max_items: int = Field(ge=1, le=MAX_ITEMS)
+
+    @model_validator(mode="after")
+    def _check_items(self) -> Self:
+        if self.items.optional or self.items.default is not None:
+            raise ValueError("An array's items cannot be optional or have a default")
+        return self
+
+
 class _Fields(Strict):
     fields: dict[str, "AnyField"] = Field(min_length=1, max_length=MAX_FIELDS)
 
@@ -69,7 +82,7 @@ class ObjectField(_Fields, _Field):
 
 
 AnyField = Annotated[
-    NumberField | StringField | PlainField | ObjectField, Field(discriminator="type")
+    NumberField | StringField | PlainField | ArrayField | ObjectField, Field(discriminator="type")
 ]
 
 
@@ -97,6 +110,11 @@ class Schema(_Fields):
 
     def as_document(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)
+
+
+def value_type(field: AnyField) -> str:
+    """Return a field's type or, for an array, the type of its items."""
+    return field.items.type if isinstance(field, ArrayField) else field.type
 
 
 def _paths(fields: dict[str, AnyField], prefix: str) -> dict[str, AnyField]:

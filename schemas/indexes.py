@@ -13,7 +13,7 @@ PRIMARY = "_id_"
 MAX_INDEXES = 64
 MAX_INDEX_FIELDS = 32
 
-Direction = Literal[1, -1, "2dsphere"]
+Direction = Literal[1, -1, "2dsphere", "cidr"]
 
 
 class IndexDefinition(Struct, frozen=True, omit_defaults=True):
@@ -51,7 +51,7 @@ PRIMARY_DEFINITION = IndexDefinition(PRIMARY, (("_id", 1),))
 
 def _direction(value: Any) -> Any:
     if type(value) is bool:
-        raise ValueError('Expected 1, -1 or "2dsphere"')
+        raise ValueError('Expected 1, -1, "2dsphere" or "cidr"')
     return int(value) if value in (1, -1) else value
 
 
@@ -76,9 +76,12 @@ class CreateIndex(Strict):
         spatial = list(self.keys.values()).count("2dsphere")
         if spatial > 1 or (spatial and self.unique):
             raise ValueError("An index may have one 2dsphere key, and then cannot be unique")
+        computed = spatial + list(self.keys.values()).count("cidr")
+        if computed > 1:
+            raise ValueError("An index may have only one key that is cidr or 2dsphere")
         if self.sparse and self.partial_filter is not None:
             raise ValueError("An index is sparse or has a partial_filter, not both")
-        if self.expire_after_seconds is not None and (len(self.keys) > 1 or spatial):
+        if self.expire_after_seconds is not None and (len(self.keys) > 1 or computed):
             raise ValueError("expire_after_seconds needs a single key, 1 or -1, on a date field")
         return self
 

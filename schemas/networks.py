@@ -7,6 +7,9 @@ from native.kernels import Network
 from schemas.errors import Code, Problem
 from schemas.values import Cidr
 
+#: The most collections that are looked up or exported together.
+MAX_LAYERS = 32
+
 
 def read_network(value: Any) -> Network:
     """Read a network from CIDR text, a bare address, or the object that a `cidr` field returns.

@@ -1,6 +1,7 @@
 """Casts for the operands of filters, so that networks and versions may be given as text.
 
-A cast converts an operand to the type of the typed field that it is compared with.
+A cast converts an operand to the type of the typed field that it is compared with. The cast of an
+array field takes an item, or an array of them.
 """
 
 from collections.abc import Callable
@@ -9,12 +10,23 @@ from typing import Any
 
 from native.kernels import read_version
 from schemas.errors import Problem
-from schemas.fields import ObjectField, Schema
+from schemas.fields import ArrayField, ObjectField, Schema, value_type
 from schemas.networks import read_network, returned_form
 from schemas.values import Casts, CidrText, VersionText
 
 
+class _SchemaCasts(dict[str, Callable[[Any], Any]]):
+    """The casts of a typed collection."""
+
+
+def may_hold_networks(casts: Casts, path: str) -> bool:
+    """In a typed collection only a `cidr` field does. Anywhere else, a string may spell one."""
+    return type(casts) is not _SchemaCasts or casts.get(path) in (as_cidr, as_cidr_text)
+
+
 def as_cidr(operand: Any) -> Any:
+    if type(operand) is list:
+        return list(map(as_cidr, operand))
     try:
         return returned_form(read_network(operand))
     except Problem:
@@ -33,6 +45,8 @@ def returned_version(major: int, minor: int, patch: int) -> dict[str, int]:
 
 
 def as_version(operand: Any) -> Any:
+    if type(operand) is list:
+        return list(map(as_version, operand))
     try:
         return returned_version(*read_version(operand)) if isinstance(operand, str) else operand
     except ValueError:
@@ -40,14 +54,17 @@ def as_version(operand: Any) -> Any:
 
 
 def as_version_text(operand: Any) -> Any:
-    return operand if as_version(operand) is operand else VersionText(operand)
+    is_version = isinstance(operand, str) and as_version(operand) is not operand
+    return VersionText(operand) if is_version else operand
 
 
 def casts_of(schema: Schema) -> Casts:
-    casts: dict[str, Callable[[Any], Any]] = {}
+    casts = _SchemaCasts()
     for path, field in schema.paths().items():
-        if field.type in _CASTS:
-            casts[path], id_cast = _CASTS[field.type]
+        if value_type(field) in _CASTS:
+            casts[path], id_cast = _CASTS[value_type(field)]
+            if isinstance(field, ArrayField):
+                casts |= {f"{path}.{place}": casts[path] for place in range(field.max_items)}
             if path == schema.key:
                 casts["_id"] = id_cast
         elif isinstance(field, ObjectField):

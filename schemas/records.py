@@ -21,6 +21,7 @@ from schemas.fields import (
     INTEGER_RANGES,
     MAX_SYMBOL_BYTES,
     AnyField,
+    ArrayField,
     NumberField,
     ObjectField,
     Schema,
@@ -81,6 +82,10 @@ def _value(field: AnyField) -> CoreSchema:
     match field:
         case ObjectField():
             return _object(field.fields)
+        case ArrayField():
+            return core_schema.list_schema(
+                _value(field.items), max_length=field.max_items, strict=True, fail_fast=True
+            )
         case NumberField(type="float64"):
             number = core_schema.float_schema(
                 ge=field.min, le=field.max, allow_inf_nan=False, strict=True

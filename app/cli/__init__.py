@@ -10,6 +10,7 @@ import sys
 import typer
 
 from app.cli.cluster import cluster
+from app.cli.enrich import enrich
 from app.cli.export import export
 from app.cli.files import import_files
 from app.cli.folders import backup, check, compact, restore
@@ -26,8 +27,7 @@ cli = typer.Typer(
 )
 cli.command()(serve)
 cli.command("import")(import_files)
-cli.command()(export)
-for command in (backup, restore, check, compact, health):
+for command in (export, enrich, backup, restore, check, compact, health):
     cli.command()(command)
 cli.add_typer(cluster, name="cluster")
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from urllib.parse import quote
 
 import httpx
+import orjson
 import typer
 
 from schemas.errors import Failure
@@ -51,7 +52,7 @@ def answer(response: httpx.Response, subject: str) -> Any:
     if response.status_code == httpx.codes.UNAUTHORIZED:
         raise Failure("The server needs a valid access key in LODESTORE_KEY.")
     try:
-        body = response.json()
+        body = orjson.loads(response.content)
         if response.is_success:
             return body
         raise Failure(located(subject, body.get("line"), body["detail"]))

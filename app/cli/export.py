@@ -1,7 +1,7 @@
 """This module is the command `lodestore export`."""
 
-import os
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -9,18 +9,31 @@ from rich.console import Console
 from rich.progress import DownloadColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from app.cli.client import DEFAULT_URL, Url, answer, collection_path, connect
+from app.cli.common import flag, option, standard_output
+from schemas.api.requests import LayeredExport
 from schemas.errors import Failure
+
+_option = partial(option, LayeredExport)
 
 
 def export(
-    collection: str,
+    collection: Annotated[str | None, typer.Argument()] = None,
+    collections: Annotated[str | None, _option("collections")] = None,
     filter: Annotated[str, typer.Option(help="A MongoDB filter.", metavar="JSON")] = "{}",
-    format: Annotated[
-        str, typer.Option(help="ndjson, json, csv or geofeed.", metavar="VALUE")
-    ] = "ndjson",
+    format: Annotated[str, _option("format")] = "ndjson",
+    fields: Annotated[str | None, _option("fields")] = None,
+    collapse: Annotated[bool, flag(LayeredExport, "collapse")] = False,
+    field: Annotated[str | None, _option("field")] = None,
+    timeout_ms: Annotated[int | None, typer.Option(help="A time limit.", metavar="VALUE")] = None,
     url: Url = DEFAULT_URL,
 ) -> None:
-    """Write a collection to standard output, through a running server."""
+    """Write a collection, or the merged view of --collections, to standard output."""
+    given = {name: value for name, value in locals().items() if value is not None}
+    options = {name: given[name] for name in given.keys() - {"collection", "url"}}
+    if (collection is None) == (collections is None):
+        raise Failure("Name either one collection, or several with --collections.")
+    path = "/v1/export" if collection is None else f"{collection_path(collection)}/export"
+    subject = collections or collection or ""
     progress = Progress(
         SpinnerColumn(),
         TextColumn("{task.description}", markup=False),
@@ -31,23 +44,11 @@ def export(
         redirect_stdout=False,
         disable=not sys.stderr.isatty() or sys.stdout.isatty(),
     )
-    path, options = f"{collection_path(collection)}/export", {"filter": filter, "format": format}
-    try:
-        with (
-            connect(url) as client,
-            client.stream("GET", path, params=options) as response,
-            progress,
-        ):
+    with standard_output("the export") as output, connect(url) as client, progress:
+        task = progress.add_task(f"Exporting {subject}", total=None)
+        with client.stream("GET", path, params=options) as response:
             if not response.is_success:
                 response.read()
-                answer(response, collection)
-            task = progress.add_task(f"Exporting {collection}", total=None)
+                answer(response, subject)
             for part in response.iter_bytes():
-                progress.advance(task, sys.stdout.buffer.write(part))
-            sys.stdout.buffer.flush()
-    except OSError as error:
-        # Discard standard output, or Python would try to flush it again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        if isinstance(error, BrokenPipeError):
-            raise typer.Exit(1) from None
-        raise Failure(f"Cannot write the export: {error.strerror}.") from None
+                progress.advance(task, output.write(part))

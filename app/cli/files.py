@@ -8,17 +8,18 @@ import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Annotated, Any, BinaryIO
 
 import httpx
 import orjson
-import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from app.cli.client import DEFAULT_URL, Url, answer, collection_path, connect, located
+from app.cli.common import flag, option
 from schemas.api.requests import ImportOptions
 from schemas.errors import Code, Failure, Problem
 from schemas.validation import validate
@@ -26,13 +27,7 @@ from schemas.validation import validate
 _PART_BYTES = 1 << 20
 _DIFFERENCES = ("added", "changed", "unchanged", "removed")
 
-
-def _help(name: str) -> str | None:
-    return ImportOptions.model_fields[name].description
-
-
-def _option(name: str) -> Any:
-    return typer.Option(help=_help(name), metavar="VALUE")
+_option = partial(option, ImportOptions)
 
 
 def import_files(
@@ -46,7 +41,7 @@ def import_files(
     records: Annotated[str | None, _option("records")] = None,
     sheet: Annotated[str | None, _option("sheet")] = None,
     schema: Annotated[str | None, _option("schema_")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help=_help("dry_run"))] = False,
+    dry_run: Annotated[bool, flag(ImportOptions, "dry_run")] = False,
     max_shrink: Annotated[float | None, _option("max_shrink")] = None,
     encoding: Annotated[str | None, _option("encoding")] = None,
     delimiter: Annotated[str | None, _option("delimiter")] = None,

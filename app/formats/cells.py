@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from bson import Decimal128, ObjectId
@@ -13,7 +14,7 @@ from bson.datetime_ms import DatetimeMS
 from app.formats.rows import bad_row
 from native.kernels import date_text
 from schemas import extjson
-from schemas.fields import Schema
+from schemas.fields import ArrayField, Schema
 from schemas.networks import read_network
 from schemas.values import INT64, Cidr
 
@@ -38,11 +39,16 @@ _TRUTHS = {
 
 
 def cell_types(schema: Schema) -> dict[str, str]:
-    """Return the type of each column that a schema's records have, keyed by its dotted path."""
+    """Return the type of each column that a schema's records have, keyed by its dotted path.
+
+    An array's type is that of its items, followed by `[]`.
+    """
     types: dict[str, str] = {}
     for path, field in schema.paths().items():
         if field.type == "point":
             types |= {f"{path}.lat": "float64", f"{path}.lon": "float64"}
+        elif isinstance(field, ArrayField):
+            types[path] = f"{field.items.type}[]"
         elif field.type != "object":
             types[path] = field.type
     return types
@@ -58,12 +64,18 @@ def unguarded(cell: str) -> str:
 
 
 def cell_text(value: Any) -> str:
+    return guarded(value) if isinstance(value, str) else value_text(value)
+
+
+def value_text(value: Any) -> str:
     if value is None:
         return ""
     if type(value) is Cidr:
         return str(read_network(value))
+    if type(value) is list and value and type(value[0]) is Cidr:
+        value = list(map(value_text, value))
     if isinstance(value, str):
-        return guarded(value)
+        return value
     if isinstance(value, ObjectId | Decimal128):
         return str(value)
     if type(value) is DatetimeMS and (text := date_text(int(value))):
@@ -95,8 +107,19 @@ class Cells:
 
     def converter(self, kind: str | None) -> Callable[[Any], Any]:
         """Return the function that reads a value as type `kind`. With None, text's type is guessed."""
+        if kind and kind.endswith("[]"):
+            return partial(self._items, self.converter(kind.removesuffix("[]")))
         read = self._reader(kind)
         return lambda value: read(value) if type(value) is str else _converted(value, kind)
+
+    def _items(self, convert: Callable[[Any], Any], value: Any) -> Any:
+        """Read an array. In a cell, it is JSON or else items that commas or semicolons separate."""
+        if type(value) is not str:
+            return list(map(convert, value if type(value) is list else [value]))
+        if value.startswith("["):
+            return extjson.loads(value.encode())
+        separator = ";" if ";" in value or self._mark == "," else ","
+        return [convert(item) for item in map(str.strip, value.split(separator)) if item]
 
     def _reader(self, kind: str | None) -> Callable[[str], Any]:
         if kind is None:

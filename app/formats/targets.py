@@ -45,9 +45,9 @@ class Targets:
         return any(plain(name) in names for names in (self._own, self._plain_renames, aliases))
 
     def is_whole(self, path: str, value: Any) -> bool:
-        """Return whether an object at a path of a record fills one field, and is not taken apart."""
+        """Return whether a container at a path of a record fills one field, and is not taken apart."""
         kind = self._schema.paths().get(path) if self._schema and path in self._whole else None
-        whole = ("cidr", "version", "point") if "coordinates" in value else ("cidr", "version")
+        whole = ("array", "cidr", "version", *["point"] * ("coordinates" in value))
         return path in self.renames or path == "_id" or bool(kind and kind.type in whole)
 
     def of(self, names: Sequence[str], has_networks: bool, finds_networks: bool) -> list[str]:

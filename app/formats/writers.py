@@ -11,33 +11,35 @@ from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.values import Cidr, Document
 
+#: In an export of networks, each document has its network in this field.
+NETWORK_FIELD = "cidr"
+
 
 class Writer:
     """Writes documents as NDJSON. The subclasses write the other formats."""
 
-    media_type = b"application/x-ndjson"
     head = tail = b""
 
     def rows(self, documents: list[Document]) -> bytes:
-        return b"".join(extjson.dumps_exact(document) + b"\n" for document in documents)
+        return b"".join(self.encode(document) + b"\n" for document in documents)
+
+    def encode(self, document: Document) -> bytes:
+        return extjson.dumps_exact(document)
 
 
 class JsonArray(Writer):
-    media_type = b"application/json"
     head, tail = b"[", b"\n]\n"
     _separator = b"\n"
 
     def rows(self, documents: list[Document]) -> bytes:
         parts: list[bytes] = []
         for document in documents:
-            parts += self._separator, extjson.dumps_exact(document)
+            parts += self._separator, self.encode(document)
             self._separator = b",\n"
         return b"".join(parts)
 
 
 class Csv(Writer):
-    media_type = b"text/csv; charset=utf-8"
-
     def __init__(self, columns: Sequence[str], versions: Iterable[str] = ()) -> None:
         """`versions` names the columns that hold a version, which is written as "1.2.3"."""
         self._columns = columns
@@ -58,10 +60,7 @@ class Csv(Writer):
 
 
 class Geofeed(Writer):
-    media_type = b"text/csv; charset=utf-8"
-
-    def __init__(self, key: str) -> None:
-        self._fields = key, "country_code", "region", "nearest_city", "postal_code"
+    FIELDS = NETWORK_FIELD, "country_code", "region", "nearest_city", "postal_code"
 
     def rows(self, documents: list[Document]) -> bytes:
         # A geofeed's row must stay on one line, and an unquoted # would begin a comment.
@@ -70,7 +69,7 @@ class Geofeed(Writer):
         )
 
     def _row(self, document: Document) -> list[str]:
-        row = [" ".join(cell_text(document.get(name)).splitlines()) for name in self._fields]
+        row = [" ".join(cell_text(document.get(name)).splitlines()) for name in self.FIELDS]
         row[2] = (
             row[2].upper() if REGION_CODE.fullmatch(row[2]) else ""
         )  # RFC 8805 allows no names.

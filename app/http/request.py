@@ -19,6 +19,7 @@ from app.access import Role
 from app.http.routing import Honours, Route
 from app.service.core import Service
 from schemas import extjson
+from schemas.api.requests import COMMAS
 from schemas.definitions import collection_name
 from schemas.errors import Code, Problem
 from schemas.validation import validate
@@ -80,7 +81,8 @@ class Request(Struct):
         for name, text in self.query_pairs():
             field = model.model_fields.get(name)
             if field and get_origin(field.annotation) is list:
-                values.setdefault(name, []).append(text)
+                parts = text.split(",") if COMMAS in field.metadata else [text]
+                values.setdefault(name, []).extend(parts)
                 continue
             if name in values:
                 raise Problem(
@@ -243,7 +245,7 @@ def _collection(parameter: bytes) -> str:
 
 @cache
 def _defaults(model: type[BaseModel]) -> BaseModel:
-    return model()
+    return validate(model, {}, Code.BAD_PARAMETER)
 
 
 def _takes_text(annotation: Any) -> bool:

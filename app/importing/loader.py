@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -15,11 +14,12 @@ from app.importing.report import Report
 from app.importing.spool import Batches, Entry, Spool, portions
 from app.scratch import scratch_file
 from app.service.core import Service
+from app.service.staging import staged
 from schemas.api.requests import ImportOptions
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import describe_key
-from storage.write.commands.collections import Publish, StageCollection, Unstage
+from storage.write.commands.collections import Publish, StageCollection
 from storage.write.commands.documents import Load
 from storage.write.commands.target import Target
 from storage.write.commands.updates import DeleteWhere, Where
@@ -58,17 +58,10 @@ class Loader:
             await self._load_live(target, batches, replace=not is_insert)
 
     async def _replace(self, target: Target) -> None:
-        staged = Target(
-            target.name, (await self._service.submit(StageCollection(target))).collection
-        )
-        try:
-            await self._load(staged, self._last_of_each(), replace=True)
+        async with staged(self._service, StageCollection(target)) as copy:
+            await self._load(copy, self._last_of_each(), replace=True)
             self._require_size(target, self._report.imported)
-            await self._service.submit(Publish(staged))
-        except BaseException:
-            with suppress(Problem):  # If this fails, maintenance drops the idle staging collection.
-                await self._service.submit(Unstage(staged))
-            raise
+            await self._service.submit(Publish(copy))
 
     async def _compare(self, target: Target) -> None:
         """Find how the records differ from those stored. Unless this is a dry run, write that."""

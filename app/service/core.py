@@ -136,10 +136,12 @@ class Service:
         work: Callable[[Snapshot], T],
         timeout_ms: float = math.inf,
         caller: Caller | None = None,
+        memory_bytes: int | None = None,
     ) -> T:
         """Run work that may be long on one snapshot, pausing regularly for other requests.
 
-        The work is cancelled if its `caller` leaves.
+        The work is cancelled if its `caller` leaves. With `memory_bytes`, it has that much memory of
+        its own, and takes no share of the queries'.
         """
         if self.unsent.is_over:
             await self.unsent.wait_for_room()
@@ -153,7 +155,7 @@ class Service:
                 if profile.plans and profile.elapsed() * 1000 >= self.settings.slow_query_ms:
                     _logger.warning("Slow query.", extra={"fields": profile.report()})
 
-        return await self._scheduler.run(run, timeout_ms / 1000, caller, True)
+        return await self._scheduler.run(run, timeout_ms / 1000, caller, True, memory_bytes)
 
     async def compute(
         self, work: Callable[[], T], timeout_ms: float = math.inf, caller: Caller | None = None

@@ -40,8 +40,11 @@ class _Sliced(Budget):
     #: Something other than the work's own limits may set this, to end it.
     ending: Problem | None = None
 
-    def __init__(self, seconds: float, scheduler: "Scheduler", caller: Caller | None) -> None:
-        super().__init__(seconds, Code.TIMEOUT, "query", scheduler.memory_bytes)
+    def __init__(
+        self, seconds: float, scheduler: "Scheduler", caller: Caller | None, own_bytes: int | None
+    ) -> None:
+        super().__init__(seconds, Code.TIMEOUT, "query", own_bytes or scheduler.memory_bytes)
+        self.shares_memory = own_bytes is None
         self.profile = Profile()
         self._scheduler = scheduler
         self._caller = caller
@@ -64,7 +67,8 @@ class _Sliced(Budget):
         if self.ending:
             raise self.ending
         self._enforce(_SLICE_SECONDS)
-        if self.memory > _MODEST_BYTES and self._scheduler.memory() > 2 * self._memory_bytes:
+        is_large = self.shares_memory and self.memory > _MODEST_BYTES
+        if is_large and self._scheduler.memory() > 2 * self._memory_bytes:
             raise Problem(Code.OVERLOADED, "The running queries take too much memory; try again.")
 
 
@@ -86,8 +90,9 @@ class Scheduler:
         seconds: float,
         caller: Caller | None = None,
         has_snapshot: bool = False,
+        own_bytes: int | None = None,
     ) -> T:
-        budget = _Sliced(seconds, self, caller)
+        budget = _Sliced(seconds, self, caller, own_bytes)
         results: list[T] = []
 
         def job() -> None:
@@ -107,7 +112,7 @@ class Scheduler:
         return results[0]
 
     def memory(self) -> int:
-        return sum(budget.memory for budget in self.long_reads)
+        return sum(budget.memory for budget in self.long_reads if budget.shares_memory)
 
     async def next_turn(self) -> None:
         """Wait for a time slice. Only one paused read runs in each pass of the event loop."""

@@ -94,6 +94,8 @@ def _index(**keys: int) -> dict[str, Any]:
 
 
 GEO = Dataset("geo", 1_000_000, geo.numbered_record, geo_document, schema="geo")
+ANNOUNCED = Dataset("announced", geo.ANNOUNCEMENTS, geo.announcement, schema="asn")
+CORRECTED = Dataset("corrected", 1_000, geo.correction, indexes=({"keys": {"net": "cidr"}},))
 ORDERS = Dataset("orders", 1_000_000, generated.order)
 WIDE = Dataset("wide", 10_000, generated.wide)
 WIRE_WIDE = replace(WIDE, collection="wire_wide")

@@ -11,10 +11,11 @@ addresses of a block are used as follows:
 
 import hashlib
 import struct
-from ipaddress import IPv6Address
+from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
 BLOCKS = 1 << 24
+ANNOUNCEMENTS = 1 << 19
 NESTED, IPV6 = 8, 9
 COUNTRIES = ("US", "CN", "JP", "DE", "GB", "KR", "BR", "FR", "CA", "IT", "AU", "NL", "IN", "ZA")
 CITIES = 20_000
@@ -68,6 +69,18 @@ def record(cidr: str) -> dict[str, Any]:
 
 def numbered_record(number: int) -> dict[str, Any]:
     return record(network(number))
+
+
+def announcement(number: int) -> dict[str, Any]:
+    """Return the AS record of one of 2**19 networks, which together cover IPv4."""
+    first, asn = number * 0x9E3779 % ANNOUNCEMENTS << 13, number % 70_000
+    return {"cidr": f"{IPv4Address(first)}/19", "asn": asn, "name": f"Network {asn}"}
+
+
+def correction(number: int) -> dict[str, Any]:
+    """Return a team's own record for one of 1,024 networks, which together cover a quarter of IPv4."""
+    first = IPv4Address(number * 0x9E3779 % 1024 << 22)
+    return {"net": f"{first}/12", "nearest_city": f"Office {number}", "team": f"team {number % 9}"}
 
 
 def _scatter(number: int) -> int:

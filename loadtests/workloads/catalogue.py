@@ -27,6 +27,7 @@ from loadtests.workloads.trials.filling import Filling
 from loadtests.workloads.trials.growth import Growth
 from loadtests.workloads.trials.importing import Import
 from loadtests.workloads.trials.indexing import IndexBuild
+from loadtests.workloads.trials.layers import Enrich, MergedLookup
 from loadtests.workloads.trials.plans import Plans
 from loadtests.workloads.trials.replay import Replay
 from loadtests.workloads.trials.wire import Wire
@@ -77,6 +78,8 @@ WORKLOADS = (
     Workload("geo-scan", "group", _scan(GEO, traffic.geo_group, tolerance=1e-9)),
     Workload("ceiling", "get", Against(Constant, GEO, traffic.geo_get)),
     Workload("ceiling", "scan", AgainstNumpy(GEO, traffic.geo_filter)),
+    Workload("layers", "merged", MergedLookup()),
+    Workload("layers", "enrich", Enrich()),
     Workload("geo-read", "workers", SecondWorker(GEO, traffic.geo_read)),
     Workload("geo-read", "writing", _geo_read_writing),
     Workload("geo-write", "post", Replay(GEO, traffic.geo_post, connections=64)),

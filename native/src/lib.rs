@@ -12,6 +12,7 @@ pub mod document;
 pub mod error;
 pub mod filter;
 pub mod json;
+pub mod layers;
 pub mod lz4;
 pub mod meter;
 pub mod network;

@@ -5,11 +5,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, RootModel, model_validator
 
+from schemas.definitions import collection_name
 from schemas.fields import Schema, Strict
+from schemas.networks import MAX_LAYERS
 from schemas.ready_made import READY_MADE
 from schemas.values import Document
 
 MAX_LIMIT = 10_000
+
+_ReadyMade = Literal["geo", "asn", "networks"]
 
 
 def _named_schema(value: Any) -> Any:
@@ -30,9 +34,7 @@ class Compression(Strict):
 class CreateCollection(Strict):
     schema_: Annotated[
         Schema | None,
-        BeforeValidator(
-            _named_schema, json_schema_input_type=Schema | Literal["geo", "asn", "networks"] | None
-        ),
+        BeforeValidator(_named_schema, json_schema_input_type=Schema | _ReadyMade | None),
     ] = Field(None, alias="schema", description="Leave it out for a document collection.")
     compression: Compression | None = None
 
@@ -43,6 +45,13 @@ class CreateCollection(Strict):
                 "A typed collection's records have a fixed size, and are not compressed"
             )
         return self
+
+
+class ChangeCollection(Strict):
+    schema_: Annotated[
+        Schema, BeforeValidator(_named_schema, json_schema_input_type=Schema | _ReadyMade)
+    ] = Field(alias="schema")
+    drop: list[str] = Field([], description="The dotted paths of the fields whose values go.")
 
 
 class RenameCollection(Strict):
@@ -106,11 +115,49 @@ class ChangesOptions(Strict):
     follow: bool = Field(True, description="If false, end on reaching the present, with its token.")
 
 
-class LookupOptions(Strict):
+def _split(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else value
+
+
+def _layers(names: list[str]) -> list[str]:
+    canonical = list(map(collection_name, names))
+    if len(set(canonical)) < len(canonical):
+        raise ValueError("Each collection may be named once")
+    return canonical
+
+
+#: A list with this mark may also be given as one text, in which commas separate the items.
+COMMAS = BeforeValidator(_split)
+Names = Annotated[list[str], COMMAS]
+
+
+class NetworkOptions(Strict):
     field: str | None = Field(None, description="The `cidr` field to search.")
 
 
+class LookupOptions(NetworkOptions):
+    projection: Document | None = None
+
+
 class LookupBatch(Timed):
+    ips: list[str] = Field(max_length=MAX_LIMIT)
+    projection: Document | None = None
+    on_error: Literal["abort", "null"] = Field(
+        "abort", description="With null, an unreadable address is a miss."
+    )
+
+
+class Layered(NetworkOptions):
+    collections: Annotated[Names, AfterValidator(_layers)] = Field(
+        min_length=1, max_length=MAX_LAYERS, description="The collections, with commas between."
+    )
+
+
+class LayeredLookup(Layered, LookupOptions):
+    merge: bool = Field(False, description="Take each field from the first match that has it.")
+
+
+class LayeredBatch(LayeredLookup, Timed):
     ips: list[str] = Field(max_length=MAX_LIMIT)
 
 
@@ -159,7 +206,7 @@ class ImportOptions(Strict):
     sheet: str | None = Field(
         None, description="The name of a workbook's sheet; by default the first."
     )
-    schema_: Literal["geo", "asn", "networks"] | None = Field(
+    schema_: _ReadyMade | None = Field(
         None, alias="schema", description="Create a missing collection as geo, asn or networks."
     )
     dry_run: bool = Field(False, description="Store nothing, and show what would be stored.")
@@ -199,5 +246,24 @@ class ImportOptions(Strict):
         return {pair.rpartition("=")[0]: pair.rpartition("=")[2] for pair in self.map}
 
 
-class ExportOptions(Count):
-    format: Literal["ndjson", "json", "csv", "geofeed"] = "ndjson"
+ExportFormat = Literal[
+    "ndjson", "json", "csv", "geofeed", "geojson", "mmdb", "cidr", "nginx", "haproxy"
+]
+
+
+class ExportOptions(Count, NetworkOptions):
+    format: ExportFormat = Field(
+        "ndjson", description="ndjson, json, csv, geofeed, geojson, mmdb, cidr, nginx or haproxy."
+    )
+    fields: Names = Field([], description="The only fields to write, with commas between.")
+    collapse: bool = Field(False, description="Join adjacent networks that have equal fields.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.format in ("nginx", "haproxy") and len(self.fields) != 1:
+            raise ValueError(f"The format {self.format} needs fields to name exactly one field")
+        return self
+
+
+class LayeredExport(ExportOptions, Layered):
+    pass

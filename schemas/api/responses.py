@@ -57,6 +57,19 @@ class LookedUp(BaseModel):
     documents: list[StoredDocument | None] = Field(description="One for each address, in order.")
 
 
+class Layered(BaseModel):
+    ip: str
+    matches: dict[str, StoredDocument | None] = Field(
+        {}, description="Without `merge`, each collection's record for the address."
+    )
+    document: Document | None = Field(None, description="With `merge`, the merged fields.")
+    error: str | None = Field(None, description="In a batch, why the address cannot be read.")
+
+
+class LayeredResults(BaseModel):
+    results: list[Layered] = Field(description="One for each address, in order.")
+
+
 class BadRow(BaseModel):
     line: int = Field(description="Counted from 1, header included.")
     message: str

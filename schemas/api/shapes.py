@@ -9,6 +9,7 @@ from schemas.fields import (
     INTEGER_RANGES,
     MAX_SYMBOL_BYTES,
     AnyField,
+    ArrayField,
     NumberField,
     ObjectField,
     Schema,
@@ -47,7 +48,7 @@ def _accepted_members(fields: dict[str, AnyField]) -> dict[str, Shape]:
     members = {}
     for name, field in fields.items():
         forms = _accepted_forms(field) + ([{"type": "null"}] if field.optional else [])
-        shape = forms[0] if len(forms) == 1 else {"anyOf": forms}
+        shape = _any_of(forms)
         members[name] = shape if field.default is None else shape | {"default": field.default}
     return members
 
@@ -60,6 +61,8 @@ def _accepted_forms(field: AnyField) -> list[Shape]:
     match field:
         case ObjectField():
             return [_object(_accepted_members(field.fields), _needed(field.fields))]
+        case ArrayField():
+            return [_array(_any_of(_accepted_forms(field.items)), field.max_items)]
         case StringField(upper=True):  # The pattern is left out: it applies after upper-casing.
             return [_text(field.max_bytes, ", stored upper-case")]
     return [*_OTHER_FORMS.get(field.type, []), _returned_form(field)]
@@ -69,6 +72,8 @@ def _returned_form(field: AnyField) -> Shape:
     match field:
         case ObjectField():
             return _object(_returned_members(field.fields), _present(field.fields))
+        case ArrayField():
+            return _array(_returned_form(field.items), field.max_items)
         case StringField():
             return _text(field.max_bytes) | ({"pattern": field.pattern} if field.pattern else {})
         case NumberField(type="float64"):
@@ -81,6 +86,14 @@ def _returned_form(field: AnyField) -> Shape:
                 high if field.max is None else min(high, field.max),
             )
     return _RETURNED_FORMS[field.type]
+
+
+def _any_of(forms: list[Shape]) -> Shape:
+    return forms[0] if len(forms) == 1 else {"anyOf": forms}
+
+
+def _array(items: Shape, max_items: int) -> Shape:
+    return {"type": "array", "items": items, "maxItems": max_items}
 
 
 def _object(members: dict[str, Shape], required: list[str] | None = None) -> Shape:

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from schemas.errors import Code, Problem
-from schemas.fields import AnyField, NumberField, ObjectField, Schema, StringField
+from schemas.fields import AnyField, ArrayField, NumberField, ObjectField, Schema, StringField
 
 REVISION_BYTES = 8
 CHECKSUM_BYTES = 4
@@ -34,6 +34,13 @@ class StructMember:
     #: The bit of `present` that says whether the field has a value. A required field uses the bit
     #: of its nearest optional parent, and has None if there is no such parent.
     bit: int | None
+
+    def item(self, place: int) -> "StructMember":
+        """Return where one of an array's items lies."""
+        assert isinstance(self.field, ArrayField)
+        ctype = dict(self.ctype._fields_)["items"]._type_
+        offset = self.offset + place * ctypes.sizeof(ctype)
+        return StructMember(self.field.items, ctype, offset, self.bit)
 
 
 class Layout:
@@ -97,6 +104,9 @@ def _ctype(field: AnyField) -> Any:
         case StringField():
             length = c_uint8 if field.max_bytes < 256 else c_uint16
             return _structure("String", bytes=c_uint8 * field.max_bytes, length=length)
+        case ArrayField():
+            items = _ctype(field.items) * field.max_items
+            return _structure("Array", items=items, length=c_uint16)
         case NumberField():
             return c_double if field.type == "float64" else getattr(ctypes, f"c_{field.type}")
     return _PLAIN_TYPES[field.type]

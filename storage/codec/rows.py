@@ -1,5 +1,6 @@
 """Typed records as rows: pydantic validates, and a kernel packs and unpacks."""
 
+import ctypes
 from contextlib import suppress
 from itertools import repeat
 from operator import contains
@@ -10,14 +11,14 @@ from pydantic import ValidationError
 from native.kernels import Network, RowFormat
 from schemas import extjson
 from schemas.errors import Code, Problem
-from schemas.fields import AnyField, ObjectField, Schema, StringField
+from schemas.fields import AnyField, ArrayField, ObjectField, Schema, StringField
 from schemas.operands import casts_of
 from schemas.ordering import order_key
 from schemas.records import record_validator
 from schemas.validation import as_problem
 from schemas.values import CidrText, Document, VersionText
 from storage.codec import documents
-from storage.codec.layout import Layout
+from storage.codec.layout import Layout, StructMember
 from storage.codec.record import Record, id_key
 
 
@@ -84,18 +85,22 @@ class _FieldPlan(NamedTuple):
     type: str
     offset: int
     bit: int | None
-    text: tuple[int, int, int] | None
+    room: tuple[int, int, int] | None
     fields: "list[_FieldPlan]"
 
 
 def _plans(layout: Layout, fields: dict[str, AnyField], prefix: str) -> list[_FieldPlan]:
-    plans = []
-    for name, field in fields.items():
-        member, text, inner = layout.members[prefix + name], None, []
-        if isinstance(field, StringField):
-            text = field.max_bytes, member.ctype.length.offset, member.ctype.length.size
-        elif isinstance(field, ObjectField):
-            inner = _plans(layout, field.fields, f"{prefix}{name}.")
-        bit = layout.place_of_bit(member) if field.optional else None
-        plans.append(_FieldPlan(name, field.type, member.offset, bit, text, inner))
-    return plans
+    return [_plan(layout, prefix + name, layout.members[prefix + name]) for name in fields]
+
+
+def _plan(layout: Layout, path: str, member: StructMember) -> _FieldPlan:
+    field, room, inner = member.field, None, []
+    if isinstance(field, StringField):
+        room = field.max_bytes, member.ctype.length.offset, member.ctype.length.size
+    elif isinstance(field, ArrayField):
+        room = field.max_items, member.ctype.length.offset, ctypes.sizeof(member.item(0).ctype)
+        inner = [_plan(layout, "", member.item(0))]
+    elif isinstance(field, ObjectField):
+        inner = _plans(layout, field.fields, f"{path}.")
+    bit = layout.place_of_bit(member) if field.optional else None
+    return _FieldPlan(path.rpartition(".")[2], field.type, member.offset, bit, room, inner)

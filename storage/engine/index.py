@@ -1,6 +1,6 @@
 """Secondary indexes. `native/src/records/index.rs` computes their entries, and gives their format."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from native import kernels
@@ -8,7 +8,8 @@ from native.kernels import IndexPlan, Match, Reader, Refused, crc32
 from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.indexes import IndexDefinition
+from schemas.indexes import Direction, IndexDefinition
+from schemas.operands import may_hold_networks
 from schemas.ordering import describe_key
 from schemas.values import Casts, Document
 from storage import budget
@@ -27,7 +28,7 @@ from storage.query.filter.nodes import (
     Or,
 )
 from storage.query.filter.parser import parse_filter
-from storage.query.paths import MISSING, reach, split_strictly, without_keys
+from storage.query.paths import MISSING, reach, split, split_strictly, without_keys
 
 
 class IndexCodec:
@@ -39,15 +40,16 @@ class IndexCodec:
         directions = [direction for _, direction in definition.keys]
         #: Whether each indexed field is descending, and lastly whether the `_id` part is.
         self.descending = [direction == -1 for direction in (*directions, directions[-1])]
-        self.spatial = directions.index("2dsphere") if "2dsphere" in directions else None
+        #: The place of the field that is not indexed by its value. The index holds only the documents
+        #: that have a key there.
+        self.computed = next((n for n, it in enumerate(directions) if it not in (1, -1)), None)
         self.partial: Filter | None = None
         if definition.partial_filter:
             self.partial = parse_filter(extjson.loads(definition.partial_filter), casts)
             _require_simple(self.partial)
         computed = None
-        if self.spatial is not None:
-            parts = self.paths[self.spatial]
-            computed = self.spatial, partial(cell_keys, parts=parts), [parts[0]]
+        if self.computed is not None:
+            computed = self.computed, _keys_of(*definition.keys[self.computed], casts)
         self.plan = IndexPlan(
             definition.number,
             [
@@ -116,6 +118,18 @@ def duplicate_key(index: IndexDefinition, values: Document, detail: str) -> Prob
     key = documents.pack({"pattern": dict(index.keys), "values": values})
     problem = Problem(Code.DUPLICATE_KEY, detail, path=index.keys[0][0])
     return problem.because(index=index.name, key=key)
+
+
+def _keys_of(
+    path: str, kind: Direction, casts: Casts
+) -> str | tuple[Callable[[Document], list[bytes]], list[str]]:
+    """Say where the keys of a computed field come from, as `IndexPlan` needs to know it."""
+    if kind == "2dsphere":
+        return partial(cell_keys, parts=split(path)), [split(path)[0]]
+    if not may_hold_networks(casts, path):
+        detail = f"In a typed collection, a cidr key needs a cidr field, which {show(path)} is not."
+        raise Problem(Code.BAD_DEFINITION, detail, path="keys")
+    return path
 
 
 def _require_simple(filter: Filter) -> None:

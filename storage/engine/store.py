@@ -1,7 +1,9 @@
 """A data folder, and snapshots of it."""
 
+from collections.abc import Hashable
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -92,6 +94,11 @@ class Snapshot:
         self.txn = txn
         self.catalog = catalog
         self._records: dict[int, Records] = {}
+
+    @cached_property
+    def prepared(self) -> dict[Hashable, Any]:
+        """Readers that share the snapshot keep here what they have compiled for it."""
+        return {}
 
     def __enter__(self) -> Self:
         return self

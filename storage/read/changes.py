@@ -4,7 +4,8 @@ A resume token holds the catalog's epoch (a random string that a restore replace
 revision that the client has seen, and the id of the collection that had the name at that revision.
 With the id, a feed can deliver all of a collection's events even if the collection has since been
 renamed or dropped. After an `invalidate` event the id is 0, and the feed then follows whichever
-collection gets the name next.
+collection gets the name next. A change of schema hands the name on without a gap, and the feed goes
+on with it.
 """
 
 import re
@@ -103,8 +104,8 @@ class Feed:
                 return Event(self.token, "delete", *when, documents.unpack(id))
             case Define(definition):
                 named = definition.name == self._name and definition.state == "live"
-                if named and not self._id:
-                    self._id = definition.id
+                if named and definition.id != self._id:
+                    self._id, self._codec = definition.id, None
                 elif not named and definition.id == self._id:
                     self._id, self.ended = 0, True
                     renamed = definition.name if definition.state == "live" else None

@@ -2,6 +2,7 @@
 
 from schemas.definitions import Definition
 from schemas.extjson import show
+from schemas.fields import value_type
 from schemas.indexes import PRIMARY, PRIMARY_DEFINITION, IndexDefinition
 from schemas.values import Document
 from storage.codec.rows import RowCodec
@@ -20,7 +21,7 @@ def index_warnings(collection: Collection, index: IndexDefinition) -> list[str]:
         return []
     path = index.keys[0][0]
     field = collection.codec.layout.schema.paths().get(path)
-    if field and field.type == "date":
+    if field and value_type(field) == "date":
         return []
     return [f"Nothing will expire, since {show(path)} is not a date field of the schema."]
 

@@ -95,8 +95,8 @@ class Execution:
     def rings(self, plan: Rings, nearest: float) -> Iterator[Iterator[Match]]:
         """Yield the matches ring by ring, from the distance `nearest` outwards."""
         near, index = self._query.near, self._indexes[plan.index]
-        assert near is not None and index.codec.spatial is not None
-        descending = index.codec.descending[: index.codec.spatial + 1]
+        assert near is not None and index.codec.computed is not None
+        descending = index.codec.descending[: index.codec.computed + 1]
 
         def ring(inner: float, outer: float, cells: Ranges) -> Iterator[Match]:
             seen = set()

@@ -1,61 +1,85 @@
 """Longest-prefix lookup: finding the record with the most specific network for an IP address.
 
-The search itself is in `native/src/network.rs`. It runs over the collection's keys, or over an
-index.
+The search itself is in `native/src/network.rs`. It runs over a collection's keys, or over an index.
+Several collections are searched together as *layers*, which `native/src/layers/` explains.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from native.kernels import Network, longest_prefix
+from native.kernels import Layers, Projection
+from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.operands import as_cidr
-from schemas.ordering import NETWORK_OBJECT, invert
-from storage.engine.index import Index
-from storage.engine.records import END, Records
-from storage.read.planning.narrowing import reversed_ranges
+from schemas.values import Document
+from storage.codec import documents
+from storage.engine.catalog import Collection
+from storage.engine.records import Records
+from storage.query.projection.parser import computes, stored_projection
+from storage.query.projection.reshape import projector
+from storage.read.planning.plans import EVERYTHING
+
+Shape = Projection | Callable[[bytes], bytes] | None
 
 
-def lookup(records: Records, field: str | None) -> Callable[[Network], bytes | None]:
-    """Return a function from an address to the stored bytes of its record."""
-    codec = records.collection.codec
-    if codec.keyed_by_network and field in (None, "_id", codec.key):
-        return records.kernel.look_up
-    greatest = partial(_greatest, _index_on(records, field))
+class NetworkField(NamedTuple):
+    """A field by whose networks a collection can be searched."""
 
-    def through_index(address: Network) -> bytes | None:
-        key = longest_prefix(address, greatest, records.collection.damaged)
-        return None if key is None else records.require(key)
-
-    return through_index
+    #: The number of the index to search, or None for the keys.
+    index_number: int | None
+    path: str
 
 
-def _greatest(index: Index, bound: Network) -> tuple[Network, bytes] | None:
-    """Return the greatest network that is not above a bound, and its record's key."""
-    descending = index.codec.descending[0]
-    below = [(NETWORK_OBJECT, NETWORK_OBJECT + bound.key + END)]
-    [(low, high)] = reversed_ranges(below) if descending else below
-    for hit in index.scan(low, high, reverse=not descending):
-        return Network.from_key((invert(hit.entry) if descending else hit.entry)[2:]), hit.key
-    return None
-
-
-def _index_on(records: Records, field: str | None) -> Index:
-    casts = records.collection.codec.casts
-    usable = {
-        path: index
-        for index in reversed(records.indexes())
-        for path, direction in index.definition.keys[:1]
-        if index.definition.state == "live" and not index.definition.partial_filter
-        if casts.get(path) is as_cidr and direction != "2dsphere" and field in (None, path)
-    }
+def network_field(collection: Collection, wanted: str | None) -> NetworkField:
+    """Return the field that a client named or, by default, the key or the only indexed one."""
+    codec = collection.codec
+    if codec.keyed_by_network and wanted in (None, "_id", codec.key):
+        return NetworkField(None, codec.key)
+    usable = {path: it for path, it in _indexed(collection).items() if wanted in (None, path)}
     if len(usable) == 1:
         return next(iter(usable.values()))
-    name = show(records.collection.name)
+    name = show(collection.name)
     if usable:
         detail = f"{name} can be searched by {show(sorted(usable))}; choose one with ?field=."
     else:
-        which = "a cidr field" if field is None else f"the cidr field {show(field)}"
+        which = "a cidr field" if wanted is None else f"the cidr field {show(wanted)}"
         detail = f"A lookup needs a key or an index on {which}, which {name} does not have."
+        if not collection.definition.schema:
+            detail += f" Create one with the keys {show({wanted or 'net': 'cidr'})}."
     raise Problem(Code.BAD_PARAMETER, detail)
+
+
+def layers_of(each: Sequence[Records], wanted: str | None = None) -> Layers:
+    """Stack collections, with the first on top. Those that have the field `wanted` are searched by it."""
+    collections = [records.collection for records in each]
+    having = [it for it in collections if wanted in (it.codec.key, *_indexed(it))] or collections
+    layers = []
+    for records, collection in zip(each, collections, strict=True):
+        field = network_field(collection, wanted if collection in having else None)
+        layers.append((collection.name, records.kernel, *field))
+        if records.read_set is not None:
+            records.read_set.whole = True
+    return Layers(layers)
+
+
+def shape_of(projection: Document | None) -> Shape:
+    """Compile the projection of a lookup."""
+    if not projection:
+        return None
+    if not computes(projection) and (picked := stored_projection(projection)):
+        return picked
+    project = projector(projection, EVERYTHING)
+    assert project is not None
+    return lambda body: extjson.dumps(project(documents.unpack(body)))
+
+
+def _indexed(collection: Collection) -> dict[str, NetworkField]:
+    casts = collection.codec.casts
+    return {
+        path: NetworkField(index.number, path)
+        for index in reversed(collection.definition.live_indexes)
+        for path, kind in index.keys[:1]
+        if not index.partial_filter
+        if kind == "cidr" or (kind in (1, -1) and casts.get(path) is as_cidr)
+    }

@@ -116,11 +116,10 @@ def feed_network(harm):
     assert kernels.read_network(network.returned_form()) == network
 
 
-def feed_longest_prefix(harm):
-    def greatest(_bound):
-        return harm((Network.from_key(harm(NETWORK.key)), 1))
-
-    kernels.longest_prefix(kernels.read_network("10.0.1.1"), greatest, ValueError)
+def feed_mmdb_writer(harm):
+    parts, body = [], documents.pack(DOCUMENT)
+    kernels.write_mmdb([[(NETWORK, harm(body))]], harm("kind"), harm(1), parts.append)
+    kernels.mmdb_alias(harm(b"".join(parts)))
 
 
 def feed_row_format(harm):
@@ -133,10 +132,11 @@ def feed_row_format(harm):
 
 
 def feed_row_plan(harm):
-    place = {"offset": harm(8), "bit": harm(200), "text": harm((9, 9, 1)), "fields": []}
-    kind = harm(harm.dice.choice(["string", "cidr", "int64", "symbol", "point", "object"]))
+    place = {"offset": harm(8), "bit": harm(200), "room": harm((2, 9, 1)), "fields": []}
+    item = SimpleNamespace(name="", type=harm("int8"), **place | {"offset": 8, "bit": None})
+    kind = harm(harm.dice.choice(["string", "cidr", "int64", "symbol", "point", "object", "array"]))
     size = harm.dice.choice([0, 11, 12, 16, 32, 40])
-    plans = [SimpleNamespace(name="a", type=kind, **place)]
+    plans = [SimpleNamespace(name="a", type=kind, **place | {"fields": [item]})]
     format = kernels.RowFormat(plans, harm.dice.choice([0, 1, None]), size, Record)
     format.json(harm.dice.randbytes(max(0, size - 12)), ["a"], ID)
 
@@ -288,7 +288,7 @@ FEEDS = {
         kernels.read_network(harm(form)) for form in ("::ffff:1.2.3.0/120", NETWORK.returned_form())
     ],
     "network_id_key": calls("network_id_key", b"2001:db8::/32"),
-    "longest_prefix": feed_longest_prefix,
+    "write_mmdb, mmdb_alias": feed_mmdb_writer,
     "exact_float": calls("exact_float", 2**53),
     "upper": calls("upper", "straße"),
     "weigh": calls("weigh", {"a": [1, "b", {}]}, 99, 3, lambda: None),
@@ -313,7 +313,7 @@ FEEDS = {
 }
 #: Those that read a folder have a test of their own.
 STORED = {"Tables", "LmdbAccess", "RowCollection", "Records", "Scan", "Top", "is_settled"}
-STORED |= {"Reader", "Walk", "Match", "Projection", "Mender"}
+STORED |= {"Reader", "Walk", "Match", "Projection", "Mender", "Layers", "Flattened"}
 
 
 def test_every_kernel_is_fed():
@@ -357,6 +357,16 @@ def uses_of(records, harm):
         projection = harm.dice.choice([None, kernels.Projection(harm(["region", "a.b"]), True)])
         reader.page(walk(), harm((1, 9, 999)), True, harm.dice.random() < 0.5, projection)
 
+    def layers():
+        index = harm.dice.choice([None, 0, 1])
+        return kernels.Layers([(name, kernel, index, harm("cidr"))] * harm.dice.choice([1, 2]))
+
+    def flatten():
+        flags = {flag: harm.dice.random() < 0.5 for flag in ("nests", "collapses")}
+        tests = {"record_filter": None, "filter": matcher, "projection": None}
+        options = SimpleNamespace(holes=harm([(0, 9)]), **flags, **tests)
+        kernels.Flattened(layers(), options, int).take(harm(99_999))
+
     def scan():
         return kernels.Scan(kernel, harm(totals.rows), predicate(harm), int, lambda _: None)
 
@@ -381,7 +391,9 @@ def uses_of(records, harm):
         lambda: kernel.settle(harm(9999), harm(9999)),
     ]
     of_rows = [
-        lambda: kernel.bson(harm(kernel.look_up(NETWORK))),
+        lambda: kernel.bson(harm(kernel.look_up(None, NETWORK))),
+        lambda: layers().matches(NETWORK, None) + layers().merged(NETWORK, None),
+        flatten,
         lambda: kernel.symbol_number(harm(kernel.symbol_text(harm(1)))),
         lambda: scan().count(),
         lambda: scan().share(harm(2)),

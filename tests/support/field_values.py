@@ -19,6 +19,9 @@ FIELDS = {
     "string": {"type": "string", "max_bytes": 4},
     "long": {"type": "string", "max_bytes": 300},
     "code": {"type": "string", "max_bytes": 3, "pattern": "^[A-Z]{2}$", "upper": True},
+    "tags": {"type": "array", "items": {"type": "symbol"}, "max_items": 3},
+    "nets": {"type": "array", "items": {"type": "cidr"}, "max_items": 2},
+    "sizes": {"type": "array", "items": {"type": "int16", "min": 0}, "max_items": 300},
     "object": {
         "type": "object",
         "fields": {"a": {"type": "int8"}, "b": {"type": "symbol", "optional": True}},
@@ -48,6 +51,8 @@ UNCHANGED = {
     "point": [{"lat": 90.0, "lon": -180.0}, {"lat": 0.0, "lon": 0.0}],
     "cidr": [v4("0.0.0.0", 0), v4("255.255.255.255", 32), v6("::", 0), v6(ONES, 128)],
     "version": [{"major": 65_535, "minor": 0, "patch": 1}],
+    "tags": [[], ["a", "", "a"]],
+    "sizes": [[7], list(range(300))],
     "object": [{"a": 0}, {"a": 1, "b": "x"}],
 }
 ACCEPTED = [
@@ -66,6 +71,7 @@ ACCEPTED = [
     ("cidr", "2001:0DB8:0:0:1:0:0:0/80", v6("2001:db8:0:0:1::", 80)),
     ("cidr", "2001:db8:0:1:1:1:1:1", v6("2001:db8:0:1:1:1:1:1", 128)),
     ("cidr", "::1.2.3.4", v6("::102:304", 128)),
+    ("nets", ["10.0.0.0/8", "::1"], [v4("10.0.0.0", 8), v6("::1", 128)]),
     ("version", "1.20.3", {"major": 1, "minor": 20, "patch": 3}),
 ]
 REFUSED = {
@@ -131,5 +137,7 @@ REFUSED = {
         {"bitmask": 8, "net_addr": {"ipv4": "10.0.0.0", "ipv6": "::1", "version": 4}},
     ],
     "version": ["1.2", "1.2.3.4", "1.2.65536", "1.2.-3", "v1.2.3", 1, {"major": 1, "minor": 2}],
+    "tags": ["a", ["a"] * 4, [None], [["a"]], {"0": "a"}],
+    "sizes": [[-1], [1.5], [0] * 301],
     "object": [{}, {"a": 1, "c": 2}, {"a": None}, [], "x"],
 }

@@ -24,7 +24,8 @@ _NETWORK = {
     "position": {"lat": 41.1496, "lon": -8.611},
     "radius": 12.5,
 }
-_PARTS = {
+_TAGS = {"type": "array", "items": {"type": "symbol"}, "max_items": 4, "default": []}
+_PARTS: dict[str, Any] = {
     "key": "sku",
     "fields": {
         "sku": {"type": "string", "max_bytes": 16},
@@ -62,8 +63,11 @@ EXAMPLES = {
     "distinct_values": Example({"field": "country_code"}, collection="geo"),
     "look_up_address": Example(collection="geo", ip="198.51.100.7"),
     "look_up_addresses": Example({"ips": ["198.51.100.7", "2001:db8::1"]}, collection="geo"),
+    "look_up_in_layers": Example(ip="198.51.100.7", collections=["geo"], merge=True),
+    "look_up_many_in_layers": Example({"ips": ["198.51.100.7"], "collections": ["geo"]}),
     "import_documents": Example("203.0.113.0/24,NZ,NZ-WGN,Wellington,6011\n", collection="geo"),
     "export_documents": Example(collection="geo"),
+    "export_layers": Example(collections=["geo"], format="nginx", fields=["country_code"]),
     "create_index": Example({"keys": {"name": 1, "n": -1}}, collection="example.notes"),
     "list_indexes": Example(collection="example.notes"),
     "drop_index": Example(collection="example.notes", name="name_1_n_-1"),
@@ -95,6 +99,10 @@ EXAMPLES = {
     "list_collections": Example(),
     "create_collection": Example({"schema": _PARTS}, collection="example.parts"),
     "get_collection": Example(collection="example.parts"),
+    "change_collection": Example(
+        {"schema": {**_PARTS, "fields": {**_PARTS["fields"], "tags": _TAGS}}},
+        collection="example.parts",
+    ),
     "drop_collection": Example(collection="example.parts"),
     "rename_collection": Example(
         {"to": "example.memos", "replace": True}, collection="example.notes"

@@ -4,7 +4,8 @@ from app.access import Role
 from app.http.request import Request
 from app.http.response import Response, json_response
 from app.http.routing import COLLECTION, Honours, route
-from schemas.api.requests import CreateCollection, RenameCollection
+from app.service.staging import change_schema
+from schemas.api.requests import ChangeCollection, CreateCollection, RenameCollection
 from schemas.api.responses import Collection, Collections
 from schemas.definitions import collection_name
 from schemas.errors import Code
@@ -53,6 +54,18 @@ async def create_collection(request: Request) -> Response:
     command = Create(request.collection, schema_bytes(body.schema_), compress_from)
     result = await request.service.submit(command, await request.idempotency_key())
     return Response(documents.to_json(result.document), 201 if result.created else 200)
+
+
+@route("PATCH", COLLECTION, Role.ADMIN, body=ChangeCollection, answers={200: Collection})
+async def change_collection(request: Request) -> Response:
+    """Give a typed collection a new schema
+
+    Reads and writes go on meanwhile. If a record does not fit, nothing changes.
+    """
+    body = await request.model(ChangeCollection, Code.BAD_DEFINITION)
+    return json_response(
+        await change_schema(request.service, request.collection, body.schema_, body.drop)
+    )
 
 
 @route("DELETE", COLLECTION, Role.ADMIN, answers={204: None}, honours=Honours.IDEMPOTENCY_KEY)

@@ -1,13 +1,13 @@
 """Routes that move whole files."""
 
 from app.access import Role
+from app.exporting import MEDIA_TYPES, export
 from app.http.guard import denial
 from app.http.request import Request
 from app.http.response import Response, StreamedResponse, json_response
 from app.http.routing import COLLECTION, Media, route
 from app.importing import import_file
-from app.service.exporting import Export
-from schemas.api.requests import ExportOptions, ImportOptions
+from schemas.api.requests import ExportOptions, ImportOptions, LayeredExport
 from schemas.api.responses import Imported
 from schemas.errors import Code, Problem
 
@@ -38,18 +38,29 @@ async def import_documents(request: Request) -> Response:
     return json_response(report.as_document())
 
 
-@route(
-    "GET",
-    COLLECTION + "/export",
-    Role.READ,
-    query=ExportOptions,
-    answers={200: Media("application/x-ndjson", "application/json", "text/csv")},
-)
+_EXPORTED = Media(*dict.fromkeys(kind.partition(";")[0] for kind in MEDIA_TYPES.values()))
+
+
+@route("GET", COLLECTION + "/export", Role.READ, query=ExportOptions, answers={200: _EXPORTED})
 async def export_documents(request: Request) -> Response:
     """Export a file
 
-    It is streamed, and is not one snapshot. NDJSON and JSON import again without loss.
+    NDJSON, JSON and CSV are streamed, and the first two import again without loss. The other formats
+    are of one snapshot.
     """
-    export = Export(request.service, request.collection, request.query(ExportOptions))
-    writer = await export.writer()
-    return StreamedResponse(parts=export.parts(writer), media_type=writer.media_type)
+    return await _exported(request, [request.collection], request.query(ExportOptions))
+
+
+@route("GET", "/v1/export", Role.READ, query=LayeredExport, answers={200: _EXPORTED})
+async def export_layers(request: Request) -> Response:
+    """Export the merged view of several collections
+
+    It is of one snapshot, and its networks do not overlap.
+    """
+    options = request.query(LayeredExport)
+    return await _exported(request, options.collections, options)
+
+
+async def _exported(request: Request, names: list[str], options: ExportOptions) -> Response:
+    parts = await export(request.service, names, options, request)
+    return StreamedResponse(parts=parts, media_type=MEDIA_TYPES[options.format].encode())

@@ -3,25 +3,18 @@
 from app.access import Role
 from app.http.request import Request
 from app.http.response import Response, documents_response, json_response
-from app.http.routes.documents import stored_response
-from app.http.routing import COLLECTION, Honours, route
-from schemas.api.requests import Aggregate, Count, Distinct, Find, LookupBatch, LookupOptions
+from app.http.routing import COLLECTION, route
+from schemas.api.requests import Aggregate, Count, Distinct, Find
 from schemas.api.responses import (
     Counted,
     Documents,
     Explanation,
-    LookedUp,
     Page,
-    StoredDocument,
     Values,
 )
-from schemas.errors import Code, Problem, answer_too_large
-from schemas.networks import parse_address
-from storage import budget
 from storage.engine.store import Snapshot
 from storage.read.distinct import distinct
 from storage.read.find import Found, Search, find
-from storage.read.lookup import lookup
 from storage.read.pipeline import aggregate
 from storage.read.selection import Selection
 
@@ -102,63 +95,6 @@ async def distinct_values(request: Request) -> Response:
         body.timeout_ms,
     )
     return json_response({"values": values})
-
-
-@route(
-    "GET",
-    COLLECTION + "/lookup/{ip:path}",
-    Role.READ,
-    query=LookupOptions,
-    answers={200: StoredDocument},
-    honours=Honours.PRECONDITION,
-    direct=True,
-)
-def look_up_address(request: Request, snapshot: Snapshot) -> Response:
-    """Find the longest network that holds an address
-
-    The collection must be keyed by a `cidr` field. An address in no network is a 404.
-    """
-    records = snapshot.named(request.collection)
-    field = request.query(LookupOptions).field if request.query_string else None
-    stored = lookup(records, field)(parse_address(request.tail))
-    if stored is None:
-        raise Problem(Code.DOCUMENT_NOT_FOUND, f"No network holds {request.tail}.")
-    return stored_response(request, snapshot, records, stored)
-
-
-@route(
-    "POST",
-    COLLECTION + "/lookup",
-    Role.READ,
-    query=LookupOptions,
-    body=LookupBatch,
-    answers={200: LookedUp},
-    direct=True,
-)
-async def look_up_addresses(request: Request) -> Response:
-    """Look up many addresses
-
-    The answer has a record or null for each, in order.
-    """
-    body = await request.model(LookupBatch)
-    max_bytes = request.service.settings.answer_bytes
-
-    def look_up(snapshot: Snapshot) -> list[bytes]:
-        records = snapshot.named(request.collection)
-        search = lookup(records, request.query(LookupOptions).field)
-        found, size = [], 0
-        for index, ip in enumerate(body.ips):
-            budget.check()
-            try:
-                stored = search(parse_address(ip))
-            except Problem as problem:
-                raise problem.at(index=index) from None
-            found.append(b"null" if stored is None else records.json(stored))
-            if (size := size + len(found[-1])) > max_bytes:
-                raise answer_too_large(max_bytes)
-        return found
-
-    return documents_response(await request.read(look_up, body.timeout_ms))
 
 
 async def _find(request: Request, query: Find) -> Response:

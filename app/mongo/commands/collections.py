@@ -54,7 +54,9 @@ async def rename(call: Call) -> Document:
 @command("listCollections", Role.READ, "filter nameOnly authorizedCollections cursor")
 async def list_collections(call: Call) -> Document:
     def describe(snapshot: Snapshot, name: str) -> Document:
-        identity = f"{snapshot.catalog.stamp.epoch}-{snapshot.catalog.live[name].id}"
+        identity = (
+            f"{snapshot.catalog.stamp.epoch}-{snapshot.catalog.live[name].definition.identity}"
+        )
         uuid = Binary(blake2b(identity.encode(), digest_size=16).digest(), 4)
         return {
             "name": split_name(name)[1],

@@ -1,7 +1,7 @@
 """These commands create, list and drop indexes."""
 
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from app.access import Role
 from app.mongo.call import Call
@@ -13,7 +13,7 @@ from app.service.core import destination
 from app.service.indexing import create_index
 from schemas.errors import Code
 from schemas.extjson import show
-from schemas.indexes import PRIMARY, PRIMARY_DEFINITION, CreateIndex, IndexDefinition
+from schemas.indexes import PRIMARY, PRIMARY_DEFINITION, CreateIndex, Direction, IndexDefinition
 from schemas.validation import validate
 from schemas.values import Document
 from storage.engine.store import Snapshot
@@ -86,7 +86,7 @@ def _definition(raw: Any) -> IndexDefinition:
     fields = Fields(raw, "an index", _MEMBERS)
     keys = {}
     for path, kind in fields.required("key", dict).items():
-        if "$**" in path or (type(kind) is str and kind != "2dsphere"):
+        if "$**" in path or (type(kind) is str and kind not in get_args(Direction)):
             raise unsupported(f"A {'wildcard' if '$**' in path else show(kind)} index")
         keys[path] = whole(kind) or kind
     if keys == {"_id": 1} and not any(map(fields.flag, _FLAGS)):

@@ -61,7 +61,7 @@ class Pages(Cursor):
     def read_page(self, wanted: int | None, snapshot: Snapshot) -> list[bytes]:
         """Return the next page's documents, and move past them."""
         records, search = snapshot.named_or_empty(self._name), self._search
-        if self._collection not in (0, records.collection.id):
+        if self._collection not in (0, records.collection.definition.identity):
             detail = f"The collection {show(self._name)} was dropped or replaced under the cursor."
             raise Problem(Code.COLLECTION_CHANGED, detail)
         if (
@@ -77,7 +77,7 @@ class Pages(Cursor):
         self._left -= len(found.documents)
         self.more = found.end is not None
         if found.end:
-            self._start, self._collection = found.end, records.collection.id
+            self._start, self._collection = found.end, records.collection.definition.identity
         return found.documents
 
     async def fill(self, call: Call, wanted: int | None) -> None:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +35,7 @@ class Against:
     request: Maker
 
     def run(self, stage: Stage) -> Result:
-        if (side := _lodestore(stage)) is None:
+        if (side := lodestore_of(stage)) is None:
             return Result(notes=[SKIPPED])
         draw = stage.load(self.dataset, stage.sides)
         with self.rival(side.folder.with_name(self.rival.__name__), side.core) as rival:
@@ -53,7 +52,7 @@ class SecondWorker:
     request: Maker
 
     def run(self, stage: Stage) -> Result:
-        if (side := _lodestore(stage)) is None:
+        if (side := lodestore_of(stage)) is None:
             return Result(notes=[SKIPPED])
         if stage.method.spare_core is None:
             return Result(notes=["no figure: two workers need a third core for the load"])
@@ -69,7 +68,7 @@ class AgainstNumpy:
     filter: Callable[[Draw], Query]
 
     def run(self, stage: Stage) -> Result:
-        if (side := _lodestore(stage)) is None:
+        if (side := lodestore_of(stage)) is None:
             return Result(notes=[SKIPPED])
         draw = stage.load(self.dataset, stage.sides)
         with side.awake():
@@ -88,7 +87,7 @@ class AgainstNumpy:
                     scans += 1
             return {"numpy": Round(sent=scans, answers=scans, errors=0, seconds=took)}
 
-        served = _turn(
+        served = turn_of(
             stage,
             side,
             draw,
@@ -98,25 +97,27 @@ class AgainstNumpy:
         return replace(result, pair=(side.name, "numpy"))
 
 
-def _lodestore(stage: Stage) -> Side | None:
+def lodestore_of(stage: Stage) -> Side | None:
     return next((side for side in stage.sides if isinstance(side, Lodestore)), None)
 
 
 def _compare(stage: Stage, draw: Draw, make: Maker, pair: Sequence[Side]) -> Result:
     for side in pair:
         side.pause()
-    turns = [_turn(stage, side, draw, make, CONNECTIONS) for side in pair]
+    turns = [turn_of(stage, side, draw, make, CONNECTIONS) for side in pair]
     return replace(take_turns(turns, stage.method.rounds), pair=(pair[0].name, pair[1].name))
 
 
-def _turn(stage: Stage, side: Side, draw: Draw, make: Maker, connections: int = 1) -> Turn:
+def turn_of(
+    stage: Stage, side: Side, draw: Draw, make: Maker, connections: int = 1, series: str = ""
+) -> Turn:
     client = Client(side, draw.stream(make), stage.method.load_core, connections)
-    return partial(_send, side, client, stage.method.seconds)
 
+    def send(share: float) -> dict[str, Round]:
+        with side.awake():
+            return {series or side.name: client.send_for(stage.method.seconds * share)}
 
-def _send(side: Side, client: Client, seconds: float, share: float) -> dict[str, Round]:
-    with side.awake():
-        return {side.name: client.send_for(seconds * share)}
+    return send
 
 
 def _rows(ndjson: Path, size: int, record_bytes: int) -> NDArray[Any]:

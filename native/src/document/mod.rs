@@ -23,6 +23,7 @@ pub use json::string_end;
 
 use crate::error::{Damage, Refusal, Result};
 use crate::lz4;
+use crate::network::Network;
 
 pub const JSON_BODY: u8 = b'J';
 pub const BSON_BODY: u8 = b'B';
@@ -164,6 +165,15 @@ impl<'a> Node<'a> {
     #[inline]
     pub fn typed_key(self) -> Option<&'a [u8]> {
         (self.kind == kind::TYPED).then(|| Some(bson::split_typed(self.bytes)?.0))?
+    }
+
+    /// Returns the network that a typed value is, or that a string spells.
+    pub fn network(self) -> Option<Network> {
+        match (self.typed_key(), self.value()) {
+            (Some([_, key::tag::NETWORK, key @ ..]), _) => Network::from_key(key),
+            (_, Value::Text(text)) => Network::parse(str::from_utf8(&text.bytes()).ok()?).ok(),
+            _ => None,
+        }
     }
 
     #[inline]

@@ -142,12 +142,9 @@ impl Test {
                     _ => false,
                 }
             }
-            Self::Network { network, contains, within } => match node.typed_key() {
-                Some([_, tag::NETWORK, key @ ..]) => Network::from_key(key).is_some_and(|own| {
-                    (*contains && own.contains(*network)) || (*within && network.contains(own))
-                }),
-                _ => false,
-            },
+            Self::Network { network, contains, within } => node.network().is_some_and(|own| {
+                (*contains && own.contains(*network)) || (*within && network.contains(own))
+            }),
             Self::Size(size) => node.is_array() && node.elements().take(size + 1).count() == *size,
             Self::Element { filter, on_values } => {
                 for element in node.elements().take_while(|_| node.is_array()) {

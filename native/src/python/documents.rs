@@ -153,6 +153,21 @@ impl Projection {
     }
 }
 
+/// Returns a body as JSON. A *shape* is a `Projection`, or a function from the body to its JSON.
+pub fn shaped<'py>(
+    py: Python<'py>,
+    body: &[u8],
+    shape: Option<&Bound<'py, PyAny>>,
+) -> Result<Bytes<'py>> {
+    match shape.map(|shape| shape.cast::<Projection>().map_err(|_| shape)) {
+        None => render(py, body, false, true),
+        Some(Ok(projection)) => render(py, &projection.get().apply(body)?, false, true),
+        Some(Err(encode)) => {
+            Ok(encode.call1((PyBytes::new(py, body),))?.cast_into().map_err(PyErr::from)?)
+        }
+    }
+}
+
 /// Splits a path. Its length is bounded, because the kernels recurse along it.
 pub fn split_path(path: &str) -> Result<paths::Path> {
     let parts = paths::split(path);

@@ -53,11 +53,11 @@ mod kernels {
     #[pymodule_export]
     use super::http::requests::{HeadTooLarge, RequestReader, Router};
     #[pymodule_export]
-    use super::mmdb::Mmdb;
+    use super::mmdb::reader::Mmdb;
     #[pymodule_export]
-    use super::networks::{
-        NearMiss, NetworkError, PyNetwork, longest_prefix, network_id_key, read_network,
-    };
+    use super::mmdb::writer::{mmdb_alias, write_mmdb};
+    #[pymodule_export]
+    use super::networks::{NearMiss, NetworkError, PyNetwork, network_id_key, read_network};
     #[pymodule_export]
     use super::objects::{Encoded, NotUtf8, NulInName, Unsupported, use_vocabulary};
     #[pymodule_export]
@@ -66,6 +66,8 @@ mod kernels {
     use super::spool::{PyMerge, SortBuffer, chunk_entries};
     #[pymodule_export]
     use super::storage::format::RowFormat;
+    #[pymodule_export]
+    use super::storage::layers::{Flattened, Layers};
     #[pymodule_export]
     use super::storage::lmdb::{LmdbAccess, Tables};
     #[pymodule_export]

@@ -68,6 +68,11 @@ impl PyNetwork {
         Ok(form)
     }
 
+    /// pydantic copies a default that is an array or an object, with all that is in it.
+    fn __deepcopy__(&self, _memo: &Bound<'_, PyAny>) -> Self {
+        *self
+    }
+
     fn __str__(&self) -> String {
         self.0.to_string()
     }
@@ -145,19 +150,6 @@ fn text_of_returned_form(value: &Bound<'_, PyAny>) -> Option<String> {
         None => address.len() == 2,
     };
     (is_whole && text.contains(':') == (used == "ipv6")).then(|| format!("{text}/{prefix}"))
-}
-
-#[pyfunction]
-pub fn longest_prefix<'py>(
-    address: PyNetwork,
-    greatest: &Bound<'py, PyAny>,
-    damaged: &Bound<'py, PyAny>,
-) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let found = network::longest_prefix(address.0, |bound| {
-        let found: Option<(PyNetwork, _)> = greatest.call1((PyNetwork(bound),))?.extract()?;
-        Ok(found.map(|(network, with_it)| (network.0, with_it)))
-    });
-    found.map_err(|error| super::blamed(damaged, error))
 }
 
 #[pyfunction]

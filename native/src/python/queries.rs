@@ -16,7 +16,7 @@ use crate::document::{self, MAX_DEPTH, Node, key};
 use crate::error::Result;
 use crate::filter::{Comparison, Filter, Pattern, Search, Test};
 use crate::meter::Meter;
-use crate::records::{Computed, Index};
+use crate::records::{Computed, Index, network_keys};
 
 type Names = Option<Vec<Py<PyString>>>;
 
@@ -163,6 +163,13 @@ impl SortKey {
     }
 }
 
+/// Says where the keys of an index's computed field come from.
+#[derive(FromPyObject)]
+enum Keys {
+    Networks(String),
+    Function(Py<PyAny>, Names),
+}
+
 #[pyclass(frozen, module = "native.kernels")]
 pub struct IndexPlan(pub Arc<Index>);
 
@@ -172,7 +179,7 @@ impl IndexPlan {
     fn new(
         number: u8,
         fields: Vec<(String, bool)>,
-        computed: Option<(usize, Py<PyAny>, Names)>,
+        computed: Option<(usize, Keys)>,
         flags: (bool, bool, bool),
         partial: Option<Bound<'_, Matcher>>,
     ) -> PyResult<Self> {
@@ -182,12 +189,23 @@ impl IndexPlan {
             return Err(PyValueError::new_err("These are not the fields of an index."));
         }
         let (is_unique, is_sparse, is_clustering) = flags;
-        let computed = computed.map(|(place, function, names)| {
-            let compute: Computed = Box::new(move |node, meter| {
-                call(&function, node, &names, meter, |keys| keys.extract())
-            });
-            (place, compute)
-        });
+        let computed = match computed {
+            Some((place, Keys::Networks(path))) => {
+                let path = split_path(&path)?;
+                Some((
+                    place,
+                    Box::new(move |node: Node, meter: &mut Meter| network_keys(node, &path, meter))
+                        as Computed,
+                ))
+            }
+            Some((place, Keys::Function(function, names))) => {
+                let compute: Computed = Box::new(move |node, meter| {
+                    call(&function, node, &names, meter, |keys| keys.extract())
+                });
+                Some((place, compute))
+            }
+            None => None,
+        };
         let (pattern, partial) =
             (pattern_of(fields)?, partial.map(|it| it.get().search.filter.clone()));
         Ok(Self(Arc::new(Index {

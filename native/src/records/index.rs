@@ -237,6 +237,11 @@ impl Index {
         self.pattern.0.len() + usize::from(self.computed.is_some())
     }
 
+    pub(super) fn starts_descending(&self) -> bool {
+        let starts_computed = self.computed.as_ref().is_some_and(|(at, _)| *at == 0);
+        !starts_computed && self.pattern.0.first().is_some_and(|(_, descends)| *descends)
+    }
+
     fn ends_descending(&self) -> bool {
         let ends_computed = self.computed.as_ref().is_some_and(|(at, _)| at + 1 == self.fields());
         !ends_computed && self.pattern.0.last().is_some_and(|(_, descends)| *descends)

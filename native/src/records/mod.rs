@@ -9,6 +9,7 @@
 
 mod index;
 mod mending;
+mod networks;
 mod walk;
 mod write;
 
@@ -17,11 +18,11 @@ use std::sync::{Arc, OnceLock};
 
 pub use index::{Computed, Index};
 pub use mending::Derived;
+pub use networks::{Networks, network_keys};
 pub use walk::{Examined, Match, Plan, Range, Walk, position_of};
 
 use crate::document;
 use crate::error::{Damage, Error, Result};
-use crate::network::{self, Network};
 use crate::rows::{self, REVISION_BYTES, Rows};
 use crate::store::{Store, Table};
 use crate::tree::{Layering, Style, Tree};
@@ -160,20 +161,6 @@ impl Records {
             key,
             found.and_then(|found| Ok(found.filter(|it| *it != LOST).ok_or(Damage::Bytes)?)),
         )
-    }
-
-    /// Returns the record of the longest network that contains an address. The collection must be
-    /// keyed by a network.
-    pub fn look_up(&self, store: &impl Store, address: Network) -> Result<Option<Vec<u8>>> {
-        let tree = self.tree(store, None)?;
-        let found = network::longest_prefix(address, |bound| {
-            let mut above = bound.id_key();
-            above.push(0xFF);
-            let Some(place) = tree.last_before(store, &above)? else { return Ok(None) };
-            let network = place.0.strip_prefix(&network::ID_TAG).and_then(Network::from_key);
-            Ok(Some((network.ok_or_else(|| Damage::Record(place.0.clone()))?, place)))
-        })?;
-        found.map(|(key, entry)| self.fetch(store, &key, number_in(&key, &entry)?)).transpose()
     }
 
     /// Returns a record as a body that is not compressed. A row becomes BSON with typed values.

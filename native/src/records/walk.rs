@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::collections::{BinaryHeap, VecDeque};
 
+use foldhash::HashMap;
+
 use super::{Index, Records, document_key, naming, number_in};
 use crate::document::paths::KeyPattern;
 use crate::document::{Node, key};
@@ -17,6 +19,7 @@ pub type Range = (Vec<u8>, Vec<u8>);
 const FETCH_UNITS: usize = 2000;
 /// This is roughly how many bytes a block of documents takes.
 const BLOCK_BYTES: u64 = 4000;
+const LARGE_BYTES: usize = 1024;
 
 /// `IndexScan` in `storage/read/planning/plans.py` explains these fields.
 #[derive(Default)]
@@ -123,6 +126,9 @@ pub struct Walk {
     /// If the ids are scattered over the documents, each test reads another block. Once that has cost
     /// as much as one pass over all documents, that pass is made. This then has the matches' numbers.
     sieve: Option<Vec<u64>>,
+    /// For each large record with several entries, by number, this has the entry at which it is given.
+    /// That saves reading the record again at each of the others.
+    given_at: HashMap<u64, Option<Vec<u8>>>,
 }
 
 impl Walk {
@@ -134,7 +140,14 @@ impl Walk {
             Stream { prefix, ranges: ranges.into(), cursor: None, is_spent: true }
         };
         let streams = std::mem::take(&mut plan.streams).into_iter().map(stream).collect();
-        Self { plan, streams, place: None, blocks_read: 0, sieve: None }
+        Self {
+            plan,
+            streams,
+            place: None,
+            blocks_read: 0,
+            sieve: None,
+            given_at: HashMap::default(),
+        }
     }
 
     pub fn next(
@@ -348,7 +361,7 @@ impl Walk {
     }
 
     fn through_index(
-        &self,
+        &mut self,
         records: &Records,
         store: &impl Store,
         index: &Index,
@@ -360,6 +373,10 @@ impl Walk {
             (&self.plan, self.streams[stream].cursor.as_ref().ok_or(Damage::Bytes)?);
         let entry = cursor.key();
         let payload = index.decode(entry, cursor.value()?)?;
+        let known = self.given_at.get(&payload.number);
+        if known.is_some_and(|at| at.as_deref() != Some(entry)) {
+            return Ok(None);
+        }
         let id = &entry[entry.len() - payload.id_length..];
         examined.documents += u64::from(!payload.copy.is_empty());
         let mut found = Match {
@@ -373,10 +390,13 @@ impl Walk {
         if let Some(search) = &plan.residual {
             meter.spend(FETCH_UNITS)?;
             if !passes(search, &found.body(records, store, examined)?, meter)? {
+                if plan.repeats.is_some() && found.stored.len() > LARGE_BYTES {
+                    self.given_at.insert(payload.number, None);
+                }
                 return Ok(None);
             }
         }
-        // A record is given only at its first entry in the scan, so no set of ids need be kept.
+        // A record is given only at its first entry in the scan, so no set of all ids need be kept.
         if let Some(ranges) = &plan.repeats {
             let body = records.body(store, found.stored(records, store, examined)?)?;
             let values = index.entries(Node::of_body(&body)?, usize::MAX, meter)?.values;
@@ -385,9 +405,11 @@ impl Walk {
                     .get(ranges.partition_point(|(_, high)| high <= own))
                     .is_some_and(|(low, _)| low <= own)
             });
-            if if plan.reverse { inside.next_back() } else { inside.next() }
-                .is_some_and(|first| first != entry)
-            {
+            let first = if plan.reverse { inside.next_back() } else { inside.next() };
+            if body.len() > LARGE_BYTES && inside.next().is_some() {
+                self.given_at.insert(payload.number, first.clone());
+            }
+            if first.is_some_and(|first| first != entry) {
                 return Ok(None);
             }
         }

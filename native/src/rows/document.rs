@@ -67,5 +67,15 @@ fn write_value(out: &mut Vec<u8>, value: Value, body: &[u8], symbol: SymbolText)
             write_container(out, |out| write_fields(out, fields, body, symbol))?;
             kind::OBJECT
         }
+        Value::Array(items) => {
+            let mut digits = itoa::Buffer::new();
+            write_container(out, |out| {
+                items.values().enumerate().try_for_each(|(place, item)| {
+                    let name = digits.format(place).as_bytes();
+                    write_member(out, name, |out| write_value(out, item?, body, symbol))
+                })
+            })?;
+            kind::ARRAY
+        }
     })
 }

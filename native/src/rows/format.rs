@@ -31,6 +31,14 @@ pub enum Kind {
     Network,
     Version,
     Object(Vec<Field>),
+    /// There is room for `room` items of `stride` bytes each, and `item` reads one from its own
+    /// bytes. Their number is stored in two bytes, at the offset `length_at` from the first.
+    Array {
+        item: Box<Field>,
+        room: usize,
+        stride: usize,
+        length_at: usize,
+    },
 }
 
 impl Kind {
@@ -45,6 +53,7 @@ impl Kind {
             Self::Network => network::MEMBER_BYTES,
             Self::Version => 6,
             Self::Object(_) => 0,
+            Self::Array { length_at, .. } => length_at.saturating_add(2),
         }
     }
 }
@@ -61,6 +70,21 @@ pub enum Value<'a> {
     Network(Network),
     Version(Version),
     Object(&'a [Field]),
+    Array(Items<'a>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Items<'a> {
+    pub item: &'a Field,
+    pub stride: usize,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Items<'a> {
+    pub fn values(self) -> impl Iterator<Item = Result<Value<'a>>> {
+        let read = move |slot| Ok(self.item.read(slot)?.ok_or(Damage::Bytes)?);
+        self.bytes.chunks(self.stride).map(read)
+    }
 }
 
 #[derive(Debug)]
@@ -125,6 +149,12 @@ impl Field {
                 member.copy_from_slice(parts.map(u16::to_le_bytes).as_flattened());
             }
             (Kind::Object(_), Value::Object(_)) => {}
+            (&Kind::Array { room, stride, length_at, .. }, Value::Array(Items { bytes, .. }))
+                if bytes.len() <= room * stride =>
+            {
+                member[..bytes.len()].copy_from_slice(bytes);
+                member[length_at..].copy_from_slice(&((bytes.len() / stride) as u16).to_le_bytes());
+            }
             _ => return false,
         }
         true
@@ -147,6 +177,11 @@ impl Field {
                 Value::Version([0, 2, 4].map(|at| integer(&member[at..at + 2], false) as u16))
             }
             Kind::Object(ref fields) => Value::Object(fields),
+            Kind::Array { ref item, room, stride, length_at } => {
+                let length = integer(&member[length_at..], false) as usize;
+                let bytes = member[..room * stride].get(..length * stride)?;
+                Value::Array(Items { item, stride, bytes })
+            }
         })
     }
 
@@ -157,6 +192,9 @@ impl Field {
                 room <= length_at && (1..=2).contains(length_bytes)
             }
             Kind::Object(fields) => fields.iter().all(|field| field.fits(body_size)),
+            &Kind::Array { ref item, room, stride, length_at } => {
+                stride > 0 && room.saturating_mul(stride) <= length_at && item.fits(stride)
+            }
             _ => true,
         };
         well_formed
@@ -179,12 +217,11 @@ impl Format {
     pub fn new(fields: Vec<Field>, key: Option<usize>, size: usize) -> Option<Self> {
         let body_size = size.checked_sub(REVISION_BYTES + checksum::BYTES)?;
         let fits = fields.iter().all(|field| field.fits(body_size));
-        let symbol_offsets = symbol_offsets(&fields);
-        (fits && key.is_none_or(|key| key < fields.len())).then_some(Self {
+        (fits && key.is_none_or(|key| key < fields.len())).then(|| Self {
+            symbol_offsets: symbol_offsets(&fields),
             fields,
             key,
             size,
-            symbol_offsets,
         })
     }
 
@@ -219,6 +256,9 @@ fn symbol_offsets(fields: &[Field]) -> Vec<usize> {
     let of_field = |field: &Field| match &field.kind {
         Kind::Symbol => vec![field.offset],
         Kind::Object(fields) => symbol_offsets(fields),
+        &Kind::Array { ref item, room, stride, .. } if matches!(item.kind, Kind::Symbol) => {
+            (0..room).map(|place| field.offset + place * stride).collect()
+        }
         _ => vec![],
     };
     fields.iter().flat_map(of_field).collect()

@@ -7,7 +7,7 @@ mod symbols;
 mod table;
 
 pub use document::as_document;
-pub use format::{Field, Format, Kind, REVISION_BYTES, Value};
+pub use format::{Field, Format, Items, Kind, REVISION_BYTES, Value};
 pub use print::print;
 pub use symbols::Symbols;
 pub use table::{Collection, Pending, RowWriter, Rows};

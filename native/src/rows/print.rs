@@ -87,6 +87,14 @@ fn write_value(
             write_members(out, fields, body, symbol, true)?;
             out.push(b'}');
         }
+        Value::Array(items) => {
+            out.push(b'[');
+            for (place, item) in items.values().enumerate() {
+                out.extend((place > 0).then_some(b','));
+                write_value(out, item?, body, symbol)?;
+            }
+            out.push(b']');
+        }
     }
     Ok(())
 }

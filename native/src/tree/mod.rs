@@ -125,17 +125,6 @@ impl Tree {
         place.as_ref().map(|place| place.value_once().map_err(|_| self.damage())).transpose()
     }
 
-    /// Returns the key and the value of the last entry below a bound.
-    pub fn last_before(
-        &self,
-        store: &impl Store,
-        bound: &[u8],
-    ) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
-        let mut cursor = Cursor::new(self, store, &[], bound, true)?;
-        let found = cursor.advance(self, store, &mut Meter::free())?;
-        found.then(|| Ok((cursor.key().to_vec(), cursor.value()?.to_vec()))).transpose()
-    }
-
     pub fn put(&mut self, key: Vec<u8>, value: Vec<u8>) {
         self.pending.insert(key, Some(value));
     }

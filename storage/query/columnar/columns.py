@@ -8,10 +8,11 @@ number, which tells equal from unequal but has no order. An absent field's words
 
 import ctypes
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Literal, TypeAlias
 
 from native.kernels import Word
-from schemas.fields import INTEGER_RANGES
+from schemas.fields import INTEGER_RANGES, ArrayField
 from storage.codec.layout import Layout, StructMember
 
 Kind: TypeAlias = Literal[
@@ -44,8 +45,34 @@ class Column:
     member: Word | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Slots:
+    """The room of an array: a column for each item that it may have, and one for their number."""
+
+    items: list[Column]
+    length: Column
+
+
+def find_slots(layout: Layout, path: str, most: int) -> Slots | None:
+    """Return the slots of the array at a path, if there is one with room for at most `most`."""
+    member = layout.members.get(path)
+    if not (member and isinstance(member.field, ArrayField) and member.field.max_items <= most):
+        return None
+    items = [_column(layout, member.item(place)) for place in range(member.field.max_items)]
+    length = Word(member.offset + member.ctype.length.offset, member.ctype.length.size, "unsigned")
+    return Slots(items, Column("integer", (length,), layout.place_of_bit(member)))
+
+
 def find_column(layout: Layout, path: str) -> Column | None:
-    """Return the column of a dotted path, or None for an `_id` that is stored outside the row."""
+    """Return the column of a dotted path.
+
+    There is none for an `_id` that is stored outside the row, nor for an array or a path inside one.
+    """
+    for prefix in accumulate(path.split("."), "{}.{}".format):
+        if prefix not in layout.members:
+            break
+        if layout.members[prefix].field.type == "array":
+            return None
     head = path.partition(".")[0]
     if head == "_id":
         if layout.schema.key is None:
@@ -78,8 +105,8 @@ def _scalars(member: StructMember) -> tuple[Kind, list[tuple[int, int, _Encoding
     """Return a field's kind, and for each of its words the offset, the size and the encoding."""
     ctype, size = member.ctype, ctypes.sizeof(member.ctype)
     match kind := member.field.type:
-        case "object":
-            return kind, []
+        case "object" | "array":
+            return "object", []
         case "string":
             length = ctype.length
             return kind, [(0, ctype.bytes.size, "bytes"), (length.offset, length.size, "unsigned")]

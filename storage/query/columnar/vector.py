@@ -1,9 +1,9 @@
 """Compiling a filter into a predicate that tests many rows of a typed collection at once.
 
-A row holds no arrays, and each of its paths has one type. So a leaf of the filter has one constant
-result for the rows that lack its path. For the other rows it has either a constant result or a
-predicate over the path's column. The constants come from the matcher's own tests, so the rules for
-null and for mixed types are written once.
+Each path of a row has one type. So a leaf of the filter has one constant result for the rows that
+lack its path. For the other rows it has either a constant result or a predicate over the path's
+column. The constants come from the matcher's own tests, so the rules for null and for mixed types
+are written once. An array with little room is tested as a column for each of its items.
 
 Some leaves, such as a comparison with a whole object, cannot be compiled to a predicate. Such a
 leaf is replaced by whichever constant lets more rows through: true, or false under a Not. The
@@ -19,7 +19,7 @@ from schemas.values import INT32
 from storage.budget import check
 from storage.codec.layout import Layout
 from storage.query.columnar import predicates
-from storage.query.columnar.columns import Column, find_column
+from storage.query.columnar.columns import Column, Slots, find_column, find_slots
 from storage.query.columnar.domains import DOMAINS, Floor
 from storage.query.filter.matcher import ValueTest, value_test
 from storage.query.filter.nodes import (
@@ -43,6 +43,8 @@ from storage.query.filter.nodes import (
     Size,
 )
 from storage.query.paths import MISSING
+
+_MAX_SLOTS = 64
 
 
 class SymbolSource(Protocol):
@@ -84,8 +86,11 @@ class _Compiler:
             if isinstance(filter, Or):
                 return Predicate.any_of(children)
             return Predicate.all_of(children)
-        if isinstance(filter, Expr) or (column := find_column(self._layout, filter.path)) is None:
+        if isinstance(filter, Expr):
             return self._assumed(assume)
+        if (column := find_column(self._layout, filter.path)) is None:
+            slots = find_slots(self._layout, filter.path, _MAX_SLOTS)
+            return (slots and self._in_array(filter, slots)) or self._assumed(assume)
         if isinstance(filter, GeoWithin | Near):
             if column.kind != "point" or not assume:
                 return self._assumed(assume)
@@ -97,6 +102,24 @@ class _Compiler:
             return Predicate.constant(test(MISSING))
         predicate = self._when_present(filter, column, test) or self._assumed(assume)
         return self._or_absent(predicate, column, test(MISSING))
+
+    def _in_array(self, leaf: Leaf, slots: Slots) -> Predicate | None:
+        """Test each item of an array, and then the array as a whole."""
+        operands = leaf.values if isinstance(leaf, In) else [getattr(leaf, "value", None)]
+        if isinstance(leaf, ElemMatch | GeoWithin | Near) or list in map(type, operands):
+            return None
+        test, length = value_test(leaf), slots.length
+        if isinstance(leaf, Size):
+            whole = predicates.compare(length, "$eq", Floor((leaf.size,), True))
+        else:
+            whole = Predicate.constant(test([]))
+        passes = [whole]
+        for place, column in enumerate(slots.items):
+            if (item := self._when_present(leaf, column, test)) is None:
+                return None
+            is_used = predicates.compare(length, "$gt", Floor((place,), True))
+            passes.append(Predicate.all_of([is_used, item]))
+        return self._or_absent(Predicate.any_of(passes), length, test(MISSING))
 
     def _or_absent(self, predicate: Predicate, column: Column, answer: bool) -> Predicate:
         size = self._layout.size

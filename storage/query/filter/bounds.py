@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from bson import Regex
 
-from schemas.operands import as_cidr_text, as_version_text
+from schemas.operands import as_cidr, as_cidr_text, as_version_text
 from schemas.ordering import (
     MAX_KEY,
     MIN_KEY,
@@ -32,6 +32,7 @@ Range: TypeAlias = tuple[bytes, bytes]
 Ranges: TypeAlias = list[Range]
 
 _PAST = b"\xff"
+_NETWORK_TAGS: dict[object, bytes] = {as_cidr: NETWORK_OBJECT, as_cidr_text: NETWORK_TEXT}
 
 
 def key_ranges(leaf: Leaf, casts: Casts) -> Ranges | None:
@@ -45,8 +46,9 @@ def key_ranges(leaf: Leaf, casts: Casts) -> Ranges | None:
     if isinstance(leaf, In):
         return _points(map(order_key, leaf.values))
     if isinstance(leaf, NetworkTest):
-        tag = NETWORK_TEXT if casts.get(leaf.path) is as_cidr_text else NETWORK_OBJECT
-        return _related(leaf, tag)
+        # A string that spells a network has the key of its text, which says nothing of addresses.
+        tag = _NETWORK_TAGS.get(casts.get(leaf.path))
+        return None if tag is None else network_ranges(leaf, tag)
     if isinstance(leaf, Matches) and leaf.pattern.prefix:
         return _prefixed(leaf, casts)
     return None
@@ -120,7 +122,7 @@ def _prefixed(leaf: Matches, casts: Casts) -> Ranges:
     return strings + _points([order_key(Regex(leaf.pattern.source, leaf.pattern.options))])
 
 
-def _related(leaf: NetworkTest, tag: bytes) -> Ranges:
+def network_ranges(leaf: NetworkTest, tag: bytes = NETWORK_OBJECT) -> Ranges:
     network = leaf.network
     within = [(tag + network.key, tag + network.last.key + _PAST)]
     if leaf.op == "$within":

@@ -69,12 +69,14 @@ def compile_filter(filter: Filter) -> Matcher:
     return Matcher(_plan(filter, False), top_names(paths_of(filter)), MISSING, check)
 
 
-def element_test(condition: Any) -> ValueTest:
+def element_test(condition: Any, cast: Callable[[Any], Any] | None = None) -> ValueTest:
     """Compile a `$pull` condition into a test of one array element."""
     if type(condition) is Regex or is_condition(condition):
         # Unlike in `$elemMatch`, an element that is an array also has its own elements tested.
-        as_field = compile_filter(parse_filter({"": condition}))
+        as_field = compile_filter(parse_filter({"": condition}, {"": cast} if cast else {}))
         return lambda element: as_field({"": element})
+    if cast and (value := cast(condition)) is not condition:
+        return value_test(Compare("", "$eq", value))
     if isinstance(condition, dict):
         matches = compile_filter(parse_filter(condition))
         return lambda element: isinstance(element, dict) and matches(element)

@@ -14,7 +14,7 @@ from bson import Regex
 from schemas.errors import Code, Problem
 from schemas.extjson import regex_options, show
 from schemas.networks import read_network
-from schemas.operands import as_cidr, as_cidr_text
+from schemas.operands import may_hold_networks
 from schemas.values import MAX_DEPTH, Casts, Document
 from storage.budget import check
 from storage.query.expressions import Compiler
@@ -229,7 +229,7 @@ def _elem_match(path: str, operand: Any, casts: Casts) -> Filter:
     first = _first_name(operand)
     if _is_operators(operand) and first not in _FILTER_OPERATORS and first not in REFERENCE_NAMES:
         # The operators are parsed under the array's path, so that an error names that path.
-        leaf = ElemMatch(path, _of_element(_operators(path, operand, {})), on_values=True)
+        leaf = ElemMatch(path, _of_element(_operators(path, operand, casts)), on_values=True)
     else:
         leaf = ElemMatch(path, parse_filter(operand), on_values=False)
     if any(isinstance(inner, Expr | Near) for inner in leaves_of(leaf.child)):
@@ -302,7 +302,7 @@ def _bits(op: BitRelation, path: str, operand: Any, casts: Casts) -> Filter:
 
 
 def _network(op: NetworkRelation, path: str, operand: Any, casts: Casts) -> Filter:
-    if casts.get(path) not in (as_cidr, as_cidr_text):
+    if not may_hold_networks(casts, path):
         raise _bad(path, f"{op} works only on a cidr field of a typed collection")
     try:
         return NetworkTest(path, op, read_network(operand))

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from schemas.extjson import show
 from schemas.ordering import invert, order_key
-from storage.budget import check, paced_sort
+from storage.budget import check, paced, paced_sort
 from storage.query.arithmetic import to_long
 from storage.query.filter.matcher import ValueTest, element_test
 from storage.query.paths import MISSING, Parts, split
@@ -23,7 +23,7 @@ def push(operand: Any, cast: Cast) -> Change:
     for name in clauses:
         if name not in _PUSH_CLAUSES:
             raise UpdateError.expected(f"one of {', '.join(_PUSH_CLAUSES)}", name)
-    elements = _each(clauses)
+    elements = _cast(_each(clauses), cast)
     position, keep = _integer(clauses, "$position"), _integer(clauses, "$slice")
     order = _order(clauses["$sort"]) if "$sort" in clauses else None
 
@@ -47,7 +47,7 @@ def add_to_set(operand: Any, cast: Cast) -> Change:
             raise UpdateError.expected("$each alone", operand)
         elements = _each(operand)
     distinct: dict[bytes, Any] = {}
-    for element in elements:
+    for element in _cast(elements, cast):
         distinct.setdefault(_key(element), element)
 
     def change(value: Any, run: Run) -> list[Any]:
@@ -68,11 +68,11 @@ def pop(operand: Any, cast: Cast) -> Change:
 
 def pull(operand: Any, cast: Cast) -> Change:
     with refusing_filters():
-        return _without(element_test(operand))
+        return _without(element_test(operand, cast))
 
 
 def pull_all(operand: Any, cast: Cast) -> Change:
-    keys = set(map(_key, _array(operand)))
+    keys = set(map(_key, _cast(_array(operand), cast)))
     return _without(lambda element: order_key(element) in keys)
 
 
@@ -88,6 +88,10 @@ def _without(unwanted: ValueTest) -> Change:
         return kept
 
     return change
+
+
+def _cast(elements: list[Any], cast: Cast) -> list[Any]:
+    return list(map(cast, paced(elements))) if cast else elements
 
 
 def _array(value: Any) -> list[Any]:

@@ -19,7 +19,7 @@ from schemas.values import Document, check_depth
 from storage.engine.rows import RowRecords
 from storage.engine.store import Snapshot
 from storage.query.projection.reshape import RESHAPES
-from storage.read.pipeline import grouping, joins, nearness, streams
+from storage.read.pipeline import grouping, joins, nearness, networks, streams
 from storage.read.pipeline.columnar import Unsuitable, group_rows
 from storage.read.pipeline.stage import Context, Documents, Memory, Stage, bad, paths_read, through
 from storage.read.planning.plans import RowScan
@@ -39,6 +39,7 @@ _STAGES: dict[str, Callable[[Context, str, Any], Stage]] = {
     "$bucket": grouping.bucket,
     "$count": grouping.count,
     "$lookup": joins.lookup,
+    "$lookupNetwork": networks.lookup_network,
     "$geoNear": nearness.geo_near,
 }
 
@@ -151,6 +152,6 @@ def _wanted(stages: list[Stage]) -> int | None:
             return int(skipped + stage.spec)
         if stage.name == "$skip":
             skipped += stage.spec
-        elif stage.name not in (*RESHAPES, "$lookup", "$geoNear"):
+        elif stage.name not in (*RESHAPES, "$lookup", "$lookupNetwork", "$geoNear"):
             break
     return None

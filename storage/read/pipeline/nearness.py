@@ -4,6 +4,7 @@ from typing import Any
 
 from schemas.errors import Code
 from schemas.extjson import show
+from schemas.fields import value_type
 from schemas.values import Document
 from storage.engine.records import Records
 from storage.engine.rows import RowRecords
@@ -72,7 +73,7 @@ def _only_place(records: Records) -> str:
         paths = {
             path
             for path, member in records.codec.layout.members.items()
-            if member.field.type == "point"
+            if value_type(member.field) == "point"
         }
     if len(paths) != 1:
         raise bad(

@@ -12,13 +12,14 @@ from storage.engine.records import END, Records
 from storage.engine.rows import RowRecords
 from storage.query.filter.bounds import Ranges, intersect
 from storage.query.filter.cells import cover
-from storage.query.filter.nodes import And, Filter, GeoWithin, Near, paths_of
+from storage.query.filter.nodes import And, Filter, GeoWithin, Near, NetworkTest, paths_of
 from storage.read.planning.narrowing import (
     clauses_of,
     implies,
     is_point,
     narrow,
     narrow_arrays,
+    narrow_networks,
     requires,
     reversed_ranges,
 )
@@ -62,15 +63,20 @@ def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | 
     keys, filter = definition.keys, query.filter
     if index.codec.partial is not None and not implies(filter, index.codec.partial, casts):
         return None
-    # A 2dsphere index, sparse or not, holds just the documents that have a place.
-    sparse = definition.sparse and index.codec.spatial is None
+    # Whether it is sparse or not, an index with a computed field holds just the documents that have
+    # a place or a network there.
+    computed = index.codec.computed
+    sparse = definition.sparse and computed is None
     if sparse and not any(requires(filter, path, casts) for path, _ in keys):
         return None
     clauses = clauses_of(filter)
-    area = None
-    if (spatial := index.codec.spatial) is not None:
+    area = networks = None
+    if computed is not None and keys[computed][1] == "cidr":
+        if (networks := narrow_networks(filter, keys[computed][0])) is None:
+            return None
+    elif computed is not None:
         areas = (
-            c for c in clauses if isinstance(c, GeoWithin | Near) and c.path == keys[spatial][0]
+            c for c in clauses if isinstance(c, GeoWithin | Near) and c.path == keys[computed][0]
         )
         if (area := max(areas, key=lambda c: isinstance(c, Near), default=None)) is None:
             return None
@@ -83,7 +89,12 @@ def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | 
     fixed = 0  # This mask has a bit for each field that the filter limits to one value.
     for number, (path, direction) in enumerate(keys):
         exact: list[int] = []
-        if number == spatial and area:
+        if number == computed and networks is not None:
+            last = networks
+            tests = ((n, c) for n, c in enumerate(clauses) if isinstance(c, NetworkTest))
+            settled += [n for n, test in tests if narrow_networks(test, path) == networks]
+            break
+        if number == computed and area:
             if area is query.near and not query.sort and query.ordered:
                 return Rings(definition.name, _joined(points))
             last = cover(area)
@@ -114,7 +125,7 @@ def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | 
         scan.streams.append(KeyStream(head, spans))
     scan.repeats = bool(arrays & ~fixed)
     if not definition.clustering and (query.fields is not None or scan.residual is not EVERYTHING):
-        held = {path for path, direction in keys if direction != "2dsphere"} | {"_id"}
+        held = {path for path, direction in keys if direction in (1, -1)} | {"_id"}
         tested = paths_of(scan.residual)
         scan.covers_residual = tested is not None and tested <= held
         read = None if query.fields is None or query.near else query.fields.union(dict(query.sort))

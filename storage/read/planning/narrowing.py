@@ -2,11 +2,19 @@
 
 from collections.abc import Iterator
 
+from schemas.operands import as_cidr
 from schemas.ordering import ARRAY, NULL, invert
 from schemas.values import Casts
 from storage.engine.environment import after
 from storage.engine.records import END
-from storage.query.filter.bounds import Ranges, intersect, intersect_all, key_ranges, union
+from storage.query.filter.bounds import (
+    Ranges,
+    intersect,
+    intersect_all,
+    key_ranges,
+    network_ranges,
+    union,
+)
 from storage.query.filter.nodes import (
     And,
     Compare,
@@ -51,13 +59,8 @@ def narrow_arrays(filter: Filter, path: str, casts: Casts) -> Ranges | None:
     Different elements may meet different conditions, so one condition is chosen, not all.
     """
     match filter:
-        case And(children):
-            choices = [narrow_arrays(child, path, casts) for child in children]
-            return min((c for c in choices if c is not None), key=_breadth, default=None)
-        case Or(children):
-            choices = [narrow_arrays(child, path, casts) for child in children]
-            bounded = [choice for choice in choices if choice is not None]
-            return union(*bounded) if len(bounded) == len(choices) else None
+        case And(children) | Or(children):
+            return _chosen(filter, [narrow_arrays(child, path, casts) for child in children])
         case Not():
             return None
         case ElemMatch() if f"{path}.".startswith(f"{filter.path}."):
@@ -71,6 +74,20 @@ def narrow_arrays(filter: Filter, path: str, casts: Casts) -> Ranges | None:
                 )
             return _held(narrow_arrays(filter.child, inner, {}), path) if inner else None
     return _held(_ranges(filter, path, casts)[0], path)
+
+
+def narrow_networks(filter: Filter, path: str) -> Ranges | None:
+    """Do as `narrow_arrays` does, for the keys of a `cidr` index."""
+    match filter:
+        case And(children) | Or(children):
+            return _chosen(filter, [narrow_networks(child, path) for child in children])
+        case NetworkTest() if filter.path == path:
+            return network_ranges(filter)
+        case ElemMatch() if f"{path}.".startswith(f"{filter.path}."):
+            inner = path[len(filter.path) + 1 :]
+            if filter.on_values != bool(inner) and not any(map(str.isdigit, split(path))):
+                return narrow_networks(filter.child, inner)
+    return None
 
 
 def requires(filter: Filter, path: str, casts: Casts) -> bool:
@@ -94,8 +111,10 @@ def implies(filter: Filter, wider: Filter, casts: Casts) -> bool:
     if isinstance(wider, Exists):
         return requires(filter, wider.path, casts)
     if isinstance(wider, _EXACT) and isinstance(filter, _EXACT) and filter.path == wider.path:
-        ours, theirs = key_ranges(filter, casts) or [], key_ranges(wider, casts) or []
-        return intersect(ours, theirs) == ours
+        if isinstance(filter, NetworkTest) and isinstance(wider, NetworkTest):
+            casts = {filter.path: as_cidr}
+        ours, theirs = key_ranges(filter, casts), key_ranges(wider, casts)
+        return ours is not None and intersect(ours, theirs or []) == ours
     # In Python `True == 1`, so the reprs are compared too, to tell such operands apart.
     return filter == wider and repr(filter) == repr(wider)
 
@@ -127,7 +146,16 @@ def _ranges(clause: Filter, path: str, casts: Casts) -> tuple[Ranges | None, boo
         return (union(*bounded) if isinstance(clause, Or) else intersect_all(bounded)), exact
     if isinstance(clause, Expr) or clause.path != path:
         return None, False
-    return key_ranges(clause, casts), isinstance(clause, _EXACT)
+    ranges = key_ranges(clause, casts)
+    return ranges, ranges is not None and isinstance(clause, _EXACT)
+
+
+def _chosen(filter: And | Or, choices: list[Ranges | None]) -> Ranges | None:
+    """Return the narrowest of an And's ranges, or all of an Or's."""
+    bounded = [choice for choice in choices if choice is not None]
+    if isinstance(filter, And):
+        return min(bounded, key=_breadth, default=None)
+    return union(*bounded) if len(bounded) == len(choices) else None
 
 
 def _held(ranges: Ranges | None, path: str) -> Ranges | None:

@@ -139,7 +139,7 @@ class Planner:
             yield primary_scan(self._records, query)
         for index in () if id_order else self._indexes.values():
             selective = index.definition.sparse or index.definition.partial_filter
-            if selective or index.codec.spatial is not None or index.codec.paths[0][0] in named:
+            if selective or index.codec.computed is not None or index.codec.paths[0][0] in named:
                 plan = index_plan(index, query, self._casts)
                 if plan and (selective or isinstance(plan, Rings) or plan.bounded or plan.gives):
                     yield plan

@@ -28,6 +28,7 @@ from storage.write.commands.indexes import (
     PublishIndex,
 )
 from storage.write.commands.maintenance import Maintain
+from storage.write.commands.schemas import Convert, StageSchema
 from storage.write.commands.target import Ping
 from storage.write.commands.transact import Transact
 from storage.write.commands.updates import DeleteWhere, Patch, Replace, UpdateWhere
@@ -45,6 +46,8 @@ Command = (
     | StageCollection
     | Publish
     | Unstage
+    | StageSchema
+    | Convert
     | Insert
     | Load
     | Save

@@ -33,7 +33,7 @@ class Create(BaseCommand, tag="Create"):
                 f"{show(self.name)} exists with another definition. To change it, import into a "
                 "new collection and rename that with `replace`.",
             )
-        return Result(created=existing is None, document=_described(transaction, self.name))
+        return Result(created=existing is None, document=described(transaction, self.name))
 
 
 class Drop(BaseCommand, tag="Drop"):
@@ -55,7 +55,7 @@ class Rename(BaseCommand, tag="Rename"):
             advice = "" if self.to == self.name else '; send "replace": true to drop it'
             raise Problem(Code.COLLECTION_EXISTS, f"{show(self.to)} already exists{advice}.")
         _publish(transaction, replace(definition, name=self.to))
-        return Result(document=_described(transaction, self.to))
+        return Result(document=described(transaction, self.to))
 
 
 class StageCollection(BaseCommand, tag="Stage"):
@@ -67,11 +67,7 @@ class StageCollection(BaseCommand, tag="Stage"):
         original = Definition(0, self.target.name)
         if self.target.id:
             original = self.target.records(transaction).collection.definition
-        staged = replace(
-            original, id=transaction.new_id(), state="staged", indexes=original.live_indexes
-        )
-        transaction.apply(Define(staged))
-        return Result(collection=staged.id)
+        return stage(transaction, replace(original, origin=0))
 
 
 class Publish(BaseCommand, tag="Publish"):
@@ -103,6 +99,13 @@ class Unstage(BaseCommand, tag="Unstage"):
         return Result()
 
 
+def stage(transaction: WriteTransaction, definition: Definition) -> Result:
+    id = transaction.new_id()
+    staged = replace(definition, id=id, state="staged", indexes=definition.live_indexes)
+    transaction.apply(Define(staged))
+    return Result(collection=id)
+
+
 def drop(transaction: WriteTransaction, definition: Definition) -> None:
     transaction.apply(Define(replace(definition, state="dropped")))
 
@@ -111,7 +114,7 @@ def _shape(definition: Definition | Create) -> object:
     return loads(definition.schema or b"null"), definition.compress_from
 
 
-def _described(transaction: WriteTransaction, name: str) -> bytes:
+def described(transaction: WriteTransaction, name: str) -> bytes:
     """Return a collection's encoded description.
 
     It is stored in the outcome, so a retry with the same idempotency key gets the same answer.

@@ -26,7 +26,7 @@ def test_an_unknown_route_or_method(client, docs):
         refused(client.get(path), 404, "route_not_found")
     response = client.post(docs)
     refused(response, 405, "method_not_allowed")
-    assert set(response.headers["allow"].split(", ")) == {"GET", "HEAD", "PUT", "DELETE"}
+    assert set(response.headers["allow"].split(", ")) == {"GET", "HEAD", "PUT", "PATCH", "DELETE"}
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,9 @@ REQUESTS = [
     ("GET", "/lookup/11.1.2.3", b""),
     ("GET", "/lookup/nonsense", b""),
     ("POST", "/lookup", b'{"ips": ["10.1.2.3", "::1"]}'),
+    ("GET", "/v1/lookup/10.1.2.3?collections=geo&merge=true", b""),
+    ("GET", "/v1/lookup/10.1.2.3", b""),
+    ("POST", "/v1/lookup", b'{"ips": ["10.1.2.3", "x"], "collections": ["geo"]}'),
     ("POST", "/find", b'{"filter": {"radius": 1}}'),
     ("POST", "/find", b'{"limit": 10001}'),
     ("POST", "/count", b""),
@@ -68,7 +71,8 @@ def conversation(server, frame, headers):
     """Send every request, and return the answers and what the metrics gained."""
     before, answers = counted(server), []
     for method, path, body in REQUESTS:
-        data = frame(method, f"/v1/collections/geo{path}", body, *headers)
+        whole = path if path.startswith("/v1") else f"/v1/collections/geo{path}"
+        data = frame(method, whole, body, *headers)
         with send(server, data) as connection, HTTPResponse(connection, method=method) as response:
             response.begin()
             lines = {n: n in ("date", "etag") or v for n, v in response.getheaders()}

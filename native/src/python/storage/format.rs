@@ -11,7 +11,7 @@ use crate::error::{Damage, Result};
 use crate::json;
 use crate::python::decoder::decode;
 use crate::python::networks::PyNetwork;
-use crate::rows::{self, Field, Format, Kind, REVISION_BYTES, Value};
+use crate::rows::{self, Field, Format, Items, Kind, REVISION_BYTES, Value};
 
 /// Gives the text of a symbol from its number.
 pub type SymbolText<'a> = &'a dyn Fn(u32) -> Result<Arc<str>>;
@@ -22,7 +22,7 @@ struct FieldPlan<'py> {
     r#type: String,
     offset: usize,
     bit: Option<usize>,
-    text: Option<(usize, usize, usize)>,
+    room: Option<(usize, usize, usize)>,
     fields: Vec<Bound<'py, PyAny>>,
 }
 
@@ -127,27 +127,47 @@ impl RowFormat {
                 field.bit.ok_or_else(unfit)?;
                 continue;
             };
-            let value = match &field.kind {
-                Kind::Bool => Value::Bool(given.extract()?),
-                Kind::Integer { .. } => Value::Integer(given.extract()?),
-                Kind::Float => Value::Float(given.extract()?),
-                Kind::Text { .. } => Value::Text(given.extract()?),
-                Kind::Symbol => {
-                    symbols.append(&given)?;
-                    Value::Symbol(symbols.len() as u32)
-                }
-                Kind::Date => Value::Date(given.extract()?),
-                Kind::Point => given.extract().map(|(lat, lon)| Value::Point { lat, lon })?,
-                Kind::Network => Value::Network(given.extract::<PyNetwork>()?.0),
-                Kind::Version => Value::Version(given.extract::<(u16, u16, u16)>()?.into()),
-                Kind::Object(inner) => {
-                    self.pack_fields(inner, given.cast()?, body, symbols)?;
-                    Value::Object(inner)
-                }
-            };
-            field.write(body, value).then_some(()).ok_or_else(unfit)?;
+            self.pack_value(field, &given, body, symbols)?;
         }
         Ok(())
+    }
+
+    #[inline]
+    fn pack_value(
+        &self,
+        field: &Field,
+        given: &Bound<'_, PyAny>,
+        body: &mut [u8],
+        symbols: &Bound<'_, PyList>,
+    ) -> PyResult<()> {
+        let mut slots;
+        let value = match &field.kind {
+            Kind::Bool => Value::Bool(given.extract()?),
+            Kind::Integer { .. } => Value::Integer(given.extract()?),
+            Kind::Float => Value::Float(given.extract()?),
+            Kind::Text { .. } => Value::Text(given.extract()?),
+            Kind::Symbol => {
+                symbols.append(given)?;
+                Value::Symbol(symbols.len() as u32)
+            }
+            Kind::Date => Value::Date(given.extract()?),
+            Kind::Point => given.extract().map(|(lat, lon)| Value::Point { lat, lon })?,
+            Kind::Network => Value::Network(given.extract::<PyNetwork>()?.0),
+            Kind::Version => Value::Version(given.extract::<(u16, u16, u16)>()?.into()),
+            Kind::Object(inner) => {
+                self.pack_fields(inner, given.cast()?, body, symbols)?;
+                Value::Object(inner)
+            }
+            &Kind::Array { ref item, stride, .. } => {
+                let list = given.cast::<PyList>()?;
+                slots = vec![0; list.len() * stride];
+                for (element, slot) in list.iter().zip(slots.chunks_mut(stride)) {
+                    self.pack_value(item, &element, slot, symbols)?;
+                }
+                Value::Array(Items { item, stride, bytes: &slots })
+            }
+        };
+        field.write(body, value).then_some(()).ok_or_else(unfit)
     }
 }
 
@@ -166,7 +186,7 @@ fn compile(plans: &[Bound<'_, PyAny>], names: &mut Vec<Py<PyString>>) -> PyResul
     for plan in plans {
         let (plan, number) = (plan.extract::<FieldPlan>()?, names.len());
         names.push(plan.name.clone().unbind());
-        let kind = match (plan.r#type.as_str(), plan.text) {
+        let kind = match (plan.r#type.as_str(), plan.room) {
             ("bool", _) => Kind::Bool,
             ("float64", _) => Kind::Float,
             ("string", Some((room, length_at, length_bytes))) => {
@@ -178,6 +198,11 @@ fn compile(plans: &[Bound<'_, PyAny>], names: &mut Vec<Py<PyString>>) -> PyResul
             ("cidr", _) => Kind::Network,
             ("version", _) => Kind::Version,
             ("object", _) => Kind::Object(compile(&plan.fields, names)?),
+            ("array", Some((room, length_at, stride))) => {
+                let mut item = compile(&plan.fields, names)?.pop().ok_or_else(unfit)?;
+                item.offset = 0;
+                Kind::Array { item: item.into(), room, stride, length_at }
+            }
             (integer, _) => {
                 let (sign, bits) = integer.split_once("int").ok_or_else(unfit)?;
                 Kind::Integer { bytes: bits.parse::<usize>()? / 8, signed: sign.is_empty() }

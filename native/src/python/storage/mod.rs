@@ -1,6 +1,7 @@
 //! These classes read and write collections, through a transaction of py-lmdb.
 
 pub mod format;
+pub mod layers;
 pub mod lmdb;
 pub mod mending;
 pub mod reader;

@@ -13,7 +13,7 @@ use crate::document::{MAX_DEPTH, Node};
 use crate::error::{Damage, Error, Result};
 use crate::meter::Meter;
 use crate::python::decoder::Decoder;
-use crate::python::documents::render;
+use crate::python::documents::{render, shaped};
 use crate::python::networks::PyNetwork;
 use crate::python::queries::IndexPlan;
 use crate::python::{blamed, metered};
@@ -126,8 +126,13 @@ impl PyRecords {
         Ok(PyBytes::new(py, &self.read(py, |records, store| records.fetch(store, &[], number))?))
     }
 
-    fn look_up<'py>(&self, py: Python<'py>, address: PyNetwork) -> PyResult<Option<Bytes<'py>>> {
-        let found = self.read(py, |records, store| records.look_up(store, address.0))?;
+    fn look_up<'py>(
+        &self,
+        py: Python<'py>,
+        index: Option<u8>,
+        address: PyNetwork,
+    ) -> PyResult<Option<Bytes<'py>>> {
+        let found = self.read(py, |records, store| records.look_up(store, index, address.0))?;
         Ok(found.map(|stored| PyBytes::new(py, &stored)))
     }
 
@@ -177,6 +182,18 @@ impl PyRecords {
 
     fn json<'py>(&self, py: Python<'py>, stored: &[u8]) -> PyResult<Bytes<'py>> {
         self.read(py, |_, store| self.render(py, store, stored, false))
+    }
+
+    pub fn shaped<'py>(
+        &self,
+        py: Python<'py>,
+        stored: &[u8],
+        shape: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Bytes<'py>> {
+        self.read(py, |records, store| match shape {
+            Some(_) => shaped(py, &records.body(store, stored)?, shape),
+            None => self.render(py, store, stored, false),
+        })
     }
 
     fn bson<'py>(&self, py: Python<'py>, stored: &[u8]) -> PyResult<Bytes<'py>> {

@@ -13,9 +13,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::buffer::View;
-use super::networks::PyNetwork;
 use crate::network::Network;
+use crate::python::buffer::View;
+use crate::python::networks::PyNetwork;
 
 type Source = View<Py<PyAny>>;
 

@@ -1,0 +1,10 @@
+"""This folder reads records of traffic, finds the address in each, and writes it again with more fields.
+
+A record keeps its own text, and what is added goes at its end.
+"""
+
+from app.formats.traffic.kinds import Entry, Traffic
+from app.formats.traffic.lines import Lines
+from app.formats.traffic.recognition import Kind, recognise
+
+__all__ = ["Entry", "Kind", "Lines", "Traffic", "recognise"]

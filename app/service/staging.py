@@ -1,0 +1,85 @@
+"""A *staged* collection is filled while it is hidden, and then takes the place of a live one."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from msgspec import msgpack
+
+from app.service.core import Service
+from schemas.errors import Code, Problem
+from schemas.extjson import show
+from schemas.fields import Schema
+from schemas.values import Document
+from storage.codec import documents
+from storage.codec.rows import RowCodec
+from storage.engine.catalog import Collection, schema_bytes
+from storage.read.description import describe
+from storage.write.commands.collections import StageCollection, Unstage
+from storage.write.commands.schemas import Convert, Progress, StageSchema
+from storage.write.commands.target import Target
+
+_ATTEMPTS = 3
+
+
+@asynccontextmanager
+async def staged(service: Service, command: StageCollection | StageSchema) -> AsyncIterator[Target]:
+    """Yield a new staged collection, and drop it if the block fails."""
+    target = Target(command.target.name, (await service.submit(command)).collection)
+    try:
+        yield target
+    except BaseException:
+        with suppress(Problem):  # If this fails, maintenance drops the idle collection.
+            await service.submit(Unstage(target))
+        raise
+
+
+async def change_schema(service: Service, name: str, schema: Schema, drop: list[str]) -> Document:
+    """Give a collection a new schema, and return its description.
+
+    The change starts again if the collection is replaced meanwhile, or its indexes change.
+    """
+    encoded, attempts = schema_bytes(schema), _ATTEMPTS
+    while True:
+        await service.consistency.catch_up()
+        with service.store.snapshot() as snapshot:
+            records = snapshot.named(name)
+            collection = records.collection
+            is_same = collection.definition.schema == encoded
+            if is_same and schema.paths().keys().isdisjoint(drop):
+                return describe(records)
+        _require_possible(collection, schema, drop)
+        try:
+            return await _convert(service, Target(name, collection.id), encoded, drop)
+        except Problem as problem:
+            attempts -= 1
+            if problem.code is not Code.COLLECTION_CHANGED or not attempts:
+                raise
+
+
+async def _convert(service: Service, target: Target, schema: bytes, drop: list[str]) -> Document:
+    async with staged(service, StageSchema(target, schema)) as copy:
+        progress = Progress()
+        while not (step := await service.submit(Convert(target, copy, drop, progress))).created:
+            progress = msgpack.decode(step.document, type=Progress)
+        return documents.unpack(step.document)
+
+
+def _require_possible(collection: Collection, new: Schema, drop: list[str]) -> None:
+    if not isinstance(collection.codec, RowCodec):
+        raise _bad(
+            f"{show(collection.name)} has no schema to change. Export it, and import the file into a "
+            "typed collection."
+        )
+    old = collection.codec.layout.schema
+    if new.key != old.key or old.key in drop:
+        raise _bad(f"The key makes each record's _id, so it must stay {show(old.key)}.")
+    paths, kept = old.paths(), {*new.paths(), *drop}
+    if unknown := [path for path in drop if path not in paths]:
+        raise _bad(f"drop names {show(unknown[0])}, which is no field of the present schema.")
+    dropped = tuple(f"{path}." for path in drop)
+    if lost := [path for path in paths if path not in kept and not path.startswith(dropped)]:
+        raise _bad(f"The new schema lacks {show(lost[0])}. To lose its values, name it in drop.")
+
+
+def _bad(detail: str) -> Problem:
+    return Problem(Code.BAD_DEFINITION, detail)

@@ -1,0 +1,1 @@
+"""Tests of `app/exporting/`, and of the commands that write files."""
