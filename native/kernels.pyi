@@ -506,11 +506,13 @@ class Layers:
     def __new__(cls, layers: Sequence[tuple[str, Records, int | None, str]]) -> Self:
         """Each layer is a name, its records, and the index and the path of their networks."""
 
-    def matches(self, address: Network, shape: _Shape) -> bytes:
-        """Return a JSON object with each layer's record for an address, or null, under its name."""
+    def answer(self, ip: str, merges: bool, shape: _Shape) -> bytes | None:
+        """Return `{"ip", "document"}` or else `{"ip", "matches"}`, unless `ip` is no address."""
 
-    def merged(self, address: Network, shape: _Shape) -> bytes:
-        """Return the merged fields of an address as JSON, or null."""
+    def answers(
+        self, ips: Sequence[str], merges: bool, shape: _Shape, max_bytes: int, check: _Check
+    ) -> list[bytes | None] | None:
+        """Return the answer for each address, unless they take more than `max_bytes` together."""
 
     def body(self, address: Network) -> bytes | None:
         """Return the merged fields of an address as a body."""

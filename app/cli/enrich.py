@@ -11,23 +11,34 @@ from pathlib import Path
 from typing import Annotated, BinaryIO, cast
 
 import httpx
+import msgspec
 import orjson
 import typer
 
 from app.cli.client import DEFAULT_URL, Url, answer, collection_path, connect
 from app.cli.common import option, standard_output
 from app.formats.cells import cell_types
-from app.formats.traffic import Entry, Kind, Lines, Traffic, recognise
+from app.formats.traffic import Batch, Kind, Lines, Traffic, recognise
 from schemas.api.requests import MAX_LIMIT, ImportOptions, LayeredBatch
 from schemas.errors import Code, Failure
 from schemas.fields import Schema
 from schemas.validation import validate
-from schemas.values import Document
 
-#: This many batches are looked up at once, while the next is read.
-_IN_FLIGHT = 2
+#: This many requests are sent at once, while the next batch is read.
+_IN_FLIGHT = 8
+#: This many lines are written at a time, so that the same little memory serves them all.
+_WRITE_LINES = 250
 
-_Found = dict[str, Document | None]
+#: This has the merged fields of each address that could be read, as JSON, or "" if there are none.
+_Found = dict[str, str]
+
+
+class _Result(msgspec.Struct, gc=False):
+    document: msgspec.Raw = msgspec.Raw(b"")
+
+
+class _Results(msgspec.Struct):
+    results: list[_Result]
 
 
 def enrich(
@@ -44,7 +55,7 @@ def enrich(
 ) -> None:
     """Write NDJSON, CSV or a log with the merged fields of each address. - is standard input."""
     validate(ImportOptions, {"encoding": encoding}, Code.BAD_PARAMETER)
-    gc.set_threshold(100_000)  # Each batch makes many objects, and no cycles.
+    gc.set_threshold(100_000)  # Each batch makes many objects, and few cycles.
     with _opened(file) as source, connect(url) as client, standard_output("the lines") as output:
         server = _Server(client, collections.split(","), fields.split(",") if fields else [])
         server.look_up([])  # A wrong name is refused before any line is written.
@@ -77,14 +88,20 @@ class _Server:
         self._fields = fields
 
     def look_up(self, ips: list[str]) -> _Found:
-        """Return the merged fields of each address that the server can read."""
         options = {"collections": self._collections, "projection": dict.fromkeys(self._fields, 1)}
         body = orjson.dumps({"ips": ips, "merge": True, **options})
         response = self._client.post("/v1/lookup", content=body)
         if response.status_code == Code.LIMIT_EXCEEDED.status and (half := len(ips) // 2):
             return self.look_up(ips[:half]) | self.look_up(ips[half:])
-        results = answer(response, ",".join(self._collections))["results"]
-        return {it["ip"]: it["document"] for it in results if "error" not in it}
+        if not response.is_success:
+            answer(response, ",".join(self._collections))
+        results = msgspec.json.decode(response.content, type=_Results).results
+        # No object with a field is as short as `null` or `{}`.
+        return {
+            ip: str(it.document, "utf-8") if len(it.document) > len("null") else ""
+            for ip, it in zip(ips, results, strict=True)
+            if it.document
+        }
 
     def columns(self) -> list[str]:
         """Return the paths of all the fields that a lookup may give."""
@@ -129,27 +146,27 @@ class _Run:
         self.records = self.enriched = self.unreadable = 0
 
     def pass_through(self, batches: Iterator[list[str]]) -> None:
-        pending: deque[tuple[list[Entry], Future[_Found]]] = deque()
+        pending: deque[tuple[Batch, list[Future[_Found]]]] = deque()
         with ThreadPoolExecutor(_IN_FLIGHT) as pool:
-            for entries in map(self._traffic.entries, batches):
-                for start in range(0, len(entries), MAX_LIMIT):
-                    part = entries[start : start + MAX_LIMIT]
-                    ips = list({address for _, address, _ in part if address})
-                    pending.append((part, pool.submit(self._server.look_up, ips)))
-                    while len(pending) > _IN_FLIGHT:
-                        self._write(*pending.popleft())
-                while pending and self._lines.is_waiting:
+            for batch in map(self._traffic.read, batches):
+                ips = sorted(set(batch.addresses) - {""})
+                parts = (ips[at : at + MAX_LIMIT] for at in range(0, len(ips), MAX_LIMIT))
+                pending.append((batch, [pool.submit(self._server.look_up, it) for it in parts]))
+                while len(pending) > (0 if self._lines.is_waiting else 1):
                     self._write(*pending.popleft())
             while pending:
                 self._write(*pending.popleft())
 
-    def _write(self, entries: list[Entry], lookup: Future[_Found]) -> None:
-        found, end = lookup.result(), self._lines.end
-        addresses = [address for _, address, _ in entries]
-        fields = list(map(found.get, addresses))
-        text = end.join(map(self._traffic.written, entries, fields)) + end
-        self._output.write(text.encode(errors="surrogateescape"))
+    def _write(self, batch: Batch, lookups: list[Future[_Found]]) -> None:
+        found: _Found = {}
+        for lookup in lookups:
+            found |= lookup.result()
+        fields = list(map(found.get, batch.addresses))
+        for at in range(0, len(fields), _WRITE_LINES):
+            part = slice(at, at + _WRITE_LINES)
+            texts = self._traffic.write(batch.part(part), fields[part])
+            self._output.write(self._lines.end.join([*texts, ""]).encode(errors="surrogateescape"))
         self._output.flush()
-        self.records += len(entries)
-        self.enriched += len(entries) - fields.count(None)
-        self.unreadable += len(entries) - sum(map(found.__contains__, addresses))
+        self.records += len(fields)
+        self.enriched += sum(map(bool, fields))
+        self.unreadable += fields.count(None)

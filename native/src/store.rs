@@ -1,8 +1,10 @@
 //! Kernels reach a transaction through [`Store`]. `storage/engine/tables.py` describes the tables.
 
+use std::cell::RefCell;
 use std::ops::{Deref, Range};
+use std::rc::Rc;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Table {
@@ -52,4 +54,62 @@ pub trait Store {
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()>;
 
     fn delete(&mut self, table: Table, key: &[u8]) -> Result<()>;
+}
+
+/// Reads from a store, and keeps the block of rows that it got last. Rows that are read in order mostly
+/// share their block with the one before.
+pub struct Recent<'s, S: Store + 's> {
+    store: &'s S,
+    last: RefCell<Option<(Vec<u8>, Rc<S::View<'s>>)>>,
+}
+
+pub struct Shared<View>(Rc<View>);
+
+impl<View: Deref<Target = [u8]>> Deref for Shared<View> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl<'s, S: Store> Recent<'s, S> {
+    pub fn new(store: &'s S) -> Self {
+        Self { store, last: None.into() }
+    }
+}
+
+impl<'s, S: Store> Store for Recent<'s, S> {
+    type View<'a>
+        = Shared<S::View<'s>>
+    where
+        Self: 'a;
+
+    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Self::View<'_>>> {
+        if let (Table::Blocks, Some((_, value))) =
+            (table, self.last.borrow().as_ref().filter(|it| it.0 == key))
+        {
+            return Ok(Some(Shared(value.clone())));
+        }
+        let found = self.store.get(table, key)?.map(Rc::new);
+        if let (Table::Blocks, Some(value)) = (table, &found) {
+            self.last.replace(Some((key.to_vec(), value.clone())));
+        }
+        Ok(found.map(Shared))
+    }
+
+    fn first_from(&self, table: Table, key: &[u8]) -> Result<Option<Entry<Self::View<'_>>>> {
+        Ok(self
+            .store
+            .first_from(table, key)?
+            .map(|(key, value)| (Shared(key.into()), Shared(value.into()))))
+    }
+
+    fn put(&mut self, _: Table, _: &[u8], _: &[u8]) -> Result<()> {
+        Err(Error::Caller("This store is only read.".into()))
+    }
+
+    fn delete(&mut self, table: Table, key: &[u8]) -> Result<()> {
+        self.put(table, key, &[])
+    }
 }

@@ -118,10 +118,8 @@ impl Fixture {
         };
         let Collection { format, symbols, .. } = rows.collection;
         let mut out = vec![];
-        rows::print(&mut out, format, format.split(&stored)?.0, &[], &mut |out, number| {
-            crate::json::write_string(out, &symbols.text(rows.store, number)?);
-            Ok(())
-        })?;
+        let symbol = |number| symbols.text(rows.store, number);
+        rows::print(&mut out, format, format.split(&stored)?.0, &[], &symbol)?;
         let text = String::from_utf8(out).unwrap();
         let (start, end) = (text.find(r#","net""#).unwrap(), text.find(r#","score""#).unwrap());
         Ok(Some([&text[..start], &text[end..]].concat()))

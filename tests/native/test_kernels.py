@@ -392,7 +392,9 @@ def uses_of(records, harm):
     ]
     of_rows = [
         lambda: kernel.bson(harm(kernel.look_up(None, NETWORK))),
-        lambda: layers().matches(NETWORK, None) + layers().merged(NETWORK, None),
+        lambda: layers().answer(harm("10.0.1.1"), False, None),
+        lambda: layers().answers(harm(["10.0.2.1", "10.0.1.1"]), True, None, harm(999), int),
+        lambda: layers().body(NETWORK),
         flatten,
         lambda: kernel.symbol_number(harm(kernel.symbol_text(harm(1)))),
         lambda: scan().count(),

@@ -3,8 +3,8 @@
 A record keeps its own text, and what is added goes at its end.
 """
 
-from app.formats.traffic.kinds import Entry, Traffic
+from app.formats.traffic.kinds import Batch, Traffic
 from app.formats.traffic.lines import Lines
 from app.formats.traffic.recognition import Kind, recognise
 
-__all__ = ["Entry", "Kind", "Lines", "Traffic", "recognise"]
+__all__ = ["Batch", "Kind", "Lines", "Traffic", "recognise"]

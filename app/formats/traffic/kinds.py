@@ -3,9 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
-from itertools import chain
-from typing import Any, Protocol
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain, repeat
+from typing import Any, NamedTuple, Protocol
 
 import orjson
 
@@ -14,31 +14,47 @@ from native.kernels import NetworkError, read_network
 from schemas.values import Document
 from storage.query.paths import MISSING, descend, split
 
-#: A record's text, its address or else "", and whatever its kind keeps for writing it.
-Entry = tuple[str, str, Any]
-
+_BARE = re.compile("[0-9.]{7,15}|[0-9a-f:]{2,39}")
 _WRAPPED = re.compile(r'[\s"]*(?:\[([^\]]*)\](?::[0-9]+)?|([0-9.]+):[0-9]+|([^\s",]*))[\s",]*')
 _MAX_ADDRESS_CHARACTERS = 64
+_FEW_NAMES = 100
 #: A quote that is not closed within this many lines is taken as an ordinary character.
 _MAX_ROW_LINES = 1000
 
 
+class Batch(NamedTuple):
+    """Some records."""
+
+    texts: list[str]
+    #: Each record's address, or else "".
+    addresses: list[str]
+    #: Whatever the kind of file keeps for writing them.
+    kept: Any = None
+
+    def part(self, some: slice) -> "Batch":
+        kept = self.kept[some] if type(self.kept) is list else self.kept
+        return Batch(self.texts[some], self.addresses[some], kept)
+
+
 class Traffic(Protocol):
-    def entries(self, lines: list[str]) -> list[Entry]:
+    def read(self, lines: list[str]) -> Batch:
         """Read some lines. An empty list ends the file."""
 
-    def written(self, entry: Entry, fields: Document | None) -> str:
-        """Return a record's text with the fields of its address."""
+    def write(self, batch: Batch, found: list[str | None]) -> list[str]:
+        """Return the text of each record with its fields, if any, which are a JSON object."""
 
 
 def address_in(value: Any) -> str:
     """Return what may be an address, without the quotes, brackets or port that it has in a log."""
     if type(value) is not str or len(value) > _MAX_ADDRESS_CHARACTERS or not value.isascii():
         return ""
-    if value.replace(".", "").isdigit():
-        return value
     found = _WRAPPED.fullmatch(value)
     return found[found.lastindex or 0] if found else ""
+
+
+def addresses_in(values: list[Any]) -> list[str]:
+    is_bare = _BARE.fullmatch
+    return [it if type(it) is str and is_bare(it) else address_in(it) for it in values]
 
 
 def is_address(value: Any) -> bool:
@@ -63,21 +79,26 @@ class Ndjson:
         self._field = field
         self._parts = split(field)
 
-    def entries(self, lines: list[str]) -> list[Entry]:
-        field, parts = self._field, self._parts
-        return [
-            (line, address_in(it[field] if field in it else descend(it, parts)[0]), it)
-            for line, it in zip(lines, map(record_in, lines), strict=True)
-        ]
+    def read(self, lines: list[str]) -> Batch:
+        field, names, addresses = self._field, set[str](), []
+        for record in map(record_in, lines):
+            names.update(record)
+            value = record[field] if field in record else descend(record, self._parts)[0]
+            addresses.append(value)
+        return Batch(lines, addresses_in(addresses), names)
 
-    def written(self, entry: Entry, fields: Document | None) -> str:
-        line, _, record = entry
-        if not fields:
-            return line
-        if not record.keys().isdisjoint(fields):
-            fields = dict(zip(_apart(fields, record, self._field), fields.values(), strict=True))
-        start, _, rest = line.rpartition("}")
-        return f"{start},{orjson.dumps(fields)[1:].decode()}{rest}"
+    def write(self, batch: Batch, found: list[str | None]) -> list[str]:
+        # The fields are parsed only if one of them may have the name of a record's own.
+        if len(batch.kept) > _FEW_NAMES or any(map(_name_search(batch.kept), filter(None, found))):
+            found = list(map(self._renamed, batch.texts, found))
+        cut = zip(map(str.rpartition, batch.texts, repeat("}")), found, strict=True)
+        return [f"{a},{fields[1:]}{c}" if fields else a + b + c for (a, b, c), fields in cut]
+
+    def _renamed(self, line: str, text: str | None) -> str | None:
+        if not text or (record := record_in(line)).keys().isdisjoint(fields := orjson.loads(text)):
+            return text
+        names = _apart(fields, record, self._field)
+        return orjson.dumps(dict(zip(names, fields.values(), strict=True))).decode()
 
 
 class AccessLog:
@@ -85,16 +106,14 @@ class AccessLog:
         """`place` is that of the address among a line's words, counted from 0."""
         self._place = place
 
-    def entries(self, lines: list[str]) -> list[Entry]:
+    def read(self, lines: list[str]) -> Batch:
         place = self._place
         each = (line.lstrip("\ufeff").split(None, place + 1) for line in lines)
-        return [
-            (line, address_in(words[place]) if len(words) > place else "", None)
-            for line, words in zip(lines, each, strict=True)
-        ]
+        return Batch(lines, addresses_in([it[place] if len(it) > place else "" for it in each]))
 
-    def written(self, entry: Entry, fields: Document | None) -> str:
-        return _extended(entry[0], "\t" + orjson.dumps(fields).decode()) if fields else entry[0]
+    def write(self, batch: Batch, found: list[str | None]) -> list[str]:
+        pairs = zip(batch.texts, found, strict=True)
+        return [_extended(line, "\t" + fields) if fields else line for line, fields in pairs]
 
 
 class Table:
@@ -110,31 +129,39 @@ class Table:
         self._columns = columns
         self._paths = list(map(split, columns))
 
-    def entries(self, lines: list[str]) -> list[Entry]:
-        entries: list[Entry] = []
+    def read(self, lines: list[str]) -> Batch:
+        """A row that gains cells is kept with the number of those that it lacks."""
+        batch = Batch([], [], [])
         for text, cells in self._rows.read(lines):
+            address, lacking = "", None
             if cells == self._header:
                 self._is_before_header = False
                 names = _apart(self._columns, cells, cells[self._place])
-                entries.append((self._with(text, list(map(guarded, names))), "", None))
-            elif self._is_before_header or not 0 < len(cells) <= self._width:
-                entries.append((text, "", None))
-            else:
+                text = _extended(text, self._cells(map(guarded, names)))
+            elif not self._is_before_header and 0 < len(cells) <= self._width:
                 address = address_in(cells[self._place]) if len(cells) > self._place else ""
-                entries.append((text, address, self._width - len(cells)))
-        return entries
+                lacking = self._width - len(cells)
+            batch.texts.append(text)
+            batch.addresses.append(address)
+            batch.kept.append(lacking)
+        return batch
 
-    def written(self, entry: Entry, fields: Document | None) -> str:
-        text, _, lacking = entry
-        if lacking is None:
-            return text
-        values = (descend(fields, path)[0] for path in self._paths)
-        return self._with(text, [""] * lacking + list(map(_cell, values)))
+    def write(self, batch: Batch, found: list[str | None]) -> list[str]:
+        delimiter, added = self._rows.delimiter, {it: self._added(it) for it in set(found)}
+        return [
+            text if lacking is None else _extended(text, delimiter * lacking + added[fields])
+            for text, lacking, fields in zip(batch.texts, batch.kept, found, strict=True)
+        ]
 
-    def _with(self, text: str, cells: list[str]) -> str:
+    def _added(self, text: str | None) -> str:
+        fields = orjson.loads(text or "{}")
+        return self._cells(_cell(descend(fields, path)[0]) for path in self._paths)
+
+    def _cells(self, cells: Iterable[str]) -> str:
+        """Return cells as text, with a delimiter before each."""
         out = io.StringIO()
         csv.writer(out, delimiter=self._rows.delimiter).writerow(["", *cells])
-        return _extended(text, out.getvalue().removesuffix("\r\n")) if cells else text
+        return out.getvalue().removesuffix("\r\n") if self._columns else ""
 
 
 class Rows:
@@ -167,6 +194,11 @@ class Rows:
             yield self._end.join(lines[start : start + count]), cells
             start += count
         self._waiting = lines[start:]
+
+
+def _name_search(names: set[str]) -> Callable[[str], object]:
+    spelt = sorted(re.escape(orjson.dumps(name).decode()[1:]) for name in names)
+    return re.compile(f'"(?:{"|".join(spelt)}):').search
 
 
 def _cell(value: Any) -> str:

@@ -11,7 +11,10 @@ import chardet
 
 from schemas.errors import Failure
 
-_BATCH_BYTES = 512 << 10
+#: Large batches are looked up faster, since their addresses lie closer together once they are sorted.
+_BATCH_BYTES = 4 << 20
+_BATCH_LINES = 50_000
+_HEAD_BYTES = 64 << 10
 _MAX_LINE_CHARACTERS = 32 << 20
 #: The first batch shows the stream's format, so it waits this long for more.
 _HEAD_SECONDS = 0.5
@@ -25,7 +28,7 @@ class Lines:
         #: If the lines end early, this says why.
         self.failure = ""
         self._source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        self._head = self._read(_HEAD_SECONDS)
+        self._head = self._read(_HEAD_BYTES, _HEAD_SECONDS)
         self.encoding = encoding or _encoding_of(self._head)
         text = self._head.decode(self.encoding, "ignore")
         if "\0" in text[:100]:
@@ -44,12 +47,14 @@ class Lines:
             *lines, rest = self._decoded(decoder, part).split(self.end)
             if lines:
                 lines[0], unended, size = "".join([*unended, lines[0]]), [], 0
-                yield lines
+                yield from (
+                    lines[at : at + _BATCH_LINES] for at in range(0, len(lines), _BATCH_LINES)
+                )
             unended.append(rest)
             if (size := size + len(rest)) > _MAX_LINE_CHARACTERS:
                 self.failure = f"A line is over the limit of {_MAX_LINE_CHARACTERS} characters."
                 return
-            part = self._read(0)
+            part = self._read(_BATCH_BYTES, 0)
         if last := "".join(unended) + self._decoded(decoder, b""):
             yield [last]
 
@@ -60,11 +65,11 @@ class Lines:
             self.failure = f"The file is not whole {self.encoding}; name its --encoding."
             return ""
 
-    def _read(self, patience: float) -> bytes:
+    def _read(self, size: int, patience: float) -> bytes:
         data = bytearray()
         try:
-            while len(data) < _BATCH_BYTES and (not data or self._is_ready(patience)):
-                if self.failure or not (part := self._source.read1(_BATCH_BYTES)):
+            while len(data) < size and (not data or self._is_ready(patience)):
+                if self.failure or not (part := self._source.read1(size - len(data))):
                     break
                 data += part
         except (EOFError, OSError, zlib.error) as error:

@@ -1,8 +1,7 @@
 """Routes that look IP addresses up."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import orjson
 
@@ -11,18 +10,16 @@ from app.http.request import Request
 from app.http.response import Response, documents_response
 from app.http.routes.documents import stored_response
 from app.http.routing import COLLECTION, Honours, route
-from native.kernels import Network
+from native.kernels import Layers
 from schemas.api.requests import LayeredBatch, LayeredLookup, LookupBatch, LookupOptions
 from schemas.api.responses import Layered, LayeredResults, LookedUp, StoredDocument
 from schemas.errors import Code, Problem, answer_too_large
 from schemas.networks import parse_address
 from storage import budget
 from storage.engine.store import Snapshot
-from storage.read.lookup import layers_of, network_field, shape_of
+from storage.read.lookup import Shape, layers_of, network_field, shape_of
 
 T = TypeVar("T")
-#: A search takes an address, and the same as the client wrote it. It returns JSON.
-_Search = Callable[[Network, str], bytes]
 
 #: A point read cannot pause, so its projection must be done in this time.
 _PROJECTION_SECONDS = 0.25
@@ -71,22 +68,28 @@ async def look_up_addresses(request: Request) -> Response:
     The answer has a record or null for each, in order.
     """
     body = await request.model(LookupBatch)
+    max_bytes = request.service.settings.answer_bytes
 
     def look_up(snapshot: Snapshot) -> list[bytes]:
         records, options = snapshot.named(request.collection), request.query(LookupOptions)
         index = network_field(records.collection, options.field).index_number
         kernel, shape = records.kernel, shape_of(body.projection or options.projection)
 
-        def search(address: Network, _: str) -> bytes:
-            stored = kernel.look_up(index, address)
-            return b"null" if stored is None else kernel.shaped(stored, shape)
-
-        def unreadable(_: str, problem: Problem) -> bytes:
-            if body.on_error == "abort":
-                raise problem
-            return b"null"
-
-        return _each(request, body.ips, search, unreadable)
+        found, size = [], 0
+        for place, ip in enumerate(body.ips):
+            budget.check()
+            try:
+                address = parse_address(ip)
+            except Problem as problem:
+                if body.on_error == "abort":
+                    raise problem.at(index=place) from None
+                stored = None
+            else:
+                stored = kernel.look_up(index, address)
+            found.append(b"null" if stored is None else kernel.shaped(stored, shape))
+            if (size := size + len(found[-1])) > max_bytes:
+                raise answer_too_large(max_bytes)
+        return found
 
     return documents_response(await request.read(look_up, body.timeout_ms))
 
@@ -105,15 +108,15 @@ def look_up_in_layers(request: Request, snapshot: Snapshot) -> Response:
     All are read from one snapshot. With `merge`, each field comes from the first collection whose
     match has it.
     """
-    search = snapshot.prepared.get(request.query_string)
-    if search is None:
-        options = request.query(LayeredLookup)
-        search = _brief(_layered, snapshot, options)
-        if options.projection:
-            search = partial(_brief, search)
-        snapshot.prepared[request.query_string] = search
-    ip = request.tail
-    return Response(search(parse_address(ip), ip))
+    prepared = snapshot.prepared.get(request.query_string)
+    if prepared is None:
+        prepared = _brief(_prepare, snapshot, request.query(LayeredLookup))
+        snapshot.prepared[request.query_string] = prepared
+    (layers, merges, shape), ip = prepared, request.tail
+    answer = _brief(layers.answer, ip, merges, shape) if shape else layers.answer(ip, merges, None)
+    if answer is None:
+        raise _unreadable(ip)
+    return Response(answer)
 
 
 @route(
@@ -125,41 +128,34 @@ async def look_up_many_in_layers(request: Request) -> Response:
     An address that cannot be read has an `error` in its place.
     """
     body = await request.model(LayeredBatch)
+    max_bytes = request.service.settings.answer_bytes
 
     def look_up(snapshot: Snapshot) -> list[bytes]:
-        def unreadable(ip: str, problem: Problem) -> bytes:
-            return orjson.dumps({"ip": ip, "error": problem.detail})
-
-        return _each(request, body.ips, _layered(snapshot, body), unreadable)
+        layers, merges, shape = _prepare(snapshot, body)
+        answers = layers.answers(body.ips, merges, shape, max_bytes, budget.check)
+        if answers is None:
+            raise answer_too_large(max_bytes)
+        if all(answers):
+            return cast(list[bytes], answers)
+        return [
+            answer or orjson.dumps({"ip": ip, "error": _unreadable(ip).detail})
+            for answer, ip in zip(answers, budget.paced(body.ips), strict=True)
+        ]
 
     return Response(b'{"results":[%b]}' % b",".join(await request.read(look_up, body.timeout_ms)))
 
 
-def _layered(snapshot: Snapshot, options: LayeredLookup) -> _Search:
+def _prepare(snapshot: Snapshot, options: LayeredLookup) -> tuple[Layers, bool, Shape]:
     layers = layers_of(list(map(snapshot.named, options.collections)), options.field)
-    shape = shape_of(options.projection)
-    # An address that could be read has no character that JSON would escape.
-    form = b'{"ip":"%b","document":%b}' if options.merge else b'{"ip":"%b","matches":%b}'
-    search = layers.merged if options.merge else layers.matches
-    return lambda address, ip: form % (ip.encode(), search(address, shape))
+    return layers, options.merge, shape_of(options.projection)
 
 
-def _each(
-    request: Request, ips: list[str], search: _Search, unreadable: Callable[[str, Problem], bytes]
-) -> list[bytes]:
-    max_bytes, check = request.service.settings.answer_bytes, budget.current().check
-    found, size = [], 0
-    for index, ip in enumerate(ips):
-        check()
-        try:
-            address = parse_address(ip)
-        except Problem as problem:
-            found.append(unreadable(ip, problem.at(index=index)))
-        else:
-            found.append(search(address, ip))
-        if (size := size + len(found[-1])) > max_bytes:
-            raise answer_too_large(max_bytes)
-    return found
+def _unreadable(ip: str) -> Problem:
+    try:
+        parse_address(ip)
+    except Problem as problem:
+        return problem
+    raise AssertionError("The kernel refused an address that can be read.")
 
 
 def _brief(work: Callable[..., T], *arguments: Any) -> T:

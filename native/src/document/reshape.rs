@@ -1,6 +1,6 @@
 //! This module makes a new body from parts of another, in the same encoding and without decoding it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::bson::{self, kind};
 use super::{BSON_BODY, JSON_BODY, Node, Text, deeper, print};
@@ -49,6 +49,32 @@ fn project_into(
     }
     writer.close(out);
     Ok(())
+}
+
+/// Returns a body in which each top-level field is that of the first document which has it.
+///
+/// The documents must have one encoding. Each comes with the names of its fields that do not count.
+pub fn merge(documents: &[(Node, [&[u8]; 2])]) -> Vec<u8> {
+    const FEW: usize = 32;
+    let like = documents.first().map_or(Node { kind: kind::JSON, bytes: b"{}" }, |it| it.0);
+    let mut out =
+        Vec::with_capacity(documents.iter().map(|it| it.0.bytes.len()).sum::<usize>() + 8);
+    out.push(if like.kind == kind::JSON { JSON_BODY } else { BSON_BODY });
+    let (mut writer, mut few, mut others) =
+        (Writer::open(&mut out, like), Vec::with_capacity(FEW), BTreeSet::new());
+    for (document, left_out) in documents {
+        for (name, child) in
+            document.members().filter(|(name, _)| !left_out.iter().any(|it| name.is(it)))
+        {
+            if few.contains(&name.raw) || (few.len() == FEW && !others.insert(name.raw)) {
+                continue;
+            }
+            few.extend((few.len() < FEW).then_some(name.raw));
+            writer.copy(&mut out, name, child);
+        }
+    }
+    writer.close(&mut out);
+    out
 }
 
 /// Returns the body of a document in which some top-level fields are as `changed` has them.

@@ -6,33 +6,54 @@
 
 mod sweep;
 
-use foldhash::HashSet;
 pub use sweep::{Fields, Span, Sweep};
 
-use crate::document::bson::{self, kind};
-use crate::document::{BSON_BODY, Node};
+use crate::document::paths::{self, Path};
+use crate::document::reshape::{self, Branches};
+use crate::document::{BSON_BODY, JSON_BODY, Node, bson};
 use crate::error::Result;
 
-/// Returns a body in which each top-level field is that of the first body which has it.
-pub fn merge<'a>(bodies: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<u8>> {
-    let (mut out, mut seen) = (Vec::with_capacity(512), HashSet::default());
-    seen.reserve(14);
-    out.push(BSON_BODY);
-    bson::write_container(&mut out, |out| {
-        bodies.into_iter().try_for_each(|body| {
-            let members = Node::of_body(body)?.members().map(|(name, node)| (name.bytes(), node));
-            members.filter(|(name, _)| seen.insert(name.clone())).try_for_each(|(name, node)| {
-                bson::write_member(out, &name, |out| {
-                    if node.kind == kind::JSON {
-                        return bson::write(out, node, 1);
-                    }
-                    out.extend_from_slice(node.bytes); // This keeps the marks of typed values.
-                    Ok(node.kind)
-                })
-            })
-        })
-    })?;
-    Ok(out)
+/// Says where a layer's records have their networks.
+pub struct NetworkPath {
+    path: Path,
+    nested: Option<Branches>,
+}
+
+impl NetworkPath {
+    pub fn new(path: paths::Path) -> Self {
+        let mut nested = Branches::default();
+        nested.add(path.clone());
+        Self { nested: (path.len() > 1).then_some(nested), path }
+    }
+
+    /// Takes the networks out of a body, if they lie below its top level.
+    pub fn pruned(&self, body: Vec<u8>) -> Result<Vec<u8>> {
+        match &self.nested {
+            Some(nested) => reshape::project(Node::of_body(&body)?, nested, false),
+            None => Ok(body),
+        }
+    }
+
+    /// Returns a pruned body as [`reshape::merge`] takes it.
+    pub fn fields<'a>(&'a self, body: &'a [u8]) -> Result<(Node<'a>, [&'a [u8]; 2])> {
+        let own: &[u8] = if self.nested.is_some() { b"_id" } else { &self.path[0] };
+        Ok((Node::of_body(body)?, [b"_id", own]))
+    }
+}
+
+/// Returns a body as BSON, which keeps every type.
+pub fn as_bson(body: &[u8]) -> Result<Vec<u8>> {
+    if body.first() != Some(&JSON_BODY) {
+        return Ok(body.to_vec());
+    }
+    let mut out = vec![BSON_BODY];
+    bson::write(&mut out, Node::of_body(body)?, 0).map(|_| out)
+}
+
+/// Merges the fields of some layers, from the top.
+pub fn merge<'a>(fields: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<u8>> {
+    let each = fields.into_iter().map(|body| Ok((Node::of_body(body)?, [&b"_id"[..]; 2])));
+    Ok(reshape::merge(&each.collect::<Result<Vec<_>>>()?))
 }
 
 /// Returns whether two merged bodies have the same fields, in any order.

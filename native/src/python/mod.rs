@@ -65,9 +65,11 @@ mod kernels {
     #[pymodule_export]
     use super::spool::{PyMerge, SortBuffer, chunk_entries};
     #[pymodule_export]
+    use super::storage::flattened::Flattened;
+    #[pymodule_export]
     use super::storage::format::RowFormat;
     #[pymodule_export]
-    use super::storage::layers::{Flattened, Layers};
+    use super::storage::layers::Layers;
     #[pymodule_export]
     use super::storage::lmdb::{LmdbAccess, Tables};
     #[pymodule_export]

@@ -21,7 +21,7 @@ pub use mending::Derived;
 pub use networks::{Networks, network_keys};
 pub use walk::{Examined, Match, Plan, Range, Walk, position_of};
 
-use crate::document;
+use crate::document::{self, Node, print};
 use crate::error::{Damage, Error, Result};
 use crate::rows::{self, REVISION_BYTES, Rows};
 use crate::store::{Store, Table};
@@ -176,6 +176,16 @@ impl Records {
                     .into())
             }
         }
+    }
+
+    /// Writes a record as JSON.
+    #[inline]
+    pub fn print(&self, store: &impl Store, out: &mut Vec<u8>, stored: &[u8]) -> Result<()> {
+        let Home::Rows(rows, _) = &self.home else {
+            return print::print(out, Node::of_body(&self.body(store, stored)?)?, 0).map(drop);
+        };
+        let (body, id) = rows.format.split(stored)?;
+        rows::print(out, &rows.format, body, id, &|number| rows.symbols.text(store, number))
     }
 
     pub fn rows<'a, S>(&'a self, store: &'a S) -> Option<Rows<'a, S>> {

@@ -5,11 +5,11 @@
 use super::{Index, Records, number_in};
 use crate::document::key::{self, tag};
 use crate::document::{Node, paths};
-use crate::error::Result;
+use crate::error::{Damage, Error, Result};
 use crate::meter::Meter;
 use crate::network::{self, Network};
 use crate::store::Store;
-use crate::tree::{Cursor, Tree};
+use crate::tree::{Cursor, END, Tree};
 
 /// Returns the keys of a `cidr` index: those of the networks that a filter would find at a path.
 pub fn network_keys(
@@ -25,11 +25,11 @@ pub fn network_keys(
     Ok(keys)
 }
 
-/// A network, with the number and the key of its record.
+/// A network, with the number of its record.
+#[derive(Clone, Copy)]
 pub struct Entry {
     pub network: Network,
     pub number: u64,
-    pub key: Vec<u8>,
 }
 
 /// The tree that holds a collection's networks.
@@ -49,50 +49,59 @@ impl<'a> Source<'a> {
         self.index.is_some_and(Index::starts_descending)
     }
 
-    /// Returns a cursor that goes up through all the networks, or else down from a bound.
-    #[inline]
-    fn cursor(&self, store: &impl Store, down_from: Option<Network>) -> Result<Cursor> {
-        let mut edge = Vec::with_capacity(4 + network::MEMBER_BYTES);
-        edge.extend([if self.index.is_some() { tag::OBJECT } else { tag::STRING }, tag::NETWORK]);
-        down_from.into_iter().for_each(|bound| bound.write_key(&mut edge));
-        if self.descends() {
-            key::invert(&mut edge);
-            return Cursor::new(
-                self.tree,
-                store,
-                &edge,
-                &[edge[0], edge[1], 0xFF],
-                down_from.is_none(),
-            );
-        }
-        edge.push(0xFF);
-        Cursor::new(self.tree, store, &edge[..2], &edge, down_from.is_some())
+    fn tag(&self) -> [u8; 2] {
+        [if self.index.is_some() { tag::OBJECT } else { tag::STRING }, tag::NETWORK]
     }
 
-    #[inline]
+    /// Returns a cursor over the networks whose keys are below `edge`, or begin with it.
+    fn cursor(&self, store: &impl Store, edge: &[u8], goes_up: bool) -> Result<Cursor> {
+        if !self.descends() {
+            return Cursor::new(self.tree, store, &self.tag(), &[edge, END].concat(), !goes_up);
+        }
+        let mut low = edge.to_vec();
+        key::invert(&mut low);
+        Cursor::new(self.tree, store, &low, &[&low[..2], END].concat(), goes_up)
+    }
+
     fn next(
         &self,
         store: &impl Store,
         cursor: &mut Cursor,
         meter: &mut Meter,
     ) -> Result<Option<Entry>> {
-        if !cursor.advance(self.tree, store, meter)? {
-            return Ok(None);
+        let found = cursor.advance(self.tree, store, meter)?;
+        found.then(|| self.entry(cursor.key(), cursor.value()?)).transpose()
+    }
+
+    /// Returns the last network that is not above a bound.
+    #[inline]
+    fn greatest(&self, store: &impl Store, bound: Network) -> Result<Option<Entry>> {
+        let mut edge = Vec::with_capacity(4 + network::MEMBER_BYTES);
+        edge.extend(self.tag());
+        bound.write_key(&mut edge);
+        edge.extend(END);
+        if !self.descends()
+            && let Some(place) = self.tree.last_in_block(store, &edge)?
+        {
+            let is_network = place.key().starts_with(&self.tag());
+            return is_network.then(|| self.entry(place.key(), place.value()?)).transpose();
         }
-        let (entry, value) = (cursor.key(), cursor.value()?);
+        edge.pop();
+        self.next(store, &mut self.cursor(store, &edge, false)?, &mut Meter::free())
+    }
+
+    #[inline]
+    fn entry(&self, entry: &[u8], value: &[u8]) -> Result<Entry> {
         let rest = entry.get(2..).unwrap_or_default();
         let network = match self.descends() {
             true => Network::from_key(&rest.iter().map(|byte| !byte).collect::<Vec<_>>()),
             false => Network::from_key(rest),
         };
-        let (number, key) = match self.index {
-            Some(index) => {
-                let payload = index.decode(entry, value)?;
-                (payload.number, index.oriented(&entry[entry.len() - payload.id_length..]))
-            }
-            None => (number_in(entry, value)?, entry.to_vec()),
+        let number = match self.index {
+            Some(index) => index.decode(entry, value)?.number,
+            None => number_in(entry, value)?,
         };
-        Ok(Some(Entry { network: network.ok_or_else(|| self.tree.damage())?, number, key }))
+        Ok(Entry { network: network.ok_or_else(|| self.tree.damage())?, number })
     }
 }
 
@@ -104,7 +113,8 @@ pub struct Networks {
 
 impl Networks {
     pub fn new(records: &Records, store: &impl Store, index: Option<u8>) -> Result<Self> {
-        Ok(Self { index, cursor: Source::of(records, store, index)?.cursor(store, None)? })
+        let source = Source::of(records, store, index)?;
+        Ok(Self { index, cursor: source.cursor(store, &source.tag(), true)? })
     }
 
     pub fn next(
@@ -118,19 +128,42 @@ impl Networks {
 }
 
 impl Records {
-    /// Returns the record of the longest network that contains an address.
-    pub fn look_up(
+    /// Finds the longest network that contains an address.
+    ///
+    /// `missed` may be a lower address that no network contains. That shortens the search, since no
+    /// network that starts at or before it can reach this address.
+    #[inline]
+    pub fn find_network(
         &self,
         store: &impl Store,
         index: Option<u8>,
         address: Network,
-    ) -> Result<Option<Vec<u8>>> {
+        missed: Option<Network>,
+    ) -> Result<Option<Entry>> {
         let source = Source::of(self, store, index)?;
-        let found = network::longest_prefix(address, |bound| {
+        network::longest_prefix(address, |bound| {
             let found =
-                source.next(store, &mut source.cursor(store, Some(bound))?, &mut Meter::free())?;
-            Ok(found.map(|entry| (entry.network, entry)))
-        })?;
-        found.map(|entry| self.fetch(store, &entry.key, entry.number)).transpose()
+                (Some(bound) > missed).then(|| source.greatest(store, bound)).transpose()?;
+            Ok(found.flatten().filter(|it| Some(it.network) > missed).map(|it| (it.network, it)))
+        })
+    }
+
+    /// Returns the stored bytes of a network's record.
+    pub fn record_of(
+        &self,
+        store: &impl Store,
+        index: Option<u8>,
+        entry: Entry,
+    ) -> Result<Vec<u8>> {
+        self.fetch(store, &[], entry.number).or_else(|error| {
+            let key = match (&error, index) {
+                (Error::Damaged(_), None) => Some(entry.network.id_key()),
+                (Error::Damaged(_), _) => {
+                    self.keys_of(store, &[entry.number])?.pop().map(|it| it.1)
+                }
+                _ => None,
+            };
+            Err(key.map_or(error, |key| Damage::Record(key).into()))
+        })
     }
 }

@@ -84,7 +84,7 @@ impl Records {
                 Home::Documents(_) => document::expand(record.body)?,
                 Home::Rows(rows, _) => {
                     let text = |place: u32| record.symbols.get((place as usize).wrapping_sub(1));
-                    let symbol = |place| Ok(Arc::from(*text(place).ok_or(Damage::Bytes)?));
+                    let symbol = |place| Ok(rows::Text::from(*text(place).ok_or(Damage::Bytes)?));
                     rows::as_document(&rows.format, record.body, record.id, &symbol)?.into()
                 }
             };

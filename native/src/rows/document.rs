@@ -1,7 +1,5 @@
 //! This module turns a row into BSON, so that the kernels for documents can read it.
 
-use std::sync::Arc;
-
 use super::{Field, Format, Value};
 use crate::document::bson::{
     self, kind, write_container, write_member, write_object, write_scalar,
@@ -10,7 +8,8 @@ use crate::document::{BSON_BODY, Node, Text, Value as Plain};
 use crate::error::{Damage, Result};
 use crate::version::PARTS;
 
-type SymbolText<'a> = &'a dyn Fn(u32) -> Result<Arc<str>>;
+/// Gives the text of a symbol from its number.
+pub(super) type SymbolText<'a> = &'a dyn Fn(u32) -> Result<super::Text>;
 
 /// Returns a body with typed values. If no field provides the `_id`, `id` must be a body that has it.
 pub fn as_document(format: &Format, body: &[u8], id: &[u8], symbol: SymbolText) -> Result<Vec<u8>> {

@@ -9,5 +9,5 @@ mod table;
 pub use document::as_document;
 pub use format::{Field, Format, Items, Kind, REVISION_BYTES, Value};
 pub use print::print;
-pub use symbols::Symbols;
+pub use symbols::{Symbols, Text};
 pub use table::{Collection, Pending, RowWriter, Rows};

@@ -1,21 +1,20 @@
 //! This module prints a row as the JSON that a client is sent.
 
+use super::document::SymbolText;
 use super::{Field, Format, Value};
+use crate::document::{Node, print};
 use crate::error::{Damage, Result};
 use crate::json;
 use crate::network::{Network, UNUSED_IPV4, UNUSED_IPV6};
 use crate::version;
 
-/// Writes the text of a symbol as JSON, given its number.
-type WriteSymbol<'a> = dyn FnMut(&mut Vec<u8>, u32) -> Result<()> + 'a;
-
-/// Writes a row's body as a document. If no field provides the `_id`, `id` must be `{"_id":…}`.
+/// Writes a row's body as a document. If no field provides the `_id`, `id` must be a body that has it.
 pub fn print(
     out: &mut Vec<u8>,
     format: &Format,
     body: &[u8],
     id: &[u8],
-    symbol: &mut WriteSymbol,
+    symbol: SymbolText,
 ) -> Result<()> {
     if let Some(key) = format.key() {
         out.extend_from_slice(br#"{"_id":"#);
@@ -29,7 +28,8 @@ pub fn print(
             other => write_value(out, other, body, symbol)?,
         }
     } else {
-        out.extend_from_slice(id.strip_suffix(b"}").ok_or(Damage::Bytes)?);
+        print::print(out, Node::of_body(id)?, 0)?;
+        out.pop_if(|last| *last == b'}').ok_or(Damage::Bytes)?;
     }
     write_members(out, format.fields(), body, symbol, false)?;
     out.push(b'}');
@@ -40,7 +40,7 @@ fn write_members(
     out: &mut Vec<u8>,
     fields: &[Field],
     body: &[u8],
-    symbol: &mut WriteSymbol,
+    symbol: SymbolText,
     mut first: bool,
 ) -> Result<()> {
     for field in fields {
@@ -53,18 +53,13 @@ fn write_members(
     Ok(())
 }
 
-fn write_value(
-    out: &mut Vec<u8>,
-    value: Value,
-    body: &[u8],
-    symbol: &mut WriteSymbol,
-) -> Result<()> {
+fn write_value(out: &mut Vec<u8>, value: Value, body: &[u8], symbol: SymbolText) -> Result<()> {
     match value {
         Value::Bool(truth) => out.extend_from_slice(if truth { b"true" } else { b"false" }),
         Value::Integer(number) => json::write_integer(out, number),
         Value::Float(number) => json::write_float(out, number),
         Value::Text(text) => json::write_string(out, text),
-        Value::Symbol(number) => symbol(out, number)?,
+        Value::Symbol(number) => json::write_string(out, &symbol(number)?),
         Value::Date(milliseconds) => json::write_date(out, milliseconds),
         Value::Point { lat, lon } => {
             out.extend_from_slice(br#"{"lat":"#);

@@ -1,6 +1,6 @@
 //! A *symbol* is a string that a collection stores once, and that its rows refer to by number.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
 
@@ -8,7 +8,10 @@ use crate::checksum::{seal, unseal};
 use crate::error::{Damage, Result};
 use crate::store::{Store, Table};
 
-const MAX_CACHED: usize = 100_000;
+/// Short text lies within this type, so reading a cached symbol misses the processor's cache once.
+pub type Text = compact_str::CompactString;
+
+const MAX_CACHED: usize = 1 << 18;
 
 /// Caches symbols across transactions, which is safe because a committed symbol never changes.
 pub struct Symbols {
@@ -18,8 +21,9 @@ pub struct Symbols {
 
 #[derive(Default)]
 struct Cache {
-    texts: HashMap<u32, Arc<str>>,
-    numbers: HashMap<Arc<str>, u32>,
+    /// A symbol's place here is its number, modulo `MAX_CACHED`.
+    texts: Vec<Option<(u32, Text)>>,
+    numbers: HashMap<Text, u32>,
 }
 
 impl Symbols {
@@ -27,11 +31,13 @@ impl Symbols {
         Self { prefix, cache: Mutex::default() }
     }
 
-    pub fn text(&self, store: &impl Store, number: u32) -> Result<Arc<str>> {
-        if let Some(text) = self.cache().texts.get(&number) {
+    pub fn text(&self, store: &impl Store, number: u32) -> Result<Text> {
+        if let Some(Some((own, text))) = self.cache().texts.get(number as usize % MAX_CACHED)
+            && *own == number
+        {
             return Ok(text.clone());
         }
-        Ok(self.remember(number, &self.stored_text(store, number)?))
+        Ok(self.remember_text(number, &self.stored_text(store, number)?))
     }
 
     /// Reads a symbol from the store, even if it is cached.
@@ -51,24 +57,29 @@ impl Symbols {
         if let Some(&number) = self.cache().numbers.get(text) {
             return Ok(Some(number));
         }
-        Ok(look_up()?.inspect(|&number| drop(self.remember(number, text))))
+        Ok(look_up()?.inspect(|&number| self.remember_number(text, number)))
     }
 
     pub fn add(&self, store: &mut impl Store, number: u32, text: &str) -> Result<()> {
         let key = self.key(number);
         store.put(Table::Symbols, &key, &seal(&key, text.as_bytes()))?;
-        self.remember(number, text);
+        self.remember_text(number, text);
+        self.remember_number(text, number);
         Ok(())
     }
 
-    fn remember(&self, number: u32, text: &str) -> Arc<str> {
-        let (mut cache, text) = (self.cache(), Arc::<str>::from(text));
-        if cache.texts.len() >= MAX_CACHED {
-            *cache = Cache::default();
+    fn remember_text(&self, number: u32, text: &str) -> Text {
+        let (texts, place) = (&mut self.cache().texts, number as usize % MAX_CACHED);
+        texts.resize(texts.len().max(place + 1), None);
+        texts[place].insert((number, text.into())).1.clone()
+    }
+
+    fn remember_number(&self, text: &str, number: u32) {
+        let numbers = &mut self.cache().numbers;
+        if numbers.len() >= MAX_CACHED / 2 {
+            numbers.clear();
         }
-        cache.texts.insert(number, text.clone());
-        cache.numbers.insert(text.clone(), number);
-        text
+        numbers.insert(text.into(), number);
     }
 
     fn key(&self, number: u32) -> Vec<u8> {

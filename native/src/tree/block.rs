@@ -241,19 +241,48 @@ impl Place {
 
     /// Returns the first place whose key is at or above `key`.
     pub fn seek(block: Arc<Block>, key: &[u8]) -> Result<Self> {
+        let (mut place, is_below) = Self::last_below(block, key)?;
+        if is_below {
+            place.step()?;
+        }
+        Ok(place)
+    }
+
+    /// Returns the last place whose key is below `key` and true, or else the first place and false.
+    pub fn last_below(block: Arc<Block>, key: &[u8]) -> Result<(Self, bool)> {
         let (mut stride, mut beyond) = (0, block.count.div_ceil(STRIDE));
         while stride + 1 < beyond {
             let middle = stride.midpoint(beyond);
-            match block.first_key(middle).ok_or(Damage::Bytes)? <= key {
+            match compare(block.first_key(middle).ok_or(Damage::Bytes)?, key).1 {
                 true => stride = middle,
                 false => beyond = middle,
             }
         }
+        let end = block.count.min((stride + 1) * STRIDE);
         let mut place = Self::at(block, stride * STRIDE)?;
-        while place.is_entry() && *place.key < *key {
+        let (mut matched, is_below) = compare(&place.key, key);
+        if !is_below || !place.is_entry() {
+            return Ok((place, false));
+        }
+        // The place's key is below `key`, and shares `matched` bytes with it. So a next key that shares
+        // more than that with the place's is below too, and one that shares less is above.
+        while place.index + 1 < end {
+            let mut rest = place.block.part(4).get(place.next_key_at..).ok_or(Damage::Bytes)?;
+            let [shared, length, _] =
+                [(); 3].map(|()| varint::read(&mut rest).unwrap_or(0) as usize);
+            if shared == matched {
+                let (more, is_below) =
+                    compare(rest.get(..length).ok_or(Damage::Bytes)?, &key[matched..]);
+                if !is_below {
+                    break;
+                }
+                matched += more;
+            } else if shared < matched {
+                break;
+            }
             place.step()?;
         }
-        Ok(place)
+        Ok((place, true))
     }
 
     pub fn block(&self) -> &Arc<Block> {
@@ -327,4 +356,11 @@ impl Place {
         self.is_tombstone = value == 0;
         Some(())
     }
+}
+
+/// Returns how many bytes two keys share, and whether the first is below the second.
+#[inline]
+fn compare(one: &[u8], other: &[u8]) -> (usize, bool) {
+    let shared = shared_bytes(one, other);
+    (shared, one.get(shared) < other.get(shared))
 }

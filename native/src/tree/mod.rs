@@ -125,6 +125,18 @@ impl Tree {
         place.as_ref().map(|place| place.value_once().map_err(|_| self.damage())).transpose()
     }
 
+    /// Returns the last entry below a bound, if one block shows which that is. Otherwise the caller
+    /// needs a cursor, which costs more.
+    #[inline]
+    pub fn last_in_block(&self, store: &impl Store, bound: &[u8]) -> Result<Option<Place>> {
+        let ([base], true) = (&self.manifest.runs[..], self.pending.is_empty()) else {
+            return Ok(None);
+        };
+        let block = self.block_below(store, base.id, bound)?;
+        let (place, is_below) = Place::last_below(block, bound).map_err(|_| self.damage())?;
+        Ok((is_below && !place.is_tombstone()).then_some(place))
+    }
+
     pub fn put(&mut self, key: Vec<u8>, value: Vec<u8>) {
         self.pending.insert(key, Some(value));
     }

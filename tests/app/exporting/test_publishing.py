@@ -38,7 +38,8 @@ HAPROXY = """frontend test
     mode http
     timeout client 5s
     bind unix@{0}/socket
-    http-request return status 200 content-type text/plain lf-string "%[req.fhdr(ip),map_ip({0}/map,none)]"
+    http-request set-var(txn.label) req.fhdr(ip),map_ip({0}/map,none)
+    http-request return status 200 content-type text/plain lf-string "%[var(txn.label)]"
 """
 PROXIES = {"nginx": (NGINX, ["-e", "stderr", "-c"]), "haproxy": (HAPROXY, ["-db", "-f"])}
 

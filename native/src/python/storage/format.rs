@@ -6,15 +6,11 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString};
 
-use crate::document::{Node, print};
+use crate::document::Node;
 use crate::error::{Damage, Result};
-use crate::json;
 use crate::python::decoder::decode;
 use crate::python::networks::PyNetwork;
 use crate::rows::{self, Field, Format, Items, Kind, REVISION_BYTES, Value};
-
-/// Gives the text of a symbol from its number.
-pub type SymbolText<'a> = &'a dyn Fn(u32) -> Result<Arc<str>>;
 
 #[derive(FromPyObject)]
 struct FieldPlan<'py> {
@@ -90,30 +86,13 @@ impl RowFormat {
         symbols: &Bound<'py, PyList>,
         id: &[u8],
     ) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(self.printed(symbols.py(), body, id, &|place| listed(symbols, place))?)
+        let mut out = Vec::with_capacity(768);
+        rows::print(&mut out, &self.format, body, id, &|place| listed(symbols, place))?;
+        Ok(PyBytes::new(symbols.py(), &out))
     }
 }
 
 impl RowFormat {
-    pub fn printed<'py>(
-        &self,
-        py: Python<'py>,
-        body: &[u8],
-        id: &[u8],
-        symbol: SymbolText,
-    ) -> Result<Bound<'py, PyBytes>> {
-        let mut printed_id = vec![];
-        if !id.is_empty() {
-            print::print(&mut printed_id, Node::of_body(id)?, 0)?;
-        }
-        let mut out = Vec::with_capacity(768);
-        rows::print(&mut out, &self.format, body, &printed_id, &mut |out, number| {
-            json::write_string(out, &symbol(number)?);
-            Ok(())
-        })?;
-        Ok(PyBytes::new(py, &out))
-    }
-
     fn pack_fields(
         &self,
         fields: &[Field],
@@ -176,7 +155,7 @@ fn unfit() -> PyErr {
 }
 
 /// Returns the symbol at index `place` of a record's own list of symbols, counted from 1.
-fn listed(symbols: &Bound<'_, PyList>, place: u32) -> Result<Arc<str>> {
+fn listed(symbols: &Bound<'_, PyList>, place: u32) -> Result<rows::Text> {
     let symbol = symbols.get_item(place.checked_sub(1).ok_or(Damage::Bytes)? as usize);
     Ok(symbol.map_err(|_| Damage::Bytes)?.extract::<&str>()?.into())
 }

@@ -1,265 +1,207 @@
-//! The class `Layers` looks addresses up in several collections, and `Flattened` lists their networks.
+//! The class `Layers` looks addresses up in several collections.
 
-use foldhash::HashMap;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyString};
 
 use super::records::PyRecords;
-use crate::document::Node;
-use crate::document::reshape::{self, Branches};
+use crate::document::{JSON_BODY, reshape};
 use crate::error::Result;
-use crate::layers::{self, Fields, Span, Sweep};
-use crate::meter::Meter;
-use crate::python::documents::{Projection, shaped, split_path};
+use crate::json;
+use crate::layers::{self, NetworkPath};
+use crate::network::Network;
+use crate::python::documents::{shaped, split_path};
 use crate::python::metered;
 use crate::python::networks::PyNetwork;
-use crate::python::queries::Matcher;
-use crate::records::Networks;
-use crate::{json, network::Network};
+use crate::store::{Recent, Store};
 
 type Bytes<'py> = Bound<'py, PyBytes>;
+type Shape<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
 
-const SPAN_UNITS: usize = 2000;
-/// The fields of a record are kept for its other networks if they are this much smaller than it is.
-const KEPT_BYTES: usize = 2048;
+const LOOKUP_UNITS: usize = 2000;
 
-struct Layer {
+pub struct Layer {
     /// This is the collection's name as JSON, and a colon.
     label: Vec<u8>,
-    records: Py<PyRecords>,
-    index: Option<u8>,
-    /// These are the paths of the id and of the networks.
-    left_out: Branches,
+    pub records: Py<PyRecords>,
+    pub index: Option<u8>,
+    path: NetworkPath,
 }
 
 impl Layer {
-    fn fields(&self, body: &[u8]) -> Result<Vec<u8>> {
-        reshape::project(Node::of_body(body)?, &self.left_out, false)
+    /// Returns a record's fields, as BSON.
+    pub fn fields_of(&self, body: &[u8]) -> Result<Vec<u8>> {
+        Ok(reshape::merge(&[self.path.fields(&self.path.pruned(layers::as_bson(body)?)?)?]))
     }
 }
 
 #[pyclass(frozen, module = "native.kernels")]
-pub struct Layers(Vec<Layer>);
+pub struct Layers(pub Vec<Layer>);
 
 #[pymethods]
 impl Layers {
     #[new]
     fn new(layers: Vec<(String, Py<PyRecords>, Option<u8>, String)>) -> PyResult<Self> {
         let layer = |(name, records, index, path): (String, _, _, String)| {
-            let (mut label, mut left_out) = (vec![], Branches::default());
+            let mut label = vec![];
             json::write_string(&mut label, &name);
             label.push(b':');
-            left_out.add(split_path("_id")?);
-            if !path.starts_with("_id.") {
-                left_out.add(split_path(&path)?);
-            }
-            Ok(Layer { label, records, index, left_out })
+            Ok(Layer { label, records, index, path: NetworkPath::new(split_path(&path)?) })
         };
         Ok(Self(layers.into_iter().map(layer).collect::<Result<_>>()?))
     }
 
-    fn matches<'py>(
+    fn answer<'py>(
         &self,
         py: Python<'py>,
-        address: PyNetwork,
-        shape: Option<&Bound<'py, PyAny>>,
-    ) -> PyResult<Bytes<'py>> {
-        let mut out = Vec::with_capacity(1024);
+        ip: &str,
+        merges: bool,
+        shape: Shape<'_, 'py>,
+    ) -> PyResult<Option<Bytes<'py>>> {
+        let Some(address) = address_in(ip) else { return Ok(None) };
+        let mut search = Search::new(self, py, merges, shape);
         for (place, layer) in self.0.iter().enumerate() {
-            out.push(if place == 0 { b'{' } else { b',' });
-            out.extend_from_slice(&layer.label);
             let owner = layer.records.try_borrow(py)?;
-            let stored =
-                owner.read(py, |records, store| records.look_up(store, layer.index, address.0))?;
-            let text = stored.map(|stored| owner.shaped(py, &stored, shape)).transpose()?;
-            out.extend_from_slice(text.as_ref().map_or(b"null", |text| text.as_bytes()));
+            search.find(place, &owner, &owner.store(py), address)?;
         }
-        out.push(b'}');
-        Ok(PyBytes::new(py, &out))
+        Ok(Some(search.answer(ip)?))
     }
 
-    fn merged<'py>(
+    fn answers<'py>(
         &self,
-        py: Python<'py>,
-        address: PyNetwork,
-        shape: Option<&Bound<'py, PyAny>>,
-    ) -> PyResult<Bytes<'py>> {
-        match self.body_at(py, address.0)? {
-            Some(body) => Ok(shaped(py, &body, shape)?),
-            None => Ok(PyBytes::new(py, b"null")),
-        }
+        ips: Vec<Bound<'py, PyString>>,
+        merges: bool,
+        shape: Shape<'_, 'py>,
+        max_bytes: usize,
+        check: &Bound<'py, PyAny>,
+    ) -> PyResult<Option<Vec<Option<Bytes<'py>>>>> {
+        let py = check.py();
+        let owners = self.0.iter().map(|layer| Ok(layer.records.try_borrow(py)?));
+        let owners = owners.collect::<PyResult<Vec<_>>>()?;
+        let stores: Vec<_> = owners.iter().map(|owner| owner.store(py)).collect();
+        let recents: Vec<_> = stores.iter().map(Recent::new).collect();
+        // In order, each address is likely to need the blocks that the one before it did.
+        let texts = ips.iter().enumerate().filter_map(|(at, ip)| Some((at, ip.to_str().ok()?)));
+        let mut sorted: Vec<_> =
+            texts.filter_map(|(at, ip)| Some((address_in(ip)?, at, ip))).collect();
+        sorted.sort_unstable_by_key(|it| it.0);
+        let (mut search, mut answers, mut size) =
+            (Search::new(self, py, merges, shape), vec![None; ips.len()], 0);
+        Ok(metered(check, |meter| {
+            for (address, at, ip) in sorted {
+                for (place, (owner, store)) in owners.iter().zip(&recents).enumerate() {
+                    let read = search.find(place, owner, store, address)?;
+                    meter.spend(LOOKUP_UNITS + read)?;
+                }
+                size += answers[at].insert(search.answer(ip)?).as_bytes().len();
+                if size > max_bytes {
+                    return Ok(None);
+                }
+            }
+            Ok(Some(answers))
+        })?)
     }
 
     fn body<'py>(&self, py: Python<'py>, address: PyNetwork) -> PyResult<Option<Bytes<'py>>> {
-        Ok(self.body_at(py, address.0)?.map(|body| PyBytes::new(py, &body)))
-    }
-}
-
-impl Layers {
-    fn body_at(&self, py: Python<'_>, address: Network) -> PyResult<Option<Vec<u8>>> {
-        let mut found = Vec::with_capacity(self.0.len());
-        for layer in &self.0 {
-            found.extend(layer.records.try_borrow(py)?.read(py, |records, store| {
-                let stored = records.look_up(store, layer.index, address)?;
-                stored.map(|stored| layer.fields(&records.body(store, &stored)?)).transpose()
-            })?);
-        }
-        Ok((!found.is_empty())
-            .then(|| layers::merge(found.iter().map(Vec::as_slice)))
-            .transpose()?)
-    }
-}
-
-/// Reads each layer's networks in order, with their fields.
-struct Streams {
-    layers: Py<Layers>,
-    /// Each layer has a cursor, and the kept fields of its large records by their numbers.
-    cursors: Vec<(Networks, HashMap<u64, Option<Fields>>)>,
-    filter: Option<Py<Matcher>>,
-}
-
-impl Streams {
-    fn pull(&mut self, py: Python<'_>, place: usize) -> Result<Option<(Network, Fields)>> {
-        let (layer, (cursor, kept)) = (&self.layers.get().0[place], &mut self.cursors[place]);
-        let owner = layer.records.try_borrow(py).map_err(PyErr::from)?;
-        Ok(owner.read_metered(py, |records, store, meter| {
-            while let Some(entry) = cursor.next(records, store, meter)? {
-                let fields = match kept.get(&entry.number) {
-                    Some(fields) => fields.clone(),
-                    None => {
-                        let stored = records.fetch(store, &entry.key, entry.number)?;
-                        let body = records.body(store, &stored)?;
-                        meter.spend(SPAN_UNITS + body.len())?;
-                        let fields =
-                            passes(&self.filter, &body, meter)?.then(|| layer.fields(&body));
-                        let fields = fields.transpose()?.map(Fields::from);
-                        if body.len() > KEPT_BYTES + 8 * fields.as_ref().map_or(0, |it| it.len())
-                            && layer.index.is_some()
-                        {
-                            kept.insert(entry.number, fields.clone());
-                        }
-                        fields
-                    }
-                };
-                if let Some(fields) = fields {
-                    return Ok(Some((entry.network, fields)));
-                }
-            }
-            Ok(None)
-        })?)
-    }
-}
-
-fn passes(filter: &Option<Py<Matcher>>, body: &[u8], meter: &mut Meter) -> Result<bool> {
-    let Some(filter) = filter else { return Ok(true) };
-    filter.get().search.filter.matches(Some(Node::of_body(body)?), meter)
-}
-
-/// `native/kernels.pyi` explains these options.
-#[derive(FromPyObject)]
-struct Flattening {
-    record_filter: Option<Py<Matcher>>,
-    filter: Option<Py<Matcher>>,
-    projection: Option<Py<Projection>>,
-    nests: bool,
-    collapses: bool,
-    holes: Vec<(u128, u128)>,
-}
-
-#[pyclass(module = "native.kernels")]
-pub struct Flattened {
-    streams: Streams,
-    /// There is no sweep if the networks are given as they are stored.
-    sweep: Option<Sweep>,
-    options: Flattening,
-    /// This span is given once the next shows that it goes no further.
-    growing: Option<(Span, Vec<u8>)>,
-    check: Py<PyAny>,
-}
-
-#[pymethods]
-impl Flattened {
-    #[new]
-    fn new(layers: Bound<'_, Layers>, mut options: Flattening, check: Py<PyAny>) -> PyResult<Self> {
-        let (py, count) = (layers.py(), layers.get().0.len());
-        if options.nests && count != 1 {
-            return Err(PyValueError::new_err("Only the networks of one layer can nest."));
-        }
-        let start = |layer: &Layer| {
+        let mut search = Search::new(self, py, true, None);
+        search.keeps_types = true;
+        for (place, layer) in self.0.iter().enumerate() {
             let owner = layer.records.try_borrow(py)?;
-            let cursor =
-                owner.read(py, |records, store| Networks::new(records, store, layer.index));
-            Ok((cursor?, HashMap::default()))
-        };
-        let cursors = layers.get().0.iter().map(start).collect::<PyResult<_>>()?;
-        let mut streams =
-            Streams { layers: layers.unbind(), cursors, filter: options.record_filter.take() };
-        let sweep =
-            (!options.nests).then(|| Sweep::new(count, &mut |place| streams.pull(py, place)));
-        Ok(Self { sweep: sweep.transpose()?, streams, options, growing: None, check })
-    }
-
-    fn take<'py>(
-        &mut self,
-        py: Python<'py>,
-        max_bytes: usize,
-    ) -> PyResult<Vec<(PyNetwork, Bytes<'py>)>> {
-        let holes =
-            self.options.holes.iter().map(|&(first, last)| Span { version: 6, first, last });
-        let (holes, mut taken, mut size): (Vec<_>, _, _) = (holes.collect(), vec![], 0);
-        metered(&self.check.bind(py).clone(), |meter| {
-            while size < max_bytes || taken.is_empty() {
-                let Some((span, body)) = self.next_whole(py, meter)? else { break };
-                let (networks, body) = (span.networks(&holes), PyBytes::new(py, &body));
-                size += networks.len() * (body.as_bytes().len() + 64);
-                taken
-                    .extend(networks.into_iter().map(|network| (PyNetwork(network), body.clone())));
-            }
-            Ok(())
-        })?;
-        Ok(taken)
+            search.find(place, &owner, &owner.store(py), address.0)?;
+        }
+        Ok(search.merged()?.map(|body| PyBytes::new(py, &body)))
     }
 }
 
-impl Flattened {
-    fn next_whole(&mut self, py: Python<'_>, meter: &mut Meter) -> Result<Option<(Span, Vec<u8>)>> {
-        while let Some((span, body)) = self.next_piece(py, meter)? {
-            match &mut self.growing {
-                Some((last, _)) if *last == span => {}
-                Some((last, own))
-                    if self.options.collapses
-                        && last.is_followed_by(span)
-                        && layers::are_equal(own, &body) =>
-                {
-                    last.last = span.last
-                }
-                Some(_) => return Ok(self.growing.replace((span, body))),
-                None => self.growing = Some((span, body)),
-            }
-        }
-        Ok(self.growing.take())
+fn address_in(ip: &str) -> Option<Network> {
+    Network::parse(ip).ok().filter(|_| !ip.contains('/'))
+}
+
+/// Looks up one address after another, in rising order.
+struct Search<'a, 'py> {
+    layers: &'a [Layer],
+    py: Python<'py>,
+    merges: bool,
+    shape: Shape<'a, 'py>,
+    /// If false, records are printed as JSON at once, which is quicker.
+    keeps_types: bool,
+    /// This has the number and the body of each layer's record for the present address.
+    found: Vec<Option<(u64, Vec<u8>)>>,
+    /// This has the last address that each layer missed.
+    missed: Vec<Option<Network>>,
+}
+
+impl<'a, 'py> Search<'a, 'py> {
+    fn new(layers: &'a Layers, py: Python<'py>, merges: bool, shape: Shape<'a, 'py>) -> Self {
+        let (found, missed) = (vec![None; layers.0.len()], vec![None; layers.0.len()]);
+        Self { layers: &layers.0, py, merges, shape, keeps_types: shape.is_some(), found, missed }
     }
 
-    fn next_piece(&mut self, py: Python<'_>, meter: &mut Meter) -> Result<Option<(Span, Vec<u8>)>> {
-        loop {
-            let found = match &mut self.sweep {
-                Some(sweep) => {
-                    let span = sweep.advance(&mut |place| self.streams.pull(py, place))?;
-                    span.map(|span| (span, layers::merge(sweep.fields())))
-                }
-                None => self
-                    .streams
-                    .pull(py, 0)?
-                    .map(|(it, fields)| (Span::of(it), layers::merge([&*fields]))),
+    /// Finds one layer's record, and returns how many bytes it has.
+    #[inline]
+    fn find(
+        &mut self,
+        place: usize,
+        owner: &PyRecords,
+        store: &impl Store,
+        address: Network,
+    ) -> PyResult<usize> {
+        let (layer, found) = (&self.layers[place], &mut self.found[place]);
+        let missed = &mut self.missed[place];
+        owner.read_from(self.py, store, |records, store| {
+            let Some(entry) = records.find_network(store, layer.index, address, *missed)? else {
+                (*found, *missed) = (None, Some(address));
+                return Ok(0);
             };
-            let Some((span, body)) = found else { return Ok(None) };
-            let body = body?;
-            meter.spend(SPAN_UNITS + body.len())?;
-            if passes(&self.options.filter, &body, meter)? {
-                let projected = self.options.projection.as_ref().map(|it| it.get().apply(&body));
-                return Ok(Some((span, projected.unwrap_or(Ok(body))?)));
+            if found.as_ref().is_none_or(|(number, _)| *number != entry.number) {
+                let stored = records.record_of(store, layer.index, entry)?;
+                let mut body = found.take().map_or_else(|| Vec::with_capacity(512), |it| it.1);
+                if self.keeps_types {
+                    body = layers::as_bson(&records.body(store, &stored)?)?;
+                } else {
+                    body.clear();
+                    body.push(JSON_BODY);
+                    records.print(store, &mut body, &stored)?;
+                }
+                *found =
+                    Some((entry.number, if self.merges { layer.path.pruned(body)? } else { body }));
             }
+            Ok(found.as_ref().map_or(0, |(_, body)| body.len()))
+        })
+    }
+
+    fn merged(&self) -> Result<Option<Vec<u8>>> {
+        let each = self.layers.iter().zip(&self.found);
+        let each = each.filter_map(|(layer, found)| Some(layer.path.fields(&found.as_ref()?.1)));
+        let each = each.collect::<Result<Vec<_>>>()?;
+        Ok((!each.is_empty()).then(|| reshape::merge(&each)))
+    }
+
+    fn answer(&self, ip: &str) -> Result<Bytes<'py>> {
+        let mut out = Vec::with_capacity(512);
+        // An address that could be read has no character that JSON would escape.
+        [br#"{"ip":""#, ip.as_bytes()].iter().for_each(|part| out.extend_from_slice(part));
+        if self.merges {
+            out.extend_from_slice(br#"","document":"#);
+            self.write(&mut out, self.merged()?.as_deref())?;
+        } else {
+            out.extend_from_slice(br#"","matches":{"#);
+            for (place, (layer, found)) in self.layers.iter().zip(&self.found).enumerate() {
+                out.extend((place > 0).then_some(b','));
+                out.extend_from_slice(&layer.label);
+                self.write(&mut out, found.as_ref().map(|(_, body)| &body[..]))?;
+            }
+            out.push(b'}');
         }
+        out.push(b'}');
+        Ok(PyBytes::new(self.py, &out))
+    }
+
+    fn write(&self, out: &mut Vec<u8>, body: Option<&[u8]>) -> Result<()> {
+        match body {
+            None => out.extend_from_slice(b"null"),
+            Some([JSON_BODY, text @ ..]) => out.extend_from_slice(text),
+            Some(body) => out.extend_from_slice(shaped(self.py, body, self.shape)?.as_bytes()),
+        }
+        Ok(())
     }
 }

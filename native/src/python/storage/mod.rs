@@ -1,5 +1,6 @@
 //! These classes read and write collections, through a transaction of py-lmdb.
 
+pub mod flattened;
 pub mod format;
 pub mod layers;
 pub mod lmdb;

@@ -19,6 +19,7 @@ use crate::python::queries::IndexPlan;
 use crate::python::{blamed, metered};
 use crate::records::{Index, Record, Records, Totals};
 use crate::rows::{Collection, Rows};
+use crate::store::Store;
 use crate::tree;
 
 type Bytes<'py> = Bound<'py, PyBytes>;
@@ -28,14 +29,13 @@ const RECORD_UNITS: usize = 2000;
 #[pyclass(frozen, module = "native.kernels")]
 pub struct RowCollection {
     collection: Arc<Collection>,
-    format: Py<RowFormat>,
 }
 
 #[pymethods]
 impl RowCollection {
     #[new]
     fn new(id: u32, format: Py<RowFormat>) -> Self {
-        Self { collection: Arc::new(Collection::new(id, format.get().format.clone())), format }
+        Self { collection: Arc::new(Collection::new(id, format.get().format.clone())) }
     }
 }
 
@@ -73,7 +73,6 @@ impl FromPyObject<'_, '_> for Totals {
 #[pyclass(name = "Records", module = "native.kernels")]
 pub struct PyRecords {
     records: Records,
-    format: Option<Py<RowFormat>>,
     txn: Py<LmdbAccess>,
     damaged: Py<PyAny>,
     pub check: Py<PyAny>,
@@ -100,10 +99,9 @@ impl PyRecords {
         damaged: Py<PyAny>,
         check: Py<PyAny>,
     ) -> Self {
-        let format = rows.as_ref().map(|rows| rows.get().format.clone_ref(rows.py()));
         let records =
             Records::new(id, rows.map(|rows| rows.get().collection.clone()), indexes_of(indexes));
-        Self { records, format, txn, damaged, check }
+        Self { records, txn, damaged, check }
     }
 
     fn create(&mut self) {
@@ -132,7 +130,10 @@ impl PyRecords {
         index: Option<u8>,
         address: PyNetwork,
     ) -> PyResult<Option<Bytes<'py>>> {
-        let found = self.read(py, |records, store| records.look_up(store, index, address.0))?;
+        let found = self.read(py, |records, store| {
+            let entry = records.find_network(store, index, address.0, None)?;
+            entry.map(|entry| records.record_of(store, index, entry)).transpose()
+        })?;
         Ok(found.map(|stored| PyBytes::new(py, &stored)))
     }
 
@@ -295,18 +296,17 @@ impl PyRecords {
         stored: &[u8],
         as_bson: bool,
     ) -> Result<Bytes<'py>> {
-        let Some((format, rows)) =
-            self.format.as_ref().zip(self.records.rows(store)).filter(|_| !as_bson)
-        else {
+        if as_bson || !self.records.is_typed() {
             return render(
                 py,
                 &self.records.body(store, stored)?,
                 as_bson,
                 self.records.is_typed(),
             );
-        };
-        let (body, id) = rows.collection.format.split(stored)?;
-        format.get().printed(py, body, id, &|number| rows.collection.symbols.text(store, number))
+        }
+        let mut out = Vec::with_capacity(768);
+        self.records.print(store, &mut out, stored)?;
+        Ok(PyBytes::new(py, &out))
     }
 
     pub fn read<'py, T>(
@@ -314,9 +314,22 @@ impl PyRecords {
         py: Python<'py>,
         work: impl FnOnce(&Records, &Lmdb<'_, 'py>) -> Result<T>,
     ) -> PyResult<T> {
-        let store = self.txn.get().store(py);
-        work(&self.records, &store)
-            .map_err(|error| blamed(self.damaged.bind(py), self.records.blame(&store, error)))
+        self.read_from(py, &self.store(py), work)
+    }
+
+    pub fn store<'py>(&self, py: Python<'py>) -> Lmdb<'_, 'py> {
+        self.txn.get().store(py)
+    }
+
+    #[inline]
+    pub fn read_from<S: Store, T>(
+        &self,
+        py: Python<'_>,
+        store: &S,
+        work: impl FnOnce(&Records, &S) -> Result<T>,
+    ) -> PyResult<T> {
+        work(&self.records, store)
+            .map_err(|error| blamed(self.damaged.bind(py), self.records.blame(store, error)))
     }
 
     pub fn read_metered<'py, T>(

@@ -1,0 +1,177 @@
+//! The class `Flattened` lists the networks of some layers, as one.
+
+use foldhash::HashMap;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use super::layers::{Layer, Layers};
+use crate::document::Node;
+use crate::error::Result;
+use crate::layers::{self, Fields, Span, Sweep};
+use crate::meter::Meter;
+use crate::network::Network;
+use crate::python::documents::Projection;
+use crate::python::metered;
+use crate::python::networks::PyNetwork;
+use crate::python::queries::Matcher;
+use crate::records::Networks;
+
+type Bytes<'py> = Bound<'py, PyBytes>;
+
+const SPAN_UNITS: usize = 2000;
+/// A record's fields are kept for its other networks, if the record is large and they are small.
+const KEPT_BYTES: usize = 2048;
+
+/// Reads each layer's networks in order, with their fields.
+struct Streams {
+    layers: Py<Layers>,
+    /// Each layer has a cursor, and the kept fields of its large records by their numbers.
+    cursors: Vec<(Networks, HashMap<u64, Option<Fields>>)>,
+    filter: Option<Py<Matcher>>,
+}
+
+impl Streams {
+    fn pull(&mut self, py: Python<'_>, place: usize) -> Result<Option<(Network, Fields)>> {
+        let (layer, (cursor, kept)) = (&self.layers.get().0[place], &mut self.cursors[place]);
+        let owner = layer.records.try_borrow(py).map_err(PyErr::from)?;
+        Ok(owner.read_metered(py, |records, store, meter| {
+            while let Some(entry) = cursor.next(records, store, meter)? {
+                let fields = match kept.get(&entry.number) {
+                    Some(fields) => fields.clone(),
+                    None => {
+                        let stored = records.record_of(store, layer.index, entry)?;
+                        let body = records.body(store, &stored)?;
+                        meter.spend(SPAN_UNITS + body.len())?;
+                        let fields =
+                            passes(&self.filter, &body, meter)?.then(|| layer.fields_of(&body));
+                        let fields = fields.transpose()?.map(Fields::from);
+                        if body.len() > KEPT_BYTES + 8 * fields.as_ref().map_or(0, |it| it.len())
+                            && layer.index.is_some()
+                        {
+                            kept.insert(entry.number, fields.clone());
+                        }
+                        fields
+                    }
+                };
+                if let Some(fields) = fields {
+                    return Ok(Some((entry.network, fields)));
+                }
+            }
+            Ok(None)
+        })?)
+    }
+}
+
+fn passes(filter: &Option<Py<Matcher>>, body: &[u8], meter: &mut Meter) -> Result<bool> {
+    let Some(filter) = filter else { return Ok(true) };
+    filter.get().search.filter.matches(Some(Node::of_body(body)?), meter)
+}
+
+/// `native/kernels.pyi` explains these options.
+#[derive(FromPyObject)]
+struct Flattening {
+    record_filter: Option<Py<Matcher>>,
+    filter: Option<Py<Matcher>>,
+    projection: Option<Py<Projection>>,
+    nests: bool,
+    collapses: bool,
+    holes: Vec<(u128, u128)>,
+}
+
+#[pyclass(module = "native.kernels")]
+pub struct Flattened {
+    streams: Streams,
+    /// There is no sweep if the networks are given as they are stored.
+    sweep: Option<Sweep>,
+    options: Flattening,
+    /// This span is given once the next shows that it goes no further.
+    growing: Option<(Span, Vec<u8>)>,
+    check: Py<PyAny>,
+}
+
+#[pymethods]
+impl Flattened {
+    #[new]
+    fn new(layers: Bound<'_, Layers>, mut options: Flattening, check: Py<PyAny>) -> PyResult<Self> {
+        let (py, count) = (layers.py(), layers.get().0.len());
+        if options.nests && count != 1 {
+            return Err(PyValueError::new_err("Only the networks of one layer can nest."));
+        }
+        let start = |layer: &Layer| {
+            let owner = layer.records.try_borrow(py)?;
+            let cursor =
+                owner.read(py, |records, store| Networks::new(records, store, layer.index));
+            Ok((cursor?, HashMap::default()))
+        };
+        let cursors = layers.get().0.iter().map(start).collect::<PyResult<_>>()?;
+        let mut streams =
+            Streams { layers: layers.unbind(), cursors, filter: options.record_filter.take() };
+        let sweep =
+            (!options.nests).then(|| Sweep::new(count, &mut |place| streams.pull(py, place)));
+        Ok(Self { sweep: sweep.transpose()?, streams, options, growing: None, check })
+    }
+
+    fn take<'py>(
+        &mut self,
+        py: Python<'py>,
+        max_bytes: usize,
+    ) -> PyResult<Vec<(PyNetwork, Bytes<'py>)>> {
+        let holes =
+            self.options.holes.iter().map(|&(first, last)| Span { version: 6, first, last });
+        let (holes, mut taken, mut size): (Vec<_>, _, _) = (holes.collect(), vec![], 0);
+        metered(&self.check.bind(py).clone(), |meter| {
+            while size < max_bytes || taken.is_empty() {
+                let Some((span, body)) = self.next_whole(py, meter)? else { break };
+                let (networks, body) = (span.networks(&holes), PyBytes::new(py, &body));
+                size += networks.len() * (body.as_bytes().len() + 64);
+                taken
+                    .extend(networks.into_iter().map(|network| (PyNetwork(network), body.clone())));
+            }
+            Ok(())
+        })?;
+        Ok(taken)
+    }
+}
+
+impl Flattened {
+    fn next_whole(&mut self, py: Python<'_>, meter: &mut Meter) -> Result<Option<(Span, Vec<u8>)>> {
+        while let Some((span, body)) = self.next_piece(py, meter)? {
+            match &mut self.growing {
+                Some((last, _)) if *last == span => {}
+                Some((last, own))
+                    if self.options.collapses
+                        && last.is_followed_by(span)
+                        && layers::are_equal(own, &body) =>
+                {
+                    last.last = span.last
+                }
+                Some(_) => return Ok(self.growing.replace((span, body))),
+                None => self.growing = Some((span, body)),
+            }
+        }
+        Ok(self.growing.take())
+    }
+
+    fn next_piece(&mut self, py: Python<'_>, meter: &mut Meter) -> Result<Option<(Span, Vec<u8>)>> {
+        loop {
+            let found = match &mut self.sweep {
+                Some(sweep) => {
+                    let span = sweep.advance(&mut |place| self.streams.pull(py, place))?;
+                    span.map(|span| (span, layers::merge(sweep.fields())))
+                }
+                None => self
+                    .streams
+                    .pull(py, 0)?
+                    .map(|(it, fields)| (Span::of(it), layers::merge([&*fields]))),
+            };
+            let Some((span, body)) = found else { return Ok(None) };
+            let body = body?;
+            meter.spend(SPAN_UNITS + body.len())?;
+            if passes(&self.options.filter, &body, meter)? {
+                let projected = self.options.projection.as_ref().map(|it| it.get().apply(&body));
+                return Ok(Some((span, projected.unwrap_or(Ok(body))?)));
+            }
+        }
+    }
+}
