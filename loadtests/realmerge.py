@@ -82,7 +82,8 @@ def run(options: argparse.Namespace) -> bool:
         file = side.folder / "merged.mmdb"
         run_command(side, "export", "--collections", LAYERS, "--format", "mmdb", output=file)
         print(f"  {file.stat().st_size / 1e6:.0f} MB")
-        return compare(side, file, addresses)
+        mapped = [f"::ffff:{it}" for it in addresses[:CORRECTIONS] if ":" not in it]
+        return compare(side, file, addresses + mapped)
 
 
 def parse_options() -> argparse.Namespace:

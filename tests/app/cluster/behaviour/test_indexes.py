@@ -81,3 +81,19 @@ def test_each_document_expires_once(clients, docs):
         assert ids(client, docs) == ["new"]
         changes = sorted(caught_up(client, docs, token)[0], key=lambda change: change["_id"])
         assert changes == [{"op": "delete", "_id": n} for n in range(300)]
+
+
+@pytest.mark.parametrize("changer", range(3))
+def test_a_change_of_schema_misses_no_write_of_another_node(clients, create, changer):
+    path = create({"fields": {"n": {"type": "int16"}}})
+    ok(clients[0].post(f"{path}/documents", json=[{"n": n} for n in range(8000)]), 201)
+    tags = {"type": "array", "items": {"type": "symbol"}, "max_items": 1, "default": ["new"]}
+
+    def write(name, client):
+        ok(client.post(f"{path}/documents", json={"_id": f"-{name}", "n": -1}), 201)
+
+    with meanwhile(clients, write) as written:
+        schema = {"fields": {"n": {"type": "int64"}, "tags": tags}}
+        ok(clients[changer].patch(path, json={"schema": schema}))
+    for client in clients:
+        assert count(client, path, {"tags": "new"}) == 8000 + len(written)
