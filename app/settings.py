@@ -94,9 +94,7 @@ class Settings(BaseSettings):
         300, gt=0, description="Seconds after which a client that takes none of its answer is cut."
     )
     unsent_bytes: ByteSize = _size(256 << 20, "The memory for answers that wait for slow clients.")
-    mmdb_bytes: int = Field(
-        2 << 30, ge=1, description="How much memory a worker may take to export an .mmdb file."
-    )
+    mmdb_bytes: ByteSize = _size(2 << 30, "The memory for building an .mmdb file, in each worker.")
     snapshot_seconds: float = Field(
         3600, gt=0, description="How long a query may hold its snapshot, whatever its own timeout."
     )

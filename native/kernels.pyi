@@ -518,7 +518,7 @@ class Layers:
         """Return the merged fields of an address as a body."""
 
 class _Flattening(Protocol):
-    #: Only the records that pass this count.
+    #: The addresses of a record that fails this are left out.
     record_filter: Matcher | None
     #: These two apply to the merged fields.
     filter: Matcher | None

@@ -8,11 +8,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from native.kernels import read_version
+from bson.datetime_ms import DatetimeMS
+
+from native.kernels import read_date, read_point, read_version, upper
 from schemas.errors import Problem
-from schemas.fields import ArrayField, ObjectField, Schema, value_type
+from schemas.fields import AnyField, ArrayField, ObjectField, Schema, StringField, value_type
 from schemas.networks import read_network, returned_form
-from schemas.values import Casts, CidrText, VersionText
+from schemas.values import Casts, CidrText, Point, VersionText
+
+#: An array's path with this ending has the cast for the items that an update adds or removes.
+EACH_ITEM = ".$[]"
 
 
 class _SchemaCasts(dict[str, Callable[[Any], Any]]):
@@ -67,9 +72,27 @@ def casts_of(schema: Schema) -> Casts:
                 casts |= {f"{path}.{place}": casts[path] for place in range(field.max_items)}
             if path == schema.key:
                 casts["_id"] = id_cast
+        elif isinstance(field, ArrayField) and (as_item := _as_stored(field.items)):
+            casts[path + EACH_ITEM] = as_item
         elif isinstance(field, ObjectField):
             casts[path] = partial(_as_object, casts, path)
     return casts
+
+
+def _as_stored(item: AnyField) -> Callable[[Any], Any] | None:
+    """Return the cast to the form in which an item is stored, if it may be sent in another."""
+
+    def cast(operand: Any) -> Any:
+        try:
+            if item.type == "date":
+                return DatetimeMS(read_date(DatetimeMS, operand))
+            return Point(zip(("lat", "lon"), read_point(operand), strict=True))
+        except ValueError:
+            return operand
+
+    if isinstance(item, StringField):
+        return upper if item.upper else None
+    return cast if item.type in ("date", "point") else None
 
 
 def _as_object(casts: Casts, path: str, operand: Any) -> Any:

@@ -18,7 +18,7 @@ import typer
 from app.cli.client import DEFAULT_URL, Url, answer, collection_path, connect
 from app.cli.common import option, standard_output
 from app.formats.cells import cell_types
-from app.formats.traffic import Batch, Kind, Lines, Traffic, recognise
+from app.formats.traffic import Batch, Kind, Lines, Traffic, head_of, recognise
 from schemas.api.requests import MAX_LIMIT, ImportOptions, LayeredBatch
 from schemas.errors import Code, Failure
 from schemas.fields import Schema
@@ -61,13 +61,13 @@ def enrich(
         server.look_up([])  # A wrong name is refused before any line is written.
         lines = Lines(source, encoding)
         batches = iter(lines)
-        if head := next(batches, None):
+        if head := head_of(batches):
             traffic = recognise(head, lines.end, format, field, server.columns)
             run = _Run(server, traffic, lines, output)
             run.pass_through(chain([head], batches, [[]]))
             print(
                 f"{file}: enriched {run.enriched} of {run.records} lines; "
-                f"{run.unreadable} had no address that could be read.",
+                f"{run.unreadable} were headers, or had no address that could be read.",
                 file=sys.stderr,
             )
         if lines.failure:

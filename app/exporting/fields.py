@@ -10,6 +10,7 @@ from schemas.fields import Schema
 from schemas.values import Document
 from storage.codec.rows import RowCodec
 from storage.engine.catalog import Collection
+from storage.query.paths import split_strictly
 
 #: A spreadsheet can hold at most this many columns.
 _MAX_COLUMNS = 16_384
@@ -18,6 +19,8 @@ _MAX_COLUMNS = 16_384
 def projection_of(collections: Sequence[Collection], fields: list[str]) -> Document:
     """Return the projection that keeps some fields. A name that no record can have is refused."""
     schemas = _schemas(collections)
+    for field in fields:
+        split_strictly(field, Code.BAD_PARAMETER)
     for field in fields if len(schemas) == len(collections) else ():
         top = field.partition(".")[0]
         if top != "_id" and not any(top in schema.fields for schema in schemas):

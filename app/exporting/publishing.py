@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import ChainMap
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -18,12 +19,14 @@ from app.service.core import Service
 from app.service.scheduler import Caller
 from native.kernels import Flattened, Matcher, Projection
 from schemas.api.requests import ExportOptions, LayeredExport
+from schemas.errors import Code, Problem
 from schemas.values import Document
 from storage import budget
 from storage.codec import documents
 from storage.engine.store import Snapshot
 from storage.query.filter.matcher import compile_filter
-from storage.query.filter.parser import parse_filter
+from storage.query.filter.parser import parse_filter, paths_of
+from storage.query.paths import top_names
 from storage.query.projection.parser import stored_projection
 from storage.read.lookup import layers_of
 
@@ -115,10 +118,21 @@ class _Publication:
             owns = (({NETWORK_FIELD: str(network)}, body) for network, body in batch)
             yield [own | documents.unpack(body) | own for own, body in owns]
 
+    def _matcher(self) -> Matcher:
+        if not self._is_view:
+            return compile_filter(
+                parse_filter(self._options.filter, self._collections[0].codec.casts)
+            )
+        casts = ChainMap(*(dict(it.codec.casts) for it in self._collections))
+        filter = parse_filter(self._options.filter, casts)
+        if not {"_id", NETWORK_FIELD}.isdisjoint(top_names(paths_of(filter)) or ()):
+            detail = f"The filter tests the merged fields, which lack _id and {NETWORK_FIELD}."
+            raise Problem(Code.BAD_FILTER, detail, path="filter")
+        return compile_filter(filter)
+
     def _batches(self) -> maps.Batches:
         options, is_view = self._options, self._is_view
-        casts = {} if is_view else self._collections[0].codec.casts
-        matcher = compile_filter(parse_filter(options.filter, casts)) if options.filter else None
+        matcher = self._matcher() if options.filter else None
         # A format with fields of its own is collapsed by those alone.
         own = {"cidr": ["_id"], "geofeed": Geofeed.FIELDS}.get(options.format, ())
         kept = projection_of(self._collections, options.fields) or dict.fromkeys(own, 1)

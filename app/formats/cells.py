@@ -67,11 +67,18 @@ def cell_text(value: Any) -> str:
     return guarded(value) if isinstance(value, str) else value_text(value)
 
 
+def is_version(value: Any) -> bool:
+    is_object = type(value) is dict and list(value) == ["major", "minor", "patch"]
+    return is_object and all(type(part) is int for part in value.values())
+
+
 def value_text(value: Any) -> str:
     if value is None:
         return ""
     if type(value) is Cidr:
         return str(read_network(value))
+    if is_version(value):
+        return "{major}.{minor}.{patch}".format_map(value)
     if type(value) is list and value and type(value[0]) is Cidr:
         value = list(map(value_text, value))
     if isinstance(value, str):

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from app.formats.cells import cell_text, guarded
+from app.formats.cells import cell_text, guarded, is_version
 from app.formats.networks.geofeed import REGION_CODE
 from schemas import extjson
 from schemas.errors import Code, Problem
@@ -81,8 +81,8 @@ def cells_of(
 ) -> Iterator[tuple[str, Any]]:
     """Yield the dotted name and the value of each of a document's cells."""
     for name, value in document.items():
-        if prefix + name in versions:
-            yield prefix + name, "{major}.{minor}.{patch}".format_map(value)
+        if prefix + name in versions and is_version(value):
+            yield prefix + name, value
         elif isinstance(value, dict) and type(value) is not Cidr:
             yield from cells_of(value, versions, f"{prefix}{name}.")
         else:

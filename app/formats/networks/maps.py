@@ -26,6 +26,8 @@ _COMPATIBLE, _MAPPED = (0, 0xFFFF_FFFF), (0xFFFF << 32, 0xFFFF_FFFF_FFFF)
 #: A format's readers search these ranges for IPv4 addresses, so no IPv6 network may cover them.
 HOLES = {"mmdb": [_COMPATIBLE, _MAPPED], "haproxy": [_MAPPED]}
 
+#: nginx takes this network only as a bare address.
+_BROADCAST = Network(4, 0xFFFF_FFFF, 32)
 #: nginx reads no longer word, and HAProxy would cut a much longer line in two.
 _MAX_VALUE_BYTES = 4000
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
@@ -88,5 +90,5 @@ def _write_map(batches: Batches, file: BinaryIO, field: str, spell: Callable[[st
                         f"The value of {network} is over the {_MAX_VALUE_BYTES} bytes of a map."
                     )
                     raise Problem(Code.LIMIT_EXCEEDED, detail)
-                lines.append(f"{network} {value}\n")
+                lines.append(f"{network if network != _BROADCAST else '255.255.255.255'} {value}\n")
         file.write("".join(lines).encode())

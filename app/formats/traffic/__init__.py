@@ -5,6 +5,6 @@ A record keeps its own text, and what is added goes at its end.
 
 from app.formats.traffic.kinds import Batch, Traffic
 from app.formats.traffic.lines import Lines
-from app.formats.traffic.recognition import Kind, recognise
+from app.formats.traffic.recognition import Kind, head_of, recognise
 
-__all__ = ["Batch", "Kind", "Lines", "Traffic", "recognise"]
+__all__ = ["Batch", "Kind", "Lines", "Traffic", "head_of", "recognise"]

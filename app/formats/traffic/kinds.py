@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, repeat
@@ -11,13 +12,14 @@ import orjson
 
 from app.formats.cells import cell_text, guarded
 from native.kernels import NetworkError, read_network
-from schemas.values import Document
+from schemas.values import MAX_DOCUMENT_BYTES, Document
 from storage.query.paths import MISSING, descend, split
 
 _BARE = re.compile("[0-9.]{7,15}|[0-9a-f:]{2,39}")
 _WRAPPED = re.compile(r'[\s"]*(?:\[([^\]]*)\](?::[0-9]+)?|([0-9.]+):[0-9]+|([^\s",]*))[\s",]*')
 _MAX_ADDRESS_CHARACTERS = 64
 _FEW_NAMES = 100
+_COMPACT: dict[str, Any] = {"ensure_ascii": False, "separators": (",", ":")}
 #: A quote that is not closed within this many lines is taken as an ordinary character.
 _MAX_ROW_LINES = 1000
 
@@ -66,11 +68,12 @@ def is_address(value: Any) -> bool:
 
 def record_in(line: str) -> Document:
     try:
-        record = orjson.loads(
-            line if line.isascii() else line.lstrip("\ufeff").encode(errors="replace")
-        )
+        record = orjson.loads(line)
     except orjson.JSONDecodeError:
-        return {}
+        try:  # Programs do log NaN, and bytes that are not UTF-8.
+            record = json.loads(line.lstrip("\ufeff"), strict=False)
+        except (ValueError, RecursionError):
+            return {}
     return record if type(record) is dict else {}
 
 
@@ -98,7 +101,7 @@ class Ndjson:
         if not text or (record := record_in(line)).keys().isdisjoint(fields := orjson.loads(text)):
             return text
         names = _apart(fields, record, self._field)
-        return orjson.dumps(dict(zip(names, fields.values(), strict=True))).decode()
+        return json.dumps(dict(zip(names, fields.values(), strict=True)), **_COMPACT)
 
 
 class AccessLog:
@@ -134,6 +137,8 @@ class Table:
         batch = Batch([], [], [])
         for text, cells in self._rows.read(lines):
             address, lacking = "", None
+            if len(cells) == self._width + 1 and text.rstrip("\r").endswith(self._rows.delimiter):
+                cells, text = cells[:-1], "".join(text.rsplit(self._rows.delimiter, 1))
             if cells == self._header:
                 self._is_before_header = False
                 names = _apart(self._columns, cells, cells[self._place])
@@ -171,6 +176,7 @@ class Rows:
         self.delimiter = delimiter
         self._end = end
         self._waiting: list[str] = []
+        csv.field_size_limit(MAX_DOCUMENT_BYTES)
 
     def read(self, lines: list[str]) -> Iterator[tuple[str, list[str]]]:
         """Yield each whole row's text and cells. A line that is no row has no cells."""
@@ -197,16 +203,13 @@ class Rows:
 
 
 def _name_search(names: set[str]) -> Callable[[str], object]:
-    spelt = sorted(re.escape(orjson.dumps(name).decode()[1:]) for name in names)
+    spelt = sorted(re.escape(json.dumps(name, ensure_ascii=False)[1:]) for name in names)
     return re.compile(f'"(?:{"|".join(spelt)}):').search
 
 
 def _cell(value: Any) -> str:
-    if type(value) is dict:
-        if list(value) == ["major", "minor", "patch"]:
-            return "{major}.{minor}.{patch}".format_map(value)
-        if type(value.get("$date")) is str:
-            value = value["$date"]
+    if type(value) is dict and type(value.get("$date")) is str:
+        value = value["$date"]
     return "" if value is MISSING else cell_text(value)
 
 

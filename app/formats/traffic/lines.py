@@ -30,8 +30,11 @@ class Lines:
         self._source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         self._head = self._read(_HEAD_BYTES, _HEAD_SECONDS)
         self.encoding = encoding or _encoding_of(self._head)
-        text = self._head.decode(self.encoding, "ignore")
-        if "\0" in text[:100]:
+        try:
+            text = self._head.decode(self.encoding, "ignore")
+        except UnicodeError:
+            raise Failure(f"{self.encoding} is not an encoding of files.") from None
+        if "\0" in text.lstrip("\0")[:8]:  # A log that was truncated in place starts with zeros.
             raise Failure("The file is not text, plain or packed with gzip.")
         self.end = "\r" if "\r" in text[:-1] and "\n" not in text else "\n"
 

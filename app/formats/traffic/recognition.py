@@ -1,19 +1,21 @@
 """This module tells from a file's first lines what kind it is, and where its addresses are."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
 from app.formats.traffic.kinds import AccessLog, Ndjson, Rows, Table, Traffic, is_address, record_in
-from app.formats.writers import cells_of
 from schemas.errors import Failure
 from schemas.extjson import show
+from schemas.values import MAX_DEPTH, Document
 
 Kind = Literal["ndjson", "csv", "log"]
 
 _SAMPLED_LINES = 500
 _SAMPLED_WORDS = 50
+_WORD = re.compile(r"[0-9a-fA-F.:]{3,60}")
 
 
 class _Grid(NamedTuple):
@@ -29,6 +31,16 @@ class _Grid(NamedTuple):
         return any(is_address(cell) for row in self.rows for cell in row)
 
 
+def head_of(batches: Iterator[list[str]]) -> list[str]:
+    """Take batches until they show an address, since a header may reach a pipe by itself."""
+    head: list[str] = []
+    for batch in batches:
+        head += batch
+        if len(head) > _SAMPLED_LINES or any(map(is_address, _WORD.findall("\n".join(batch)))):
+            break
+    return head
+
+
 def recognise(
     head: list[str],
     end: str,
@@ -40,8 +52,7 @@ def recognise(
     sample = [line.lstrip("\ufeff") for line in head if line.strip()][:_SAMPLED_LINES]
     records = [record for record in map(record_in, sample) if record]
     if kind == "ndjson" or (not kind and 2 * len(records) >= len(sample) and records):
-        cells = (cell for record in records for cell in cells_of(record, frozenset()))
-        return Ndjson(field or _only(name for name, value in cells if is_address(value)))
+        return Ndjson(field or _only(path for it in records for path in _addressed(it, 0)))
     if not kind and sample and sample[0].strip() in ("[", "{", "[{"):
         raise Failure("The file is JSON that spans lines. Give it one record on each line.")
     grid = max(
@@ -55,6 +66,14 @@ def recognise(
     return AccessLog(_number(field) if field else _first_address(sample))
 
 
+def _addressed(record: Document, depth: int) -> Iterator[str]:
+    for name, value in record.items():
+        if is_address(value):
+            yield name
+        elif type(value) is dict and depth < MAX_DEPTH:
+            yield from (f"{name}.{path}" for path in _addressed(value, depth + 1))
+
+
 def _starts_as_log(line: str, delimiter: str) -> bool:
     words = line.partition(delimiter)[0].split(None, _SAMPLED_WORDS)
     return len(words) > 1 and any(map(is_address, words))
@@ -64,7 +83,12 @@ def _grid(sample: list[str], delimiter: str, end: str) -> _Grid:
     reader = Rows(delimiter, end)
     rows = [cells for lines in (sample, []) for _, cells in reader.read(lines)]
     [(width, _)] = Counter(map(len, reversed(rows))).most_common(1) or [(0, 0)]
-    return _Grid(delimiter, width, [row for row in rows if len(row) == width])
+    usual = [row for row in rows if len(row) == width]
+    if rows and 1 < len(rows[0]) == width - 1 and not any(row[-1] for row in usual):
+        return _Grid(
+            delimiter, width - 1, [rows[0], *(row[:-1] for row in usual)]
+        )  # Rows end with it.
+    return _Grid(delimiter, width, usual)
 
 
 def _table(grid: _Grid, end: str, field: str | None, columns: Callable[[], Sequence[str]]) -> Table:
@@ -98,7 +122,7 @@ def _first_address(sample: list[str]) -> int:
     for line in sample:
         words = enumerate(line.split(None, _SAMPLED_WORDS))
         places.update(islice((place for place, word in words if is_address(word)), 1))
-    if sample and not places:
+    if sample[1:] and not places:  # One line may be the header of a table that is empty.
         raise Failure("The first lines have no address; give the number of its word as --field.")
     return max(sorted(places), key=places.__getitem__, default=0)
 

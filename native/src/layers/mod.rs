@@ -14,29 +14,36 @@ use crate::document::{BSON_BODY, JSON_BODY, Node, bson};
 use crate::error::Result;
 
 /// Says where a layer's records have their networks.
-pub struct NetworkPath {
-    path: Path,
-    nested: Option<Branches>,
-}
+pub struct NetworkPath(Path);
 
 impl NetworkPath {
-    pub fn new(path: paths::Path) -> Self {
-        let mut nested = Branches::default();
-        nested.add(path.clone());
-        Self { nested: (path.len() > 1).then_some(nested), path }
+    pub fn new(path: Path) -> Self {
+        Self(path)
     }
 
-    /// Takes the networks out of a body, if they lie below its top level.
+    /// Takes the networks out of a body if they lie below its top level, with any parent that held
+    /// nothing else.
     pub fn pruned(&self, body: Vec<u8>) -> Result<Vec<u8>> {
-        match &self.nested {
-            Some(nested) => reshape::project(Node::of_body(&body)?, nested, false),
-            None => Ok(body),
+        if self.0.len() == 1 {
+            return Ok(body);
         }
+        let (document, mut path) = (Node::of_body(&body)?, &self.0[..]);
+        while let [parent @ .., _] = path
+            && let (Some(node), []) = paths::descend(Some(document), parent)
+            && !parent.is_empty()
+            && node.is_object()
+            && node.members().nth(1).is_none()
+        {
+            path = parent;
+        }
+        let mut left_out = Branches::default();
+        left_out.add(path.to_vec());
+        reshape::project(document, &left_out, false)
     }
 
     /// Returns a pruned body as [`reshape::merge`] takes it.
     pub fn fields<'a>(&'a self, body: &'a [u8]) -> Result<(Node<'a>, [&'a [u8]; 2])> {
-        let own: &[u8] = if self.nested.is_some() { b"_id" } else { &self.path[0] };
+        let own: &[u8] = if self.0.len() > 1 { b"_id" } else { &self.0[0] };
         Ok((Node::of_body(body)?, [b"_id", own]))
     }
 }

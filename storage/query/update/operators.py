@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
+from schemas.operands import EACH_ITEM
 from schemas.values import MAX_DEPTH, Casts, Document
 from storage.budget import check
 from storage.query.filter.matcher import ValueTest
@@ -56,7 +57,8 @@ def parse_operators(
                 parts = _split(path)
                 if "$" in path:
                     positionals.update(_positionals(parts, tests))
-                graft(root, parts, Leaf(name, parse(operand, casts.get(path)), lenient), tests)
+                cast = (casts.get(path + EACH_ITEM) or casts.get(path)) if casts else None
+                graft(root, parts, Leaf(name, parse(operand, cast), lenient), tests)
                 if name == "$rename":
                     target = _target(parts, operand)
                     graft(root, target, Leaf(name, fields.move(parts, target), lenient), tests)

@@ -30,8 +30,8 @@ class Create(BaseCommand, tag="Create"):
         elif _shape(existing.definition) != _shape(self):
             raise Problem(
                 Code.COLLECTION_EXISTS,
-                f"{show(self.name)} exists with another definition. To change it, import into a "
-                "new collection and rename that with `replace`.",
+                f"{show(self.name)} exists with another definition. PATCH changes a schema. For any "
+                "other change, import into a new collection and rename that with `replace`.",
             )
         return Result(created=existing is None, document=described(transaction, self.name))
 

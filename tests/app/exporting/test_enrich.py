@@ -60,7 +60,7 @@ def test_ndjson_keeps_its_own_text_and_names(enrich):
     }
     assert (same, end) == ([f"{line}\r" for line in lines[1:5]], "")
     assert json.loads(last) == json.loads(lines[5]) | ADDED
-    assert b"enriched 2 of 6 lines; 3 had no address" in done.stderr
+    assert b"enriched 2 of 6 lines; 3 were headers, or had no address" in done.stderr
 
 
 @pytest.mark.parametrize("prefix", ["", "example.com:443 "])
@@ -91,6 +91,17 @@ def test_a_table_gains_columns(enrich, delimiter, encoding):
 def test_a_table_may_have_no_header_and_a_quote_that_never_closes(enrich):
     found = output(enrich('1,10.0.0.1\n"2,10.0.0.2\n3,10.0.0.3\n', "--fields", "asn"))
     assert found == '1,10.0.0.1,64500\n"2,10.0.0.2,64500\n3,10.0.0.3,64500\n'
+
+
+def test_a_lone_header_is_copied_and_nan_is_read(enrich):
+    assert output(enrich("when,ip\n")) == "when,ip\n"
+    found = output(enrich('{"ip":"10.0.0.1","n":NaN}', "--fields", "asn"))
+    assert found == '{"ip":"10.0.0.1","n":NaN,"asn":64500}\n'
+
+
+def test_rows_may_end_with_a_delimiter(enrich):
+    found = output(enrich("n,ip\n1,10.0.0.1,\n2,10.0.0.1,\n", "--fields", "asn"))
+    assert found == "n,ip,asn\n1,10.0.0.1,64500\n2,10.0.0.1,64500\n"
 
 
 def test_the_order_holds_over_many_batches(enrich):

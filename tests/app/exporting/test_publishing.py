@@ -1,6 +1,7 @@
 """Exports for other programs, judged by those programs."""
 
 import csv
+import io
 import json
 import shutil
 import subprocess
@@ -73,7 +74,12 @@ def proxy(name, folder):
 @pytest.mark.parametrize("name", PROXIES)
 def test_a_proxy_answers_from_its_map(client, docs, tmp_path_factory, name):
     labels = {f"10.0.{n}.0/24": it for n, it in enumerate([*LABELS, *LINE_ENDS])}
-    labels |= {"10.0.0.0/16": "outer", "::/0": "any IPv6", "2001:db8::/32": "IPv6"}
+    labels |= {
+        "10.0.0.0/16": "outer",
+        "::/0": "any IPv6",
+        "255.255.255.255": "all",
+        "2001:db8::/32": "IPv6",
+    }
     documents = [{"net": network, "label": label} for network, label in labels.items()]
     client.post(f"{docs}/documents", json=[*documents, {"net": "10.0.200.0/24"}])
     client.post(f"{docs}/indexes", json={"keys": {"net": "cidr"}})
@@ -82,8 +88,15 @@ def test_a_proxy_answers_from_its_map(client, docs, tmp_path_factory, name):
     with proxy(name, folder) as label_of:
         expected = [*LABELS, *LINE_ENDS.values()]
         assert [label_of(f"10.0.{n}.1") for n in range(len(expected))] == expected
-        others = ["10.0.99.1", "10.0.200.1", "10.9.0.1", "2001:db8::1", "2a00::1"]
-        assert list(map(label_of, others)) == ["outer", "none", "none", "IPv6", "any IPv6"]
+        others = [
+            "10.0.99.1",
+            "10.0.200.1",
+            "10.9.0.1",
+            "2001:db8::1",
+            "2a00::1",
+            "255.255.255.255",
+        ]
+        assert list(map(label_of, others)) == ["outer", "none", "none", "IPv6", "any IPv6", "all"]
 
 
 def test_a_map_has_one_field_of_bounded_length(client, geo, docs):
@@ -122,6 +135,24 @@ def test_a_list_has_the_stored_networks_unless_it_is_collapsed(client, cities):
     options = {"collections": name, "format": "cidr", "filter": '{"country_code": "PT"}'}
     answer = client.get("/v1/export", params=options).text
     assert answer.split() == ["10.0.0.0/26", "10.0.0.128/25", "10.0.1.0/24"]
+    assert listed(filter=options["filter"], collapse=True) == answer.split()
+    assert client.get("/v1/export", params=options | {"filter": '{"db_version": "0.1.0"}'}).text
+    refused(client.get("/v1/export", params=options | {"filter": '{"cidr": 1}'}), 400, "bad_filter")
+
+
+def test_an_empty_mmdb_can_be_read(client, geo):
+    content = io.BytesIO(client.get(f"{geo}/export?format=mmdb").content)
+    with maxminddb.open_database(content, maxminddb.MODE_FD) as database:
+        assert database.get("10.0.0.1") is None
+
+
+def test_an_upper_layer_may_have_another_shape(client, cities, docs):
+    client.post(f"{docs}/documents", json={"position": {"net": "10.0.0.0/24"}, "db_version": None})
+    client.post(f"{docs}/indexes", json={"keys": {"position.net": "cidr"}})
+    names = [path.rpartition("/")[2] for path in (docs, cities)]
+    options = {"collections": names, "format": "csv", "fields": "db_version,position.lat"}
+    rows = client.get("/v1/export", params=options).text.split()
+    assert (rows[1], rows[-1]) == ("10.0.0.0/26,,41.0", "10.0.1.0/24,0.1.0,")
 
 
 def test_fields_choose_what_is_written(client, cities):

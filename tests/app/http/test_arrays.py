@@ -139,3 +139,18 @@ def test_arrays_in_files(client, create, twins):
 def test_a_bad_array_is_refused(client, field):
     response = client.put("/v1/collections/never", json={"schema": {"fields": {"a": field}}})
     refused(response, 400, "bad_definition")
+
+
+@pytest.mark.parametrize(
+    ("items", "sent"),
+    [
+        ({"type": "string", "max_bytes": 1, "upper": True}, "a"),
+        ({"type": "date"}, "2021-06-15T16:08:10Z"),
+        ({"type": "point"}, {"lon": 1, "lat": 2}),
+    ],
+)
+def test_an_item_is_compared_as_it_is_stored(client, create, items, sent):
+    path = create({"fields": {"a": array(items, 2)}}) + "/documents/1"
+    before = client.put(path, json={"a": [sent]}).json()
+    assert client.patch(path, json={"$addToSet": {"a": sent}}).json() == before
+    assert client.patch(path, json={"$pull": {"a": sent}}).json()["a"] == []

@@ -47,6 +47,9 @@ pub fn write_mmdb(
             any_ipv4 = any_ipv4.or((network.version() == 4).then_some(record));
         }
     }
+    if stored.is_empty() {
+        database.insert_value(true).map_err(unwritable)?; // Only this makes the library count the root.
+    }
     // This only makes the place that `mmdb_alias` fills.
     any_ipv4.into_iter().for_each(|record| database.insert_node(bits(MAPPED, IPV4_DEPTH), record));
     let metadata = &mut database.metadata;

@@ -23,43 +23,52 @@ const SPAN_UNITS: usize = 2000;
 /// A record's fields are kept for its other networks, if the record is large and they are small.
 const KEPT_BYTES: usize = 2048;
 
-/// Reads each layer's networks in order, with their fields.
+/// Reads one layer's networks in order.
+struct Stream {
+    cursor: Networks,
+    /// These are the fields of large records with many networks, by their numbers.
+    kept: HashMap<u64, Fields>,
+    last: Option<(u64, Fields)>,
+}
+
+/// Reads each layer's networks, with their fields. A record that fails the filter has no bytes there.
 struct Streams {
     layers: Py<Layers>,
-    /// Each layer has a cursor, and the kept fields of its large records by their numbers.
-    cursors: Vec<(Networks, HashMap<u64, Option<Fields>>)>,
+    each: Vec<Stream>,
     filter: Option<Py<Matcher>>,
+    projection: Option<Py<Projection>>,
 }
 
 impl Streams {
     fn pull(&mut self, py: Python<'_>, place: usize) -> Result<Option<(Network, Fields)>> {
-        let (layer, (cursor, kept)) = (&self.layers.get().0[place], &mut self.cursors[place]);
+        let (layer, stream) = (&self.layers.get().0[place], &mut self.each[place]);
         let owner = layer.records.try_borrow(py).map_err(PyErr::from)?;
         Ok(owner.read_metered(py, |records, store, meter| {
-            while let Some(entry) = cursor.next(records, store, meter)? {
-                let fields = match kept.get(&entry.number) {
-                    Some(fields) => fields.clone(),
-                    None => {
-                        let stored = records.record_of(store, layer.index, entry)?;
-                        let body = records.body(store, &stored)?;
-                        meter.spend(SPAN_UNITS + body.len())?;
-                        let fields =
-                            passes(&self.filter, &body, meter)?.then(|| layer.fields_of(&body));
-                        let fields = fields.transpose()?.map(Fields::from);
-                        if body.len() > KEPT_BYTES + 8 * fields.as_ref().map_or(0, |it| it.len())
-                            && layer.index.is_some()
-                        {
-                            kept.insert(entry.number, fields.clone());
-                        }
-                        fields
-                    }
-                };
-                if let Some(fields) = fields {
-                    return Ok(Some((entry.network, fields)));
-                }
+            let Some(entry) = stream.cursor.next(records, store, meter)? else { return Ok(None) };
+            let last = stream.last.as_ref().filter(|it| it.0 == entry.number).map(|it| &it.1);
+            if let Some(fields) = last.or_else(|| stream.kept.get(&entry.number)) {
+                return Ok(Some((entry.network, fields.clone())));
             }
-            Ok(None)
+            let stored = records.record_of(store, layer.index, entry)?;
+            let body = records.body(store, &stored)?;
+            meter.spend(SPAN_UNITS + body.len())?;
+            let fields = Fields::from(match passes(&self.filter, &body, meter)? {
+                true => projected(&self.projection, layer.fields_of(&body)?)?,
+                false => vec![],
+            });
+            if body.len() > KEPT_BYTES + 8 * fields.len() && layer.index.is_some() {
+                stream.kept.insert(entry.number, fields.clone());
+            }
+            stream.last = Some((entry.number, fields.clone()));
+            Ok(Some((entry.network, fields)))
         })?)
+    }
+}
+
+fn projected(projection: &Option<Py<Projection>>, body: Vec<u8>) -> Result<Vec<u8>> {
+    match projection {
+        Some(projection) => projection.get().apply(&body),
+        None => Ok(body),
     }
 }
 
@@ -102,11 +111,13 @@ impl Flattened {
             let owner = layer.records.try_borrow(py)?;
             let cursor =
                 owner.read(py, |records, store| Networks::new(records, store, layer.index));
-            Ok((cursor?, HashMap::default()))
+            Ok(Stream { cursor: cursor?, kept: HashMap::default(), last: None })
         };
-        let cursors = layers.get().0.iter().map(start).collect::<PyResult<_>>()?;
-        let mut streams =
-            Streams { layers: layers.unbind(), cursors, filter: options.record_filter.take() };
+        let each = layers.get().0.iter().map(start).collect::<PyResult<_>>()?;
+        // Each record is projected as it is read, unless the filter needs all the merged fields.
+        let projection = options.projection.take_if(|_| options.filter.is_none());
+        let filter = options.record_filter.take();
+        let mut streams = Streams { layers: layers.unbind(), each, filter, projection };
         let sweep =
             (!options.nests).then(|| Sweep::new(count, &mut |place| streams.pull(py, place)));
         Ok(Self { sweep: sweep.transpose()?, streams, options, growing: None, check })
@@ -155,22 +166,22 @@ impl Flattened {
 
     fn next_piece(&mut self, py: Python<'_>, meter: &mut Meter) -> Result<Option<(Span, Vec<u8>)>> {
         loop {
-            let found = match &mut self.sweep {
-                Some(sweep) => {
-                    let span = sweep.advance(&mut |place| self.streams.pull(py, place))?;
-                    span.map(|span| (span, layers::merge(sweep.fields())))
-                }
-                None => self
-                    .streams
-                    .pull(py, 0)?
-                    .map(|(it, fields)| (Span::of(it), layers::merge([&*fields]))),
+            meter.spend(SPAN_UNITS)?;
+            let (span, body) = match &mut self.sweep {
+                Some(sweep) => match sweep.advance(&mut |place| self.streams.pull(py, place))? {
+                    Some(_) if sweep.fields().any(<[u8]>::is_empty) => continue,
+                    Some(span) => (span, layers::merge(sweep.fields())?),
+                    None => return Ok(None),
+                },
+                None => match self.streams.pull(py, 0)? {
+                    Some((_, fields)) if fields.is_empty() => continue,
+                    Some((network, fields)) => (Span::of(network), fields.to_vec()),
+                    None => return Ok(None),
+                },
             };
-            let Some((span, body)) = found else { return Ok(None) };
-            let body = body?;
-            meter.spend(SPAN_UNITS + body.len())?;
+            meter.spend(body.len())?;
             if passes(&self.options.filter, &body, meter)? {
-                let projected = self.options.projection.as_ref().map(|it| it.get().apply(&body));
-                return Ok(Some((span, projected.unwrap_or(Ok(body))?)));
+                return Ok(Some((span, projected(&self.options.projection, body)?)));
             }
         }
     }
