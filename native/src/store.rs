@@ -60,8 +60,10 @@ pub trait Store {
 /// share their block with the one before.
 pub struct Recent<'s, S: Store + 's> {
     store: &'s S,
-    last: RefCell<Option<(Vec<u8>, Rc<S::View<'s>>)>>,
+    last: RefCell<Option<Kept<S::View<'s>>>>,
 }
+
+type Kept<View> = (Vec<u8>, Rc<View>);
 
 pub struct Shared<View>(Rc<View>);
 
