@@ -50,12 +50,18 @@ class Caller:
 
 
 def differences(released, current):
-    """Return the parts of a release's answer that have changed. An answer may gain members."""
-    return {
+    """Return the parts of a release's answer that have changed.
+
+    An answer may gain members, and a route may gain methods.
+    """
+    changed = {
         name: (value, current.get(name))
         for name, value in released.items()
         if current.get(name) != value
     }
+    if released["allow"] and set(released["allow"].split(", ")) < set(current["allow"].split(", ")):
+        del changed["allow"]
+    return changed
 
 
 def _spelt(number):

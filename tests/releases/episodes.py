@@ -11,13 +11,17 @@ from urllib.parse import quote, urlencode
 from schemas import extjson
 from tests.compat.generators import cases
 from tests.compat.generators.draw import dotted, places
+from tests.support import field_values
 from tests.support.csv_files import PARTS, SAVINGS, VENDORS
-from tests.support.field_values import ACCEPTED, EVERY_TYPE, REFUSED
 from tests.support.mutation import JUNK, garbled, mutated
 
 #: As a header's value, this stands for the last ETag that the same server sent.
 LAST_ETAG = "<etag>"
 COMPARISONS = ["$eq", "$ne", "$gt", "$gte", "$lt", "$lte"]
+#: The fields of the types that every release has.
+FIELDS = {n: f for n, f in field_values.EVERY_TYPE["fields"].items() if f["type"] != "array"}
+ACCEPTED = [case for case in field_values.ACCEPTED if case[0] in FIELDS]
+REFUSED = {name: values for name, values in field_values.REFUSED.items() if name in FIELDS}
 
 
 class Request(NamedTuple):
@@ -133,7 +137,7 @@ def _every_type(episode):
             record[name] = dice.choice(dice.choice([REFUSED[name], JUNK]))
         return record
 
-    episode.add("PUT", "", {"schema": EVERY_TYPE}, spoil=False)
+    episode.add("PUT", "", {"schema": {"fields": FIELDS}}, spoil=False)
     for number in range(40):
         id = dice.randrange(15)
         episode.add("POST", "/documents", {"_id": id, **values()})
