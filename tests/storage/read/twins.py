@@ -154,7 +154,7 @@ def compare(dice, snapshot):
         i.definition.name
         for i in indexed.indexes()
         if i.definition.state == "live"
-        and i.codec.spatial is None
+        and i.codec.computed is None
         and not (i.definition.sparse or i.codec.partial)
     ]
     used = None
