@@ -40,7 +40,7 @@ test-releases: .venv/dev.installed
 test-image: .venv/dev.installed
 	bash .ci/image
 
-# Takes CASES and SEED, as in `make compat CASES=100000 SEED=7`.
+# Takes CASES, SEED and MATRIX, as in `make compat CASES=100000 SEED=7 MATRIX=all`.
 compat: .venv/dev.installed
 	$(BIN)/pytest -m compat tests/compat tests/app/mongo $(ARGS)
 

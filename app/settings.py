@@ -64,6 +64,9 @@ class Settings(BaseSettings):
     import_bytes: ByteSize = _size(16 << 30, "The largest import.")
     answer_bytes: ByteSize = _size(64 << 20, "The largest answer to a query.")
     stage_bytes: ByteSize = _size(256 << 20, "The memory that one stage of a pipeline may hold.")
+    spill_bytes: ByteSize = _size(
+        16 << 30, "The disk that one query may take for what memory cannot hold."
+    )
     write_bytes: ByteSize = _size(_LIMITS.write_bytes, "The most that one atomic write may change.")
     write_seconds: float = Field(
         _LIMITS.write_seconds, gt=0, description="How long one atomic write may hold the writer."

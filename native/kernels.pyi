@@ -183,6 +183,16 @@ def key_value(key: bytes, opaque: object) -> Any:
 class Regexp:
     def __new__(cls, source: str, options: str) -> Self: ...
     def search(self, text: str, check: _Check) -> bool: ...
+    def spans(self, text: str, start: int, check: _Check) -> list[tuple[int, int] | None]:
+        """Return the bytes of the first match from a byte on, and then of each group. Or else nothing."""
+
+@final
+class Collator:
+    """An order of strings. `native/src/document/collation.rs` explains the arguments."""
+
+    def __new__(cls, tag: str, strength: int, case_level: bool, shifted: bool | None) -> Self: ...
+    def key(self, value: Any) -> bytes:
+        """Return an order key in which the strings are in this order."""
 
 @final
 class Matcher:
@@ -192,8 +202,8 @@ class Matcher:
 
     | Test | Operand |
     |---|---|
-    | compare | Whether a value below, equal to and above a second item passes; and that item |
-    | among | Order keys |
+    | compare | Whether a value below, equal to and above a second item passes; that item; a `Collator` |
+    | among | Order keys, and the `Collator` that made them or None |
     | exists | None |
     | type | Bytes that mark types in BSON |
     | pattern | A `Regexp` |
@@ -219,7 +229,9 @@ class Projection:
 class SortKey:
     """Each field of a sort or an index is a path, and whether it descends."""
 
-    def __new__(cls, fields: Sequence[tuple[str, bool]], names: _Names) -> Self: ...
+    def __new__(
+        cls, fields: Sequence[tuple[str, bool]], names: _Names, collation: Collator | None
+    ) -> Self: ...
     def of(self, document: _Document, check: _Check) -> bytes: ...
 
 @final
@@ -231,6 +243,7 @@ class IndexPlan:
         computed: tuple[int, str | tuple[Callable[[_Document], list[bytes]], _Names]] | None,
         flags: tuple[bool, bool, bool],
         partial: Matcher | None,
+        collation: Collator | None,
     ) -> Self:
         """`computed` adds a field at some place. Its keys are the networks at a path, or those that a
         function of the document gives.
@@ -349,6 +362,10 @@ class Records:
     def has(self, key: bytes) -> bool: ...
     def get(self, key: bytes) -> bytes | None: ...
     def numbered(self, number: int) -> bytes: ...
+    def number(self, key: bytes) -> int | None: ...
+    def inserted(self, after: int | None, reverse: bool, bytes: int) -> list[tuple[int, bytes]]:
+        """Return about `bytes` of numbered documents, in the order of their insertion or against it."""
+
     def look_up(self, index: int | None, address: Network) -> bytes | None:
         """Return the record of the longest network that holds an address."""
 

@@ -3,13 +3,38 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.indexes import IndexDefinition
+from schemas.indexes import COLLATED_IDS, PRIMARY_DEFINITION, IndexDefinition
 
 MAX_NAME_BYTES = 255
 DEFAULT_DATABASE = "default"
+_NOT_IN_A_DATABASE = frozenset('/\\. "$\0')
+_MAX_DATABASE_BYTES = 63
+
+
+class Options(Struct, frozen=True, omit_defaults=True):
+    """What a collection does besides holding documents. Filters and pipelines are Extended JSON."""
+
+    #: The filter that every written document must match.
+    validator: bytes = b""
+    #: At the level "moderate", a document that already fails the validator may still be updated.
+    #: These two are empty if they were never set, which stands for "strict" and "error".
+    validation_level: Literal["", "strict", "moderate", "off"] = ""
+    validation_action: Literal["", "error", "warn"] = ""
+    #: A *capped* collection drops its oldest documents to stay within these. 0 is no limit.
+    cap_bytes: int = 0
+    cap_count: int = 0
+    #: A *view* holds nothing, and shows what a pipeline makes of a collection in the same database.
+    view_on: str = ""
+    pipeline: bytes = b""
+    #: The collation of the queries and indexes that name none.
+    collation: bytes = b""
+
+
+NO_OPTIONS = Options()
 
 
 class Definition(Struct, frozen=True, omit_defaults=True):
@@ -28,6 +53,7 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     indexes: tuple[IndexDefinition, ...] = ()
     #: A change of schema copies a collection under a new id. This is the id that it had at first.
     origin: int = 0
+    options: Options = NO_OPTIONS
 
     @property
     def identity(self) -> int:
@@ -38,11 +64,24 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     def live_indexes(self) -> tuple[IndexDefinition, ...]:
         return tuple(index for index in self.indexes if index.state == "live")
 
+    @property
+    def listed_indexes(self) -> list[IndexDefinition]:
+        """The indexes that a client is told of, starting with the primary key."""
+        if self.options.view_on:
+            return []
+        primary = replace(PRIMARY_DEFINITION, collation=self.options.collation)
+        return [primary, *(index for index in self.live_indexes if index.name != COLLATED_IDS)]
+
 
 def split_name(text: str) -> tuple[str, str]:
     """Split a collection's full name into its database and its name within that database."""
     database, dot, name = text.partition(".")
     return (database, name) if dot else (DEFAULT_DATABASE, text)
+
+
+def is_database_name(name: str) -> bool:
+    """Whether MongoDB's drivers can use a name for a database."""
+    return 0 < len(name.encode()) <= _MAX_DATABASE_BYTES and _NOT_IN_A_DATABASE.isdisjoint(name)
 
 
 def collection_name(text: str) -> str:

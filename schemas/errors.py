@@ -31,6 +31,7 @@ class Code(Enum):
     AMBIGUOUS_ID = "ambiguous_id", 409, "Ambiguous id"
     COLLECTION_EXISTS = "collection_exists", 409, "Collection exists"
     COLLECTION_CHANGED = "collection_changed", 409, "Collection changed"
+    IS_A_VIEW = "is_a_view", 409, "Not possible on a view"
     INDEX_CONFLICT = "index_conflict", 409, "Index conflict"
     EXPECTATION_FAILED = "expectation_failed", 409, "Expectation failed"
     TOKEN_EXPIRED = "token_expired", 410, "Token expired"
@@ -83,6 +84,10 @@ class Problem(Exception):
     def because(self, **facts: Any) -> Self:
         self.facts.update(facts)
         return self
+
+    def numbered(self, number: int) -> Self:
+        """Note the number that MongoDB gives this error."""
+        return self.because(number=int(number))
 
 
 def answer_too_large(max_bytes: int) -> Problem:

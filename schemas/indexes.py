@@ -10,10 +10,14 @@ from schemas.fields import Strict
 from schemas.values import Document
 
 PRIMARY = "_id_"
+#: In a collection with a collation, this unique index makes `_id`s differ under it too.
+COLLATED_IDS = "$_id_"
+#: As the last part of a path, this stands for every path below.
+WILDCARD = "$**"
 MAX_INDEXES = 64
 MAX_INDEX_FIELDS = 32
 
-Direction = Literal[1, -1, "2dsphere", "cidr"]
+Direction = Literal[1, -1, "2dsphere", "cidr", "hashed"]
 
 
 class IndexDefinition(Struct, frozen=True, omit_defaults=True):
@@ -34,24 +38,44 @@ class IndexDefinition(Struct, frozen=True, omit_defaults=True):
     #: While the index is building, the revision before its declaration. This tells the build from an
     #: earlier one with the same keys and number.
     build: int = 0
+    #: Writes maintain a hidden index, and no query uses it.
+    hidden: bool = False
+    #: The collation, as JSON. Until the index is declared, None stands for that of its collection.
+    collation: bytes | None = b""
+    #: The projection that says which paths an index of `$**` holds, as JSON.
+    wildcard_projection: bytes = b""
+    #: Options of MongoDB's that change nothing here, as JSON. They are only listed again.
+    remarks: bytes = b""
 
     def as_document(self) -> Document:
-        flags = {"unique": self.unique, "sparse": self.sparse, "clustering": self.clustering}
+        flags = {
+            "unique": self.unique,
+            "sparse": self.sparse,
+            "clustering": self.clustering,
+            "hidden": self.hidden,
+        }
         document: Document = {"name": self.name, "keys": dict(self.keys)}
         document |= {flag: True for flag, value in flags.items() if value}
         if self.partial_filter:
             document["partial_filter"] = extjson.loads(self.partial_filter)
         if self.expire_after_seconds is not None:
             document["expire_after_seconds"] = self.expire_after_seconds
+        for name in ("collation", "wildcard_projection"):
+            if text := getattr(self, name):
+                document[name] = extjson.loads(text)
         return document
 
 
 PRIMARY_DEFINITION = IndexDefinition(PRIMARY, (("_id", 1),))
 
 
+def is_wildcard(path: str) -> bool:
+    return path.rpartition(".")[2] == WILDCARD
+
+
 def _direction(value: Any) -> Any:
     if type(value) is bool:
-        raise ValueError('Expected 1, -1, "2dsphere" or "cidr"')
+        raise ValueError('Expected 1, -1, "2dsphere", "cidr" or "hashed"')
     return int(value) if value in (1, -1) else value
 
 
@@ -70,22 +94,35 @@ class CreateIndex(Strict):
         lt=1 << 31,
         description="Delete a document this long after the date in its field.",
     )
+    hidden: bool = Field(False, description="Keep the index up to date, and let no query use it.")
+    collation: Document | None = Field(None, description="How strings compare, as in MongoDB.")
+    wildcard_projection: Document | None = Field(
+        None, description="The paths that `$**` stands for."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         spatial = list(self.keys.values()).count("2dsphere")
         if spatial > 1 or (spatial and self.unique):
             raise ValueError("An index may have one 2dsphere key, and then cannot be unique")
-        computed = spatial + list(self.keys.values()).count("cidr")
+        wildcards = [kind for path, kind in self.keys.items() if is_wildcard(path)]
+        computed = spatial + list(self.keys.values()).count("cidr") + len(wildcards)
         if computed > 1:
-            raise ValueError("An index may have only one key that is cidr or 2dsphere")
+            raise ValueError("An index may have only one key that is cidr, 2dsphere or a wildcard")
+        if self.unique and (wildcards or "hashed" in self.keys.values()):
+            raise ValueError("A hashed or wildcard index cannot be unique")
+        if wildcards and (self.sparse or wildcards[0] not in (1, -1)):
+            raise ValueError("A wildcard key is 1 or -1, and its index cannot be sparse")
+        if self.wildcard_projection is not None and WILDCARD not in self.keys:
+            raise ValueError('wildcard_projection needs the key "$**"')
         if self.sparse and self.partial_filter is not None:
             raise ValueError("An index is sparse or has a partial_filter, not both")
         if self.expire_after_seconds is not None and (len(self.keys) > 1 or computed):
             raise ValueError("expire_after_seconds needs a single key, 1 or -1, on a date field")
         return self
 
-    def definition(self) -> IndexDefinition:
+    def definition(self, collation: bytes | None = None) -> IndexDefinition:
+        """`collation` is this one's, as the catalog stores it."""
         default = "_".join(f"{path}_{direction}" for path, direction in self.keys.items())
         return IndexDefinition(
             self.name or (PRIMARY if self.keys == {"_id": 1} else default),
@@ -95,4 +132,9 @@ class CreateIndex(Strict):
             extjson.dumps_exact(self.partial_filter) if self.partial_filter else b"",
             self.clustering,
             self.expire_after_seconds,
+            hidden=self.hidden,
+            collation=collation,
+            wildcard_projection=extjson.dumps(self.wildcard_projection)
+            if self.wildcard_projection
+            else b"",
         )

@@ -25,7 +25,7 @@ async def streamed(
     service: Service, name: str, options: ExportOptions
 ) -> AsyncGenerator[bytes, None]:
     with service.store.snapshot() as snapshot:
-        collection = snapshot.catalog.named(name)
+        collection = snapshot.named(name).collection
     pages = Pages(collection, options)
     await service.read(pages.select)
 

@@ -4,15 +4,17 @@ import asyncio
 import math
 import mmap
 import socket
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from time import monotonic
 from typing import Any, TypeVar
 
+from bson import Binary
+
 from app.access import Keys, Role
-from app.mongo.errors import Mongo, Refused
-from app.mongo.fields import Fields
+from app.mongo.errors import Refused
+from app.mongo.fields import Fields, Members
 from app.mongo.messages import body_of
 from app.mongo.scram import Conversation, Scram
 from app.mongo.sessions import SESSION_SLOTS, SessionTransaction, SessionTransactions, TxnId
@@ -20,7 +22,8 @@ from app.service.core import Service, destination
 from app.service.siblings import Siblings
 from app.settings import Settings
 from native.kernels import load_bson
-from schemas.definitions import collection_name
+from schemas.definitions import collection_name, is_database_name
+from schemas.error_numbers import Mongo
 from schemas.errors import Problem
 from schemas.extjson import show
 from schemas.values import MAX_REQUEST_DEPTH, Document
@@ -34,8 +37,6 @@ from storage.write.outcomes import Result
 
 T = TypeVar("T")
 
-_NOT_IN_A_DATABASE = frozenset('/\\. "$\0')
-_MAX_DATABASE_BYTES = 63
 _OF_A_SESSION = ("txnNumber", "autocommit", "startTransaction")
 
 
@@ -110,7 +111,7 @@ class Call(Fields):
         "txn_id",
     )
 
-    def __init__(self, client: Client, command: Document, known: Set[str], size: int) -> None:
+    def __init__(self, client: Client, command: Document, known: Members | None, size: int) -> None:
         super().__init__(command, next(iter(command)), known)
         self.client = client
         self.server = client.server
@@ -130,18 +131,26 @@ class Call(Fields):
 
     @property
     def namespace(self) -> str:
-        return f"{self.database}.{self.argument}"
+        """The namespace of the command's collection, or else that of its cursor on a whole database."""
+        name = self.argument if type(self.argument) is str else f"$cmd.{self.owner}"
+        return f"{self.database}.{name}"
 
     @property
     def collection(self) -> str:
         if type(self.argument) is not str:
             message = f"{self.owner} takes a collection's name, not {show(self.argument)}."
-            raise Refused(Mongo.InvalidNamespace, message)
+            is_typed = self.owner not in ("count", "distinct", "validate")
+            number = Mongo.TypeMismatch if is_typed else Mongo.InvalidNamespace
+            raise Refused(Mongo.BadValue if type(self.argument) is Binary else number, message)
         return collection_of(self.namespace)
 
     @property
     def timeout_ms(self) -> float:
         return self.count("maxTimeMS") or math.inf
+
+    def require(self, role: Role) -> None:
+        if self.client.role < role:
+            raise denial(self.client.role, role, self.owner)
 
     def session(self, lsid: Any) -> bytes:
         """Return the key that identifies a session. It includes the role, so roles share none."""
@@ -177,12 +186,13 @@ class Call(Fields):
             prepare, idempotency_key, long=long, timeout_ms=self.timeout_ms
         )
 
-    async def write_one(self, make: Callable[[Target, Codec], Command]) -> Result:
-        """Run a write that needs only the call's collection to be prepared."""
-        name = self.collection
+    async def write_one(
+        self, name: str, make: Callable[[Target, Codec], Command], part: int = 0
+    ) -> Result:
+        """Run a write that needs only its collection to be prepared."""
         if self.transaction:
             return await self.write(lambda work: make(*destination(work, name, optional=True)))
-        idempotency_key = self.txn_id.idempotency_key(self.owner) if self.txn_id else None
+        idempotency_key = self.txn_id.idempotency_key(self.owner, part) if self.txn_id else None
         return await self.service.write_to(name, make, idempotency_key, True, self.timeout_ms)
 
     async def ask_other_workers(self) -> list[Document]:
@@ -197,14 +207,20 @@ class Call(Fields):
     def transform(
         self, snapshot: Snapshot, stages: list[Any], of: list[Document]
     ) -> list[Document]:
-        return transform(snapshot, self.database, stages, self.service.settings.stage_bytes, of)
+        return list(transform(snapshot, self.database, stages, self.service.room(), of))
+
+
+def denial(held: Role, needed: Role, name: str) -> Refused:
+    if held is Role.ANYONE:
+        return Refused(Mongo.Unauthorized, f"Command {name} requires authentication.", 401)
+    user, other = held.name.lower(), needed.name.lower()
+    message = f"The user {user} is not authorized to run {name}, which needs {other}."
+    return Refused(Mongo.Unauthorized, message, 403)
 
 
 @lru_cache(maxsize=1024)
 def database_name(name: str) -> str:
-    if name != "$external" and not (
-        0 < len(name.encode()) <= _MAX_DATABASE_BYTES and _NOT_IN_A_DATABASE.isdisjoint(name)
-    ):
+    if name != "$external" and not is_database_name(name):
         raise Refused(Mongo.InvalidNamespace, f"{show(name)} is not a database's name.")
     return name
 
@@ -215,3 +231,12 @@ def collection_of(namespace: str) -> str:
         return collection_name(namespace)
     except Problem as problem:
         raise Refused(Mongo.InvalidNamespace, problem.detail) from None
+
+
+def qualified(namespace: str) -> str:
+    """Return the collection that a client has named together with its database."""
+    database, dot, _ = namespace.partition(".")
+    if not dot:
+        raise Refused(Mongo.InvalidNamespace, f"{show(namespace)} is not `database.collection`.")
+    database_name(database)
+    return collection_of(namespace)

@@ -8,17 +8,20 @@ from time import monotonic
 from bson import Int64, Timestamp
 
 from app.access import Role
-from app.mongo.call import Call, Client, WireServer
+from app.mongo.call import Call, Client, WireServer, denial
 from app.mongo.commands import COMMANDS
-from app.mongo.errors import Mongo, Refused, unsupported
-from app.mongo.fields import Fields
+from app.mongo.errors import Refused, unsupported
+from app.mongo.fields import Fields, members
 from app.mongo.messages import MAX_MESSAGE_BYTES, Message, parse
 from app.mongo.sessions import TxnId
 from app.mongo.table import Use, WireCommand
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
 from storage.codec.documents import dump_bson
+from storage.query.arithmetic import NUMBERS
+from storage.query.numbers import clamped
 
 _METHOD = "MONGO"
 #: Each of these labels has metrics of its own: one for each command, and one for unknown commands.
@@ -26,6 +29,8 @@ MEASURED = [(_METHOD, name) for name in ("", *{c.name: None for c in COMMANDS.va
 _CONCERNS = frozenset(
     {"txnNumber", "autocommit", "startTransaction", "readConcern", "writeConcern"}
 )
+_READ_CONCERN = members("level:text afterClusterTime")
+_WRITE_CONCERN = members("w j:flag fsync:flag wtimeout provenance")
 _READ_LEVELS = ("local", "available", "majority", "linearizable")
 #: A `mongos` returns a recovery token, and drivers send it back with the commit. Lodestore ignores
 #: its content, because the transaction id is enough to find a commit.
@@ -55,8 +60,8 @@ async def answer(client: Client, message: Message) -> bytes:
             detail = f"{name} in an OP_QUERY is not supported; upgrade the driver."
             raise Refused(Mongo.UnsupportedOpQueryCommand, detail)
         if client.role < command.role:
-            raise _denial(client.role, command)
-        call = Call(client, request, command.known or request.keys(), len(message.body))
+            raise denial(client.role, command.role, command.name)
+        call = Call(client, request, command.known, len(message.body))
         siblings = call.server.siblings
         if siblings.count > 1 and (worker := _worker_for(call)) != siblings.own:
             return await client.forward(worker, message.body)
@@ -157,10 +162,12 @@ def _join_session(call: Call, command: WireCommand) -> None:
 
 def _is_local(call: Call) -> bool:
     """Return whether the read concern allows a local read. Any other read is linearizable."""
-    concern = Fields(call.document("readConcern"), "readConcern", {"level", "afterClusterTime"})
-    level = concern.optional("level", str) or "linearizable"
+    concern = Fields(call.document("readConcern"), "readConcern", _READ_CONCERN)
+    level = "linearizable" if concern.raw.get("level") is None else concern.raw["level"]
     if level not in _READ_LEVELS and not (level == "snapshot" and call.transaction):
-        raise unsupported(f"The read concern {show(level)}")
+        if level == "snapshot":
+            raise unsupported("Outside a transaction, the read concern snapshot")
+        raise Refused(Mongo.BadValue, f"There is no read concern {show(level)}.")
     return level in ("local", "available") and "afterClusterTime" not in concern.raw
 
 
@@ -170,25 +177,21 @@ def _check_write_concern(call: Call) -> Refused | None:
     Every write is on disk before it is answered. As in MongoDB, a write concern that asks for too
     much does not stop the write.
     """
-    known = {"w", "j", "fsync", "wtimeout", "provenance"}
-    concern = Fields(call.document("writeConcern"), "writeConcern", known)
+    concern = Fields(call.document("writeConcern"), "writeConcern", _WRITE_CONCERN)
     w = concern.raw.get("w")
+    if type(wait := concern.raw.get("wtimeout")) in NUMBERS and (clamped(wait) or 0) >= 1 << 31:
+        raise Refused(Mongo.FailedToParse, "wtimeout takes a number within 32 bits.")
     if w == "majority":
         return None
+    is_tags = type(w) is dict and w and all(type(it) in NUMBERS for it in w.values())
+    if "w" in concern.raw and not (type(w) is str or is_tags or clamped(w) in range(51)):
+        raise Refused(Mongo.FailedToParse, f"w is a name or a number from 0 to 50, not {show(w)}.")
     if isinstance(w, str | dict):
         return Refused(Mongo.UnknownReplWriteConcern, f"There is no write concern {show(w)}.")
     settings = call.service.settings
     if (concern.count("w") or 0) > (1 + settings.tolerate if settings.cluster else 1):
         return Refused(Mongo.UnsatisfiableWriteConcern, "Not enough data-bearing nodes")
     return None
-
-
-def _denial(held: Role, command: WireCommand) -> Refused:
-    if held is Role.ANYONE:
-        return Refused(Mongo.Unauthorized, f"Command {command.name} requires authentication.", 401)
-    needed, has = command.role.name.lower(), held.name.lower()
-    message = f"The user {has} is not authorized to run {command.name}, which needs {needed}."
-    return Refused(Mongo.Unauthorized, message, 403)
 
 
 def _refusal(error: Exception, name: str, namespace: str) -> Refused:
@@ -210,7 +213,7 @@ def _labels(refused: Refused, request: Document, command: WireCommand | None) ->
     """Return the labels that tell a driver to retry the command, or the whole transaction."""
     use = command.use if command else ()
     in_transaction = "autocommit" in request
-    if refused.code is Mongo.ExceededTimeLimit:
+    if refused.code == Mongo.ExceededTimeLimit:
         if Use.ENDING in use or ("txnNumber" in request and not in_transaction):
             return [_RETRYABLE]
         if command and command.name == "getMore" and not in_transaction:

@@ -4,8 +4,9 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from app.mongo.errors import Mongo, Refused
+from app.mongo.errors import Refused
 from native import kernels
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.values import MAX_REQUEST_DEPTH, Document
 from storage.codec.record import Record

@@ -6,7 +6,8 @@ The user name is the name of a role, and the password is that role's access key.
 from scramp import ScramException, ScramMechanism
 
 from app.access import Keys, Role
-from app.mongo.errors import Mongo, Refused
+from app.mongo.errors import Refused
+from schemas.error_numbers import Mongo
 
 MECHANISM = "SCRAM-SHA-256"
 _ITERATIONS = 15_000

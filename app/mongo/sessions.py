@@ -14,11 +14,12 @@ from time import monotonic
 from typing import NamedTuple, TypeVar
 from zlib import crc32
 
-from app.mongo.errors import Mongo, Refused
+from app.mongo.errors import Refused
 from app.mongo.leases import Leases
 from app.service.core import Service
 from app.service.scheduler import Caller
 from app.service.siblings import Siblings
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from storage.write.commands.bulk import Refuse
 from storage.write.commands.commit import Commit

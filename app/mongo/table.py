@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from app.access import Role
 from app.mongo.call import Call
+from app.mongo.fields import Members, members
 from schemas.values import Document
 
 Handler = Callable[[Call], Awaitable[Document]]
 
 #: A driver may add these members to any command.
 _GENERIC = (
-    "$db $clusterTime $readPreference lsid txnNumber autocommit startTransaction readConcern "
-    "writeConcern maxTimeMS comment apiVersion apiStrict apiDeprecationErrors"
+    "$db $clusterTime $readPreference lsid txnNumber autocommit startTransaction readConcern:object! "
+    "writeConcern:object! maxTimeMS comment apiVersion apiStrict apiDeprecationErrors"
 )
 
 
@@ -37,7 +38,7 @@ class WireCommand(NamedTuple):
     handler: Handler
     role: Role
     #: These are the members that the command accepts. If this is None, it accepts any member.
-    known: frozenset[str] | None
+    known: Members | None
     use: frozenset[Use]
 
 
@@ -49,12 +50,12 @@ def command(
 ) -> Callable[[Handler], Handler]:
     """Declare a command.
 
-    `names` lists its spellings and `takes` lists its options, each separated by spaces. If `takes`
+    `names` lists its spellings and `takes` declares its options, as `members` reads them. If `takes`
     is None, the command accepts any option.
     """
 
     def declare(handler: Handler) -> Handler:
-        known = None if takes is None else frozenset(f"{names} {takes} {_GENERIC}".split())
+        known = None if takes is None else members(f"{names} {_GENERIC} {takes}")
         declared = WireCommand(names.split()[0], handler, role, known, frozenset(use))
         COMMANDS.update(dict.fromkeys(names.split(), declared))
         return handler

@@ -24,6 +24,7 @@ from schemas.errors import Code, Problem
 from storage import budget
 from storage.engine.catalog import Codec, codec_for
 from storage.engine.store import Snapshot, Store
+from storage.spill import Room
 from storage.write import outcomes
 from storage.write.batch import WriteRequest
 from storage.write.commands import Command
@@ -101,6 +102,11 @@ class Service:
             return self.store.snapshot()
         (shared := self.round_snapshot()).holders += 1
         return shared
+
+    def room(self, may_spill: bool = True) -> Room:
+        """Return the memory and disk for one query."""
+        settings = self.settings
+        return Room(settings.stage_bytes, settings.data, settings.spill_bytes if may_spill else 0)
 
     def round_snapshot(self) -> _Shared:
         """Return the current round's snapshot, for work that neither waits nor pauses."""

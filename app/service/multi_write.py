@@ -30,10 +30,11 @@ async def write_in_parts(
     def find(snapshot: Snapshot) -> list[bytes]:
         """Return the matching keys of each part, packed so as to take a third of the memory."""
         write = prepare(snapshot)
-        selection = write.where.selection(snapshot.named_or_empty(write.target.name))
-        keys = map(selection.key, selection.unordered())
-        parts = iter(lambda: sorted(islice(keys, _PART_KEYS)), [])
-        return list(map(msgspec.msgpack.encode, parts))
+        with write.where.applied(records := snapshot.named_or_empty(write.target.name)):
+            selection = write.where.selection(records)
+            keys = map(selection.key, selection.unordered())
+            parts = iter(lambda: sorted(islice(keys, _PART_KEYS)), [])
+            return list(map(msgspec.msgpack.encode, parts))
 
     async def send(among: list[bytes] | None) -> Result:
         def narrowed(snapshot: Snapshot) -> UpdateWhere | DeleteWhere:

@@ -46,7 +46,7 @@ async def change_schema(service: Service, name: str, schema: Schema, drop: list[
             collection = records.collection
             is_same = collection.definition.schema == encoded
             if is_same and schema.paths().keys().isdisjoint(drop):
-                return describe(records)
+                return describe(snapshot, name)
         _require_possible(collection, schema, drop)
         try:
             return await _convert(service, Target(name, collection.id), encoded, drop)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, RootModel, model_validator
 
+from schemas import extjson
 from schemas.definitions import collection_name
 from schemas.fields import Schema, Strict
 from schemas.networks import MAX_LAYERS
@@ -31,12 +32,57 @@ class Compression(Strict):
     min_bytes: int = Field(256, ge=0, description="Smaller documents are stored as they are.")
 
 
-class CreateCollection(Strict):
+class Cap(Strict):
+    size: int = Field(ge=1, le=1 << 50, description="The most bytes that its documents may take.")
+    max: int | None = Field(
+        None, ge=1, lt=1 << 63, description="The most documents that it may hold."
+    )
+
+
+class View(Strict):
+    on: str = Field(
+        min_length=1, description="A collection or a view of the same database, by its own name."
+    )
+    pipeline: list[Any] = Field([], description="MongoDB's aggregation stages.")
+
+
+class CollectionOptions(Strict):
+    validator: Document | None = Field(
+        None, description="A filter that each written document must match."
+    )
+    validation_level: Literal["strict", "moderate", "off"] | None = None
+    validation_action: Literal["error", "warn"] | None = None
+    capped: Cap | None = Field(
+        None, description="Drop the oldest documents, to stay within these limits."
+    )
+    view: View | None = Field(None, description="Hold nothing, and show what a pipeline gives.")
+
+    def changes(self) -> dict[str, Any]:
+        """Return the members that are set, as those of `schemas.definitions.Options`."""
+        changes = self.model_dump(
+            include={"validation_level", "validation_action"}, exclude_none=True
+        )
+        if self.validator is not None:
+            changes["validator"] = extjson.dumps_exact(self.validator) if self.validator else b""
+        if self.capped:
+            changes |= {"cap_bytes": self.capped.size, "cap_count": self.capped.max or 0}
+        if self.view:
+            changes |= {
+                "view_on": self.view.on,
+                "pipeline": extjson.dumps_exact(self.view.pipeline),
+            }
+        return changes
+
+
+class CreateCollection(CollectionOptions):
     schema_: Annotated[
         Schema | None,
         BeforeValidator(_named_schema, json_schema_input_type=Schema | _ReadyMade | None),
     ] = Field(None, alias="schema", description="Leave it out for a document collection.")
     compression: Compression | None = None
+    collation: Document | None = Field(
+        None, description="How strings compare, unless a query says."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -47,11 +93,23 @@ class CreateCollection(Strict):
         return self
 
 
-class ChangeCollection(Strict):
+class ChangeCollection(CollectionOptions):
     schema_: Annotated[
-        Schema, BeforeValidator(_named_schema, json_schema_input_type=Schema | _ReadyMade)
-    ] = Field(alias="schema")
+        Schema | None,
+        BeforeValidator(_named_schema, json_schema_input_type=Schema | _ReadyMade | None),
+    ] = Field(None, alias="schema")
     drop: list[str] = Field([], description="The dotted paths of the fields whose values go.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.schema_) == bool(self.changes()) or (self.drop and not self.schema_):
+            raise ValueError("Expected either a schema or other options to change")
+        return self
+
+
+class ChangeIndex(Strict):
+    hidden: bool | None = None
+    expire_after_seconds: int | None = Field(None, ge=0, lt=1 << 31)
 
 
 class RenameCollection(Strict):
@@ -69,7 +127,12 @@ class Timed(Strict):
     timeout_ms: int = Field(30_000, ge=1, le=86_400_000)
 
 
-class Count(Timed):
+class Query(Timed):
+    collation: Document | None = Field(None, description="How strings compare, as in MongoDB.")
+    let: Document | None = Field(None, description="Variables for the expressions.")
+
+
+class Count(Query):
     filter: Document = Field({}, description="A MongoDB filter.")
 
 
@@ -88,11 +151,11 @@ class Distinct(Count):
     field: str = Field(description="A dotted path.")
 
 
-class Aggregate(Timed):
+class Aggregate(Query):
     pipeline: list[Any] = Field(description="MongoDB's aggregation stages.")
 
 
-class DeleteMatching(Timed):
+class DeleteMatching(Query):
     filter: Document = Field(description="A MongoDB filter; `{}` matches every document.")
     many: bool = Field(False, description="Take every match, not only the first.")
     dry_run: bool = Field(False, description="Answer as if it were done, and change nothing.")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, RootModel
 
-from schemas.api.requests import Compression
+from schemas.api.requests import Cap, Compression, View
 from schemas.errors import Code
 from schemas.fields import Schema
 from schemas.values import Document
@@ -103,6 +103,9 @@ class Index(BaseModel):
     clustering: bool = False
     partial_filter: Document | None = None
     expire_after_seconds: int | None = None
+    hidden: bool = False
+    collation: Document | None = None
+    wildcard_projection: Document | None = None
 
 
 class Indexes(BaseModel):
@@ -130,6 +133,12 @@ class Collection(BaseModel):
     indexes: list[Index]
     compression: Compression | None
     record_bytes: int | None = Field(None, description="The size of a typed collection's struct.")
+    validator: Document | None = None
+    validation_level: str | None = None
+    validation_action: str | None = None
+    capped: Cap | None = None
+    view: View | None = None
+    collation: Document | None = None
 
 
 class Collections(BaseModel):

@@ -16,6 +16,7 @@ from bson import Regex
 from native import kernels
 from native.kernels import body_json as to_json
 from schemas import extjson
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.values import MAX_DEPTH, MAX_DOCUMENT_BYTES, Casts, Document, check_depth, new_id
 from storage.codec.record import Record, id_key
@@ -88,7 +89,7 @@ def take_id(document: Any) -> Any:
     id = document["_id"] if "_id" in document else new_id()
     if isinstance(id, list | Regex) or (isinstance(id, dict) and any(n[:1] == "$" for n in id)):
         detail = f"_id cannot be {extjson.show(id)}: no array, regex or $-prefixed name is an id."
-        raise Problem(Code.INVALID_DOCUMENT, detail, path="_id").because(cause="id")
+        raise Problem(Code.INVALID_DOCUMENT, detail, path="_id").numbered(Mongo.InvalidIdField)
     return id
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from native.kernels import IndexPlan, etag, seal
 from schemas import extjson
-from schemas.definitions import Definition
+from schemas.definitions import NO_OPTIONS, Definition, Options
 from schemas.errors import Code, Problem
 from schemas.fields import Schema
 from schemas.ordering import describe_key
@@ -17,6 +17,7 @@ from storage.codec.rows import RowCodec
 from storage.engine.environment import LmdbTransaction, Stamp, after, damaged, unseal
 from storage.engine.index import IndexCodec
 from storage.engine.tables import CATALOG, INDEXES, KEYS, META, SYMBOL_NUMBERS, Table
+from storage.engine.validator import Validator
 
 Codec = DocumentCodec | RowCodec
 
@@ -35,6 +36,10 @@ class Collection:
         self.name = definition.name
         self.prefix = definition.id.to_bytes(4)
         self.codec = codec_for(definition.schema, definition.compress_from)
+        self.options = options = definition.options
+        self.is_view = bool(options.view_on)
+        #: Whether writing a document takes more than storing it.
+        self.has_rules = bool(options.validator or options.cap_bytes)
         #: The planner keeps its choices here, by the shapes of the queries.
         self.plans: dict[Hashable, Any] = {}
 
@@ -43,6 +48,14 @@ class Collection:
         """The codecs of the indexes that writes maintain, which are the live and building ones."""
         kept = (index for index in self.definition.indexes if index.state != "dropped")
         return [IndexCodec(index, self.codec.casts) for index in kept]
+
+    @cached_property
+    def validator(self) -> Validator | None:
+        return Validator(self.options, self.codec.casts) if self.options.validator else None
+
+    def refusal_as_view(self) -> Problem:
+        detail = f"{extjson.show(self.name)} is a view, so use find, count, distinct or aggregate."
+        return Problem(Code.IS_A_VIEW, detail)
 
     @cached_property
     def index_numbers(self) -> dict[str, int]:
@@ -98,6 +111,12 @@ class Catalog:
         except KeyError:
             detail = f"There is no collection named {extjson.show(name)}."
             raise Problem(Code.COLLECTION_NOT_FOUND, detail) from None
+
+    def is_view(self, name: str) -> bool:
+        return name in self.live and self.live[name].is_view
+
+    def options_of(self, name: str) -> Options:
+        return self.live[name].options if name in self.live else NO_OPTIONS
 
     def with_definition(
         self, txn: LmdbTransaction, definition: Definition, revision: int

@@ -8,12 +8,13 @@ from native.kernels import IndexPlan, Match, Reader, Refused, crc32
 from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.indexes import Direction, IndexDefinition
+from schemas.indexes import COLLATED_IDS, PRIMARY, Direction, IndexDefinition, is_wildcard
 from schemas.operands import may_hold_networks
 from schemas.ordering import describe_key
 from schemas.values import Casts, Document
 from storage import budget
 from storage.codec import documents
+from storage.query.collation import collating, collation_of
 from storage.query.filter.cells import cell_keys
 from storage.query.filter.matcher import compile_filter
 from storage.query.filter.nodes import (
@@ -28,6 +29,7 @@ from storage.query.filter.nodes import (
     Or,
 )
 from storage.query.filter.parser import parse_filter
+from storage.query.filter.wildcards import Wildcard
 from storage.query.paths import MISSING, reach, split, split_strictly, without_keys
 
 
@@ -36,31 +38,61 @@ class IndexCodec:
 
     def __init__(self, definition: IndexDefinition, casts: Casts) -> None:
         self.definition = definition
-        self.paths = [split_strictly(path, Code.BAD_DEFINITION) for path, _ in definition.keys]
-        directions = [direction for _, direction in definition.keys]
+        #: The fields as they are stored. A hashed one is stored by its value, like an ascending one.
+        self.keys: list[tuple[str, Direction]] = [
+            (path, 1 if kind == "hashed" or is_wildcard(path) else kind)
+            for path, kind in definition.keys
+        ]
+        self.paths = [
+            split(path) if is_wildcard(path) else split_strictly(path, Code.BAD_DEFINITION)
+            for path, _ in self.keys
+        ]
+        self.collation = collation_of(definition.collation or b"")
+        directions = [direction for _, direction in self.keys]
         #: Whether each indexed field is descending, and lastly whether the `_id` part is.
         self.descending = [direction == -1 for direction in (*directions, directions[-1])]
         #: The place of the field that is not indexed by its value. The index holds only the documents
         #: that have a key there.
-        self.computed = next((n for n, it in enumerate(directions) if it not in (1, -1)), None)
+        self.computed = next(
+            (
+                n
+                for n, (path, kind) in enumerate(self.keys)
+                if kind not in (1, -1) or is_wildcard(path)
+            ),
+            None,
+        )
         self.partial: Filter | None = None
+        self.wildcard: Wildcard | None = None
         if definition.partial_filter:
-            self.partial = parse_filter(extjson.loads(definition.partial_filter), casts)
+            with collating(self.collation):
+                self.partial = parse_filter(extjson.loads(definition.partial_filter), casts)
             _require_simple(self.partial)
-        computed = None
-        if self.computed is not None:
-            computed = self.computed, _keys_of(*definition.keys[self.computed], casts)
         self.plan = IndexPlan(
             definition.number,
-            [
-                (path, direction == -1)
-                for path, direction in definition.keys
-                if direction in (1, -1)
-            ],
-            computed,
+            [(path, kind == -1) for n, (path, kind) in enumerate(self.keys) if n != self.computed],
+            None
+            if self.computed is None
+            else (self.computed, self._keys_of(*self.keys[self.computed], casts)),
             (definition.unique, definition.sparse, definition.clustering),
             None if self.partial is None else compile_filter(self.partial),
+            self.collation.kernel if self.collation else None,
         )
+
+    def _keys_of(
+        self, path: str, kind: Direction, casts: Casts
+    ) -> str | tuple[Callable[[Document], list[bytes]], list[str] | None]:
+        """Say where the keys of the computed field come from, as `IndexPlan` needs to know it."""
+        if is_wildcard(path):
+            self.wildcard = Wildcard(path, self.definition.wildcard_projection, self.collation)
+            return self.wildcard.keys, None
+        if kind == "2dsphere":
+            return partial(cell_keys, parts=split(path)), [split(path)[0]]
+        if not may_hold_networks(casts, path):
+            detail = (
+                f"In a typed collection, a cidr key needs a cidr field, which {show(path)} is not."
+            )
+            raise Problem(Code.BAD_DEFINITION, detail, path="keys")
+        return path
 
     def entries(self, document: Document) -> tuple[list[bytes], bytes, int]:
         """Return what `IndexPlan.entries` does, or raise a Problem."""
@@ -107,7 +139,10 @@ class Index:
     def shape(self) -> int:
         """A checksum of the parts of the definition that determine the index's entries."""
         definition = self.definition
-        return crc32(repr((definition.keys, definition.sparse, definition.partial_filter)).encode())
+        parts = definition.keys, definition.sparse, definition.partial_filter
+        return crc32(
+            repr(parts).encode() + (definition.collation or b"") + definition.wildcard_projection
+        )
 
     def scan(self, low: bytes, high: bytes, reverse: bool = False) -> Iterator[Match]:
         """Return the entries with `low <= entry < high`."""
@@ -117,19 +152,7 @@ class Index:
 def duplicate_key(index: IndexDefinition, values: Document, detail: str) -> Problem:
     key = documents.pack({"pattern": dict(index.keys), "values": values})
     problem = Problem(Code.DUPLICATE_KEY, detail, path=index.keys[0][0])
-    return problem.because(index=index.name, key=key)
-
-
-def _keys_of(
-    path: str, kind: Direction, casts: Casts
-) -> str | tuple[Callable[[Document], list[bytes]], list[str]]:
-    """Say where the keys of a computed field come from, as `IndexPlan` needs to know it."""
-    if kind == "2dsphere":
-        return partial(cell_keys, parts=split(path)), [split(path)[0]]
-    if not may_hold_networks(casts, path):
-        detail = f"In a typed collection, a cidr key needs a cidr field, which {show(path)} is not."
-        raise Problem(Code.BAD_DEFINITION, detail, path="keys")
-    return path
+    return problem.because(index=PRIMARY if index.name == COLLATED_IDS else index.name, key=key)
 
 
 def _require_simple(filter: Filter) -> None:

@@ -108,6 +108,8 @@ class Snapshot:
 
     def named(self, name: str) -> Records:
         collection = self.catalog.live.get(name) or self.catalog.named(name)
+        if collection.is_view:
+            raise collection.refusal_as_view()
         return self._records.get(collection.id) or self.records(collection)
 
     def named_or_empty(self, name: str) -> Records:
@@ -118,7 +120,7 @@ class Snapshot:
         collection = self.catalog.live.get(name)
         if collection is None:
             return Records(self.txn, Collection(Definition(0, name)))
-        return self.records(collection)
+        return self.named(name)
 
     def records(self, collection: Collection) -> Records:
         records = self._records.get(collection.id)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Final, TypeAlias
 
 from native.kernels import Refused
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import MAX_DEPTH, Document
@@ -14,8 +15,14 @@ from storage.budget import check
 
 Parts: TypeAlias = tuple[str, ...]
 
+
+class _Missing:
+    def __reduce__(self) -> str:
+        return "MISSING"  # It keeps its identity when it is spilled to disk.
+
+
 #: What a path leads to in a document that lacks it.
-MISSING: Final = object()
+MISSING: Final[object] = _Missing()
 #: The members of a DBRef: the only names that start with $ and are not operators.
 REFERENCE_NAMES = ("$ref", "$id", "$db")
 
@@ -41,11 +48,22 @@ def split_strictly(path: str, code: Code) -> Parts:
     """Split a path for a sort or a projection, which allow fewer names than a filter does."""
     parts = split(path)
     if len(parts) > MAX_DEPTH:
-        raise Problem(code, f"The path {show(path)} has more than {MAX_DEPTH} parts.")
+        raise Problem(code, f"The path {show(path)} has more than {MAX_DEPTH} parts.").numbered(
+            Mongo.Overflow
+        )
     for part in parts:
         if not part or "\0" in part or (part[0] == "$" and part not in REFERENCE_NAMES):
             expected = "no part of it may be empty, start with $ or hold a NUL"
-            raise Problem(code, f"{show(path)} is not a field path: {expected}.")
+            number = (
+                (16410 if part[0] == "$" else 16411)
+                if part
+                else 40352
+                if not path
+                else 40353
+                if not parts[-1]
+                else 15998
+            )
+            raise Problem(code, f"{show(path)} is not a field path: {expected}.").numbered(number)
     return parts
 
 

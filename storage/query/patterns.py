@@ -1,6 +1,7 @@
 """Regular expressions, which a kernel runs through PCRE2 under the current budget."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate, takewhile
 
@@ -64,6 +65,18 @@ class Pattern:
 
     def search(self, text: str) -> bool:
         return self.kernel.search(text, check)
+
+    def matches(self, text: str) -> Iterator[tuple[int, list[str | None]]]:
+        """Yield the position of each match in characters, with its text and then each group's."""
+        encoded, start, counted, position = text.encode(), 0, 0, 0
+        while (spans := self.kernel.spans(text, start, check)) and spans[0]:
+            begin, start = spans[0]
+            position, counted = position + len(encoded[counted:begin].decode()), begin
+            yield position, [span and encoded[slice(*span)].decode() for span in spans]
+            if begin == start:
+                start += len(text[position : position + 1].encode())
+            if start >= len(encoded):
+                return
 
 
 def _compile(source: str, options: str) -> Regexp:

@@ -1,18 +1,19 @@
 """What a client is told about a collection."""
 
-from schemas.definitions import Definition
-from schemas.extjson import show
+from schemas.definitions import Definition, Options
+from schemas.extjson import loads, show
 from schemas.fields import value_type
-from schemas.indexes import PRIMARY, PRIMARY_DEFINITION, IndexDefinition
+from schemas.indexes import IndexDefinition
 from schemas.values import Document
 from storage.codec.rows import RowCodec
 from storage.engine.catalog import Collection
 from storage.engine.records import Records
 from storage.engine.rows import RowRecords
+from storage.engine.store import Snapshot
 
 
 def describe_indexes(definition: Definition) -> list[Document]:
-    return [index.as_document() for index in (PRIMARY_DEFINITION, *definition.live_indexes)]
+    return [index.as_document() for index in definition.listed_indexes]
 
 
 def index_warnings(collection: Collection, index: IndexDefinition) -> list[str]:
@@ -28,11 +29,25 @@ def index_warnings(collection: Collection, index: IndexDefinition) -> list[str]:
 
 def index_bytes(records: Records) -> dict[str, int]:
     """Return the number of bytes that each index's blocks take."""
-    numbers = {PRIMARY: None, **records.collection.index_numbers}
-    return {name: records.kernel.size(number)[0] for name, number in numbers.items()}
+    numbers, listed = records.collection.index_numbers, records.collection.definition.listed_indexes
+    return {index.name: records.kernel.size(numbers.get(index.name))[0] for index in listed}
 
 
-def describe(records: Records) -> Document:
+def describe_options(options: Options) -> Document:
+    described: Document = {}
+    if options.validator:
+        described["validator"] = loads(options.validator)
+        described["validation_level"] = options.validation_level or "strict"
+        described["validation_action"] = options.validation_action or "error"
+    if options.cap_bytes:
+        described["capped"] = {"size": options.cap_bytes, "max": options.cap_count or None}
+    if options.view_on:
+        described["view"] = {"on": options.view_on, "pipeline": loads(options.pipeline)}
+    return described | ({"collation": loads(options.collation)} if options.collation else {})
+
+
+def describe(snapshot: Snapshot, name: str) -> Document:
+    records = snapshot.records(snapshot.catalog.named(name))
     least = records.collection.definition.compress_from
     description: Document = {
         "name": records.collection.name,
@@ -46,4 +61,4 @@ def describe(records: Records) -> Document:
         description["schema"] = records.codec.layout.schema.as_document()
         description["bytes"] = records.totals.count * records.codec.layout.size
         description["record_bytes"] = records.codec.layout.size
-    return description
+    return description | describe_options(records.collection.options)

@@ -22,6 +22,7 @@ from storage.read.planning.narrowing import clauses_of
 from storage.read.planning.plans import (
     EVERYTHING,
     IndexScan,
+    Insertions,
     KeyStream,
     Query,
     Rings,
@@ -30,6 +31,7 @@ from storage.read.planning.plans import (
 )
 
 _UNION_STEP = 1000
+_INSERTIONS_BYTES = 16 << 10
 
 
 class Execution:
@@ -111,10 +113,16 @@ class Execution:
 
         return (ring(*bounds) for bounds in rings(near, nearest))
 
+    def insertions(self, plan: Insertions, after: int | None) -> Iterator[Match]:
+        while found := self.records.kernel.inserted(after, plan.reverse, _INSERTIONS_BYTES):
+            self.reader.add_examined(0, len(found))
+            yield from filter(self._passes, (Match(b"", stored) for _, stored in found))
+            after = found[-1][0]
+
     def scan_rows(self, top_k: Top | None = None) -> Iterator[Match]:
         records, exact = self.records, self.vector.exact
         assert isinstance(records, RowRecords)
-        if not (exact or self._is_only_near()):
+        if self._query.collation or not (exact or self._is_only_near()):
             top_k = None
         self.reader.add_examined(0, records.totals.count)
         scan = records.scan(self.vector.predicate)
@@ -129,7 +137,7 @@ class Execution:
     @cached_property
     def _indexes(self) -> dict[str, Index]:
         live = (index for index in self.records.indexes() if index.definition.state == "live")
-        return {index.definition.name: index for index in live}
+        return {index.definition.name: index for index in live if not index.definition.hidden}
 
     @cached_property
     def _names(self) -> list[str] | None:

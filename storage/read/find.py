@@ -1,6 +1,8 @@
 """Pages of a query's answer."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from itertools import islice
 from typing import NamedTuple
 
 from native.kernels import Match, Projection
@@ -11,9 +13,11 @@ from storage.codec.documents import dump_bson
 from storage.engine.records import Records
 from storage.query.projection.parser import computes, included_paths, stored_projection
 from storage.query.projection.reshape import projector
+from storage.query.terms import NO_TERMS, Terms
 from storage.read import cursors
 from storage.read.cursors import Bookmark
 from storage.read.selection import Selection
+from storage.spill import Room, Spool, spooled
 
 
 class Form(NamedTuple):
@@ -28,16 +32,25 @@ BSON = Form(True, dump_bson)
 
 
 class Search(NamedTuple):
-    """The filter, sort, projection and hint of a query, before they are parsed."""
+    """The filter, sort, projection, hint and terms of a query, before they are parsed."""
 
     filter: Document
     sort: Document | None = None
     projection: Document | None = None
     hint: str | Document | None = None
+    terms: Terms = NO_TERMS
 
     @property
     def is_only_filter(self) -> bool:
-        return not (self.sort or self.projection) and self.hint is None
+        return not (self.sort or self.projection) and self.hint is None and self.terms == NO_TERMS
+
+    def identity(self, collection: str) -> bytes:
+        """Return what ties a cursor to this search."""
+        terms = [] if self.terms == NO_TERMS else list(self.terms)
+        return extjson.dumps([collection, self.filter, self.sort or {}, self.hint or {}, *terms])
+
+    def applied(self, records: Records) -> AbstractContextManager[None]:
+        return self.terms.applied(records.collection.options.collation)
 
 
 class ResultPage(NamedTuple):
@@ -67,20 +80,46 @@ def page(
 
     `final` says that no next page will be asked for, which saves looking for one more match.
     """
-    raw = search.projection
-    projection: Projection | Callable[[Match], bytes] | None = None
-    selection = Selection(records, search.filter, search.sort, included_paths(raw), search.hint)
-    if raw and (computes(raw) or not (projection := stored_projection(raw))):
-        project = projector(raw, selection.filter)
-        assert project is not None
-        projection = lambda match: form.encode(project(selection.document(match)))  # noqa: E731
     after, skip = (None, start) if isinstance(start, int) else (start, 0)
-    matches = selection.ordered(skip + limit + (not final), after)
-    documents, last, seconds = selection.reader.page(
-        matches, (skip, limit, max_bytes), not final, form.is_bson, projection
-    )
+    with search.applied(records):
+        selection, projection = _prepared(records, search, form)
+        matches = selection.ordered(skip + limit + (not final), after)
+        documents, last, seconds = selection.reader.page(
+            matches, (skip, limit, max_bytes), not final, form.is_bson, projection
+        )
     budget.current().profile.charge("encoding", seconds)
     return ResultPage(documents, last and selection.bookmark(last), selection)
+
+
+def remainder(
+    records: Records, search: Search, form: Form, after: Bookmark, limit: int, room: Room
+) -> Spool[bytes]:
+    """Return all the matches after a page, up to a limit."""
+    with search.applied(records):
+        selection, projection = _prepared(records, search, form)
+        matches = islice(selection.ordered(limit, after), limit)
+        pages = (
+            selection.reader.page(iter([it]), (0, 1, 0), False, form.is_bson, projection)
+            for it in matches
+        )
+        return spooled(room, (documents[0] for documents, _, _ in pages))
+
+
+def count(records: Records, search: Search) -> int:
+    with search.applied(records):
+        return Selection(records, search.filter, None, frozenset(), search.hint).count()
+
+
+def _prepared(
+    records: Records, search: Search, form: Form
+) -> tuple[Selection, Projection | Callable[[Match], bytes] | None]:
+    raw, kernel = search.projection, None
+    selection = Selection(records, search.filter, search.sort, included_paths(raw), search.hint)
+    if not raw or (not computes(raw) and (kernel := stored_projection(raw))):
+        return selection, kernel
+    project = projector(raw, selection.filter)
+    assert project is not None
+    return selection, lambda match: form.encode(project(selection.document(match)))
 
 
 def find(
@@ -88,10 +127,7 @@ def find(
 ) -> Found:
     """Return the page after a cursor, or else after `skip` matches, with a cursor for the next."""
 
-    def query() -> bytes:
-        name = records.collection.name
-        return extjson.dumps([name, search.filter, search.sort or {}, search.hint or {}])
-
-    start = skip if cursor is None else cursors.decode(query(), cursor)
+    name = records.collection.name
+    start = skip if cursor is None else cursors.decode(search.identity(name), cursor)
     documents, end, selection = page(records, search, JSON, start, limit, max_bytes)
-    return Found(documents, cursors.encode(query(), end) if end else None, selection)
+    return Found(documents, cursors.encode(search.identity(name), end) if end else None, selection)

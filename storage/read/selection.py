@@ -14,6 +14,7 @@ of a run are ever held in memory.
 import heapq
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
+from typing import Any
 
 from bson import Int64, ObjectId
 
@@ -26,9 +27,12 @@ from storage import budget
 from storage.codec import documents
 from storage.engine.records import END, Records
 from storage.engine.rows import RowRecords
+from storage.query import collation
 from storage.query.columnar.top_k import top_k_for
+from storage.query.expressions import bound_variables
 from storage.query.filter.nodes import Compare, Filter, Near, leaves_of
 from storage.query.filter.parser import parse_filter
+from storage.query.numbers import whole
 from storage.query.sort import parse_sort, unsortable
 from storage.read.cursors import Bookmark, foreign
 from storage.read.execution import Execution
@@ -37,7 +41,9 @@ from storage.read.planning.narrowing import clauses_of
 from storage.read.planning.planner import Planner
 from storage.read.planning.plans import (
     EVERYTHING,
+    NATURAL,
     IndexScan,
+    Insertions,
     KeyStream,
     Plan,
     Query,
@@ -60,6 +66,8 @@ _BY_ID = IndexScan(PRIMARY, [KeyStream(b"", [(b"", END)])], EVERYTHING, bounded=
 def named_key(records: Records, filter: Document) -> bytes | None:
     """Return the key that a filter names if it is only `{"_id": value}`, which needs no plan."""
     if len(filter) == 1 and type(id := filter.get("_id")) in _PLAIN_IDS:
+        if type(id) is str and (records.collection.options.collation or collation.current()):
+            return None
         key = order_key(records.collection.codec.cast_id(id))
         if records.read_set is not None:
             records.read_set.add_key(key)
@@ -103,14 +111,35 @@ class Selection(Execution):
     ) -> None:
         """`fields` are the paths that the caller will read from each match, or None for all."""
         self.filter = parse_filter(filter, records.collection.codec.casts) if filter else EVERYTHING
+        self._search = filter, sort
+        self._is_backward = False
+        if (sort and NATURAL in sort) or (type(hint) is dict and NATURAL in hint):
+            sort, hint = self._naturally(records, sort, hint), NATURAL
         self._sort = parse_sort(sort)
         near = None if type(self.filter) is Compare else _near_of(self.filter)
-        super().__init__(records, Query(self.filter, self._sort.fields, near, fields))
+        super().__init__(
+            records,
+            Query(self.filter, self._sort.fields, near, fields, collation=collation.current()),
+        )
         self._hint = hint
-        self._search = filter, sort
         descending = self._sort.descending or [False] * bool(near)
         self._descending = descending + (descending[-1:] or [False])
         self.plan: Plan | None = None
+
+    def _naturally(self, records: Records, sort: Document | None, hint: Any) -> Document | None:
+        """Take in a sort or a hint by `$natural`, and return the sort that stands for it."""
+        order = sort if sort and NATURAL in sort else hint
+        if len(order) > 1 or whole(order[NATURAL]) not in (1, -1) or hint not in (None, order):
+            detail = (
+                "$natural is 1 or -1, and goes with no other sort or hint in another direction."
+            )
+            raise Problem(Code.BAD_SORT if order is sort else Code.BAD_HINT, detail)
+        if sort and order is not sort:
+            return sort
+        self._is_backward = whole(order[NATURAL]) == -1
+        return (
+            {"_id": -1} if self._is_backward and not records.collection.options.cap_bytes else None
+        )
 
     def count(self) -> int:
         if self.records.read_set is not None:
@@ -143,12 +172,24 @@ class Selection(Execution):
         plan = self._choose(ordered=True, after=after)
         position = after.position if after else None
         if (isinstance(plan, IndexScan) and plan.complete) or (
-            isinstance(plan, Union) and not self._query.is_sorted
+            isinstance(plan, Union | Insertions) and not self._query.is_sorted
         ):
             matches = next(iter(self._runs(plan, position)))
         else:
             matches = self._sorted(plan, position, min(wanted or _SORT_PASS, _SORT_PASS))
         return self._noted(matches, self._query.is_sorted)
+
+    @property
+    def needs_sorting(self) -> bool:
+        """Whether the chosen plan reads every match before it can give the first one of a sort."""
+        is_helped = isinstance(self.plan, Rings) or (
+            isinstance(self.plan, IndexScan) and self.plan.gives
+        )
+        return (
+            self._query.is_sorted
+            and not is_helped
+            and not (isinstance(self.plan, IndexScan) and self.plan.complete)
+        )
 
     @classmethod
     def noted_as(cls, records: Records, search: bytes) -> "Selection":
@@ -162,6 +203,8 @@ class Selection(Execution):
 
     def bookmark(self, match: Match) -> Bookmark:
         plan = self.plan
+        if isinstance(plan, Insertions):
+            return Bookmark((self.records.kernel.number(self.key(match)) or 0).to_bytes(8), NATURAL)
         if isinstance(plan, IndexScan) and match.entry:
             index = self._indexes[plan.index]
             if not self._query.is_sorted:
@@ -185,6 +228,9 @@ class Selection(Execution):
         """
         if (read_set := self.records.read_set) is None:
             return matches
+        if self._query.collation or bound_variables() or NATURAL in (self._search[1] or ()):
+            read_set.whole = True  # A noted search has neither terms nor a natural order.
+            return matches
         search = documents.pack({"": list(self._search)})
         if self._hint is not None and not is_sorted:  # A hint may be there to choose the order.
             read_set.add_search(search, None)
@@ -204,7 +250,7 @@ class Selection(Execution):
 
         A client can compute a cursor's checksum, so the position may be any bytes.
         """
-        if after.index:
+        if after.index and after.index != NATURAL:
             index = self._indexes.get(after.index)
             if index is None or index.shape != after.shape:
                 detail = "The index that the cursor was following has been dropped; start again."
@@ -237,6 +283,8 @@ class Selection(Execution):
                 self.plan = profile.timed("planning", planner.choose, id_order)
                 if shape and not planner.has_counted:
                     cache.remember(self.records, shape, self._query, self.plan)
+        if ordered and self.records.collection.options.cap_bytes and not self._query.is_sorted:
+            self.plan = self.plan if index_of(self.plan) else Insertions(self._is_backward)
         profile.note_plan(lambda: {"collection": self.records.collection.name, **self.explain()})
         return self.plan
 
@@ -271,6 +319,8 @@ class Selection(Execution):
                 return [matches] if plan.complete or not plan.gives else self.ties(plan, matches)
             case Union():
                 return [self.union(plan, after if after and not parts else b"")]
+            case Insertions():
+                return [self.insertions(plan, int.from_bytes(after[:8]) if after else None)]
             case Rings():
                 return self.rings(plan, key_value(parts[0]) if parts else 0)
         assert isinstance(self.records, RowRecords)

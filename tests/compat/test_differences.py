@@ -24,10 +24,6 @@ def update(change, filter=None, **options):
 #: By its row in the docs, requests that MongoDB accepts and Lodestore refuses.
 ONLY_MONGODB = {
     "JavaScript": [find(filter={"$where": "true"})],
-    "Other operators": [
-        find(filter={name: operand})
-        for name, operand in {"$jsonSchema": {}, "$sampleRate": 1, "$alwaysTrue": 1}.items()
-    ],
     "Computed projection": [find(projection={"c": "$s", "a": {"$slice": 1}})],
     "Simplified position": [
         update({"$set": {"a.$": 0}}, {"$or": [{"a": 2}, {"a": 2, "z": 1}]}),

@@ -66,11 +66,11 @@ DOCUMENT = extjson.loads(json.dumps({"_id": 1, **formats.EVERY_TYPE}).encode())
 BSON = kernels.dump_bson(DOCUMENT)
 FIELDS = [("plain.a", True), ("plain.0", False), ("decimal", False)]
 LEAVES = [
-    ("compare", ((True, True, False), 1), "plain"),
+    ("compare", ((True, True, False), 1, None), "plain"),
     ("size", 1, "plain.a"),
     ("remainder", (-1, 0), "plain"),
 ]
-LEAVES += [("bits", (True, False, [(9, 1)]), "plain"), ("among", [b"\x10"], "plain.9")]
+LEAVES += [("bits", (True, False, [(9, 1)]), "plain"), ("among", ([b"\x10"], None), "plain.9")]
 PLAN = ("any", [("not", ("element", (("all", LEAVES), False), "plain")), *LEAVES])
 
 
@@ -247,7 +247,7 @@ def feed_keys(harm):
 
 def feed_index_plan(harm):
     computed = harm.dice.choice([None, (harm(1), lambda _: [b"a", b"b"], None)])
-    plan = kernels.IndexPlan(harm(1), harm(FIELDS), computed, (False, True, False), None)
+    plan = kernels.IndexPlan(harm(1), harm(FIELDS), computed, (False, True, False), None, None)
     plan.entries(harm(DOCUMENT), int)
 
 
@@ -277,11 +277,15 @@ FEEDS = {
     ),
     "splice": lambda harm: kernels.splice(body(harm), harm(["plain", "oid"]), body(harm)),
     "order_key, split_keys, key_value": feed_keys,
-    "Regexp": lambda harm: kernels.Regexp(harm(r"^(a|\w{2,3})+\b"), harm("ix")).search(
-        harm("abc"), int
+    "Regexp": lambda harm: [
+        (pattern := kernels.Regexp(harm(r"^(a|\w{2,3})+\b"), harm("ix"))).search(harm("abc"), int),
+        pattern.spans(harm("aéc"), harm(0), int),
+    ],
+    "Collator": lambda harm: kernels.Collator(harm("de-u-co-phonebk"), harm(2), True, True).key(
+        harm(DOCUMENT)
     ),
     "Matcher": lambda harm: kernels.Matcher(harm(PLAN), harm(["plain"]), ..., int)(harm(DOCUMENT)),
-    "SortKey": lambda harm: kernels.SortKey(harm(FIELDS), None).of(harm(DOCUMENT), int),
+    "SortKey": lambda harm: kernels.SortKey(harm(FIELDS), None, None).of(harm(DOCUMENT), int),
     "IndexPlan": feed_index_plan,
     "Network": feed_network,
     "read_network": lambda harm: [
@@ -337,7 +341,7 @@ def uses_of(records, harm):
     kernel, name, totals = records.kernel, records.collection.name, records.totals
     key, reader = insert(name, 1).records[0].key, kernels.Reader(records.kernel)
     matcher = compile_filter(parse_filter({"region": {"$in": ["r", 1]}, "radius": {"$lt": 2}}))
-    sort = kernels.SortKey([("radius", True)], None)
+    sort = kernels.SortKey([("radius", True)], None, None)
 
     def walk():
         ranges, dice = harm([(b"", key), (key, b"\xff")]), harm.dice
@@ -373,6 +377,7 @@ def uses_of(records, harm):
     uses = [
         lambda: kernel.json(harm(kernel.get(harm(key)))),
         lambda: kernel.decode(harm(kernel.numbered(harm(3)))),
+        lambda: kernel.inserted(harm(kernel.number(harm(key))), harm(False), harm(999)),
         lambda: kernel.count(harm(0), harm([(b"", key)]), harm(99)),
         lambda: records.mender.verify((tables.INDEXES, harm(0)), harm(b""), harm(999)),
         lambda: records.mender.verify_documents(),

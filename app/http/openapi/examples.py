@@ -70,6 +70,7 @@ EXAMPLES = {
     "export_layers": Example(collections=["geo"], format="nginx", fields=["country_code"]),
     "create_index": Example({"keys": {"name": 1, "n": -1}}, collection="example.notes"),
     "list_indexes": Example(collection="example.notes"),
+    "change_index": Example({"hidden": True}, collection="example.notes", name="name_1_n_-1"),
     "drop_index": Example(collection="example.notes", name="name_1_n_-1"),
     "run_transaction": Example(
         {

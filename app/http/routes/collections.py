@@ -7,12 +7,13 @@ from app.http.routing import COLLECTION, Honours, route
 from app.service.staging import change_schema
 from schemas.api.requests import ChangeCollection, CreateCollection, RenameCollection
 from schemas.api.responses import Collection, Collections
-from schemas.definitions import collection_name
+from schemas.definitions import Options, collection_name
 from schemas.errors import Code
 from storage.codec import documents
 from storage.engine.catalog import schema_bytes
+from storage.query.collation import spec_of
 from storage.read.description import describe
-from storage.write.commands.collections import Create, Drop, Rename
+from storage.write.commands.collections import Configure, Create, Drop, Rename
 
 
 @route("GET", "/v1/collections", Role.READ, answers={200: Collections})
@@ -23,7 +24,7 @@ async def list_collections(request: Request) -> Response:
     """
     with request.service.store.snapshot() as snapshot:
         names = sorted(snapshot.catalog.live)
-        return json_response({"collections": [describe(snapshot.named(name)) for name in names]})
+        return json_response({"collections": [describe(snapshot, name) for name in names]})
 
 
 @route("GET", COLLECTION, Role.READ, answers={200: Collection})
@@ -33,7 +34,7 @@ async def get_collection(request: Request) -> Response:
     The count is kept with the data, so this reads no documents.
     """
     with request.service.store.snapshot() as snapshot:
-        return json_response(describe(snapshot.named(request.collection)))
+        return json_response(describe(snapshot, request.collection))
 
 
 @route(
@@ -51,18 +52,23 @@ async def create_collection(request: Request) -> Response:
     """
     body = await request.model(CreateCollection, Code.BAD_DEFINITION)
     compress_from = body.compression.min_bytes if body.compression else None
-    command = Create(request.collection, schema_bytes(body.schema_), compress_from)
+    collation = spec_of(body.collation, Code.BAD_DEFINITION) if body.collation else b""
+    options = Options(**body.changes(), collation=collation)
+    command = Create(request.collection, schema_bytes(body.schema_), compress_from, options)
     result = await request.service.submit(command, await request.idempotency_key())
     return Response(documents.to_json(result.document), 201 if result.created else 200)
 
 
 @route("PATCH", COLLECTION, Role.ADMIN, body=ChangeCollection, answers={200: Collection})
 async def change_collection(request: Request) -> Response:
-    """Give a typed collection a new schema
+    """Change a collection's schema or options
 
-    Reads and writes go on meanwhile. If a record does not fit, nothing changes.
+    Reads and writes go on meanwhile. If a record does not fit a new schema, nothing changes.
     """
     body = await request.model(ChangeCollection, Code.BAD_DEFINITION)
+    if body.schema_ is None:
+        result = await request.service.submit(Configure(request.collection, body.changes()))
+        return Response(documents.to_json(result.document))
     return json_response(
         await change_schema(request.service, request.collection, body.schema_, body.drop)
     )

@@ -5,11 +5,13 @@ from app.http.request import Request
 from app.http.response import Response, json_response
 from app.http.routing import COLLECTION, Honours, route
 from app.service.indexing import create_index as build
+from schemas.api.requests import ChangeIndex
 from schemas.api.responses import Indexes, Named
 from schemas.errors import Code
 from schemas.indexes import CreateIndex
+from storage.query.collation import spec_of
 from storage.read.description import describe_indexes, index_warnings
-from storage.write.commands.indexes import DropIndex
+from storage.write.commands.indexes import ConfigureIndex, DropIndex
 
 
 @route(
@@ -25,7 +27,10 @@ async def create_index(request: Request) -> Response:
 
     The answer comes once the index is usable. Reads and writes go on meanwhile.
     """
-    index = (await request.model(CreateIndex, Code.BAD_DEFINITION)).definition()
+    body = await request.model(CreateIndex, Code.BAD_DEFINITION)
+    index = body.definition(
+        spec_of(body.collation, Code.BAD_DEFINITION) if body.collation else None
+    )
     created = await build(
         request.service, request.collection, index, await request.idempotency_key()
     )
@@ -44,6 +49,21 @@ async def list_indexes(request: Request) -> Response:
     with request.service.store.snapshot() as snapshot:
         definition = snapshot.catalog.named(request.collection).definition
         return json_response({"indexes": describe_indexes(definition)})
+
+
+@route(
+    "PATCH", COLLECTION + "/indexes/{name:path}", Role.ADMIN, body=ChangeIndex, answers={204: None}
+)
+async def change_index(request: Request) -> Response:
+    """Hide or show an index, or change when its documents expire
+
+    A hidden index is kept up to date, so showing it again takes no time.
+    """
+    body = await request.model(ChangeIndex, Code.BAD_DEFINITION)
+    await request.service.submit(
+        ConfigureIndex(request.collection, request.tail, body.hidden, body.expire_after_seconds)
+    )
+    return Response(status=204)
 
 
 @route(

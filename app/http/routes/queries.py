@@ -1,10 +1,17 @@
 """Routes that search."""
 
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
 from app.access import Role
+from app.http.guard import denial
 from app.http.request import Request
-from app.http.response import Response, documents_response, json_response
+from app.http.response import Response, StreamedResponse, documents_response, json_response
 from app.http.routing import COLLECTION, route
-from schemas.api.requests import Aggregate, Count, Distinct, Find
+from app.service.pipelines import split_sink
+from schemas import extjson
+from schemas.api.requests import Aggregate, Count, Distinct, Find, Query
 from schemas.api.responses import (
     Counted,
     Documents,
@@ -12,11 +19,20 @@ from schemas.api.responses import (
     Page,
     Values,
 )
+from schemas.errors import answer_too_large
+from schemas.values import Document, new_id
 from storage.engine.store import Snapshot
+from storage.query.terms import NO_TERMS, Terms
+from storage.read import views
 from storage.read.distinct import distinct
-from storage.read.find import Found, Search, find
-from storage.read.pipeline import aggregate
-from storage.read.selection import Selection
+from storage.read.find import Search, count, find
+from storage.read.pipeline import aggregation, encoded
+from storage.spill import spooled
+
+T = TypeVar("T")
+
+_NDJSON = b"application/x-ndjson"
+_PART_BYTES = 256 << 10
 
 
 @route("GET", COLLECTION + "/documents", Role.READ, query=Find, answers={200: Page}, direct=True)
@@ -44,7 +60,11 @@ async def explain_find(request: Request) -> Response:
     It is run as `/find` would run it, so the counts are true.
     """
     query = await request.model(Find)
-    page = await _page(request, query)
+    extent = query.cursor, query.skip, query.limit, request.service.settings.answer_bytes
+    page = await request.read(
+        lambda snapshot: find(snapshot.named(request.collection), _search(query), *extent),
+        query.timeout_ms,
+    )
     return json_response(page.selection.explain() | {"returned": len(page.documents)})
 
 
@@ -55,29 +75,67 @@ async def count_documents(request: Request) -> Response:
     The count is exact, and is of one snapshot.
     """
     body = await request.model(Count)
-    count = await request.read(
-        lambda snapshot: Selection(
-            snapshot.named(request.collection), body.filter, fields=frozenset()
-        ).count(),
-        body.timeout_ms,
-    )
-    return json_response({"count": count})
+    name, search = request.collection, Search(body.filter, terms=_terms(body))
+
+    def run(snapshot: Snapshot) -> int:
+        if snapshot.catalog.is_view(name):
+            return views.count(snapshot, name, search, request.service.room())
+        return count(snapshot.named(name), search)
+
+    return json_response({"count": await request.read(run, body.timeout_ms)})
 
 
 @route("POST", COLLECTION + "/aggregate", Role.READ, body=Aggregate, answers={200: Documents})
 async def run_pipeline(request: Request) -> Response:
     """Run an aggregation pipeline
 
-    All of it, joins included, sees one snapshot.
+    All of it, joins included, sees one snapshot. With `Accept: application/x-ndjson`, the answer is a
+    document on each line, and may be of any size.
     """
-    body, settings = await request.model(Aggregate), request.service.settings
-    limits = settings.stage_bytes, settings.answer_bytes
+    body, service, name = await request.model(Aggregate), request.service, request.collection
+    pipeline, sink = split_sink(name, body.pipeline)
+    if sink and request.role < sink.role:
+        raise denial(request.role, sink.role)
 
-    def run(snapshot: Snapshot) -> list[bytes]:
-        name = snapshot.catalog.named(request.collection).name
-        return aggregate(snapshot, name, body.pipeline, *limits)
+    async def run(take: Callable[[Iterator[Document]], T]) -> T:
+        def read(snapshot: Snapshot) -> T:
+            snapshot.catalog.named(name)
+            with aggregation(
+                snapshot, name, pipeline, service.room(), None, _terms(body)
+            ) as documents:
+                return take(documents)
 
-    return documents_response(await request.read(run, body.timeout_ms))
+        return await request.read(read, body.timeout_ms)
+
+    is_streamed = _NDJSON in request.headers.get(b"accept", b"")
+    if sink:
+        await sink.write(service, await run(lambda it: sink.take(service, it, new_id)))
+        return Response(media_type=_NDJSON) if is_streamed else documents_response([])
+    if is_streamed:
+        spool = await run(lambda it: spooled(service.room(), encoded(it, extjson.dumps)))
+        return StreamedResponse(parts=_lines(spool), media_type=_NDJSON)
+    max_bytes = service.settings.answer_bytes
+    return documents_response(await run(lambda it: _whole(encoded(it, extjson.dumps), max_bytes)))
+
+
+def _whole(documents: Iterable[bytes], max_bytes: int) -> list[bytes]:
+    answer, size = [], 0
+    for document in documents:
+        answer.append(document)
+        if (size := size + len(document) + 1) > max_bytes:
+            raise answer_too_large(max_bytes)
+    return answer
+
+
+async def _lines(documents: Iterable[bytes]) -> AsyncGenerator[bytes, None]:
+    part = bytearray()
+    for document in documents:
+        part += document + b"\n"
+        if len(part) >= _PART_BYTES:
+            yield bytes(part)
+            part.clear()
+            await asyncio.sleep(0)
+    yield bytes(part)
 
 
 @route("POST", COLLECTION + "/distinct", Role.READ, body=Distinct, answers={200: Values})
@@ -87,26 +145,35 @@ async def distinct_values(request: Request) -> Response:
     An array gives its elements.
     """
     body = await request.model(Distinct)
+    name, search = request.collection, Search(body.filter, terms=_terms(body))
     max_bytes = request.service.settings.answer_bytes
-    values = await request.read(
-        lambda snapshot: distinct(
-            snapshot.named(request.collection), body.field, body.filter, max_bytes
-        ),
-        body.timeout_ms,
-    )
-    return json_response({"values": values})
+
+    def run(snapshot: Snapshot) -> list[Any]:
+        if snapshot.catalog.is_view(name):
+            return views.distinct(
+                snapshot, name, body.field, search, request.service.room(), max_bytes
+            )
+        return distinct(snapshot.named(name), body.field, search, max_bytes)
+
+    return json_response({"values": await request.read(run, body.timeout_ms)})
 
 
 async def _find(request: Request, query: Find) -> Response:
-    page = await _page(request, query)
-    return documents_response(page.documents, next=page.next)
+    name, search = request.collection, _search(query)
+    extent = query.cursor, query.skip, query.limit, request.service.settings.answer_bytes
+
+    def run(snapshot: Snapshot) -> tuple[list[bytes], str | None]:
+        if snapshot.catalog.is_view(name):
+            return views.find(snapshot, name, search, request.service.room(), *extent)
+        return find(snapshot.named(name), search, *extent)[:2]
+
+    documents, following = await request.read(run, query.timeout_ms)
+    return documents_response(documents, next=following)
 
 
-async def _page(request: Request, query: Find) -> Found:
-    max_bytes = request.service.settings.answer_bytes
-    search = Search(query.filter, query.sort, query.projection, query.hint)
-    extent = query.cursor, query.skip, query.limit, max_bytes
-    return await request.read(
-        lambda snapshot: find(snapshot.named(request.collection), search, *extent),
-        query.timeout_ms,
-    )
+def _search(query: Find) -> Search:
+    return Search(query.filter, query.sort, query.projection, query.hint, _terms(query))
+
+
+def _terms(query: Query) -> Terms:
+    return Terms(query.collation, query.let) if query.collation or query.let else NO_TERMS

@@ -8,6 +8,7 @@ from app.service.core import destination
 from schemas.api.requests import DeleteMatching, UpdateMatching
 from schemas.api.responses import Deleted, Updated
 from schemas.values import Document
+from storage.query.terms import Terms
 from storage.write.commands.updates import DeleteWhere, UpdateWhere, Where, upserted_id
 from storage.write.outcomes import Result
 
@@ -26,7 +27,12 @@ async def update_matching(request: Request) -> Response:
     All of them are changed, or none is.
     """
     body = await request.model(UpdateMatching)
-    change = Where.of(body.filter, body.many), body.update, body.array_filters, body.upsert
+    change = (
+        Where.of(body.filter, body.many, terms=Terms(body.collation, body.let)),
+        body.update,
+        body.array_filters,
+        body.upsert,
+    )
     result = await request.service.write(
         lambda snapshot: UpdateWhere.of(destination(snapshot, request.collection)[0], *change),
         await request.idempotency_key(),
@@ -50,7 +56,7 @@ async def delete_matching(request: Request) -> Response:
     All of them are deleted, or none is.
     """
     body = await request.model(DeleteMatching)
-    where = Where.of(body.filter, body.many)
+    where = Where.of(body.filter, body.many, terms=Terms(body.collation, body.let))
     result = await request.service.write(
         lambda snapshot: DeleteWhere(destination(snapshot, request.collection)[0], where),
         await request.idempotency_key(),

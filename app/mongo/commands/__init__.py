@@ -5,7 +5,10 @@ A handler may import whatever `app.mongo` may, and the modules of `app.mongo` it
 """
 
 from app.mongo.commands import (
+    aggregate,
+    bulk_write,
     collections,
+    cursors,
     explain,
     handshake,
     indexes,
@@ -18,7 +21,10 @@ from app.mongo.table import COMMANDS
 
 __all__ = [
     "COMMANDS",
+    "aggregate",
+    "bulk_write",
     "collections",
+    "cursors",
     "explain",
     "handshake",
     "indexes",

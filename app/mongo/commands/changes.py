@@ -2,17 +2,17 @@
 
 import re
 from collections import deque
-from time import monotonic
 from typing import Any
 
 from bson import Timestamp
 from bson.datetime_ms import DatetimeMS
 
 from app.mongo.call import Call
-from app.mongo.cursors import Cursor, first_batch_size
-from app.mongo.errors import Mongo, Refused, unsupported
-from app.mongo.fields import Fields
+from app.mongo.cursors import Cursor, awaiting, first_batch_size
+from app.mongo.errors import Refused, unsupported
+from app.mongo.fields import Fields, members
 from schemas.definitions import split_name
+from schemas.error_numbers import Mongo
 from schemas.extjson import show
 from schemas.values import Document
 from storage.codec.documents import dump_bson
@@ -20,10 +20,9 @@ from storage.engine.store import Snapshot
 from storage.query.projection.reshape import RESHAPES
 from storage.read.changes import Event, Feed
 
-_WAIT_MS = 1000
 #: The token of a `drop` or `rename` event is that of its `invalidate`, followed by the event's time.
 _BEFORE_END = re.compile(r"(.*):([0-9a-f]{1,11})")
-_OPTIONS = {"fullDocument", "fullDocumentBeforeChange", "resumeAfter", "startAfter"}
+_OPTIONS = members("fullDocument fullDocumentBeforeChange resumeAfter startAfter")
 
 
 class Changes(Cursor):
@@ -42,17 +41,11 @@ class Changes(Cursor):
         """Read new events into the buffer. A `getMore` waits a while if there are none yet."""
         if self._feed.ended:
             return
-        commits = call.service.commits
-        wait = (call.count("maxTimeMS") or _WAIT_MS) / 1000 if self.more else 0
-        deadline = monotonic() + wait
-        while True:
-            seen = commits.latest()
+        async for _ in awaiting(call, self.more, lambda: self._feed.current):
             await call.service.read(lambda snapshot: self._read(call, snapshot))
             self.more = not self._feed.ended
-            if self.buffer or not self.more or commits.closing or monotonic() >= deadline:
+            if self.buffer or not self.more:
                 return
-            if self._feed.current:
-                await commits.wait(seen, deadline - monotonic())
 
     def end(self, time: int) -> None:
         """Add the `invalidate` event, which is sent whatever the pipeline filters out."""
@@ -114,7 +107,11 @@ async def watch(call: Call, spec: Any, stages: list[Any]) -> Document:
         if type(stage) is dict and (others := stage.keys() - {"$match", *RESHAPES}):
             raise unsupported(f"The stage {show(min(others))} in a change stream")
     resume = options.optional("resumeAfter", dict) or options.optional("startAfter", dict)
-    token = Fields(resume, "a resume token", {"_data"}).required("_data", str) if resume else None
+    token = (
+        Fields(resume, "a resume token", members("_data")).required("_data", str)
+        if resume
+        else None
+    )
     full = options.optional("fullDocument", str) not in (None, "default")
     await call.service.consistency.reach_token(token)
     with call.service.store.snapshot() as snapshot:

@@ -3,34 +3,154 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
+from typing import Any
 
 from bson import Binary, Int64
 
 from app.access import Role
-from app.mongo.call import Call, collection_of, database_name
-from app.mongo.commands.indexes import index_document
+from app.mongo.call import Call, qualified
+from app.mongo.commands.indexes import chosen_index, index_document
 from app.mongo.cursors import listing
-from app.mongo.errors import Mongo, Refused
+from app.mongo.errors import Refused
+from app.mongo.fields import Fields, members
 from app.mongo.table import Use, command
-from schemas.definitions import split_name
+from schemas import extjson
+from schemas.definitions import Options, split_name
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.indexes import PRIMARY_DEFINITION
 from schemas.values import Document
 from storage.engine.store import Snapshot
-from storage.write.commands.collections import Create, Drop, Rename
+from storage.query.collation import spec_of
+from storage.write.commands.collections import Configure, Create, Drop, Rename
+from storage.write.commands.indexes import ConfigureIndex
+
+_RULES = "validator:object validationLevel:text validationAction:text viewOn:text pipeline:array"
+_CHOICES = {
+    "validationLevel": ("validation_level", ("strict", "moderate", "off")),
+    "validationAction": ("validation_action", ("error", "warn")),
+}
+_INDEX_CHANGE = members("name:text keyPattern:object hidden:flag expireAfterSeconds:number")
+_MAX_CAP_BYTES = 1 << 50
 
 
-@command("create", Role.ADMIN, "idIndex", Use.TRANSACTION)
+@command(
+    "create",
+    Role.ADMIN,
+    f"idIndex capped:flag size:number max:number collation:object {_RULES}",
+    Use.TRANSACTION,
+)
 async def create(call: Call) -> Document:
-    await call.write(lambda _: Create(call.collection))
+    name, changes = call.collection, _changes(call) | _cap(call, "size", "max")
+    if call.flag("capped") != ("cap_bytes" in changes) or (
+        "cap_count" in changes and not call.flag("capped")
+    ):
+        raise Refused(Mongo.InvalidOptions, "capped needs a size, and size and max need capped.")
+    if "view_on" in changes:
+        changes.setdefault("pipeline", b"[]")
+    collation = spec_of(raw) if (raw := call.document("collation")) else b""
+    await call.write(lambda _: Create(name, options=Options(**changes, collation=collation)))
     return {}
+
+
+@command("collMod", Role.ADMIN, f"index:object cappedSize:number cappedMax:number {_RULES}")
+async def modify(call: Call) -> Document:
+    name, changes = call.collection, _changes(call) | _cap(call, "cappedSize", "cappedMax")
+    with call.service.store.snapshot() as snapshot:
+        options = snapshot.catalog.named(name).options
+    if changes.keys() & {"validator", "validation_level", "validation_action"}:
+        changes.setdefault("validation_level", options.validation_level or "strict")
+        changes.setdefault("validation_action", options.validation_action or "error")
+    reply = await _modify_index(call) if call.raw.get("index") is not None else {}
+    await call.service.submit(Configure(name, changes))
+    return reply
+
+
+def _changes(call: Call) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    if (validator := call.raw.get("validator")) is not None:
+        changes["validator"] = extjson.dumps_exact(validator) if validator else b""
+    for member, (name, choices) in _CHOICES.items():
+        if (choice := call.raw.get(member)) is not None:
+            if choice not in choices:
+                raise Refused(
+                    Mongo.BadValue, f"{member} is one of {', '.join(choices)}, not {show(choice)}."
+                )
+            changes[name] = choice
+    if (source := call.raw.get("viewOn")) is not None:
+        if not source:
+            raise Refused(Mongo.BadValue, "viewOn cannot be empty.")
+        changes["view_on"] = source
+    if (pipeline := call.raw.get("pipeline")) is not None:
+        changes["pipeline"] = extjson.dumps_exact(pipeline)
+    return changes
+
+
+def _cap(call: Call, size: str, count: str) -> dict[str, Any]:
+    changes = {}
+    if (most := call.integer(size)) is not None:
+        if not 0 < most <= _MAX_CAP_BYTES:
+            raise Refused(Mongo.BadValue, f"{size} is from 1 to {_MAX_CAP_BYTES}, not {most}.")
+        changes["cap_bytes"] = most
+    if (most := call.integer(count)) is not None:
+        if most >= 1 << 31:
+            raise Refused(Mongo.BadValue, f"{count} is below 2^31, unlike {most}.")
+        changes["cap_count"] = most if most > 0 else (1 << 31) - 1
+    return changes
+
+
+async def _modify_index(call: Call) -> Document:
+    fields = Fields(call.raw["index"], "index", _INDEX_CHANGE)
+    chosen = [it for it in map(fields.raw.get, ("name", "keyPattern")) if it is not None]
+    hidden, seconds = (
+        fields.flag("hidden") if fields.raw.get("hidden") is not None else None,
+        fields.integer("expireAfterSeconds"),
+    )
+    if len(chosen) != 1 or (hidden is None and seconds is None) or (seconds or 0) < 0:
+        message = (
+            "index takes a name or a keyPattern, and hidden or an expireAfterSeconds of at least 0."
+        )
+        raise Refused(Mongo.InvalidOptions, message)
+    old, seconds = chosen_index(call, chosen[0]), seconds and min(seconds, (1 << 31) - 1)
+    await call.service.submit(ConfigureIndex(call.collection, old.name, hidden, seconds))
+    changed = {
+        "hidden": (old.hidden, hidden),
+        "expireAfterSeconds": (old.expire_after_seconds, seconds),
+    }
+    return {
+        f"{name}_{when}": value
+        for name, (before, after) in changed.items()
+        if after not in (None, before)
+        for when, value in (("old", before), ("new", after))
+        if value is not None
+    }
+
+
+def _options(options: Options) -> Document:
+    described: Document = {}
+    if options.cap_bytes:
+        described = {"capped": True, "size": options.cap_bytes} | (
+            {"max": options.cap_count} if options.cap_count else {}
+        )
+    if options.view_on:
+        described = {"viewOn": options.view_on, "pipeline": extjson.loads(options.pipeline)}
+    if options.validator:
+        described["validator"] = extjson.loads(options.validator)
+    for member, (name, _) in _CHOICES.items():
+        if choice := getattr(options, name):
+            described[member] = choice
+    return described | (
+        {"collation": extjson.loads(options.collation)} if options.collation else {}
+    )
 
 
 @command("drop", Role.ADMIN)
 async def drop(call: Call) -> Document:
     with _if_it_exists():
+        with call.service.store.snapshot() as snapshot:
+            count = len(snapshot.catalog.named(call.collection).definition.listed_indexes)
         await call.service.submit(Drop(call.collection))
+        return {"nIndexesWas": count, "ns": call.namespace}
     return {}
 
 
@@ -42,29 +162,35 @@ async def drop_database(call: Call) -> Document:
     return {}
 
 
-@command("renameCollection", Role.ADMIN, "to dropTarget stayTemp")
+@command("renameCollection", Role.ADMIN, "to:text dropTarget:bool! stayTemp:bool")
 async def rename(call: Call) -> Document:
-    name, to = (_qualified(call.required(member, str)) for member in (call.owner, "to"))
+    name, to = (qualified(call.required(member, str)) for member in (call.owner, "to"))
     if name == to:
         raise Refused(Mongo.IllegalOperation, "A collection cannot be renamed to itself.")
     await call.service.submit(Rename(name, to, call.flag("dropTarget")))
     return {}
 
 
-@command("listCollections", Role.READ, "filter nameOnly authorizedCollections cursor")
+@command(
+    "listCollections",
+    Role.READ,
+    "filter:object nameOnly:bool authorizedCollections:bool cursor:object",
+)
 async def list_collections(call: Call) -> Document:
     def describe(snapshot: Snapshot, name: str) -> Document:
-        identity = (
-            f"{snapshot.catalog.stamp.epoch}-{snapshot.catalog.live[name].definition.identity}"
-        )
-        uuid = Binary(blake2b(identity.encode(), digest_size=16).digest(), 4)
-        return {
+        definition = snapshot.catalog.live[name].definition
+        kind = "view" if definition.options.view_on else "collection"
+        described = {
             "name": split_name(name)[1],
-            "type": "collection",
-            "options": {},
-            "info": {"readOnly": False, "uuid": uuid},
-            "idIndex": index_document(PRIMARY_DEFINITION),
+            "type": kind,
+            "options": _options(definition.options),
         }
+        if definition.options.view_on:
+            return described | {"info": {"readOnly": True}}
+        identity = f"{snapshot.catalog.stamp.epoch}-{definition.identity}"
+        uuid = Binary(blake2b(identity.encode(), digest_size=16).digest(), 4)
+        primary = index_document(definition.listed_indexes[0])
+        return described | {"info": {"readOnly": False, "uuid": uuid}, "idIndex": primary}
 
     def read(snapshot: Snapshot) -> list[Document]:
         found = [describe(snapshot, name) for name in names_in(snapshot, call.database)]
@@ -74,13 +200,13 @@ async def list_collections(call: Call) -> Document:
     return await listing(call, namespace, await call.service.read(read))
 
 
-@command("listDatabases", Role.READ, "filter nameOnly authorizedDatabases")
+@command("listDatabases", Role.READ, "filter:object nameOnly:flag authorizedDatabases:bool")
 async def list_databases(call: Call) -> Document:
     def read(snapshot: Snapshot) -> list[Document]:
         sizes: dict[str, int] = {}
-        for name in snapshot.catalog.live:
+        for name, collection in snapshot.catalog.live.items():
             database = split_name(name)[0]
-            sizes[database] = sizes.get(database, 0) + snapshot.named(name).totals.bytes
+            sizes[database] = sizes.get(database, 0) + snapshot.records(collection).totals.bytes
         found = [
             {"name": name, "sizeOnDisk": Int64(size), "empty": not size}
             for name, size in sorted(sizes.items())
@@ -99,14 +225,6 @@ def names_in(snapshot: Snapshot, database: str) -> list[str]:
 def _narrowing(call: Call, *beside_name: str) -> list[Document]:
     names = [{"$project": dict.fromkeys(("name", *beside_name), 1)}] * call.flag("nameOnly")
     return [{"$match": call.document("filter")}, *names]
-
-
-def _qualified(namespace: str) -> str:
-    database, dot, _ = namespace.partition(".")
-    if not dot:
-        raise Refused(Mongo.InvalidNamespace, f"{show(namespace)} is not `database.collection`.")
-    database_name(database)
-    return collection_of(namespace)
 
 
 @contextmanager

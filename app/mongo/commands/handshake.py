@@ -7,15 +7,17 @@ from bson.datetime_ms import DatetimeMS
 from app.access import Role
 from app.mongo import scram
 from app.mongo.call import Call
-from app.mongo.errors import Mongo, Refused
+from app.mongo.errors import Refused
 from app.mongo.messages import MAX_BSON_BYTES, MAX_MESSAGE_BYTES
+from app.mongo.statements import MAX_WRITES
 from app.mongo.table import command
+from schemas.error_numbers import Mongo
 from schemas.extjson import show
 from schemas.values import Document, now_ms
 
 #: Lodestore reports this MongoDB version, and drivers choose which commands to send by it.
 VERSION = "7.0.0"
-MAX_WRITES = 100_000
+SESSION_MINUTES = 30
 _WIRE_VERSION = 21
 
 
@@ -29,7 +31,7 @@ async def hello(call: Call) -> Document:
         "maxMessageSizeBytes": MAX_MESSAGE_BYTES,
         "maxWriteBatchSize": MAX_WRITES,
         "localTime": DatetimeMS(now_ms()),
-        "logicalSessionTimeoutMinutes": 30,
+        "logicalSessionTimeoutMinutes": SESSION_MINUTES,
         "connectionId": call.client.id,
         "minWireVersion": 0,
         "maxWireVersion": _WIRE_VERSION,
@@ -39,7 +41,7 @@ async def hello(call: Call) -> Document:
     return reply
 
 
-@command("ping", Role.ANYONE, takes=None)
+@command("ping", Role.ANYONE, "forShell")
 async def ping(call: Call) -> Document:
     return {}
 

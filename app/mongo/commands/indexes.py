@@ -1,22 +1,28 @@
 """These commands create, list and drop indexes."""
 
 from functools import partial
-from typing import Any, get_args
+from typing import Any
+
+from msgspec.structs import replace
 
 from app.access import Role
 from app.mongo.call import Call
 from app.mongo.cursors import listing
-from app.mongo.errors import Mongo, Refused, unsupported
-from app.mongo.fields import Fields
+from app.mongo.errors import Refused, unsupported
+from app.mongo.fields import Fields, members
 from app.mongo.table import Use, command
 from app.service.core import destination
 from app.service.indexing import create_index
+from schemas import extjson
+from schemas.error_numbers import Mongo
 from schemas.errors import Code
 from schemas.extjson import show
-from schemas.indexes import PRIMARY, PRIMARY_DEFINITION, CreateIndex, Direction, IndexDefinition
+from schemas.indexes import PRIMARY, PRIMARY_DEFINITION, CreateIndex, IndexDefinition
 from schemas.validation import validate
 from schemas.values import Document
 from storage.engine.store import Snapshot
+from storage.query.arithmetic import NUMBERS, to_double
+from storage.query.collation import spec_of
 from storage.query.numbers import whole
 from storage.read.description import index_warnings
 from storage.write.commands.indexes import DeclareIndex, DropIndex
@@ -26,27 +32,38 @@ _NAMES = {
     "keys": "key",
     "partial_filter": "partialFilterExpression",
     "expire_after_seconds": "expireAfterSeconds",
+    "wildcard_projection": "wildcardProjection",
 }
-_FLAGS = ("unique", "sparse", "clustering")
+_FLAGS = ("unique", "sparse", "clustering", "hidden")
 _SPHERE_VERSION = "2dsphereIndexVersion"
-_MEMBERS = {"name", *_NAMES.values(), *_FLAGS, "v", "ns", "background", _SPHERE_VERSION}
+_MEMBERS = members(
+    "name:text! key:object! partialFilterExpression:object! wildcardProjection:object! "
+    "expireAfterSeconds "
+    f"unique:flag! sparse:flag! clustering:flag! hidden:bool! "
+    f"collation:object! v:number! ns background:flag! {_SPHERE_VERSION}"
+)
+#: These are listed again as they were given, unless the index has them anyway.
+_REMARKS = ("background", "sparse", "v")
 
 
 @command(
-    "createIndexes", Role.ADMIN, "indexes commitQuorum ignoreUnknownIndexOptions", Use.TRANSACTION
+    "createIndexes",
+    Role.ADMIN,
+    "indexes:array commitQuorum ignoreUnknownIndexOptions",
+    Use.TRANSACTION,
 )
 async def create_indexes(call: Call) -> Document:
-    wanted = list(map(_definition, call.required("indexes", list)))
+    name, wanted = call.collection, list(map(_definition, call.required("indexes", list)))
     if not wanted:
         raise Refused(Mongo.BadValue, "createIndexes needs at least one index.")
     with call.service.store.snapshot() as snapshot:
-        collection = snapshot.named_or_empty(call.collection).collection
-    before = after = 1 + len(collection.definition.live_indexes)
+        collection = snapshot.named_or_empty(name).collection
+    before = after = len(collection.definition.listed_indexes)
     for index in wanted:
         if call.transaction is None:
-            after += await create_index(call.service, call.collection, index, None)
+            after += await create_index(call.service, name, index, None)
             continue
-        declared = await call.write(partial(_declare, call.collection, index))
+        declared = await call.write(partial(_declare, name, index))
         if declared.building is not None:
             message = "In a transaction, an index can be made only on an empty collection."
             raise Refused(Mongo.OperationNotSupportedInTransaction, message)
@@ -59,18 +76,27 @@ async def create_indexes(call: Call) -> Document:
     } | ({"note": note} if note else {})
 
 
-@command("listIndexes", Role.READ, "cursor includeBuildUUIDs")
+@command("listIndexes", Role.READ, "cursor:object includeBuildUUIDs")
 async def list_indexes(call: Call) -> Document:
     return await listing(call, call.namespace, map(index_document, _existing(call)))
 
 
 @command("dropIndexes deleteIndexes", Role.ADMIN, "index")
 async def drop_indexes(call: Call) -> Document:
-    existing, chosen = _existing(call), call.raw.get("index")
+    chosen = call.raw.get("index")
+    each: list[Any] = chosen if type(chosen) is list else [chosen]
+    if chosen is None or not all(
+        type(it) is str or (it is chosen and type(it) is dict) for it in each
+    ):
+        number = Mongo.IDLFailedToParse if chosen is None else Mongo.TypeMismatch
+        raise Refused(number, "dropIndexes takes an index's name or keys, or an array of names.")
+    existing = _existing(call)
     if chosen == "*":
         names = [index.name for index in existing[1:]]
     else:
-        names = [_name(existing, each) for each in (chosen if type(chosen) is list else [chosen])]
+        names = [chosen_index(call, it).name for it in each]
+    if PRIMARY in names:
+        raise Refused(Mongo.InvalidOptions, "The _id index cannot be dropped.")
     for name in names:
         await call.service.submit(DropIndex(call.collection, name))
     return {"nIndexesWas": len(existing)}
@@ -79,26 +105,51 @@ async def drop_indexes(call: Call) -> Document:
 def index_document(index: IndexDefinition) -> Document:
     described = {_NAMES.get(name, name): value for name, value in index.as_document().items()}
     spatial = {_SPHERE_VERSION: 3} if "2dsphere" in described["key"].values() else {}
-    return {"v": 2, "key": described["key"], **described, **spatial}
+    remarks = extjson.loads(index.remarks or b"{}")
+    return {"v": 2, "key": described["key"], **described, **remarks, **spatial}
 
 
 def _definition(raw: Any) -> IndexDefinition:
-    fields = Fields(raw, "an index", _MEMBERS)
-    keys = {}
-    for path, kind in fields.required("key", dict).items():
-        if "$**" in path or (type(kind) is str and kind not in get_args(Direction)):
-            raise unsupported(f"A {'wildcard' if '$**' in path else show(kind)} index")
-        keys[path] = whole(kind) or kind
+    kinds = raw["key"].values() if type(raw) is dict and type(raw.get("key")) is dict else ()
+    if kind := next((it for it in kinds if it in ("text", "2d")), None):
+        raise unsupported(f"A {show(kind)} index")
+    fields = Fields(raw, "an index", _MEMBERS, Mongo.InvalidIndexSpecificationOption)
+    keys = {
+        path: _kind(kind)
+        for path, kind in fields.required("key", dict, Mongo.FailedToParse).items()
+    }
+    if "expireAfterSeconds" in raw and type(raw["expireAfterSeconds"]) not in NUMBERS:
+        raise Refused(Mongo.CannotCreateIndex, "expireAfterSeconds is a number.")
+    if raw.get("v", 2) not in (1, 2):
+        raise Refused(
+            Mongo.CannotCreateIndex if whole(raw["v"]) is not None else Mongo.BadValue,
+            "v is 1 or 2.",
+        )
+    collation = spec_of(raw["collation"]) if "collation" in raw else None
     if keys == {"_id": 1} and not any(map(fields.flag, _FLAGS)):
-        return PRIMARY_DEFINITION  # An index on `_id` is the primary index, whatever its name.
-    members = {
+        # An index on `_id` is the primary index, whatever its name.
+        return replace(PRIMARY_DEFINITION, collation=collation)
+    if raw.get("wildcardProjection") == {}:
+        raise Refused(Mongo.FailedToParse, "A wildcardProjection cannot be empty.")
+    for path, flag in fields.document("wildcardProjection").items():
+        if type(flag) not in (bool, *NUMBERS):
+            raise Refused(51271, f"A wildcardProjection takes 1 or 0 for {show(path)}.")
+    given = {
         "keys": keys,
         "name": fields.optional("name", str),
         "partial_filter": fields.optional("partialFilterExpression", dict),
+        "wildcard_projection": fields.optional("wildcardProjection", dict),
         "expire_after_seconds": fields.integer("expireAfterSeconds"),
         **{flag: fields.flag(flag) for flag in _FLAGS},
     }
-    return validate(CreateIndex, members, Code.BAD_DEFINITION).definition()
+    index = validate(CreateIndex, given, Code.BAD_DEFINITION).definition(collation)
+    remarks = {name: raw[name] for name in _REMARKS if name in raw}
+    return replace(index, remarks=extjson.dumps_exact(remarks) if remarks else b"")
+
+
+def _kind(kind: Any) -> Any:
+    """Any positive number is ascending, and any negative one descending."""
+    return (to_double(kind) > 0) - (to_double(kind) < 0) if type(kind) in NUMBERS else kind
 
 
 def _declare(name: str, index: IndexDefinition, snapshot: Snapshot) -> DeclareIndex:
@@ -107,16 +158,18 @@ def _declare(name: str, index: IndexDefinition, snapshot: Snapshot) -> DeclareIn
 
 def _existing(call: Call) -> list[IndexDefinition]:
     with call.service.store.snapshot() as snapshot:
-        definition = snapshot.catalog.named(call.collection).definition
-    return [PRIMARY_DEFINITION, *definition.live_indexes]
+        return snapshot.named(call.collection).collection.definition.listed_indexes
 
 
-def _name(existing: list[IndexDefinition], chosen: Any) -> str:
-    """Return the name of the index to drop, which `chosen` gives by name or by key pattern."""
-    keys = tuple(chosen.items()) if type(chosen) is dict else None
-    for index in existing:
-        if index.name == chosen or index.keys == keys:
-            if index.name == PRIMARY:
-                raise Refused(Mongo.InvalidOptions, "The _id index cannot be dropped.")
-            return index.name
-    raise Refused(Mongo.IndexNotFound, f"index not found: {show(chosen)}", 404)
+def chosen_index(call: Call, chosen: str | Document) -> IndexDefinition:
+    """Find an index by its name or by its keys."""
+    keys = tuple(chosen.items()) if isinstance(chosen, dict) else None
+    found = [index for index in _existing(call) if index.name == chosen or index.keys == keys]
+    if len(found) > 1:
+        raise Refused(
+            Mongo.AmbiguousIndexKeyPattern,
+            f"Several indexes have the keys {show(chosen)}; name one.",
+        )
+    if not found:
+        raise Refused(Mongo.IndexNotFound, f"index not found: {show(chosen)}", 404)
+    return found[0]

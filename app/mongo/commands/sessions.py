@@ -1,11 +1,20 @@
 """These commands end transactions and sessions. A session needs no command to begin."""
 
+from uuid import uuid4
+
+from bson import Binary
+
 from app.access import Role
 from app.mongo.call import Call
-from app.mongo.errors import Mongo, Refused, unsupported
+from app.mongo.commands.handshake import SESSION_MINUTES
+from app.mongo.errors import Refused, unsupported
+from app.mongo.fields import Fields, members
 from app.mongo.sessions import TxnId
 from app.mongo.table import Use, command
+from schemas.error_numbers import Mongo
 from schemas.values import Document
+
+_SESSION = members("id uid")
 
 
 @command("commitTransaction", Role.READ, "recoveryToken", Use.ENDING)
@@ -20,9 +29,15 @@ async def abort(call: Call) -> Document:
     return {}
 
 
+@command("startSession", Role.READ, None, Use.LOCAL)
+async def start_session(call: Call) -> Document:
+    return {"id": {"id": Binary.from_uuid(uuid4())}, "timeoutMinutes": SESSION_MINUTES}
+
+
 @command("endSessions killSessions", Role.ANYONE)
 async def end_sessions(call: Call) -> Document:
     for lsid in call.required(call.owner, list):
+        Fields(lsid, call.owner, _SESSION).required("id", bytes)
         call.server.transactions.open.drop(call.session(lsid))
     await call.ask_other_workers()
     return {}

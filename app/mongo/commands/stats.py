@@ -2,6 +2,7 @@
 
 import os
 import socket
+from itertools import islice
 from time import monotonic
 from typing import Any
 
@@ -12,17 +13,21 @@ from app.access import Role
 from app.mongo.call import Call
 from app.mongo.commands.collections import names_in
 from app.mongo.commands.handshake import VERSION
-from app.mongo.cursors import OPEN_CURSORS, listing
-from app.mongo.errors import Mongo, Refused
-from app.mongo.fields import Fields
+from app.mongo.commands.indexes import index_document
+from app.mongo.cursors import OPEN_CURSORS
+from app.mongo.errors import Refused
+from app.mongo.fields import Fields, members
 from app.mongo.table import COMMANDS, Use, command
+from schemas.error_numbers import Mongo
+from schemas.extjson import show
 from schemas.values import Document, now_ms
+from storage.admin.checker import check_index
 from storage.engine.records import Records
 from storage.engine.store import Snapshot
 from storage.read.description import index_bytes
 
 
-@command("collStats collstats", Role.READ, "scale verbose")
+@command("collStats collstats", Role.READ, "scale:number verbose:flag")
 async def collection_stats(call: Call) -> Document:
     stats = await call.service.read(
         lambda snapshot: _storage(snapshot.named_or_empty(call.collection), call)
@@ -30,38 +35,92 @@ async def collection_stats(call: Call) -> Document:
     return {"ns": call.namespace, **stats}
 
 
-async def collection_stats_stage(call: Call, spec: Any, stages: list[Any]) -> Document:
-    """Answer a pipeline that starts with `$collStats`."""
-    options = Fields(spec, "$collStats", {"storageStats", "count"})
+def _collection_stats_stage(call: Call, spec: Any, snapshot: Snapshot) -> list[Document]:
+    if type(spec) is not dict:
+        raise Refused(5447000, f"$collStats takes an object, not {show(spec)}.")
+    options = Fields(spec, "$collStats", members("storageStats:object count:object"))
+    records = snapshot.named(call.collection)
+    stats: Document = {"ns": call.namespace, **_here_and_now()}
+    if "storageStats" in spec:
+        scaled = Fields(options.document("storageStats"), "storageStats", members("scale:number"))
+        stats["storageStats"] = _storage(records, scaled)
+    return [stats | ({"count": records.totals.count} if "count" in spec else {})]
 
-    def read(snapshot: Snapshot) -> list[Document]:
+
+def _index_stats_stage(call: Call, spec: Any, snapshot: Snapshot) -> list[Document]:
+    """Lodestore does not count the uses of an index, so there is no `accesses`."""
+    if spec != {}:
+        raise Refused(28803, f"$indexStats takes {{}}, not {show(spec)}.")
+    collection = snapshot.named_or_empty(call.collection).collection
+    listed = map(index_document, collection.definition.listed_indexes if collection.id else ())
+    return [
+        {"name": it["name"], "key": it["key"], "host": socket.gethostname(), "spec": it}
+        for it in listed
+    ]
+
+
+def _plan_cache_stage(call: Call, spec: Any, snapshot: Snapshot) -> list[Document]:
+    """List no plans: only a choice among competing plans would be listed, and none of those is kept."""
+    if spec != {}:
+        raise Refused(Mongo.FailedToParse, f"$planCacheStats takes {{}}, not {show(spec)}.")
+    return []
+
+
+#: Each of these makes the documents of a pipeline that starts with it.
+STATS_STAGES = {
+    "$collStats": _collection_stats_stage,
+    "$indexStats": _index_stats_stage,
+    "$planCacheStats": _plan_cache_stage,
+}
+
+
+@command("validate", Role.ADMIN, None)
+async def validate(call: Call) -> Document:
+    """Compare each index with the records, as `lodestore check` does."""
+
+    def check(snapshot: Snapshot) -> Document:
         records = snapshot.named(call.collection)
-        stats: Document = {"ns": call.namespace, **_here_and_now()}
-        if "storageStats" in spec:
-            scaled = Fields(options.document("storageStats"), "storageStats", {"scale"})
-            stats["storageStats"] = _storage(records, scaled)
-        if "count" in spec:
-            stats["count"] = records.totals.count
-        return call.transform(snapshot, stages, [stats])
+        faults = (
+            fault
+            for index in records.indexes()
+            if index.definition.state == "live"
+            for fault in check_index(records, index)
+        )
+        errors, count = (
+            list(map(str, islice(faults, 100))),
+            len(records.collection.definition.listed_indexes),
+        )
+        totals = {"nrecords": records.totals.count, "nIndexes": count}
+        return {
+            "ns": call.namespace,
+            **totals,
+            "valid": not errors,
+            "warnings": [],
+            "errors": errors,
+        }
 
-    return await listing(call, call.namespace, await call.service.read(read))
+    return await call.service.read(check, call.timeout_ms, call.client)
 
 
-@command("dbStats dbstats", Role.READ, "scale freeStorage")
+@command("dbStats dbstats", Role.READ, "scale:number freeStorage:flag")
 async def database_stats(call: Call) -> Document:
     with call.service.store.snapshot() as snapshot:
-        every = [snapshot.named(name) for name in names_in(snapshot, call.database)]
+        names = names_in(snapshot, call.database)
+        every = [snapshot.named(name) for name in names if not snapshot.catalog.is_view(name)]
         count, size = sum(r.totals.count for r in every), sum(r.totals.bytes for r in every)
+        indexes = sum(sum(index_bytes(records).values()) for records in every)
     scale = _scale(call)
     return {
         "db": call.database,
         "collections": len(every),
-        "views": 0,
+        "views": len(names) - len(every),
         "objects": count,
         "avgObjSize": size / (count or 1),
         "dataSize": size / scale,
         "storageSize": size / scale,
-        "indexes": sum(1 + len(r.collection.definition.live_indexes) for r in every),
+        "indexes": sum(len(r.collection.definition.listed_indexes) for r in every),
+        "indexSize": indexes / scale,
+        "totalSize": (size + indexes) / scale,
         "scaleFactor": scale,
     }
 
@@ -126,7 +185,7 @@ async def list_commands(call: Call) -> Document:
 
 
 def _storage(records: Records, options: Fields) -> Document:
-    totals, scale = records.totals, _scale(options)
+    totals, scale, cap = records.totals, _scale(options), records.collection.options
     indexes = index_bytes(records) if records.collection.id else {}
     return {
         "count": totals.count,
@@ -136,14 +195,17 @@ def _storage(records: Records, options: Fields) -> Document:
         "nindexes": len(indexes),
         "indexSizes": {name: size // scale for name, size in indexes.items()},
         "totalIndexSize": sum(indexes.values()) // scale,
-        "capped": False,
+        "capped": bool(cap.cap_bytes),
+        **({"max": cap.cap_count, "maxSize": cap.cap_bytes // scale} if cap.cap_bytes else {}),
         "sharded": False,
         "scaleFactor": scale,
     }
 
 
 def _scale(options: Fields) -> int:
-    return options.count("scale") or 1
+    if (scale := options.integer("scale")) is not None and scale < 1:
+        raise Refused(Mongo.BadValue, f"A scale is at least 1, not {scale}.")
+    return scale or 1
 
 
 def _here_and_now() -> Document:

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | number | the greatest double not above it, made unsigned; then a suffix (see below) |
 //! | string | UTF-8 with every byte raised by one, then 00. UTF-8 ends at F4, so nothing is escaped |
+//! | collated string | FC, the sort key of a [`Collator`], then 00 |
 //! | object | for each field its value's tag, its name and its value; then 00 |
 //! | array | each element; then 00 |
 //! | binary | length, subtype, bytes |
@@ -20,7 +21,7 @@
 //! numbers of any type have one key, so a key cannot in general be turned back into its value.
 
 use super::decimal::Finite;
-use super::{Node, Text, Value, bson, deeper};
+use super::{Collator, Node, Text, Value, bson, deeper};
 use crate::error::Result;
 use crate::network::Network;
 use crate::version::Version;
@@ -42,7 +43,8 @@ pub mod tag {
     pub const REGEX: u8 = 0xB0;
     pub const CODE: u8 = 0xC0;
     pub const MAX_KEY: u8 = 0xF0;
-    /// These two follow the tag of a string or an object.
+    /// These follow the tag of a string or an object.
+    pub const COLLATED: u8 = 0xFC;
     pub const VERSION: u8 = 0xFD;
     pub const NETWORK: u8 = 0xFE;
 }
@@ -53,12 +55,17 @@ const SIGN: u64 = 1 << 63;
 pub const EXACT_INTEGERS: u64 = 1 << 53;
 
 pub fn of(node: Node) -> Result<Vec<u8>> {
-    let mut out = Vec::with_capacity(node.bytes.len() + 10);
-    write(&mut out, node).map(|()| out)
+    collated(node, None)
 }
 
-pub fn write(out: &mut Vec<u8>, node: Node) -> Result<()> {
-    write_named(out, node, None, 0)
+/// Returns a key in which every string, but no field's name, is in the order of a collator.
+pub fn collated(node: Node, collator: Option<&Collator>) -> Result<Vec<u8>> {
+    let mut out = Vec::with_capacity(node.bytes.len() + 10);
+    write(&mut out, node, collator).map(|()| out)
+}
+
+pub fn write(out: &mut Vec<u8>, node: Node, collator: Option<&Collator>) -> Result<()> {
+    write_named(out, node, None, collator, 0)
 }
 
 pub fn invert(key: &mut [u8]) {
@@ -94,7 +101,13 @@ pub fn tag_of(value: Value) -> u8 {
     }
 }
 
-fn write_named(out: &mut Vec<u8>, node: Node, name: Option<Text>, depth: usize) -> Result<()> {
+fn write_named(
+    out: &mut Vec<u8>,
+    node: Node,
+    name: Option<Text>,
+    collator: Option<&Collator>,
+    depth: usize,
+) -> Result<()> {
     let value = node.value();
     out.push(tag_of(value));
     if let Some(name) = name {
@@ -104,8 +117,19 @@ fn write_named(out: &mut Vec<u8>, node: Node, name: Option<Text>, depth: usize) 
         (Some([_, rest @ ..]), _) => out.extend_from_slice(rest),
         (_, Value::Object | Value::Array) => {
             for (name, child) in node.members() {
-                write_named(out, child, node.is_object().then_some(name), deeper(depth)?)?;
+                write_named(
+                    out,
+                    child,
+                    node.is_object().then_some(name),
+                    collator,
+                    deeper(depth)?,
+                )?;
             }
+            out.push(0);
+        }
+        (_, Value::Text(text)) if collator.is_some() => {
+            out.push(tag::COLLATED);
+            collator.inspect(|it| it.write(out, &text.bytes()));
             out.push(0);
         }
         _ => write_untagged(out, value),
@@ -226,10 +250,10 @@ pub fn double(key: &[u8]) -> Option<f64> {
         .filter(|it| !it.is_nan())
 }
 
-/// Returns the string of a key, unless it is a network or a version.
+/// Returns the string of a key, unless it is collated, a network or a version.
 pub fn text(key: &[u8]) -> Option<Vec<u8>> {
     let [tag::STRING, raised @ .., 0] = key else { return None };
-    (key[1] < tag::VERSION).then(|| raised.iter().map(|byte| byte.wrapping_sub(1)).collect())
+    (key[1] < tag::COLLATED).then(|| raised.iter().map(|byte| byte.wrapping_sub(1)).collect())
 }
 
 /// Writes the value of a key as BSON, and returns its type. Every number becomes a double. The

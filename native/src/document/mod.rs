@@ -7,6 +7,7 @@
 //! on other bytes: an object or an array ends at the first member that is malformed.
 
 pub mod bson;
+mod collation;
 mod decimal;
 pub mod intake;
 mod json;
@@ -14,6 +15,8 @@ pub mod key;
 pub mod paths;
 pub mod print;
 pub mod reshape;
+
+pub use collation::Collator;
 
 use std::borrow::Cow;
 

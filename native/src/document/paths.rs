@@ -6,8 +6,10 @@
 //! as they do in MongoDB: a filter finds nothing at `a.b` in `{"a": [1]}`, not even null, yet the key is
 //! null.
 
-use super::Node;
+use std::sync::Arc;
+
 use super::key::{self, tag};
+use super::{Collator, Node};
 use crate::error::{Refusal, Result};
 use crate::meter::Meter;
 
@@ -93,8 +95,13 @@ fn any_in_array<'a>(
     }
 }
 
-/// The fields of a sort or an index: each has a path, and whether it descends.
-pub struct KeyPattern(pub Vec<(Path, bool)>);
+/// The order of a sort or an index.
+#[derive(Default)]
+pub struct KeyPattern {
+    /// Each is a path, and whether it descends.
+    pub fields: Vec<(Path, bool)>,
+    pub collator: Option<Arc<Collator>>,
+}
 
 /// This is the progress of one path through a document.
 #[derive(Clone, Copy)]
@@ -111,7 +118,7 @@ impl KeyPattern {
     ///
     /// A key is the joined order keys of the fields, and comes with the place where each of them ends.
     pub fn keys(&self, document: Node, meter: &mut Meter, each: &mut EachKey) -> Result<()> {
-        let starts = self.0.iter().map(|(path, _)| descend(Some(document), path));
+        let starts = self.fields.iter().map(|(path, _)| descend(Some(document), path));
         let trails: Vec<_> = starts.map(|(node, rest)| Trail::At(node, rest, false)).collect();
         self.expand(&trails, meter, each)
     }
@@ -174,10 +181,12 @@ impl KeyPattern {
 
     fn emit(&self, trails: &[Trail], meter: &mut Meter, each: &mut EachKey) -> Result<()> {
         let (mut joined, mut ends) = (Vec::with_capacity(64), Vec::with_capacity(trails.len()));
-        for (trail, (_, descends)) in trails.iter().zip(&self.0) {
+        for (trail, (_, descends)) in trails.iter().zip(&self.fields) {
             let start = joined.len();
             match *trail {
-                Trail::At(Some(node), ..) | Trail::Ended(node) => key::write(&mut joined, node)?,
+                Trail::At(Some(node), ..) | Trail::Ended(node) => {
+                    key::write(&mut joined, node, self.collator.as_deref())?
+                }
                 Trail::At(None, ..) => joined.push(tag::NULL),
                 Trail::EmptyArray => joined.push(tag::EMPTY_ARRAY),
             }

@@ -100,7 +100,7 @@ impl Filter {
             Self::Leaf(_, Test::Compare(it)) => {
                 it.equal_to().and_then(|key| hashes(&mut [key].into_iter()))
             }
-            Self::Leaf(_, Test::Among(keys)) => hashes(&mut keys.iter()),
+            Self::Leaf(_, Test::Among(keys, _)) => hashes(&mut keys.iter()),
             _ => None,
         };
         either.into_iter().collect()

@@ -22,6 +22,8 @@ const SHORT_BYTES: usize = 1024;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 const TOO_LARGE: c_int = 120;
 
+/// The first byte of a match, and the one after its last.
+type Span = (usize, usize);
 type Callout = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
 
 unsafe extern "C" {
@@ -81,13 +83,40 @@ impl Pattern {
 
     /// Returns whether the pattern matches anywhere in a text.
     pub fn finds(&self, text: &[u8], meter: &mut Meter) -> Result<bool> {
+        self.run(text, 0, 0, &mut [], meter)
+    }
+
+    /// Finds the first match from a byte on. Returns its span and then each group's, or none at all.
+    pub fn spans(&self, text: &str, start: usize, meter: &mut Meter) -> Result<Vec<Option<Span>>> {
+        let mut groups = 0u32;
+        // SAFETY: the code is valid, and PCRE2 documents that this answer is a `uint32_t`.
+        unsafe {
+            let answer = (&raw mut groups).cast();
+            pcre2_pattern_info_8(self.code.as_ptr(), PCRE2_INFO_CAPTURECOUNT, answer)
+        };
+        let mut spans = vec![None; groups as usize + 1];
+        // PCRE2 need not check a `str`, which it would do again for each match.
+        let is_found = text.is_char_boundary(start)
+            && self.run(text.as_bytes(), start, PCRE2_NO_UTF_CHECK, &mut spans, meter)?;
+        Ok(if is_found { spans } else { Vec::new() })
+    }
+
+    fn run(
+        &self,
+        text: &[u8],
+        start: usize,
+        flags: u32,
+        spans: &mut [Option<Span>],
+        meter: &mut Meter,
+    ) -> Result<bool> {
         meter.spend(4 * ITEM_UNITS + text.len())?;
         let clock = (text.len() > SHORT_BYTES).then(Instant::now);
         let mut search = Search { meter, length: text.len(), clock, failure: None };
         // SAFETY: the two objects are used only if they were allocated, and are freed once. `search`
-        // outlives the match, and nothing else uses it meanwhile.
+        // outlives the match, and nothing else uses it meanwhile. PCRE2 sets as many pairs of offsets as
+        // it returns.
         let outcome = unsafe {
-            let data = pcre2_match_data_create_8(1, ptr::null_mut());
+            let data = pcre2_match_data_create_8(spans.len().max(1) as u32, ptr::null_mut());
             let context = pcre2_match_context_create_8(ptr::null_mut());
             let mut outcome = PCRE2_ERROR_NOMEMORY;
             if !data.is_null() && !context.is_null() {
@@ -98,11 +127,16 @@ impl Pattern {
                     self.code.as_ptr(),
                     text.as_ptr(),
                     text.len(),
-                    0,
-                    0,
+                    start,
+                    flags,
                     data,
                     context,
                 );
+                let offsets = pcre2_get_ovector_pointer_8(data);
+                for (n, span) in spans.iter_mut().enumerate().take(outcome.max(0) as usize) {
+                    let (from, to) = (*offsets.add(2 * n), *offsets.add(2 * n + 1));
+                    *span = (from != usize::MAX).then_some((from, to));
+                }
             }
             pcre2_match_context_free_8(context);
             pcre2_match_data_free_8(data);
@@ -125,7 +159,7 @@ impl Drop for Pattern {
 }
 
 unsafe extern "C" fn charge(_: *mut c_void, search: *mut c_void) -> c_int {
-    // SAFETY: `finds` gave PCRE2 this pointer, and is waiting for the match to end.
+    // SAFETY: `run` gave PCRE2 this pointer, and is waiting for the match to end.
     let search = unsafe { &mut *search.cast::<Search>() };
     let units = match &mut search.clock {
         Some(clock) => std::mem::replace(clock, Instant::now()).elapsed().as_nanos() as usize,

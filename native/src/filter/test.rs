@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use super::{Filter, Pattern};
 use crate::document::key::{self, tag};
-use crate::document::{Node, Value};
+use crate::document::{Collator, Node, Value};
 use crate::error::Result;
 use crate::meter::Meter;
 use crate::network::Network;
@@ -19,7 +19,7 @@ const CALLBACK_UNITS: usize = 5000;
 pub enum Test {
     Compare(Comparison),
     /// The value's order key is one of these.
-    Among(HashSet<Vec<u8>>),
+    Among(HashSet<Vec<u8>>, Option<Arc<Collator>>),
     Exists,
     /// The value has one of these BSON types.
     Type(Vec<u8>),
@@ -52,14 +52,15 @@ pub struct Comparison {
     /// These say whether a value passes if it is below, equal to or above the operand.
     accepts: [bool; 3],
     key: Vec<u8>,
+    collator: Option<Arc<Collator>>,
     /// These hold the operand if it is exactly a double, or a plain string.
     number: Option<f64>,
     text: Option<Vec<u8>>,
 }
 
 impl Comparison {
-    pub fn new(accepts: [bool; 3], key: Vec<u8>) -> Self {
-        Self { accepts, number: key::double(&key), text: key::text(&key), key }
+    pub fn new(accepts: [bool; 3], key: Vec<u8>, collator: Option<Arc<Collator>>) -> Self {
+        Self { accepts, number: key::double(&key), text: key::text(&key), key, collator }
     }
 
     pub(super) fn equal_to(&self) -> Option<&Vec<u8>> {
@@ -88,15 +89,15 @@ impl Comparison {
             [own, ..] if own == tag => {}
             _ => return Ok(None),
         }
-        let key = key_of(node)?;
+        let key = key_of(node, self.collator.as_deref())?;
         // NaN is neither above nor below any number.
         let is_ordered = key == self.key || (key != key::NAN && self.key != key::NAN);
         Ok(is_ordered.then(|| key.cmp(&self.key)))
     }
 }
 
-fn key_of(node: Option<Node>) -> Result<Vec<u8>> {
-    node.map_or_else(|| Ok(vec![tag::NULL]), key::of)
+fn key_of(node: Option<Node>, collator: Option<&Collator>) -> Result<Vec<u8>> {
+    node.map_or_else(|| Ok(vec![tag::NULL]), |it| key::collated(it, collator))
 }
 
 impl Test {
@@ -105,7 +106,9 @@ impl Test {
     pub(super) fn passes(&self, node: Option<Node>, meter: &mut Meter) -> Result<bool> {
         match (self, node) {
             (Self::Compare(comparison), _) => comparison.passes(node),
-            (Self::Among(keys), _) => Ok(keys.contains(&key_of(node)?)),
+            (Self::Among(keys, collator), _) => {
+                Ok(keys.contains(&key_of(node, collator.as_deref())?))
+            }
             (_, Some(node)) => self.passes_present(node, meter),
             (_, None) => Ok(false),
         }
@@ -113,7 +116,7 @@ impl Test {
 
     fn passes_present(&self, node: Node, meter: &mut Meter) -> Result<bool> {
         Ok(match self {
-            Self::Compare(_) | Self::Among(_) => self.passes(Some(node), meter)?,
+            Self::Compare(_) | Self::Among(..) => self.passes(Some(node), meter)?,
             Self::Exists => true,
             Self::Type(kinds) => kinds.contains(&node.value().kind()),
             Self::Pattern(pattern) => match node.value() {

@@ -61,7 +61,7 @@ mod kernels {
     #[pymodule_export]
     use super::objects::{Encoded, NotUtf8, NulInName, Unsupported, use_vocabulary};
     #[pymodule_export]
-    use super::queries::{IndexPlan, Matcher, PyPattern, SortKey};
+    use super::queries::{IndexPlan, Matcher, PyCollator, PyPattern, SortKey};
     #[pymodule_export]
     use super::spool::{PyMerge, SortBuffer, chunk_entries};
     #[pymodule_export]

@@ -12,7 +12,7 @@ use super::metered;
 use super::networks::PyNetwork;
 use super::objects::{body_of, with_node};
 use crate::document::paths::KeyPattern;
-use crate::document::{self, MAX_DEPTH, Node, key};
+use crate::document::{self, Collator, MAX_DEPTH, Node, key};
 use crate::error::Result;
 use crate::filter::{Comparison, Filter, Pattern, Search, Test};
 use crate::meter::Meter;
@@ -33,6 +33,38 @@ impl PyPattern {
     fn search(&self, text: &str, check: &Bound<'_, PyAny>) -> PyResult<bool> {
         Ok(metered(check, |meter| self.0.finds(text.as_bytes(), meter))?)
     }
+
+    fn spans(
+        &self,
+        text: &str,
+        start: usize,
+        check: &Bound<'_, PyAny>,
+    ) -> PyResult<Vec<Option<(usize, usize)>>> {
+        Ok(metered(check, |meter| self.0.spans(text, start, meter))?)
+    }
+}
+
+#[pyclass(name = "Collator", frozen, module = "native.kernels")]
+pub struct PyCollator(Arc<Collator>);
+
+#[pymethods]
+impl PyCollator {
+    #[new]
+    fn new(tag: &str, strength: u8, case_level: bool, shifted: Option<bool>) -> PyResult<Self> {
+        let collator = Collator::new(tag, strength, case_level, shifted);
+        Ok(Self(Arc::new(collator.ok_or_else(|| PyValueError::new_err("ICU has no such order."))?)))
+    }
+
+    fn key<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+        let key = with_node(value, None, |node| key::collated(node, Some(&self.0)))?;
+        Ok(PyBytes::new(value.py(), &key))
+    }
+}
+
+type Collation<'py> = Option<Bound<'py, PyCollator>>;
+
+fn shared(collation: Collation) -> Option<Arc<Collator>> {
+    collation.map(|it| it.get().0.clone())
 }
 
 #[pyclass(frozen, module = "native.kernels")]
@@ -78,11 +110,15 @@ fn filter_of(plan: &Bound<'_, PyAny>, depth: usize) -> PyResult<Filter> {
         "any" => return Ok(Filter::Any(children()?)),
         "not" => return Ok(Filter::Not(filter_of(&operand, depth)?.into())),
         "compare" => {
-            let (accepts, value): (_, Bound<'_, PyAny>) = operand.extract()?;
-            Test::Compare(Comparison::new(accepts, with_node(&value, None, key::of)?))
+            let (accepts, value, collation): (_, Bound<'_, PyAny>, _) = operand.extract()?;
+            let collator = shared(collation);
+            let key = with_node(&value, None, |node| key::collated(node, collator.as_deref()))?;
+            Test::Compare(Comparison::new(accepts, key, collator))
         }
         "among" => {
-            Test::Among(operand.try_iter()?.map(|key| key?.extract()).collect::<PyResult<_>>()?)
+            let (keys, collation): (Bound<'_, PyAny>, _) = operand.extract()?;
+            let keys = keys.try_iter()?.map(|key| key?.extract()).collect::<PyResult<_>>()?;
+            Test::Among(keys, shared(collation))
         }
         "exists" => Test::Exists,
         "type" => Test::Type(operand.extract()?),
@@ -129,12 +165,12 @@ fn call<T>(
     })
 }
 
-fn pattern_of(fields: Vec<(String, bool)>) -> Result<KeyPattern> {
+fn pattern_of(fields: Vec<(String, bool)>, collation: Collation) -> Result<KeyPattern> {
     fields
         .into_iter()
         .map(|(path, descends)| Ok((split_path(&path)?, descends)))
         .collect::<Result<_>>()
-        .map(KeyPattern)
+        .map(|fields| KeyPattern { fields, collator: shared(collation) })
 }
 
 #[pyclass(frozen, module = "native.kernels")]
@@ -146,8 +182,8 @@ pub struct SortKey {
 #[pymethods]
 impl SortKey {
     #[new]
-    fn new(fields: Vec<(String, bool)>, names: Names) -> PyResult<Self> {
-        Ok(Self { pattern: pattern_of(fields)?, names })
+    fn new(fields: Vec<(String, bool)>, names: Names, collation: Collation) -> PyResult<Self> {
+        Ok(Self { pattern: pattern_of(fields, collation)?, names })
     }
 
     fn of<'py>(
@@ -182,6 +218,7 @@ impl IndexPlan {
         computed: Option<(usize, Keys)>,
         flags: (bool, bool, bool),
         partial: Option<Bound<'_, Matcher>>,
+        collation: Collation,
     ) -> PyResult<Self> {
         if fields.len() + usize::from(computed.is_some()) > 32
             || computed.as_ref().is_some_and(|it| it.0 > fields.len())
@@ -207,7 +244,7 @@ impl IndexPlan {
             None => None,
         };
         let (pattern, partial) =
-            (pattern_of(fields)?, partial.map(|it| it.get().search.filter.clone()));
+            (pattern_of(fields, collation)?, partial.map(|it| it.get().search.filter.clone()));
         Ok(Self(Arc::new(Index {
             number,
             pattern,

@@ -91,7 +91,7 @@ impl Index {
         {
             return Ok(Entries::default());
         }
-        let fields = &self.pattern.0;
+        let fields = &self.pattern.fields;
         let found: Vec<_> =
             fields.iter().map(|(path, _)| paths::descend(Some(document), path).0).collect();
         meter.spend(200 + fields.len() * document.bytes.len() / 2)?;
@@ -107,7 +107,7 @@ impl Index {
             let start = joined.len();
             match *node {
                 Some(node) => {
-                    key::write(&mut joined, node)?;
+                    key::write(&mut joined, node, self.pattern.collator.as_deref())?;
                     let earlier =
                         found.iter().flatten().filter(|it| it.bytes.as_ptr() < node.bytes.as_ptr());
                     hints.push(hint_of(node) | earlier.count() as u8 & RANK);
@@ -156,7 +156,7 @@ impl Index {
             Ok(())
         })?;
         let mut has_field = !self.is_sparse || self.computed.is_some();
-        for (path, _) in &self.pattern.0 {
+        for (path, _) in &self.pattern.fields {
             has_field = has_field
                 || paths::any(Some(document), path, true, meter, &mut |it, _| Ok(it.is_some()))?;
         }
@@ -205,7 +205,7 @@ impl Index {
     pub fn covered(&self, mut entry: &[u8], hints: &[u8]) -> Option<Vec<u8>> {
         let id: (Path, bool) = (paths::split("_id"), self.ends_descending());
         let mut fields = vec![];
-        for ((path, descends), &hint) in self.pattern.0.iter().chain([&id]).zip(hints) {
+        for ((path, descends), &hint) in self.pattern.fields.iter().chain([&id]).zip(hints) {
             let mut key = entry.split_off(..key::length(entry, *descends)?)?.to_vec();
             if *descends {
                 key::invert(&mut key);
@@ -234,17 +234,17 @@ impl Index {
     }
 
     fn fields(&self) -> usize {
-        self.pattern.0.len() + usize::from(self.computed.is_some())
+        self.pattern.fields.len() + usize::from(self.computed.is_some())
     }
 
     pub(super) fn starts_descending(&self) -> bool {
         let starts_computed = self.computed.as_ref().is_some_and(|(at, _)| *at == 0);
-        !starts_computed && self.pattern.0.first().is_some_and(|(_, descends)| *descends)
+        !starts_computed && self.pattern.fields.first().is_some_and(|(_, descends)| *descends)
     }
 
     fn ends_descending(&self) -> bool {
         let ends_computed = self.computed.as_ref().is_some_and(|(at, _)| at + 1 == self.fields());
-        !ends_computed && self.pattern.0.last().is_some_and(|(_, descends)| *descends)
+        !ends_computed && self.pattern.fields.last().is_some_and(|(_, descends)| *descends)
     }
 }
 

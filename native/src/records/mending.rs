@@ -193,7 +193,7 @@ impl Records {
         }
         let Some(stored) = self.at(store, number)? else { return Ok(0) };
         let body = self.body(store, &stored)?;
-        let (_, key) = position_of(&KeyPattern(vec![]), &body, meter)?;
+        let (_, key) = position_of(&KeyPattern::default(), &body, meter)?;
         let Derived::Index(index) = tree else {
             return self.add_key(store, &key, number).map(|()| body.len());
         };

@@ -23,9 +23,10 @@ pub use walk::{Examined, Match, Plan, Range, Walk, position_of};
 
 use crate::document::{self, Node, print};
 use crate::error::{Damage, Error, Result};
+use crate::meter::Meter;
 use crate::rows::{self, REVISION_BYTES, Rows};
 use crate::store::{Store, Table};
-use crate::tree::{Layering, Style, Tree};
+use crate::tree::{Cursor, END, Layering, Style, Tree};
 use crate::{filter, varint};
 
 /// A block of this size fills one page of 4 KiB, less LMDB's header.
@@ -163,6 +164,32 @@ impl Records {
         )
     }
 
+    /// Returns numbered documents in the order of their insertion, or against it, starting after a
+    /// number. It stops once it has `bytes`. A typed collection has no such order, and gives none.
+    pub fn inserted(
+        &self,
+        store: &impl Store,
+        (after, reverse): (Option<u64>, bool),
+        bytes: usize,
+        meter: &mut Meter,
+    ) -> Result<Vec<(u64, Vec<u8>)>> {
+        let (mut found, mut size) = (vec![], 0);
+        let Some(documents) = self.documents(store)? else { return Ok(found) };
+        let (low, high) = match after.map(|number| document_key(number.min((1 << 40) - 1))) {
+            Some(key) if reverse => (vec![], key.to_vec()),
+            Some(key) => ([&key[..], &[0]].concat(), END.to_vec()),
+            None => (vec![], END.to_vec()),
+        };
+        let mut cursor = Cursor::new(documents, store, &low, &high, reverse)?;
+        while size < bytes && cursor.advance(documents, store, meter)? {
+            let stored = cursor.value().ok().filter(|it| *it != LOST);
+            let stored = stored.ok_or_else(|| documents.damage())?;
+            size += stored.len();
+            found.push((document_number(cursor.key()), stored.to_vec()));
+        }
+        Ok(found)
+    }
+
     /// Returns a record as a body that is not compressed. A row becomes BSON with typed values.
     #[inline]
     pub fn body<'a>(&self, store: &impl Store, stored: &'a [u8]) -> Result<Cow<'a, [u8]>> {
@@ -228,6 +255,10 @@ impl Records {
 
 fn number_in(key: &[u8], mut entry: &[u8]) -> Result<u64> {
     Ok(varint::read(&mut entry).ok_or_else(|| Damage::Record(key.to_vec()))?)
+}
+
+fn document_number(key: &[u8]) -> u64 {
+    key.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
 }
 
 fn document_key(number: u64) -> [u8; 5] {

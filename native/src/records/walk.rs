@@ -5,7 +5,7 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use foldhash::HashMap;
 
-use super::{Index, Records, document_key, naming, number_in};
+use super::{Index, Records, document_key, document_number, naming, number_in};
 use crate::document::paths::KeyPattern;
 use crate::document::{Node, key};
 use crate::error::{Damage, Result};
@@ -104,7 +104,7 @@ pub fn position_of(
     let mut position = sort.least(document, meter).map_err(|error| error.about(None, body))?;
     let (start, id) = (position.len(), key::of(document.field(b"_id").ok_or(Damage::Bytes)?)?);
     position.extend_from_slice(&id);
-    if sort.0.last().is_some_and(|(_, descends)| *descends) {
+    if sort.fields.last().is_some_and(|(_, descends)| *descends) {
         key::invert(&mut position[start..]);
     }
     Ok((position, id))
@@ -202,7 +202,7 @@ impl Walk {
         let mut leading = BinaryHeap::<(Vec<u8>, Match)>::new();
         self.for_each(records, store, examined, meter, &mut |found, examined, meter| {
             let mut found = found();
-            let (position, id) = match sort.0.is_empty() && !found.key.is_empty() {
+            let (position, id) = match sort.fields.is_empty() && !found.key.is_empty() {
                 true => (found.key.clone(), found.key.clone()),
                 false => position_of(sort, &found.body(records, store, examined)?, meter)?,
             };
@@ -446,8 +446,7 @@ fn scan(
         }
         let stored = cursor.value().map_err(|_| documents.damage())?;
         if search.map_or(Ok(true), |search| passes(search, &records.body(store, stored)?, meter))? {
-            let number = cursor.key().iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte));
-            visit(number, stored, examined, meter)?;
+            visit(document_number(cursor.key()), stored, examined, meter)?;
         }
     }
     Ok(())

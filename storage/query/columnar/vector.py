@@ -86,7 +86,7 @@ class _Compiler:
             if isinstance(filter, Or):
                 return Predicate.any_of(children)
             return Predicate.all_of(children)
-        if isinstance(filter, Expr):
+        if isinstance(filter, Expr) or getattr(filter, "collation", None):
             return self._assumed(assume)
         if (column := find_column(self._layout, filter.path)) is None:
             slots = find_slots(self._layout, filter.path, _MAX_SLOTS)

@@ -1,17 +1,30 @@
 """Aggregation expressions, each compiled once into closures.
 
-`compiler` holds the grammar and the table of operators, and importing a module of operators adds
-them to that table. `accumulators` holds the accumulators of `$group`. This folder may import
-`codec` and the shared modules of `query`, but no other query language.
+`compiler` holds the grammar and the table of operators, and importing a module of operators adds them to
+that table through `declarations`. `accumulators` holds those of `$group`. This folder may import `codec`
+and the shared modules of `query`, but no other query language.
 """
 
-from storage.query.expressions import arrays, conversions, dates, logic, maths, strings
+from storage.query.expressions import (
+    angles,
+    arrays,
+    conversions,
+    dates,
+    logic,
+    maths,
+    objects,
+    searches,
+    sets,
+    strings,
+    summaries,
+)
 from storage.query.expressions.compiler import Compiler, Evaluate, bind, bound_variables
 from storage.query.expressions.values import is_true, key_of
 
 __all__ = [
     "Compiler",
     "Evaluate",
+    "angles",
     "arrays",
     "bind",
     "bound_variables",
@@ -21,5 +34,9 @@ __all__ = [
     "key_of",
     "logic",
     "maths",
+    "objects",
+    "searches",
+    "sets",
     "strings",
+    "summaries",
 ]

@@ -1,17 +1,22 @@
 """The accumulators of `$group`, some of which are also expressions over an array."""
 
 import math
+from collections import deque
+from collections.abc import Iterable
 from decimal import Context
 from functools import reduce
-from typing import Any, ClassVar
+from operator import itemgetter
+from typing import Any, ClassVar, Self
 
 from bson import Decimal128, Int64
 
-from schemas.ordering import order_key
-from schemas.values import INT32, INT64
+from schemas.ordering import invert
+from schemas.values import INT32, INT64, Document
 from storage.budget import paced_sort
 from storage.codec.documents import pack
 from storage.query import arithmetic
+from storage.query.arguments import expected
+from storage.query.expressions.values import is_null, key_of, or_null
 from storage.query.paths import MISSING
 
 #: What a held value costs in memory, besides its own bytes.
@@ -23,12 +28,23 @@ class Accumulator:
 
     #: Whether the result depends on the order of the values.
     ordered: ClassVar[bool] = False
+    #: Whether it may hold every value. Such an accumulator cannot be merged.
+    grows: ClassVar[bool] = False
 
     def add(self, value: Any) -> int:
         """Add a value, which may be MISSING, and return how many more bytes are now held."""
         raise NotImplementedError
 
     def result(self) -> Any:
+        raise NotImplementedError
+
+    def merge(self, other: Self) -> None:
+        """Add all that another has been given."""
+        for value in other.held():
+            self.add(value)
+
+    def held(self) -> Iterable[Any]:
+        """Return values that would bring a new accumulator to the same state."""
         raise NotImplementedError
 
 
@@ -58,6 +74,14 @@ class Sum(Accumulator):
         self.count += 1
         return 0
 
+    def merge(self, other: Self) -> None:
+        count = self.count + other.count
+        self._integers += other._integers
+        self._long |= other._long
+        for value in (*other._doubles, other._decimal):
+            self.add(value)
+        self.count = count
+
     def result(self) -> Any:
         total: Any = self._integers
         if self._doubles or total not in INT64:
@@ -86,10 +110,13 @@ class Least(Accumulator):
     def add(self, value: Any) -> int:
         if value is None or value is MISSING:
             return 0
-        key, held = order_key(value), len(self._key)
+        key, held = key_of(value), len(self._key)
         if not held or ((key > self._key) - (key < self._key)) == self._sign:
             self._key, self._value = key, value
         return len(self._key) - held
+
+    def held(self) -> Iterable[Any]:
+        return [self._value]
 
     def result(self) -> Any:
         return self._value
@@ -109,6 +136,9 @@ class First(Accumulator):
     def add(self, value: Any) -> int:
         return 0 if self._size else self._hold(value)
 
+    def held(self) -> Iterable[Any]:
+        return [self._value] if self._size else []
+
     def result(self) -> Any:
         return self._value
 
@@ -124,7 +154,7 @@ class Last(First):
 
 
 class Push(Accumulator):
-    ordered = True
+    ordered = grows = True
 
     def __init__(self) -> None:
         self._values: list[Any] = []
@@ -136,15 +166,17 @@ class Push(Accumulator):
         return size_of(value)
 
     def result(self) -> Any:
-        return self._values
+        return list(self._values)
 
 
 class AddToSet(Accumulator):
+    grows = True
+
     def __init__(self) -> None:
         self._values: dict[bytes, Any] = {}
 
     def add(self, value: Any) -> int:
-        if value is MISSING or (key := order_key(value)) in self._values:
+        if value is MISSING or (key := key_of(value)) in self._values:
             return 0
         self._values[key] = value
         return 2 * size_of(value)
@@ -153,22 +185,103 @@ class AddToSet(Accumulator):
         return [self._values[key] for key in paced_sort(self._values)]
 
 
-ACCUMULATORS: dict[str, type[Accumulator]] = {
-    "$sum": Sum,
-    "$avg": Average,
-    "$min": Least,
-    "$max": Greatest,
-    "$first": First,
-    "$last": Last,
-    "$push": Push,
-    "$addToSet": AddToSet,
-}
+class MergeObjects(Accumulator):
+    ordered = grows = True
+
+    def __init__(self) -> None:
+        self._merged: Document = {}
+
+    def add(self, value: Any) -> int:
+        if is_null(value):
+            return 0
+        if not isinstance(value, dict):
+            raise expected(40400, "objects", value)
+        replaced = [self._merged[name] for name in value if name in self._merged]
+        self._merged |= value
+        return sum(map(size_of, value.values())) - sum(map(size_of, replaced))
+
+    def result(self) -> Any:
+        return dict(self._merged)
+
+
+class FirstN(Accumulator):
+    ordered = True
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._values: deque[Any] = deque(maxlen=count)
+
+    def add(self, value: Any) -> int:
+        return 0 if len(self._values) == self._count else self._keep(value)
+
+    def held(self) -> Iterable[Any]:
+        return self._values
+
+    def result(self) -> Any:
+        return list(self._values)
+
+    def _keep(self, value: Any) -> int:
+        dropped = size_of(self._values[0]) if len(self._values) == self._count else 0
+        self._values.append(or_null(value))
+        return size_of(value) - dropped
+
+
+class LastN(FirstN):
+    def add(self, value: Any) -> int:
+        return self._keep(value)
+
+
+class Top(Accumulator):
+    """Takes pairs of a key and a value, and keeps those of the least keys. No count means one, alone."""
+
+    ordered = True
+
+    def __init__(self, count: int | None = None) -> None:
+        self._count = count
+        self._pairs: list[tuple[bytes, Any]] = []
+
+    def add(self, value: Any) -> int:
+        if value is None:
+            return 0
+        self._pairs.append(value)
+        grown = len(value[0]) + size_of(value[1])
+        if len(self._pairs) >= 2 * (self._count or 1):
+            self._pairs, dropped = self._divided()
+            grown -= sum(len(key) + size_of(it) for key, it in dropped)
+        return grown
+
+    def held(self) -> Iterable[Any]:
+        return self._pairs
+
+    def result(self) -> Any:
+        values = [or_null(value) for _, value in self._divided()[0]]
+        return values if self._count else next(iter(values), None)
+
+    def _divided(self) -> tuple[list[tuple[bytes, Any]], list[tuple[bytes, Any]]]:
+        """Return the pairs to keep, in order, and the others."""
+        pairs, count = list(paced_sort(self._pairs, itemgetter(0))), self._count or 1
+        return pairs[:count], pairs[count:]
+
+
+class Bottom(Top):
+    def _divided(self) -> tuple[list[tuple[bytes, Any]], list[tuple[bytes, Any]]]:
+        pairs, count = list(paced_sort(self._pairs, itemgetter(0))), self._count or 1
+        return pairs[-count:], pairs[:-count]
+
+
+def ranked(is_falling: bool, value: Any) -> tuple[bytes, Any] | None:
+    """Make what `Top` takes, to find the least or the greatest values."""
+    return (
+        None if is_null(value) else (invert(key_of(value)) if is_falling else key_of(value), value)
+    )
 
 
 def size_of(value: Any) -> int:
     """Estimate the memory that holding a value takes."""
     if isinstance(value, dict | list):
         return _OVERHEAD_BYTES + 3 * len(pack({"": value}))
+    if type(value) is tuple:
+        return sum(map(size_of, value))
     return 40 + (len(value) if isinstance(value, str | bytes) else 0)
 
 

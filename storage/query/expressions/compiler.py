@@ -1,34 +1,34 @@
 """The grammar of expressions, and the table of their operators."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import MappingProxyType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from bson.datetime_ms import DatetimeMS
 
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document, now_ms
-from storage.budget import check, discard, paced
+from storage.budget import check, paced
+from storage.query.arguments import Unfit
 from storage.query.expressions.values import (
-    ExpressionError,
     bounded,
-    failure,
     gathered,
-    is_null,
-    or_null,
 )
 from storage.query.paths import MISSING, Parts, split_strictly
 
 #: A compiled expression is a function of the current document. It may return MISSING.
 Evaluate: TypeAlias = Callable[[Document], Any]
+#: This compiles an operator from its name and operand. It may raise `Unfit`.
 Builder: TypeAlias = Callable[["Compiler", str, Any], Evaluate]
-F = TypeVar("F", bound=Callable[..., Any])
 
-_OPERATORS: dict[str, Builder] = {}
+OPERATORS: dict[str, Builder] = {}
+#: The variables that `$redact` understands. Each holds its own name in lower case.
+REDACTIONS = ("KEEP", "PRUNE", "DESCEND")
 _VARIABLE = re.compile(r"[a-z\x80-\U0010ffff][\w\x80-\U0010ffff]*", re.ASCII)
 _bound: ContextVar[Mapping[str, Any]] = ContextVar("variables", default=MappingProxyType({}))
 bound_variables = _bound.get
@@ -36,7 +36,7 @@ bound_variables = _bound.get
 
 @contextmanager
 def bind(variables: Mapping[str, Any]) -> Iterator[None]:
-    """Make a `$lookup`'s variables visible to expressions compiled or evaluated in the block."""
+    """Make the variables of a `let` visible to expressions compiled or evaluated in the block."""
     token = _bound.set({**_bound.get(), **variables})
     try:
         yield
@@ -55,6 +55,8 @@ class Compiler:
         self._cells: dict[str, list[Any]] = {}
         #: Whether any expression reads a variable from `bind`.
         self.correlated = False
+        #: This counts the uses of fields and variables, and of whatever else is not a constant.
+        self.varying = 0
 
     @property
     def paths(self) -> frozenset[str] | None:
@@ -64,6 +66,9 @@ class Compiler:
     def compile(self, raw: Any) -> Evaluate:
         check()
         if type(raw) is str and raw.startswith("$"):
+            self.varying += 1
+            if raw == "$":
+                raise self.bad('"$" alone is not a field path', 16872)
             return self._variable(raw) if raw.startswith("$$") else self._field(raw[1:])
         if type(raw) is list:
             items = list(map(self.compile, raw))
@@ -73,13 +78,24 @@ class Compiler:
         name = next(iter(raw), "")
         if not name.startswith("$"):
             return self._object(raw)
-        if name not in _OPERATORS:
-            raise self.bad(f"The expression {show(name)} is not supported")
         if len(raw) > 1:
-            raise self.bad(f"{name} must be alone in its object")
-        return _OPERATORS[name](self, name, raw[name])
+            raise self.bad(f"{show(name)} must be alone in its object", 15983)
+        if name not in OPERATORS:
+            raise self.bad(
+                f"The expression {show(name)} is not supported", Mongo.InvalidPipelineOperator
+            )
+        with self.reading(name):
+            return OPERATORS[name](self, name, raw[name])
 
-    def arguments(self, name: str, operand: Any, least: int, most: float) -> list[Evaluate]:
+    def constant(self, raw: Any, number: int) -> Any:
+        """Return the value of an expression that must be the same for every document."""
+        before, evaluate = self.varying, self.compile(raw)
+        if self.varying != before:
+            raise self.bad(f"A constant is needed in place of {show(raw)}", number)
+        return evaluate({})
+
+    def arguments(self, operand: Any, least: int, most: float, number: int = 0) -> list[Evaluate]:
+        """Compile a list of arguments. `number` is for a wrong count, if that is not the usual one."""
         raw = operand if type(operand) is list else [operand]
         if not least <= len(raw) <= most:
             count = (
@@ -89,19 +105,17 @@ class Compiler:
                 if most > 9
                 else f"{least} to {most}"
             )
-            raise self.bad(f"{name} takes {count} arguments, not {len(raw)}")
+            number = number or (16020 if least == most else 28667)
+            raise Unfit(number, f"takes {count} arguments, not {len(raw)}")
         return list(map(self.compile, raw))
 
-    def members(
-        self, name: str, operand: Any, required: Sequence[str], optional: Sequence[str] = ()
-    ) -> Document:
-        if type(operand) is not dict or not set(required) <= operand.keys() <= {
-            *required,
-            *optional,
-        }:
-            names = ", ".join([*required, *(f"{member} (optional)" for member in optional)])
-            raise self.bad(f"{name} takes an object of {names}, not {show(operand)}")
-        return operand
+    @contextmanager
+    def reading(self, name: str) -> Iterator[None]:
+        """Blame an operator or a stage for what is unfit in the block."""
+        try:
+            yield
+        except Unfit as unfit:
+            raise unfit.told(self._code, name) from None
 
     @contextmanager
     def scope(self, *names: Any) -> Iterator[list[list[Any]]]:
@@ -113,13 +127,21 @@ class Compiler:
 
     def variable_name(self, name: Any) -> str:
         if type(name) is not str or not _VARIABLE.fullmatch(name):
-            raise self.bad(
-                f"A variable's name starts with a lower-case letter, unlike {show(name)}"
-            )
+            reason = f"A variable's name starts with a lower-case letter, unlike {show(name)}"
+            raise self.bad(reason, Mongo.FailedToParse)
         return name
 
-    def bad(self, reason: str) -> Problem:
-        return Problem(self._code, f"{reason}.")
+    def bad(self, reason: str, number: int) -> Problem:
+        return Problem(self._code, f"{reason}.").numbered(number)
+
+    def fixed_root(self) -> list[Any]:
+        """Return a cell for `$$ROOT`, which is then no longer the document that is evaluated."""
+        return self._cells.setdefault("ROOT", [MISSING])
+
+    def whole_document(self) -> Evaluate:
+        self._paths = None
+        self.varying += 1
+        return lambda document: document
 
     def _field(self, path: str) -> Evaluate:
         parts = split_strictly(path, self._code)
@@ -131,11 +153,8 @@ class Compiler:
 
     def _variable(self, raw: str) -> Evaluate:
         name, dot, path = raw[2:].partition(".")
-        if name in ("ROOT", "CURRENT"):
-            if dot:
-                return self._field(path)
-            self._paths = None
-            return lambda document: document
+        if name in ("ROOT", "CURRENT") and name not in self._cells:
+            return self._field(path) if dot else self.whole_document()
         parts = split_strictly(path, self._code) if dot else ()
         if name in self._cells:
             cell = self._cells[name]
@@ -144,15 +163,17 @@ class Compiler:
             self.correlated = True
             return lambda _: follow(_bound.get()[name], parts)
         constants = {"REMOVE": MISSING, "NOW": DatetimeMS(now_ms())}
+        constants |= {name: name.lower() for name in REDACTIONS}
         if name not in constants:
-            raise self.bad(f"The variable {show(name)} is not defined")
+            raise self.bad(f"The variable {show(name)} is not defined", 17276)
         return lambda _: follow(constants[name], parts)
 
     def _object(self, raw: Document) -> Evaluate:
         for name in raw:
             if len(split_strictly(name, self._code)) > 1:
                 raise self.bad(
-                    f"A name in an expression's object may not hold a dot, as {show(name)} does"
+                    f"A name in an expression's object may not hold a dot, as {show(name)} does",
+                    16412,
                 )
         fields = [(name, self.compile(value)) for name, value in raw.items()]
         return lambda document: bounded(
@@ -176,79 +197,3 @@ def follow(value: Any, parts: Parts) -> Any:
         else:
             return MISSING
     return value
-
-
-def syntax(*names: str) -> Callable[[Builder], Builder]:
-    """Declare an operator that parses its own operand, or evaluates only part of it."""
-
-    def declare(builder: Builder) -> Builder:
-        _OPERATORS.update(dict.fromkeys(names, builder))
-        return builder
-
-    return declare
-
-
-def function(
-    name: str, least: int, most: float | None = None, nulls: bool = False
-) -> Callable[[F], F]:
-    """Declare an operator whose arguments are all evaluated before it is called.
-
-    A null or missing argument makes the result null, unless `nulls` is true.
-    """
-
-    def declare(apply: F) -> F:
-        def build(compiler: Compiler, name: str, operand: Any) -> Evaluate:
-            return call(name, apply, compiler.arguments(name, operand, least, most or least), nulls)
-
-        _OPERATORS[name] = build
-        return apply
-
-    return declare
-
-
-def named(name: str, required: Sequence[str], optional: Sequence[str] = ()) -> Callable[[F], F]:
-    """Declare an operator whose operand is an object of named arguments.
-
-    The function receives the arguments in the declared order, with ABSENT for any that is left out.
-    """
-
-    def declare(apply: F) -> F:
-        def build(compiler: Compiler, name: str, operand: Any) -> Evaluate:
-            members = compiler.members(name, operand, required, optional)
-            arguments = [
-                compiler.compile(members.get(key, ABSENT)) for key in (*required, *optional)
-            ]
-            return call(name, apply, arguments, nulls=True)
-
-        _OPERATORS[name] = build
-        return apply
-
-    return declare
-
-
-ABSENT: Any = object()
-
-
-def call(name: str, apply: Callable[..., Any], arguments: list[Evaluate], nulls: bool) -> Evaluate:
-    def evaluate(document: Document) -> Any:
-        values = []
-        try:
-            for argument in arguments:
-                values.append(argument(document))
-        except Problem:
-            discard(values)
-            raise
-        if not nulls and any(map(is_null, values)):
-            return None
-        check()
-        try:
-            return apply(*values)
-        except ExpressionError as fault:
-            raise failure(name, fault) from None
-        except (ArithmeticError, ValueError):
-            given = [or_null(value) for value in values if value is not ABSENT]
-            raise failure(name, f"is out of range for {show(given)}") from None
-        except RecursionError:
-            raise failure(name, "was given a value that is nested too deeply") from None
-
-    return evaluate

@@ -1,248 +1,282 @@
-"""The expression operators on dates in the years 1 to 9999.
+"""The expression operators on dates."""
 
-A time zone is an Olson name, such as `Europe/Paris`, or an offset from UTC.
-"""
-
-import calendar
-import re
-from collections.abc import Callable
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from functools import lru_cache, partial
+from datetime import UTC, tzinfo
+from functools import partial
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from bson import Int64, ObjectId, Timestamp
 from bson.datetime_ms import DatetimeMS
 
-from schemas.extjson import show
-from storage.query.arithmetic import to_long
-from storage.query.expressions.compiler import ABSENT, Compiler, Evaluate, call, named, syntax
-from storage.query.expressions.values import ExpressionError, expected, integer, is_null, text
+from schemas.error_numbers import Mongo
+from schemas.values import INT64, Document
+from storage.query import calendar
+from storage.query.arguments import (
+    ABSENT,
+    ANY,
+    NOT_NULL,
+    Argument,
+    Form,
+    Unfit,
+    boolean,
+    expected,
+    int64,
+    one_of,
+    text,
+)
+from storage.query.calendar import DAY, MILLISECONDS, MONTHS, UNITS, WEEKDAYS, moment_at
+from storage.query.expressions.compiler import Compiler, Evaluate
+from storage.query.expressions.date_text import (
+    PARSED,
+    PARTS,
+    PRINTED,
+    checked_format,
+    format_date,
+    parse_date,
+)
+from storage.query.expressions.declarations import call, call_with, named, syntax
+from storage.query.expressions.values import is_null
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
-_OFFSET = re.compile(r"([+-])([0-9]{2})(?::?([0-9]{2}))?")
-_SPECIFIER = re.compile("%(.?)", re.DOTALL)
-_MONTHS = {"year": 12, "quarter": 3, "month": 1}
-_DAYS = {"week": 7, "day": 1}
-_MILLISECONDS = {"hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-#: Where `$dateTrunc` counts its bins from.
-_REFERENCE = datetime(2000, 1, 1)
-ISO_FORMAT = "%Y-%m-%dT%H:%M:%S.%LZ"
-
-_PARTS: dict[str, Callable[[datetime], int]] = {
-    "$year": lambda t: t.year,
-    "$month": lambda t: t.month,
-    "$dayOfMonth": lambda t: t.day,
-    "$hour": lambda t: t.hour,
-    "$minute": lambda t: t.minute,
-    "$second": lambda t: t.second,
-    "$millisecond": lambda t: t.microsecond // 1000,
-    "$dayOfYear": lambda t: t.timetuple().tm_yday,
-    "$dayOfWeek": lambda t: t.isoweekday() % 7 + 1,
-    "$week": lambda t: int(t.strftime("%U")),
-    "$isoDayOfWeek": lambda t: t.isoweekday(),
-    "$isoWeek": lambda t: t.isocalendar().week,
-    "$isoWeekYear": lambda t: Int64(t.isocalendar().year),
-}
-#: For each specifier letter of a format: the date part that it prints, and the width in digits.
-_SPECIFIERS = {
-    "Y": ("$year", 4), "m": ("$month", 2), "d": ("$dayOfMonth", 2), "H": ("$hour", 2),
-    "M": ("$minute", 2), "S": ("$second", 2), "L": ("$millisecond", 3), "j": ("$dayOfYear", 3),
-    "w": ("$dayOfWeek", 1), "U": ("$week", 2), "u": ("$isoDayOfWeek", 1), "V": ("$isoWeek", 2),
-    "G": ("$isoWeekYear", 4),
-}  # fmt: skip
+#: No two dates are more years apart than this.
+_MAX_YEARS = 584_942_417
+_TIME_PARTS = ("hour", "minute", "second", "millisecond")
 
 
-def milliseconds(value: Any) -> int:
+def milliseconds(number: int, value: Any) -> int:
+    """Return the time in a date, a timestamp or an object id."""
     if type(value) is ObjectId:
         return int.from_bytes(value.binary[:4]) * 1000
     if type(value) is Timestamp:
         return value.time * 1000
     if type(value) is not DatetimeMS:
-        raise expected("a date", value)
+        raise expected(number, "a date", value)
     return int(value)
 
 
-def parse_text(value: str, zone: Any = ABSENT, format: Any = ABSENT) -> DatetimeMS:
-    """Parse a date in `format`, or else in ISO 8601. Text with no offset is read in `zone`."""
-    try:
-        if format is ABSENT:
-            moment = datetime.fromisoformat(value.strip())
-        else:
-            moment = datetime.strptime(value, _SPECIFIER.sub(_directive, format))
-    except (ValueError, re.error):
-        spelling = "ISO 8601" if format is ABSENT else show(format)
-        raise expected(f"a date in {spelling}", value) from None
-    if moment.tzinfo and zone is not ABSENT:
-        raise ExpressionError("takes a timezone or text with an offset, not both")
-    return _date(moment if moment.tzinfo else moment.replace(tzinfo=_zone(zone)))
+def _date(number: int = 16006) -> Argument:
+    return Argument(partial(milliseconds, number))
 
 
-def _directive(found: re.Match[str]) -> str:
-    """Translate one of MongoDB's format specifiers to the directive that `strptime` uses."""
-    if found[1] not in set("YmdHMSLzbBGVu%"):
-        raise expected("a format specifier that can be read", found[0])
-    return "%f" if found[1] == "L" else found[0]
+def _zone(not_text: int) -> Argument:
+    return text(not_text).then(calendar.zone_named).that(bool, 40485, "a time zone").optional(UTC)
 
 
-@named("$dateToString", ["date"], ("format", "timezone", "onNull"))
-def format_date(date: Any, format: Any = ABSENT, zone: Any = ABSENT, on_null: Any = ABSENT) -> Any:
-    if is_null(date) or is_null(format) or is_null(zone):
-        return on_null if is_null(date) and on_null is not ABSENT else None
-    moment = _local(date, zone)
-    if format is ABSENT:
-        format = ISO_FORMAT if zone is ABSENT or moment.tzname() == "UTC" else ISO_FORMAT[:-1]
-    return _SPECIFIER.sub(partial(_specifier, moment), text(format))
+def _as_date(time: int, overflow: int = Mongo.DurationOverflow) -> DatetimeMS:
+    if time not in INT64:
+        raise Unfit(overflow, "would make a date that 64 bits cannot hold")
+    return DatetimeMS(time)
 
 
-def _specifier(moment: datetime, found: re.Match[str]) -> str:
-    letter = found[1]
-    if letter in _SPECIFIERS:
-        part, width = _SPECIFIERS[letter]
-        return f"{int(_PARTS[part](moment)):0{width}}"
-    if letter == "Z":
-        return str((moment.utcoffset() or timedelta()) // timedelta(minutes=1))
-    if letter not in ("z", "b", "B", "%"):
-        raise expected("a known format specifier", found[0])
-    return moment.strftime(found[0])
+_ZONE = _zone(40517)
+_UNIT = one_of(UNITS, 5439013, Mongo.FailedToParse)
+_IN_A_ZONE = Form(0, 40535, date=_date().needed(40539), timezone=_zone(40533))
 
 
-@syntax(*_PARTS)
+@syntax(*PARTS)
 def _part(compiler: Compiler, name: str, operand: Any) -> Evaluate:
+    def part(time: int, zone: tzinfo = UTC) -> int:
+        return PARTS[name](moment_at(time, zone))
+
     if type(operand) is dict and not next(iter(operand), "").startswith("$"):
-        members = compiler.members(name, operand, ["date"], ["timezone"])
-        arguments = [compiler.compile(members.get(key, ABSENT)) for key in ("date", "timezone")]
-    else:
-        arguments = compiler.arguments(name, operand, 1, 1)
-    return call(
-        name, lambda date, zone=ABSENT: _PARTS[name](_local(date, zone)), arguments, nulls=False
+        return call_with(compiler, name, part, _IN_A_ZONE, operand, in_turn=True)
+    return call(name, part, compiler.arguments(operand, 1, 1, 40536), [_date()])
+
+
+@named(
+    "$dateToParts",
+    Form(
+        40524,
+        40520,
+        timezone=_ZONE,
+        iso8601=boolean(40521).optional(False),
+        date=_date().needed(40522),
+    ),
+    in_turn=True,
+)
+def _to_parts(zone: tzinfo, is_iso: bool, time: int) -> Document:
+    moment = moment_at(time, zone)
+    names = ("isoWeekYear", "isoWeek", "isoDayOfWeek") if is_iso else ("year", "month", "day")
+    parts = {
+        name: "$dayOfMonth" if name == "day" else f"${name}" for name in (*names, *_TIME_PARTS)
+    }
+    return {name: int(PARTS[part](moment)) for name, part in parts.items()}
+
+
+def _year(number: int) -> Argument:
+    return (
+        int64(40515)
+        .that(range(1, 10_000).__contains__, number, "a year from 1 to 9999")
+        .needed(40516)
     )
 
 
-@named("$dateFromString", ["dateString"], ("format", "timezone", "onError", "onNull"))
-def _from_string(value: Any, format: Any, zone: Any, on_error: Any, on_null: Any) -> Any:
-    if is_null(value) or is_null(format) or is_null(zone):
-        return on_null if is_null(value) and on_null is not ABSENT else None
-    _zone(zone)  # A bad zone or format is an error even with `onError`.
-    if format is not ABSENT:
-        _SPECIFIER.sub(_directive, text(format))
+_SHORT = int64(40515).that(range(-32_768, 32_768).__contains__, 31034, "a part within 16 bits")
+_CLOCK = {
+    name: (_SHORT if name in _TIME_PARTS[:2] else int64(40515)).optional(0) for name in _TIME_PARTS
+}
+_CLOCK["timezone"] = _ZONE
+_FROM_ONE = _SHORT.optional(1)
+_PARTS = Form(40519, 40518, **_CLOCK, year=_year(40523), month=_FROM_ONE, day=_FROM_ONE)
+_ISO_PARTS = Form(
+    40519, 40518, **_CLOCK, isoWeekYear=_year(31095), isoWeek=_FROM_ONE, isoDayOfWeek=_FROM_ONE
+)
+
+
+@syntax("$dateFromParts")
+def _from_parts(compiler: Compiler, name: str, operand: Any) -> Evaluate:
+    given = operand.keys() if type(operand) is dict else set()
+    is_iso = "year" not in given and not given.isdisjoint(_ISO_PARTS.arguments.keys() - _CLOCK)
+    form, other = (_ISO_PARTS, _PARTS) if is_iso else (_PARTS, _ISO_PARTS)
+    if given & (other.arguments.keys() - _CLOCK) and given & {"year", "isoWeekYear"}:
+        raise Unfit(
+            40525 if is_iso else 40489, "cannot mix the parts of ISO dates with the usual ones"
+        )
+
+    def assemble(*values: Any) -> DatetimeMS:
+        *clock, zone, year, period, day = values
+        if is_iso:
+            start = calendar.iso_year_start(year) + (period - 1) * 7 * DAY
+        else:
+            start = calendar.month_start(year, period)
+        since = sum(
+            count * MILLISECONDS[unit] for count, unit in zip(clock, _TIME_PARTS, strict=True)
+        )
+        return _as_date(calendar.time_at(start + (day - 1) * DAY + since, zone))
+
+    return call_with(compiler, name, assemble, form, operand, in_turn=True)
+
+
+def _format(not_text: int, letters: set[str]) -> Argument:
+    return text(not_text).then(partial(checked_format, letters)).or_none
+
+
+@named(
+    "$dateToString",
+    Form(
+        18629,
+        18534,
+        format=_format(18533, PRINTED),
+        timezone=_ZONE.or_none,
+        date=ANY.needed(18628),
+        onNull=ANY.optional(None),
+    ),
+)
+def _to_string(format: str | None, zone: tzinfo | None, date: Any, on_null: Any) -> Any:
+    if is_null(date) or format is None or zone is None:
+        return on_null if is_null(date) else None
+    return format_date(milliseconds(16006, date), None if format is ABSENT else format, zone)
+
+
+@named(
+    "$dateFromString",
+    Form(
+        40540,
+        40541,
+        format=_format(40684, PARSED),
+        timezone=_ZONE.or_none.optional(),
+        dateString=ANY.needed(40542),
+        onError=ANY,
+        onNull=ANY.optional(None),
+    ),
+)
+def _from_string(format: Any, zone: Any, value: Any, on_error: Any, on_null: Any) -> Any:
+    if is_null(value):
+        return on_null
     try:
-        return parse_text(text(value), zone, format)
-    except ExpressionError:
+        if not isinstance(value, str):
+            raise expected(Mongo.ConversionFailure, "a string", value)
+        if format is None or zone is None:
+            return None
+        return DatetimeMS(
+            parse_date(value, *(None if it is ABSENT else it for it in (format, zone)))
+        )
+    except Unfit:
         if on_error is ABSENT:
             raise
         return on_error
 
 
-@named(
-    "$dateFromParts",
-    ["year"],
-    ("month", "day", "hour", "minute", "second", "millisecond", "timezone"),
+def moved(time: int, count: int, unit: str, zone: tzinfo = UTC) -> DatetimeMS:
+    per_year = 12 // MONTHS[unit] if unit in MONTHS else -(-366 * DAY // MILLISECONDS[unit])
+    if abs(count) >= _MAX_YEARS * per_year:
+        raise expected(5976500, f"fewer {unit}s", count)
+    return _as_date(calendar.later(time, count, unit, zone))
+
+
+def _add(sign: int, date: Any, unit: str, amount: Any, zone: tzinfo) -> DatetimeMS | None:
+    if is_null(amount):
+        return None
+    time, count = milliseconds(5166403, date), _AMOUNT.read(amount) * sign
+    if count not in INT64:
+        raise expected(6045000, "an amount that can be negated", amount)
+    return moved(time, count, unit, zone)
+
+
+_AMOUNT = int64(5166405)
+_ADD = Form(
+    5166400,
+    5166401,
+    startDate=NOT_NULL.needed(5166402),
+    unit=_UNIT.needed(5166402),
+    amount=ANY.needed(5166402),
+    timezone=_ZONE,
 )
-def _from_parts(*values: Any) -> DatetimeMS | None:
-    if any(map(is_null, values)):
+named("$dateAdd", _ADD, in_turn=True)(partial(_add, 1))
+named("$dateSubtract", _ADD, in_turn=True)(partial(_add, -1))
+
+_WEEKDAYS = {name: number for number, day in enumerate(WEEKDAYS) for name in (day, day[:3])}
+_WEEKDAY = text(5439015).then(str.lower).that(_WEEKDAYS.__contains__, 5439016, "a day of the week")
+
+
+def _weekday(unit: str, value: Any) -> int | None:
+    """Read `startOfWeek`, which only weeks look at."""
+    if unit != "week" or value is ABSENT:
+        return _WEEKDAYS["sunday"]
+    return None if is_null(value) else _WEEKDAYS[_WEEKDAY.read(value)]
+
+
+@named(
+    "$dateDiff",
+    Form(
+        5166301,
+        5166302,
+        startDate=NOT_NULL.needed(5166303),
+        endDate=NOT_NULL.needed(5166304),
+        unit=_UNIT.needed(5166305),
+        timezone=_ZONE,
+        startOfWeek=ANY,
+    ),
+    in_turn=True,
+)
+def _difference(start: Any, end: Any, unit: str, zone: tzinfo, week: Any) -> Int64 | None:
+    if (weekday := _weekday(unit, week)) is None:
         return None
-    defaults = (1, 1, 1, 0, 0, 0, 0)
-    year, month, day, *time = (
-        d if v is ABSENT else integer(v) for v, d in zip(values, defaults, strict=False)
+    first, last = (
+        calendar.bin_of(milliseconds(5166307, it), unit, zone, weekday) for it in (start, end)
     )
-    offset = timedelta(
-        day - 1, hours=time[0], minutes=time[1], seconds=time[2], milliseconds=time[3]
-    )
-    return _date(_months_later(datetime(year, 1, 1, tzinfo=_zone(values[-1])), month - 1) + offset)
-
-
-def _add(sign: int, date: Any, unit: Any, amount: Any, zone: Any) -> DatetimeMS | None:
-    if any(map(is_null, (date, unit, amount, zone))):
-        return None
-    if (count := to_long(amount)) is None:
-        raise expected("a whole amount", amount)
-    moment, count = _local(date, zone), count * sign
-    if _unit(unit) in _MONTHS:
-        return _date(_months_later(moment, count * _MONTHS[unit]))
-    if unit in _DAYS:
-        return _date(moment + timedelta(count * _DAYS[unit]))
-    return _date(moment.astimezone(UTC) + count * _MILLISECONDS[unit] * _MILLISECOND)
-
-
-named("$dateAdd", ("startDate", "unit", "amount"), ["timezone"])(partial(_add, 1))
-named("$dateSubtract", ("startDate", "unit", "amount"), ["timezone"])(partial(_add, -1))
-
-
-@named("$dateDiff", ("startDate", "endDate", "unit"), ("timezone", "startOfWeek"))
-def _difference(start: Any, end: Any, unit: Any, zone: Any, week: Any) -> Int64 | None:
-    if any(map(is_null, (start, end, unit, zone))) or (unit == "week" and is_null(week)):
-        return None
-    first, last = (_bin(_local(date, zone), _unit(unit), week) for date in (start, end))
+    if last - first not in INT64:
+        raise Unfit(5166308, "would make a count that 64 bits cannot hold")
     return Int64(last - first)
 
 
-@named("$dateTrunc", ("date", "unit"), ("binSize", "timezone", "startOfWeek"))
-def _truncate(date: Any, unit: Any, size: Any, zone: Any, week: Any) -> DatetimeMS | None:
-    if any(map(is_null, (date, unit, size, zone))) or (unit == "week" and is_null(week)):
+@named(
+    "$dateTrunc",
+    Form(
+        5439007,
+        5439008,
+        date=NOT_NULL.needed(5439009),
+        binSize=int64(5439017).at_least(1, 5439018).optional(1),
+        unit=_UNIT.needed(5439010),
+        timezone=_ZONE,
+        startOfWeek=ANY,
+    ),
+    in_turn=True,
+)
+def _truncate(date: Any, size: int, unit: str, zone: tzinfo, week: Any) -> DatetimeMS | None:
+    if (weekday := _weekday(unit, week)) is None:
         return None
-    moment, size = _local(date, zone), 1 if size is ABSENT else integer(size, 1)
-    count, start = _bin(moment, _unit(unit), week) // size * size, _origin(moment, unit, week)
-    if unit in _MONTHS:
-        return _date(_months_later(start, count * _MONTHS[unit]))
-    if unit in _DAYS:
-        return _date(start + timedelta(count * _DAYS[unit]))
-    return DatetimeMS(int(_date(start)) + count * _MILLISECONDS[unit])
-
-
-def _origin(moment: datetime, unit: str, week: Any) -> datetime:
-    start = _REFERENCE.replace(tzinfo=moment.tzinfo)
-    if unit != "week":
-        return start
-    name = "sunday" if week is ABSENT else text(week).lower()
-    days = [number for number, day in enumerate(_WEEKDAYS) if name in (day, day[:3])]
-    if not days:
-        raise expected("a day of the week", week)
-    return start + timedelta((days[0] - start.weekday()) % 7)
-
-
-def _bin(moment: datetime, unit: str, week: Any) -> int:
-    """Return how many whole units after the origin a moment is."""
-    start = _origin(moment, unit, week)
-    if unit in _MONTHS:
-        return ((moment.year - start.year) * 12 + moment.month - 1) // _MONTHS[unit]
-    if unit in _DAYS:
-        return (moment.toordinal() - start.toordinal()) // _DAYS[unit]
-    return (int(_date(moment)) - int(_date(start))) // _MILLISECONDS[unit]
-
-
-def _unit(value: Any) -> str:
-    if text(value) not in _MONTHS | _DAYS | _MILLISECONDS:
-        raise expected("a unit from millisecond to year", value)
-    return str(value)
-
-
-def _months_later(moment: datetime, months: int) -> datetime:
-    year, month = divmod(moment.year * 12 + moment.month - 1 + months, 12)
-    first = moment.replace(year, month + 1, 1)
-    return first.replace(day=min(moment.day, calendar.monthrange(year, month + 1)[1]))
-
-
-def _local(date: Any, zone: Any) -> datetime:
-    return (_EPOCH + milliseconds(date) * _MILLISECOND).astimezone(_zone(zone))
-
-
-def _date(moment: datetime) -> DatetimeMS:
-    return DatetimeMS((moment - _EPOCH) // _MILLISECOND)
-
-
-def _zone(value: Any) -> tzinfo:
-    return UTC if value is ABSENT else _named_zone(text(value))
-
-
-@lru_cache(maxsize=64)
-def _named_zone(name: str) -> tzinfo:
-    try:
-        if found := _OFFSET.fullmatch(name):
-            offset = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
-            return timezone(-offset if found[1] == "-" else offset)
-        return UTC if name in ("UTC", "GMT", "Z") else ZoneInfo(name)
-    except (KeyError, OSError, ValueError):
-        raise expected("a time zone", name) from None
+    if size * MILLISECONDS.get(unit, 1) not in INT64 or (unit in MONTHS and size > 100_000_000_000):
+        raise expected(
+            5439002 if MILLISECONDS.get(unit, DAY) < DAY else 5439006, "a smaller bin", size
+        )
+    number = calendar.bin_of(milliseconds(5439012, date), unit, zone, weekday) // size * size
+    return _as_date(calendar.bin_start(number, unit, zone, weekday), 5439004)

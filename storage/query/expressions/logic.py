@@ -2,12 +2,20 @@
 
 import math
 import operator
+import random
 from functools import partial
 from typing import Any
 
 from schemas.values import Document
-from storage.query.expressions.compiler import Compiler, Evaluate, function, syntax
+from storage.query.arguments import ABSENT, ANY, Form, Unfit, an_object, array, expected
+from storage.query.expressions.compiler import Compiler, Evaluate
+from storage.query.expressions.declarations import function, syntax
 from storage.query.expressions.values import compare, failure, is_null, is_true
+
+_COND = Form(16020, 17083, if_=ANY.needed(17080), then=ANY.needed(17081), else_=ANY.needed(17082))
+_SWITCH = Form(40060, 40067, branches=array(40061).strict.optional([]), default=ANY)
+_BRANCH = Form(40062, 40063, case=ANY.needed(40064), then=ANY.needed(40065))
+_LET = Form(16874, 16875, vars=ANY.needed(16876), in_=ANY.needed(16877))
 
 
 def _related(relation: Any, left: Any, right: Any) -> bool:
@@ -15,36 +23,41 @@ def _related(relation: Any, left: Any, right: Any) -> bool:
 
 
 for _name in ("eq", "ne", "gt", "lt", "gte", "lte"):
-    function(f"${_name}", 2, nulls=True)(
-        partial(_related, getattr(operator, _name.replace("te", "e")))
-    )
-function("$cmp", 2, nulls=True)(compare)
-function("$not", 1, nulls=True)(lambda value: not is_true(value))
+    function(f"${_name}", ANY, ANY)(partial(_related, getattr(operator, _name.replace("te", "e"))))
+function("$cmp", ANY, ANY)(compare)
+function("$not", ANY)(lambda value: not is_true(value))
 
 
-@syntax("$literal")
+@syntax("$literal", "$const")
 def _literal(compiler: Compiler, name: str, operand: Any) -> Evaluate:
     return lambda _: operand
 
 
+@syntax("$rand")
+def _random(compiler: Compiler, name: str, operand: Any) -> Evaluate:
+    if operand not in ({}, []):
+        raise expected(3040501 if type(operand) in (dict, list) else 10065, "{}", operand)
+    compiler.varying += 1
+    return lambda _: random.random()
+
+
 @syntax("$and", "$or")
 def _junction(compiler: Compiler, name: str, operand: Any) -> Evaluate:
-    terms, join = compiler.arguments(name, operand, 0, math.inf), all if name == "$and" else any
+    terms, join = compiler.arguments(operand, 0, math.inf), all if name == "$and" else any
     return lambda document: join(is_true(term(document)) for term in terms)
 
 
 @syntax("$cond")
 def _cond(compiler: Compiler, name: str, operand: Any) -> Evaluate:
     if type(operand) is dict:
-        members = compiler.members(name, operand, ("if", "then", "else"))
-        operand = [members["if"], members["then"], members["else"]]
-    test, then, otherwise = compiler.arguments(name, operand, 3, 3)
+        operand = list(_COND.members(operand).values())
+    test, then, otherwise = compiler.arguments(operand, 3, 3)
     return lambda document: (then if is_true(test(document)) else otherwise)(document)
 
 
 @syntax("$ifNull")
 def _if_null(compiler: Compiler, name: str, operand: Any) -> Evaluate:
-    *choices, last = compiler.arguments(name, operand, 2, math.inf)
+    *choices, last = compiler.arguments(operand, 2, math.inf, 1257300)
 
     def evaluate(document: Document) -> Any:
         for choice in choices:
@@ -57,17 +70,22 @@ def _if_null(compiler: Compiler, name: str, operand: Any) -> Evaluate:
 
 @syntax("$switch")
 def _switch(compiler: Compiler, name: str, operand: Any) -> Evaluate:
-    members = compiler.members(name, operand, ["branches"], ["default"])
-    if type(members["branches"]) is not list or not members["branches"]:
-        raise compiler.bad("$switch takes an array of one or more branches")
-    raw = [compiler.members("A branch", branch, ("case", "then")) for branch in members["branches"]]
-    branches = [(compiler.compile(b["case"]), compiler.compile(b["then"])) for b in raw]
-    default = compiler.compile(members["default"]) if "default" in members else None
+    raw, otherwise = _SWITCH.read(operand).values()
+    if not (members := list(map(_BRANCH.members, raw))):
+        raise Unfit(40068, "takes one or more branches")
+    before, cases = compiler.varying, [compiler.compile(branch["case"]) for branch in members]
+    unmatched = Unfit(
+        40069 if compiler.varying == before else 40066, "has no default, and no branch matched"
+    )
+    branches = list(
+        zip(cases, [compiler.compile(branch["then"]) for branch in members], strict=True)
+    )
+    default = None if otherwise is ABSENT else compiler.compile(otherwise)
 
     def evaluate(document: Document) -> Any:
         chosen = next((then for case, then in branches if is_true(case(document))), default)
         if chosen is None:
-            raise failure(name, "has no default, and no branch matched")
+            raise failure(name, unmatched)
         return chosen(document)
 
     return evaluate
@@ -75,12 +93,13 @@ def _switch(compiler: Compiler, name: str, operand: Any) -> Evaluate:
 
 @syntax("$let")
 def _let(compiler: Compiler, name: str, operand: Any) -> Evaluate:
-    members = compiler.members(name, operand, ("vars", "in"))
-    if type(members["vars"]) is not dict:
-        raise compiler.bad("The vars of $let are an object")
-    values = list(map(compiler.compile, members["vars"].values()))
-    with compiler.scope(*members["vars"]) as cells:
-        body = compiler.compile(members["in"])
+    variables, raw = _LET.members(operand).values()
+    variables = (
+        dict(enumerate(variables)) if type(variables) is list else an_object(10065).read(variables)
+    )
+    values = list(map(compiler.compile, variables.values()))
+    with compiler.scope(*variables) as cells:
+        body = compiler.compile(raw)
 
     def evaluate(document: Document) -> Any:
         for cell, value in zip(cells, values, strict=True):

@@ -1,29 +1,22 @@
 """The expression operators on strings. As in MongoDB, only ASCII letters have a case."""
 
-import math
 from functools import partial
 from typing import Any
 
-from bson import Regex
+from bson import Timestamp
 from bson.datetime_ms import DatetimeMS
 
-from schemas.extjson import regex_options, show
+from schemas.values import INT64, JavaScript
+from storage.query.arguments import ANY, Form, Unfit, coerced_long, expected, int32, text
 from storage.query.arithmetic import NUMBERS
-from storage.query.expressions.compiler import ABSENT, function, named
 from storage.query.expressions.conversions import to_string
-from storage.query.expressions.values import (
-    ExpressionError,
-    expected,
-    integer,
-    is_null,
-    limit_length,
-    number,
-    text,
-)
-from storage.query.numbers import truncated
-from storage.query.patterns import BadPattern, Pattern
+from storage.query.expressions.declarations import function, named
+from storage.query.expressions.values import is_null, limit_length
+from storage.query.numbers import clamped, truncated
 
 _BLANKS = "\0 \t\n\v\f\r\xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B)))
+#: The start and the end of the part in which a search looks.
+SPAN = tuple(int32(40096).at_least(0, 40097).strict.optional(it) for it in (0, (1 << 31) - 1))
 
 
 def _coerced(value: Any) -> str:
@@ -31,101 +24,92 @@ def _coerced(value: Any) -> str:
         return f"{value:g}"
     if type(value) in NUMBERS or type(value) is DatetimeMS:
         return to_string(value)
-    return "" if is_null(value) else text(value)
+    if type(value) is Timestamp:
+        moment = value.as_datetime()
+        return f"{moment:%b} {moment.day:2} {moment:%H:%M:%S}:{value.inc}"
+    if type(value) is JavaScript:
+        return value.source
+    if not is_null(value) and not isinstance(value, str):
+        raise expected(16007, "a string", value)
+    return "" if is_null(value) else str(value)
 
 
-function("$toUpper", 1, nulls=True)(lambda value: _coerced(value).encode().upper().decode())
-function("$toLower", 1, nulls=True)(lambda value: _coerced(value).encode().lower().decode())
-function("$strLenCP", 1, nulls=True)(lambda value: len(text(value)))
-function("$strLenBytes", 1, nulls=True)(lambda value: len(text(value).encode()))
+_COERCED = ANY.then(_coerced)
+_BYTES = _COERCED.then(str.encode)
+
+function("$toUpper", _BYTES)(lambda value: value.upper().decode())
+function("$toLower", _BYTES)(lambda value: value.lower().decode())
+function("$strLenCP", text(34471).strict)(len)
+function("$strLenBytes", text(34473).strict)(lambda value: len(value.encode()))
 
 
-@function("$concat", 0, math.inf)
-def _concat(*values: Any) -> str:
-    limit_length(sum(len(text(value)) for value in values))
+@function("$concat", more=text(16702), in_turn=True)
+def _concat(*values: str) -> str:
+    limit_length(sum(map(len, values)))
     return "".join(values)
 
 
-@function("$strcasecmp", 2, nulls=True)
-def _compare(left: Any, right: Any) -> int:
-    first, second = _coerced(left).encode().upper(), _coerced(right).encode().upper()
+@function("$strcasecmp", _BYTES.then(bytes.upper), _BYTES.then(bytes.upper))
+def _compare(first: bytes, second: bytes) -> int:
     return (first > second) - (first < second)
 
 
-@function("$substrCP", 3, nulls=True)
-def _characters(value: Any, start: Any, count: Any) -> str:
-    return _coerced(value)[integer(start, 0) :][: integer(count, 0)]
+@function(
+    "$substrCP", _COERCED, int32(34450, 34451).strict, int32(34452, 34453).at_least(0, 34454).strict
+)
+def _characters(value: str, start: int, count: int) -> str:
+    if start < 0:
+        raise expected(34455, "a start that is not negative", start)
+    return value[start:][:count]
 
 
-@function("$substr", 3, nulls=True)
-@function("$substrBytes", 3, nulls=True)
-def _bytes(value: Any, start: Any, count: Any) -> str:
-    at, length = truncated(number(start)), truncated(number(count))
-    if at is None or length is None or at < 0:
-        raise expected("a start that is not negative", start)
-    try:
-        rest = _coerced(value).encode()[at:].decode()
-        return rest.encode()[:length].decode() if length >= 0 else rest
-    except UnicodeError:
-        raise ExpressionError("would cut a character in two") from None
+def _long(value: Any) -> int:
+    """A decimal beyond 64 bits becomes the least long, as it does in MongoDB."""
+    return INT64.start if truncated(value) is None else clamped(value) or 0
 
 
-def _index_of(
-    as_bytes: bool, value: Any, part: Any, start: Any = 0, end: Any = (1 << 31) - 1
-) -> int | None:
-    if is_null(value):
+_SUBSTRING = _BYTES, *(coerced_long(number).then(_long).strict for number in (16034, 16035))
+
+
+@function("$substr", *_SUBSTRING)
+@function("$substrBytes", *_SUBSTRING)
+def _bytes(value: bytes, start: int, count: int) -> str:
+    if start < 0:
+        raise expected(50752, "a start that is not negative", start)
+    end = start + count if count >= 0 else len(value)
+    for at, number in ((start, 28656), (end, 28657)):
+        if at < len(value) and value[at] & 0xC0 == 0x80:
+            raise Unfit(number, "would cut a character in two")
+    return value[start:end].decode()
+
+
+function("$indexOfCP", text(40093), text(40094).strict, *SPAN)(str.find)
+function("$indexOfBytes", text(40091).then(str.encode), text(40092).then(str.encode).strict, *SPAN)(
+    bytes.find
+)
+function("$split", text(40085), text(40086).that(len, 40087, "a separator that is not empty"))(
+    str.split
+)
+
+_TRIM = Form(50696, 50694, input=text(50699).needed(50695), chars=text(50700).optional(_BLANKS))
+named("$trim", _TRIM, in_turn=True)(str.strip)
+named("$ltrim", _TRIM, in_turn=True)(str.lstrip)
+named("$rtrim", _TRIM, in_turn=True)(str.rstrip)
+
+
+def _replace(count: int, whole: str | None, old: str | None, new: str | None) -> str | None:
+    if whole is None or old is None or new is None:
         return None
-    span = integer(start, 0), integer(end, 0)
-    if as_bytes:
-        return text(value).encode().find(text(part).encode(), *span)
-    return text(value).find(text(part), *span)
-
-
-function("$indexOfCP", 2, 4, nulls=True)(partial(_index_of, False))
-function("$indexOfBytes", 2, 4, nulls=True)(partial(_index_of, True))
-
-
-@function("$split", 2)
-def _split(value: Any, separator: Any) -> list[str]:
-    if not text(separator):
-        raise ExpressionError("needs a separator that is not empty")
-    return text(value).split(separator)
-
-
-def _trim(strip: Any, value: Any, characters: Any) -> str | None:
-    if is_null(value) or (text(value) is not None and is_null(characters)):
-        return None
-    return str(strip(text(value), _BLANKS if characters is ABSENT else text(characters)))
-
-
-named("$trim", ["input"], ["chars"])(partial(_trim, str.strip))
-named("$ltrim", ["input"], ["chars"])(partial(_trim, str.lstrip))
-named("$rtrim", ["input"], ["chars"])(partial(_trim, str.rstrip))
-
-
-def _replace(count: int, *values: Any) -> str | None:
-    strings = [text(value) for value in values if not is_null(value)]
-    if len(strings) < len(values):
-        return None
-    whole, old, new = strings
     limit_length(len(whole) + (whole.count(old) if count < 0 else 1) * (len(new) - len(old)))
     return whole.replace(old, new, count)
 
 
-named("$replaceOne", ("input", "find", "replacement"))(partial(_replace, 1))
-named("$replaceAll", ("input", "find", "replacement"))(partial(_replace, -1))
-
-
-@named("$regexMatch", ("input", "regex"), ["options"])
-def _regex_match(value: Any, regex: Any, options: Any) -> bool:
-    options = "" if options is ABSENT or is_null(options) else text(options)
-    if type(regex) is Regex:
-        if options and regex_options(regex):
-            raise ExpressionError("takes options in its regex or beside it, not both")
-        regex, options = regex.pattern, options or regex_options(regex)
-    subject = None if is_null(value) else text(value)
-    try:
-        pattern = None if is_null(regex) else Pattern(text(regex), options)
-    except BadPattern as reason:
-        raise ExpressionError(f"was given the pattern {show(regex)}, which {reason}") from None
-    return subject is not None and pattern is not None and pattern.search(subject)
+_REPLACE = Form(
+    51751,
+    51750,
+    input=text(51746).or_none.needed(51749),
+    find=text(51745).or_none.needed(51748),
+    replacement=text(51744).or_none.needed(51747),
+)
+named("$replaceOne", _REPLACE)(partial(_replace, 1))
+named("$replaceAll", _REPLACE)(partial(_replace, -1))

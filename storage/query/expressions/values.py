@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 
 from native.kernels import weigh
 from schemas.errors import Code, Problem
-from schemas.extjson import show
 from schemas.operands import as_cidr, as_cidr_text, as_version_text
-from schemas.ordering import EMPTY_ARRAY, order_key
+from schemas.ordering import EMPTY_ARRAY
 from schemas.values import MAX_DEPTH, MAX_DOCUMENT_BYTES, Cidr, CidrText, VersionText
 from storage.budget import check, discard
-from storage.query.arithmetic import NUMBERS, to_long
+from storage.query.arguments import Unfit
+from storage.query.arithmetic import NUMBERS
+from storage.query.collation import collated_key
 from storage.query.numbers import truthy
 from storage.query.paths import MISSING
 
@@ -31,12 +32,8 @@ _CASTS: dict[type, Callable[[Any], Any]] = {
 }
 
 
-class ExpressionError(Exception):
-    """An operand that an operator cannot take. The message follows the operator's name."""
-
-
-def failure(operator: str, reason: object) -> Problem:
-    return Problem(Code.EXPRESSION_FAILED, f"{operator} {reason}.")
+def failure(operator: str, unfit: Unfit) -> Problem:
+    return unfit.told(Code.EXPRESSION_FAILED, operator)
 
 
 def is_null(value: Any) -> bool:
@@ -52,7 +49,7 @@ def or_null(value: Any) -> Any:
 
 
 def key_of(value: Any) -> bytes:
-    return EMPTY_ARRAY if value is MISSING else order_key(value)
+    return EMPTY_ARRAY if value is MISSING else collated_key(value)
 
 
 def compare(left: Any, right: Any) -> int:
@@ -61,39 +58,6 @@ def compare(left: Any, right: Any) -> int:
         left, right = _like(left, right), _like(right, left)
     first, second = key_of(left), key_of(right)
     return (first > second) - (first < second)
-
-
-def expected(kind: str, value: Any) -> ExpressionError:
-    return ExpressionError(
-        f"takes {kind}, not {'a missing value' if value is MISSING else show(value)}"
-    )
-
-
-def number(value: Any) -> Any:
-    if type(value) not in NUMBERS:
-        raise expected("a number", value)
-    return value
-
-
-def integer(value: Any, least: int = -(1 << 31)) -> int:
-    whole = to_long(value)
-    if whole is None or not least <= whole < 1 << 31:
-        raise expected(
-            f"a 32-bit whole number{'' if least < 0 else f' of at least {least}'}", value
-        )
-    return whole
-
-
-def text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise expected("a string", value)
-    return str(value)
-
-
-def array(value: Any) -> list[Any]:
-    if type(value) is not list:
-        raise expected("an array", value)
-    return value
 
 
 def limit_length(length: int) -> None:

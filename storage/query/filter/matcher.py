@@ -7,13 +7,14 @@ Python only for `$expr` and for tests of places.
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias, assert_never
 
 from bson import Regex
 
 from native.kernels import Matcher
-from schemas.ordering import order_key
 from storage.budget import check
+from storage.query.collation import Collation, current, key_in
 from storage.query.expressions import is_true
 from storage.query.filter.nodes import (
     And,
@@ -76,11 +77,11 @@ def element_test(condition: Any, cast: Callable[[Any], Any] | None = None) -> Va
         as_field = compile_filter(parse_filter({"": condition}, {"": cast} if cast else {}))
         return lambda element: as_field({"": element})
     if cast and (value := cast(condition)) is not condition:
-        return value_test(Compare("", "$eq", value))
+        return value_test(Compare("", "$eq", value, current()))
     if isinstance(condition, dict):
         matches = compile_filter(parse_filter(condition))
         return lambda element: isinstance(element, dict) and matches(element)
-    return value_test(Compare("", "$eq", condition))
+    return value_test(Compare("", "$eq", condition, current()))
 
 
 def member_test(leaf: ElemMatch) -> ValueTest:
@@ -109,10 +110,13 @@ def _plan(filter: Filter, on_value: bool) -> _Plan:
 
 def _test(leaf: Leaf) -> tuple[str, Any]:
     match leaf:
-        case Compare(_, op, operand):
-            return "compare", (_ACCEPTS[op], operand)
-        case In(_, operands):
-            return "among", map(_checked_key, operands)
+        case Compare(_, op, operand, collation):
+            return "compare", (_ACCEPTS[op], operand, collation and collation.kernel)
+        case In(_, operands, collation):
+            return "among", (
+                map(partial(_checked_key, collation), operands),
+                collation and collation.kernel,
+            )
         case Exists():
             return "exists", None
         case HasType(_, names):
@@ -140,9 +144,9 @@ def _test(leaf: Leaf) -> tuple[str, Any]:
     assert_never(leaf)
 
 
-def _checked_key(operand: Any) -> bytes:
+def _checked_key(collation: Collation | None, operand: Any) -> bytes:
     check()
-    return order_key(operand)
+    return key_in(collation, operand)
 
 
 def _mask_bytes(masks: tuple[tuple[int, int], ...]) -> list[tuple[int, int]]:

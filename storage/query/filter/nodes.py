@@ -7,11 +7,12 @@ them.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 from native.kernels import Network
 from schemas.values import Document
+from storage.query.collation import Collation, holds_text
 from storage.query.geo.regions import Cap, Region
 from storage.query.geo.sphere import EARTH_METRES, Place, places_at
 from storage.query.paths import split
@@ -42,12 +43,15 @@ class Compare:
     path: str
     op: Comparison
     value: Any
+    #: A leaf has a collation only if its operand holds text.
+    collation: Collation | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class In:
     path: str
     values: tuple[Any, ...]
+    collation: Collation | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,11 +141,11 @@ class Near:
 
 @dataclass(frozen=True, slots=True)
 class Expr:
-    """An aggregation expression, which is evaluated against the whole document."""
+    """An aggregation expression or another test, which is evaluated against the whole document."""
 
     evaluate: Callable[[Document], Any]
     paths: frozenset[str] | None
-    #: Whether it reads a variable of an enclosing `$lookup`.
+    #: Whether it reads a variable of an enclosing `let`.
     correlated: bool
 
 
@@ -172,6 +176,26 @@ def leaves_of(filter: Filter) -> list[Leaf | Expr]:
     for child in filter.children:
         leaves += leaves_of(child)
     return leaves
+
+
+def seen_in(filter: Filter, collation: Collation | None) -> Filter:
+    """Return a filter as an index of some collation can use it. It is only for finding ranges.
+
+    A leaf that compares text in another order is replaced by one that no index understands.
+    """
+    match filter:
+        case And(children) | Or(children):
+            return type(filter)(tuple(seen_in(child, collation) for child in children))
+        case Not(child) | ElemMatch(child=child):
+            return replace(filter, child=seen_in(child, collation))
+        case Compare(value=operand) | In(values=operand) if filter.collation != collation:
+            return _OPAQUE if holds_text(operand) else filter
+        case Matches() if collation:
+            return _OPAQUE
+    return filter
+
+
+_OPAQUE = Expr(bool, None, False)
 
 
 def paths_of(filter: Filter) -> frozenset[str] | None:

@@ -11,13 +11,18 @@ from typing import Any
 
 from bson import Regex
 
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import regex_options, show
 from schemas.networks import read_network
 from schemas.operands import may_hold_networks
 from schemas.values import MAX_DEPTH, Casts, Document
 from storage.budget import check
+from storage.query.arguments import Unfit, int64, numeric
+from storage.query.arithmetic import NUMBERS, to_double
+from storage.query.collation import Collation, current, holds_text
 from storage.query.expressions import Compiler
+from storage.query.filter.json_schema import compile_schema
 from storage.query.filter.nodes import (
     And,
     BitRelation,
@@ -74,7 +79,10 @@ def parse_filter(raw: Document, casts: Casts = MappingProxyType({})) -> Filter:
         if name.startswith("$") and name not in REFERENCE_NAMES:
             if name not in _FILTER_OPERATORS:
                 raise _misplaced(name)
-            clauses.append(_FILTER_OPERATORS[name](name, operand, casts))
+            try:
+                clauses.append(_FILTER_OPERATORS[name](name, operand, casts))
+            except Unfit as unfit:
+                raise unfit.told(Code.BAD_FILTER, name) from None
         elif "\0" in name or name.count(".") >= MAX_DEPTH:
             raise _bad(name, f"a path has at most {MAX_DEPTH} parts, and holds no NUL")
         elif _is_operators(operand):
@@ -166,14 +174,22 @@ def _with_options(path: str, operators: Document) -> Document:
 def _literal(path: str, operand: Any, casts: Casts) -> Filter:
     if type(operand) is Regex:
         return _matches(path, operand.pattern, regex_options(operand))
-    return Compare(path, "$eq", _cast(path, operand, casts))
+    return _compare("$eq", path, operand, casts)
 
 
 def _matches(path: str, source: str, options: str) -> Filter:
     try:
         return Matches(path, Pattern(source, options))
     except BadPattern as reason:
-        raise _bad(path, f"the regular expression {show(source)} {reason}") from None
+        raise _bad(
+            path,
+            f"the regular expression {show(source)} {reason}",
+            51108
+            if options.strip("imsux")
+            else 51091
+            if "not valid" in str(reason)
+            else Mongo.BadValue,
+        ) from None
 
 
 def _cast(path: str, operand: Any, casts: Casts) -> Any:
@@ -183,7 +199,12 @@ def _cast(path: str, operand: Any, casts: Casts) -> Any:
 def _compare(op: Comparison, path: str, operand: Any, casts: Casts) -> Filter:
     if type(operand) is Regex and op != "$eq":
         raise _bad(path, f"{op} cannot take a regular expression")
-    return Compare(path, op, _cast(path, operand, casts))
+    value = _cast(path, operand, casts)
+    return Compare(path, op, value, current() and _collation_for(value))
+
+
+def _collation_for(operand: Any) -> Collation | None:
+    return current() if holds_text(operand) else None
 
 
 def _not_equal(path: str, operand: Any, casts: Casts) -> Filter:
@@ -204,7 +225,12 @@ def _in(name: str, path: str, operand: Any, casts: Casts) -> Filter:
             patterns.append(_literal(path, value, casts))
         else:
             values.append(_cast(path, value, casts))
-    return _join(Or, [In(path, tuple(values)), *patterns] if values or not patterns else patterns)
+    return _join(
+        Or,
+        [In(path, tuple(values), current() and _collation_for(values)), *patterns]
+        if values or not patterns
+        else patterns,
+    )
 
 
 def _not_in(path: str, operand: Any, casts: Casts) -> Filter:
@@ -271,7 +297,15 @@ def _type(path: str, operand: Any, casts: Casts) -> Filter:
     for alias in operand if type(operand) is list and operand else [operand]:
         check()
         if not (named := types_named(alias)):
-            raise _bad(path, f'$type takes a type, such as "string" or 2, not {show(alias)}')
+            raise _bad(
+                path,
+                f'$type takes a type, such as "string" or 2, not {show(alias)}',
+                Mongo.BadValue
+                if type(alias) in (str, *NUMBERS)
+                else Mongo.FailedToParse
+                if operand == []
+                else Mongo.TypeMismatch,
+            )
         names.update(named)
     return HasType(path, frozenset(names))
 
@@ -297,7 +331,8 @@ def _bits(op: BitRelation, path: str, operand: Any, casts: Casts) -> Filter:
     mask = int.from_bytes(operand, "little") if isinstance(operand, bytes) else whole(operand)
     if mask is None or mask < 0:
         expected = "positions, binary data or a whole number that is not negative"
-        raise _bad(path, f"{op} takes {expected}, not {show(operand)}")
+        number = Mongo.FailedToParse if type(operand) in NUMBERS else Mongo.BadValue
+        raise _bad(path, f"{op} takes {expected}, not {show(operand)}", number)
     return Bits(path, op, ((0, mask),))
 
 
@@ -311,8 +346,10 @@ def _network(op: NetworkRelation, path: str, operand: Any, casts: Casts) -> Filt
         raise Problem(Code.BAD_FILTER, f"{detail} {problem.detail}", path=path) from None
 
 
-def _bad(path: str, reason: str) -> Problem:
-    return Problem(Code.BAD_FILTER, f"In the filter on {show(path)}, {reason}.", path=path)
+def _bad(path: str, reason: str, number: int = Mongo.BadValue) -> Problem:
+    return Problem(
+        Code.BAD_FILTER, f"In the filter on {show(path)}, {reason}.", path=path
+    ).numbered(number)
 
 
 def _misplaced(name: str) -> Problem:
@@ -329,6 +366,25 @@ def _misplaced(name: str) -> Problem:
 def _expression(name: str, operand: Any, casts: Casts) -> Filter:
     compiler = Compiler(Code.BAD_FILTER)
     return Expr(compiler.compile(operand), compiler.paths, compiler.correlated)
+
+
+def _schema(name: str, operand: Any, casts: Casts) -> Filter:
+    fault_in = compile_schema(operand)
+    return Expr(lambda document: fault_in(document) is None, None, False)
+
+
+def _always(name: str, operand: Any, casts: Casts) -> Filter:
+    int64(Mongo.FailedToParse).that((1).__eq__, Mongo.FailedToParse, "1").read(operand)
+    return And(()) if name == "$alwaysTrue" else In("_id", ())
+
+
+def _sample(name: str, operand: Any, casts: Casts) -> Filter:
+    share = (
+        numeric(Mongo.BadValue)
+        .then(to_double)
+        .that(lambda it: 0 <= it <= 1, Mongo.BadValue, "0 to 1")
+    )
+    return _expression(name, {"$lt": [{"$rand": {}}, share.read(operand)]}, casts)
 
 
 def _geo_within(path: str, operand: Any, casts: Casts) -> Filter:
@@ -351,6 +407,10 @@ _FILTER_OPERATORS: dict[str, Callable[[str, Any, Casts], Filter]] = {
     "$or": lambda name, operand, casts: _join(Or, _clauses(name, operand, casts)),
     "$nor": lambda name, operand, casts: Not(_join(Or, _clauses(name, operand, casts))),
     "$expr": _expression,
+    "$jsonSchema": _schema,
+    "$alwaysTrue": _always,
+    "$alwaysFalse": _always,
+    "$sampleRate": _sample,
     "$comment": lambda name, operand, casts: And(()),
 }
 

@@ -81,7 +81,7 @@ def _paths(tree: _Tree) -> Iterator[str]:
 def computes(raw: Document) -> bool:
     """Whether a projection holds an expression, which `compile_projection` does not take."""
     return any(
-        not (value.keys() & {"$slice", "$elemMatch"})
+        not ("$elemMatch" in value or ("$slice" in value and _window(value["$slice"])))
         and (any(name.startswith("$") for name in value) or computes(value))
         if isinstance(value, dict)
         else not isinstance(value, int | float | Decimal128)
@@ -104,7 +104,9 @@ def _entries(raw: Document, prefix: str) -> Iterator[_Entry]:
             yield _Entry(path, *value.copy().popitem())
         else:
             expected = "1, 0, true, false, $slice, $elemMatch or an object of fields"
-            raise _bad(path, f"{show(path)} takes {expected}, not {show(value)}")
+            raise _bad(path, f"{show(path)} takes {expected}, not {show(value)}").numbered(
+                51270 if value == {} else 16410
+            )
 
 
 def _is_inclusion(entries: list[_Entry]) -> bool:
@@ -115,7 +117,9 @@ def _is_inclusion(entries: list[_Entry]) -> bool:
     dropped = [entry.path for entry in others if entry.kind == "exclude"]
     if kept and dropped:
         reason = f"it cannot both include {show(kept[0])} and exclude {show(dropped[0])}"
-        raise _bad(dropped[0], f"{reason}; only _id may differ from the rest")
+        raise _bad(dropped[0], f"{reason}; only _id may differ from the rest").numbered(
+            31254 if others[0].path in kept else 31253
+        )
     if kept or dropped:
         return bool(kept)
     kinds = {entry.kind for entry in entries}
@@ -141,7 +145,9 @@ def _plant(tree: _Tree, path: str) -> None:
         if branch is not None:
             branch = branch.setdefault(parent, {})
     if branch is None or name in branch:
-        raise _bad(path, f"{show(path)} collides with another path: one holds the other")
+        raise _bad(path, f"{show(path)} collides with another path: one holds the other").numbered(
+            31249 if branch is None else 31250
+        )
     branch[name] = None
 
 
@@ -183,7 +189,11 @@ def _cuts(entries: list[_Entry], filter: Filter) -> list[_Cut]:
     for path, kind, operand in entries:
         check()
         if kind == "$slice":
-            cuts.append(partial(_cut_slice, split(path), *_window(path, operand)))
+            if (window := _window(operand)) is None:
+                raise _bad(
+                    path, f"$slice takes a count, or [skip, count above 0], not {show(operand)}"
+                )
+            cuts.append(partial(_cut_slice, split(path), *window))
         elif kind == "$elemMatch":
             cuts.append(partial(_cut_to_match, path, _member(path, operand)))
         elif kind == "$":
@@ -193,20 +203,27 @@ def _cuts(entries: list[_Entry], filter: Filter) -> list[_Cut]:
     return cuts
 
 
-def _window(path: str, operand: Any) -> tuple[int, int | None]:
-    """Return where a `$slice` starts, from the end if negative, and how much it takes at most."""
+def _window(operand: Any) -> tuple[int, int | None] | None:
+    """Return where a `$slice` starts, from the end if negative, and how much it takes at most.
+
+    Any other operand is that of the expression of the same name.
+    """
     if (count := clamped(operand)) is not None:
         return (count, None) if count < 0 else (0, count)
     if type(operand) is list and len(operand) == 2:
         skip, count = map(clamped, operand)
         if skip is not None and count is not None and count > 0:
             return skip, count
-    raise _bad(path, f"$slice takes a count, or [skip, count above 0], not {show(operand)}")
+    return None
 
 
 def _member(path: str, operand: Any) -> ValueTest:
+    if not isinstance(operand, dict):
+        raise _bad(path, f"$elemMatch takes an object, not {show(operand)}").numbered(31274)
     if "." in path:
-        raise _bad(path, f"$elemMatch works only on a top-level field, not {show(path)}")
+        raise _bad(path, f"$elemMatch works only on a top-level field, not {show(path)}").numbered(
+            31275
+        )
     try:
         leaf = parse_filter({path: {"$elemMatch": operand}})
     except Problem as problem:

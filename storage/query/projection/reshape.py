@@ -10,9 +10,10 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import MAX_DEPTH, Document
 from storage.budget import check, paced
+from storage.query.arguments import ANY, Form, expected
 from storage.query.arithmetic import NUMBERS
 from storage.query.expressions import Compiler, Evaluate, is_true
-from storage.query.expressions.values import bounded, expected, failure
+from storage.query.expressions.values import bounded, failure
 from storage.query.filter.nodes import Filter
 from storage.query.paths import MISSING, split_strictly
 from storage.query.projection.parser import compile_projection, computes
@@ -20,6 +21,8 @@ from storage.query.projection.parser import compile_projection, computes
 #: A stage's fields as nested dicts. A leaf is the expression that computes the field, or None to
 #: keep the field as it is.
 _Tree: TypeAlias = "dict[str, _Tree | Evaluate | None]"
+
+_NEW_ROOT = Form(40229, newRoot=ANY.needed())
 
 
 class Reshape(NamedTuple):
@@ -42,15 +45,16 @@ def projector(raw: Document | None, filter: Filter) -> Callable[[Document], Docu
 def _project(compiler: Compiler, name: str, spec: Any) -> Reshape:
     fields = _fields(compiler, name, spec)
     if not fields:
-        raise compiler.bad("$project needs at least one field")
+        raise compiler.bad("$project needs at least one field", 51272)
     flags = {path: is_true(raw) for path, raw in fields.items() if type(raw) in (bool, *NUMBERS)}
     computed = {path: raw for path, raw in fields.items() if path not in flags}
     if dropped := [
         path for path, kept in flags.items() if not kept and (path != "_id" or len(fields) == 1)
     ]:
+        _selection(flags)  # This refuses a mixture of kept and excluded paths first.
         if computed:
             raise compiler.bad(
-                f"$project cannot both exclude {show(dropped[0])} and compute fields"
+                f"$project cannot both exclude {show(dropped[0])} and compute fields", 31310
             )
         return Reshape(_selection(flags), frozenset(), True)
     if not any(path.partition(".")[0] == "_id" for path in fields):
@@ -87,18 +91,26 @@ def _add_fields(compiler: Compiler, name: str, spec: Any) -> Reshape:
 def _unset(compiler: Compiler, name: str, spec: Any) -> Reshape:
     paths = spec if type(spec) is list else [spec]
     if not paths or not all(type(path) is str for path in paths) or len(set(paths)) < len(paths):
-        raise compiler.bad(f"$unset takes a path or an array of different paths, not {show(spec)}")
+        is_text = all(type(path) is str for path in paths)
+        number = 31002 if paths is not spec else 31119 if not paths else 31250 if is_text else 31120
+        raise compiler.bad(
+            f"$unset takes a path or an array of different paths, not {show(spec)}", number
+        )
+    if any("\0" in path for path in paths):
+        raise compiler.bad("$unset takes paths with no NUL", 9527900)
     return Reshape(_selection(dict.fromkeys(paths, False)), frozenset(), True)
 
 
 def _replace(compiler: Compiler, name: str, spec: Any) -> Reshape:
-    raw = compiler.members(name, spec, ["newRoot"])["newRoot"] if name == "$replaceRoot" else spec
-    root = compiler.compile(raw)
+    with compiler.reading(name):
+        root = compiler.compile(
+            _NEW_ROOT.members(spec)["newRoot"] if name == "$replaceRoot" else spec
+        )
 
     def apply(document: Document) -> Document:
         value = root(document)
         if not isinstance(value, dict):
-            raise failure(name, expected("an object", value))
+            raise failure(name, expected(40228, "an object", value))
         return bounded(value, MAX_DEPTH)
 
     return Reshape(apply, compiler.paths, False)
@@ -132,15 +144,20 @@ def _selection(flags: dict[str, bool]) -> Callable[[Document], Document]:
             split_strictly(path, Code.BAD_PIPELINE)
         return compile_projection(flags) or dict
     except Problem as problem:
-        raise Problem(Code.BAD_PIPELINE, problem.detail) from None
+        raise Problem(Code.BAD_PIPELINE, problem.detail).because(**problem.facts) from None
 
 
 def _fields(compiler: Compiler, name: str, spec: Any) -> Document:
     if type(spec) is not dict:
-        raise compiler.bad(f"{name} takes an object, not {show(spec)}")
+        raise compiler.bad(
+            f"{name} takes an object, not {show(spec)}", 15969 if name == "$project" else 40272
+        )
     pairs = list(_flattened(spec, ""))
     if len(fields := dict(pairs)) < len(pairs) or (name == "$project" and {} in fields.values()):
-        raise compiler.bad(f"{name} names a path twice, or gives one an empty object")
+        raise compiler.bad(
+            f"{name} names a path twice, or gives one an empty object",
+            51270 if len(fields) == len(pairs) else 31250 if name == "$project" else 40176,
+        )
     return fields
 
 
@@ -160,7 +177,9 @@ def _tree(leaves: Mapping[str, Evaluate | None], compiler: Compiler) -> _Tree:
         for parent in parents:
             branch = branch.setdefault(parent, {}) if isinstance(branch, dict) else branch
         if not isinstance(branch, dict) or last in branch:
-            raise compiler.bad(f"{show(path)} collides with another path: one holds the other")
+            raise compiler.bad(
+                f"{show(path)} collides with another path: one holds the other", 40176
+            )
         branch[last] = leaf
     return root
 

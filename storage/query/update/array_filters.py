@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
@@ -22,10 +23,12 @@ def parse_array_filters(filters: list[Document]) -> dict[str, ValueTest]:
         try:
             name, test = _parse(raw)
             if tests.setdefault(f"$[{name}]", test) is not test:
-                raise UpdateError(f"the name {show(name)} is taken by an earlier one")
+                raise UpdateError(
+                    f"the name {show(name)} is taken by an earlier one", Mongo.FailedToParse
+                )
         except UpdateError as fault:
             detail = f"In the array filter {show(raw)}, {fault.reason}."
-            raise Problem(Code.BAD_UPDATE, detail) from None
+            raise Problem(Code.BAD_UPDATE, detail).numbered(fault.number) from None
     return tests
 
 
@@ -34,7 +37,10 @@ def _parse(raw: Document) -> tuple[str, ValueTest]:
         matches = compile_filter(parse_filter(raw))
     names = set(_names(raw))
     if len(names) != 1:
-        raise UpdateError('expected paths that all start with one name, as in {"x.a": 1, "x.b": 2}')
+        raise UpdateError(
+            'expected paths that all start with one name, as in {"x.a": 1, "x.b": 2}',
+            Mongo.FailedToParse,
+        )
     name = names.pop()
     if not _NAME.fullmatch(name):
         raise UpdateError.expected("a name of letters and digits that starts in lower case", name)

@@ -3,10 +3,12 @@
 from functools import partial
 from typing import Any, TypeAlias
 
+from schemas.error_numbers import Mongo
 from schemas.extjson import show
-from schemas.ordering import invert, order_key
+from schemas.ordering import invert
 from storage.budget import check, paced, paced_sort
 from storage.query.arithmetic import to_long
+from storage.query.collation import collated_key
 from storage.query.filter.matcher import ValueTest, element_test
 from storage.query.paths import MISSING, Parts, split
 from storage.query.update.context import Cast, Change, Run, UpdateError, refusing_filters
@@ -45,7 +47,7 @@ def add_to_set(operand: Any, cast: Cast) -> Change:
     if isinstance(operand, dict) and next(iter(operand), None) == "$each":
         if len(operand) > 1:
             raise UpdateError.expected("$each alone", operand)
-        elements = _each(operand)
+        elements = _each(operand, Mongo.TypeMismatch)
     distinct: dict[bytes, Any] = {}
     for element in _cast(elements, cast):
         distinct.setdefault(_key(element), element)
@@ -61,9 +63,11 @@ def add_to_set(operand: Any, cast: Cast) -> Change:
 
 def pop(operand: Any, cast: Cast) -> Change:
     kept = (
-        slice(-1) if _direction(operand, "1 (the last) or -1 (the first)") > 0 else slice(1, None)
+        slice(-1)
+        if _direction(operand, "1 (the last) or -1 (the first)", Mongo.FailedToParse) > 0
+        else slice(1, None)
     )
-    return lambda value, run: value if value is MISSING else _array(value)[kept]
+    return lambda value, run: value if value is MISSING else _array(value, Mongo.TypeMismatch)[kept]
 
 
 def pull(operand: Any, cast: Cast) -> Change:
@@ -73,7 +77,7 @@ def pull(operand: Any, cast: Cast) -> Change:
 
 def pull_all(operand: Any, cast: Cast) -> Change:
     keys = set(map(_key, _cast(_array(operand), cast)))
-    return _without(lambda element: order_key(element) in keys)
+    return _without(lambda element: collated_key(element) in keys)
 
 
 def _without(unwanted: ValueTest) -> Change:
@@ -94,15 +98,15 @@ def _cast(elements: list[Any], cast: Cast) -> list[Any]:
     return list(map(cast, paced(elements))) if cast else elements
 
 
-def _array(value: Any) -> list[Any]:
+def _array(value: Any, number: int = Mongo.BadValue) -> list[Any]:
     if type(value) is not list:
-        raise UpdateError.expected("an array", value)
+        raise UpdateError.expected("an array", value, number)
     return value
 
 
-def _each(clauses: dict[str, Any]) -> list[Any]:
+def _each(clauses: dict[str, Any], number: int = Mongo.BadValue) -> list[Any]:
     if type(elements := clauses["$each"]) is not list:
-        raise UpdateError.expected("an array for $each", elements)
+        raise UpdateError.expected("an array for $each", elements, number)
     return elements
 
 
@@ -114,10 +118,10 @@ def _integer(clauses: dict[str, Any], name: str) -> int | None:
     return integer
 
 
-def _direction(operand: Any, wanted: str) -> int:
+def _direction(operand: Any, wanted: str, number: int = Mongo.BadValue) -> int:
     direction = to_long(operand)
     if direction is None or abs(direction) != 1:
-        raise UpdateError.expected(wanted, operand)
+        raise UpdateError.expected(wanted, operand, number)
     return direction
 
 
@@ -149,4 +153,4 @@ def _sort_key(order: _Order, element: Any) -> bytes:
 
 def _key(value: Any) -> bytes:
     check()
-    return order_key(value)
+    return collated_key(value)

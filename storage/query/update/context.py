@@ -6,15 +6,13 @@ An operator compiles to a `Change`: a function from the old value at its path to
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import MAX_DOCUMENT_BYTES, Document
 from storage.budget import check
-
-#: The kinds of fault that MongoDB gives codes of their own.
-Cause: TypeAlias = Literal["value", "type", "path", "conflict", "immutable", "syntax"]
 
 
 class UpdateError(Exception):
@@ -23,16 +21,16 @@ class UpdateError(Exception):
     `reason` is only a clause. The code that catches the error adds the operator and the path.
     """
 
-    def __init__(self, reason: str, cause: Cause = "value") -> None:
+    def __init__(self, reason: str, number: int = Mongo.BadValue) -> None:
         self.reason = reason
-        self.cause = cause
+        self.number = number
         #: The path at fault. It is filled in as the error propagates, so that an update which
         #: succeeds builds no paths.
         self.parts: list[str] = []
 
     @classmethod
-    def expected(cls, wanted: str, found: Any, cause: Cause = "value") -> "UpdateError":
-        return cls(f"expected {wanted}, not {show(found)}", cause)
+    def expected(cls, wanted: str, found: Any, number: int = Mongo.BadValue) -> "UpdateError":
+        return cls(f"expected {wanted}, not {show(found)}", number)
 
 
 @contextmanager

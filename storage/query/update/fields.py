@@ -7,10 +7,11 @@ from typing import Any
 from bson import Decimal128, Timestamp
 from bson.datetime_ms import DatetimeMS
 
+from schemas.error_numbers import Mongo
 from schemas.extjson import show
-from schemas.ordering import order_key
 from storage.query import arithmetic
 from storage.query.arithmetic import INTEGERS, NUMBERS, Number
+from storage.query.collation import collated_key
 from storage.query.paths import MISSING, Parts, descend
 from storage.query.update.context import Cast, Change, Run, UpdateError
 from storage.query.update.slots import Blocked, child
@@ -63,9 +64,9 @@ def divide(operand: Any, cast: Cast) -> Change:
 def extreme(beats: Callable[[bytes, bytes], bool], operand: Any, cast: Cast) -> Change:
     if cast:
         operand = cast(operand)
-    key = order_key(operand)
+    key = collated_key(operand)
     return lambda value, run: (
-        run.copy(operand) if value is MISSING or beats(key, order_key(value)) else value
+        run.copy(operand) if value is MISSING or beats(key, collated_key(value)) else value
     )
 
 
@@ -121,7 +122,8 @@ def _parent(value: Any, source: Parts) -> Any:
         parent, value = value, child(value, part)
         if type(value) is Blocked:
             raise UpdateError(
-                f"{show('.'.join(source))} cannot be reached, as {value.reason}", "path"
+                f"{show('.'.join(source))} cannot be reached, as {value.reason}",
+                Mongo.PathNotViable,
             )
         if value is MISSING:
             return MISSING
@@ -144,7 +146,7 @@ def _calculate(operation: Callable[[Number, Number], Number], value: Any, operan
 
 def _require_number(value: Any) -> None:
     if type(value) not in NUMBERS:
-        raise UpdateError.expected("a number", value, "type")
+        raise UpdateError.expected("a number", value, Mongo.TypeMismatch)
 
 
 def _require_integer(value: Any) -> None:

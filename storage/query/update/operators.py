@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.operands import EACH_ITEM
@@ -64,21 +65,19 @@ def parse_operators(
                     graft(root, target, Leaf(name, fields.move(parts, target), lenient), tests)
             except UpdateError as fault:
                 detail = f"In {name} of {show(path)}, {fault.reason}."
-                raise Problem(Code.BAD_UPDATE, detail, path=path).because(
-                    cause=fault.cause
-                ) from None
+                raise Problem(Code.BAD_UPDATE, detail, path=path).numbered(fault.number) from None
     return root, positionals
 
 
 def _operator(name: str, operands: Any) -> Operator:
     if name not in OPERATORS:
         detail = f"{show(name)} is not an update operator; expected {', '.join(OPERATORS)}."
-        raise Problem(Code.BAD_UPDATE, detail).because(cause="syntax")
+        raise Problem(Code.BAD_UPDATE, detail).numbered(Mongo.FailedToParse)
     if not isinstance(operands, dict):
         detail = (
             f'{name} takes an object, as in {{"{name}": {{"field": …}}}}, not {show(operands)}.'
         )
-        raise Problem(Code.BAD_UPDATE, detail).because(cause="syntax")
+        raise Problem(Code.BAD_UPDATE, detail).numbered(Mongo.FailedToParse)
     return OPERATORS[name]
 
 
@@ -86,7 +85,9 @@ def _split(path: str) -> Parts:
     parts = split(path)
     if "" in parts or "\0" in path or len(parts) > MAX_DEPTH:
         raise UpdateError.expected(
-            f"a path of at most {MAX_DEPTH} parts, none empty or with a NUL", path
+            f"a path of at most {MAX_DEPTH} parts, none empty or with a NUL",
+            path,
+            Mongo.EmptyFieldName if "" in parts else Mongo.BadValue,
         )
     return parts
 

@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from functools import cmp_to_key, reduce
 from typing import Any, TypeAlias
 
+from schemas.error_numbers import Mongo
 from schemas.extjson import show
 from storage.budget import check
 from storage.query.filter.matcher import ValueTest
@@ -43,9 +44,9 @@ class Leaf:
                 return self.change(value, run)
             if self.lenient and self.change(MISSING, run) is MISSING:
                 return value
-            raise UpdateError(value.reason, "path")
+            raise UpdateError(value.reason, Mongo.PathNotViable)
         except UpdateError as fault:
-            raise UpdateError(f"for {self.operator}, {fault.reason}", fault.cause) from None
+            raise UpdateError(f"for {self.operator}, {fault.reason}", fault.number) from None
 
 
 @dataclass(slots=True)
@@ -126,7 +127,8 @@ def graft(root: FieldsBranch, parts: Parts, leaf: Leaf, tests: Mapping[str, Valu
 
 def _conflict(parts: Parts) -> UpdateError:
     return UpdateError(
-        f"it conflicts with another path of the update at {show('.'.join(parts))}", "conflict"
+        f"it conflicts with another path of the update at {show('.'.join(parts))}",
+        Mongo.ConflictingUpdateOperators,
     )
 
 
@@ -135,7 +137,7 @@ def _merge(left: Branch, right: Branch) -> Branch:
         return FieldsBranch(_merge_children(left.children, right.children))
     if isinstance(left, ElementsBranch) and isinstance(right, ElementsBranch):
         return ElementsBranch(left.tests, _merge_children(left.children, right.children))
-    raise UpdateError("two paths of the update conflict there", "conflict")
+    raise UpdateError("two paths of the update conflict there", Mongo.ConflictingUpdateOperators)
 
 
 def _merge_children(left: dict[str, Branch], right: dict[str, Branch]) -> dict[str, Branch]:

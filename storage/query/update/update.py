@@ -6,6 +6,7 @@ from functools import reduce
 from types import MappingProxyType
 from typing import Any
 
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import dumps_exact, show
 from schemas.ordering import order_key
@@ -15,7 +16,7 @@ from storage.query.filter.parser import Filter
 from storage.query.filter.position import matched_position
 from storage.query.projection.reshape import RESHAPES, Reshape
 from storage.query.update.array_filters import parse_array_filters
-from storage.query.update.context import Cause, Run, UpdateError
+from storage.query.update.context import Run, UpdateError
 from storage.query.update.operators import parse_operators
 from storage.query.update.seed import seed
 from storage.query.update.tree import FieldsBranch
@@ -77,7 +78,7 @@ def parse_update(
         raise Problem(
             Code.BAD_UPDATE,
             f"An update is an object, or a pipeline with no array_filters, not {show(raw)}.",
-        )
+        ).numbered(Mongo.FailedToParse)
     tests = parse_array_filters(array_filters) if array_filters else {}
     if not any(name.startswith("$") for name in raw):
         return Update(raw, casts)
@@ -85,16 +86,22 @@ def parse_update(
     for part in tests:
         if part not in positionals:
             detail = f"There is an array filter for {part}, but no path of the update uses it."
-            raise Problem(Code.BAD_UPDATE, detail).because(cause="syntax")
+            raise Problem(Code.BAD_UPDATE, detail).numbered(Mongo.FailedToParse)
     return Update(root, casts, "$" in positionals)
 
 
 def _stage(raw: Any) -> Reshape:
     if type(raw) is not dict or len(raw) != 1 or next(iter(raw)) not in RESHAPES:
         detail = f"An update's pipeline takes the stages {', '.join(RESHAPES)}, not {show(raw)}."
-        raise Problem(Code.BAD_UPDATE, detail)
+        raise Problem(Code.BAD_UPDATE, detail).numbered(_fault_of_stage(raw))
     [(name, spec)] = raw.items()
     return RESHAPES[name](Compiler(Code.BAD_UPDATE), name, spec)
+
+
+def _fault_of_stage(raw: Any) -> int:
+    if type(raw) is not dict:
+        return Mongo.TypeMismatch
+    return 40323 if len(raw) != 1 else Mongo.InvalidOptions if next(iter(raw))[:1] == "$" else 40324
 
 
 def _modify(root: FieldsBranch, run: Run) -> Document:
@@ -104,9 +111,9 @@ def _modify(root: FieldsBranch, run: Run) -> Document:
     try:
         root.apply(document, run)
     except UpdateError as fault:
-        raise _failed(".".join(fault.parts), fault.reason, fault.cause) from None
+        raise _failed(".".join(fault.parts), fault.reason, fault.number) from None
     if id and ("_id" not in document or dumps_exact(document["_id"]) != id):
-        raise _failed("_id", f"it must stay {id.decode()}", "immutable")
+        raise _failed("_id", f"it must stay {id.decode()}", Mongo.ImmutableField)
     for name in root.children:
         if name[0] == "$" and name in document and not run.inserting:
             raise _failed(name, "a top-level name may not start with $")
@@ -118,7 +125,7 @@ def _replace(replacement: Document, run: Run, casts: Casts) -> Document:
     if kept and "_id" in replacement:
         id = casts["_id"](replacement["_id"]) if "_id" in casts else replacement["_id"]
         if order_key(id) != order_key(kept["_id"]):
-            raise _failed("_id", f"it must stay {show(kept['_id'])}", "immutable")
+            raise _failed("_id", f"it must stay {show(kept['_id'])}", Mongo.ImmutableField)
     nested = {n: run.copy(v) for n, v in replacement.items() if isinstance(v, (dict, list))}
     return {**kept, **replacement, **nested}
 
@@ -127,6 +134,6 @@ def _id_of(document: Document) -> Document:
     return {"_id": document["_id"]} if "_id" in document else {}
 
 
-def _failed(path: str, reason: str, cause: Cause = "value") -> Problem:
+def _failed(path: str, reason: str, number: int = Mongo.BadValue) -> Problem:
     detail = f"Cannot update {show(path)}: {reason}."
-    return Problem(Code.UPDATE_FAILED, detail, path=path).because(cause=cause)
+    return Problem(Code.UPDATE_FAILED, detail, path=path).numbered(number)

@@ -32,7 +32,7 @@ def group_rows(
 
     Unsuitable is raised by this call and never by the iterator, so the caller can still fall back.
     """
-    outputs = outputs_of("$group", {name: raw for name, raw in spec.items() if name != "_id"})
+    outputs = outputs_of({name: raw for name, raw in spec.items() if name != "_id"})
     totals = [_total(records, output) for output in outputs if not _only_counts(output)]
     group_bytes = ACCUMULATOR_BYTES * (len(outputs) + 2)
     found = records.scan(predicate).group(

@@ -1,19 +1,20 @@
 """The stages that combine many documents into one. Groups come in the order of their `_id`."""
 
-from bisect import bisect
-from collections.abc import Callable
-from itertools import pairwise
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeAlias
 
 from schemas.extjson import show
-from schemas.ordering import order_key
 from schemas.values import Document
 from storage.budget import check, paced_sort
-from storage.query.expressions import Compiler, Evaluate
-from storage.query.expressions.accumulators import ACCUMULATORS, Accumulator, size_of
+from storage.query.arguments import Unfit, an_object, expected
+from storage.query.expressions import Compiler, Evaluate, key_of
+from storage.query.expressions.accumulators import Accumulator, size_of
+from storage.query.expressions.summaries import ACCUMULATORS
 from storage.query.expressions.values import failure, or_null
-from storage.read.pipeline.stage import Context, Documents, Memory, Stage, bad
-from storage.read.pipeline.streams import field_name
+from storage.read.pipeline.stage import Context, Documents, Memory, Stage, path_of
+from storage.spill import Sorter
 
 #: The estimated memory of an empty accumulator.
 ACCUMULATOR_BYTES = 200
@@ -25,33 +26,142 @@ class Output(NamedTuple):
     operand: Any
 
 
-def outputs_of(stage: str, fields: Document) -> list[Output]:
+class Group:
+    __slots__ = ("accumulators", "id", "size")
+
+    def __init__(self, id: Any, accumulators: list[Accumulator]) -> None:
+        self.id, self.accumulators = id, accumulators
+        self.size = 2 * size_of(id) + ACCUMULATOR_BYTES * (len(accumulators) + 1)
+
+    def add(self, values: list[Any]) -> int:
+        """Give each accumulator its value, and return how many more bytes are now held."""
+        grown = 0
+        try:
+            for accumulator, value in zip(self.accumulators, values):  # noqa: B905
+                grown += accumulator.add(value)
+        except Unfit as unfit:
+            raise failure("An accumulator", unfit) from None
+        self.size += grown
+        return grown
+
+
+#: A document's `_id` and its value for each accumulator.
+_Entry: TypeAlias = tuple[Any, list[Any]]
+
+
+class Outputs:
+    """The accumulated fields of a stage."""
+
+    def __init__(self, compiler: Compiler, fields: Document) -> None:
+        self._summaries = {}
+        for name, operator, operand in outputs_of(fields):
+            with compiler.reading(operator):
+                self._summaries[name] = ACCUMULATORS[operator](compiler, operator, operand)
+        self._values = [summary.value for summary in self._summaries.values()]
+        self.are_ordered = any(summary.kind.ordered for summary in self._summaries.values())
+
+    def start(self, id: Any) -> Group:
+        return Group(id, [summary.start(id) for summary in self._summaries.values()])
+
+    def values(self, document: Document) -> list[Any]:
+        return [value(document) for value in self._values]
+
+    def finished(self, group: Group) -> Document:
+        check()
+        results = (accumulator.result() for accumulator in group.accumulators)
+        return {"_id": group.id, **dict(zip(self._summaries, results, strict=True))}
+
+
+def outputs_of(fields: Document) -> list[Output]:
     outputs = []
     for name, raw in fields.items():
-        if type(raw) is not dict or len(raw) != 1:
-            raise bad(f"In {stage}, {show(name)} takes one accumulator, not {show(raw)}")
-        [(operator, operand)] = ({"$sum": 1} if raw == {"$count": {}} else raw).items()
-        if operator not in ACCUMULATORS or type(operand) is list:
-            raise bad(f"The accumulator {show(raw)} is not supported; it takes one expression")
-        outputs.append(Output(field_name(stage, name), operator, operand))
+        if type(raw) is not dict or not next(iter(raw), "").startswith("$"):
+            raise expected(40234, f"an accumulator as {show(name)}", raw)
+        if "." in name or name.startswith("$"):
+            raise expected(40235 if "." in name else 40236, "names with no dot and no $", name)
+        if len(raw) > 1:
+            raise expected(40238, f"one accumulator as {show(name)}", raw)
+        path_of(name)
+        [(operator, operand)] = raw.items()
+        if type(operand) is list:
+            raise expected(40237, f"one expression in {show(operator)}", operand)
+        if operator not in ACCUMULATORS:
+            raise Unfit(15952, f"has the accumulator {show(operator)}, which is not supported")
+        is_count = raw == {"$count": {}}
+        outputs.append(Output(name, "$sum", 1) if is_count else Output(name, operator, operand))
     return outputs
 
 
 def group(context: Context, name: str, spec: Any) -> Stage:
-    if type(spec) is not dict or "_id" not in spec:
-        raise bad(f"$group takes an object with an _id, not {show(spec)}")
     compiler = Compiler()
-    fields = {key: raw for key, raw in spec.items() if key != "_id"}
-    return _grouping(context, name, spec, compiler, compiler.compile(spec["_id"]), fields)
+    outputs = Outputs(
+        compiler, {key: raw for key, raw in an_object(15947).read(spec).items() if key != "_id"}
+    )
+    if "_id" not in spec:
+        raise expected(15955, "an object with an _id", spec)
+    return grouping(context, name, spec, compiler, compiler.compile(spec["_id"]), outputs)
+
+
+def grouping(
+    context: Context, name: str, spec: Any, compiler: Compiler, identify: Evaluate, outputs: Outputs
+) -> Stage:
+    def run(stream: Documents) -> Documents:
+        memory, groups = Memory(context, name), dict[bytes, Group]()
+        entries = ((or_null(identify(it)), outputs.values(it)) for it in stream)
+        for id, values in entries:
+            grown = 0
+            if (found := groups.get(key := key_of(id))) is None:
+                found = groups[key] = outputs.start(id)
+                grown = found.size
+            if (grown := grown + found.add(values)) and not memory.try_take(grown):
+                yield from map(outputs.finished, _spilled(context, name, outputs, groups, entries))
+                return
+        for key in paced_sort(groups):
+            yield outputs.finished(groups.pop(key))
+
+    return Stage(name, spec, run, compiler.paths, False, outputs.are_ordered, compiler.correlated)
+
+
+def _spilled(
+    context: Context, name: str, outputs: Outputs, begun: dict[bytes, Group], rest: Iterator[_Entry]
+) -> Iterator[Group]:
+    """Finish groups that have outgrown the memory: sort all by `_id`, and then hold one at a time."""
+    sorter = Sorter[Group | _Entry](context.room)
+    while begun:
+        key, held = begun.popitem()
+        sorter.add(key, held, held.size)
+    for id, values in rest:
+        sorter.add(
+            key_of(id), (id, values), size_of(id) + sum(map(size_of, values)) + ACCUMULATOR_BYTES
+        )
+    for _, items in groupby(sorter, itemgetter(0)):
+        memory, found = Memory(context, name), None
+        for _, item in items:
+            if isinstance(item, Group):
+                memory.take((found := item).size)
+            else:
+                found = found or outputs.start(item[0])
+                memory.take(found.add(item[1]))
+        assert found is not None
+        yield found
 
 
 def count(context: Context, name: str, spec: Any) -> Stage:
-    if (field := field_name(name, spec)) == "_id":
-        raise bad("$count cannot name its field _id")
+    if type(spec) is not str:
+        raise expected(40156, "a field's name", spec)
+    faults = {
+        40157: not spec,
+        40158: spec[:1] == "$",
+        40159: "\0" in spec,
+        40160: "." in spec,
+        15948: spec == "_id",
+    }
+    if number := next(filter(faults.get, faults), 0):
+        raise expected(number, "a name other than _id, with no dot, $ or NUL", spec)
 
     def run(stream: Documents) -> Documents:
         if total := sum(1 for _ in stream):
-            yield {field: total}
+            yield {spec: total}
 
     return Stage(name, spec, run, keeps_rest=False, needs_order=False)
 
@@ -70,76 +180,12 @@ def counter(stage: Stage) -> Callable[[int], Document] | None:
 
 def sort_by_count(spec: Any) -> list[Document]:
     """Return the `$group` and `$sort` stages that a `$sortByCount` stands for."""
-    key = _key("$sortByCount", spec)
+    key = group_key(40147 if type(spec) is dict else 40148 if type(spec) is str else 40149, spec)
     return [{"$group": {"_id": key, "count": {"$sum": 1}}}, {"$sort": {"count": -1}}]
 
 
-def _key(stage: str, raw: Any) -> Any:
+def group_key(number: int, raw: Any) -> Any:
     first = next(iter(raw), "") if type(raw) is dict else raw
     if type(first) is not str or not first.startswith("$"):
-        raise bad(f"{stage} groups by a field path or an expression, not {show(raw)}")
+        raise expected(number, "a field path or an expression", raw)
     return raw
-
-
-def bucket(context: Context, name: str, spec: Any) -> Stage:
-    compiler = Compiler()
-    members = compiler.members(name, spec, ("groupBy", "boundaries"), ("default", "output"))
-    bounds, default = _constant(members["boundaries"]), _constant(members.get("default"))
-    fields = members.get("output", {"count": {"$sum": 1}})
-    keys = list(map(order_key, bounds)) if type(bounds) is list else []
-    if len(keys) < 2 or any(low >= high or low[0] != high[0] for low, high in pairwise(keys)):
-        raise bad(f"$bucket takes two or more rising boundaries of one type, not {show(bounds)}")
-    if "default" in members and keys[0] <= order_key(default) < keys[-1]:
-        raise bad("The default of $bucket must lie outside its boundaries")
-    if type(fields) is not dict or "_id" in fields:
-        raise bad(f"The output of $bucket is an object of accumulators, not {show(fields)}")
-    value = compiler.compile(_key(name, members["groupBy"]))
-
-    def lower_bound(document: Document) -> Any:
-        found = or_null(value(document))
-        if 0 < (number := bisect(keys, order_key(found))) < len(keys):
-            return bounds[number - 1]
-        if "default" not in members:
-            raise failure(name, f"has no default, and {show(found)} is outside its boundaries")
-        return default
-
-    return _grouping(context, name, spec, compiler, lower_bound, fields)
-
-
-def _constant(raw: Any) -> Any:
-    compiler = Compiler()
-    value = compiler.compile(raw)
-    if compiler.paths != frozenset() or compiler.correlated:
-        raise bad(f"The boundaries and default of $bucket are constants, unlike {show(raw)}")
-    return or_null(value({}))
-
-
-def _grouping(
-    context: Context, name: str, spec: Any, compiler: Compiler, identify: Evaluate, fields: Document
-) -> Stage:
-    outputs = outputs_of(name, fields)
-    kinds = [ACCUMULATORS[output.operator] for output in outputs]
-    operands = [compiler.compile(output.operand) for output in outputs]
-
-    def run(stream: Documents) -> Documents:
-        memory = Memory(context, name)
-        groups: dict[bytes, tuple[Any, list[Accumulator]]] = {}
-        for document in stream:
-            id = or_null(identify(document))
-            found = groups.get(key := order_key(id))
-            if found is None:
-                memory.take(2 * size_of(id) + ACCUMULATOR_BYTES * (len(kinds) + 1))
-                found = groups[key] = id, [kind() for kind in kinds]
-            for accumulator, operand in zip(found[1], operands):  # noqa: B905
-                if grown := accumulator.add(operand(document)):
-                    memory.take(grown)
-        for key in paced_sort(groups):
-            check()
-            id, accumulators = groups.pop(key)
-            yield {
-                "_id": id,
-                **{o.name: a.result() for o, a in zip(outputs, accumulators, strict=True)},
-            }
-
-    ordered = any(kind.ordered for kind in kinds)
-    return Stage(name, spec, run, compiler.paths, False, ordered, compiler.correlated)

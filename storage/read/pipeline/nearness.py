@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from schemas.error_numbers import Mongo
 from schemas.errors import Code
 from schemas.extjson import show
 from schemas.fields import value_type
 from schemas.values import Document
 from storage.engine.records import Records
 from storage.engine.rows import RowRecords
-from storage.query.expressions import Compiler
+from storage.query.arguments import ANY, Form, text
 from storage.query.filter import places
 from storage.query.filter.nodes import Near
 from storage.query.filter.parser import parse_filter
@@ -17,27 +18,26 @@ from storage.query.paths import split_strictly
 from storage.query.projection.reshape import with_value
 from storage.read.pipeline.stage import Context, Documents, Stage, bad
 
-_OPTIONS = (
-    "distanceField",
-    "spherical",
-    "minDistance",
-    "maxDistance",
-    "query",
-    "distanceMultiplier",
-    "key",
+_FORM = Form(
+    10065,
+    Mongo.BadValue,
+    near=ANY.needed(5860400),
+    distanceField=text(16606).strict,
+    key=text().strict,
+    **dict.fromkeys(
+        ("spherical", "minDistance", "maxDistance", "query", "distanceMultiplier"), ANY
+    ),
 )
 
 
 def geo_near(context: Context, name: str, spec: Any) -> Stage:
     """Return a placeholder for the stage. `planned` makes the stage that really runs."""
-    members = Compiler().members(name, spec, ["near"], _OPTIONS)
-    if not all(type(members.get(key, "")) is str for key in ("distanceField", "key")):
-        raise bad("The distanceField and key of $geoNear are paths")
+    _FORM.read(spec)
 
     def run(stream: Documents) -> Documents:
-        raise bad("$geoNear must start from a whole collection")
+        raise bad("$geoNear must start from a whole collection", 40603)
 
-    return Stage(name, members, run, needs_order=True)
+    return Stage(name, spec, run, needs_order=True)
 
 
 def planned(records: Records, spec: Document) -> tuple[Document, Stage]:
@@ -54,7 +54,7 @@ def planned(records: Records, spec: Document) -> tuple[Document, Stage]:
     try:
         scale = places.distance(spec.get("distanceMultiplier", 1)) / (EARTH_METRES if legacy else 1)
     except ValueError as reason:
-        raise bad(f"In $geoNear, {reason}") from None
+        raise bad(f"In $geoNear, {reason}", Mongo.BadValue) from None
     field = (
         split_strictly(spec["distanceField"], Code.BAD_PIPELINE) if "distanceField" in spec else ()
     )
@@ -77,6 +77,7 @@ def _only_place(records: Records) -> str:
         }
     if len(paths) != 1:
         raise bad(
-            f"$geoNear needs a key, since {show(records.collection.name)} has no one field of places"
+            f"$geoNear needs a key, since {show(records.collection.name)} has no one field of places",
+            Mongo.IndexNotFound,
         )
     return paths.pop()

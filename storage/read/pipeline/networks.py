@@ -4,29 +4,39 @@ from collections.abc import Callable
 from typing import Any
 
 from native.kernels import Network, NetworkError, read_network
-from schemas.definitions import collection_name
-from schemas.errors import Code
-from schemas.extjson import show
+from schemas.error_numbers import Mongo
 from schemas.networks import MAX_LAYERS
 from schemas.values import Document
 from storage.budget import check
 from storage.codec.documents import unpack
-from storage.query.expressions import Compiler
-from storage.query.paths import descend, split_strictly, values_at
+from storage.query.arguments import ANY, Form, text
+from storage.query.paths import descend, values_at
 from storage.query.projection.reshape import with_value
 from storage.read.lookup import layers_of, network_field
-from storage.read.pipeline.stage import Context, Memory, Stage, bad
+from storage.read.pipeline.stage import Context, Memory, Stage, collection_in, path_of
+
+
+def _are_layers(value: Any) -> bool:
+    names = value if type(value) is list else [value]
+    return 0 < len(names) <= MAX_LAYERS and all(type(name) is str for name in names)
+
+
+_FORM = Form(
+    from_=ANY.that(
+        _are_layers, Mongo.TypeMismatch, f"a name, or up to {MAX_LAYERS} of them"
+    ).needed(),
+    localField=text().needed(),
+    as_=text().needed(),
+    foreignField=text().strict.optional(None),
+)
 
 
 def lookup_network(context: Context, name: str, spec: Any) -> Stage:
-    members = Compiler().members(name, spec, ("from", "localField", "as"), ("foreignField",))
-    sources = members["from"] if type(members["from"]) is list else [members["from"]]
-    texts = [*sources, *(value for key, value in members.items() if key != "from")]
-    if not 0 < len(sources) <= MAX_LAYERS or not all(type(text) is str for text in texts):
-        raise bad(f"{name} takes strings, and in from up to {MAX_LAYERS} of them, not {show(spec)}")
-    local = split_strictly(members["localField"], Code.BAD_PIPELINE)
-    target = split_strictly(members["as"], Code.BAD_PIPELINE)
-    search = _search(context, sources, type(members["from"]) is list, members.get("foreignField"))
+    source, local_field, field, foreign_field = _FORM.read(spec).values()
+    local, target = path_of(local_field), path_of(field)
+    search = _search(
+        context, source if type(source) is list else [source], type(source) is list, foreign_field
+    )
 
     def partner(value: Any) -> Document | None:
         check()
@@ -48,7 +58,7 @@ def lookup_network(context: Context, name: str, spec: Any) -> Stage:
 def _search(
     context: Context, names: list[str], merges: bool, field: str | None
 ) -> Callable[[Network], Document | None]:
-    each = [context.snapshot.named(collection_name(f"{context.database}.{it}")) for it in names]
+    each = [context.snapshot.named(collection_in(context, it)) for it in names]
     layers = layers_of(each, field)
     if merges:
         return lambda address: None if (body := layers.body(address)) is None else unpack(body)

@@ -1,16 +1,24 @@
 """A parsed pipeline stage, the context in which it runs, and its memory limit."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
 
+from schemas.definitions import collection_name
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
+from schemas.extjson import show
 from schemas.values import Casts, Document
 from storage.budget import check
 from storage.engine.store import Snapshot
+from storage.query.expressions import Compiler
 from storage.query.expressions.accumulators import size_of
+from storage.query.paths import Parts, split_strictly
+from storage.spill import Room
 
 Documents: TypeAlias = Iterator[Document]
+
+MAX_VIEWS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +38,8 @@ class Stage:
     needs_order: bool | None = None
     #: Whether the stage reads a variable of an enclosing `$lookup`.
     correlated: bool = False
+    #: Whether the stage makes the pipeline's documents, in place of a collection.
+    is_source: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,29 +49,47 @@ class Context:
     snapshot: Snapshot
     #: The database in which a `$lookup` finds its `from` collection.
     database: str
-    stage_bytes: int
+    room: Room
     #: The collection's operand casts. They are empty after any stage that may change fields.
     casts: Casts
     #: With these two functions, `$lookup` and `$facet` parse and run their nested pipelines.
     parse: "Callable[[Context, Any], list[Stage]]"
     select: "Callable[[Context, str, list[Stage]], Documents]"
+    #: The views whose pipelines are being parsed, from the outermost.
+    views: tuple[str, ...] = ()
+
+    def entering(self, name: str) -> Self:
+        """Return the context for what a collection is made of, which is nothing unless it is a view."""
+        if name in self.views:
+            raise bad(f"The view {show(name)} would read itself", Mongo.GraphContainsCycle)
+        if len(self.views) > MAX_VIEWS:
+            raise bad(f"Views may read one another {MAX_VIEWS} deep", Mongo.ViewDepthLimitExceeded)
+        return (
+            replace(self, views=(*self.views, name))
+            if self.snapshot.catalog.is_view(name)
+            else self
+        )
 
 
 class Memory:
     """Counts the memory that one stage holds, and raises when it exceeds the limit."""
 
     def __init__(self, context: Context, stage: str) -> None:
-        self._limit = self._left = context.stage_bytes
+        self._limit = self._left = context.room.stage_bytes
         self._stage = stage
 
     def take(self, size: int) -> None:
-        self._left -= size
-        if self._left < 0:
+        if not self.try_take(size):
             raise Problem(
                 Code.LIMIT_EXCEEDED,
                 f"{self._stage} needs more than the {self._limit} bytes of memory that a stage may "
                 "use (the stage_bytes setting). Narrow its input, or give it an index.",
             )
+
+    def try_take(self, size: int) -> bool:
+        """Take memory, and return whether the stage is still within its limit."""
+        self._left -= size
+        return self._left >= 0
 
     def hold(self, stream: Documents) -> list[Document]:
         held = []
@@ -95,5 +123,28 @@ def paths_read(stages: list[Stage]) -> frozenset[str] | None:
     return None
 
 
-def bad(reason: str) -> Problem:
-    return Problem(Code.BAD_PIPELINE, f"{reason}.")
+def bad(reason: str, number: int) -> Problem:
+    return Problem(Code.BAD_PIPELINE, f"{reason}.").numbered(number)
+
+
+def path_of(raw: str) -> Parts:
+    return split_strictly(raw, Code.BAD_PIPELINE)
+
+
+def joined_reads(compiler: Compiler, paths: Iterable[str]) -> frozenset[str] | None:
+    """Return what a compiler's expressions read, with the top-level fields of some other paths."""
+    reads = compiler.paths
+    return None if reads is None else reads.union(path.partition(".")[0] for path in paths)
+
+
+def casts_of(snapshot: Snapshot, name: str) -> Casts:
+    collection = snapshot.catalog.live.get(name)
+    return collection.codec.casts if collection else {}
+
+
+def collection_in(context: Context, name: str) -> str:
+    """Return the full name of a collection in the pipeline's database."""
+    try:
+        return collection_name(f"{context.database}.{name}")
+    except Problem as problem:
+        raise problem.numbered(Mongo.InvalidNamespace) from None

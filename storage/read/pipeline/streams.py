@@ -2,23 +2,33 @@
 
 import heapq
 import random
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
 from bson import Int64
 
-from schemas.errors import Code
-from schemas.extjson import show
 from schemas.values import Document
-from storage.budget import check, paced_sort
-from storage.query.arithmetic import to_long
+from storage.budget import check, paced, paced_sort
+from storage.query.arguments import (
+    ABSENT,
+    Form,
+    Unfit,
+    an_object,
+    boolean,
+    expected,
+    int64,
+    numeric,
+    text,
+)
 from storage.query.expressions import Compiler
 from storage.query.expressions.accumulators import size_of
+from storage.query.expressions.values import failure
 from storage.query.filter.matcher import compile_filter
 from storage.query.filter.nodes import Expr, Near, leaves_of, paths_of
 from storage.query.filter.parser import parse_filter
-from storage.query.paths import MISSING, descend, split_strictly
+from storage.query.numbers import clamped
+from storage.query.paths import MISSING, descend
 from storage.query.projection.reshape import RESHAPES, with_value
 from storage.query.sort import parse_sort
 from storage.read.pipeline.stage import (
@@ -28,8 +38,31 @@ from storage.read.pipeline.stage import (
     Stage,
     bad,
     checked,
+    path_of,
     paths_read,
     through,
+)
+from storage.spill import Sorter, Spool
+
+_COUNTS = {
+    "$limit": int64(5107201).at_least(0, 5107201).at_least(1, 15958),
+    "$skip": int64(5107200).at_least(0, 5107200),
+}
+_SAMPLE = Form(
+    28745, 28748, size=numeric(28746).then(clamped).at_least(0, 28747).strict.needed(28749)
+)
+_UNWIND = Form(
+    15981,
+    28811,
+    path=text(28808)
+    .that(len, 28812, "a path")
+    .that(lambda it: it[0] == "$", 28818, 'a path such as "$tags"')
+    .strict.needed(28812),
+    includeArrayIndex=text(28810)
+    .that(len, 28810, "a name")
+    .that(lambda it: it[0] != "$", 28822, "a name with no $")
+    .strict,
+    preserveNullAndEmptyArrays=boolean(28809).strict.optional(False),
 )
 
 
@@ -42,9 +75,9 @@ def reshape(context: Context, name: str, spec: Any) -> Stage:
 
 
 def match(context: Context, name: str, spec: Any) -> Stage:
-    tree = parse_filter(spec, context.casts)
+    tree = parse_filter(an_object(15959).read(spec), context.casts)
     if any(isinstance(leaf, Near) for leaf in leaves_of(tree)):
-        raise bad("$match cannot sort by distance; use $geoNear")
+        raise bad("$match cannot sort by distance; use $geoNear", 5626500)
     test = compile_filter(tree)
     correlated = any(isinstance(leaf, Expr) and leaf.correlated for leaf in leaves_of(tree))
     return Stage(
@@ -54,34 +87,28 @@ def match(context: Context, name: str, spec: Any) -> Stage:
 
 def sort(context: Context, name: str, spec: Any, keep: int | None = None) -> Stage:
     """Build a `$sort`. `keep` is how many documents the later stages need, if that is known."""
-    order = parse_sort(spec)
+    order = parse_sort(an_object(15973).read(spec))
     if not order.fields:
-        raise bad("$sort needs at least one field")
+        raise bad("$sort needs at least one field", 15976)
 
     def run(stream: Documents) -> Documents:
-        memory, held = Memory(context, name), list[tuple[bytes, int, Document]]()
+        sorter = Sorter[Document](context.room, keep)
         for document in stream:
             check()
-            key = order.key(document)
-            memory.take(size := len(key) + size_of(document))
-            held.append((key, size, document))
-            if keep is not None and len(held) >= 2 * keep:
-                held = list(paced_sort(held, itemgetter(0)))
-                memory.take(-sum(size for _, size, _ in held[keep:]))
-                del held[keep:]
-        yield from map(itemgetter(2), paced_sort(held, itemgetter(0)))
+            sorter.add(order.key(document), document, size_of(document))
+        yield from map(itemgetter(1), sorter)
 
     return Stage(name, spec, run, frozenset(path for path, _ in order.fields), needs_order=True)
 
 
 def cut(context: Context, name: str, spec: Any) -> Stage:
-    count = _count(name, spec, least=int(name == "$limit"))
+    count = _COUNTS[name].read(spec)
     span = (count,) if name == "$limit" else (count, None)
     return Stage(name, count, lambda stream: islice(stream, *span), needs_order=True)
 
 
 def sample(context: Context, name: str, spec: Any) -> Stage:
-    size = _count(name, Compiler().members(name, spec, ["size"])["size"], least=0)
+    size = _SAMPLE.read(spec)["size"]
 
     def run(stream: Documents) -> Documents:
         memory, held = Memory(context, name), list[tuple[float, int, Document]]()
@@ -98,24 +125,8 @@ def sample(context: Context, name: str, spec: Any) -> Stage:
 
 
 def unwind(context: Context, name: str, spec: Any) -> Stage:
-    options = ("includeArrayIndex", "preserveNullAndEmptyArrays")
-    members = Compiler().members(
-        name, {"path": spec} if type(spec) is str else spec, ["path"], options
-    )
-    path, index, preserve = (
-        members["path"],
-        members.get(options[0], MISSING),
-        members.get(options[1], False),
-    )
-    if (
-        type(path) is not str
-        or path[:1] != "$"
-        or type(preserve) is not bool
-        or not (index is MISSING or type(index) is str)
-    ):
-        raise bad(f'$unwind takes a path such as "$tags", a name and a flag, not {show(spec)}')
-    parts = split_strictly(path[1:], Code.BAD_PIPELINE)
-    index_parts = () if index is MISSING else split_strictly(str(index), Code.BAD_PIPELINE)
+    path, index, preserve = _UNWIND.read({"path": spec} if type(spec) is str else spec).values()
+    parts, index_parts = path_of(path[1:]), () if index is ABSENT else path_of(index)
 
     def numbered(document: Document, position: Int64 | None) -> Document:
         return with_value(document, index_parts, position) if index_parts else document
@@ -142,18 +153,52 @@ def unwind(context: Context, name: str, spec: Any) -> Stage:
     return Stage(name, spec, run, frozenset(p[0] for p in (parts, index_parts) if p))
 
 
-def facet(context: Context, name: str, spec: Any) -> Stage:
-    if type(spec) is not dict or not spec:
-        raise bad(f"$facet takes an object of pipelines, not {show(spec)}")
-    branches = {field_name(name, key): context.parse(context, raw) for key, raw in spec.items()}
-    if any(
-        stage.name in ("$facet", "$geoNear") for stages in branches.values() for stage in stages
-    ):
-        raise bad("$facet cannot hold $facet or $geoNear")
+def redact(context: Context, name: str, spec: Any) -> Stage:
+    compiler = Compiler()
+    root, decide = compiler.fixed_root(), compiler.compile(spec)
+
+    def redacted(value: Any) -> Any:
+        check()
+        if type(value) is list:
+            return [it for it in map(redacted, paced(value)) if it is not MISSING]
+        if not isinstance(value, dict) or (verdict := decide(value)) == "keep":
+            return value
+        if verdict == "descend":
+            return {
+                key: it for key, child in value.items() if (it := redacted(child)) is not MISSING
+            }
+        if verdict != "prune":
+            raise failure(name, expected(17053, "$$KEEP, $$PRUNE or $$DESCEND", verdict))
+        return MISSING
 
     def run(stream: Documents) -> Documents:
-        memory = Memory(context, name)
-        shared = memory.hold(stream)
+        for root[0] in stream:
+            if (kept := redacted(root[0])) is not MISSING:
+                yield kept
+
+    return Stage(name, spec, run, None, correlated=compiler.correlated)
+
+
+def facet(context: Context, name: str, spec: Any) -> Stage:
+    if type(spec) is not dict or not spec:
+        raise expected(40169, "an object of pipelines", spec)
+    for key, raw in spec.items():
+        if len(path_of(key)) > 1:
+            raise expected(16412, "names with no dot", key)
+        if type(raw) is not list or any(type(stage) is not dict for stage in raw):
+            raise expected(40171 if type(raw) is list else 40170, "arrays of stages", raw)
+    branches = {key: context.parse(context, raw) for key, raw in spec.items()}
+    for stage in chain.from_iterable(branches.values()):
+        if stage.is_source or stage.name in ("$facet", "$geoNear"):
+            raise Unfit(40600, f"cannot hold {stage.name}")
+
+    def run(stream: Documents) -> Documents:
+        memory, shared = (
+            Memory(context, name),
+            Spool[Document](context.room, context.room.stage_bytes),
+        )
+        for document in stream:
+            shared.add(document, size_of(document))
         yield {
             key: memory.hold(through(stages, checked(shared))) for key, stages in branches.items()
         }
@@ -170,16 +215,3 @@ def facet(context: Context, name: str, spec: Any) -> Stage:
         True,
         correlated,
     )
-
-
-def field_name(stage: str, name: Any) -> str:
-    if type(name) is not str or len(split_strictly(name, Code.BAD_PIPELINE)) > 1:
-        raise bad(f"{stage} takes a field's name, with no dot, not {show(name)}")
-    return name
-
-
-def _count(name: str, value: Any, least: int) -> int:
-    count = to_long(value)
-    if count is None or count < least:
-        raise bad(f"{name} takes a whole number of at least {least}, not {show(value)}")
-    return count

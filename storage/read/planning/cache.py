@@ -9,7 +9,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
-from schemas.indexes import PRIMARY
+from schemas.indexes import PRIMARY, is_wildcard
 from schemas.ordering import invert, order_key
 from storage.engine.records import END, Records
 from storage.query.filter.nodes import Compare
@@ -35,7 +35,7 @@ def shape_of(query: Query) -> Hashable | None:
     """Return a query's shape, or None unless its filter is just a few comparisons."""
     clauses = clauses_of(query.filter)
     tests = [(each.path, each.op) for each in clauses[:_MAX_CLAUSES] if type(each) is Compare]
-    if len(tests) < len(clauses):
+    if len(tests) < len(clauses) or query.collation:
         return None
     return *tests, query.sort, query.fields, query.ordered, 0 < (query.wanted or 0) <= PAGE
 
@@ -66,7 +66,14 @@ def remember(records: Records, shape: Hashable, query: Query, plan: Plan) -> Non
     if not isinstance(plan, IndexScan) or plan.index == PRIMARY or plan.residual is not EVERYTHING:
         return
     index = next(i for i in records.collection.definition.live_indexes if i.name == plan.index)
-    if index.sparse or index.partial_filter or records.kernel.arrays(index.number):
+    is_plain = all(kind in (1, -1) and not is_wildcard(path) for path, kind in index.keys)
+    if (
+        not is_plain
+        or index.collation
+        or index.sparse
+        or index.partial_filter
+        or records.kernel.arrays(index.number)
+    ):
         return
     left = {n: each for n, each in enumerate(clauses_of(query.filter)) if type(each) is Compare}
     points, last = [], None

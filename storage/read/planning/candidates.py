@@ -12,7 +12,7 @@ from storage.engine.records import END, Records
 from storage.engine.rows import RowRecords
 from storage.query.filter.bounds import Ranges, intersect
 from storage.query.filter.cells import cover
-from storage.query.filter.nodes import And, Filter, GeoWithin, Near, NetworkTest, paths_of
+from storage.query.filter.nodes import And, Filter, GeoWithin, Near, NetworkTest, paths_of, seen_in
 from storage.read.planning.narrowing import (
     clauses_of,
     implies,
@@ -20,6 +20,7 @@ from storage.read.planning.narrowing import (
     narrow,
     narrow_arrays,
     narrow_networks,
+    narrow_wildcard,
     requires,
     reversed_ranges,
 )
@@ -36,9 +37,9 @@ _MAX_STREAMS = 200
 
 def primary_scan(records: Records, query: Query) -> IndexScan:
     codec = records.collection.codec
-    clauses = clauses_of(query.filter)
+    clauses = clauses_of(seen_in(query.filter, None) if query.collation else query.filter)
     ranges, settled = narrow(clauses, "_id", codec.casts)
-    sort = query.sort
+    sort = () if query.collation else query.sort
     if key := _key_field(records):
         by_field, also = narrow(clauses, key, codec.casts)
         if by_field is not None:
@@ -47,7 +48,7 @@ def primary_scan(records: Records, query: Query) -> IndexScan:
                 by_field = [(NETWORK_TEXT + lo[2:], NETWORK_TEXT + hi[2:]) for lo, hi in networks]
             ranges = by_field if ranges is None else intersect(ranges, by_field)
             settled += also
-    residual = _without(clauses, settled)
+    residual = _without(clauses_of(query.filter), settled)
     scan = IndexScan(PRIMARY, [KeyStream(b"", _WHOLE if ranges is None else ranges)], residual, 0)
     scan.bounded = int(ranges is not None)
     if sort and sort[0][0] in ("_id", key):
@@ -60,7 +61,9 @@ def primary_scan(records: Records, query: Query) -> IndexScan:
 def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | None:
     """Return the plan that uses an index, or None if the index may lack a matching document."""
     definition, arrays = index.definition, index.arrays
-    keys, filter = definition.keys, query.filter
+    keys, filter, collation = index.codec.keys, query.filter, index.codec.collation
+    if collation or query.collation:
+        filter = seen_in(filter, collation)
     if index.codec.partial is not None and not implies(filter, index.codec.partial, casts):
         return None
     # Whether it is sparse or not, an index with a computed field holds just the documents that have
@@ -70,9 +73,12 @@ def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | 
     if sparse and not any(requires(filter, path, casts) for path, _ in keys):
         return None
     clauses = clauses_of(filter)
-    area = networks = None
-    if computed is not None and keys[computed][1] == "cidr":
-        if (networks := narrow_networks(filter, keys[computed][0])) is None:
+    area = found = None
+    if wildcard := index.codec.wildcard:
+        if (found := narrow_wildcard(filter, wildcard, casts)) is None:
+            return None
+    elif computed is not None and keys[computed][1] == "cidr":
+        if (found := narrow_networks(filter, keys[computed][0])) is None:
             return None
     elif computed is not None:
         areas = (
@@ -89,10 +95,10 @@ def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | 
     fixed = 0  # This mask has a bit for each field that the filter limits to one value.
     for number, (path, direction) in enumerate(keys):
         exact: list[int] = []
-        if number == computed and networks is not None:
-            last = networks
+        if number == computed and found is not None:
+            last = found
             tests = ((n, c) for n, c in enumerate(clauses) if isinstance(c, NetworkTest))
-            settled += [n for n, test in tests if narrow_networks(test, path) == networks]
+            settled += [n for n, test in tests if narrow_networks(test, path) == found]
             break
         if number == computed and area:
             if area is query.near and not query.sort and query.ordered:
@@ -116,15 +122,24 @@ def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | 
         fixed |= (len(lows) == 1) << number
 
     scan = IndexScan(
-        definition.name, [], _without(clauses, settled), len(points) + (last is not None)
+        definition.name,
+        [],
+        _without(clauses_of(query.filter), settled),
+        len(points) + (last is not None),
     )
-    start = scan.skips = _order(scan, query, keys, points, arrays)
+    scan.complete = not query.is_sorted
+    # The `_id` at the end of an entry is never collated.
+    is_comparable = collation == query.collation and not (collation and "_id" in dict(query.sort))
+    start = scan.skips = (
+        _order(scan, query, keys, points, arrays) if query.sort and is_comparable else 0
+    )
     tails, ends = _joined(points[start:]), last or _WHOLE
     for head in _joined(points[:start]) if last != [] else ():
         spans = [(head + tail + lo, head + tail + hi) for tail in tails for lo, hi in ends]
         scan.streams.append(KeyStream(head, spans))
     scan.repeats = bool(arrays & ~fixed)
-    if not definition.clustering and (query.fields is not None or scan.residual is not EVERYTHING):
+    is_readable = not (definition.clustering or collation or wildcard)
+    if is_readable and (query.fields is not None or scan.residual is not EVERYTHING):
         held = {path for path, direction in keys if direction in (1, -1)} | {"_id"}
         tested = paths_of(scan.residual)
         scan.covers_residual = tested is not None and tested <= held
@@ -140,9 +155,6 @@ def _order(
 
     Returns how many of the index's fields come before the fields that give that order.
     """
-    scan.complete = not query.is_sorted
-    if not query.sort:
-        return 0
     sort = [*query.sort, ("_id", query.sort[-1][1])]
     fields = [*keys, ("_id", -1 if keys[-1][1] == -1 else 1)]
     best, sorted_by = 0, dict(sort)

@@ -26,7 +26,9 @@ from storage.query.filter.nodes import (
     NetworkTest,
     Not,
     Or,
+    leaves_of,
 )
+from storage.query.filter.wildcards import Wildcard
 from storage.query.paths import split
 
 _ARRAYS = [(ARRAY, after(ARRAY))]
@@ -90,6 +92,15 @@ def narrow_networks(filter: Filter, path: str) -> Ranges | None:
     return None
 
 
+def narrow_wildcard(filter: Filter, wildcard: Wildcard, casts: Casts) -> Ranges | None:
+    """Do as `narrow_arrays` does, for the keys of a wildcard index, on whichever path suits."""
+    choices = []
+    for path in {leaf.path for leaf in leaves_of(filter) if not isinstance(leaf, Expr)}:
+        if (values := narrow_arrays(filter, path, casts)) is not None:
+            choices.append((_breadth(values), path, wildcard.ranges(path, values)))
+    return next((ranges for _, _, ranges in sorted(choices) if ranges is not None), None)
+
+
 def requires(filter: Filter, path: str, casts: Casts) -> bool:
     """Whether every match has the path."""
     if Exists(path) in clauses_of(filter):
@@ -111,6 +122,8 @@ def implies(filter: Filter, wider: Filter, casts: Casts) -> bool:
     if isinstance(wider, Exists):
         return requires(filter, wider.path, casts)
     if isinstance(wider, _EXACT) and isinstance(filter, _EXACT) and filter.path == wider.path:
+        if getattr(filter, "collation", None) != getattr(wider, "collation", None):
+            return False
         if isinstance(filter, NetworkTest) and isinstance(wider, NetworkTest):
             casts = {filter.path: as_cidr}
         ours, theirs = key_ranges(filter, casts), key_ranges(wider, casts)

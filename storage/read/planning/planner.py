@@ -22,6 +22,7 @@ from storage.read.planning.candidates import index_plan, primary_scan
 from storage.read.planning.narrowing import clauses_of, is_point
 from storage.read.planning.plans import (
     EVERYTHING,
+    NATURAL,
     PAGE,
     IndexScan,
     Plan,
@@ -76,7 +77,7 @@ class Planner:
         self.has_counted = False
 
     def hinted(self, hint: str | Document) -> Plan:
-        if hint in ({"$natural": 1}, {"$natural": -1}):
+        if hint == NATURAL:
             scan = primary_scan(self._records, replace(self._query, filter=EVERYTHING))
             return replace(scan, residual=self._query.filter)
         if hint in (PRIMARY, {"_id": 1}):
@@ -237,7 +238,10 @@ class Planner:
     def _union(self) -> Union | None:
         for clause in clauses_of(self._query.filter):
             if isinstance(clause, Or):
-                branches = [self._narrowest(Query(c, (), None, None)) for c in clause.children]
+                branches = [
+                    self._narrowest(Query(c, (), None, None, collation=self._query.collation))
+                    for c in clause.children
+                ]
                 if all(branches):
                     return Union([branch for branch in branches if branch])
         return None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from schemas.indexes import PRIMARY
 from schemas.values import Document
+from storage.query.collation import Collation
 from storage.query.filter.bounds import Ranges
 from storage.query.filter.nodes import And, Filter, Near, paths_of
 
@@ -13,6 +14,8 @@ EVERYTHING = And(())
 #: A plan that reads only what it returns is chosen without costing, if at most this many matches
 #: are wanted.
 PAGE = 1001
+#: As a hint, this asks for the order in which a collection keeps its documents, and for no index.
+NATURAL = "$natural"
 
 
 @dataclass(slots=True)
@@ -30,6 +33,7 @@ class Query:
     wanted: int | None = None
     #: False when the caller takes matches in any order.
     ordered: bool = True
+    collation: Collation | None = None
 
     @property
     def is_sorted(self) -> bool:
@@ -124,7 +128,17 @@ class Rings:
         return {"access": "nearest first"}
 
 
-Plan = IndexScan | RowScan | Union | Rings
+@dataclass(slots=True)
+class Insertions:
+    """Read a capped collection in the order in which its documents were inserted, or against it."""
+
+    reverse: bool = False
+
+    def describe(self) -> Document:
+        return {"access": "collection scan", "direction": "backward" if self.reverse else "forward"}
+
+
+Plan = IndexScan | RowScan | Union | Rings | Insertions
 
 
 def index_of(plan: Plan) -> str | None:

@@ -11,6 +11,7 @@ import `transaction` and `outcomes` from `write`, and `read`, `engine`, `query` 
 
 from storage.write.commands.bulk import Bulk, Refuse
 from storage.write.commands.collections import (
+    Configure,
     Create,
     Drop,
     Publish,
@@ -22,12 +23,14 @@ from storage.write.commands.commit import Commit
 from storage.write.commands.documents import Insert, Load, Remove, Save
 from storage.write.commands.indexes import (
     AbandonIndex,
+    ConfigureIndex,
     DeclareIndex,
     DropIndex,
     FillIndex,
     PublishIndex,
 )
 from storage.write.commands.maintenance import Maintain
+from storage.write.commands.merging import Merge
 from storage.write.commands.schemas import Convert, StageSchema
 from storage.write.commands.target import Ping
 from storage.write.commands.transact import Transact
@@ -36,6 +39,9 @@ from storage.write.commands.updates import DeleteWhere, Patch, Replace, UpdateWh
 Command = (
     Ping
     | Create
+    | Configure
+    | ConfigureIndex
+    | Merge
     | Drop
     | Rename
     | DeclareIndex

@@ -41,6 +41,8 @@ class Bulk(BaseCommand, tag="Bulk"):
     ordered: bool
     #: Whether the bulk may stop early. The result's `done` then says how many writes were tried.
     divisible: bool
+    #: Whether the result's `steps` give the counts of each write that was tried.
+    itemizes: bool = False
 
     def execute(self, transaction: WriteTransaction) -> Result:
         total, closing = Result(), monotonic() + _SHARE_SECONDS
@@ -55,12 +57,15 @@ class Bulk(BaseCommand, tag="Bulk"):
                     break  # The write may fit the limits at the start of the next command.
                 total.refused.append((index, Refusal.of(problem)))
                 total.done += 1
+                total.steps += [Result()] * self.itemizes
                 if self.ordered or spent:
                     break
                 continue
             total.count += result.count
             total.modified += result.modified
             total.done += 1
+            if self.itemizes:
+                total.steps.append(Result(count=result.count, modified=result.modified))
             if result.created:
                 total.upserted.append((index, result.ids))
             if self.divisible and monotonic() > closing:

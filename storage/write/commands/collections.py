@@ -1,13 +1,20 @@
 """Commands that define collections."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
-from schemas.definitions import Definition
+from schemas.definitions import NO_OPTIONS, Definition, Options
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import loads, show
+from schemas.indexes import COLLATED_IDS, IndexDefinition
 from storage.codec import documents
+from storage.engine.catalog import codec_for
 from storage.engine.effects import Define
+from storage.engine.validator import Validator
 from storage.read.description import describe
+from storage.read.pipeline import check_view
 from storage.write.commands.target import BaseCommand, Target, changed
 from storage.write.outcomes import Result
 from storage.write.transaction import WriteTransaction
@@ -19,21 +26,46 @@ class Create(BaseCommand, tag="Create"):
     name: str
     schema: bytes = b""
     compress_from: int | None = None
+    options: Options = NO_OPTIONS
 
     def execute(self, transaction: WriteTransaction) -> Result:
         existing = transaction.catalog.live.get(self.name)
         if existing is None:
+            options, id = self.options, transaction.new_id()
+            ids = IndexDefinition(COLLATED_IDS, (("_id", 1),), True, collation=options.collation)
+            indexes = (ids,) if options.collation and not options.view_on else ()
             definition = Definition(
-                transaction.new_id(), self.name, self.schema, "live", self.compress_from
+                id, self.name, self.schema, "live", self.compress_from, indexes, 0, options
             )
+            _require_sound(transaction, definition)
             transaction.apply(Define(definition))
         elif _shape(existing.definition) != _shape(self):
             raise Problem(
                 Code.COLLECTION_EXISTS,
-                f"{show(self.name)} exists with another definition. PATCH changes a schema. For any "
-                "other change, import into a new collection and rename that with `replace`.",
+                f"{show(self.name)} exists with another definition. PATCH changes a schema or a "
+                "validator. For any other change, import into a new collection and rename that with "
+                "`replace`.",
             )
         return Result(created=existing is None, document=described(transaction, self.name))
+
+
+class Configure(BaseCommand, tag="Configure"):
+    """Changes some of a collection's `Options`."""
+
+    name: str
+    changes: dict[str, Any]
+
+    def execute(self, transaction: WriteTransaction) -> Result:
+        old = transaction.catalog.named(self.name).definition
+        new = replace(old, options=replace(old.options, **self.changes))
+        before, after = (
+            (bool(it.options.view_on), bool(it.options.cap_bytes)) for it in (old, new)
+        )
+        if before != after:
+            raise _bad("A collection cannot become capped or a view, nor stop being one.")
+        _require_sound(transaction, new)
+        transaction.apply(Define(new))
+        return Result(document=described(transaction, self.name))
 
 
 class Drop(BaseCommand, tag="Drop"):
@@ -50,7 +82,7 @@ class Rename(BaseCommand, tag="Rename"):
     replace: bool = False
 
     def execute(self, transaction: WriteTransaction) -> Result:
-        definition = transaction.catalog.named(self.name).definition
+        definition = transaction.named(self.name).collection.definition
         if self.to in transaction.catalog.live and (self.to == self.name or not self.replace):
             advice = "" if self.to == self.name else '; send "replace": true to drop it'
             raise Problem(Code.COLLECTION_EXISTS, f"{show(self.to)} already exists{advice}.")
@@ -110,8 +142,28 @@ def drop(transaction: WriteTransaction, definition: Definition) -> None:
     transaction.apply(Define(replace(definition, state="dropped")))
 
 
+def _require_sound(transaction: WriteTransaction, definition: Definition) -> None:
+    options = definition.options
+    if options.validator:
+        Validator(options, codec_for(definition.schema).casts)
+    if definition.schema and options.cap_bytes:
+        raise _bad("A typed collection cannot be capped.")
+    if options.cap_count and not options.cap_bytes:
+        raise _bad("Only a capped collection has a greatest count.")
+    if bool(options.pipeline) != bool(options.view_on):
+        raise _bad("Only a view has a pipeline.")
+    if options.view_on:
+        if definition.schema or options.validator or options.cap_bytes:
+            raise _bad("A view has no schema, validator or cap.", Mongo.OptionNotSupportedOnView)
+        check_view(transaction, definition)
+
+
+def _bad(detail: str, number: int = Mongo.InvalidOptions) -> Problem:
+    return Problem(Code.BAD_DEFINITION, detail).numbered(number)
+
+
 def _shape(definition: Definition | Create) -> object:
-    return loads(definition.schema or b"null"), definition.compress_from
+    return loads(definition.schema or b"null"), definition.compress_from, definition.options
 
 
 def described(transaction: WriteTransaction, name: str) -> bytes:
@@ -119,7 +171,7 @@ def described(transaction: WriteTransaction, name: str) -> bytes:
 
     It is stored in the outcome, so a retry with the same idempotency key gets the same answer.
     """
-    return documents.pack(describe(transaction.named(name)))
+    return documents.pack(describe(transaction, name))
 
 
 def _publish(transaction: WriteTransaction, definition: Definition) -> None:

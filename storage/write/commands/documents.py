@@ -1,11 +1,12 @@
 """Commands that write documents which are named by their ids."""
 
+import logging
 from collections.abc import Iterator
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.indexes import PRIMARY_DEFINITION
-from schemas.ordering import OPAQUE, likely_id
+from schemas.ordering import OPAQUE, likely_id, order_key
 from storage import budget
 from storage.codec import documents
 from storage.codec.record import Record
@@ -17,6 +18,8 @@ from storage.write.outcomes import Refusal, Result
 from storage.write.transaction import WriteTransaction
 
 _INSERT_STEP = 500
+
+_logger = logging.getLogger("lodestore")
 
 
 class Insert(BaseCommand, tag="Insert"):
@@ -32,7 +35,7 @@ class Insert(BaseCommand, tag="Insert"):
         records = self.target.records(transaction, create=True)
         for index, record in _not_inserted(transaction, records, self.records):
             try:
-                store(transaction, records, record, replace=False)
+                store(transaction, records, record, False, self.target.validates)
             except Problem as problem:
                 raise problem.at(index=index) from None
         if not self.returning:
@@ -56,7 +59,7 @@ class Load(BaseCommand, tag="Load"):
         refused = []
         for index, record in _not_inserted(transaction, records, self.records):
             try:
-                store(transaction, records, record, self.replace)
+                store(transaction, records, record, self.replace, self.target.validates)
             except Problem as problem:
                 if not self.skip or problem.code not in (Code.DUPLICATE_KEY, Code.INVALID_DOCUMENT):
                     raise problem.at(index=index) from None
@@ -102,6 +105,9 @@ def _not_inserted(
     transaction: WriteTransaction, records: Records, batch: list[Record]
 ) -> Iterator[tuple[int, Record]]:
     """Insert records many at a time, and yield each that exists or is refused, with its index."""
+    if records.collection.has_rules:
+        yield from enumerate(budget.paced(batch))
+        return
     index, size = 0, _INSERT_STEP
     while part := batch[index : index + size]:
         budget.check()
@@ -112,12 +118,52 @@ def _not_inserted(
             index += 1
 
 
-def store(transaction: WriteTransaction, records: Records, record: Record, replace: bool) -> int:
+def store(
+    transaction: WriteTransaction,
+    records: Records,
+    record: Record,
+    replace: bool,
+    validates: bool = True,
+) -> int:
     """Put a record, and return its revision."""
     exists = records.has(record.key)
     if exists and not replace:
         raise duplicate(records, record)
-    return transaction.apply(Put(records.collection.id, record, not exists))
+    return put(transaction, records, Put(records.collection.id, record, not exists), validates)
+
+
+def put(transaction: WriteTransaction, records: Records, effect: Put, validates: bool) -> int:
+    """Apply an effect under its collection's rules, and return its revision."""
+    if not records.collection.has_rules:
+        return transaction.apply(effect)
+    options = records.collection.options
+    if validates and options.validation_level != "off":
+        _validate(records, effect)
+    revision, totals = transaction.apply(effect), records.totals
+    while effect.created and options.cap_bytes and totals.count > 1:
+        if totals.bytes <= options.cap_bytes and totals.count <= (
+            options.cap_count or totals.count
+        ):
+            break
+        budget.check()
+        [(_, oldest)] = records.kernel.inserted(None, False, 1)
+        remove(transaction, records, order_key(records.kernel.decode(oldest, ["_id"])["_id"]))
+    return revision
+
+
+def _validate(records: Records, effect: Put) -> None:
+    validator, options = records.collection.validator, records.collection.options
+    if validator is None or validator.passes(
+        document := records.collection.codec.decode(effect.record)
+    ):
+        return
+    old = records.sound(effect.record.key) if options.validation_level == "moderate" else None
+    if old and not validator.passes(records.decode(old)):
+        return
+    if options.validation_action != "warn":
+        raise validator.problem(document)
+    fields = {"collection": records.collection.name, "id": show(document["_id"])}
+    _logger.warning("A document fails its collection's validator.", extra={"fields": fields})
 
 
 def remove(transaction: WriteTransaction, records: Records, key: bytes) -> None:

@@ -11,9 +11,10 @@ from time import monotonic
 from msgspec.structs import replace
 
 from schemas.definitions import Definition
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.indexes import MAX_INDEXES, PRIMARY, PRIMARY_DEFINITION, IndexDefinition
+from schemas.indexes import COLLATED_IDS, MAX_INDEXES, PRIMARY, IndexDefinition, is_wildcard
 from storage.engine.effects import Backfill, Define
 from storage.engine.index import IndexCodec
 from storage.engine.records import END
@@ -34,16 +35,23 @@ class DeclareIndex(BaseCommand, tag="DeclareIndex"):
     def execute(self, transaction: WriteTransaction) -> Result:
         records = self.target.records(transaction, create=True)
         definition, wanted = records.collection.definition, self.index
+        if wanted.collation is None:
+            wanted = replace(wanted, collation=definition.options.collation)
         # This call only refuses a bad path or filter.
         IndexCodec(wanted, records.collection.codec.casts)
-        current = [PRIMARY_DEFINITION, *(i for i in definition.indexes if i.state != "dropped")]
+        building = (index for index in definition.indexes if index.state == "building")
+        current = [*definition.listed_indexes, *building]
         for index in current:
-            if replace(index, number=0, state="live", build=0) == wanted:
+            if replace(index, number=0, state="live", build=0, remarks=wanted.remarks) == wanted:
                 return _declared(definition, index, created=index.state != "live")
             if index.name == wanted.name or _same_entries(index, wanted):
                 detail = f"It conflicts with the index {show(index.as_document(), 300)}; drop that first."
-                cause = "keys" if index.keys != wanted.keys else "options"
-                raise Problem(Code.INDEX_CONFLICT, detail).because(cause=cause)
+                number = (
+                    Mongo.IndexKeySpecsConflict
+                    if index.name == wanted.name and not _same_entries(index, wanted)
+                    else Mongo.IndexOptionsConflict
+                )
+                raise Problem(Code.INDEX_CONFLICT, detail).numbered(number)
         if len(current) > MAX_INDEXES:
             raise Problem(Code.LIMIT_EXCEEDED, f"A collection may have {MAX_INDEXES} indexes.")
         free = set(range(256)).difference(index.number for index in definition.indexes)
@@ -99,8 +107,9 @@ class AbandonIndex(BaseCommand, tag="AbandonIndex"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         collection = transaction.catalog.by_id.get(self.collection)
-        if collection and self.index in collection.definition.indexes:
-            change_index(transaction, collection.definition, replace(self.index, state="dropped"))
+        for index in collection.definition.indexes if collection else ():
+            if collection and replace(index, collation=self.index.collation) == self.index:
+                change_index(transaction, collection.definition, replace(index, state="dropped"))
         return Result()
 
 
@@ -109,8 +118,8 @@ class DropIndex(BaseCommand, tag="DropIndex"):
     name: str
 
     def execute(self, transaction: WriteTransaction) -> Result:
-        definition = transaction.catalog.named(self.collection).definition
-        if self.name == PRIMARY:
+        definition = transaction.named(self.collection).collection.definition
+        if self.name in (PRIMARY, COLLATED_IDS):
             raise Problem(Code.BAD_PARAMETER, f"The primary key, {PRIMARY}, cannot be dropped.")
         for index in definition.indexes:
             if index.name == self.name and index.state != "dropped":
@@ -118,6 +127,35 @@ class DropIndex(BaseCommand, tag="DropIndex"):
                 return Result()
         detail = f"{show(self.collection)} has no index named {show(self.name)}."
         raise Problem(Code.INDEX_NOT_FOUND, detail)
+
+
+class ConfigureIndex(BaseCommand, tag="ConfigureIndex"):
+    """Hides or shows an index, or changes when its documents expire. None leaves either as it is."""
+
+    collection: str
+    name: str
+    hidden: bool | None = None
+    expire_after_seconds: int | None = None
+
+    def execute(self, transaction: WriteTransaction) -> Result:
+        definition = transaction.named(self.collection).collection.definition
+        index = next((it for it in definition.listed_indexes if it.name == self.name), None)
+        if index is None:
+            raise Problem(
+                Code.INDEX_NOT_FOUND,
+                f"{show(self.collection)} has no index named {show(self.name)}.",
+            )
+        if index.name == PRIMARY:
+            raise Problem(Code.BAD_PARAMETER, f"The primary key, {PRIMARY}, cannot be changed.")
+        if self.hidden is not None:
+            index = replace(index, hidden=self.hidden)
+        if self.expire_after_seconds is not None:
+            if [kind in (1, -1) and not is_wildcard(path) for path, kind in index.keys] != [True]:
+                detail = "Documents can expire only by an index of a single key, 1 or -1."
+                raise Problem(Code.BAD_DEFINITION, detail).numbered(Mongo.InvalidOptions)
+            index = replace(index, expire_after_seconds=self.expire_after_seconds)
+        change_index(transaction, definition, index)
+        return Result()
 
 
 def change_index(
@@ -145,12 +183,24 @@ def _built(index: IndexDefinition) -> IndexDefinition:
 
 def _still(definition: Definition, declared: IndexDefinition) -> IndexDefinition:
     for index in definition.indexes:
-        if index in (declared, _built(declared)):
+        # The worker does not know which collation an index has taken from its collection.
+        known = (
+            replace(declared, collation=index.collation) if declared.collation is None else declared
+        )
+        if index in (known, _built(known)):
             return index
     detail = f"The index {show(declared.name)} was dropped while it was being built."
     raise Problem(Code.INDEX_CONFLICT, detail)
 
 
 def _same_entries(one: IndexDefinition, other: IndexDefinition) -> bool:
-    fields = ("keys", "unique", "sparse", "partial_filter", "clustering")
+    fields = (
+        "keys",
+        "unique",
+        "sparse",
+        "partial_filter",
+        "clustering",
+        "collation",
+        "wildcard_projection",
+    )
     return all(getattr(one, field) == getattr(other, field) for field in fields)

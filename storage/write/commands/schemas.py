@@ -120,7 +120,7 @@ class Convert(BaseCommand, tag="Convert"):
             record = copy.collection.codec.encode(document)[1]
             if record.key != key:
                 raise Problem(Code.INVALID_DOCUMENT, "Its _id would change.", path="_id")
-            store(transaction, copy, record, replace=True)
+            store(transaction, copy, record, replace=True, validates=False)
         except Problem as problem:
             if problem.code.status >= 500:
                 raise

@@ -47,10 +47,14 @@ class Target(Struct, array_like=True, frozen=True, gc=False):
     id: int
     #: Whether a missing collection counts as an empty one.
     optional: bool = False
+    #: Whether the collection's validator applies.
+    validates: bool = True
 
     def records(self, transaction: WriteTransaction, create: bool = False) -> Records:
         collection = transaction.catalog.by_id.get(self.id)
         if collection and collection.name == self.name and collection.definition.state != "dropped":
+            if collection.is_view:
+                raise collection.refusal_as_view()
             return transaction.records(collection)
         if self.id == 0:
             if create and self.name not in transaction.catalog.live:
@@ -59,7 +63,7 @@ class Target(Struct, array_like=True, frozen=True, gc=False):
                 return transaction.named_or_empty(self.name)
             collection = transaction.catalog.named(self.name)
             if not collection.definition.schema and collection.definition.compress_from is None:
-                return transaction.records(collection)
+                return transaction.named(self.name)
         raise changed(self.name)
 
 

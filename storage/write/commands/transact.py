@@ -13,8 +13,7 @@ from schemas.errors import Code, Problem, answer_too_large
 from schemas.ordering import order_key
 from storage import budget
 from storage.engine.records import Records
-from storage.read.find import Search, find
-from storage.read.selection import Selection
+from storage.read.find import Search, count, find
 from storage.write.commands.documents import store
 from storage.write.commands.target import (
     BaseCommand,
@@ -136,7 +135,7 @@ class Transact(BaseCommand, tag="Transact"):
                 return Result(documents=[codec.to_json(record)])
             case _Find(filter=filter, cursor=cursor, skip=skip, limit=limit):
                 if operation.expect is not None:
-                    _expect(operation.expect, Selection(records, filter).count())
+                    _expect(operation.expect, count(records, Search(filter)))
                 search = Search(filter, operation.sort, operation.projection, operation.hint)
                 page = find(records, search, cursor, skip, limit, self.answer_bytes)
                 return Result(documents=page.documents, next=page.next)

@@ -4,11 +4,13 @@ Filters and updates travel as encoded documents and are parsed in the writer, ag
 as it is then.
 """
 
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 from msgspec import Struct
 
 from native.kernels import decode_body, revision_of
+from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import order_key
@@ -24,11 +26,12 @@ from storage.query.filter.matcher import compile_filter
 from storage.query.filter.parser import Filter, paths_of
 from storage.query.paths import top_names
 from storage.query.projection.reshape import projector
+from storage.query.terms import NO_TERMS, Terms
 from storage.query.update import parse_update
 from storage.query.update.merge import merge_patch
 from storage.read.planning.plans import EVERYTHING
 from storage.read.selection import Selection, named_key
-from storage.write.commands.documents import remove, store
+from storage.write.commands.documents import put, remove, store
 from storage.write.commands.target import (
     BaseCommand,
     DocumentRef,
@@ -49,6 +52,7 @@ class Where(Struct, array_like=True, gc=False):
     #: If given, only the records with these keys are tested. A large write finds its matches
     #: beforehand, and sends their keys in parts.
     among: list[bytes] | None = None
+    terms: bytes = b""
 
     @classmethod
     def of(
@@ -57,8 +61,17 @@ class Where(Struct, array_like=True, gc=False):
         many: bool,
         sort: Document | None = None,
         hint: str | Document | None = None,
+        terms: Terms = NO_TERMS,
     ) -> Self:
-        return cls(pack_request([filter, sort or {}, hint or {}]), many)
+        packed = b"" if terms == NO_TERMS else pack_request(list(terms))
+        return cls(
+            pack_request([filter, sort or {}, {} if hint is None else hint]), many, None, packed
+        )
+
+    def applied(self, records: Records) -> AbstractContextManager[None]:
+        """Use the write's terms in a `with` block, which must hold every use of the other methods."""
+        terms = Terms(*unpack_request(self.terms)) if self.terms else NO_TERMS
+        return terms.applied(records.collection.options.collation)
 
     @property
     def filter(self) -> Any:
@@ -73,7 +86,7 @@ class Where(Struct, array_like=True, gc=False):
         The keys are found before any record is changed, so that no record is matched twice.
         """
         filter, sort, hint = unpack_request(self.query)
-        if not (sort or hint) and self.among is None and (key := named_key(records, filter)):
+        if not sort and hint == {} and self.among is None and (key := named_key(records, filter)):
             return EVERYTHING, [key] * records.has(key)
         selection = _selection(records, filter, sort, hint)
         if self.among is not None:
@@ -90,7 +103,7 @@ class Where(Struct, array_like=True, gc=False):
 def _selection(
     records: Records, filter: Document, sort: Document, hint: str | Document
 ) -> Selection:
-    return Selection(records, filter, sort, frozenset(sort), hint or None)
+    return Selection(records, filter, sort, frozenset(sort), None if hint == {} else hint)
 
 
 class Returning(Struct, array_like=True, gc=False):
@@ -126,7 +139,8 @@ class Patch(BaseCommand, tag="Patch"):
         old = _decode(records, stored, fields, EVERYTHING)
         id = old["_id"]
         new = update.apply(old, EVERYTHING, now_ms()) if update else merge_patch(old, patch)
-        if _replace(transaction, records, key, id, stored, new, fields):
+        if record := _changed(records, key, id, stored, new, fields):
+            put(transaction, records, Put(records.collection.id, record, False, fields), True)
             stored = records.require(key)
         returning = records.packed(stored) if self.returning else b""
         return Result(etag=transaction.catalog.etag(revision_of(stored)), document=returning)
@@ -158,12 +172,16 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         records = self.target.records(transaction, create=self.upsert)
+        with self.where.applied(records):
+            return self._update(transaction, records)
+
+    def _update(self, transaction: WriteTransaction, records: Records) -> Result:
         codec, now = records.collection.codec, now_ms()
         raw, array_filters = unpack_request(self.update)
         update = parse_update(raw, array_filters, codec.casts)
         if update.is_replacement and self.where.many:
             detail = "A replacement is for one document; `many` needs operators."
-            raise Problem(Code.BAD_UPDATE, detail).because(cause="syntax")
+            raise Problem(Code.BAD_UPDATE, detail).numbered(Mongo.FailedToParse)
         filter, keys = self.where.find(records)
         result = Result(count=len(keys))
         if self.returning and not self.returning.after:
@@ -176,7 +194,14 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
             id = old["_id"]
             try:
                 new = update.apply(old, filter, now)
-                result.modified += _replace(transaction, records, key, id, stored, new, fields)
+                if record := _changed(records, key, id, stored, new, fields):
+                    put(
+                        transaction,
+                        records,
+                        Put(records.collection.id, record, False, fields),
+                        self.target.validates,
+                    )
+                    result.modified += 1
             except Problem as problem:
                 if problem.code in (Code.UPDATE_FAILED, Code.INVALID_DOCUMENT):
                     problem.detail = f"In the document {show(id)}: {problem.detail}"
@@ -186,7 +211,7 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
             if self.new_id and not codec.keyed:
                 document = documents.unpack(self.new_id) | document
             id, record = codec.encode(document)
-            store(transaction, records, record, replace=False)
+            store(transaction, records, record, False, self.target.validates)
             result.created, result.ids, keys = True, documents.pack({"ids": [id]}), [record.key]
         if self.returning and self.returning.after:
             result.documents = self.returning.of(records, filter, keys)
@@ -202,6 +227,12 @@ class Replace(BaseCommand, tag="Replace"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         records, record = self.target.records(transaction, create=self.upsert), self.record
+        if records.collection.options.collation:
+            document = records.collection.codec.decode(record)
+            where = Where.of({"_id": {"$eq": document["_id"]}}, False)
+            return UpdateWhere.of(self.target, where, document, None, self.upsert).execute(
+                transaction
+            )
         if records.read_set is not None:
             records.read_set.add_key(record.key)
         stored = records.sound(record.key)
@@ -210,7 +241,12 @@ class Replace(BaseCommand, tag="Replace"):
             return Result()
         if stored and records.is_unchanged(stored, record):
             return Result(count=1)
-        transaction.apply(Put(records.collection.id, record, not exists))
+        put(
+            transaction,
+            records,
+            Put(records.collection.id, record, not exists),
+            self.target.validates,
+        )
         if exists:
             return Result(count=1, modified=1)
         id = decode_body(record.body, ["_id"])["_id"]
@@ -226,8 +262,9 @@ class DeleteWhere(BaseCommand, tag="DeleteWhere"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         records = self.target.records(transaction)
-        filter, keys = self.where.find(records)
-        returned = self.returning.of(records, filter, keys) if self.returning else []
+        with self.where.applied(records):
+            filter, keys = self.where.find(records)
+            returned = self.returning.of(records, filter, keys) if self.returning else []
         for key in keys:
             budget.check()
             remove(transaction, records, key)
@@ -250,25 +287,21 @@ def _decode(records: Records, stored: bytes, fields: list[str] | None, filter: F
     )
 
 
-def _replace(
-    transaction: WriteTransaction,
+def _changed(
     records: Records,
     key: bytes,
     id: Any,
     stored: bytes,
     new: Document,
     fields: list[str] | None,
-) -> bool:
-    """Validate an updated document as if it were new, and store it if it differs."""
+) -> Record | None:
+    """Validate an updated document as if it were new, and return its record if it differs."""
     codec = records.collection.codec
     if "_id" not in new or order_key(codec.cast_id(new["_id"])) != key:
         detail = f"An update may not change _id, which is {show(id)}."
-        raise Problem(Code.UPDATE_FAILED, detail, path="_id").because(cause="immutable")
+        raise Problem(Code.UPDATE_FAILED, detail, path="_id").numbered(Mongo.ImmutableField)
     if fields is not None and isinstance(codec, DocumentCodec):
         record = codec.splice(key, stored[8:], fields, new)
     else:
         _, record = codec.encode(new)
-    if records.is_unchanged(stored, record):
-        return False
-    transaction.apply(Put(records.collection.id, record, False, fields))
-    return True
+    return None if records.is_unchanged(stored, record) else record

@@ -2,13 +2,11 @@
 
 import pytest
 from bson import Code, Timestamp
-from pymongo import CursorType
 from pymongo.errors import DuplicateKeyError, OperationFailure
 
 from tests.app.mongo.driver import fails, numbered, stored
 
 DOCUMENT = {"_id": 1, "n": 1, "text": "x"}
-FRENCH = {"locale": "fr"}
 SET = {"$set": {"n": 2}}
 
 
@@ -121,26 +119,9 @@ def create(c, **options):
 
 
 REFUSALS = [
-    ("collation", lambda c: c.find_one(collation=FRENCH)),
-    ("collation", lambda c: c.count_documents({}, collation=FRENCH)),
-    ("collation", lambda c: c.distinct("n", collation=FRENCH)),
-    ("collation", lambda c: c.update_one({}, SET, collation=FRENCH)),
-    ("collation", lambda c: c.delete_many({}, collation=FRENCH)),
-    ("collation", lambda c: c.find_one_and_delete({}, collation=FRENCH)),
-    ("collation", lambda c: c.create_index("n", collation=FRENCH)),
-    ("collation", lambda c: create(c, collation=FRENCH)),
-    ("let", lambda c: c.find_one(let={"v": 1})),
-    ("let", lambda c: c.aggregate([], let={"v": 1})),
-    ("let", lambda c: c.update_one({}, SET, let={"v": 1})),
-    ("let", lambda c: c.delete_one({}, let={"v": 1})),
-    ("$out", lambda c: c.aggregate([{"$out": f"{c.name}.new"}])),
-    ("$merge", lambda c: c.aggregate([{"$merge": f"{c.name}.new"}])),
-    ("capped", lambda c: create(c, capped=True, size=4096)),
-    ("tailable", lambda c: list(c.find(cursor_type=CursorType.TAILABLE))),
-    ("view", lambda c: create(c, viewOn=c.name, pipeline=[])),
-    ("validator", lambda c: create(c, validator={"n": 1})),
+    ("timeseries", lambda c: create(c, timeseries={"timeField": "t"})),
+    ("showRecordId", lambda c: c.find_one(show_record_id=True)),
     ("text", lambda c: c.create_index([("n", "text")])),
-    ("hashed", lambda c: c.create_index([("n", "hashed")])),
     ("database", lambda c: c.database.watch()),
     ("startAtOperationTime", lambda c: c.watch(start_at_operation_time=Timestamp(1, 1))),
     ("scope", lambda c: c.insert_one({"f": Code("x", {"x": 1})})),

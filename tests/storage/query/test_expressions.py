@@ -9,8 +9,11 @@ from bson.datetime_ms import DatetimeMS
 
 from schemas.errors import Problem
 from storage.query.expressions import Compiler
-from storage.query.expressions.compiler import _OPERATORS
+from storage.query.expressions.compiler import OPERATORS
+from storage.query.expressions.summaries import ACCUMULATORS
 from storage.query.expressions.values import MAX_LENGTH, gathered
+from storage.read.pipeline import ALIASES, STAGES
+from storage.read.pipeline.window_functions import FUNCTIONS
 from tests.support import ROOT
 
 DOCUMENT = {"n": [[{"a": 1}], {"a": [2]}, 3, {"b": 4}]}
@@ -57,8 +60,8 @@ def test_result(raw, result):
         ({"$regexMatch": {"input": "a", "regex": "("}}, "missing closing parenthesis"),
         ({"$regexMatch": {"input": "a", "regex": "a", "options": "q"}}, "has an option"),
         ({"$substr": ["é", 1, 0]}, "cut a character"),
-        ({"$dateFromParts": {"year": 0}}, "out of range for [0]"),
-        (from_string("1 1", "%d %d"), "takes a date in"),
+        ({"$dateFromParts": {"year": 0}}, "a year from 1 to 9999"),
+        (from_string("1 1", "%Y %Y"), "takes a date in"),
         (from_string("1", "%q", onError=0), "format specifier"),
         (reduced(5000, ["$$value"]), "levels deep"),
     ],
@@ -71,8 +74,11 @@ def test_refusal(raw, reason):
 def test_the_docs_list_exactly_the_operators():
     page = (ROOT / "docs/querying/aggregation.md").read_text()
     rows = dict(re.findall(r"^\| (\w+) \| `(\$.*)` \|$", page, re.MULTILINE))
-    kinds = rows.keys() - {"Stages", "Accumulators", "Variables"}
-    assert {name for kind in kinds for name in rows[kind].split()} == _OPERATORS.keys()
+    kinds = rows.keys() - {"Stages", "Accumulators", "Windows", "Variables"}
+    assert {name for kind in kinds for name in rows[kind].split()} == OPERATORS.keys()
+    assert set(rows["Stages"].split()) == {*STAGES, *ALIASES, "$out", "$merge"}
+    assert set(rows["Accumulators"].split()) == ACCUMULATORS.keys()
+    assert set(rows["Windows"].split()) == FUNCTIONS.keys() - ACCUMULATORS.keys()
 
 
 def test_an_array_of_numbers_alone_is_bounded_too():

@@ -1,5 +1,6 @@
 """Pipelines as a route: joins, limits and typed collections. tests/compat judges their meaning."""
 
+import json
 import random
 
 import pytest
@@ -109,13 +110,16 @@ def test_a_network_joins_with_its_text(client, geo, docs):
 
 
 def test_what_is_unsupported_is_refused_by_name(client, docs):
-    for stage, name in (({"$out": "x"}, "$out"), ({"$set": {"a": {"$function": {}}}}, "$function")):
+    for stage, name in (
+        ({"$search": {}}, "$search"),
+        ({"$set": {"a": {"$function": {}}}}, "$function"),
+    ):
         answer = client.post(f"{docs}/aggregate", json={"pipeline": [stage]})
         assert name in refused(answer, 400, "bad_pipeline")["detail"]
 
 
-def test_a_stage_past_its_memory_fails(start):
-    client, path = start("--stage-bytes", "20000").client, "/v1/collections/c"
+def test_a_stage_past_its_memory_and_disk_fails(start):
+    client, path = start("--stage-bytes", "20000", "--spill-bytes", "1").client, "/v1/collections/c"
     ok(client.post(f"{path}/documents", json=[{"n": n} for n in range(1000)]), 201)
     computed = {"$set": {"m": "$n"}}
     for stage in (
@@ -124,10 +128,77 @@ def test_a_stage_past_its_memory_fails(start):
         {"$sort": {"m": 1}},
     ):
         answer = client.post(f"{path}/aggregate", json={"pipeline": [computed, stage]})
-        assert next(iter(stage)) in refused(answer, 422, "limit_exceeded")["detail"]
+        assert "spill_bytes" in refused(answer, 422, "limit_exceeded")["detail"]
     assert aggregate(client, path, computed, {"$sort": {"m": -1}}, {"$limit": 1})[0]["n"] == 999
     assert len(aggregate(client, path, {"$sort": {"n": -1}})) == 1000
     assert len({d["n"] for d in aggregate(client, path, {"$sample": {"size": 20}})}) == 20
+
+
+def test_what_spills_to_disk_gives_the_same_answer(start, client, docs):
+    small, path = start("--stage-bytes", "60000").client, "/v1/collections/c"
+    documents = [
+        {"_id": n, "g": n * 7 % 300, "t": "x" * 50} | ({"v": n % 11} if n % 3 else {})
+        for n in range(3000)
+    ]
+    for each, collection in ((small, path), (client, docs)):
+        ok(each.post(f"{collection}/documents", json=documents), 201)
+    sums = {
+        "all": {"$push": "$v"},
+        "last": {"$last": "$v"},
+        "top": {"$top": {"sortBy": {"v": -1}, "output": "$_id"}},
+    }
+    window = {
+        "partitionBy": "$g",
+        "sortBy": {"v": 1},
+        "output": {"s": {"$sum": "$v", "window": {"documents": [-2, 0]}}},
+    }
+    for stage in (
+        {"$sort": {"v": -1}},
+        {"$group": {"_id": "$g", **sums}},
+        {"$bucketAuto": {"groupBy": "$g", "buckets": 7}},
+        {"$setWindowFields": window},
+        {"$facet": {"a": [{"$count": "n"}], "b": [{"$skip": 2999}]}},
+    ):
+        pipeline = [{"$set": {"m": 1}}, stage]
+        assert aggregate(small, path, *pipeline) == aggregate(client, docs, *pipeline)
+    one_group = {"$group": {"_id": 0, "all": {"$push": "$$ROOT"}}}
+    answer = small.post(f"{path}/aggregate", json={"pipeline": [one_group]})
+    assert "stage_bytes" in refused(answer, 422, "limit_exceeded")["detail"]
+
+
+def test_an_answer_of_any_size_is_streamed_as_lines(start):
+    client, path = start("--answer-bytes", "100000").client, "/v1/collections/c"
+    ok(client.post(f"{path}/documents", json={"t": "x" * 10_000}), 201)
+    body = {
+        "pipeline": [
+            {"$project": {"_id": 0, "t": 1, "n": {"$range": [0, 2000]}}},
+            {"$unwind": "$n"},
+        ]
+    }
+    refused(client.post(f"{path}/aggregate", json=body), 422, "limit_exceeded")
+    answer = client.post(f"{path}/aggregate", json=body, headers={"accept": "application/x-ndjson"})
+    assert [json.loads(line)["n"] for line in answer.text.splitlines()] == list(range(2000))
+
+
+@pytest.mark.parametrize(
+    "operator", ["$sum", "$avg", "$min", "$max", "$first", "$last", "$stdDevPop"]
+)
+@pytest.mark.parametrize(("low", "high"), [(-5, 0), (-3, 4), (2, 9), (0, 99), (-9, -4)])
+def test_a_moving_window_gives_what_its_documents_would_alone(client, docs, operator, low, high):
+    values = [n * n % 17 for n in range(40)]
+    ok(
+        client.post(f"{docs}/documents", json=[{"_id": n, "v": v} for n, v in enumerate(values)]),
+        201,
+    )
+    window = {"window": {"documents": [low, high]}}
+    output = {"r": {operator: "$v", **window}, "all": {"$push": "$v", **window}}
+    stages = (
+        {"$setWindowFields": {"sortBy": {"_id": 1}, "output": output}},
+        {"$set": {"alone": {operator: "$all"}}},
+    )
+    for at, found in enumerate(aggregate(client, docs, *stages)):
+        assert found["all"] == values[max(at + low, 0) : max(at + high + 1, 0)]
+        assert found["r"] == pytest.approx(found.get("alone"))
 
 
 def test_a_pipeline_update(client, docs):

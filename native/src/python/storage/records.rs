@@ -124,6 +124,22 @@ impl PyRecords {
         Ok(PyBytes::new(py, &self.read(py, |records, store| records.fetch(store, &[], number))?))
     }
 
+    fn number(&self, py: Python<'_>, key: &[u8]) -> PyResult<Option<u64>> {
+        self.read(py, |records, store| records.number(store, key))
+    }
+
+    fn inserted(
+        &self,
+        py: Python<'_>,
+        after: Option<u64>,
+        reverse: bool,
+        bytes: usize,
+    ) -> PyResult<Vec<(u64, Vec<u8>)>> {
+        self.read(py, |records, store| {
+            records.inserted(store, (after, reverse), bytes.min(1 << 20), &mut Meter::free())
+        })
+    }
+
     fn look_up<'py>(
         &self,
         py: Python<'py>,
