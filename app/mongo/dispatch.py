@@ -124,6 +124,8 @@ async def _run(call: Call, command: WireCommand) -> Document:
         if call.transaction:
             call.server.transactions.abort(call.transaction)
         raise
+    if "writeErrors" in reply and clamped(call.document("writeConcern").get("w")) == 0:
+        reply = {"n": reply["n"]}  # The client has asked not to be told.
     if call.transaction:
         reply = reply | _RECOVERY
     return reply | {"writeConcernError": shortfall.members} if shortfall else reply

@@ -1,5 +1,6 @@
 """These commands manage collections and databases. A database exists while it has a collection."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
@@ -21,6 +22,7 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
 from storage.engine.store import Snapshot
+from storage.query.arithmetic import to_double
 from storage.query.collation import spec_of
 from storage.write.commands.collections import Configure, Create, Drop, Rename
 from storage.write.commands.indexes import ConfigureIndex
@@ -106,6 +108,10 @@ async def _modify_index(call: Call) -> Document:
         fields.flag("hidden") if fields.raw.get("hidden") is not None else None,
         fields.integer("expireAfterSeconds"),
     )
+    if fields.raw.get("expireAfterSeconds") is not None and math.isnan(
+        to_double(fields.raw["expireAfterSeconds"])
+    ):
+        raise Refused(Mongo.InvalidOptions, "expireAfterSeconds cannot be NaN.")
     if len(chosen) != 1 or (hidden is None and seconds is None) or (seconds or 0) < 0:
         message = (
             "index takes a name or a keyPattern, and hidden or an expireAfterSeconds of at least 0."

@@ -1,5 +1,6 @@
 """These commands create, list and drop indexes."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -42,8 +43,6 @@ _MEMBERS = members(
     f"unique:flag! sparse:flag! clustering:flag! hidden:bool! "
     f"collation:object! v:number! ns background:flag! {_SPHERE_VERSION}"
 )
-#: These are listed again as they were given, unless the index has them anyway.
-_REMARKS = ("background", "sparse", "v")
 
 
 @command(
@@ -118,9 +117,11 @@ def _definition(raw: Any) -> IndexDefinition:
         path: _kind(kind)
         for path, kind in fields.required("key", dict, Mongo.FailedToParse).items()
     }
-    if "expireAfterSeconds" in raw and type(raw["expireAfterSeconds"]) not in NUMBERS:
+    if type(seconds := raw.get("expireAfterSeconds", 0)) not in NUMBERS or math.isnan(
+        to_double(seconds)
+    ):
         raise Refused(Mongo.CannotCreateIndex, "expireAfterSeconds is a number.")
-    if raw.get("v", 2) not in (1, 2):
+    if whole(raw.get("v", 2)) not in (1, 2):
         raise Refused(
             Mongo.CannotCreateIndex if whole(raw["v"]) is not None else Mongo.BadValue,
             "v is 1 or 2.",
@@ -143,7 +144,12 @@ def _definition(raw: Any) -> IndexDefinition:
         **{flag: fields.flag(flag) for flag in _FLAGS},
     }
     index = validate(CreateIndex, given, Code.BAD_DEFINITION).definition(collation)
-    remarks = {name: raw[name] for name in _REMARKS if name in raw}
+    remarks: Document = {
+        name: fields.flag(name) for name in ("background", "sparse") if name in raw
+    }
+    remarks |= {"key": raw["key"]} if repr(raw["key"]) != repr(keys) else {}
+    remarks |= {"partialFilterExpression": {}} if raw.get("partialFilterExpression") == {} else {}
+    remarks |= {"v": 1} if whole(raw.get("v")) == 1 else {}
     return replace(index, remarks=extjson.dumps_exact(remarks) if remarks else b"")
 
 

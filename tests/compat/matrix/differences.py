@@ -125,6 +125,7 @@ DIFFERENCES = [
             ),
             _where("count", "'limit': -9223372036854775808"),
             _where("find", "'backwards': None"),
+            _where("insert", "(?i)'w': [^,]*nan"),
         ),
     ),
 ]

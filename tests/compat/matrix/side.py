@@ -79,7 +79,9 @@ class Side:
             batch = reply["cursor"]["firstBatch"]
             answer["documents"] = [_without(it, _OF_THE_SERVER) for it in batch]
             if "listIndexes" in command or "listCollections" in command:
-                answer["documents"] = list(map(_by_name, answer["documents"]))
+                answer["documents"] = [
+                    _by_name(it) for it in answer["documents"] if it["name"] != "system.views"
+                ]
         for error in reply.get("writeErrors", []):
             self.message = error["errmsg"]
             answer["code"] = error["code"]
