@@ -195,6 +195,15 @@ class Collator:
         """Return an order key in which the strings are in this order."""
 
 @final
+class Language:
+    """Cuts text into terms. A sensitivity says whether case counts, and whether accents do."""
+
+    def __new__(cls, code: str | None) -> Self: ...
+    def terms(self, text: str, sensitivity: tuple[bool, bool], check: _Check) -> list[str]: ...
+    def folded(self, text: str, sensitivity: tuple[bool, bool]) -> str:
+        """Return a text without the differences that do not count."""
+
+@final
 class Matcher:
     """A filter. Its plan is `("all", plans)`, `("any", plans)`, `("not", plan)` or a leaf.
 

@@ -11,6 +11,7 @@ class Mongo(IntEnum):
 
     InternalError = 1
     BadValue = 2
+    NoSuchKey = 4
     GraphContainsCycle = 5
     FailedToParse = 9
     Unauthorized = 13

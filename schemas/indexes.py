@@ -1,5 +1,6 @@
 """Index definitions."""
 
+from itertools import groupby
 from typing import Annotated, Any, Literal, Self
 
 from msgspec import Struct
@@ -16,8 +17,15 @@ COLLATED_IDS = "$_id_"
 WILDCARD = "$**"
 MAX_INDEXES = 64
 MAX_INDEX_FIELDS = 32
+_CODES = {
+    "danish": "da", "dutch": "nl", "english": "en", "finnish": "fi", "french": "fr", "german": "de",
+    "hungarian": "hu", "italian": "it", "norwegian": "nb", "portuguese": "pt", "romanian": "ro",
+    "russian": "ru", "spanish": "es", "swedish": "sv", "turkish": "tr",
+}  # fmt: skip
+#: The code of each language of text search, by its name and by that code.
+LANGUAGES = {"none": None, **_CODES, **{code: code for code in _CODES.values()}}
 
-Direction = Literal[1, -1, "2dsphere", "cidr", "hashed"]
+Direction = Literal[1, -1, "2dsphere", "cidr", "hashed", "text"]
 
 
 class IndexDefinition(Struct, frozen=True, omit_defaults=True):
@@ -44,6 +52,8 @@ class IndexDefinition(Struct, frozen=True, omit_defaults=True):
     collation: bytes | None = b""
     #: The projection that says which paths an index of `$**` holds, as JSON.
     wildcard_projection: bytes = b""
+    #: The `weights`, `default_language` and `language_override` of a text index, as JSON.
+    text: bytes = b""
     #: Options of MongoDB's that change nothing here, as JSON. They are only listed again.
     remarks: bytes = b""
 
@@ -63,6 +73,7 @@ class IndexDefinition(Struct, frozen=True, omit_defaults=True):
         for name in ("collation", "wildcard_projection"):
             if text := getattr(self, name):
                 document[name] = extjson.loads(text)
+        document |= extjson.loads(self.text or b"{}")
         return document
 
 
@@ -75,7 +86,7 @@ def is_wildcard(path: str) -> bool:
 
 def _direction(value: Any) -> Any:
     if type(value) is bool:
-        raise ValueError('Expected 1, -1, "2dsphere", "cidr" or "hashed"')
+        raise ValueError('Expected 1, -1, "2dsphere", "cidr", "hashed" or "text"')
     return int(value) if value in (1, -1) else value
 
 
@@ -99,16 +110,32 @@ class CreateIndex(Strict):
     wildcard_projection: Document | None = Field(
         None, description="The paths that `$**` stands for."
     )
+    weights: dict[str, Annotated[int, Field(ge=1, lt=100_000)]] = Field(
+        {}, description="How much each field of a text index counts. The default is 1."
+    )
+    default_language: str = Field("english", description="The language of a text index.")
+    language_override: str = Field(
+        "language",
+        pattern=r"^[^$.][^.]*$",
+        description="The field in which a document may name its own.",
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         spatial = list(self.keys.values()).count("2dsphere")
         if spatial > 1 or (spatial and self.unique):
             raise ValueError("An index may have one 2dsphere key, and then cannot be unique")
-        wildcards = [kind for path, kind in self.keys.items() if is_wildcard(path)]
-        computed = spatial + list(self.keys.values()).count("cidr") + len(wildcards)
+        wildcards = [
+            kind for path, kind in self.keys.items() if is_wildcard(path) and kind != "text"
+        ]
+        has_text = "text" in self.keys.values()
+        computed = spatial + list(self.keys.values()).count("cidr") + len(wildcards) + has_text
         if computed > 1:
-            raise ValueError("An index may have only one key that is cidr, 2dsphere or a wildcard")
+            raise ValueError("An index may have only one of cidr, 2dsphere, a wildcard and text")
+        if has_text:
+            self._check_text()
+        elif self.model_fields_set & {"weights", "default_language", "language_override"}:
+            raise ValueError("Only a text index has weights and languages")
         if self.unique and (wildcards or "hashed" in self.keys.values()):
             raise ValueError("A hashed or wildcard index cannot be unique")
         if wildcards and (self.sparse or wildcards[0] not in (1, -1)):
@@ -120,6 +147,26 @@ class CreateIndex(Strict):
         if self.expire_after_seconds is not None and (len(self.keys) > 1 or computed):
             raise ValueError("expire_after_seconds needs a single key, 1 or -1, on a date field")
         return self
+
+    def _check_text(self) -> None:
+        if (
+            sum(is_text for is_text, _ in groupby(kind == "text" for kind in self.keys.values()))
+            > 1
+        ):
+            raise ValueError("The text keys of an index must be next to one another")
+        if self.default_language.lower() not in LANGUAGES:
+            raise ValueError(f"A text index's language is one of {', '.join(_CODES)} or none")
+        if self.unique or self.clustering or self.collation not in (None, {"locale": "simple"}):
+            raise ValueError("A text index cannot be unique or clustering, and has no collation")
+
+    def _text(self) -> bytes:
+        weights = {path: 1 for path, kind in self.keys.items() if kind == "text"}
+        options = self.model_dump(include={"default_language", "language_override"})
+        return (
+            extjson.dumps({"weights": dict(sorted((weights | self.weights).items())), **options})
+            if weights
+            else b""
+        )
 
     def definition(self, collation: bytes | None = None) -> IndexDefinition:
         """`collation` is this one's, as the catalog stores it."""
@@ -133,7 +180,8 @@ class CreateIndex(Strict):
             self.clustering,
             self.expire_after_seconds,
             hidden=self.hidden,
-            collation=collation,
+            collation=b"" if "text" in self.keys.values() else collation,
+            text=self._text(),
             wildcard_projection=extjson.dumps(self.wildcard_projection)
             if self.wildcard_projection
             else b"",

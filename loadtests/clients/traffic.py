@@ -110,6 +110,21 @@ def orders_in_range(draw: Draw) -> Request:
     return _count(draw, {"total": {"$gte": low, "$lt": low + generated.MAX_TOTAL / 4}})
 
 
+def text_search(draw: Draw) -> Request:
+    return _text_search(draw, {})
+
+
+def text_scores(draw: Draw) -> Request:
+    """Leave out all but the scores, since articles that tie may rightly come in any order."""
+    return _text_search(draw, {"_id": 0, "none": 1})
+
+
+def _text_search(draw: Draw, projection: dict[str, Any]) -> Request:
+    words, score = generated.search_words(draw.random), {"score": {"$meta": "textScore"}}
+    query = {"filter": {"$text": {"$search": words}}, "sort": score, "limit": 10}
+    return draw.request("POST", "find", query | {"projection": projection | score})
+
+
 def wide_load(draw: Draw) -> Request:
     return draw.request("POST", "documents", generated.wide(draw.new()))
 

@@ -97,6 +97,9 @@ GEO = Dataset("geo", 1_000_000, geo.numbered_record, geo_document, schema="geo")
 ANNOUNCED = Dataset("announced", geo.ANNOUNCEMENTS, geo.announcement, schema="asn")
 CORRECTED = Dataset("corrected", 1_000, geo.correction, indexes=({"keys": {"net": "cidr"}},))
 ORDERS = Dataset("orders", 1_000_000, generated.order)
+ARTICLES = Dataset(
+    "articles", 200_000, generated.article, indexes=({"keys": {"title": "text", "body": "text"}},)
+)
 WIDE = Dataset("wide", 10_000, generated.wide)
 WIRE_WIDE = replace(WIDE, collection="wire_wide")
 FILES = Dataset(

@@ -6,6 +6,7 @@ several times faster than `random`.
 
 import struct
 from hashlib import shake_128
+from random import Random
 from typing import Any
 
 Record = dict[str, Any]
@@ -18,6 +19,8 @@ TEXT_FIELDS = tuple(f"s{n:03}" for n in range(500))
 USERS, SERVERS = 10_000, 33
 RARE_VALUES = 100
 SCORES = 1 << 31
+VOCABULARY = 50_000
+_SYLLABLES = ("ba", "do", "fi", "gu", "ka", "lo", "mi", "nu", "ra", "to")
 
 SCORE_SCHEMA = {"key": "id", "fields": {"id": {"type": "int32"}, "score": {"type": "int32"}}}
 
@@ -42,6 +45,21 @@ def order(number: int) -> Record:
     if city % 4 == 0:
         record["note"] = text
     return record
+
+
+def article(number: int) -> Record:
+    """Return a title of 5 words and a body of 35. As in real text, the n-th word's share falls as 1/n."""
+    words = [_word(int(VOCABULARY ** (draw / 2**32))) for draw in _noise(number, 40, 0)[0]]
+    return {"_id": number, "title": " ".join(words[:5]), "body": " ".join(words[5:])}
+
+
+def search_words(random: Random) -> str:
+    """Return two words as they occur in the articles, but for the hundred that would be stop words."""
+    return " ".join(_word(int(100 * (VOCABULARY / 100) ** random.random())) for _ in range(2))
+
+
+def _word(rank: int) -> str:
+    return "".join(_SYLLABLES[int(digit)] for digit in str(rank)) + "k"
 
 
 def wide_id(number: int) -> str:

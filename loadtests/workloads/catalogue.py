@@ -6,6 +6,7 @@ from functools import partial
 from loadtests.clients import calls, traffic, ycsb
 from loadtests.data.datasets import (
     ACCOUNTS,
+    ARTICLES,
     FEW_URIS,
     FILES,
     GEO,
@@ -90,6 +91,11 @@ WORKLOADS = (
     Workload("docs-scan", "range", _scan(ORDERS, traffic.orders_in_range)),
     Workload(
         "index-build", "customer", IndexBuild(ORDERS, {"customer": 1}, traffic.customer_filter)
+    ),
+    Workload(
+        "text-search",
+        "find",
+        Replay(ARTICLES, traffic.text_search, 8, probe=traffic.text_scores, tolerance=1e-9),
     ),
     Workload("wide-docs", "load", _wide(traffic.wide_load)),
     Workload("wide-docs", "save", _wide(traffic.wide_save)),

@@ -25,6 +25,7 @@ pub mod store;
 pub mod tree;
 pub mod varint;
 pub mod version;
+pub mod words;
 
 #[cfg(feature = "python")]
 mod python;

@@ -106,6 +106,9 @@ class Index(BaseModel):
     hidden: bool = False
     collation: Document | None = None
     wildcard_projection: Document | None = None
+    weights: Document | None = None
+    default_language: str | None = None
+    language_override: str | None = None
 
 
 class Indexes(BaseModel):

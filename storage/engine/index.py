@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import starmap
 
 from native import kernels
 from native.kernels import IndexPlan, Match, Reader, Refused, crc32
 from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.indexes import COLLATED_IDS, PRIMARY, Direction, IndexDefinition, is_wildcard
+from schemas.indexes import COLLATED_IDS, PRIMARY, WILDCARD, Direction, IndexDefinition, is_wildcard
 from schemas.operands import may_hold_networks
 from schemas.ordering import describe_key
 from schemas.values import Casts, Document
@@ -31,6 +32,7 @@ from storage.query.filter.nodes import (
 from storage.query.filter.parser import parse_filter
 from storage.query.filter.wildcards import Wildcard
 from storage.query.paths import MISSING, reach, split, split_strictly, without_keys
+from storage.query.text import TextFields
 
 
 class IndexCodec:
@@ -38,11 +40,10 @@ class IndexCodec:
 
     def __init__(self, definition: IndexDefinition, casts: Casts) -> None:
         self.definition = definition
-        #: The fields as they are stored. A hashed one is stored by its value, like an ascending one.
-        self.keys: list[tuple[str, Direction]] = [
-            (path, 1 if kind == "hashed" or is_wildcard(path) else kind)
-            for path, kind in definition.keys
-        ]
+        self.text = TextFields(definition.text) if definition.text else None
+        for path in extjson.loads(definition.text)["weights"] if self.text else ():
+            split_strictly("all" if path == WILDCARD else path, Code.BAD_DEFINITION)
+        self.keys = list(dict(starmap(_as_stored, definition.keys)).items())
         self.paths = [
             split(path) if is_wildcard(path) else split_strictly(path, Code.BAD_DEFINITION)
             for path, _ in self.keys
@@ -82,6 +83,8 @@ class IndexCodec:
         self, path: str, kind: Direction, casts: Casts
     ) -> str | tuple[Callable[[Document], list[bytes]], list[str] | None]:
         """Say where the keys of the computed field come from, as `IndexPlan` needs to know it."""
+        if self.text:
+            return self.text.keys, None
         if is_wildcard(path):
             self.wildcard = Wildcard(path, self.definition.wildcard_projection, self.collation)
             return self.wildcard.keys, None
@@ -141,7 +144,10 @@ class Index:
         definition = self.definition
         parts = definition.keys, definition.sparse, definition.partial_filter
         return crc32(
-            repr(parts).encode() + (definition.collation or b"") + definition.wildcard_projection
+            repr(parts).encode()
+            + (definition.collation or b"")
+            + definition.wildcard_projection
+            + definition.text
         )
 
     def scan(self, low: bytes, high: bytes, reverse: bool = False) -> Iterator[Match]:
@@ -153,6 +159,13 @@ def duplicate_key(index: IndexDefinition, values: Document, detail: str) -> Prob
     key = documents.pack({"pattern": dict(index.keys), "values": values})
     problem = Problem(Code.DUPLICATE_KEY, detail, path=index.keys[0][0])
     return problem.because(index=PRIMARY if index.name == COLLATED_IDS else index.name, key=key)
+
+
+def _as_stored(path: str, kind: Direction) -> tuple[str, Direction]:
+    """All the text keys are stored as one. A hashed key is stored by its value, like an ascending one."""
+    if kind == "text":
+        return "_fts", kind
+    return path, 1 if kind == "hashed" or is_wildcard(path) else kind
 
 
 def _require_simple(filter: Filter) -> None:

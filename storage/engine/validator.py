@@ -17,9 +17,9 @@ class Validator:
         self._collation, raw = collation_of(options.collation), extjson.loads(options.validator)
         with collating(self._collation):
             filter = parse_filter(raw, casts)
-        if any(isinstance(leaf, Near) for leaf in leaves_of(filter)):
+        if any(isinstance(leaf, Near) or getattr(leaf, "text", None) for leaf in leaves_of(filter)):
             raise Problem(
-                Code.BAD_DEFINITION, "A validator cannot use $near.", path="validator"
+                Code.BAD_DEFINITION, "A validator cannot use $near or $text.", path="validator"
             ).numbered(Mongo.BadValue)
         self._matches = compile_filter(filter)
         self._fault_in = compile_schema(raw.get("$jsonSchema", {}))

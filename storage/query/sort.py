@@ -11,8 +11,11 @@ from storage.budget import check
 from storage.query.collation import Collation, current
 from storage.query.numbers import clamped
 from storage.query.paths import split_strictly, top_names, without_keys
+from storage.query.scores import TEXT_SCORE, score_of
 
 MAX_SORT_FIELDS = 32
+#: In a sort's fields, this path stands for the text score.
+SCORE = "\x01score"
 
 
 class Sort:
@@ -23,6 +26,7 @@ class Sort:
     ) -> None:
         #: Each path, with 1 for ascending or -1 for descending. Empty when there is no sort.
         self.fields = tuple(fields)
+        self.is_scored = any(path == SCORE for path, _ in fields)
         self.descending = [direction < 0 for _, direction in fields]
         for path, _ in fields:
             split_strictly(path, Code.BAD_SORT)
@@ -35,6 +39,8 @@ class Sort:
 
     def key(self, document: Document) -> bytes:
         """Return the document's sort key. If arrays give it several keys, return the least."""
+        if self.is_scored:
+            document = {**document, SCORE: score_of(document)}
         try:
             return self.kernel.of(document, check)
         except Refused as refused:
@@ -62,7 +68,13 @@ def parse_sort(raw: Document | None) -> Sort:
             Code.BAD_SORT, f"A sort has at most {MAX_SORT_FIELDS} fields, not {len(raw)}."
         )
     return _sort_of(
-        tuple([(path, _direction(path, value)) for path, value in raw.items()]), current()
+        tuple(
+            [
+                (SCORE, -1) if value == TEXT_SCORE else (path, _direction(path, value))
+                for path, value in raw.items()
+            ]
+        ),
+        current(),
     )
 
 

@@ -1,11 +1,11 @@
 """Running a plan: the records that it finds, in the order in which it finds them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import groupby
 
 from native.kernels import Match, Matcher, Reader, Top, Walk
-from schemas.ordering import invert, order_key, split_keys
+from schemas.ordering import NAN, invert, key_value, order_key, split_keys
 from schemas.values import Document
 from storage import budget
 from storage.engine.index import Index
@@ -18,6 +18,7 @@ from storage.query.filter.matcher import compile_filter
 from storage.query.filter.nodes import And
 from storage.query.geo.sphere import EARTH_METRES
 from storage.query.paths import top_names
+from storage.query.scores import Scored
 from storage.read.planning.narrowing import clauses_of
 from storage.read.planning.plans import (
     EVERYTHING,
@@ -26,6 +27,7 @@ from storage.read.planning.plans import (
     KeyStream,
     Query,
     Rings,
+    TextScan,
     Union,
     index_of,
 )
@@ -42,6 +44,7 @@ class Execution:
         self.reader = Reader(records.kernel)
         self.stored = self.reader.stored
         self._query = query
+        self._scores: dict[bytes, float] = {}
 
     @cached_property
     def vector(self) -> Vectorised:
@@ -55,6 +58,8 @@ class Execution:
                 match.document = self.records.decode(self.stored(match))
             else:
                 match.document = self.reader.decode(match, self._names)
+            if self._scores:
+                match.document = Scored(match.document).scoring(self._scores[match.key])
         return match.document
 
     def key(self, match: Match) -> bytes:
@@ -112,6 +117,27 @@ class Execution:
                         yield match
 
         return (ring(*bounds) for bounds in rings(near, nearest))
+
+    def text_scores(self, plan: TextScan) -> dict[bytes, float]:
+        """Return the score of each document that has one of the terms, by its key."""
+        scores = self._scores = {}
+        for head in plan.heads:
+            score, last = slice(len(head), len(head) + len(NAN)), b""
+            walk = self.reader.walk(self._number(plan.index), [(b"", [(head, head + END)])])
+            # The entries come in the order of their scores, so many in a row have the same one.
+            for match in walk:
+                if (stored := match.entry[score]) != last:
+                    last, value = stored, key_value(stored)
+                key = match.key
+                scores[key] = scores.get(key, 0) + value
+        return scores
+
+    def scored(self, plan: TextScan, keys: Iterable[bytes]) -> Iterator[Match]:
+        residual = None if plan.residual is EVERYTHING else compile_filter(plan.residual)
+        for match in map(Match, keys):
+            budget.check()
+            if residual is None or self.reader.passes(residual, match):
+                yield match
 
     def insertions(self, plan: Insertions, after: int | None) -> Iterator[Match]:
         while found := self.records.kernel.inserted(after, plan.reverse, _INSERTIONS_BYTES):

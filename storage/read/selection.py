@@ -13,6 +13,7 @@ of a run are ever held in memory.
 
 import heapq
 from collections.abc import Iterable, Iterator
+from itertools import dropwhile
 from operator import itemgetter
 from typing import Any
 
@@ -33,7 +34,8 @@ from storage.query.expressions import bound_variables
 from storage.query.filter.nodes import Compare, Filter, Near, leaves_of
 from storage.query.filter.parser import parse_filter
 from storage.query.numbers import whole
-from storage.query.sort import parse_sort, unsortable
+from storage.query.scores import no_score
+from storage.query.sort import SCORE, parse_sort, unsortable
 from storage.read.cursors import Bookmark, foreign
 from storage.read.execution import Execution
 from storage.read.planning import cache
@@ -49,9 +51,11 @@ from storage.read.planning.plans import (
     Query,
     Rings,
     RowScan,
+    TextScan,
     Union,
     index_of,
 )
+from storage.read.planning.text import text_plan
 
 #: The most positions that a sort holds in memory. It makes another pass if more are wanted.
 _SORT_PASS = 200_000
@@ -59,6 +63,7 @@ _SORT_PASS = 200_000
 #: that the record need not be fetched again.
 _HELD_MATCHES = 10_001
 _HELD_BYTES = 4096
+_BEST_FEW = 128
 _PLAIN_IDS = (str, int, Int64, ObjectId)
 _BY_ID = IndexScan(PRIMARY, [KeyStream(b"", [(b"", END)])], EVERYTHING, bounded=1)
 
@@ -98,6 +103,18 @@ def _near_of(filter: Filter) -> Near | None:
     return nears[0] if nears else None
 
 
+def _best_first(scores: dict[bytes, float]) -> Iterator[bytes]:
+    """Most searches take only the first few, so the rest is sorted only if it is asked for."""
+    least = min(heapq.nlargest(_BEST_FEW, scores.values()), default=0)
+    for is_best in (True, False):
+        part = [
+            (score, key)
+            for key, score in budget.paced(scores.items())
+            if (score >= least) is is_best
+        ]
+        yield from map(itemgetter(1), reversed(list(budget.paced_sort(part))))
+
+
 class Selection(Execution):
     """Parses, plans and runs one query, and gives its matches in order, unordered or as a count."""
 
@@ -116,7 +133,13 @@ class Selection(Execution):
         if (sort and NATURAL in sort) or (type(hint) is dict and NATURAL in hint):
             sort, hint = self._naturally(records, sort, hint), NATURAL
         self._sort = parse_sort(sort)
-        near = None if type(self.filter) is Compare else _near_of(self.filter)
+        near, self._text = None, None
+        if type(self.filter) is not Compare and filter:
+            near = _near_of(self.filter)
+            if planned := text_plan(records, self.filter, hint is not None):
+                self.filter, self._text = planned
+        if self._sort.is_scored and not self._text:
+            raise no_score()
         super().__init__(
             records,
             Query(self.filter, self._sort.fields, near, fields, collation=collation.current()),
@@ -171,13 +194,19 @@ class Selection(Execution):
             self._require_usable(after)
         plan = self._choose(ordered=True, after=after)
         position = after.position if after else None
-        if (isinstance(plan, IndexScan) and plan.complete) or (
+        if isinstance(plan, TextScan):
+            matches = self._by_text(plan, position)
+        elif (isinstance(plan, IndexScan) and plan.complete) or (
             isinstance(plan, Union | Insertions) and not self._query.is_sorted
         ):
             matches = next(iter(self._runs(plan, position)))
         else:
             matches = self._sorted(plan, position, min(wanted or _SORT_PASS, _SORT_PASS))
         return self._noted(matches, self._query.is_sorted)
+
+    @property
+    def is_scored(self) -> bool:
+        return self._text is not None
 
     @property
     def needs_sorting(self) -> bool:
@@ -228,8 +257,13 @@ class Selection(Execution):
         """
         if (read_set := self.records.read_set) is None:
             return matches
-        if self._query.collation or bound_variables() or NATURAL in (self._search[1] or ()):
-            read_set.whole = True  # A noted search has neither terms nor a natural order.
+        if (
+            self._text
+            or self._query.collation
+            or bound_variables()
+            or NATURAL in (self._search[1] or ())
+        ):
+            read_set.whole = True  # A noted search has no terms, scores or natural order.
             return matches
         search = documents.pack({"": list(self._search)})
         if self._hint is not None and not is_sorted:  # A hint may be there to choose the order.
@@ -268,6 +302,9 @@ class Selection(Execution):
         self._query.ordered = ordered
         if not ordered:
             self._query.sort = ()
+        if self._text:
+            self.plan = self._text
+            return self._noted_plan(self._text)
         hint = after.index if after and after.index else self._hint
         profile = budget.current().profile
         id_order = after is not None and not self._query.is_sorted
@@ -285,10 +322,39 @@ class Selection(Execution):
                     cache.remember(self.records, shape, self._query, self.plan)
         if ordered and self.records.collection.options.cap_bytes and not self._query.is_sorted:
             self.plan = self.plan if index_of(self.plan) else Insertions(self._is_backward)
-        profile.note_plan(lambda: {"collection": self.records.collection.name, **self.explain()})
-        return self.plan
+        return self._noted_plan(self.plan)
+
+    def _noted_plan(self, plan: Plan) -> Plan:
+        budget.current().profile.note_plan(
+            lambda: {"collection": self.records.collection.name, **self.explain()}
+        )
+        return plan
+
+    def _by_text(self, plan: TextScan, after: bytes | None) -> Iterator[Match]:
+        """Give the matches of `$text` in order. Only a sort by fields needs every document fetched."""
+        scores = self.text_scores(plan)
+        keys: Iterable[bytes]
+        if not self._query.sort:
+            keys = (key for key in budget.paced_sort(scores) if after is None or key > after)
+        elif self._query.sort == ((SCORE, -1),):
+            keys = _best_first(scores)
+            if after:
+                keys = dropwhile(lambda key: invert(order_key(scores[key]) + key) <= after, keys)
+        else:
+            placed = [(self._position(match), match.key) for match in self.scored(plan, scores)]
+            keys = (
+                key
+                for position, key in budget.paced_sort(placed)
+                if after is None or position > after
+            )
+        return self.scored(plan, keys)
 
     def _position(self, match: Match) -> bytes:
+        if self._sort.is_scored:
+            key = self.key(match)
+            return self._sort.key(self.document(match)) + (
+                invert(key) if self._descending[-1] else key
+            )
         if self._query.sort:
             try:
                 return self.reader.position(self._sort.kernel, match)
@@ -319,6 +385,8 @@ class Selection(Execution):
                 return [matches] if plan.complete or not plan.gives else self.ties(plan, matches)
             case Union():
                 return [self.union(plan, after if after and not parts else b"")]
+            case TextScan():
+                return [self.scored(plan, self.text_scores(plan))]
             case Insertions():
                 return [self.insertions(plan, int.from_bytes(after[:8]) if after else None)]
             case Rings():

@@ -40,8 +40,8 @@ class Tail:
         [(oldest, _)], [(newest, _)] = (
             records.kernel.inserted(None, it, 1) for it in (False, True)
         )
-        if self._passed is not None and oldest > self._passed + 1:
-            detail = "The capped collection has dropped documents that the cursor had not reached."
+        if self._passed is not None and oldest > self._passed:
+            detail = "The capped collection has dropped the document at which the cursor stood."
             raise Problem(Code.TOKEN_EXPIRED, detail).numbered(Mongo.CappedPositionLost)
         start = 0 if self._passed is None else Bookmark(self._passed.to_bytes(8), NATURAL)
         found = page(records, self._search, self._form, start, limit, max_bytes)

@@ -148,7 +148,10 @@ def test_natural_order(client, docs, theirs):
     documents = [{"_id": 2}, {"_id": 1}]
     client.post(f"{docs}/documents", json=documents)
     assert client.get(f"{docs}/documents").json()["documents"] == documents[::-1]
-    assert client.post(f"{docs}/find", json={"sort": {"$natural": 1}}).status_code == 400
+    assert (
+        client.post(f"{docs}/find", json={"sort": {"$natural": -1}}).json()["documents"]
+        == documents
+    )
 
     theirs.insert_many(documents)
     assert list(theirs.find()) == list(theirs.find().sort("$natural")) == documents

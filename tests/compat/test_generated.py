@@ -28,7 +28,7 @@ _ACCEPTS["$gte"] = _ACCEPTS["$gt"]
     "a sort reads only the first part of a path": """
 from storage.query import sort
 kernel = sort.SortKey
-sort.SortKey = lambda fields, names: kernel([(p.split(".")[0], d) for p, d in fields], names)
+sort.SortKey = lambda fields, *rest: kernel([(p.split(".")[0], d) for p, d in fields], *rest)
 """,
     "$inc turns a long into an int": """
 from bson import Int64

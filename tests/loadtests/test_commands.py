@@ -61,7 +61,7 @@ def test_one_side_runs_alone(tmp_path):
     "names",
     [
         ["geo-read", "geo-write", "geo-crowd", "geo-single", "geo-scan:count"],
-        ["docs-scan", "index-build", "wide-docs"],
+        ["docs-scan", "index-build", "text-search", "wide-docs"],
         pytest.param(["geo-import"], marks=needs_mongoimport),
     ],
     ids=["geo", "documents", "import"],

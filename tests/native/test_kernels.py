@@ -281,6 +281,12 @@ FEEDS = {
         (pattern := kernels.Regexp(harm(r"^(a|\w{2,3})+\b"), harm("ix"))).search(harm("abc"), int),
         pattern.spans(harm("aéc"), harm(0), int),
     ],
+    "Language": lambda harm: [
+        (language := kernels.Language(harm("tr"))).terms(
+            harm("Işten'in é-b"), harm((False, True)), int
+        ),
+        language.folded(harm("Éİς"), harm((False, False))),
+    ],
     "Collator": lambda harm: kernels.Collator(harm("de-u-co-phonebk"), harm(2), True, True).key(
         harm(DOCUMENT)
     ),

@@ -42,8 +42,8 @@ async def aggregate(call: Call) -> Document:
     size = first_batch_size(call)
     head = next(iter(pipeline[0]), "") if pipeline and type(pipeline[0]) is dict else ""
     if type(call.argument) in NUMBERS and head != "$documents":
-        if head == "$changeStream":
-            raise unsupported("A change stream on a whole database")
+        if head in ("$changeStream", "$currentOp", "$listLocalSessions"):
+            raise unsupported(f"{head} on a whole database")
         number = Mongo.InvalidNamespace if whole(call.argument) == 1 else Mongo.BadValue
         raise Refused(
             number, f"aggregate needs a collection for a pipeline that starts with {show(head)}."
@@ -63,6 +63,8 @@ async def aggregate(call: Call) -> Document:
                 return sink.take(call.service, documents, ObjectId)
             return spooled(call.service.room(), encoded(documents, dump_bson))
 
+    if sink and call.document("readConcern").get("level") == "linearizable":
+        raise Refused(Mongo.InvalidOptions, "A pipeline that writes cannot be linearizable.")
     call.require(sink.role if sink else Role.READ)
     found = await call.read(answer)
     if sink:

@@ -24,7 +24,7 @@ from schemas.values import Document
 from storage.engine.store import Snapshot
 from storage.query.arithmetic import NUMBERS, to_double
 from storage.query.collation import spec_of
-from storage.query.numbers import whole
+from storage.query.numbers import clamped, whole
 from storage.read.description import index_warnings
 from storage.write.commands.indexes import DeclareIndex, DropIndex
 
@@ -39,7 +39,7 @@ _FLAGS = ("unique", "sparse", "clustering", "hidden")
 _SPHERE_VERSION = "2dsphereIndexVersion"
 _MEMBERS = members(
     "name:text! key:object! partialFilterExpression:object! wildcardProjection:object! "
-    "expireAfterSeconds "
+    "expireAfterSeconds weights default_language:text! language_override:text! textIndexVersion "
     f"unique:flag! sparse:flag! clustering:flag! hidden:bool! "
     f"collation:object! v:number! ns background:flag! {_SPHERE_VERSION}"
 )
@@ -105,13 +105,15 @@ def index_document(index: IndexDefinition) -> Document:
     described = {_NAMES.get(name, name): value for name, value in index.as_document().items()}
     spatial = {_SPHERE_VERSION: 3} if "2dsphere" in described["key"].values() else {}
     remarks = extjson.loads(index.remarks or b"{}")
+    if index.text:
+        remarks |= {"key": _listed_keys(index), "textIndexVersion": 3}
     return {"v": 2, "key": described["key"], **described, **remarks, **spatial}
 
 
 def _definition(raw: Any) -> IndexDefinition:
     kinds = raw["key"].values() if type(raw) is dict and type(raw.get("key")) is dict else ()
-    if kind := next((it for it in kinds if it in ("text", "2d")), None):
-        raise unsupported(f"A {show(kind)} index")
+    if "2d" in kinds:
+        raise unsupported('A "2d" index')
     fields = Fields(raw, "an index", _MEMBERS, Mongo.InvalidIndexSpecificationOption)
     keys = {
         path: _kind(kind)
@@ -135,7 +137,9 @@ def _definition(raw: Any) -> IndexDefinition:
     for path, flag in fields.document("wildcardProjection").items():
         if type(flag) not in (bool, *NUMBERS):
             raise Refused(51271, f"A wildcardProjection takes 1 or 0 for {show(path)}.")
+    text = _text_options(fields, keys) if "text" in keys.values() else {}
     given = {
+        **text,
         "keys": keys,
         "name": fields.optional("name", str),
         "partial_filter": fields.optional("partialFilterExpression", dict),
@@ -147,10 +151,40 @@ def _definition(raw: Any) -> IndexDefinition:
     remarks: Document = {
         name: fields.flag(name) for name in ("background", "sparse") if name in raw
     }
-    remarks |= {"key": raw["key"]} if repr(raw["key"]) != repr(keys) else {}
+    remarks |= {"key": raw["key"]} if not text and repr(raw["key"]) != repr(keys) else {}
     remarks |= {"partialFilterExpression": {}} if raw.get("partialFilterExpression") == {} else {}
     remarks |= {"v": 1} if whole(raw.get("v")) == 1 else {}
     return replace(index, remarks=extjson.dumps_exact(remarks) if remarks else b"")
+
+
+def _text_options(fields: Fields, keys: Document) -> Document:
+    """Read the options of a text index. `keys` may be as they are listed, and is then rewritten."""
+    if type(weights := fields.raw.get("weights", {})) is not dict:
+        raise Refused(
+            Mongo.CannotCreateIndex if type(weights) in (list, str) else Mongo.TypeMismatch,
+            "weights is an object.",
+        )
+    if fields.raw.get("textIndexVersion", 3) != 3:
+        raise unsupported("A text index of a version other than 3")
+    if keys.get("_fts") == "text":
+        listed = [(path, kind) for path, kind in keys.items() if path != "_ftsx"]
+        keys.clear()
+        for path, kind in listed:
+            keys |= dict.fromkeys(weights, "text") if path == "_fts" else {path: kind}
+    languages: Document = {
+        name: fields.raw[name]
+        for name in ("default_language", "language_override")
+        if name in fields.raw
+    }
+    return {"weights": {path: clamped(weight) for path, weight in weights.items()}, **languages}
+
+
+def _listed_keys(index: IndexDefinition) -> Document:
+    """MongoDB lists all the text keys of an index as two others."""
+    keys: Document = {}
+    for path, kind in index.keys:
+        keys |= {"_fts": "text", "_ftsx": 1} if kind == "text" else {path: kind}
+    return keys
 
 
 def _kind(kind: Any) -> Any:
@@ -170,7 +204,11 @@ def _existing(call: Call) -> list[IndexDefinition]:
 def chosen_index(call: Call, chosen: str | Document) -> IndexDefinition:
     """Find an index by its name or by its keys."""
     keys = tuple(chosen.items()) if isinstance(chosen, dict) else None
-    found = [index for index in _existing(call) if index.name == chosen or index.keys == keys]
+    found = [
+        index
+        for index in _existing(call)
+        if index.name == chosen or keys in (index.keys, tuple(_listed_keys(index).items()))
+    ]
     if len(found) > 1:
         raise Refused(
             Mongo.AmbiguousIndexKeyPattern,

@@ -16,6 +16,7 @@ mod spool;
 mod storage;
 mod values;
 mod weight;
+mod words;
 
 use pyo3::create_exception;
 use pyo3::exceptions::{PyException, PyRuntimeError, PyValueError};
@@ -87,6 +88,8 @@ mod kernels {
     };
     #[pymodule_export]
     use super::weight::weigh;
+    #[pymodule_export]
+    use super::words::PyLanguage;
 }
 
 /// Runs work with a meter that calls Python's `check` from time to time.

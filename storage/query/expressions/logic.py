@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 from schemas.values import Document
-from storage.query.arguments import ABSENT, ANY, Form, Unfit, an_object, array, expected
+from storage.query.arguments import ABSENT, ANY, Form, Unfit, an_object, array, expected, one_of
 from storage.query.expressions.compiler import Compiler, Evaluate
 from storage.query.expressions.declarations import function, syntax
 from storage.query.expressions.values import compare, failure, is_null, is_true
+from storage.query.scores import score_of
 
 _COND = Form(16020, 17083, if_=ANY.needed(17080), then=ANY.needed(17081), else_=ANY.needed(17082))
 _SWITCH = Form(40060, 40067, branches=array(40061).strict.optional([]), default=ANY)
@@ -39,6 +40,13 @@ def _random(compiler: Compiler, name: str, operand: Any) -> Evaluate:
         raise expected(3040501 if type(operand) in (dict, list) else 10065, "{}", operand)
     compiler.varying += 1
     return lambda _: random.random()
+
+
+@syntax("$meta")
+def _meta(compiler: Compiler, name: str, operand: Any) -> Evaluate:
+    one_of(["textScore"], 17307, 17308).read(operand)
+    compiler.varying += 1
+    return score_of
 
 
 @syntax("$and", "$or")

@@ -24,7 +24,7 @@ from storage.query.expressions.compiler import Compiler, Evaluate
 from storage.query.expressions.declarations import call, call_with, syntax
 from storage.query.expressions.statistics import Deviation, Percentiles
 from storage.query.expressions.values import bounded
-from storage.query.sort import parse_sort
+from storage.query.sort import SCORE, parse_sort
 
 
 class Summary(NamedTuple):
@@ -115,7 +115,9 @@ def _by_order(compiler: Compiler, name: str, operand: Any) -> Summary:
         if type(raw) is list
         else an_object(10065).read(raw)
     )
-    compiler.compile([f"${path}" for path, _ in order.fields])  # This notes that they are read.
+    compiler.compile(
+        [f"${path}" for path, _ in order.fields if path != SCORE]
+    )  # This notes that they are read.
     output = compiler.compile(members["output"])
     return Summary(
         kinds.Top if name.startswith("$top") else kinds.Bottom,

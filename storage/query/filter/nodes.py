@@ -17,6 +17,7 @@ from storage.query.geo.regions import Cap, Region
 from storage.query.geo.sphere import EARTH_METRES, Place, places_at
 from storage.query.paths import split
 from storage.query.patterns import Pattern
+from storage.query.text import TextSearch
 
 Comparison: TypeAlias = Literal["$eq", "$gt", "$gte", "$lt", "$lte"]
 BitRelation: TypeAlias = Literal["$bitsAllSet", "$bitsAllClear", "$bitsAnySet", "$bitsAnyClear"]
@@ -147,6 +148,8 @@ class Expr:
     paths: frozenset[str] | None
     #: Whether it reads a variable of an enclosing `let`.
     correlated: bool
+    #: A `$text` has this. It can be evaluated only once it has been given its index.
+    text: TextSearch | None = None
 
 
 #: These leaves test an array as a whole. Other leaves are also applied to each of its elements.

@@ -51,6 +51,7 @@ from storage.query.filter.places import parse_near, parse_region
 from storage.query.numbers import truncated, truthy, whole
 from storage.query.paths import REFERENCE_NAMES
 from storage.query.patterns import BadPattern, Pattern
+from storage.query.text import TextSearch
 from storage.query.types import types_named
 
 __all__ = [
@@ -373,6 +374,13 @@ def _schema(name: str, operand: Any, casts: Casts) -> Filter:
     return Expr(lambda document: fault_in(document) is None, None, False)
 
 
+def _text(name: str, operand: Any, casts: Casts) -> Filter:
+    def unplanned(_: Document) -> bool:
+        raise Problem(Code.BAD_FILTER, "$text works only in the filter of a whole query.")
+
+    return Expr(unplanned, None, False, TextSearch.of(operand))
+
+
 def _always(name: str, operand: Any, casts: Casts) -> Filter:
     int64(Mongo.FailedToParse).that((1).__eq__, Mongo.FailedToParse, "1").read(operand)
     return And(()) if name == "$alwaysTrue" else In("_id", ())
@@ -410,6 +418,7 @@ _FILTER_OPERATORS: dict[str, Callable[[str, Any, Casts], Filter]] = {
     "$jsonSchema": _schema,
     "$alwaysTrue": _always,
     "$alwaysFalse": _always,
+    "$text": _text,
     "$sampleRate": _sample,
     "$comment": lambda name, operand, casts: And(()),
 }

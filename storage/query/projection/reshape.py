@@ -4,6 +4,7 @@ These are the stages that an update's pipeline may use.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from schemas.errors import Code, Problem
@@ -17,6 +18,7 @@ from storage.query.expressions.values import bounded, failure
 from storage.query.filter.nodes import Filter
 from storage.query.paths import MISSING, split_strictly
 from storage.query.projection.parser import compile_projection, computes
+from storage.query.scores import TEXT_SCORE, score_of
 
 #: A stage's fields as nested dicts. A leaf is the expression that computes the field, or None to
 #: keep the field as it is.
@@ -37,6 +39,15 @@ class Reshape(NamedTuple):
 
 def projector(raw: Document | None, filter: Filter) -> Callable[[Document], Document] | None:
     """Return a query's projection, which may compute fields as `$project` does."""
+    if raw and (scored := [path for path, it in raw.items() if it == TEXT_SCORE]):
+        # Unlike any other expression, a score leaves the rest of the projection as it would be.
+        rest = (
+            projector({path: it for path, it in raw.items() if path not in scored}, filter) or dict
+        )
+        paths = [split_strictly(path, Code.BAD_PROJECTION) for path in scored]
+        return lambda it: reduce(
+            lambda kept, parts: with_value(kept, parts, score_of(it)), paths, rest(it)
+        )
     if raw and computes(raw):
         return _project(Compiler(Code.BAD_PROJECTION), "$project", raw).apply
     return compile_projection(raw, filter)

@@ -23,6 +23,7 @@ from storage.engine.store import Snapshot
 from storage.query.arguments import Unfit
 from storage.query.collation import collating, collation_of, current
 from storage.query.projection.reshape import RESHAPES
+from storage.query.scores import Scored
 from storage.query.terms import NO_TERMS, Terms
 from storage.read.pipeline import (
     buckets,
@@ -52,6 +53,8 @@ from storage.read.selection import Selection
 from storage.spill import Room
 
 _MAX_STAGES = 200
+#: These stages give one document for each that they take.
+_ONE_FOR_ONE = (*RESHAPES, "$lookup", "$graphLookup", "$lookupNetwork", "$geoNear")
 #: Each of these parses a stage from its name and its operand. It may raise `Unfit`.
 STAGES: dict[str, Callable[[Context, str, Any], Stage]] = {
     **dict.fromkeys(RESHAPES, streams.reshape),
@@ -156,6 +159,13 @@ def _parse(context: Context, pipeline: Any) -> list[Stage]:
                 raise bad(
                     f"{stage.name} must be the first stage", 40602 if stage.is_source else 40603
                 )
+            if (
+                stages
+                and stage.name == "$match"
+                and "$text" in stage.spec
+                and {it.name for it in stages} != {"$match"}
+            ):
+                raise bad("A $match with $text must be the first stage", 17313)
             stages.append(stage)
             if stage.name not in ("$match", "$sort", "$limit", "$skip", "$sample", "$geoNear"):
                 context = replace(context, casts={})
@@ -208,6 +218,8 @@ def _select(
             sort = head.spec
     filter = filters[0] if len(filters) == 1 else {"$and": filters} if filters else {}
     selection = Selection(records, filter, sort, paths_read(stages), hint)
+    if selection.is_scored:
+        stages = list(map(_keeping_scores, stages))
     first = stages[0] if stages else None
     if first and (counted := grouping.counter(first)):
         total = selection.count()
@@ -229,6 +241,23 @@ def _select(
     return through(stages, map(selection.document, matches))
 
 
+def _keeping_scores(stage: Stage) -> Stage:
+    """Have a stage that makes documents from one document give them its text score."""
+    if stage.name not in (*_ONE_FOR_ONE, "$unwind", "$redact"):
+        return stage
+
+    def run(stream: Documents) -> Documents:
+        for document in stream:
+            made = stage.run(iter([document]))
+            yield from (
+                (Scored(it).scoring(document.score) for it in made)
+                if type(document) is Scored
+                else made
+            )
+
+    return replace(stage, run=run)
+
+
 def _wanted(stages: list[Stage]) -> int | None:
     """Return how many input documents the stages need, or None if no `$limit` bounds that."""
     skipped = 0
@@ -237,6 +266,6 @@ def _wanted(stages: list[Stage]) -> int | None:
             return int(skipped + stage.spec)
         if stage.name == "$skip":
             skipped += stage.spec
-        elif stage.name not in (*RESHAPES, "$lookup", "$lookupNetwork", "$geoNear"):
+        elif stage.name not in _ONE_FOR_ONE:
             break
     return None

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import count, groupby
 from typing import Any, NamedTuple
 
-from bson import Decimal128, Int64
 from bson.datetime_ms import DatetimeMS
 
 from schemas.error_numbers import Mongo
@@ -29,7 +28,7 @@ from storage.query.expressions import key_of
 from storage.query.expressions.accumulators import size_of
 from storage.query.expressions.compiler import follow
 from storage.query.expressions.dates import moved
-from storage.query.expressions.maths import add
+from storage.query.expressions.maths import add, multiply
 from storage.query.expressions.values import failure, is_null, or_null
 from storage.query.paths import MISSING, Parts, descend
 from storage.query.projection.reshape import with_value
@@ -41,8 +40,6 @@ from storage.spill import Sorter
 MAX_ADDED = 500_000
 
 _ZERO = key_of(0)
-#: The values take the type of the step, if that is wider.
-_ZEROS: dict[type, Any] = {Int64: Int64(0), float: 0.0, Decimal128: Decimal128("0")}
 _NAMES = array().then(lambda names: list(map(text().read, names)))
 _RANGE = Form(
     Mongo.TypeMismatch,
@@ -74,7 +71,8 @@ class _Range(NamedTuple):
         if self.unit:
             for number in count():
                 yield moved(int(start), number * self.step, self.unit)
-        start = add(start, _ZEROS.get(type(self.step), 0))
+        if key_of(zero := multiply(0, self.step)) == _ZERO:
+            start = add(start, zero)  # It takes the step's type, if that is wider.
         while True:
             yield start
             start = add(start, self.step)

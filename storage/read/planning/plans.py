@@ -138,7 +138,24 @@ class Insertions:
         return {"access": "collection scan", "direction": "backward" if self.reverse else "forward"}
 
 
-Plan = IndexScan | RowScan | Union | Rings | Insertions
+@dataclass(slots=True)
+class TextScan:
+    """Add up the scores that a text index has for some terms, and fetch the documents in order."""
+
+    index: str
+    #: What the entries of each term start with.
+    heads: list[bytes]
+    residual: Filter
+
+    def describe(self) -> Document:
+        return {
+            "access": "text",
+            "terms": len(self.heads),
+            "filter": self.residual is not EVERYTHING,
+        }
+
+
+Plan = IndexScan | RowScan | Union | Rings | Insertions | TextScan
 
 
 def index_of(plan: Plan) -> str | None:
@@ -148,6 +165,6 @@ def index_of(plan: Plan) -> str | None:
             return plan.index if plan.index != PRIMARY or plan.bounded or plan.gives else None
         case Union():
             return plan.branches[0].index
-        case Rings():
+        case Rings() | TextScan():
             return plan.index
     return None

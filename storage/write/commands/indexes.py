@@ -44,11 +44,16 @@ class DeclareIndex(BaseCommand, tag="DeclareIndex"):
         for index in current:
             if replace(index, number=0, state="live", build=0, remarks=wanted.remarks) == wanted:
                 return _declared(definition, index, created=index.state != "live")
-            if index.name == wanted.name or _same_entries(index, wanted):
+            if (
+                index.name == wanted.name
+                or _same_entries(index, wanted)
+                or (index.text and wanted.text)
+            ):
                 detail = f"It conflicts with the index {show(index.as_document(), 300)}; drop that first."
                 number = (
                     Mongo.IndexKeySpecsConflict
-                    if index.name == wanted.name and not _same_entries(index, wanted)
+                    if index.name == wanted.name
+                    and not (_same_entries(index, wanted) or wanted.text)
                     else Mongo.IndexOptionsConflict
                 )
                 raise Problem(Code.INDEX_CONFLICT, detail).numbered(number)

@@ -1,5 +1,7 @@
 """Over HTTP: collations, validators, capped collections, views, and the stages that write."""
 
+import pytest
+
 from tests.support.answers import ok, refused
 
 FOLDED = {"locale": "en", "strength": 2}
@@ -94,6 +96,24 @@ def test_a_capped_collection_and_its_view_are_read_in_pages(client, docs):
         client.post(f"{view}/documents", json={}),
     ):
         refused(answer, 409, "is_a_view")
+
+
+@pytest.mark.parametrize(
+    "sort", [None, {"s": {"$meta": "textScore"}}, {"n": 1, "s": {"$meta": "textScore"}}, {"n": -1}]
+)
+def test_the_pages_of_a_text_search_are_its_whole_answer(client, docs, sort):
+    documents = [
+        {"_id": n, "n": n % 7, "t": "tea " * (n % 5) + "cake " * (n % 3)} for n in range(400)
+    ]
+    ok(client.post(f"{docs}/documents", json=documents), 201)
+    ok(client.post(f"{docs}/indexes", json={"keys": {"t": "text"}}), 201)
+    query = {"filter": {"$text": {"$search": "teas cakes"}}, "sort": sort}
+    whole, paged, cursor = ids(client.post(f"{docs}/find", json=query | {"limit": 999})), [], None
+    while not paged or cursor:
+        page = ok(client.post(f"{docs}/find", json=query | {"limit": 37, "cursor": cursor}))
+        paged, cursor = paged + [it["_id"] for it in page["documents"]], page["next"]
+    assert paged == whole
+    assert sorted(whole) == [n for n in range(400) if n % 15]
 
 
 def test_a_stage_that_writes_needs_the_role_to_write(start):

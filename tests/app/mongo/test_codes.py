@@ -121,7 +121,7 @@ def create(c, **options):
 REFUSALS = [
     ("timeseries", lambda c: create(c, timeseries={"timeField": "t"})),
     ("showRecordId", lambda c: c.find_one(show_record_id=True)),
-    ("text", lambda c: c.create_index([("n", "text")])),
+    ("2d", lambda c: c.create_index([("n", "2d")])),
     ("database", lambda c: c.database.watch()),
     ("startAtOperationTime", lambda c: c.watch(start_at_operation_time=Timestamp(1, 1))),
     ("scope", lambda c: c.insert_one({"f": Code("x", {"x": 1})})),

@@ -13,7 +13,7 @@ from schemas.ordering import order_key
 from tests.compat.matrix.expressions import field_of
 
 #: Lodestore has none of these operators, or only a part of them.
-LEFT_OUT = ("$meta", "$text", "$geoWithin", "$geoIntersects", "$near", "$nearSphere", "$geoNear")
+LEFT_OUT = ("$geoWithin", "$geoIntersects", "$near", "$nearSphere", "$geoNear")
 _APPROXIMATE = (
     "$exp $ln $log $log10 $pow $sin $cos $tan $asin $acos $atan $atan2 $sinh $cosh $tanh $asinh $acosh "
     "$atanh $covariancePop $covarianceSamp $stdDevPop $stdDevSamp"
