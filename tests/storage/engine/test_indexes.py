@@ -57,7 +57,7 @@ def test_an_index_is_created_listed_and_dropped(client, docs):
         {"keys": {}},
         {"keys": {"a": 2}},
         {"keys": {"a": True}},
-        {"keys": {"a": "text"}},
+        {"keys": {"a": "haystack"}},
         {"keys": {"a..b": 1}},
         {"keys": {"a": 1, "b": 1}, "expire_after_seconds": 1},
         {"keys": {"a": 1}, "sparse": True, "partial_filter": {"a": 1}},
