@@ -92,6 +92,7 @@ impl Language {
         let is_turkish = self.code == "tr";
         let lower = |letter: char| match letter {
             'I' if is_turkish => 'ı',
+            'İ' if !is_turkish => letter,
             'ς' => 'σ',
             _ => letter.to_lowercase().next().unwrap_or(letter),
         };

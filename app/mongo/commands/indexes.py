@@ -137,7 +137,12 @@ def _definition(raw: Any) -> IndexDefinition:
     for path, flag in fields.document("wildcardProjection").items():
         if type(flag) not in (bool, *NUMBERS):
             raise Refused(51271, f"A wildcardProjection takes 1 or 0 for {show(path)}.")
-    text = _text_options(fields, keys) if "text" in keys.values() else {}
+    has_text = "text" in keys.values() or raw.keys() & {
+        "weights",
+        "default_language",
+        "language_override",
+    }
+    text = _text_options(fields, keys) if has_text else {}
     given = {
         **text,
         "keys": keys,

@@ -97,6 +97,7 @@ DIFFERENCES = [
         "Overflow",
         _either(
             _with_value("$round", -(2**31)),
+            _with_value("$pow", Decimal128("9.999999999999999999999999999999999E+6144")),
             _with_value("$asinh", Decimal128("1E-6176")),
             _where("$sum", r"'documents': \[-2147483648"),
             _where("$covariancePop $covarianceSamp", r"e\+308|E\+6144"),
