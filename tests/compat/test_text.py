@@ -71,8 +71,8 @@ def test_searches_agree(databases, language, keys):
     found = 0
     for _ in range(100):
         search = search_of(dice, words)
-        if language == "turkish" and '"' in search["$search"]:
-            search.pop("$caseSensitive", None)  # MongoDB would still fold the dotted capital I.
+        if language == "turkish":  # In a phrase, MongoDB treats the two capital I's otherwise.
+            search["$search"] = search["$search"].replace('"', "")
         mongo, ours = (
             {it["_id"]: it["score"] for it in each.find({"$text": search}, SCORE)}
             for each in collections
