@@ -194,6 +194,31 @@ class Collator:
     def key(self, value: Any) -> bytes:
         """Return an order key in which the strings are in this order."""
 
+_Place: TypeAlias = tuple[float, float]
+
+@final
+class Shape:
+    """Points, lines and polygons on the sphere. `native/src/shape.rs` explains the methods.
+
+    A shape that is not valid is a ValueError, whose message gives the reason.
+    """
+
+    def __new__(
+        cls,
+        points: Sequence[_Place],
+        lines: Sequence[Sequence[_Place]],
+        polygons: Sequence[Sequence[Sequence[_Place]]],
+        is_wound: bool,
+        check: _Check,
+    ) -> Self: ...
+    @property
+    def has_area(self) -> bool: ...
+    def covers(self, place: _Place, dimension: int) -> bool: ...
+    def encloses(self, other: Shape, check: _Check) -> bool: ...
+    def meets(self, other: Shape, check: _Check) -> bool: ...
+    def angle(self, place: _Place) -> float: ...
+    def bounds(self) -> list[tuple[float, float, float, float]]: ...
+
 @final
 class Language:
     """Cuts text into terms. A sensitivity says whether case counts, and whether accents do."""

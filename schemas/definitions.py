@@ -32,6 +32,8 @@ class Options(Struct, frozen=True, omit_defaults=True):
     pipeline: bytes = b""
     #: The collation of the queries and indexes that name none.
     collation: bytes = b""
+    #: Whether the journal also holds each document as it was before an update or a delete.
+    pre_images: bool = False
 
 
 NO_OPTIONS = Options()

@@ -25,6 +25,7 @@ class Mongo(IntEnum):
     PathNotViable = 28
     ConflictingUpdateOperators = 40
     CursorNotFound = 43
+    NoMatchingDocument = 47
     NamespaceExists = 48
     MaxTimeMSExpired = 50
     InvalidIdField = 53
@@ -61,6 +62,7 @@ class Mongo(IntEnum):
     ExceededTimeLimit = 262
     OperationNotSupportedInTransaction = 263
     ChangeStreamFatalError = 280
+    SnapshotTooOld = 239
     ChangeStreamHistoryLost = 286
     NoQueryExecutionPlans = 291
     QueryExceededMemoryLimitNoDiskUseAllowed = 292

@@ -25,7 +25,8 @@ _CODES = {
 #: The code of each language of text search, by its name and by that code.
 LANGUAGES = {"none": None, **_CODES, **{code: code for code in _CODES.values()}}
 
-Direction = Literal[1, -1, "2dsphere", "cidr", "hashed", "text"]
+Direction = Literal[1, -1, "2dsphere", "2d", "cidr", "hashed", "text"]
+_PLANE = (-180.0, 180.0)
 
 
 class IndexDefinition(Struct, frozen=True, omit_defaults=True):
@@ -54,6 +55,8 @@ class IndexDefinition(Struct, frozen=True, omit_defaults=True):
     wildcard_projection: bytes = b""
     #: The `weights`, `default_language` and `language_override` of a text index, as JSON.
     text: bytes = b""
+    #: The least and the greatest coordinate that a 2d index holds.
+    span: tuple[float, float] = _PLANE
     #: Options of MongoDB's that change nothing here, as JSON. They are only listed again.
     remarks: bytes = b""
 
@@ -73,6 +76,8 @@ class IndexDefinition(Struct, frozen=True, omit_defaults=True):
         for name in ("collation", "wildcard_projection"):
             if text := getattr(self, name):
                 document[name] = extjson.loads(text)
+        if self.span != _PLANE:
+            document["min"], document["max"] = self.span
         document |= extjson.loads(self.text or b"{}")
         return document
 
@@ -86,7 +91,7 @@ def is_wildcard(path: str) -> bool:
 
 def _direction(value: Any) -> Any:
     if type(value) is bool:
-        raise ValueError('Expected 1, -1, "2dsphere", "cidr", "hashed" or "text"')
+        raise ValueError('Expected 1, -1, "2dsphere", "2d", "cidr", "hashed" or "text"')
     return int(value) if value in (1, -1) else value
 
 
@@ -119,19 +124,27 @@ class CreateIndex(Strict):
         pattern=r"^[^$.][^.]*$",
         description="The field in which a document may name its own.",
     )
+    min: float = Field(_PLANE[0], gt=-1e300, description="The least coordinate in a 2d index.")
+    max: float = Field(_PLANE[1], lt=1e300, description="The greatest coordinate in a 2d index.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        spatial = list(self.keys.values()).count("2dsphere")
+        spatial = sum(kind in ("2dsphere", "2d") for kind in self.keys.values())
         if spatial > 1 or (spatial and self.unique):
-            raise ValueError("An index may have one 2dsphere key, and then cannot be unique")
+            raise ValueError("An index may have one 2dsphere or 2d key, and then cannot be unique")
+        if not self.min < self.max or (
+            self.model_fields_set & {"min", "max"} and "2d" not in self.keys.values()
+        ):
+            raise ValueError("Only a 2d index has a min and a max, and min is the smaller")
         wildcards = [
             kind for path, kind in self.keys.items() if is_wildcard(path) and kind != "text"
         ]
         has_text = "text" in self.keys.values()
         computed = spatial + list(self.keys.values()).count("cidr") + len(wildcards) + has_text
         if computed > 1:
-            raise ValueError("An index may have only one of cidr, 2dsphere, a wildcard and text")
+            raise ValueError(
+                "An index may have only one of cidr, 2dsphere, 2d, a wildcard and text"
+            )
         if has_text:
             self._check_text()
         elif self.model_fields_set & {"weights", "default_language", "language_override"}:
@@ -182,6 +195,7 @@ class CreateIndex(Strict):
             hidden=self.hidden,
             collation=b"" if "text" in self.keys.values() else collation,
             text=self._text(),
+            span=(self.min, self.max),
             wildcard_projection=extjson.dumps(self.wildcard_projection)
             if self.wildcard_projection
             else b"",

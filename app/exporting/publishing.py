@@ -102,7 +102,9 @@ class _Publication:
                 return columns.writer(fields and [NETWORK_FIELD, *fields])
             case "geojson":
                 indexes = (i for it in self._collections for i in it.definition.live_indexes)
-                return GeoJson({p for it in indexes for p, kind in it.keys if kind == "2dsphere"})
+                return GeoJson(
+                    {p for it in indexes for p, kind in it.keys if kind in ("2dsphere", "2d")}
+                )
             case "geofeed":
                 return Geofeed()
         return JsonArray() if self._options.format == "json" else Writer()

@@ -7,7 +7,7 @@ from app.formats.cells import value_text
 from app.formats.writers import JsonArray
 from schemas import extjson
 from schemas.values import Cidr, Document
-from storage.query.geo.sphere import read_place
+from storage.query.geo.geometry import read_pair
 
 _SHAPES = ("Point", "LineString", "Polygon", "MultiPoint", "MultiLineString", "MultiPolygon")
 
@@ -47,7 +47,7 @@ def _geometry(value: Any, may_be_pair: bool) -> Document | None:
             return value
         if value.keys() == {"lat", "lon"}:
             value, may_be_pair = [value["lon"], value["lat"]], True
-    if may_be_pair and (place := read_place(value)):
+    if may_be_pair and (place := read_pair(value)) and place.is_on_earth:
         return {"type": "Point", "coordinates": [place.lon, place.lat]}
     return None
 

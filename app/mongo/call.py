@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from bson import Binary
 
 from app.access import Keys, Role
+from app.mongo.claims import shared_table
 from app.mongo.errors import Refused
 from app.mongo.fields import Fields, Members
 from app.mongo.messages import body_of
@@ -50,6 +51,7 @@ class SharedByWorkers:
             socket.socketpair(type=socket.SOCK_DGRAM) for _ in range(settings.workers)
         ]
         self.session_slots = mmap.mmap(-1, SESSION_SLOTS)
+        self.claims = shared_table()
 
 
 class WireServer:
@@ -59,7 +61,9 @@ class WireServer:
         self.service = service
         self.scram, self.started = shared.scram, shared.started
         self.siblings = Siblings(worker, shared.control_sockets)
-        self.transactions = SessionTransactions(service, shared.session_slots, self.siblings)
+        self.transactions = SessionTransactions(
+            service, shared.session_slots, shared.claims, self.siblings
+        )
         self.connections = 0
         #: How many commands of other workers' clients are being run here.
         self.forwarded = 0

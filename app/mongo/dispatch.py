@@ -10,10 +10,10 @@ from bson import Int64, Timestamp
 from app.access import Role
 from app.mongo.call import Call, Client, WireServer, denial
 from app.mongo.commands import COMMANDS
-from app.mongo.errors import Refused, unsupported
+from app.mongo.errors import Refused
 from app.mongo.fields import Fields, members
 from app.mongo.messages import MAX_MESSAGE_BYTES, Message, parse
-from app.mongo.sessions import TxnId
+from app.mongo.sessions import SNAPSHOT_MARK, TxnId
 from app.mongo.table import Use, WireCommand
 from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
@@ -29,9 +29,10 @@ MEASURED = [(_METHOD, name) for name in ("", *{c.name: None for c in COMMANDS.va
 _CONCERNS = frozenset(
     {"txnNumber", "autocommit", "startTransaction", "readConcern", "writeConcern"}
 )
-_READ_CONCERN = members("level:text afterClusterTime")
+_READ_CONCERN = members("level:text afterClusterTime atClusterTime")
 _WRITE_CONCERN = members("w j:flag fsync:flag wtimeout provenance")
-_READ_LEVELS = ("local", "available", "majority", "linearizable")
+_READ_LEVELS = ("local", "available", "majority", "linearizable", "snapshot")
+_SNAPSHOT_READS = ("find", "aggregate", "distinct")
 #: A `mongos` returns a recovery token, and drivers send it back with the commit. Lodestore ignores
 #: its content, because the transaction id is enough to find a commit.
 _RECOVERY = {"recoveryToken": {"recoveryShardId": "lodestore"}}
@@ -47,7 +48,7 @@ _logger = logging.getLogger("lodestore")
 
 
 async def answer(client: Client, message: Message) -> bytes:
-    started, status = monotonic(), 200
+    started, second, status = monotonic(), int(time.time()), 200
     request = message.command
     name = next(iter(request), "")
     command, call = COMMANDS.get(name), None
@@ -67,7 +68,7 @@ async def answer(client: Client, message: Message) -> bytes:
             return await client.forward(worker, message.body)
         is_plain = _CONCERNS.isdisjoint(request) and not call.service.settings.cluster
         reply = dump_bson(await (command.handler(call) if is_plain else _run(call, command)))
-        ending = _success(int(time.time()))
+        ending = _success(second)
         if (length := len(reply) - 1 + len(ending)) > MAX_MESSAGE_BYTES - 64:
             raise Problem(Code.TOO_LARGE, "The answer is too large for a message; use HTTP.")
         encoded = b"".join((length.to_bytes(4, "little"), memoryview(reply)[4:-1], ending))
@@ -101,6 +102,10 @@ def _worker_for(call: Call) -> int:
         return call.server.transactions.worker_for(
             call.session(raw.get("lsid")), "autocommit" in raw
         )
+    if _reads_a_snapshot(call):
+        return call.server.transactions.worker_for(
+            call.session(raw.get("lsid")) + SNAPSHOT_MARK, True
+        )
     if call.owner == "getMore":
         return (call.integer("getMore") or 0) % siblings.count
     return siblings.own
@@ -119,24 +124,59 @@ async def _run(call: Call, command: WireCommand) -> Document:
         if reads and Use.LOCAL not in command.use:
             await service.consistency.catch_up(local and command.role is Role.READ)
         shortfall = _check_write_concern(call) if "writeConcern" in raw else None
-        reply = await command.handler(call)
+        reply = await (
+            _in_snapshot(call, command) if _reads_a_snapshot(call) else command.handler(call)
+        )
     except Exception:
-        if call.transaction:
+        if call.transaction and call.txn_id:
             call.server.transactions.abort(call.transaction)
         raise
     if "writeErrors" in reply and clamped(call.document("writeConcern").get("w")) == 0:
         reply = {"n": reply["n"]}  # The client has asked not to be told.
-    if call.transaction:
+    if call.transaction and call.txn_id:
         reply = reply | _RECOVERY
     return reply | {"writeConcernError": shortfall.members} if shortfall else reply
 
 
-@lru_cache(maxsize=1)
+def _reads_a_snapshot(call: Call) -> bool:
+    """A cursor's own snapshot counts for a `getMore`, whatever its driver says."""
+    concern = None if call.owner in ("getMore", "killCursors") else call.raw.get("readConcern")
+    return (
+        type(concern) is dict
+        and concern.get("level") == "snapshot"
+        and "autocommit" not in call.raw
+    )
+
+
+async def _in_snapshot(call: Call, command: WireCommand) -> Document:
+    """Run a read in the snapshot that `atClusterTime` names, or else in a new one, and give its name."""
+    if command.name not in _SNAPSHOT_READS:
+        raise Refused(
+            Mongo.InvalidOptions, f"{command.name} cannot take the read concern snapshot."
+        )
+    transactions, session = (
+        call.server.transactions,
+        call.session(call.raw.get("lsid")) + SNAPSHOT_MARK,
+    )
+    if at := Fields(call.raw["readConcern"], "readConcern", None).optional(
+        "atClusterTime", Timestamp
+    ):
+        call.transaction = transactions.resume(TxnId(session, at.time << 32 | at.inc))
+    else:
+        at = Timestamp(*divmod(time.time_ns(), 10**9))
+        transactions.open.drop(session)
+        call.transaction = transactions.start(TxnId(session, at.time << 32 | at.inc))
+    reply = await command.handler(call)
+    reply.get("cursor", reply)["atClusterTime"] = at
+    return reply
+
+
+@lru_cache(maxsize=2)
 def _success(second: int) -> bytes:
     """Return the members that end every successful reply, and the byte that closes it.
 
-    Programs pass the times from one session to another for causal consistency, although no read
-    here needs them.
+    The time is the second in which the command began, so a change stream that starts then misses
+    nothing. Programs also pass it between sessions for causal consistency, which no read here needs.
     """
     now = Timestamp(second, 1)
     unsigned = {"clusterTime": now, "signature": {"hash": bytes(20), "keyId": Int64(0)}}
@@ -166,10 +206,12 @@ def _is_local(call: Call) -> bool:
     """Return whether the read concern allows a local read. Any other read is linearizable."""
     concern = Fields(call.document("readConcern"), "readConcern", _READ_CONCERN)
     level = "linearizable" if concern.raw.get("level") is None else concern.raw["level"]
-    if level not in _READ_LEVELS and not (level == "snapshot" and call.transaction):
-        if level == "snapshot":
-            raise unsupported("Outside a transaction, the read concern snapshot")
+    if level not in _READ_LEVELS:
         raise Refused(Mongo.BadValue, f"There is no read concern {show(level)}.")
+    if "atClusterTime" in concern.raw and (level != "snapshot" or "autocommit" in call.raw):
+        raise Refused(
+            Mongo.InvalidOptions, "atClusterTime is for snapshot reads outside a transaction."
+        )
     return level in ("local", "available") and "afterClusterTime" not in concern.raw
 
 

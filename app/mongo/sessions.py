@@ -3,6 +3,8 @@
 A driver may send each statement of a transaction on any of its connections, and so to any worker. So a
 hash of the session picks a *slot*, and each slot belongs to one worker, which runs all the transactions
 of its sessions. The other workers forward the statements to it.
+
+A session's reads at the read concern `snapshot` are run as a transaction too, which never writes.
 """
 
 import asyncio
@@ -14,6 +16,7 @@ from time import monotonic
 from typing import NamedTuple, TypeVar
 from zlib import crc32
 
+from app.mongo.claims import Claims
 from app.mongo.errors import Refused
 from app.mongo.leases import Leases
 from app.service.core import Service
@@ -29,10 +32,13 @@ from storage.write.outcomes import IdempotencyKey, Refusal, is_transient
 T = TypeVar("T")
 
 SESSION_SLOTS = 1 << 16
+_SESSION_BYTES = 17
 #: Each open transaction takes one of LMDB's slots for readers, which all processes share.
 _MAX_SNAPSHOTS = 2000
 #: This prefix keeps a session's idempotency keys apart from HTTP's, which start with a role.
 _KEY_MARK = b"\x80"
+#: This follows a session's key to name its snapshot reads, which count apart from its transactions.
+SNAPSHOT_MARK = b"@"
 _GONE = Refusal(Code.TOKEN_EXPIRED, "The transaction was aborted, has expired, or never began.", {})
 
 
@@ -43,6 +49,10 @@ class TxnId(NamedTuple):
     session: bytes
     number: int
 
+    @property
+    def is_snapshot(self) -> bool:
+        return self.session[_SESSION_BYTES:] == SNAPSHOT_MARK
+
     def idempotency_key(self, command: str, part: int = 0) -> IdempotencyKey:
         return IdempotencyKey(
             _KEY_MARK + self.session + part.to_bytes(4), command.encode(), self.number
@@ -52,13 +62,15 @@ class TxnId(NamedTuple):
 class SessionTransaction:
     """One transaction of a session. It holds a snapshot until its commit begins, or it is aborted."""
 
-    def __init__(self, txn_id: TxnId, service: Service) -> None:
+    def __init__(self, txn_id: TxnId, service: Service, claims: mmap) -> None:
         settings, store = service.settings, service.store
         self.txn_id = txn_id
         self.deadline = monotonic() + settings.transaction_seconds
+        is_serializable = settings.isolation == "serializable" and not txn_id.is_snapshot
         self.work: InteractiveTransaction | None = InteractiveTransaction(
-            store, settings.limits, settings.isolation == "serializable"
+            store, settings.limits, is_serializable
         )
+        self.claims = None if is_serializable else Claims(claims, self.deadline)
         #: The command that commits it. It is kept until it is answered, so that it can be retried.
         self.command: Commit | None = None
         self.committed = False
@@ -67,17 +79,31 @@ class SessionTransaction:
     def release(self) -> None:
         """Close the snapshot. If a statement is running, it is closed when that ends."""
         if self.work and not self.is_busy:
-            self.work.close()
+            self.close(self.work)
         self.work = None
+
+    def close(self, work: InteractiveTransaction) -> None:
+        work.close()
+        if self.claims:
+            self.claims.release()
+
+    def step(
+        self, statement: Callable[[InteractiveTransaction], T], work: InteractiveTransaction
+    ) -> T:
+        result = statement(work)
+        if self.claims:
+            work.claim_writes(self.claims.take)
+        return result
 
 
 class SessionTransactions:
     """Keeps the latest transaction of each session. An aborted transaction is simply forgotten."""
 
-    def __init__(self, service: Service, slots: mmap, siblings: Siblings) -> None:
+    def __init__(self, service: Service, slots: mmap, claims: mmap, siblings: Siblings) -> None:
         self._service = service
         #: In this shared memory, a slot's byte is 1 while its worker may know of a transaction in it.
         self._slots = slots
+        self._claims = claims
         self._marked: set[int] = set()
         self._siblings = siblings
         self.open: Leases[bytes, SessionTransaction] = Leases("transactions", self._release)
@@ -95,7 +121,7 @@ class SessionTransactions:
         self.supersede(txn_id)
         if len(self._holding) >= _MAX_SNAPSHOTS // self._siblings.count:
             raise Problem(Code.OVERLOADED, "Too many transactions are open; try again.")
-        transaction = SessionTransaction(txn_id, self._service)
+        transaction = SessionTransaction(txn_id, self._service, self._claims)
         self._holding.add(transaction)
         self._service.pins.hold(transaction, lambda _: self.abort(transaction))
         self._marked.add(slot := _slot(txn_id.session))
@@ -121,7 +147,7 @@ class SessionTransactions:
     def resume(self, txn_id: TxnId) -> SessionTransaction:
         transaction = self._find(txn_id)
         if transaction is None:
-            raise _gone()
+            raise _gone(txn_id)
         if transaction.committed:
             raise Refused(Mongo.TransactionCommitted, "The transaction has been committed.")
         return transaction
@@ -135,7 +161,7 @@ class SessionTransactions:
     ) -> T:
         """Run a statement, or a part of one. If it raises, the caller must abort the transaction."""
         if (work := transaction.work) is None:
-            raise _gone()
+            raise _gone(transaction.txn_id)
         if transaction.is_busy:
             raise Refused(
                 Mongo.IllegalOperation, "A transaction runs one statement at a time.", 409
@@ -143,13 +169,15 @@ class SessionTransactions:
         transaction.is_busy = True
         try:
             left_ms = 1000 * (transaction.deadline - monotonic())
-            result = await self._service.compute(partial(statement, work), min(ms, left_ms), caller)
+            result = await self._service.compute(
+                partial(transaction.step, statement, work), min(ms, left_ms), caller
+            )
         finally:
             transaction.is_busy = False
             if transaction.work is None:
-                work.close()
+                transaction.close(work)
         if transaction.work is None:
-            raise _gone()
+            raise _gone(transaction.txn_id)
         self._keep(transaction, work.held_bytes)
         return result
 
@@ -174,7 +202,7 @@ class SessionTransactions:
         except Problem as problem:
             if transaction and not (transaction.command and is_transient(problem.code)):
                 self.abort(transaction)
-            raise (_gone() if problem.code is _GONE.code else problem) from None
+            raise (_gone(txn_id) if problem.code is _GONE.code else problem) from None
         if transaction:
             transaction.command, transaction.committed = None, True
             if self.open.get(txn_id.session) is transaction:
@@ -187,7 +215,7 @@ class SessionTransactions:
     def _find(self, txn_id: TxnId) -> SessionTransaction | None:
         last = self.open.get(txn_id.session)
         if last and last.txn_id.number > txn_id.number:
-            raise _too_old(txn_id, last)
+            raise _gone(txn_id) if txn_id.is_snapshot else _too_old(txn_id, last)
         return last if last and last.txn_id == txn_id else None
 
     def _keep(self, transaction: SessionTransaction, size: int) -> None:
@@ -203,7 +231,11 @@ def _slot(session: bytes) -> int:
     return crc32(session) % SESSION_SLOTS
 
 
-def _gone() -> Refused:
+def _gone(txn_id: TxnId) -> Refused:
+    if txn_id.is_snapshot:
+        return Refused(
+            Mongo.SnapshotTooOld, "The snapshot has expired, or is not this session's.", 409
+        )
     return Refused(Mongo.NoSuchTransaction, _GONE.detail, 409)
 
 

@@ -49,11 +49,3 @@ class Consistency:
             self._has_copy = bool(state.cluster and state.revision)
             if not self._has_copy:
                 raise Problem(Code.NO_QUORUM, "This node has no copy of the cluster's data yet.")
-
-    async def reach_token(self, token: str | None) -> None:
-        """Wait until a change feed can resume from a token.
-
-        The token may have come from another node, so even a local feed waits for a barrier.
-        """
-        if token:
-            await self.catch_up()

@@ -20,6 +20,7 @@ pub mod records;
 pub mod route;
 pub mod rows;
 pub mod scan;
+pub mod shape;
 pub mod spool;
 pub mod store;
 pub mod tree;

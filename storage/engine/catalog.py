@@ -39,7 +39,7 @@ class Collection:
         self.options = options = definition.options
         self.is_view = bool(options.view_on)
         #: Whether writing a document takes more than storing it.
-        self.has_rules = bool(options.validator or options.cap_bytes)
+        self.has_rules = bool(options.validator or options.cap_bytes or options.pre_images)
         #: The planner keeps its choices here, by the shapes of the queries.
         self.plans: dict[Hashable, Any] = {}
 

@@ -17,8 +17,11 @@ class Put(Struct, array_like=True, gc=False, tag=1):
     collection: int
     record: Record
     created: bool
-    #: The top-level fields that an update named; None if the record was replaced whole.
-    fields: list[str] | None = None
+    #: What an update changed, as top-level names or the parts of deeper paths. It is None if the record
+    #: was replaced whole.
+    fields: list[str | list[str]] | None = None
+    #: In a collection that keeps pre-images, this is the encoded document that the effect ended.
+    before: bytes = b""
 
 
 class Delete(Struct, array_like=True, gc=False, tag=2):
@@ -28,12 +31,15 @@ class Delete(Struct, array_like=True, gc=False, tag=2):
     key: bytes
     #: The encoded `{"_id": …}`. It is needed because `key` does not keep the `_id`'s type.
     id: bytes
+    before: bytes = b""
 
 
 class Define(Struct, array_like=True, gc=False, tag=3):
     """Stores a collection's definition: to create, rename or drop it, or to change its indexes."""
 
     definition: Definition
+    #: The name under which the collection was live until now, if it was. Applying the effect sets this.
+    was: str = ""
 
 
 class Forget(Struct, array_like=True, gc=False, tag=4):
@@ -81,9 +87,9 @@ def adds_data(effects: list[Effect]) -> bool:
 def size_of(effect: Effect) -> int:
     """Return roughly how many bytes an effect writes."""
     if type(effect) is Put:
-        return len(effect.record.key) + len(effect.record.body)
+        return len(effect.record.key) + len(effect.record.body) + len(effect.before)
     if isinstance(effect, Delete):
-        return len(effect.key) + len(effect.id) + 16
+        return len(effect.key) + len(effect.id) + len(effect.before) + 16
     if isinstance(effect, Backfill):
         return sum(map(len, effect.keys))
     return len(effect.outcome) if isinstance(effect, Remember) else 64

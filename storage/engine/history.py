@@ -79,6 +79,7 @@ def trim(txn: LmdbTransaction, state: State, offset: int, time: float) -> bool:
             start, trimmed = marked_offset, revision - 1
             break
         old.append(revision)
+        state.trimmed_time = max(state.trimmed_time, marked_time + _MARK_MS)
     for revision in old:
         txn.delete(MARKS, revision.to_bytes(8))
     if old:
@@ -90,6 +91,7 @@ def forget(txn: LmdbTransaction, state: State) -> None:
     """Forget all the entries."""
     txn.clear(MARKS, b"")
     state.journal_start, state.trimmed = state.journal_end, state.revision
+    state.trimmed_time = state.marked_time + _MARK_MS
 
 
 def entries(snapshot: Snapshot, since: int, offset: int = 0) -> Iterator[tuple[Entry, int]]:

@@ -16,7 +16,7 @@ from schemas.values import Casts, Document
 from storage import budget
 from storage.codec import documents
 from storage.query.collation import collating, collation_of
-from storage.query.filter.cells import cell_keys
+from storage.query.filter.cells import Grid
 from storage.query.filter.matcher import compile_filter
 from storage.query.filter.nodes import (
     And,
@@ -43,6 +43,7 @@ class IndexCodec:
         self.text = TextFields(definition.text) if definition.text else None
         for path in extjson.loads(definition.text)["weights"] if self.text else ():
             split_strictly("all" if path == WILDCARD else path, Code.BAD_DEFINITION)
+        self.grid = Grid.of(definition)
         self.keys = list(dict(starmap(_as_stored, definition.keys)).items())
         self.paths = [
             split(path) if is_wildcard(path) else split_strictly(path, Code.BAD_DEFINITION)
@@ -88,8 +89,8 @@ class IndexCodec:
         if is_wildcard(path):
             self.wildcard = Wildcard(path, self.definition.wildcard_projection, self.collation)
             return self.wildcard.keys, None
-        if kind == "2dsphere":
-            return partial(cell_keys, parts=split(path)), [split(path)[0]]
+        if self.grid:
+            return partial(self.grid.keys, split(path)), [split(path)[0]]
         if not may_hold_networks(casts, path):
             detail = (
                 f"In a typed collection, a cidr key needs a cidr field, which {show(path)} is not."
@@ -148,6 +149,11 @@ class Index:
             + (definition.collation or b"")
             + definition.wildcard_projection
             + definition.text
+            + (
+                repr(definition.span).encode()
+                if self.codec.grid and self.codec.grid.is_flat
+                else b""
+            )
         )
 
     def scan(self, low: bytes, high: bytes, reverse: bool = False) -> Iterator[Match]:

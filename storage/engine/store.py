@@ -43,6 +43,8 @@ class State(msgspec.Struct):
     relaxed: bool = False
     #: What the large outcomes take. See `storage/write/outcomes.py`.
     outcome_bytes: int = 0
+    #: The effects that the history has lost were all made before this time.
+    trimmed_time: int = 0
 
 
 class Store:

@@ -1,11 +1,11 @@
-"""The change feed: the journal's effects on one collection, as events.
+"""The change feed: the journal's effects on one collection or on many, as events.
 
 A resume token holds the catalog's epoch (a random string that a restore replaces), the last
 revision that the client has seen, and the id of the collection that had the name at that revision.
 With the id, a feed can deliver all of a collection's events even if the collection has since been
 renamed or dropped. After an `invalidate` event the id is 0, and the feed then follows whichever
 collection gets the name next. A change of schema hands the name on without a gap, and the feed goes
-on with it.
+on with it. In a feed of many collections the id is always 0.
 """
 
 import re
@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 from zlib import crc32
 
 from schemas import extjson
+from schemas.definitions import split_name
 from schemas.errors import Code, Problem
 from schemas.values import Document
 from storage import budget
@@ -36,10 +37,12 @@ class Event(NamedTuple):
     #: Milliseconds since 1970.
     time: int
     revision: int
+    collection: str
     #: The document that was written. For a delete, it holds only the `_id`.
     document: Document
-    #: The top-level fields that an update named; None if it replaced the document whole.
-    fields: list[str] | None = None
+    #: This and `before` are as in `Put`.
+    fields: list[str | list[str]] | None = None
+    before: bytes = b""
     #: The name that an invalidated collection has now, unless it was dropped.
     renamed: str | None = None
 
@@ -47,12 +50,12 @@ class Event(NamedTuple):
 class Feed:
     """One listener's position in the change feed of one collection."""
 
-    def __init__(self, snapshot: Snapshot, name: str, token: str | None) -> None:
-        """Start just after `token`, or at the current revision if there is no token."""
+    def __init__(self, snapshot: Snapshot, name: str, token: str | int | None) -> None:
+        """Start just after a token or a revision, or else at the current revision."""
         self._name = name
         self._check = f"{crc32(name.encode()):x}"
         self._epoch = snapshot.catalog.stamp.epoch
-        self._codec: Codec | None = None
+        self._codecs: dict[int, Codec] = {}
         #: Where in the journal to look for the next effect, or 0 if that is not known yet.
         self._offset = 0
         self.revision = snapshot.load_state().revision
@@ -60,8 +63,9 @@ class Feed:
         self.ended = False
         #: Whether the last read reached the end of the journal.
         self.current = False
-        if token is None:
-            self._id = snapshot.named_or_empty(name).collection.id
+        if not isinstance(token, str):
+            self.revision = self.revision if token is None else token
+            self._id = self._first_id(snapshot)
             return
         parts = _TOKEN.fullmatch(token)
         if not parts or parts[4] != self._check:
@@ -94,35 +98,60 @@ class Feed:
         self.current = True
         return events
 
+    def _first_id(self, snapshot: Snapshot) -> int:
+        if self.revision == snapshot.load_state().revision:
+            return snapshot.named_or_empty(self._name).collection.id
+        return max(
+            (id for id, name in self._names_then(snapshot).items() if name == self._name), default=0
+        )
+
+    def _names_then(self, snapshot: Snapshot) -> dict[int, str]:
+        """Return the name of each collection that was live at the feed's revision, by its id."""
+        names: dict[int, str] = {}
+        for _, _, effect, _ in self._later_effects(snapshot):
+            if isinstance(effect, Define):
+                names.setdefault(effect.definition.id, effect.was)
+        names = {it.id: name for name, it in snapshot.catalog.live.items()} | names
+        return {id: name for id, name in names.items() if name}
+
     def _describe(self, snapshot: Snapshot, time: int, effect: Effect) -> Event | None:
-        when = time, self.revision
         match effect:
-            case Put(self._id, record, created, fields):
-                document = self._decoder(snapshot).decode(record)
-                return Event(self.token, "insert" if created else "update", *when, document, fields)
-            case Delete(self._id, _, id):
-                return Event(self.token, "delete", *when, documents.unpack(id))
+            case Put(self._id) | Delete(self._id):
+                return self._written(snapshot, time, effect, self._name)
             case Define(definition):
                 named = definition.name == self._name and definition.state == "live"
                 if named and definition.id != self._id:
-                    self._id, self._codec = definition.id, None
+                    self._id, self._codecs = definition.id, {}
                 elif not named and definition.id == self._id:
                     self._id, self.ended = 0, True
-                    renamed = definition.name if definition.state == "live" else None
-                    return Event(self.token, "invalidate", *when, {}, None, renamed)
+                    return self._lost(time, effect, self._name)
         return None
 
-    def _decoder(self, snapshot: Snapshot) -> Codec:
-        if self._codec is None:
+    def _written(self, snapshot: Snapshot, time: int, effect: Put | Delete, name: str) -> Event:
+        where = time, self.revision, name
+        if isinstance(effect, Delete):
+            return Event(
+                self.token, "delete", *where, documents.unpack(effect.id), None, effect.before
+            )
+        document = self._decoder(snapshot, effect.collection).decode(effect.record)
+        op: Literal["insert", "update"] = "insert" if effect.created else "update"
+        return Event(self.token, op, *where, document, effect.fields, effect.before)
+
+    def _lost(self, time: int, effect: Define, name: str) -> Event:
+        renamed = effect.definition.name if effect.definition.state == "live" else None
+        return Event(self.token, "invalidate", time, self.revision, name, {}, renamed=renamed)
+
+    def _decoder(self, snapshot: Snapshot, id: int) -> Codec:
+        if id not in self._codecs:
             # If the collection has left the catalog, its definition is in the later effect that
             # dropped it.
             later = (effect for _, _, effect, _ in self._later_effects(snapshot))
             defined = (e.definition for e in later if isinstance(e, Define))
-            collection = snapshot.catalog.by_id.get(self._id)
-            self._codec = (
-                collection or Collection(next(d for d in defined if d.id == self._id))
-            ).codec
-        return self._codec
+            collection = snapshot.catalog.by_id.get(id) or Collection(
+                next(d for d in defined if d.id == id)
+            )
+            self._codecs[id] = collection.codec
+        return self._codecs[id]
 
     def _later_effects(self, snapshot: Snapshot) -> Iterator[tuple[int, int, Effect, int]]:
         """Yield each later effect's revision and time, the effect, and an offset to go on from."""
@@ -138,3 +167,54 @@ class Feed:
     def _require_retained(self, snapshot: Snapshot) -> None:
         if self.revision < snapshot.load_state().trimmed:
             raise history.expired()
+
+
+class WideFeed(Feed):
+    """A position in the changes of all the collections of a database or, with None, of the server.
+
+    An `invalidate` event here says that one collection has lost its name. The feed itself never ends.
+    """
+
+    def __init__(self, snapshot: Snapshot, database: str | None, token: str | int | None) -> None:
+        super().__init__(snapshot, f"{database or ''}.$", token)
+        self._database = database
+        self._names = self._names_then(snapshot)
+
+    def _first_id(self, snapshot: Snapshot) -> int:
+        return 0
+
+    def _describe(self, snapshot: Snapshot, time: int, effect: Effect) -> Event | None:
+        match effect:
+            case Put(id) | Delete(id) if self._follows(name := self._names.get(id, "")):
+                return self._written(snapshot, time, effect, name)
+            case Define(definition):
+                was = self._names.pop(definition.id, "")
+                self._codecs.pop(definition.id, None)
+                if definition.state == "live":
+                    self._names[definition.id] = definition.name
+                if self._follows(was) and was not in self._names.values():
+                    return self._lost(time, effect, was)
+        return None
+
+    def _follows(self, name: str) -> bool:
+        return bool(name) and self._database in (None, split_name(name)[0])
+
+
+def revision_before(snapshot: Snapshot, second: int, low_bits: int) -> int:
+    """Return the revision before the first effect of a second, or of any later one.
+
+    Within that second, effects are skipped until the low 32 bits of their revision reach `low_bits`.
+    """
+    state = snapshot.load_state()
+    earlier = (
+        revision for revision, (_, time) in history.marks(snapshot.txn) if time < second * 1000
+    )
+    since = max(earlier, default=0)
+    if not since and state.trimmed and state.trimmed_time >= second * 1000:
+        raise history.expired("The log no longer reaches back to that time")
+    for entry, _ in history.entries(snapshot, since or state.trimmed):
+        budget.check()
+        for revision in range(entry.revision, entry.revision + len(entry.effects)):
+            if (entry.time // 1000, revision & 0xFFFFFFFF) >= (second, low_bits):
+                return revision - 1
+    return state.revision

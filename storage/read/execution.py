@@ -13,10 +13,8 @@ from storage.engine.records import END, Records
 from storage.engine.rows import RowRecords
 from storage.query.columnar.vector import Vectorised, vectorise
 from storage.query.filter.bounds import Ranges, intersect
-from storage.query.filter.cells import CELL_METRES, cell_place, rings
 from storage.query.filter.matcher import compile_filter
 from storage.query.filter.nodes import And
-from storage.query.geo.sphere import EARTH_METRES
 from storage.query.paths import top_names
 from storage.query.scores import Scored
 from storage.read.planning.narrowing import clauses_of
@@ -102,7 +100,8 @@ class Execution:
     def rings(self, plan: Rings, nearest: float) -> Iterator[Iterator[Match]]:
         """Yield the matches ring by ring, from the distance `nearest` outwards."""
         near, index = self._query.near, self._indexes[plan.index]
-        assert near is not None and index.codec.computed is not None
+        grid = index.codec.grid
+        assert near is not None and grid is not None and index.codec.computed is not None
         descending = index.codec.descending[: index.codec.computed + 1]
 
         def ring(inner: float, outer: float, cells: Ranges) -> Iterator[Match]:
@@ -110,13 +109,12 @@ class Execution:
             ranges = [(head + low, head + high) for head in plan.prefixes for low, high in cells]
             for match in self.reader.walk(index.definition.number, [(b"", ranges)]):
                 cell = split_keys(match.entry, descending)[-1]
-                roughly = near.centre.angle(cell_place(cell)) * EARTH_METRES
-                if inner - CELL_METRES <= roughly <= outer + CELL_METRES and match.key not in seen:
+                if grid.may_be_between(cell, near, inner, outer) and match.key not in seen:
                     seen.add(match.key)
                     if self._passes(match) and inner <= near.distance(self.document(match)) < outer:
                         yield match
 
-        return (ring(*bounds) for bounds in rings(near, nearest))
+        return (ring(*bounds) for bounds in grid.rings(near, nearest))
 
     def text_scores(self, plan: TextScan) -> dict[bytes, float]:
         """Return the score of each document that has one of the terms, by its key."""

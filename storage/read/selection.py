@@ -31,7 +31,7 @@ from storage.engine.rows import RowRecords
 from storage.query import collation
 from storage.query.columnar.top_k import top_k_for
 from storage.query.expressions import bound_variables
-from storage.query.filter.nodes import Compare, Filter, Near, leaves_of
+from storage.query.filter.nodes import Compare, Near, leaves_of
 from storage.query.filter.parser import parse_filter
 from storage.query.numbers import whole
 from storage.query.scores import no_score
@@ -39,7 +39,7 @@ from storage.query.sort import SCORE, parse_sort, unsortable
 from storage.read.cursors import Bookmark, foreign
 from storage.read.execution import Execution
 from storage.read.planning import cache
-from storage.read.planning.narrowing import clauses_of
+from storage.read.planning.near import with_near
 from storage.read.planning.planner import Planner
 from storage.read.planning.plans import (
     EVERYTHING,
@@ -95,14 +95,6 @@ def _explain(plan: Plan, keys: int, documents: int) -> Document:
     return {"index": index_of(plan), **examined, "plan": plan.describe()}
 
 
-def _near_of(filter: Filter) -> Near | None:
-    nears = [leaf for leaf in leaves_of(filter) if type(leaf) is Near]
-    if nears and (nears[1:] or not any(clause is nears[0] for clause in clauses_of(filter))):
-        detail = "A filter may have one $near, and not under $or, $nor or $not."
-        raise Problem(Code.BAD_FILTER, detail)
-    return nears[0] if nears else None
-
-
 def _best_first(scores: dict[bytes, float]) -> Iterator[bytes]:
     """Most searches take only the first few, so the rest is sorted only if it is asked for."""
     least = min(heapq.nlargest(_BEST_FEW, scores.values()), default=0)
@@ -135,8 +127,10 @@ class Selection(Execution):
         self._sort = parse_sort(sort)
         near, self._text = None, None
         if type(self.filter) is not Compare and filter:
-            near = _near_of(self.filter)
-            if planned := text_plan(records, self.filter, hint is not None):
+            leaves = leaves_of(self.filter)
+            if nears := [leaf for leaf in leaves if type(leaf) is Near]:
+                self.filter, near = with_near(records, self.filter, nears)
+            if planned := text_plan(records, self.filter, leaves, hint is not None):
                 self.filter, self._text = planned
         if self._sort.is_scored and not self._text:
             raise no_score()

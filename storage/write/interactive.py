@@ -5,17 +5,20 @@ an overlay in memory, so later statements see them. At the end, a `Commit` comma
 the writer, which checks once that nothing they depend on has changed.
 """
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from native.kernels import RowCollection
 from schemas.values import now_ms
+from storage import budget
 from storage.engine.catalog import Collection
 from storage.engine.effects import Define, Delete, Put
 from storage.engine.environment import LmdbTransaction
 from storage.engine.read_set import ReadSet
 from storage.engine.records import Records
 from storage.engine.store import Snapshot, Store
-from storage.write.commands.commit import Commit, Dependency
+from storage.write.commands.commit import Commit, Dependency, conflict
 from storage.write.limits import Limits
 from storage.write.transaction import WriteTransaction
 
@@ -30,6 +33,7 @@ class InteractiveTransaction(WriteTransaction):
 
     def __init__(self, store: Store, limits: Limits, serializable: bool) -> None:
         self._serializable = serializable
+        self._claimed = 0
         self._read_sets: dict[str, ReadSet] = {}
         #: Symbols that this transaction adds must not reach the cache that readers share.
         self._own_row_collections: dict[int, RowCollection] = {}
@@ -71,6 +75,19 @@ class InteractiveTransaction(WriteTransaction):
                 command.check(latest, [])
                 command.searched = revision
         return command
+
+    def claim_writes(self, take: Callable[[str, bytes], bool]) -> None:
+        """Claim the documents written since the last call. Raise if one has changed or is taken."""
+        fresh, self._claimed = self.effects[self._claimed :], len(self.effects)
+        if writes := [effect for effect in fresh if isinstance(effect, Put | Delete)]:
+            with self.store.snapshot() as latest:
+                for effect in writes:
+                    budget.check()
+                    name = self.catalog.by_id[effect.collection].name
+                    key = effect.record.key if isinstance(effect, Put) else effect.key
+                    then, now = (it.named_or_empty(name).sound(key) for it in (self._base, latest))
+                    if then != now or not take(name, key):
+                        raise conflict()
 
     @property
     def held_bytes(self) -> int:

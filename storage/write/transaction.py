@@ -68,7 +68,10 @@ class WriteTransaction(Snapshot):
             if type(effect) is Put:  # A `match` would cost as much as storing the record.
                 record = effect.record
                 records = self._changed.get(effect.collection) or self._changing(effect.collection)
-                size, revision = len(record.key) + len(record.body), self.state.revision + 1
+                size, revision = (
+                    len(record.key) + len(record.body) + len(effect.before),
+                    self.state.revision + 1,
+                )
                 room = self.byte_limit - self.bytes - size
                 if room < 0:
                     raise too_much_change(self.limits.write_bytes)
@@ -92,6 +95,8 @@ class WriteTransaction(Snapshot):
             case Backfill():
                 self.backfill(effect, UNLIMITED)
             case Define(definition):
+                old = self.catalog.by_id.get(definition.id)
+                effect.was = old.name if old and old.definition.state == "live" else ""
                 self._define(definition, self._start(effect))
             case Forget(id):
                 self.catalog = self.catalog.without(self.txn, id, self._start(effect))

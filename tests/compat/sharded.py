@@ -11,9 +11,13 @@ from loadtests import tools
 from loadtests.harness.processes import free_port, running
 from tests.support.server import wait_until
 
-PACKAGE = "mongodb=7.0.34"
+PACKAGE = "mongodb=8.0.23"
 HOST = "127.0.0.1"
 START_SECONDS = 120
+
+
+def programs():
+    return tools.install(PACKAGE)
 
 
 @contextmanager
@@ -21,8 +25,8 @@ def started(folder: Path):
     """Yield the URL of the mongos. Test commands are off, so there are no fail points."""
     with ExitStack() as stack:
         port = stack.enter_context(port_without_neighbour())
-        config = stack.enter_context(_replica_set(folder, "config", "--configsvr"))
-        shard = stack.enter_context(_replica_set(folder, "shard", "--shardsvr"))
+        config = stack.enter_context(replica_set(folder, "config", "--configsvr"))
+        shard = stack.enter_context(replica_set(folder, "shard", "--shardsvr"))
         options = [
             "--configdb",
             config,
@@ -49,11 +53,11 @@ def port_without_neighbour():
 
 
 @contextmanager
-def _replica_set(folder, name, role):
+def replica_set(folder, name, *role, port=None):
     """Yield the address of a set with one member."""
-    data, port = folder / name, free_port()
+    data, port = folder / name, port or free_port()
     data.mkdir(parents=True)
-    options = [role, "--replSet", name, "--dbpath", data, "--oplogSize", "200"]
+    options = [*role, "--replSet", name, "--dbpath", data, "--oplogSize", "200"]
     options += ["--wiredTigerCacheSizeGB", "1"]  # With less, it refuses the largest batches.
     options += ["--setParameter", "shutdownTimeoutMillisForSignaledShutdown=0"]
     with _serving("mongod", port, options, folder / f"{name}.log") as client:
@@ -65,7 +69,7 @@ def _replica_set(folder, name, role):
 
 @contextmanager
 def _serving(name, port, options, log):
-    command = [tools.install(PACKAGE) / name, "--port", str(port), *options]
+    command = [programs() / name, "--port", str(port), *options]
     command += ["--bind_ip", HOST, "--nounixsocket", "--quiet"]
     with (
         running(command, log) as program,

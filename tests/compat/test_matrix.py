@@ -41,7 +41,7 @@ def sides(mongodb, tmp_path_factory):
 def test_the_answers_agree(sides, capsys, module):
     dice, tried, differing, silent = random.Random(1), Counter(), Counter(), []
     for case in module.cases():
-        if case.operator in differences.LEFT_OUT or not (IS_WHOLE or dice.random() < 0.1):
+        if not (IS_WHOLE or dice.random() < 0.1):
             continue
         answers = [side.answer(case) for side in sides]
         mongo, ours = (bson.decode(it, OPTIONS) for it in answers)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from itertools import product
 from random import Random
 
 import pytest
@@ -132,3 +133,137 @@ def test_the_nearest_come_in_the_same_order_at_the_same_distances(client, twins)
             (d["_id"], pytest.approx(d["far"], rel=1e-8)) for d in theirs.aggregate(pipeline)
         ], pipeline
     assert found > ROUNDS
+
+
+def shape(dice, centre=None, size=None):
+    centre, size = centre or dice.place(), size or min(dice.degrees(), 25)
+
+    def near():
+        return travel(centre, dice.uniform(0, 360), dice.uniform(0, size))
+
+    def line():
+        return [near() for _ in range(dice.randint(2, 5))]
+
+    kinds = {
+        "Point": near,
+        "MultiPoint": line,
+        "LineString": line,
+        "MultiLineString": lambda: [line(), line()],
+        "Polygon": lambda: dice.rings(centre, size),
+        "MultiPolygon": lambda: [dice.rings(near(), size / 2), dice.rings(near(), size / 9)],
+    }
+    kind = dice.choice([*kinds, "Polygon", "GeometryCollection"])
+    if kind in kinds:
+        return {"type": kind, "coordinates": kinds[kind]()}
+    return {
+        "type": kind,
+        "geometries": [{"type": it, "coordinates": kinds[it]()} for it in dice.sample([*kinds], 2)],
+    }
+
+
+@pytest.fixture(params=[False, True], ids=["scanned", "indexed"])
+def pair(request, mongodb, client, docs):
+    """Return a function that fills a collection on each server, and gives MongoDB's."""
+
+    def fill(values, kind, **options):
+        documents = [{"_id": n, "at": value} for n, value in enumerate(values)]
+        theirs = mongodb.database.places
+        theirs.drop()
+        theirs.insert_many(documents)
+        theirs.create_index([("at", kind)], **options)
+        ok(client.post(f"{docs}/documents", json=documents), 201)
+        if request.param:
+            ok(client.post(f"{docs}/indexes", json={"keys": {"at": kind}, **options}), 201)
+        return theirs
+
+    fill.is_indexed = request.param
+    return fill
+
+
+def test_shapes_lie_within_and_meet_the_same_regions(client, docs, pair):
+    dice, telling = Dice(f"shapes {SEED}"), set()
+    theirs = pair([shape(dice) for _ in range(300)], "2dsphere")
+    wound = {"type": "name", "properties": {"name": "urn:x-mongodb:crs:strictwinding:EPSG:4326"}}
+    for _ in range(ROUNDS):
+        large = {"type": "Polygon", "coordinates": [dice.ring(dice.place(), 5, 30)], "crs": wound}
+        conditions = [{"$geoWithin": it} for it in (*dice.regions(), {"$geometry": large})]
+        conditions += [
+            {"$geoIntersects": {"$geometry": it}} for it in (shape(dice), shape(dice), large)
+        ]
+        for kind, condition in enumerate(conditions):
+            expected = sorted(document["_id"] for document in theirs.find({"at": condition}))
+            assert sorted(ids(client, docs, filter={"at": condition}, limit=1000)) == expected, (
+                condition
+            )
+            if expected:
+                telling.add(kind)
+    assert len(telling) == len(conditions), "Some kind of region never matched."
+
+
+def distances(client, path, theirs, members):
+    pipeline = [
+        {"$geoNear": {**members, "key": "at", "distanceField": "far"}},
+        {"$project": {"far": 1}},
+    ]
+    ours = ok(client.post(f"{path}/aggregate", json={"pipeline": pipeline}))["documents"]
+    assert [it["far"] for it in ours] == sorted(it["far"] for it in ours)
+    expected = {it["_id"]: pytest.approx(it["far"], rel=1e-6) for it in theirs.aggregate(pipeline)}
+    assert {it["_id"]: it["far"] for it in ours} == expected, members
+    return len(ours)
+
+
+def test_shapes_are_as_far_away(client, docs, pair):
+    dice = Dice(f"far shapes {SEED}")
+    theirs = pair([shape(dice) for _ in range(200)], "2dsphere")
+    assert sum(distances(client, docs, theirs, dice.nearness()[1]) for _ in range(ROUNDS)) > ROUNDS
+
+
+def test_places_on_a_plane_match_and_are_as_far_away(client, docs, pair):
+    dice, found = Dice(f"plane {SEED}"), 0
+
+    def place():
+        return [dice.uniform(-900, 900), dice.uniform(-900, 900)]
+
+    values = [
+        dice.choice([it, dict(zip("xy", it, strict=True)), [it, place()]])
+        for it in [place() for _ in range(300)]
+    ]
+    theirs = pair(values, "2d", min=-1000, max=1000)
+    for _ in range(ROUNDS):
+        for region in (
+            {"$box": [place(), place()]},
+            {"$center": [place(), dice.uniform(0, 700)]},
+            {"$polygon": [place() for _ in range(dice.randint(3, 7))]},
+        ):
+            filter = {"at": {"$geoWithin": region}}
+            expected = sorted(document["_id"] for document in theirs.find(filter))
+            assert sorted(ids(client, docs, filter=filter, limit=1000)) == expected, filter
+            found += len(expected)
+        if pair.is_indexed:
+            assert distances(
+                client, docs, theirs, {"near": place(), "maxDistance": dice.uniform(400, 3000)}
+            )
+    assert found > ROUNDS
+
+
+def test_shapes_that_only_touch(client, docs, pair):
+    def square(x, y, side=2):
+        ring = [[x, y], [x + side, y], [x + side, y + side], [x, y + side], [x, y]]
+        return {"type": "Polygon", "coordinates": [ring]}
+
+    points = [{"type": "Point", "coordinates": it} for it in ([0, 0], [0, 1], [2, 2], [4, 0])]
+    paths = (
+        [[1, 1], [5, 5]],
+        [[5, 5], [7, 5]],
+        [[0, 0], [2, 2]],
+        [[2, 2], [3, 3]],
+        [[0, 0], [2, 0]],
+    )
+    lines = [{"type": "LineString", "coordinates": it} for it in paths]
+    shapes = [square(0, 0), square(2, 0), square(2, 2), square(0, 0, 1), *points, *lines]
+    theirs = pair(shapes, "2dsphere")
+    for name, geometry in product(("$geoWithin", "$geoIntersects"), shapes):
+        if name == "$geoIntersects" or geometry["type"] == "Polygon":
+            filter = {"at": {name: {"$geometry": geometry}}}
+            expected = sorted(document["_id"] for document in theirs.find(filter))
+            assert sorted(ids(client, docs, filter=filter)) == expected, filter

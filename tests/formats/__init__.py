@@ -82,8 +82,74 @@ COLLECTIONS = {
 }
 
 
-def fill(client):
-    for name, (definition, documents, indexes) in COLLECTIONS.items():
+_TRIANGLE = {"type": "Polygon", "coordinates": [[[0, 0], [9, 0], [0, 9], [0, 0]]]}
+_CASELESS = {"locale": "en", "strength": 2}
+#: Each kind of index that format 2 added, with a search that finds just the document 1 by it.
+SEARCHES = [
+    (
+        {"keys": {"shape": "2dsphere"}},
+        {"filter": {"shape": {"$geoIntersects": {"$geometry": [1, 1]}}}},
+    ),
+    (
+        {"keys": {"xy": "2d"}, "min": 0, "max": 999},
+        {"filter": {"xy": {"$near": [500, 1], "$maxDistance": 2}}},
+    ),
+    ({"keys": {"net": "cidr"}}, {"filter": {"net": {"$contains": "10.1.2.3"}}}),
+    ({"keys": {"title": "text"}}, {"filter": {"$text": {"$search": "runs"}}}),
+    ({"keys": {"code": "hashed"}}, {"filter": {"code": "a"}}),
+    ({"keys": {"tags.$**": 1}}, {"filter": {"tags.size": 7}}),
+    (
+        {"keys": {"name": 1}, "collation": _CASELESS, "unique": True},
+        {"filter": {"name": "ANN"}, "collation": _CASELESS},
+    ),
+]
+#: These need format 2.
+LATER = {
+    "kinds": (
+        {"validator": {"name": {"$type": "string"}}},
+        [
+            {
+                "_id": 1,
+                "shape": _TRIANGLE,
+                "xy": [500, 2],
+                "net": ["10.0.0.0/8"],
+                "title": "Running",
+            }
+            | {"code": "a", "tags": {"size": [7, 8]}, "name": "Ann"},
+            {
+                "_id": 2,
+                "shape": [50, 50],
+                "xy": [9, 9],
+                "net": "::1",
+                "title": "Walking",
+                "name": "Bo",
+            },
+        ],
+        [*(index for index, _ in SEARCHES), {"keys": {"title": 1}, "hidden": True}],
+    ),
+    "collated": ({"collation": _CASELESS}, [{"_id": "a"}, {"_id": "B"}], []),
+    "typed.arrays": (
+        {
+            "schema": {
+                "fields": {"ports": {"type": "array", "items": {"type": "uint16"}, "max_items": 3}}
+            }
+        },
+        [{"_id": 1, "ports": [80, 443]}, {"_id": 2, "ports": []}],
+        [{"keys": {"ports": 1}}],
+    ),
+}
+
+
+def check_searches(client):
+    for index, search in SEARCHES:
+        found = client.post("/v1/collections/kinds/find", json=search).json()
+        plan = client.post("/v1/collections/kinds/explain", json=search).json()
+        assert [document["_id"] for document in found["documents"]] == [1], search
+        assert plan["index"].startswith(next(iter(index["keys"]))), search
+
+
+def fill(client, collections=COLLECTIONS | LATER):
+    for name, (definition, documents, indexes) in collections.items():
         path = f"/v1/collections/{name}"
         client.put(path, json=definition).raise_for_status()
         headers = {"Idempotency-Key": name}

@@ -287,6 +287,20 @@ FEEDS = {
         ),
         language.folded(harm("Éİς"), harm((False, False))),
     ],
+    "Shape": lambda harm: [
+        shape := kernels.Shape(
+            harm([(1, 2)]),
+            harm([[(0, 0), (9, 9)]]),
+            harm([[[(0, 0), (5, 0), (0, 5), (0, 0)]]]),
+            False,
+            int,
+        ),
+        shape.covers(harm((1, 1)), harm(2)),
+        shape.angle(harm((20, -3.5))),
+        shape.encloses(harm(other := kernels.Shape([], [[(1, 1), (2, 1)]], [], False, int)), int),
+        shape.meets(harm(other), int),
+        shape.bounds(),
+    ],
     "Collator": lambda harm: kernels.Collator(harm("de-u-co-phonebk"), harm(2), True, True).key(
         harm(DOCUMENT)
     ),

@@ -30,7 +30,7 @@ class Handed:
 
     def __init__(self, server):
         client = server.client
-        fill(client)
+        fill(client, COLLECTIONS)
         ok(client.post(f"{C}/documents", json=[{"_id": n, "n": n} for n in range(9)]), 201)
         ok(client.post(f"{C}/indexes", json={"keys": {"n": 1}}), 201)
         _, self.token = caught_up(client, C)

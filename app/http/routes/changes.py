@@ -34,7 +34,8 @@ async def follow_changes(request: Request) -> Response:
     options = request.query(ChangesOptions)
     # A browser that reconnects sends its first URL again, and its position in the header.
     token = request.headers.get(b"last-event-id", b"").decode("latin-1") or options.after
-    await request.service.consistency.reach_token(token)
+    if token:  # It may have come from a node that is ahead of this one.
+        await request.service.consistency.catch_up()
     with request.service.store.snapshot() as snapshot:
         if token is None:
             snapshot.catalog.named(request.collection)

@@ -28,6 +28,8 @@ from storage.query.numbers import whole
 from storage.read.pipeline import aggregation, encoded, transform
 from storage.spill import Spool, spooled
 
+_WITH_NO_COLLECTION = ("$documents", "$changeStream", "$listLocalSessions")
+
 
 @command(
     "aggregate",
@@ -41,9 +43,9 @@ async def aggregate(call: Call) -> Document:
     call.required("cursor", dict, Mongo.FailedToParse)
     size = first_batch_size(call)
     head = next(iter(pipeline[0]), "") if pipeline and type(pipeline[0]) is dict else ""
-    if type(call.argument) in NUMBERS and head != "$documents":
-        if head in ("$changeStream", "$currentOp", "$listLocalSessions"):
-            raise unsupported(f"{head} on a whole database")
+    if type(call.argument) in NUMBERS and head not in _WITH_NO_COLLECTION:
+        if head == "$currentOp":
+            raise unsupported(head)
         number = Mongo.InvalidNamespace if whole(call.argument) == 1 else Mongo.BadValue
         raise Refused(
             number, f"aggregate needs a collection for a pipeline that starts with {show(head)}."

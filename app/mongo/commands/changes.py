@@ -15,25 +15,32 @@ from schemas.definitions import split_name
 from schemas.error_numbers import Mongo
 from schemas.extjson import show
 from schemas.values import Document
-from storage.codec.documents import dump_bson
+from storage.codec.documents import dump_bson, unpack
 from storage.engine.store import Snapshot
+from storage.query.paths import MISSING, element_at
 from storage.query.projection.reshape import RESHAPES
-from storage.read.changes import Event, Feed
+from storage.read.changes import Event, Feed, WideFeed, revision_before
 
 #: The token of a `drop` or `rename` event is that of its `invalidate`, followed by the event's time.
 _BEFORE_END = re.compile(r"(.*):([0-9a-f]{1,11})")
-_OPTIONS = members("fullDocument fullDocumentBeforeChange resumeAfter startAfter")
+_OPTIONS = members(
+    "fullDocument:text fullDocumentBeforeChange:text resumeAfter:object startAfter:object "
+    "startAtOperationTime allChangesForCluster:bool showExpandedEvents:bool"
+)
+_IMAGES = ("whenAvailable", "required")
 
 
 class Changes(Cursor):
-    """A cursor over the change stream of one collection."""
+    """A cursor over a change stream."""
 
-    def __init__(self, call: Call, feed: Feed, stages: list[Any], full: bool) -> None:
+    def __init__(self, call: Call, feed: Feed, stages: list[Any], options: Fields) -> None:
         super().__init__(call, call.namespace)
-        self._name = call.collection
         self._feed = feed
         self._stages = stages
-        self._full = full
+        self._full = (
+            _choice(options, "fullDocument", "default", "updateLookup", *_IMAGES) != "default"
+        )
+        self._before = _choice(options, "fullDocumentBeforeChange", "off", *_IMAGES)
         #: This holds the resume token of the last event sent, then one for each buffered event.
         self._tokens = deque([feed.token])
 
@@ -50,7 +57,7 @@ class Changes(Cursor):
     def end(self, time: int) -> None:
         """Add the `invalidate` event, which is sent whatever the pipeline filters out."""
         self._feed.ended, self.more = True, False
-        event = Event(self._feed.token, "invalidate", time, self._feed.revision, {})
+        event = Event(self._feed.token, "invalidate", time, self._feed.revision, "", {})
         self._add(event.token, _head(event, "invalidate"))
 
     def position(self) -> Document:
@@ -78,9 +85,10 @@ class Changes(Cursor):
         self._tokens.append(token)
 
     def _describe(self, event: Event) -> Document:
-        document, where = event.document, {"ns": _namespace(self._name)}
+        document, where = event.document, {"ns": _namespace(event.collection)}
         if event.op == "invalidate":
-            event = event._replace(token=f"{event.token}:{event.time:x}")
+            if not isinstance(self._feed, WideFeed):
+                event = event._replace(token=f"{event.token}:{event.time:x}")
             if event.renamed is None:
                 return _head(event, "drop") | where
             return _head(event, "rename") | where | {"to": _namespace(event.renamed)}
@@ -89,38 +97,83 @@ class Changes(Cursor):
         if kind in ("insert", "replace") or (kind == "update" and self._full):
             change["fullDocument"] = document
         if event.fields is not None:
-            change["updateDescription"] = {
-                "updatedFields": {
-                    name: document[name] for name in event.fields if name in document
-                },
-                "removedFields": [name for name in event.fields if name not in document],
-                "truncatedArrays": [],
-            }
+            change["updateDescription"] = _description(document, event.fields)
+        if self._before != "off" and kind != "insert":
+            if self._before == "required" and not event.before:
+                message = "The change has no pre-image; turn on changeStreamPreAndPostImages."
+                raise Refused(Mongo.NoMatchingDocument, message)
+            change["fullDocumentBeforeChange"] = unpack(event.before) if event.before else None
         return change
 
 
 async def watch(call: Call, spec: Any, stages: list[Any]) -> Document:
     options = Fields(spec, "$changeStream", _OPTIONS)
-    if options.optional("fullDocumentBeforeChange", str) not in (None, "off"):
-        raise unsupported("fullDocumentBeforeChange")
+    if options.flag("showExpandedEvents"):
+        raise unsupported("showExpandedEvents")
     for stage in stages:
-        if type(stage) is dict and (others := stage.keys() - {"$match", *RESHAPES}):
+        if type(stage) is dict and (others := stage.keys() - {"$match", "$redact", *RESHAPES}):
             raise unsupported(f"The stage {show(min(others))} in a change stream")
-    resume = options.optional("resumeAfter", dict) or options.optional("startAfter", dict)
-    token = (
-        Fields(resume, "a resume token", members("_data")).required("_data", str)
-        if resume
-        else None
-    )
-    full = options.optional("fullDocument", str) not in (None, "default")
-    await call.service.consistency.reach_token(token)
-    with call.service.store.snapshot() as snapshot:
-        before_end = _BEFORE_END.fullmatch(token or "")
-        feed = Feed(snapshot, call.collection, before_end[1] if before_end else token)
-    changes = Changes(call, feed, stages, full)
+    is_wide = type(call.argument) is not str
+    if options.flag("allChangesForCluster") != (is_wide and call.database == "admin"):
+        message = (
+            "allChangesForCluster goes with the whole database admin, which has no other stream."
+        )
+        raise Refused(
+            Mongo.InvalidOptions
+            if options.flag("allChangesForCluster")
+            else Mongo.InvalidNamespace,
+            message,
+        )
+    start = _start(options)
+    before_end = _BEFORE_END.fullmatch(start) if isinstance(start, str) and not is_wide else None
+
+    def open_feed(snapshot: Snapshot) -> Feed:
+        after = (
+            revision_before(snapshot, start.time, start.inc)
+            if isinstance(start, Timestamp)
+            else start
+        )
+        if is_wide:
+            return WideFeed(snapshot, None if call.database == "admin" else call.database, after)
+        return Feed(snapshot, call.collection, before_end[1] if before_end else after)
+
+    if start:  # It may have come from a node that is ahead of this one.
+        await call.service.consistency.catch_up()
+    changes = Changes(call, await call.service.read(open_feed), stages, options)
     if before_end:
         changes.end(int(before_end[2], 16))
     return await changes.open(call, first_batch_size(call))
+
+
+def _start(options: Fields) -> str | Timestamp | None:
+    time = options.optional("startAtOperationTime", Timestamp)
+    if resume := options.optional("resumeAfter", dict) or options.optional("startAfter", dict):
+        if time:
+            raise Refused(40674, "A change stream starts after a token or at a time, not both.")
+        return Fields(resume, "a resume token", members("_data")).required("_data", str)
+    return time
+
+
+def _choice(options: Fields, name: str, *choices: str) -> str:
+    """Read an option whose default is the first of its choices."""
+    if (choice := options.optional(name, str) or choices[0]) not in choices:
+        raise Refused(Mongo.BadValue, f"{name} is one of {', '.join(choices)}, not {show(choice)}.")
+    return choice
+
+
+def _description(document: Document, fields: list[str | list[str]]) -> Document:
+    updated, removed = {}, []
+    for path in fields:
+        parts = [path] if isinstance(path, str) else path
+        value: Any = document
+        for part in parts:
+            holder = value if isinstance(value, dict) else {}
+            value = element_at(value, part) if type(value) is list else holder.get(part, MISSING)
+        if value is MISSING:
+            removed.append(".".join(parts))
+        else:
+            updated[".".join(parts)] = value
+    return {"updatedFields": updated, "removedFields": removed, "truncatedArrays": []}
 
 
 def _head(event: Event, kind: str) -> Document:

@@ -27,7 +27,11 @@ from storage.query.collation import spec_of
 from storage.write.commands.collections import Configure, Create, Drop, Rename
 from storage.write.commands.indexes import ConfigureIndex
 
-_RULES = "validator:object validationLevel:text validationAction:text viewOn:text pipeline:array"
+_IMAGES = "changeStreamPreAndPostImages"
+_RULES = (
+    "validator:object validationLevel:text validationAction:text viewOn:text pipeline:array "
+    f"{_IMAGES}:object"
+)
 _CHOICES = {
     "validationLevel": ("validation_level", ("strict", "moderate", "off")),
     "validationAction": ("validation_action", ("error", "warn")),
@@ -85,6 +89,10 @@ def _changes(call: Call) -> dict[str, Any]:
         changes["view_on"] = source
     if (pipeline := call.raw.get("pipeline")) is not None:
         changes["pipeline"] = extjson.dumps_exact(pipeline)
+    if (images := call.raw.get(_IMAGES)) is not None:
+        changes["pre_images"] = Fields(images, _IMAGES, members("enabled:bool")).required(
+            "enabled", bool
+        )
     return changes
 
 
@@ -142,6 +150,8 @@ def _options(options: Options) -> Document:
         described = {"viewOn": options.view_on, "pipeline": extjson.loads(options.pipeline)}
     if options.validator:
         described["validator"] = extjson.loads(options.validator)
+    if options.pre_images:
+        described[_IMAGES] = {"enabled": True}
     for member, (name, _) in _CHOICES.items():
         if choice := getattr(options, name):
             described[member] = choice

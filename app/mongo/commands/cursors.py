@@ -27,6 +27,8 @@ async def get_more(call: Call) -> Document:
         raise Refused(
             Mongo.Unauthorized, f"The cursor {id} is another user's or collection's.", 403
         )
+    if cursor.transaction and cursor.transaction.txn_id.is_snapshot and not call.transaction:
+        call.transaction = cursor.transaction
     if cursor.transaction is not call.transaction:
         raise Refused(Mongo.IllegalOperation, "A cursor must stay in, or out of, its transaction.")
     if cursor.busy:

@@ -16,9 +16,9 @@ from schemas.extjson import show
 from schemas.values import Document, now_ms
 
 #: Lodestore reports this MongoDB version, and drivers choose which commands to send by it.
-VERSION = "7.0.0"
+VERSION = "8.0.0"
 SESSION_MINUTES = 30
-_WIRE_VERSION = 21
+_WIRE_VERSION = 25
 
 
 @command("hello isMaster ismaster", Role.ANYONE, takes=None)

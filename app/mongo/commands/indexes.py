@@ -41,8 +41,12 @@ _MEMBERS = members(
     "name:text! key:object! partialFilterExpression:object! wildcardProjection:object! "
     "expireAfterSeconds weights default_language:text! language_override:text! textIndexVersion "
     f"unique:flag! sparse:flag! clustering:flag! hidden:bool! "
-    f"collation:object! v:number! ns background:flag! {_SPHERE_VERSION}"
+    f"collation:object! v:number! ns background:flag! {_SPHERE_VERSION} "
+    "min:number! max:number! bits:number! coarsestIndexedLevel:number! finestIndexedLevel:number!"
 )
+_TEXT_OPTIONS = {"weights", "default_language", "language_override"}
+#: These are listed again just as they were given.
+_AS_GIVEN = ("min", "max", "bits", "coarsestIndexedLevel", "finestIndexedLevel")
 
 
 @command(
@@ -93,7 +97,7 @@ async def drop_indexes(call: Call) -> Document:
     if chosen == "*":
         names = [index.name for index in existing[1:]]
     else:
-        names = [chosen_index(call, it).name for it in each]
+        names = [_chosen(existing, it).name for it in each]
     if PRIMARY in names:
         raise Refused(Mongo.InvalidOptions, "The _id index cannot be dropped.")
     for name in names:
@@ -111,14 +115,42 @@ def index_document(index: IndexDefinition) -> Document:
 
 
 def _definition(raw: Any) -> IndexDefinition:
-    kinds = raw["key"].values() if type(raw) is dict and type(raw.get("key")) is dict else ()
-    if "2d" in kinds:
-        raise unsupported('A "2d" index')
     fields = Fields(raw, "an index", _MEMBERS, Mongo.InvalidIndexSpecificationOption)
     keys = {
         path: _kind(kind)
         for path, kind in fields.required("key", dict, Mongo.FailedToParse).items()
     }
+    _check_options(fields)
+    collation = spec_of(raw["collation"]) if "collation" in raw else None
+    if keys == {"_id": 1} and not any(map(fields.flag, _FLAGS)):
+        # An index on `_id` is the primary index, whatever its name.
+        return replace(PRIMARY_DEFINITION, collation=collation)
+    text = (
+        _text_options(fields, keys) if "text" in keys.values() or raw.keys() & _TEXT_OPTIONS else {}
+    )
+    given = {
+        **text,
+        **{
+            name: to_double(raw[name])
+            for name in ("min", "max")
+            if name in raw and "2d" in keys.values()
+        },
+        "keys": keys,
+        "name": fields.optional("name", str),
+        "partial_filter": fields.optional("partialFilterExpression", dict),
+        "wildcard_projection": fields.optional("wildcardProjection", dict),
+        "expire_after_seconds": fields.integer("expireAfterSeconds"),
+        **{flag: fields.flag(flag) for flag in _FLAGS},
+    }
+    index = validate(CreateIndex, given, Code.BAD_DEFINITION).definition(collation)
+    remarks = _remarks(fields) | (
+        {"key": raw["key"]} if not text and repr(raw["key"]) != repr(keys) else {}
+    )
+    return replace(index, remarks=extjson.dumps_exact(remarks) if remarks else b"")
+
+
+def _check_options(fields: Fields) -> None:
+    raw = fields.raw
     if type(seconds := raw.get("expireAfterSeconds", 0)) not in NUMBERS or math.isnan(
         to_double(seconds)
     ):
@@ -128,38 +160,21 @@ def _definition(raw: Any) -> IndexDefinition:
             Mongo.CannotCreateIndex if whole(raw["v"]) is not None else Mongo.BadValue,
             "v is 1 or 2.",
         )
-    collation = spec_of(raw["collation"]) if "collation" in raw else None
-    if keys == {"_id": 1} and not any(map(fields.flag, _FLAGS)):
-        # An index on `_id` is the primary index, whatever its name.
-        return replace(PRIMARY_DEFINITION, collation=collation)
     if raw.get("wildcardProjection") == {}:
         raise Refused(Mongo.FailedToParse, "A wildcardProjection cannot be empty.")
     for path, flag in fields.document("wildcardProjection").items():
         if type(flag) not in (bool, *NUMBERS):
             raise Refused(51271, f"A wildcardProjection takes 1 or 0 for {show(path)}.")
-    has_text = "text" in keys.values() or raw.keys() & {
-        "weights",
-        "default_language",
-        "language_override",
-    }
-    text = _text_options(fields, keys) if has_text else {}
-    given = {
-        **text,
-        "keys": keys,
-        "name": fields.optional("name", str),
-        "partial_filter": fields.optional("partialFilterExpression", dict),
-        "wildcard_projection": fields.optional("wildcardProjection", dict),
-        "expire_after_seconds": fields.integer("expireAfterSeconds"),
-        **{flag: fields.flag(flag) for flag in _FLAGS},
-    }
-    index = validate(CreateIndex, given, Code.BAD_DEFINITION).definition(collation)
+
+
+def _remarks(fields: Fields) -> Document:
+    raw = fields.raw
     remarks: Document = {
         name: fields.flag(name) for name in ("background", "sparse") if name in raw
     }
-    remarks |= {"key": raw["key"]} if not text and repr(raw["key"]) != repr(keys) else {}
+    remarks |= {name: raw[name] for name in _AS_GIVEN if name in raw}
     remarks |= {"partialFilterExpression": {}} if raw.get("partialFilterExpression") == {} else {}
-    remarks |= {"v": 1} if whole(raw.get("v")) == 1 else {}
-    return replace(index, remarks=extjson.dumps_exact(remarks) if remarks else b"")
+    return remarks | ({"v": 1} if whole(raw.get("v")) == 1 else {})
 
 
 def _text_options(fields: Fields, keys: Document) -> Document:
@@ -207,11 +222,15 @@ def _existing(call: Call) -> list[IndexDefinition]:
 
 
 def chosen_index(call: Call, chosen: str | Document) -> IndexDefinition:
+    return _chosen(_existing(call), chosen)
+
+
+def _chosen(existing: list[IndexDefinition], chosen: str | Document) -> IndexDefinition:
     """Find an index by its name or by its keys."""
     keys = tuple(chosen.items()) if isinstance(chosen, dict) else None
     found = [
         index
-        for index in _existing(call)
+        for index in existing
         if index.name == chosen or keys in (index.keys, tuple(_listed_keys(index).items()))
     ]
     if len(found) > 1:

@@ -44,7 +44,6 @@ _BEYOND_A_POINT = frozenset(
         "hint",
         "skip",
         "batchSize",
-        "autocommit",
         "maxTimeMS",
         "noCursorTimeout",
         "collation",
@@ -214,7 +213,12 @@ class Tailing(Cursor):
 )
 async def find(call: Call) -> Document:
     filter, limit, single = call.raw.get("filter"), call.count("limit"), call.flag("singleBatch")
-    if type(filter) is dict and "_id" in filter and _BEYOND_A_POINT.isdisjoint(call.raw):
+    if (
+        type(filter) is dict
+        and "_id" in filter
+        and _BEYOND_A_POINT.isdisjoint(call.raw)
+        and not call.transaction
+    ):
         with call.service.snapshot() as snapshot:
             collection = snapshot.catalog.live.get(call.collection)
             if (

@@ -9,7 +9,7 @@ from app.mongo.call import Call
 from app.mongo.commands.handshake import SESSION_MINUTES
 from app.mongo.errors import Refused, unsupported
 from app.mongo.fields import Fields, members
-from app.mongo.sessions import TxnId
+from app.mongo.sessions import SNAPSHOT_MARK, TxnId
 from app.mongo.table import Use, command
 from schemas.error_numbers import Mongo
 from schemas.values import Document
@@ -38,7 +38,8 @@ async def start_session(call: Call) -> Document:
 async def end_sessions(call: Call) -> Document:
     for lsid in call.required(call.owner, list):
         Fields(lsid, call.owner, _SESSION).required("id", bytes)
-        call.server.transactions.open.drop(call.session(lsid))
+        for mark in (b"", SNAPSHOT_MARK):
+            call.server.transactions.open.drop(call.session(lsid) + mark)
     await call.ask_other_workers()
     return {}
 

@@ -66,10 +66,19 @@ def _plan_cache_stage(call: Call, spec: Any, snapshot: Snapshot) -> list[Documen
     return []
 
 
+def _sessions_stage(call: Call, spec: Any, snapshot: Snapshot) -> list[Document]:
+    """List only the caller's session. The server keeps no list, since a session holds nothing."""
+    Fields(spec, "$listLocalSessions", members("allUsers:bool users:array"))
+    return (
+        [{"_id": call.raw["lsid"], "lastUse": DatetimeMS(now_ms())}] if "lsid" in call.raw else []
+    )
+
+
 #: Each of these makes the documents of a pipeline that starts with it.
 STATS_STAGES = {
     "$collStats": _collection_stats_stage,
     "$indexStats": _index_stats_stage,
+    "$listLocalSessions": _sessions_stage,
     "$planCacheStats": _plan_cache_stage,
 }
 

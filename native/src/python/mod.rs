@@ -12,6 +12,7 @@ mod mmdb;
 mod networks;
 mod objects;
 mod queries;
+mod shapes;
 mod spool;
 mod storage;
 mod values;
@@ -63,6 +64,8 @@ mod kernels {
     use super::objects::{Encoded, NotUtf8, NulInName, Unsupported, use_vocabulary};
     #[pymodule_export]
     use super::queries::{IndexPlan, Matcher, PyCollator, PyPattern, SortKey};
+    #[pymodule_export]
+    use super::shapes::PyShape;
     #[pymodule_export]
     use super::spool::{PyMerge, SortBuffer, chunk_entries};
     #[pymodule_export]

@@ -39,7 +39,7 @@ def top_k_for(
         if not isinstance(floor, int | float):
             return None
         floor = float(floor) * direction
-    if near and not sort and column.kind == "point":
+    if near and not near.is_flat and not sort and column.kind == "point":
         lat, lon = column.words
         centre = near.centre.lat, near.centre.lon
         return Top.by_distance((lat, lon), centre, EARTH_METRES, floor, size, _SLACK_METRES)

@@ -30,7 +30,7 @@ from storage.query.filter.nodes import (
     Exists,
     Expr,
     Filter,
-    GeoWithin,
+    GeoTest,
     HasType,
     In,
     Leaf,
@@ -91,7 +91,7 @@ class _Compiler:
         if (column := find_column(self._layout, filter.path)) is None:
             slots = find_slots(self._layout, filter.path, _MAX_SLOTS)
             return (slots and self._in_array(filter, slots)) or self._assumed(assume)
-        if isinstance(filter, GeoWithin | Near):
+        if isinstance(filter, GeoTest | Near):
             if column.kind != "point" or not assume:
                 return self._assumed(assume)
             self.exact = False
@@ -106,7 +106,7 @@ class _Compiler:
     def _in_array(self, leaf: Leaf, slots: Slots) -> Predicate | None:
         """Test each item of an array, and then the array as a whole."""
         operands = leaf.values if isinstance(leaf, In) else [getattr(leaf, "value", None)]
-        if isinstance(leaf, ElemMatch | GeoWithin | Near) or list in map(type, operands):
+        if isinstance(leaf, ElemMatch | GeoTest | Near) or list in map(type, operands):
             return None
         test, length = value_test(leaf), slots.length
         if isinstance(leaf, Size):
@@ -159,7 +159,7 @@ class _Compiler:
                     return self._by_symbol(column, test)
                 floor = domain.floor(column, operand)
                 return None if floor is None else predicates.compare(column, op, floor)
-            case GeoWithin() | Near():
+            case GeoTest() | Near():
                 return None
             case Exists() | HasType() | Matches() | Mod() | Bits() | Size() | ElemMatch():
                 return Predicate.constant(test(domain.sample))

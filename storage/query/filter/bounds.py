@@ -45,7 +45,7 @@ def key_ranges(leaf: Leaf, casts: Casts) -> Ranges | None:
         low, high = _compared(leaf.op, key_in(leaf.collation, leaf.value))
         return [(low, high)] if low < high else []
     if isinstance(leaf, In):
-        return _points(key_in(leaf.collation, value) for value in leaf.values)
+        return points(key_in(leaf.collation, value) for value in leaf.values)
     if isinstance(leaf, NetworkTest):
         # A string that spells a network has the key of its text, which says nothing of addresses.
         tag = _NETWORK_TAGS.get(casts.get(leaf.path))
@@ -88,7 +88,7 @@ def intersect_all(lists: list[Ranges]) -> Ranges:
     return intersect(intersect_all(lists[:middle]), intersect_all(lists[middle:]))
 
 
-def _points(keys: Iterable[bytes]) -> Ranges:
+def points(keys: Iterable[bytes]) -> Ranges:
     check()
     return [(key, key + _PAST) for key in sorted(set(keys))]
 
@@ -120,7 +120,7 @@ def _prefixed(leaf: Matches, casts: Casts) -> Ranges:
         as_version_text,
     ):  # The keys of networks and versions are not their text, so all of them are candidates.
         strings.append((VERSION_TEXT, STRING + _PAST))
-    return strings + _points([order_key(Regex(leaf.pattern.source, leaf.pattern.options))])
+    return strings + points([order_key(Regex(leaf.pattern.source, leaf.pattern.options))])
 
 
 def network_ranges(leaf: NetworkTest, tag: bytes = NETWORK_OBJECT) -> Ranges:
@@ -128,5 +128,5 @@ def network_ranges(leaf: NetworkTest, tag: bytes = NETWORK_OBJECT) -> Ranges:
     within = [(tag + network.key, tag + network.last.key + _PAST)]
     if leaf.op == "$within":
         return within
-    around = _points(tag + network.widen(n).key for n in range(network.prefix + 1))
+    around = points(tag + network.widen(n).key for n in range(network.prefix + 1))
     return around if leaf.op == "$contains" else union(around, within)

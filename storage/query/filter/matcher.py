@@ -6,7 +6,6 @@ Python only for `$expr` and for tests of places.
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias, assert_never
 
@@ -26,7 +25,7 @@ from storage.query.filter.nodes import (
     Exists,
     Expr,
     Filter,
-    GeoWithin,
+    GeoTest,
     HasType,
     In,
     Leaf,
@@ -40,7 +39,7 @@ from storage.query.filter.nodes import (
     paths_of,
 )
 from storage.query.filter.parser import is_condition, parse_filter
-from storage.query.geo.sphere import read_place
+from storage.query.geo.geometry import Geometry, read_stored
 from storage.query.paths import MISSING, top_names
 from storage.query.types import TYPE_BYTES
 
@@ -133,15 +132,15 @@ def _test(leaf: Leaf) -> tuple[str, Any]:
             return "network", (network, how != "$within", how != "$contains")
         case ElemMatch(_, child, on_values):
             return "element", (_plan(child, on_values), on_values)
-        case GeoWithin(_, region):
-            return "callback", (
-                lambda it: (place := read_place(it)) is not None and region.contains(place),
-                None,
-            )
+        case GeoTest(_, region):
+            return _of_geometry(region.matches)
         case Near():
-            alone = replace(leaf, path="")
-            return "callback", (lambda it: alone.distance({"": [it]}) < math.inf, None)
+            return _of_geometry(lambda it: leaf.distance_to(it) < math.inf)
     assert_never(leaf)
+
+
+def _of_geometry(test: Callable[[Geometry], bool]) -> tuple[str, Any]:
+    return "callback", (lambda value: (it := read_stored(value)) is not None and test(it), None)
 
 
 def _checked_key(collation: Collation | None, operand: Any) -> bytes:

@@ -8,13 +8,15 @@ them.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any, Literal, TypeAlias
 
 from native.kernels import Network
 from schemas.values import Document
 from storage.query.collation import Collation, holds_text
-from storage.query.geo.regions import Cap, Region
-from storage.query.geo.sphere import EARTH_METRES, Place, places_at
+from storage.query.geo.geometry import Geometry, geometries_at
+from storage.query.geo.regions import Cap, Circle, Region
+from storage.query.geo.sphere import EARTH_METRES, Place
 from storage.query.paths import split
 from storage.query.patterns import Pattern
 from storage.query.text import TextSearch
@@ -114,30 +116,49 @@ class ElemMatch:
 
 
 @dataclass(frozen=True, slots=True)
-class GeoWithin:
+class GeoTest:
     path: str
     region: Region
 
 
 @dataclass(frozen=True, slots=True)
 class Near:
-    """Some place at `path` is from `least` to `most` metres away. It also orders the answer."""
+    """Some place or shape at `path` is from `least` to `most` away. It also orders the answer."""
 
     path: str
     centre: Place
     least: float
     most: float
+    #: Distances are in the units of a plane if this is true, and otherwise in metres on the sphere.
+    is_flat: bool = False
 
     @property
-    def region(self) -> Cap:
-        return Cap(self.centre, self.most / EARTH_METRES)
+    def region(self) -> Cap | Circle:
+        return (
+            Circle(self.centre, self.most)
+            if self.is_flat
+            else Cap(self.centre, self.most / EARTH_METRES)
+        )
+
+    def distance_to(self, it: Geometry) -> float:
+        """Return the distance to a place or a shape if that is in range, and otherwise infinity."""
+        if not isinstance(it, Place):
+            far = math.inf if self.is_flat else it.angle(self.centre) * EARTH_METRES
+        elif self.is_flat:
+            far = math.dist(self.centre, it)
+        else:
+            far = self.centre.angle(it) * EARTH_METRES if it.is_on_earth else math.inf
+        return far if self.least <= far <= self.most else math.inf
+
+    def nearest(self, document: Document) -> tuple[float, Any]:
+        """Return the least `distance_to` in a document, and the value that is so far away."""
+        found = (
+            (self.distance_to(it), value) for it, value in geometries_at(document, split(self.path))
+        )
+        return min(found, key=itemgetter(0), default=(math.inf, None))
 
     def distance(self, document: Document) -> float:
-        """Return the metres to the document's nearest place in range, or else infinity."""
-        metres = (
-            self.centre.angle(p) * EARTH_METRES for p in places_at(document, split(self.path))
-        )
-        return min((m for m in metres if self.least <= m <= self.most), default=math.inf)
+        return self.nearest(document)[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,7 +184,7 @@ Leaf: TypeAlias = (
     | Mod
     | Bits
     | NetworkTest
-    | GeoWithin
+    | GeoTest
     | Near
     | ArrayLeaf
 )

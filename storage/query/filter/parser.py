@@ -3,7 +3,8 @@
 A new operator is a row in `_FIELD_OPERATORS` or `_FILTER_OPERATORS`, and perhaps a new leaf.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from types import MappingProxyType
@@ -33,7 +34,7 @@ from storage.query.filter.nodes import (
     Exists,
     Expr,
     Filter,
-    GeoWithin,
+    GeoTest,
     HasType,
     In,
     Matches,
@@ -47,7 +48,8 @@ from storage.query.filter.nodes import (
     leaves_of,
     paths_of,
 )
-from storage.query.filter.places import parse_near, parse_region
+from storage.query.filter.places import parse_intersects, parse_near, parse_within
+from storage.query.geo.regions import Region
 from storage.query.numbers import truncated, truthy, whole
 from storage.query.paths import REFERENCE_NAMES
 from storage.query.patterns import BadPattern, Pattern
@@ -395,18 +397,24 @@ def _sample(name: str, operand: Any, casts: Casts) -> Filter:
     return _expression(name, {"$lt": [{"$rand": {}}, share.read(operand)]}, casts)
 
 
-def _geo_within(path: str, operand: Any, casts: Casts) -> Filter:
-    try:
-        return GeoWithin(path, parse_region(operand))
-    except ValueError as reason:
-        raise _bad(path, str(reason)) from None
+def _geo_test(parse: Callable[[Any], Region], path: str, operand: Any, casts: Casts) -> Filter:
+    with _reading_places(path):
+        return GeoTest(path, parse(operand))
 
 
 def _near(name: str, path: str, operators: Any, casts: Casts) -> Filter:
-    try:
+    with _reading_places(path):
         return parse_near(name, path, operators)
+
+
+@contextmanager
+def _reading_places(path: str) -> Iterator[None]:
+    try:
+        yield
     except ValueError as reason:
         raise _bad(path, str(reason)) from None
+    except Unfit as unfit:
+        raise _bad(path, f"the search {unfit}", unfit.number) from None
 
 
 #: Operators that stand where a field would. Each is given its own name, its operand and the casts.
@@ -445,7 +453,8 @@ _FIELD_OPERATORS: dict[str, Callable[[str, Any, Casts], Filter]] = {
     "$bitsAnySet": partial(_bits, "$bitsAnySet"),
     "$bitsAllClear": partial(_bits, "$bitsAllClear"),
     "$bitsAnyClear": partial(_bits, "$bitsAnyClear"),
-    "$geoWithin": _geo_within,
+    "$geoWithin": partial(_geo_test, parse_within),
+    "$geoIntersects": partial(_geo_test, parse_intersects),
     "$near": partial(_near, "$near"),
     "$nearSphere": partial(_near, "$nearSphere"),
     "$contains": partial(_network, "$contains"),

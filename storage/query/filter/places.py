@@ -1,41 +1,52 @@
-"""Parsing the operands of `$geoWithin`, `$near` and `$nearSphere`.
+"""Parsing the operands of `$geoWithin`, `$geoIntersects`, `$near` and `$nearSphere`.
 
-A bad operand raises a ValueError whose message gives the reason.
+A bad operand raises `Unfit`, or a ValueError whose message gives the reason.
 """
 
 import math
 from typing import Any
 
+from native.kernels import Shape
+from schemas.error_numbers import Mongo
 from schemas.extjson import show
-from storage.budget import check
+from storage.budget import check, paced
+from storage.query.arguments import Argument, Unfit, numeric
 from storage.query.arithmetic import NUMBERS, to_double
 from storage.query.filter.nodes import Near
-from storage.query.geo.regions import Box, Cap, Polygons, Region, Ring
-from storage.query.geo.sphere import EARTH_METRES, Place, read_place
+from storage.query.geo.geometry import Geometry, not_a_place, read_geojson, read_pair
+from storage.query.geo.regions import Box, Cap, Circle, Inside, Meeting, Outline, Region
+from storage.query.geo.sphere import EARTH_METRES, Place
 
 DISTANCES = ("$minDistance", "$maxDistance")
 
 
-def parse_region(operand: Any) -> Region:
-    match operand if isinstance(operand, dict) and len(operand) == 1 else None:
-        case {"$box": [[x1, y1], [x2, y2]]}:
-            (west, east), (south, north) = (
-                sorted(map(_number, (x1, x2))),
-                sorted(map(_number, (y1, y2))),
+def parse_within(operand: Any) -> Region:
+    match _specifier(operand):
+        case "$box", [one, other, *_]:
+            (west, east), (south, north) = map(
+                sorted, zip(_corner(one), _corner(other), strict=True)
             )
             return Box(west, south, east, north)
-        case {"$centerSphere": [centre, radians]}:
-            return Cap(place(centre), distance(radians))
-        case {"$geometry": {"crs": _}}:
-            raise ValueError("a geometry's crs is not supported")
-        case {"$geometry": {"type": "Polygon", "coordinates": rings}}:
-            return Polygons((_polygon(rings),))
-        case {"$geometry": {"type": "MultiPolygon", "coordinates": [_, *_] as polygons}}:
-            return Polygons(tuple(map(_polygon, polygons)))
+        case "$center", [centre, radius]:
+            return Circle(_pair(centre), distance().read(radius))
+        case "$centerSphere", [centre, radians]:
+            return Cap(_place(centre), distance().read(radians))
+        case "$polygon", [_, _, _, *_] as corners:
+            return Outline([_pair(corner) for corner in paced(corners)])
+        case "$geometry", _:
+            if isinstance(shape := _geometry(operand["$geometry"]), Shape) and shape.has_area:
+                return Inside(shape)
     raise ValueError(
-        "$geoWithin takes $box, $centerSphere, or a $geometry that is a Polygon or MultiPolygon, "
+        "$geoWithin takes $box, $center, $centerSphere, $polygon, or a $geometry that has a polygon, "
         f"not {show(operand)}"
     )
+
+
+def parse_intersects(operand: Any) -> Region:
+    if _specifier(operand)[0] != "$geometry":
+        raise ValueError(f"$geoIntersects takes a $geometry, not {show(operand)}")
+    it = _geometry(operand["$geometry"])
+    return Meeting(it if isinstance(it, Shape) else Shape([it], [], [], False, check))
 
 
 def parse_near(name: str, path: str, operators: dict[str, Any]) -> Near:
@@ -46,58 +57,84 @@ def parse_near(name: str, path: str, operators: dict[str, Any]) -> Near:
     """
     operand = operators[name]
     limits = {key: value for key, value in operators.items() if key != name}
-    unit = 1
+    is_legacy = is_pair(operand)
+    if extra := [key for key in limits if key not in DISTANCES]:
+        raise _beside(extra[0], 34413)
     if isinstance(operand, dict) and "$geometry" in operand:
         limits |= {key: value for key, value in operand.items() if key != "$geometry"}
-        operand = operand["$geometry"]
-    elif type(operand) is list and limits:
-        # In MongoDB's legacy form, `$nearSphere` measures in radians and `$near` in planar degrees.
-        if name == "$near":
-            raise ValueError(
-                "$near with a bare pair would measure in degrees; give a $geometry for metres"
-            )
-        unit = EARTH_METRES
-    if extra := [key for key in limits if key not in DISTANCES]:
-        raise ValueError(
-            f"{name} may have only {' and '.join(DISTANCES)} with it, not {show(extra[0])}"
+        operand, is_legacy = operand["$geometry"], False
+        if type(operand) in NUMBERS:
+            raise Unfit(Mongo.NoQueryExecutionPlans, f"takes a place, not {show(operand)}")
+        if extra := [key for key in limits if key not in DISTANCES]:
+            raise _beside(extra[0], Mongo.BadValue)
+    elif is_legacy and type(operand) is list and len(operand) == 3 and name == "$near":
+        operand, limits = operand[:2], {"$maxDistance": operand[2]} | limits
+    least, most = (
+        distance(*numbers if is_legacy else ()).read(limits.get(key, default))
+        for key, default, numbers in (
+            ("$minDistance", 0, (16893, 16894)),
+            ("$maxDistance", math.inf, (16895, 16896)),
         )
-    least, most = limits.get("$minDistance", 0), limits.get("$maxDistance", math.inf)
-    return Near(path, place(operand), distance(least) * unit, distance(most) * unit)
+    )
+    # Around a bare pair, `$near` measures on the plane and `$nearSphere` in radians.
+    if is_legacy and name == "$near":
+        return Near(path, _pair(operand), least, most, is_flat=True)
+    unit = EARTH_METRES if is_legacy else 1
+    return Near(path, _place(operand), least * unit, most * unit)
 
 
-def place(value: Any) -> Place:
-    as_field = isinstance(value, dict) and value.keys() == {"lat", "lon"}
-    found = read_place([value["lon"], value["lat"]] if as_field else value)
-    if found is None:
-        raise ValueError(
-            f"{show(value)} is not a place: expected a longitude within ±180, then a latitude within ±90"
-        )
-    return found
+def is_pair(value: Any) -> bool:
+    return not _is_point_field(value) and read_pair(value) is not None
 
 
-def distance(value: Any) -> float:
-    if (number := _number(value)) < 0:
-        raise ValueError(f"a distance cannot be {show(value)}")
-    return number
+def distance(not_number: int = Mongo.BadValue, negative: int = Mongo.BadValue) -> Argument:
+    return numeric(not_number).then(to_double).at_least(0, negative)
 
 
-def _number(value: Any) -> float:
-    if type(value) not in NUMBERS or math.isnan(to_double(value)):
-        raise ValueError(f"{show(value)} is not a number")
-    return to_double(value)
+def _beside(key: str, number: int) -> Unfit:
+    return Unfit(number, f"may have only {' and '.join(DISTANCES)} with it, not {show(key)}")
 
 
-def _polygon(rings: Any) -> tuple[Ring, ...]:
-    if type(rings) is not list or not rings:
-        raise ValueError(f"a polygon is an array of rings, not {show(rings)}")
-    return tuple(map(_ring, rings))
+def _specifier(operand: Any) -> tuple[str, Any]:
+    """Return an operand's one member. MongoDB reads an object's members as if they were an array."""
+    members = operand.items() if isinstance(operand, dict) else ()
+    match [(name, value) for name, value in members if name != "$uniqueDocs"]:
+        case [(name, value)]:
+            return name, [*value.values()] if isinstance(value, dict) else value
+    return "", None
 
 
-def _ring(corners: Any) -> Ring:
-    check()
-    places = list(map(place, corners)) if type(corners) is list else []
-    if len(set(places)) < 3 or places[0] != places[-1]:
-        raise ValueError(
-            f"a ring has three or more corners and ends where it starts, unlike {show(corners)}"
-        )
-    return Ring(places)
+def _is_point_field(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == {"lat", "lon"}
+
+
+def _pair(value: Any) -> Place:
+    if (pair := read_pair(value)) is None or len(value) > 2:
+        raise ValueError(f"{show(value)} is not a pair of numbers")
+    return pair
+
+
+def _corner(value: Any) -> Place:
+    """A box may be open on a side, which an infinite number says."""
+    if type(value) is list and len(value) == 2 and all(type(it) in NUMBERS for it in value):
+        corner = Place(*map(to_double, value))
+        return _pair(value) if any(map(math.isnan, corner)) else corner
+    return _pair(value)
+
+
+def _geometry(value: Any) -> Geometry:
+    if _is_point_field(value):
+        value = [value["lon"], value["lat"]]
+    if (pair := read_pair(value)) is None or (type(value) is dict and "coordinates" in value):
+        return read_geojson(value)
+    if not pair.is_on_earth:
+        raise not_a_place(value)
+    return pair
+
+
+def _place(value: Any) -> Place:
+    if type(value) is dict and value.keys() == {"coordinates"}:
+        value = value["coordinates"]
+    if not isinstance(place := _geometry(value), Place):
+        raise not_a_place(value)
+    return place

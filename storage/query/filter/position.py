@@ -23,7 +23,7 @@ from storage.query.filter.nodes import (
     Exists,
     Expr,
     Filter,
-    GeoWithin,
+    GeoTest,
     HasType,
     In,
     Leaf,
@@ -43,7 +43,7 @@ _ORDER = (
     *(And, Or, (ElemMatch, False), (ElemMatch, True), Size, Not),
     *("$eq", "$lte", "$lt", "$gt", "$gte", Matches, Mod, Exists, In),
     *("$bitsAllSet", "$bitsAllClear", "$bitsAnySet", "$bitsAnyClear", HasType, NetworkTest),
-    GeoWithin,
+    GeoTest,
     Near,
     Expr,
 )

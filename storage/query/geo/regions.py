@@ -1,23 +1,24 @@
-"""The regions of geospatial queries: boxes, spherical caps and polygons.
+"""The regions of geospatial queries, on the plane and on the sphere.
 
-Each region tests exactly whether it contains a place, and gives bounding boxes for indexes and
-scans to narrow by.
+Each region tests exactly whether a place or a shape matches it, and gives bounding boxes for indexes
+and scans to narrow by. As in MongoDB, only places match the regions on the plane.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from itertools import starmap
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from native.kernels import Shape
+from storage.budget import check
+from storage.query.geo.geometry import Geometry
 from storage.query.geo.sphere import Place
 
 #: Bounding boxes are widened by about a centimetre, so that rounding loses no place on an edge.
 _MARGIN_DEGREES = 1e-7
-#: How far from an edge, in radians, a place still counts as on it.
-_EDGE = 1e-15
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,11 +30,52 @@ class Box:
     east: float
     north: float
 
-    def contains(self, place: Place) -> bool:
-        return self.west <= place.lon <= self.east and self.south <= place.lat <= self.north
+    def matches(self, it: Geometry) -> bool:
+        return (
+            type(it) is Place
+            and self.west <= it.lon <= self.east
+            and self.south <= it.lat <= self.north
+        )
 
     def bounds(self) -> list["Box"]:
         return [self]
+
+
+@dataclass(frozen=True, slots=True)
+class Circle:
+    """A circle on the plane."""
+
+    centre: Place
+    radius: float
+
+    def matches(self, it: Geometry) -> bool:
+        return type(it) is Place and math.dist(self.centre, it) <= self.radius
+
+    def bounds(self) -> list[Box]:
+        x, y = self.centre
+        reach = self.radius + _MARGIN_DEGREES * max(1, self.radius, abs(x), abs(y))
+        return [Box(x - reach, y - reach, x + reach, y + reach)]
+
+
+class Outline:
+    """A polygon on the plane, with its edges. It may cross itself."""
+
+    def __init__(self, corners: Sequence[Place]) -> None:
+        self._corners = np.array([*corners, corners[0]]).T
+        self._box = Box(*self._corners.min(axis=1).tolist(), *self._corners.max(axis=1).tolist())
+
+    def matches(self, it: Geometry) -> bool:
+        """A place is inside if a ray from it to the east crosses an odd number of edges."""
+        if not (isinstance(it, Place) and self._box.matches(it)):
+            return False
+        with np.errstate(all="ignore"):
+            x, y = self._corners[0] - it.lon, self._corners[1] - it.lat
+            across, along = x[:-1] * y[1:] - y[:-1] * x[1:], x[:-1] * x[1:] + y[:-1] * y[1:]
+        crossed = ((y[:-1] > 0) != (y[1:] > 0)) & ((across > 0) == (y[1:] > 0))
+        return bool(crossed.sum() % 2 or ((across == 0) & (along <= 0)).any())
+
+    def bounds(self) -> list[Box]:
+        return [self._box]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +85,11 @@ class Cap:
     centre: Place
     radians: float
 
-    def contains(self, place: Place) -> bool:
-        return self.centre.angle(place) <= self.radians
+    def matches(self, it: Geometry) -> bool:
+        if isinstance(it, Place):
+            return it.is_on_earth and self.centre.angle(it) <= self.radians
+        lon, lat = self.centre
+        return math.pi - it.angle((lon - math.copysign(180, lon), -lat)) <= self.radians
 
     def bounds(self) -> list[Box]:
         lon, lat = self.centre
@@ -58,52 +103,35 @@ class Cap:
         return [box for box in boxes if box.east >= -180 and box.west <= 180]
 
 
-class Ring:
-    """A closed line of geodesic edges, around the smaller of the two areas that it divides."""
-
-    def __init__(self, corners: Sequence[Place]) -> None:
-        """The last of `corners` must repeat the first."""
-        self._vectors: NDArray[Any] = np.array([corner.vector() for corner in corners])
-        x, y, z = self._vectors[1:].sum(axis=0).tolist()
-        centre = Place(
-            math.degrees(math.atan2(y, x)), math.degrees(math.atan2(z, math.hypot(x, y)))
-        )
-        radians = max(map(centre.angle, corners))
-        # A cap that holds the corners is sure to hold the edges only if it is smaller than a
-        # hemisphere. Otherwise the whole sphere is used as the bound.
-        self.cap = Cap(centre, radians + 1e-9 if radians < math.pi / 2 - 1e-6 else math.pi)
-
-    def side(self, place: Place) -> int:
-        """Return 1 inside, 0 on an edge and -1 outside.
-
-        The triangles from the place's antipode to each edge add up to the area of the side that the
-        place is not on. That is over half the sphere exactly when the place is on the smaller side.
-        """
-        if not self.cap.contains(place):
-            return -1
-        x, y, z = point = place.vector()
-        offsets = self._vectors - point
-        starts, ends = offsets[:-1], offsets[1:]
-        across = ((starts @ np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])) * ends).sum(axis=1)
-        along = (starts * ends).sum(axis=1)
-        if ((np.abs(across) <= _EDGE * np.abs(ends - starts).sum(axis=1)) & (along <= 0)).any():
-            return 0
-        return 1 if abs(np.arctan2(across, along).sum()) > math.pi else -1
-
-
 @dataclass(frozen=True, slots=True)
-class Polygons:
-    #: Each polygon is its outer ring, followed by its holes.
-    polygons: tuple[tuple[Ring, ...], ...]
+class Inside:
+    """Everything that lies wholly in the polygons of a shape."""
 
-    def contains(self, place: Place) -> bool:
-        return any(
-            outer.side(place) >= 0 and all(hole.side(place) <= 0 for hole in holes)
-            for outer, *holes in self.polygons
-        )
+    shape: Shape
+
+    def matches(self, it: Geometry) -> bool:
+        if isinstance(it, Place):
+            return it.is_on_earth and self.shape.covers(it, 2)
+        return self.shape.encloses(it, check)
 
     def bounds(self) -> list[Box]:
-        return [box for outer, *_ in self.polygons for box in outer.cap.bounds()]
+        return bounds_of(self.shape)
 
 
-Region: TypeAlias = Box | Cap | Polygons
+class Meeting(Inside):
+    """Everything that has a point in common with a shape."""
+
+    def matches(self, it: Geometry) -> bool:
+        if isinstance(it, Place):
+            return it.is_on_earth and self.shape.covers(it, 0)
+        return self.shape.meets(it, check)
+
+
+def bounds_of(shape: Shape) -> list[Box]:
+    boxes = list(starmap(Box, shape.bounds()))
+    # A place on the antimeridian has two longitudes.
+    seams = [(-lon, box) for box in boxes for lon in (box.west, box.east) if abs(lon) == 180]
+    return boxes + [Box(lon, box.south, lon, box.north) for lon, box in seams]
+
+
+Region: TypeAlias = Box | Circle | Outline | Cap | Inside

@@ -32,10 +32,16 @@ def push(operand: Any, cast: Cast) -> Change:
     def change(value: Any, run: Run) -> list[Any]:
         array = [] if value is MISSING else _array(value)
         at = len(array) if position is None else position
+        if (
+            order
+            or at < len(array)
+            or (keep is not None and len(array) + len(elements) > abs(keep))
+        ):
+            array = array.copy()
         array[at:at] = run.copy(elements)
         if order:
             array[:] = paced_sort(array, partial(_sort_key, order))
-        if keep is None:
+        if keep is None or len(array) <= abs(keep):
             return array
         return array[keep:] if keep < 0 else array[:keep]
 

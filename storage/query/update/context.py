@@ -5,7 +5,7 @@ An operator compiles to a `Change`: a function from the old value at its path to
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from schemas.error_numbers import Mongo
@@ -55,6 +55,10 @@ class Run:
     inserting: bool = False
     #: The position that `$` stands for.
     position: int | None = None
+    #: The parts of each path whose value has changed.
+    changed: list[list[str]] = field(default_factory=list)
+    #: The paths that `$rename` has emptied, which it does from elsewhere in the walk.
+    moved: list[list[str]] = field(default_factory=list)
     _written: int = 0
 
     def copy(self, operand: Any) -> Any:

@@ -111,6 +111,7 @@ def move(source: Parts, target: Parts) -> Change:
             return value
         if descend(run.document, source)[1] or descend(run.document, target)[1]:
             raise UpdateError(f"{show('.'.join(source))} cannot be moved into or out of an array")
+        run.moved.append(list(source))
         return parent.pop(source[-1])
 
     return change

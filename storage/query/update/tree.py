@@ -24,6 +24,7 @@ from schemas.extjson import show
 from storage.budget import check
 from storage.query.filter.matcher import ValueTest
 from storage.query.paths import MISSING, Parts
+from storage.query.update.changes import differs, nest
 from storage.query.update.context import Change, Run, UpdateError
 from storage.query.update.slots import Blocked, child, put
 
@@ -62,7 +63,7 @@ class FieldsBranch:
             check()
             old = child(holder, name)
             try:
-                new = children[name].apply(old, run)
+                new = _applied(children[name], name, old, run)
                 if new is not old:
                     put(holder, name, new, run)
             except UpdateError as fault:
@@ -89,16 +90,20 @@ class ElementsBranch:
         if type(value) is not list:
             found = "nothing" if value is MISSING or type(value) is Blocked else show(value)
             raise UpdateError(f"{next(iter(self.children))} needs an array, and found {found}")
+        first = len(run.changed)
         for index, element in enumerate(value):
             check()
             nodes = [node for part, node in self.children.items() if self._picks(part, element)]
             try:
                 if nodes:
-                    new = reduce(_merge, nodes).apply(element, run)
+                    new = _applied(reduce(_merge, nodes), str(index), element, run)
                     value[index] = None if new is MISSING else new
             except UpdateError as fault:
                 fault.parts.insert(0, str(index))
                 raise
+        # MongoDB reports the one element that has changed, or else the whole array.
+        positions = {path[0] for path in run.changed[first:]}
+        run.changed[first:] = [[]] if len(positions) > 1 else [[it] for it in positions]
         return value
 
     def _picks(self, part: str, element: Any) -> bool:
@@ -106,6 +111,20 @@ class ElementsBranch:
 
 
 Branch: TypeAlias = Leaf | FieldsBranch | ElementsBranch
+
+
+def _applied(node: Branch, name: str, old: Any, run: Run) -> Any:
+    """Return the new value of a slot, and note what has changed. A leaf may only append in place."""
+    changed = run.changed
+    first, length = len(changed), len(old) if type(old) is list else 0
+    new = node.apply(old, run)
+    if new is not old:
+        changed[first:] = [[name]] if differs(old, new) else []
+    else:
+        if type(node) is Leaf and type(old) is list and len(old) > length:
+            changed += ([str(index)] for index in range(length, len(old))) if length else [[]]
+        nest(name, changed, first)
+    return new
 
 
 def picks_elements(part: str) -> bool:

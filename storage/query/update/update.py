@@ -16,6 +16,7 @@ from storage.query.filter.parser import Filter
 from storage.query.filter.position import matched_position
 from storage.query.projection.reshape import RESHAPES, Reshape
 from storage.query.update.array_filters import parse_array_filters
+from storage.query.update.changes import between
 from storage.query.update.context import Run, UpdateError
 from storage.query.update.operators import parse_operators
 from storage.query.update.seed import seed
@@ -40,14 +41,19 @@ class Update:
         """The top-level fields that the operators name, or None for a replacement or a pipeline."""
         return self._body.children if isinstance(self._body, FieldsBranch) else None
 
-    def apply(self, document: Document, filter: Filter, now: int) -> Document:
-        """Return the new form of a document that `filter` matched. `now` is in milliseconds.
+    def apply(
+        self, document: Document, filter: Filter, now: int
+    ) -> tuple[Document, list[list[str]] | None]:
+        """Return the new form of a document that `filter` matched, and the paths that have changed.
 
-        The document given may be altered, even by an update that fails. The caller checks the
-        result's size and depth.
+        The paths are None for a replacement. `now` is in milliseconds. The document given may be
+        altered, even by an update that fails. The caller checks the result's size and depth.
         """
         position = matched_position(filter, document) if self._positional else None
-        return self._run(Run(document, now, position=position))
+        new = self._run(run := Run(document, now, position=position))
+        if isinstance(self._body, FieldsBranch):
+            return new, run.changed + run.moved
+        return new, None if self.is_replacement else between(document, new)
 
     def insert(self, raw_filter: Document, now: int) -> Document:
         """Return the document of an upsert. It has an `_id` if the filter or update gives one."""

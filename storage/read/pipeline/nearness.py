@@ -1,5 +1,6 @@
 """`$geoNear`: a `$near` query, and then each document's distance."""
 
+from functools import partial
 from typing import Any
 
 from schemas.error_numbers import Mongo
@@ -9,11 +10,13 @@ from schemas.fields import value_type
 from schemas.values import Document
 from storage.engine.records import Records
 from storage.engine.rows import RowRecords
-from storage.query.arguments import ANY, Form, text
+from storage.query.arguments import ANY, Form, an_object, of_type, text
+from storage.query.arithmetic import to_double
 from storage.query.filter import places
 from storage.query.filter.nodes import Near
 from storage.query.filter.parser import parse_filter
 from storage.query.geo.sphere import EARTH_METRES
+from storage.query.numbers import truthy
 from storage.query.paths import split_strictly
 from storage.query.projection.reshape import with_value
 from storage.read.pipeline.stage import Context, Documents, Stage, bad
@@ -21,18 +24,22 @@ from storage.read.pipeline.stage import Context, Documents, Stage, bad
 _FORM = Form(
     10065,
     Mongo.BadValue,
-    near=ANY.needed(5860400),
+    near=of_type((dict, list), 5860401, "a point").strict.needed(5860400),
     distanceField=text(16606).strict,
+    includeLocs=text(16607).strict,
     key=text().strict,
+    spherical=ANY,
+    query=an_object().strict,
     **dict.fromkeys(
-        ("spherical", "minDistance", "maxDistance", "query", "distanceMultiplier"), ANY
+        ("minDistance", "maxDistance", "distanceMultiplier"),
+        places.distance(Mongo.TypeMismatch).strict,
     ),
 )
 
 
 def geo_near(context: Context, name: str, spec: Any) -> Stage:
     """Return a placeholder for the stage. `planned` makes the stage that really runs."""
-    _FORM.read(spec)
+    _FORM.read({} if type(spec) is list else spec)
 
     def run(stream: Documents) -> Documents:
         raise bad("$geoNear must start from a whole collection", 40603)
@@ -44,31 +51,36 @@ def planned(records: Records, spec: Document) -> tuple[Document, Stage]:
     """Return a filter that finds documents nearest first, and a stage that adds the distances."""
     path = spec.get("key") or _only_place(records)
     limits = {f"${key}": spec[key] for key in ("minDistance", "maxDistance") if key in spec}
-    # With a bare pair, as in MongoDB, distances are radians.
-    legacy = type(spec["near"]) is list
-    filter = {
-        path: {"$nearSphere": spec["near"] if legacy else {"$geometry": spec["near"]}, **limits}
-    }
+    # Around a bare pair, as in MongoDB, distances are those of the plane or else radians.
+    is_legacy = places.is_pair(spec["near"])
+    is_flat = is_legacy and not truthy(spec.get("spherical")) and path in _indexed(records, "2d")
+    centre = spec["near"] if is_legacy else {"$geometry": spec["near"]}
+    filter = {path: {"$near" if is_flat else "$nearSphere": centre, **limits}}
     near = parse_filter(filter)
     assert isinstance(near, Near)
-    try:
-        scale = places.distance(spec.get("distanceMultiplier", 1)) / (EARTH_METRES if legacy else 1)
-    except ValueError as reason:
-        raise bad(f"In $geoNear, {reason}", Mongo.BadValue) from None
-    field = (
-        split_strictly(spec["distanceField"], Code.BAD_PIPELINE) if "distanceField" in spec else ()
-    )
+    scale = to_double(spec.get("distanceMultiplier", 1))
+    scale /= EARTH_METRES if is_legacy and not is_flat else 1
+    fields = {
+        name: split_strictly(spec[name], Code.BAD_PIPELINE)
+        for name in ("distanceField", "includeLocs")
+        if name in spec
+    }
 
-    def run(stream: Documents) -> Documents:
-        return (with_value(d, field, near.distance(d) * scale) for d in stream) if field else stream
+    def measured(document: Document) -> Document:
+        distance, value = near.nearest(document)
+        for name, field in fields.items():
+            document = with_value(
+                document, field, value if name == "includeLocs" else distance * scale
+            )
+        return document
 
-    stage = Stage("$geoNear", spec, run, frozenset([path, *field[:1]]), needs_order=True)
+    reads = frozenset([path, *(field[0] for field in fields.values())])
+    stage = Stage("$geoNear", spec, partial(map, measured), reads, needs_order=True)
     return {"$and": [filter, spec.get("query", {})]}, stage
 
 
 def _only_place(records: Records) -> str:
-    indexes = records.collection.definition.live_indexes
-    paths = {path for index in indexes for path, direction in index.keys if direction == "2dsphere"}
+    paths = _indexed(records, "2d") or _indexed(records, "2dsphere")
     if not paths and isinstance(records, RowRecords):
         paths = {
             path
@@ -81,3 +93,8 @@ def _only_place(records: Records) -> str:
             Mongo.IndexNotFound,
         )
     return paths.pop()
+
+
+def _indexed(records: Records, kind: str) -> set[str]:
+    indexes = records.collection.definition.live_indexes
+    return {path for index in indexes for path, direction in index.keys if direction == kind}

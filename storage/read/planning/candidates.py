@@ -11,8 +11,7 @@ from storage.engine.index import Index
 from storage.engine.records import END, Records
 from storage.engine.rows import RowRecords
 from storage.query.filter.bounds import Ranges, intersect
-from storage.query.filter.cells import cover
-from storage.query.filter.nodes import And, Filter, GeoWithin, Near, NetworkTest, paths_of, seen_in
+from storage.query.filter.nodes import And, Filter, GeoTest, Near, NetworkTest, paths_of, seen_in
 from storage.read.planning.narrowing import (
     clauses_of,
     implies,
@@ -60,6 +59,8 @@ def primary_scan(records: Records, query: Query) -> IndexScan:
 
 def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | None:
     """Return the plan that uses an index, or None if the index may lack a matching document."""
+    if index.codec.text:
+        return None
     definition, arrays = index.definition, index.arrays
     keys, filter, collation = index.codec.keys, query.filter, index.codec.collation
     if collation or query.collation:
@@ -82,7 +83,7 @@ def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | 
             return None
     elif computed is not None:
         areas = (
-            c for c in clauses if isinstance(c, GeoWithin | Near) and c.path == keys[computed][0]
+            c for c in clauses if isinstance(c, GeoTest | Near) and c.path == keys[computed][0]
         )
         if (area := max(areas, key=lambda c: isinstance(c, Near), default=None)) is None:
             return None
@@ -100,10 +101,11 @@ def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | 
             tests = ((n, c) for n, c in enumerate(clauses) if isinstance(c, NetworkTest))
             settled += [n for n, test in tests if narrow_networks(test, path) == found]
             break
-        if number == computed and area:
-            if area is query.near and not query.sort and query.ordered:
+        if number == computed and area and (grid := index.codec.grid):
+            is_measurable = isinstance(area, Near) and (grid.is_flat or not area.is_flat)
+            if area is query.near and is_measurable and not query.sort and query.ordered:
                 return Rings(definition.name, _joined(points))
-            last = cover(area)
+            last = grid.cover(area)
             break
         if not arrays >> number & 1:
             ranges, exact = narrow(clauses, path, casts)

@@ -92,7 +92,7 @@ class Planner:
         if not named:
             raise Problem(Code.BAD_HINT, f"The hint {show(hint)} names no index.", path="hint")
         for index in named:
-            if not index.codec.text and (plan := index_plan(index, self._query, self._casts)):
+            if plan := index_plan(index, self._query, self._casts):
                 return plan
         detail = f"The index {show(hint)} may lack documents that this filter matches."
         raise Problem(Code.BAD_HINT, detail, path="hint")
@@ -139,8 +139,6 @@ class Planner:
         if by_id:
             yield primary_scan(self._records, query)
         for index in () if id_order else self._indexes.values():
-            if index.codec.text:
-                continue
             selective = index.definition.sparse or index.definition.partial_filter
             if selective or index.codec.computed is not None or index.codec.paths[0][0] in named:
                 plan = index_plan(index, query, self._casts)

@@ -118,7 +118,7 @@ class Union:
 
 @dataclass(slots=True)
 class Rings:
-    """Read a 2dsphere index in widening circles, which gives the nearest first."""
+    """Read a 2dsphere or 2d index in widening circles, which gives the nearest first."""
 
     index: str
     #: The keys of the index's leading fields, which come before the cell in the entries to read.

@@ -8,15 +8,16 @@ from schemas.extjson import show
 from schemas.ordering import invert
 from storage.engine.index import IndexCodec
 from storage.engine.records import Records
-from storage.query.filter.nodes import And, Expr, Filter, Near, leaves_of, seen_in
+from storage.query.filter.nodes import And, Expr, Filter, Leaf, Near, seen_in
 from storage.query.text import TextQuery, term_key
 from storage.read.planning.narrowing import clauses_of, implies, is_point, narrow
 from storage.read.planning.plans import EVERYTHING, TextScan
 
 
-def text_plan(records: Records, filter: Filter, is_hinted: bool) -> tuple[Filter, TextScan] | None:
+def text_plan(
+    records: Records, filter: Filter, leaves: list[Leaf | Expr], is_hinted: bool
+) -> tuple[Filter, TextScan] | None:
     """If a filter has `$text`, return its plan, and a filter that can be tested without the plan."""
-    leaves = leaves_of(filter)
     found = [leaf for leaf in leaves if type(leaf) is Expr and leaf.text]
     if not found:
         return None

@@ -153,8 +153,11 @@ def _require_sound(transaction: WriteTransaction, definition: Definition) -> Non
     if bool(options.pipeline) != bool(options.view_on):
         raise _bad("Only a view has a pipeline.")
     if options.view_on:
-        if definition.schema or options.validator or options.cap_bytes:
-            raise _bad("A view has no schema, validator or cap.", Mongo.OptionNotSupportedOnView)
+        if definition.schema or options.validator or options.cap_bytes or options.pre_images:
+            raise _bad(
+                "A view has no schema, validator, cap or pre-images.",
+                Mongo.OptionNotSupportedOnView,
+            )
         check_view(transaction, definition)
 
 

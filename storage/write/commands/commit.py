@@ -65,7 +65,7 @@ class Commit(BaseCommand, tag="Commit"):
         except Problem as problem:
             # Another write has taken a unique value, or defined what this transaction defines.
             if problem.code.status == 409 or problem.code is Code.INVALID_DOCUMENT:
-                raise _conflict() from None
+                raise conflict() from None
             raise
         return Result()
 
@@ -80,13 +80,13 @@ class Commit(BaseCommand, tag="Commit"):
             id = records.collection.id
             # A collection that was missing may have been created since, but not renamed into place.
             if id != dependency.id and (dependency.id or id <= self.last_id):
-                raise _conflict()
+                raise conflict()
             if any(map(records.has, dependency.absent)):
-                raise _conflict()
+                raise conflict()
             for key in dependency.present:
                 budget.check()
                 if (stored := records.get(key)) is None or revision_of(stored) > self.revision:
-                    raise _conflict()
+                    raise conflict()
             if id and (dependency.searches or dependency.whole):
                 searched[id] = dependency, records
         if searched:
@@ -97,7 +97,7 @@ class Commit(BaseCommand, tag="Commit"):
                     changed[effect.collection].add(key)
             with Budget(seconds, Code.LIMIT_EXCEEDED) if seconds else nullcontext():
                 if any(keys and _alters(*searched[id], keys) for id, keys in changed.items()):
-                    raise _conflict()
+                    raise conflict()
 
     def _committed_since(self, snapshot: Snapshot) -> Iterator[Effect]:
         try:
@@ -105,7 +105,7 @@ class Commit(BaseCommand, tag="Commit"):
                 budget.check()
                 yield from entry.effects[max(self.searched + 1 - entry.revision, 0) :]
         except Problem as problem:
-            raise (_conflict() if problem.code is Code.TOKEN_EXPIRED else problem) from None
+            raise (conflict() if problem.code is Code.TOKEN_EXPIRED else problem) from None
 
 
 def _alters(dependency: Dependency, records: Records, changed: set[bytes]) -> bool:
@@ -126,10 +126,10 @@ def _define(transaction: WriteTransaction, definition: Definition) -> int:
     target = Target(definition.name, transaction.catalog.named(definition.name).id)
     for index in definition.live_indexes:
         if DeclareIndex(target, replace(index, number=0)).execute(transaction).building is not None:
-            raise _conflict()
+            raise conflict()
     return target.id
 
 
-def _conflict() -> Problem:
+def conflict() -> Problem:
     detail = "Another write changed what this transaction read or wrote; run it again."
     return Problem(Code.EXPECTATION_FAILED, detail)

@@ -139,6 +139,8 @@ def put(transaction: WriteTransaction, records: Records, effect: Put, validates:
     options = records.collection.options
     if validates and options.validation_level != "off":
         _validate(records, effect)
+    if options.pre_images and not effect.created:
+        effect.before = _pre_image(records, effect.record.key)
     revision, totals = transaction.apply(effect), records.totals
     while effect.created and options.cap_bytes and totals.count > 1:
         if totals.bytes <= options.cap_bytes and totals.count <= (
@@ -174,7 +176,12 @@ def remove(transaction: WriteTransaction, records: Records, key: bytes) -> None:
         if problem.code is not Code.DAMAGED:
             raise
         id = {"_id": None if (likely := likely_id(key)) is OPAQUE else likely}
-    transaction.apply(Delete(records.collection.id, key, documents.pack(id)))
+    before = _pre_image(records, key) if records.collection.options.pre_images else b""
+    transaction.apply(Delete(records.collection.id, key, documents.pack(id), before))
+
+
+def _pre_image(records: Records, key: bytes) -> bytes:
+    return records.packed(stored) if (stored := records.sound(key)) else b""
 
 
 def duplicate(records: Records, record: Record) -> Problem:

@@ -138,9 +138,13 @@ class Patch(BaseCommand, tag="Patch"):
         fields = [*((update.fields or ()) if update else patch)]
         old = _decode(records, stored, fields, EVERYTHING)
         id = old["_id"]
-        new = update.apply(old, EVERYTHING, now_ms()) if update else merge_patch(old, patch)
+        new, paths = (
+            update.apply(old, EVERYTHING, now_ms())
+            if update
+            else (merge_patch(old, patch), [[it] for it in fields])
+        )
         if record := _changed(records, key, id, stored, new, fields):
-            put(transaction, records, Put(records.collection.id, record, False, fields), True)
+            put(transaction, records, _effect(records, record, paths), True)
             stored = records.require(key)
         returning = records.packed(stored) if self.returning else b""
         return Result(etag=transaction.catalog.etag(revision_of(stored)), document=returning)
@@ -193,13 +197,10 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
             old = _decode(records, stored, [] if update.is_replacement else fields, filter)
             id = old["_id"]
             try:
-                new = update.apply(old, filter, now)
+                new, paths = update.apply(old, filter, now)
                 if record := _changed(records, key, id, stored, new, fields):
                     put(
-                        transaction,
-                        records,
-                        Put(records.collection.id, record, False, fields),
-                        self.target.validates,
+                        transaction, records, _effect(records, record, paths), self.target.validates
                     )
                     result.modified += 1
             except Problem as problem:
@@ -273,6 +274,11 @@ class DeleteWhere(BaseCommand, tag="DeleteWhere"):
 
 def upserted_id(ids: bytes) -> Any:
     return documents.unpack(ids)["ids"][0]
+
+
+def _effect(records: Records, record: Record, paths: list[list[str]] | None) -> Put:
+    fields = None if paths is None else [path if path[1:] else path[0] for path in paths]
+    return Put(records.collection.id, record, False, fields)
 
 
 def _decode(records: Records, stored: bytes, fields: list[str] | None, filter: Filter) -> Document:

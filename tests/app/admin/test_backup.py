@@ -17,7 +17,7 @@ from storage.engine.environment import DATA_FILE, FORMAT, after
 from storage.engine.store import Store
 from storage.write.limits import Limits
 from storage.write.store import WritableStore
-from tests.formats import contents, fill, unpack, unpack_folder
+from tests.formats import check_searches, contents, fill, unpack, unpack_folder
 from tests.support import ROOT
 from tests.support.answers import ok, refused
 from tests.support.feeds import caught_up
@@ -54,6 +54,8 @@ def test_every_format_opens_whole(start, tmp_path, version, source):
         ok(client.get("/v1/collections/typed.keyless/lookup/10.1.2.3"))["inner"]["net"]["bitmask"]
         == 16
     )
+    if version > 1:
+        check_searches(client)
     ok(client.post("/v1/collections/typed.keyless/documents", json={"text": "new"}), 201)
     refused(client.post("/v1/collections/documents/documents", json={"w": 1}), 409, "duplicate_key")
     succeeds("check", "--data", data)
@@ -69,6 +71,7 @@ def test_a_restore_has_the_data_and_a_new_epoch(start, tmp_path):
     succeeds("restore", file, "--data", restored)
     client = start(data=restored).client
     assert contents(client) == contents(server.client)
+    check_searches(client)
     assert client.get(f"{GEO}/documents/10.0.0.0/8").headers["etag"] != etag
     refused(client.get(f"{GEO}/changes?after={token}"), 410, "token_expired")
     assert "not empty" in fails("restore", file, "--data", restored)

@@ -1,7 +1,7 @@
 """Errors have MongoDB's codes, and what is not supported is refused by name."""
 
 import pytest
-from bson import Code, Timestamp
+from bson import Code
 from pymongo.errors import DuplicateKeyError, OperationFailure
 
 from tests.app.mongo.driver import fails, numbered, stored
@@ -121,9 +121,7 @@ def create(c, **options):
 REFUSALS = [
     ("timeseries", lambda c: create(c, timeseries={"timeField": "t"})),
     ("showRecordId", lambda c: c.find_one(show_record_id=True)),
-    ("2d", lambda c: c.create_index([("n", "2d")])),
-    ("database", lambda c: c.database.watch()),
-    ("startAtOperationTime", lambda c: c.watch(start_at_operation_time=Timestamp(1, 1))),
+    ("showExpandedEvents", lambda c: c.watch(show_expanded_events=True)),
     ("scope", lambda c: c.insert_one({"f": Code("x", {"x": 1})})),
 ]
 

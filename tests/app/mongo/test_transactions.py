@@ -352,8 +352,8 @@ def test_the_isolation_decides_whether_a_read_can_conflict(start, isolation):
                 before = c.find_one(0, session=session)
                 c.update_one({"_id": 0}, INCREMENT)
                 assert c.find_one(0, session=session) == before
-                c.update_one({"_id": written}, INCREMENT, session=session)
                 with conflicts() if conflicting else nullcontext():
+                    c.update_one({"_id": written}, INCREMENT, session=session)
                     session.commit_transaction()
 
 

@@ -29,7 +29,7 @@ def node_modules(environment):
     digest = hashlib.sha256((HERE / "package-lock.json").read_bytes()).hexdigest()[:8]
     folder = TOOLS / f"node-clients-{digest}"
     if not folder.is_dir():
-        with _staged(folder) as staging:
+        with staged(folder) as staging:
             for name in ("package.json", "package-lock.json"):
                 shutil.copy(HERE / name, staging)
             # The optional packages and install scripts are native add-ons, such as Kerberos.
@@ -41,7 +41,7 @@ def node_modules(environment):
 def old_pymongo():
     folder = TOOLS / f"pymongo-{OLD_PYMONGO}"
     if not folder.is_dir():
-        with _staged(folder) as staging:
+        with staged(folder) as staging:
             install = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check"]
             run([*install, "--target", staging, f"pymongo=={OLD_PYMONGO}"], timeout=600)
     return folder
@@ -55,7 +55,7 @@ def run(command, timeout=120, **options):
 
 
 @contextmanager
-def _staged(folder):
+def staged(folder):
     """Yield a folder that takes its name only once it is whole."""
     TOOLS.mkdir(exist_ok=True)
     with TemporaryDirectory(dir=TOOLS) as scratch:

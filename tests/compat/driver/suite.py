@@ -72,5 +72,8 @@ def run(url, folder, names=None):
 
 def run_on_lodestore(folder, names):
     install()
-    with port_without_neighbour() as port, Server(folder / "data", "--mongo-port", port) as server:
+    with (
+        port_without_neighbour() as port,
+        Server(folder / "data", "--mongo-port", port, "--isolation", "snapshot") as server,
+    ):
         return run(server.mongo_url, folder, names)

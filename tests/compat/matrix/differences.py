@@ -12,11 +12,9 @@ from bson.datetime_ms import DatetimeMS
 from schemas.ordering import order_key
 from tests.compat.matrix.expressions import field_of
 
-#: Lodestore has none of these operators, or only a part of them.
-LEFT_OUT = ("$geoWithin", "$geoIntersects", "$near", "$nearSphere", "$geoNear")
 _APPROXIMATE = (
     "$exp $ln $log $log10 $pow $sin $cos $tan $asin $acos $atan $atan2 $sinh $cosh $tanh $asinh $acosh "
-    "$atanh $covariancePop $covarianceSamp $stdDevPop $stdDevSamp"
+    "$atanh $covariancePop $covarianceSamp $stdDevPop $stdDevSamp $geoNear"
 )
 _NOT_SUPPORTED = 115
 
@@ -28,7 +26,7 @@ def is_same(case, mongo, ours):
 
 def is_left_out(case, ours):
     """Whether a case asks for a feature that Lodestore says that it lacks."""
-    return ours.get("code") == _NOT_SUPPORTED or "changeStreamPreAndPostImages" in case.command
+    return ours.get("code") == _NOT_SUPPORTED
 
 
 def _is_close(one, other):
@@ -87,6 +85,9 @@ DIFFERENCES = [
         "Ties", _either(_where("$sort", r"\{'g': -1\}"), _where(_RANKED, r"'sortBy': (\{\}|\[)"))
     ),
     Difference(
+        "Borders", lambda case, mongo, _: "$polygon" in repr(case.command) and "code" not in mongo
+    ),
+    Difference(
         "Not a number",
         _either(
             _with_value("$ln $log10 $median $percentile", math.nan, Decimal128("NaN")),
@@ -124,6 +125,13 @@ DIFFERENCES = [
             lambda case, *_: (
                 case.operator == "createIndexes" and "'name'" not in repr(case.command)
             ),
+            _refused_with("$geoNear", 25278),
+            lambda case, mongo, _: (
+                case.operator == "$geoNear"
+                and mongo.get("code") in (2, 291)
+                and "'key': 'a'" not in repr(case.command)
+            ),
+            _where("$geoWithin $near $nearSphere", r"(?i)inf|E\+6144|\[(., ){2,}.\]"),
             _where("count", "'limit': -9223372036854775808"),
             _where("find", "'backwards': None"),
             _where("insert", "(?i)'w': [^,]*nan"),

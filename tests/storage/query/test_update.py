@@ -19,7 +19,7 @@ NOW = 1_700_000_000_250
 
 def updated(document, update, filter=None, array_filters=None):
     parsed = parse_update(update, array_filters)
-    return parsed.apply(copy.deepcopy(document), parse_filter(filter or {}), NOW)
+    return parsed.apply(copy.deepcopy(document), parse_filter(filter or {}), NOW)[0]
 
 
 def assert_same(actual, expected):
@@ -233,7 +233,7 @@ def test_documents_share_nothing_with_an_update(update):
 def test_versions_compare_by_value():
     update = parse_update({"$max": {"db_version": "1.9.0"}}, None, casts_of(GEO))
     for old, new in [("1.10.0", "1.10.0"), ("1.2.0", "1.9.0")]:
-        document = update.apply({"db_version": as_version(old)}, parse_filter({}), NOW)
+        document, _ = update.apply({"db_version": as_version(old)}, parse_filter({}), NOW)
         assert document == {"db_version": as_version(new)}
 
 

@@ -13,6 +13,7 @@ from schemas.indexes import CreateIndex
 from storage.admin import checker
 from storage.engine.catalog import codec_for, schema_bytes
 from storage.engine.environment import DEFAULT_MAP_BYTES
+from storage.query.collation import collating, collation_of, spec_of
 from storage.write import maintenance
 from storage.write.commands import indexes
 from storage.write.commands.collections import Create
@@ -33,12 +34,37 @@ from tests.support import stores
 
 SEEDS = int(os.environ.get("LODESTORE_SEEDS", 40)) // 10
 TARGETS = [Target("indexed", 1), Target("plain", 2)]
+CASELESS = {"locale": "en", "strength": 2}
+
+
+def triangle(x, y, side):
+    return {"type": "Polygon", "coordinates": [[[x, y], [x + side, y], [x, y + side], [x, y]]]}
+
+
 #: These are the kinds of index that `Dice.index` does not make, each with a filter that it serves.
 OTHER_KINDS = [
     ({"keys": {"u": 1}, "unique": True, "sparse": True}, {"u": {"$gt": "u5"}}),
     ({"keys": {"until": -1}, "expire_after_seconds": 9}, {"until": {"$gt": DatetimeMS(5 << 44)}}),
     ({"keys": {"at": "2dsphere"}}, {"at": {"$geoWithin": {"$box": [[0, 0], [20, 9]]}}}),
+    (
+        {"keys": {"area": "2dsphere"}},
+        {"area": {"$geoIntersects": {"$geometry": triangle(0, 0, 15)}}},
+    ),
+    (
+        {"keys": {"at": "2d"}, "min": -50, "max": 50},
+        {"at": {"$geoWithin": {"$center": [[5, 5], 12]}}},
+    ),
+    ({"keys": {"u": "hashed"}}, {"u": {"$in": ["taken", None]}}),
+    ({"keys": {"tags.$**": 1}}, {"tags.k1": {"$gte": 5}}),
+    ({"keys": {"words": -1}, "collation": CASELESS}, {"words": {"$lt": "Dog"}}),
+    ({"keys": {"words": "text"}}, {"$text": {"$search": "dog"}}),
 ]
+
+
+def definition_of(index):
+    return CreateIndex(**index).definition(
+        spec_of(index["collation"]) if "collation" in index else None
+    )
 
 
 class Model:
@@ -51,7 +77,7 @@ class Model:
         self.builds = {}
         self.waiting = [self.dice.index(number) for number in range(9)]
         if not self.dice.typed:
-            self.waiting += [CreateIndex(**index).definition() for index, _ in OTHER_KINDS]
+            self.waiting += [definition_of(index) for index, _ in OTHER_KINDS]
         for target in TARGETS:
             result_of(run(self.store, Create(target.name, self.schema)))
 
@@ -65,6 +91,11 @@ class Model:
                 document["u"] = "taken" if dice.random() < clashes else f"u{dice.random() * 9:<90}"
                 document["until"] = DatetimeMS(dice.randrange(1, 9) << 44)
                 document["at"] = [dice.uniform(-40, 40), dice.uniform(-40, 40)]
+                document["area"] = triangle(*document["at"], 10 ** dice.uniform(-3, 1.5))
+                document["tags"] = {f"k{dice.randrange(3)}": [dice.randrange(9), 0]}
+                document["words"] = " ".join(
+                    dice.choices(["cat", "Cats", "dog", "DOGS", "eel"], k=2)
+                )
             record = codec_for(self.schema).encode(document)[1]
             commands.append(Save(TARGETS[0], record, DocumentRef(record.key)))
         outcomes = zip(commands, stores.run(self.store, *commands), strict=True)
@@ -113,13 +144,18 @@ class Model:
         with self.store.snapshot() as snapshot:
             self.tally["used"] += sum(compare(self.dice, snapshot) for _ in range(2))
             indexed, plain = (snapshot.named(target.name) for target in TARGETS)
+            live = {index.name for index in indexed.collection.definition.live_indexes}
             for index, filter in OTHER_KINDS:
-                if (
-                    name := CreateIndex(**index).definition().name
-                ) in indexed.collection.index_numbers:
-                    request = {"filter": filter, "sort": {"_id": 1}, "limit": 1000}
-                    assert answer(indexed, request | {"hint": name})[0] == answer(plain, request)[0]
-                    self.tally[name] += 1
+                definition = definition_of(index)
+                if (name := definition.name) not in live:
+                    continue
+                request = {"filter": filter, "sort": {"_id": 1}, "limit": 1000}
+                hinted = request if definition.text else request | {"hint": name}
+                if definition.text:
+                    request = request | {"filter": {"words": {"$regex": "(?i)dog"}}}
+                with collating(collation_of(definition.collation or b"")):
+                    assert answer(indexed, hinted)[0] == answer(plain, request)[0]
+                self.tally[name] += 1
             numbers = indexed.collection.index_numbers.values()
             self.tally["in runs"] += any(indexed.kernel.size(number)[1] > 2 for number in numbers)
 
@@ -135,7 +171,7 @@ def test_indexes_agree_with_a_scan(tmp_path, monkeypatch):
     for seed in range(SEEDS):
         (folder := tmp_path / str(seed)).mkdir()
         model = Model(folder, seed, tally)
-        for step in model.dice.choices(list(steps), list(steps.values()), k=120):
+        for step in model.dice.choices(list(steps), list(steps.values()), k=160):
             getattr(model, step)()
         with model.store.snapshot() as snapshot:
             assert not list(checker.check(snapshot))

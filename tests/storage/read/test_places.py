@@ -98,6 +98,21 @@ def test_pages_come_nearest_first(client, plant):
         near(0, 0, max=-1),
         {"$or": [near(0, 0), {"a": 1}]},
         {"at": {"$near": [0, 0], "$maxDistance": 5}},
+        {"at": {"$geoWithin": {"$geometry": polygon([[0, 0], [2, 2], [2, 0], [0, 2]])}}},
+        {
+            "at": {
+                "$geoWithin": {
+                    "$geometry": polygon([[0, 0], [2, 0], [0, 2]], [[5, 5], [6, 5], [5, 6]])
+                }
+            }
+        },
+        {
+            "at": {
+                "$geoIntersects": {
+                    "$geometry": {"type": "LineString", "coordinates": [[1, 1], [1, 1]]}
+                }
+            }
+        },
         {
             "at": {
                 "$geoWithin": {
@@ -109,3 +124,47 @@ def test_pages_come_nearest_first(client, plant):
 )
 def test_a_bad_region_is_refused(client, docs, filter):
     refused(client.post(f"{docs}/find", json={"filter": filter}), 400, "bad_filter")
+
+
+def test_shapes_are_found_by_an_index_whatever_their_size(client, docs):
+    def square(side):
+        return polygon([[10, 10], [10 + side, 10], [10 + side, 10 + side], [10, 10 + side]])
+
+    sides = [1e-5, 0.01, 1, 60]
+    documents = [{"_id": n, "at": square(side)} for n, side in enumerate(sides)]
+    documents += [{"_id": -n, "at": {"lng": -n / 10, "lat": 5}} for n in range(1, 400)]
+    ok(client.post(f"{docs}/documents", json=documents), 201)
+    ok(client.post(f"{docs}/indexes", json={"keys": {"at": "2dsphere"}}), 201)
+    for first, side in enumerate(sides):
+        point = FORMS["geojson"](10 + side * 0.6, 10 + side * 0.6)
+        query = {"filter": {"at": {"$geoIntersects": {"$geometry": point}}}}
+        assert sorted(ids(client, docs, **query)) == [*range(first, 4)]
+        assert ok(client.post(f"{docs}/explain", json=query))["documents_examined"] < 10
+    assert within(client, docs, geometry=polygon([[9, 9], [12, 9], [12, 12], [9, 12]])) == [0, 1, 2]
+    assert ids(client, docs, filter=near(11.5, 10.5, max=200_000)) == [3, 2, 1, 0]
+
+
+def test_a_2d_index_measures_on_its_plane_and_holds_nothing_outside_it(client, docs):
+    index = {"keys": {"at": "2d"}, "min": 0, "max": 1000}
+    ok(client.post(f"{docs}/indexes", json=index), 201)
+    places = [[900, 900], {"x": 503, "y": 504}, [500, 501], [0, 1000]]
+    ok(
+        client.post(
+            f"{docs}/documents", json=[{"_id": n, "at": at} for n, at in enumerate(places)]
+        ),
+        201,
+    )
+    assert ids(client, docs, filter={"at": {"$near": [500, 500]}}) == [2, 1, 0, 3]
+    assert ids(client, docs, filter={"at": {"$near": [500, 500], "$maxDistance": 5}}) == [2, 1]
+    assert within(client, docs, center=[[500, 500], 4]) == [2]
+    assert within(client, docs, polygon=[[0, 1000], [1000, 1000], [500, 400]]) == [0, 1, 2, 3]
+    refused(client.post(f"{docs}/documents", json={"at": [-1, 0]}), 422, "invalid_document")
+
+
+def test_a_polygon_that_would_take_long_to_check_is_refused(client, docs):
+    turns = ((n * math.tau / 30_000, 10 if n % 2 else 0.1) for n in range(30_000))
+    star = polygon([[far * math.cos(turn), far * math.sin(turn)] for turn, far in turns])
+    answer = client.post(
+        f"{docs}/find", json={"filter": {"at": {"$geoWithin": {"$geometry": star}}}}
+    )
+    assert "too many long edges" in refused(answer, 400, "bad_filter")["detail"]

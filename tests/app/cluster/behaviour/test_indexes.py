@@ -5,6 +5,7 @@ import time
 import pytest
 
 from tests.app.cluster.support.spread import meanwhile, pairs, race
+from tests.formats import LATER, check_searches
 from tests.support.answers import count, find, ids, ok, refused
 from tests.support.feeds import caught_up
 from tests.support.server import wait_until
@@ -97,3 +98,17 @@ def test_a_change_of_schema_misses_no_write_of_another_node(clients, create, cha
         ok(clients[changer].patch(path, json={"schema": schema}))
     for client in clients:
         assert count(client, path, {"tags": "new"}) == 8000 + len(written)
+
+
+def test_every_kind_of_index_is_built_and_kept_on_every_node(clients, client):
+    definition, (first, second), indexes = LATER["kinds"]
+    ok(client.put("/v1/collections/kinds", json=definition), 201)
+    ok(client.post("/v1/collections/kinds/documents", json=second), 201)
+    for each in indexes:
+        ok(client.post("/v1/collections/kinds/indexes", json=each), 201)
+    ok(client.post("/v1/collections/kinds/documents", json=first), 201)
+    for node in clients:
+        check_searches(node)
+        refused(
+            node.post("/v1/collections/kinds/documents", json={"name": "ann"}), 409, "duplicate_key"
+        )

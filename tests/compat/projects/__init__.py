@@ -1,0 +1,1 @@
+"""Other projects' own suites, run unchanged on MongoDB and on Lodestore."""
