@@ -9,7 +9,10 @@ CARGO_FLAGS := --manifest-path native/Cargo.toml
 CRATE := native/Cargo.toml native/Cargo.lock $(shell find native/src -name '*.rs')
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run cluster test test-native test-slow test-cluster test-releases test-image test-lowest test-long fuzz flips compat compat-record lint format bench crowd pins
+NEAR_LIBRARIES := tests/schemas tests/app/server tests/app/cluster tests/app/mongo/test_access.py \
+	tests/app/http/test_documents.py tests/app/http/test_openapi.py tests/app/importing/test_import_command.py
+
+.PHONY: run cluster test test-native test-slow test-cluster test-releases test-image test-lowest test-long fuzz flips compat compat-projects compat-record lint format bench crowd pins
 
 run: .venv/service.installed
 	$(BIN)/lodestore serve $(ARGS)
@@ -44,13 +47,17 @@ test-image: .venv/dev.installed
 compat: .venv/dev.installed
 	$(BIN)/pytest -m compat tests/compat tests/app/mongo $(ARGS)
 
+# Other projects' own suites, on MongoDB and on Lodestore. It needs Debian's apt, and unshare.
+compat-projects: .venv/dev.installed
+	$(BIN)/pytest tests/compat/projects/compare.py -m compat $(ARGS)
+
 compat-record: .venv/dev.installed
 	$(BIN)/python -m tests.compat.recording
 	$(BIN)/python -m tests.compat.driver.recording
 
-# The quick tests, on the lowest versions that pyproject.toml allows.
+# The quick tests, on the lowest versions that pyproject.toml allows. SHORT=1 leaves out those of the engine.
 test-lowest: .venv/dev.installed
-	bash .ci/lowest $(ARGS)
+	bash .ci/lowest $(if $(SHORT),$(NEAR_LIBRARIES)) $(ARGS)
 
 # Takes SECONDS, which each parser gets.
 fuzz: .venv/dev.installed

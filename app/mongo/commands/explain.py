@@ -47,7 +47,10 @@ async def explain(call: Call) -> Document:
 
     returned, plan, winner, seconds = await call.service.read(run, call.timeout_ms, call.client)
     planner = {"namespace": explained.namespace, "winningPlan": winner, "rejectedPlans": []}
-    reply: Document = {"queryPlanner": planner | {"lodestorePlan": plan["plan"]}}
+    reply: Document = {
+        "explainVersion": "1",
+        "queryPlanner": planner | {"lodestorePlan": plan["plan"]},
+    }
     if verbosity != "queryPlanner":
         reply["executionStats"] = {
             "executionSuccess": True,
@@ -57,7 +60,7 @@ async def explain(call: Call) -> Document:
             "totalDocsExamined": plan["documents_examined"],
             "executionStages": winner,
         }
-    return reply
+    return reply | {"command": explained.raw}
 
 
 def _pipeline_size(call: Call, snapshot: Snapshot) -> int:

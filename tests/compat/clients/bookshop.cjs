@@ -125,6 +125,36 @@ const scenarios = {
     };
   },
 
+  async branches() {
+    const schema = new mongoose.Schema(
+      {
+        name: String,
+        about: String,
+        area: {},
+      },
+      { collation: { locale: "en", strength: 1 }, autoIndex: false },
+    );
+    const Branch = mongoose.model("Branch", schema);
+    const Visit = mongoose.model("Visit", new mongoose.Schema({ n: Number }, { capped: { size: 4096, max: 2 } }));
+    await Promise.all([Branch.init(), Visit.init()]);
+    await Branch.collection.createIndex({ about: "text" }, { collation: { locale: "simple" } });
+    await Branch.collection.createIndexes([{ key: { name: 1 }, unique: true }, { key: { area: "2dsphere" } }]);
+    const corner = (x) => ({ type: "Polygon", coordinates: [[[x, 0], [x + 2, 0], [x, 2], [x, 0]]] });
+    await Branch.create({ name: "Évora", about: "Rare maps", area: corner(0) });
+    await Branch.create({ name: "Faro", about: "A map of maps", area: corner(5) });
+    for (const n of [1, 2, 3]) await Visit.create({ n });
+    const names = async (query) => (await query).map((branch) => branch.name);
+    const score = { score: { $meta: "textScore" } };
+    const point = { type: "Point", coordinates: [5.5, 0.5] };
+    return {
+      duplicate: (await failureOf(Branch.create({ name: "EVORA" }))).code,
+      text: await names(Branch.find({ $text: { $search: "map" } }, score).sort(score)),
+      inside: await names(Branch.find({ area: { $geoIntersects: { $geometry: point } } })),
+      nearest: await names(Branch.aggregate().near({ near: point, distanceField: "far" })),
+      visits: (await Visit.find()).map((visit) => visit.n),
+    };
+  },
+
   async changes() {
     const stream = Author.watch([], { fullDocument: "updateLookup" });
     // The stream has its place in the history once it has a token.

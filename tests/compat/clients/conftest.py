@@ -1,7 +1,9 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 
+from tests.compat import sharded
 from tests.compat.clients import packages
 from tests.support.server import Server
 
@@ -11,6 +13,12 @@ def wire(tmp_path_factory):
     """A server with no keys. Each test uses a database of its own."""
     with Server(tmp_path_factory.mktemp("wire") / "data", "--mongo-port", 0) as running:
         yield running
+
+
+@pytest.fixture(scope="package")
+def replica_set(tmp_path_factory):
+    with sharded.replica_set(tmp_path_factory.mktemp("mongodb"), "single") as address:
+        yield SimpleNamespace(mongo_url=f"mongodb://{address.partition('/')[2]}")
 
 
 @pytest.fixture(scope="package")

@@ -13,7 +13,6 @@ from loadtests import tools
 HERE = Path(__file__).parent
 TOOLS = tools.CHECKOUT / ".tools"
 NODE = "nodejs=20"
-OLD_PYMONGO = "3.13.0"
 
 
 def node_programs():
@@ -38,12 +37,12 @@ def node_modules(environment):
     return folder / "node_modules"
 
 
-def old_pymongo():
-    folder = TOOLS / f"pymongo-{OLD_PYMONGO}"
+def python_packages(*requirements):
+    folder = TOOLS / requirements[0].replace("==", "-")
     if not folder.is_dir():
         with staged(folder) as staging:
             install = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check"]
-            run([*install, "--target", staging, f"pymongo=={OLD_PYMONGO}"], timeout=600)
+            run([*install, "--target", staging, *requirements], timeout=600)
     return folder
 
 

@@ -1,4 +1,4 @@
-"""A Mongoose application runs unchanged."""
+"""A Mongoose application sees the same on Lodestore and on MongoDB."""
 
 import json
 
@@ -9,10 +9,12 @@ from tests.compat.clients.packages import HERE, run
 pytestmark = pytest.mark.compat
 
 
-@pytest.fixture
-def bookshop(wire, node_environment):
+@pytest.fixture(params=["wire", "replica_set"])
+def bookshop(request, node_environment):
+    url = request.getfixturevalue(request.param).mongo_url
+
     def play(scenario):
-        command = ["node", HERE / "bookshop.cjs", f"{wire.mongo_url}/shop_{scenario}", scenario]
+        command = ["node", HERE / "bookshop.cjs", f"{url}/shop_{scenario}", scenario]
         return json.loads(run(command, env=node_environment, timeout=60))
 
     return play
@@ -64,3 +66,13 @@ def test_a_change_stream_follows_a_model(bookshop):
         ["update", "Brontë", {"name": "Brontë"}],
         ["delete", None, None],
     ]
+
+
+def test_text_shapes_collation_and_a_capped_collection(bookshop):
+    assert bookshop("branches") == {
+        "duplicate": 11000,
+        "text": ["Faro", "Évora"],
+        "inside": ["Faro"],
+        "nearest": ["Faro", "Évora"],
+        "visits": [2, 3],
+    }

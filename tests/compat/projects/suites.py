@@ -53,7 +53,8 @@ def outcomes(name, server, folder):
     sharded.programs()
     folder.mkdir()
     isolated = ["unshare", "--net", "--map-root-user", sys.executable, "-m", __spec__.name]
-    run([*isolated, name, server, folder], cwd=ROOT, timeout=3600)
+    output = run([*isolated, name, server, folder], cwd=ROOT, timeout=3600)
+    assert (folder / "report.xml").exists(), output
     return {
         f"{case.get('classname')}.{case.get('name')}": "".join(
             f"{it.tag}: {it.get('message')}\n{it.text}"
@@ -102,7 +103,10 @@ def _main(name, server, folder):
     run(["ip", "link", "set", "lo", "up"])
     with _serving(server, folder):
         subprocess.run(
-            [*pytest, *options, *project["tests"]], cwd=installed / "source", env=environment
+            [*pytest, *options, *project["tests"]],
+            cwd=installed / "source",
+            env=environment,
+            stderr=subprocess.STDOUT,
         )
 
 
