@@ -30,6 +30,8 @@ _BLOCK_BYTES = 256 << 10
 #: A query leaves this much of the disk to the writes.
 _RESERVE_BYTES = 64 << 20
 _ITEM_BYTES = 120
+#: Longer runs make a sort no faster.
+_RUN_BYTES = 64 << 20
 _ANSWER_BYTES = 8 << 20
 
 
@@ -128,7 +130,7 @@ class Sorter(_Runs[T]):
 
     def __init__(self, room: Room, keep: int | None = None) -> None:
         """Items after the first `keep` may be dropped."""
-        super().__init__(room, room.stage_bytes)
+        super().__init__(room, min(room.stage_bytes, _RUN_BYTES if room.spill_bytes else 1 << 62))
         self._keep = keep
 
     def add(self, key: bytes, item: T, size: int) -> None:

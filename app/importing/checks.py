@@ -49,7 +49,7 @@ class Checks:
     async def check_indexes(
         self, target: Target, batches: Batches, refuses_held: bool
     ) -> set[bytes]:
-        """Refuse the rows that an index cannot hold, or whose unique values are on an earlier line.
+        """Refuse the rows that fail the validator or an index, or repeat an earlier line's unique value.
 
         A value may also be held by another stored record. Then the row is refused with `refuses_held`.
         Otherwise the keys of those records are returned, but for any that the file gives that value too.
@@ -57,7 +57,7 @@ class Checks:
         holders, repeaters = set[bytes](), set[bytes]()
         with self._service.store.snapshot() as snapshot:
             collection = snapshot.catalog.by_id.get(target.id)
-        if collection is None or not collection.indexes:
+        if collection is None or not (collection.indexes or collection.validator):
             return holders
 
         def find_holders(batch: list[Entry], snapshot: Snapshot) -> None:
@@ -85,9 +85,15 @@ class Checks:
         return holders - repeaters
 
     def _spool_values(self, collection: Collection, batches: Batches, values: Spool) -> None:
+        options = collection.options
+        is_enforced = options.validation_level != "off" and options.validation_action != "warn"
+        validator = collection.validator if is_enforced else None
         for key, line, packed in chain.from_iterable(batches):
             budget.check()
             document = collection.codec.decode(unpack_record(packed))
+            if validator and not validator.passes(document):
+                self._report.refuse(line, validator.problem(document))
+                continue
             for index in collection.indexes:
                 try:
                     entries, _, _ = index.entries(document)

@@ -65,6 +65,8 @@ class WireServer:
             service, shared.session_slots, shared.claims, self.siblings
         )
         self.connections = 0
+        #: The profiler's level, and the milliseconds that count as slow, by database.
+        self.profiling: dict[str, tuple[int, int]] = {}
         #: How many commands of other workers' clients are being run here.
         self.forwarded = 0
         self._unsent: list[tuple[asyncio.Transport, Sequence[bytes]]] = []

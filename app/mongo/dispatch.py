@@ -9,7 +9,7 @@ from bson import Int64, Timestamp
 
 from app.access import Role
 from app.mongo.call import Call, Client, WireServer, denial
-from app.mongo.commands import COMMANDS
+from app.mongo.commands import COMMANDS, profiler
 from app.mongo.errors import Refused
 from app.mongo.fields import Fields, members
 from app.mongo.messages import MAX_MESSAGE_BYTES, Message, parse
@@ -68,6 +68,8 @@ async def answer(client: Client, message: Message) -> bytes:
             return await client.forward(worker, message.body)
         is_plain = _CONCERNS.isdisjoint(request) and not call.service.settings.cluster
         reply = dump_bson(await (command.handler(call) if is_plain else _run(call, command)))
+        if call.database in call.server.profiling and command.role:
+            await profiler.record(call, monotonic() - started)
         ending = _success(second)
         if (length := len(reply) - 1 + len(ending)) > MAX_MESSAGE_BYTES - 64:
             raise Problem(Code.TOO_LARGE, "The answer is too large for a message; use HTTP.")

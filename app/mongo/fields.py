@@ -65,8 +65,10 @@ class Fields:
             raise Refused(Mongo.TypeMismatch, f"{owner} takes an object, not {show(raw)}.")
         self.raw: Document = raw
         self.owner = owner
-        for name, value in raw.items() if known is not None else ():
-            if known is not None and name in known:
+        if known is None:
+            return
+        for name, value in raw.items():
+            if name in known:
                 if (types := known[name]) and type(value) not in types:
                     raise self._mismatch(name, None)
             elif value not in _IDLE:

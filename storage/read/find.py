@@ -97,7 +97,7 @@ def remainder(
     """Return all the matches after a page, up to a limit."""
     with search.applied(records):
         selection, projection = _prepared(records, search, form)
-        matches = islice(selection.ordered(limit, after), limit)
+        matches = islice(selection.ordered(limit, after, room), limit)
         pages = (
             selection.reader.page(iter([it]), (0, 1, 0), False, form.is_bson, projection)
             for it in matches

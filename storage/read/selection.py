@@ -56,6 +56,7 @@ from storage.read.planning.plans import (
     index_of,
 )
 from storage.read.planning.text import text_plan
+from storage.spill import Room, Sorter
 
 #: The most positions that a sort holds in memory. It makes another pass if more are wanted.
 _SORT_PASS = 200_000
@@ -177,11 +178,13 @@ class Selection(Execution):
         runs = self._runs(self._choose(ordered=False), None)
         return self._noted((match for run in runs for match in run), is_sorted=False)
 
-    def ordered(self, wanted: int | None = None, after: Bookmark | None = None) -> Iterator[Match]:
+    def ordered(
+        self, wanted: int | None = None, after: Bookmark | None = None, room: Room | None = None
+    ) -> Iterator[Match]:
         """Return the matches in order, starting after the bookmark `after`.
 
         `wanted` is how many matches the caller expects to take. It guides the plan, and is no
-        limit.
+        limit. With a `room`, a long sort spills to it and so needs only two passes.
         """
         self._query.wanted = wanted
         if after:
@@ -195,7 +198,7 @@ class Selection(Execution):
         ):
             matches = next(iter(self._runs(plan, position)))
         else:
-            matches = self._sorted(plan, position, min(wanted or _SORT_PASS, _SORT_PASS))
+            matches = self._sorted(plan, position, min(wanted or _SORT_PASS, _SORT_PASS), room)
         return self._noted(matches, self._query.is_sorted)
 
     @property
@@ -390,16 +393,33 @@ class Selection(Execution):
         top_k = top_k_for(layout, query.sort, query.near, parts[0] if parts else None, size)
         return [self.scan_rows(top_k)]
 
-    def _sorted(self, plan: Plan, after: bytes | None, size: int) -> Iterator[Match]:
+    def _sorted(
+        self, plan: Plan, after: bytes | None, size: int, room: Room | None
+    ) -> Iterator[Match]:
         while True:
             for run in self._runs(plan, after, size):
                 leading = self._leading(run, after, size)
-                yield from map(itemgetter(1), leading)
-                if len(leading) == size:
-                    after = leading[-1][0]
+                last = leading[-1][0] if len(leading) == size else None
+                leading.reverse()
+                while leading:  # A match that has been given must not stay, with its document.
+                    yield leading.pop()[1]
+                if last is not None:
+                    after = last
                     break  # The run may have more, which another pass will find.
             else:
                 return
+            if room and room.spill_bytes and size == _SORT_PASS:
+                yield from self._spilled(plan, last, room)
+                return
+
+    def _spilled(self, plan: Plan, after: bytes, room: Room) -> Iterator[Match]:
+        for run in self._runs(plan, after):
+            sorter = Sorter[bytes](room)
+            for match in run:
+                budget.check()
+                if (position := self._position(match)) > after:
+                    sorter.add(position, key := self.key(match), len(key))
+            yield from (Match(key) for _, key in sorter)
 
     def _leading(
         self, run: Iterator[Match], after: bytes | None, size: int

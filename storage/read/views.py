@@ -1,4 +1,4 @@
-"""Queries of a view. Each runs as a pipeline that follows the view's own."""
+"""Queries of a name that may be a view's. On a view, each runs as a pipeline after the view's own."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +10,10 @@ from storage.query.filter.parser import parse_filter
 from storage.query.projection.reshape import projector
 from storage.read import cursors
 from storage.read.cursors import Bookmark
+from storage.read.distinct import distinct as distinct_of_records
 from storage.read.distinct import distinct_in
 from storage.read.find import JSON, Search
+from storage.read.find import count as count_records
 from storage.read.pipeline import aggregation
 from storage.read.planning.plans import NATURAL
 from storage.spill import Room
@@ -31,6 +33,8 @@ def matches(
 
 
 def count(snapshot: Snapshot, name: str, search: Search, room: Room) -> int:
+    if not snapshot.catalog.is_view(name):
+        return count_records(snapshot.named_or_empty(name), search)
     pipeline = [{"$match": search.filter}, {"$count": "n"}]
     with aggregation(snapshot, name, pipeline, room, search.hint, search.terms) as documents:
         return int(next(documents, {"n": 0})["n"])
@@ -39,6 +43,8 @@ def count(snapshot: Snapshot, name: str, search: Search, room: Room) -> int:
 def distinct(
     snapshot: Snapshot, name: str, field: str, search: Search, room: Room, max_bytes: int
 ) -> list[Any]:
+    if not snapshot.catalog.is_view(name):
+        return distinct_of_records(snapshot.named_or_empty(name), field, search, max_bytes)
     with matches(snapshot, name, search, room) as documents:
         return distinct_in(documents, field, max_bytes)
 

@@ -24,8 +24,7 @@ from schemas.values import Document, new_id
 from storage.engine.store import Snapshot
 from storage.query.terms import NO_TERMS, Terms
 from storage.read import views
-from storage.read.distinct import distinct
-from storage.read.find import Search, count, find
+from storage.read.find import Search, find
 from storage.read.pipeline import aggregation, encoded
 from storage.spill import spooled
 
@@ -78,9 +77,8 @@ async def count_documents(request: Request) -> Response:
     name, search = request.collection, Search(body.filter, terms=_terms(body))
 
     def run(snapshot: Snapshot) -> int:
-        if snapshot.catalog.is_view(name):
-            return views.count(snapshot, name, search, request.service.room())
-        return count(snapshot.named(name), search)
+        snapshot.catalog.named(name)
+        return views.count(snapshot, name, search, request.service.room())
 
     return json_response({"count": await request.read(run, body.timeout_ms)})
 
@@ -149,11 +147,8 @@ async def distinct_values(request: Request) -> Response:
     max_bytes = request.service.settings.answer_bytes
 
     def run(snapshot: Snapshot) -> list[Any]:
-        if snapshot.catalog.is_view(name):
-            return views.distinct(
-                snapshot, name, body.field, search, request.service.room(), max_bytes
-            )
-        return distinct(snapshot.named(name), body.field, search, max_bytes)
+        snapshot.catalog.named(name)
+        return views.distinct(snapshot, name, body.field, search, request.service.room(), max_bytes)
 
     return json_response({"values": await request.read(run, body.timeout_ms)})
 

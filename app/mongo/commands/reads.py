@@ -22,9 +22,7 @@ from storage.query.arithmetic import NUMBERS
 from storage.query.numbers import whole
 from storage.read import views
 from storage.read.cursors import Bookmark
-from storage.read.distinct import distinct as distinct_values
 from storage.read.find import BSON, Search, page, remainder
-from storage.read.find import count as count_matches
 from storage.read.pipeline import encoded
 from storage.read.planning.plans import NATURAL, index_of
 from storage.read.selection import named_key, named_record
@@ -249,9 +247,7 @@ async def count(call: Call) -> Document:
         raise Refused(number, f"A limit is a whole number, not {show(given)}.")
 
     def run(snapshot: Snapshot) -> int:
-        if snapshot.catalog.is_view(name):
-            return views.count(snapshot, name, search, call.service.room())
-        return count_matches(snapshot.named_or_empty(name), search)
+        return views.count(snapshot, name, search, call.service.room())
 
     total = max(
         await call.service.read(run, call.timeout_ms, call.client) - (call.count("skip") or 0), 0
@@ -265,8 +261,6 @@ async def distinct(call: Call) -> Document:
     search = Search(call.document("query"), None, None, call.hint(), call.terms())
 
     def run(snapshot: Snapshot) -> list[Any]:
-        if snapshot.catalog.is_view(name):
-            return views.distinct(snapshot, name, key, search, call.service.room(), BATCH_BYTES)
-        return distinct_values(snapshot.named_or_empty(name), key, search, BATCH_BYTES)
+        return views.distinct(snapshot, name, key, search, call.service.room(), BATCH_BYTES)
 
     return {"values": await call.read(run)}

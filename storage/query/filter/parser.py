@@ -402,6 +402,13 @@ def _geo_test(parse: Callable[[Any], Region], path: str, operand: Any, casts: Ca
         return GeoTest(path, parse(operand))
 
 
+def _within(path: str, operand: Any, casts: Casts) -> Filter:
+    """With a region this is MongoDB's old name for `$geoWithin`, which some libraries still send."""
+    if _is_operators(operand):
+        return _geo_test(parse_within, path, operand, casts)
+    return _network("$within", path, operand, casts)
+
+
 def _near(name: str, path: str, operators: Any, casts: Casts) -> Filter:
     with _reading_places(path):
         return parse_near(name, path, operators)
@@ -458,7 +465,7 @@ _FIELD_OPERATORS: dict[str, Callable[[str, Any, Casts], Filter]] = {
     "$near": partial(_near, "$near"),
     "$nearSphere": partial(_near, "$nearSphere"),
     "$contains": partial(_network, "$contains"),
-    "$within": partial(_network, "$within"),
+    "$within": _within,
     "$overlaps": partial(_network, "$overlaps"),
 }
 _FIELD_NAMES = (*_FIELD_OPERATORS, "$options")

@@ -226,7 +226,7 @@ def _select(
         return through(stages[1:], iter([counted(total)] if total else []))
     # Even a group depends on a `$sort`, which decides whether 1 or 1.0 becomes its `_id`.
     if sort or next((stage.needs_order for stage in stages if stage.needs_order is not None), True):
-        matches = selection.ordered(_wanted(stages))
+        matches = selection.ordered(_wanted(stages), room=context.room)
     else:
         matches = selection.unordered()
         scans = isinstance(selection.plan, RowScan) and selection.vector.exact

@@ -131,3 +131,15 @@ def test_a_stage_that_writes_needs_the_role_to_write(start):
         refused(post("aggregate", body, too_low), 403, "forbidden")
         ok(post("aggregate", body, enough))
     assert ok(post("find", {}, "r"))["documents"] == [{"_id": 1, "merge": 1, "out": 1}]
+
+
+def test_an_import_stores_nothing_if_its_last_row_fails_the_validator(client, docs):
+    ok(client.patch(docs, json={"validator": {"n": {"$gte": 0}}}))
+    rows = "".join(f'{{"_id": {id}, "n": {n}}}\n' for id, n in enumerate([*range(30_000), -1]))
+    for query in ("", "?dry_run=true"):
+        assert (
+            refused(client.post(f"{docs}/import{query}", content=rows), 422, "invalid_row")["line"]
+            == 30_001
+        )
+    assert ok(client.get(docs))["count"] == 0
+    assert ok(client.post(f"{docs}/import?on_error=skip", content=rows))["imported"] == 30_000

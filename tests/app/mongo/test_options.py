@@ -146,3 +146,20 @@ def test_let_reaches_filters_and_updates(c):
     c.update_many(is_x, [{"$set": {"y": "$$y"}}], let={"x": 1, "y": {"$add": [1, 2]}})
     c.delete_one(is_x, let={"x": 0})
     assert list(c.find({"$nor": [is_x]}, let={"x": 2})) == [{"_id": 1, "y": 3}]
+
+
+def test_the_profiler_records_commands_from_every_worker(wire, name):
+    with connect(wire.mongo_url) as mongo:
+        db = mongo[name]
+        assert db.command("profile", 2)["was"] == 0
+        for number in range(6):
+            with connect(wire.mongo_url) as other:
+                other[name].c.insert_one({"_id": number})
+        db.c.find_one({"_id": {"$gt": 1}})
+        assert db.command("profile", 0)["was"] == 2
+        db.c.find_one()
+        entries = list(db.system.profile.find())
+    assert [it["op"] for it in entries] == ["insert"] * 6 + ["query"]
+    assert (
+        entries[-1]["command"]["filter"] == {"_id": {"$gt": 1}} and entries[-1]["ns"] == f"{name}.c"
+    )

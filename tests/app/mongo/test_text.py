@@ -3,6 +3,8 @@
 import pytest
 from pymongo.errors import OperationFailure
 
+from tests.app.mongo.driver import fails
+
 SCORE = {"$meta": "textScore"}
 COFFEE = {"$text": {"$search": "coffee"}}
 
@@ -86,3 +88,12 @@ def test_refusals(shops, attempt, code):
         attempt(shops)
     assert caught.value.code == code
     assert shops.count_documents({}) == 4
+
+
+def test_a_search_may_be_one_branch_of_an_or(c):
+    c.create_index([("title", "text")])
+    c.insert_many({"_id": n, "title": it} for n, it in enumerate(["Red foxes", "Hens", "Owls"]))
+    either = [{"$text": {"$search": "fox"}}, {"_id": 2}]
+    assert sorted(it["_id"] for it in c.find({"$or": either})) == [0, 2]
+    with fails(2):
+        c.find_one({"$nor": either})

@@ -61,9 +61,7 @@ async def main(url):
     seen["indexes"] = sorted(await engine.get_collection(Town).index_information())
     countries = [Country(code="pt", name="Portugal"), Country(code="es", name="Spain")]
     towns = await engine.save_all([town(number, countries[number % 2]) for number in range(9)])
-    seen["page"] = await names(
-        Town.budget > 0.5, sort=query.desc(Town.name), skip=1, limit=3
-    )
+    seen["page"] = await names(Town.budget > 0.5, sort=query.desc(Town.name), skip=1, limit=3)
     seen["either"] = await names(
         query.match(Town.name, "[12]$") | (Town.country == "pt"), sort=Town.name
     )

@@ -1,0 +1,66 @@
+"""Sort more documents than memory may hold, and report the time and each process's memory."""
+
+import argparse
+import random
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import orjson
+
+from loadtests import HarnessError, tools
+from loadtests.harness.processes import prepare_to_supervise
+from loadtests.harness.sides import Lodestore
+
+DOCUMENT_BYTES = 1000
+BATCH = 1000
+
+
+def read_sorted(side: Lodestore) -> int:
+    """Return how many documents came, or raise if one was out of order."""
+    body = {"pipeline": [{"$sort": {"rank": 1}}], "timeout_ms": 3_600_000}
+    headers = {"Accept": "application/x-ndjson"}
+    count, last = 0, -1.0
+    with side.http.stream(
+        "POST", "/v1/collections/big/aggregate", json=body, headers=headers
+    ) as answer:
+        for line in answer.raise_for_status().iter_lines():
+            if last > (last := orjson.loads(line)["rank"]):
+                raise HarnessError("The documents came out of order.")
+            count += 1
+    return count
+
+
+def run(count: int, work: Path) -> None:
+    prepare_to_supervise()
+    work.mkdir(parents=True, exist_ok=True)
+    chance = random.Random(0)
+    with TemporaryDirectory(prefix="run-", dir=work) as scratch, Lodestore(Path(scratch)) as side:
+        for _ in range(0, count, BATCH):
+            texts = (chance.randbytes(DOCUMENT_BYTES // 2).hex() for _ in range(BATCH))
+            side.call(
+                "POST", "big/documents", [{"rank": chance.random(), "text": it} for it in texts]
+            )
+        started, peak = time.monotonic(), 0
+        with ThreadPoolExecutor(1) as pool:
+            reading = pool.submit(read_sorted, side)
+            while not reading.done():
+                peak = max(peak, side.footprint(count).anonymous_bytes)
+                time.sleep(0.1)
+        print(f"{reading.result():,} documents came sorted in {time.monotonic() - started:.0f} s.")
+        print(f"The server's processes together took at most {peak / 1e6:.0f} MB.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m loadtests.bigsort", description=__doc__)
+    parser.add_argument("--documents", type=int, default=1_000_000, help="each takes 1 KB")
+    parser.add_argument(
+        "--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data"
+    )
+    options = parser.parse_args()
+    try:
+        run(options.documents, options.work.resolve())
+    except HarnessError as error:
+        sys.exit(str(error))
