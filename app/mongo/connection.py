@@ -3,6 +3,8 @@
 import asyncio
 from typing import ClassVar
 
+from bson.raw_bson import RawBSONDocument
+
 from app.access import Role
 from app.mongo import dispatch, messages
 from app.mongo.call import Client, WireServer
@@ -131,7 +133,12 @@ class WireConnection(asyncio.Protocol):
             message = messages.parse(body, messages.is_legacy(header))
             answer = await dispatch.answer(self._client, message)
             if message.wants_reply:
-                parts = messages.reply(header, answer)
+                has_more = message.is_exhaust and not self._client.has_left and _is_open(answer)
+                parts = messages.reply(header, answer, has_more)
+                if has_more:  # The message is answered again, once the client has taken this batch.
+                    self._buffer[:0] = header + body
+                    WireConnection._held_by_all += len(header) + len(body)
+                    await asyncio.sleep(0)
                 if self._buffer or self._client.server.service.commits.closing:
                     # Another message or the end may follow at once, so this reply cannot wait.
                     self._client.server.flush()
@@ -146,3 +153,7 @@ class WireConnection(asyncio.Protocol):
             self.working = False
         if self._client.server.service.commits.closing:
             self.close()
+
+
+def _is_open(answer: bytes) -> bool:
+    return bool(RawBSONDocument(answer).get("cursor", {}).get("id"))

@@ -42,6 +42,8 @@ class Cursor:
         #: This is true if more documents may follow those in the buffer.
         self.more = False
         self.busy = False
+        #: As in MongoDB, a plain search stays open after a `getMore` that its last documents just fill.
+        self.lingers = False
         #: The documents that follow those in the buffer, once all have been found.
         self.backlog: Iterator[bytes] | None = None
         self._backlog_bytes = 0
@@ -96,7 +98,8 @@ class Cursor:
             if room < 0 and batch:
                 break
             batch.append(Encoded(buffer.popleft()))
-        if close or self._closed or not (buffer or self.more):
+        lingers = self.lingers and self.id and len(batch) == size
+        if close or self._closed or not (buffer or self.more or lingers):
             self.close()
         else:
             # The id says which worker holds the cursor, since any may be asked for the next batch.

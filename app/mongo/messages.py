@@ -17,7 +17,7 @@ MAX_BSON_BYTES = 16 << 20
 #: A header holds the message's length, its id, the id of the message it answers, and its opcode.
 HEADER = struct.Struct("<iiii")
 _OP_REPLY, _OP_QUERY, _OP_MSG = 1, 2004, 2013
-_CHECKSUM, _MORE_TO_COME = 1, 2
+_CHECKSUM, _MORE_TO_COME, _EXHAUST_ALLOWED = 1, 2, 1 << 16
 #: The protocol requires a receiver to refuse a message with an unknown flag in its low 16 bits.
 _UNKNOWN_FLAGS = 0xFFFC
 _REPLY_HEAD = struct.pack("<iqii", 0, 0, 0, 1)
@@ -38,6 +38,15 @@ class Message(NamedTuple):
     #: This is set if the message is well formed, but holds what no document can.
     unreadable: Exception | None = None
     legacy: bool = False
+
+    @property
+    def is_exhaust(self) -> bool:
+        """Whether this is a `getMore` whose client takes all the later batches without asking."""
+        return (
+            "getMore" in self.command
+            and not self.legacy
+            and bool(_int(self.body)[0] & _EXHAUST_ALLOWED)
+        )
 
 
 def body_length(header: bytes, limit: int) -> int:
@@ -72,9 +81,10 @@ def parse(body: bytes, legacy: bool = False) -> Message:
         raise Malformed from None
 
 
-def reply(header: bytes, document: bytes) -> tuple[bytes, bytes]:
+def reply(header: bytes, document: bytes, has_more: bool = False) -> tuple[bytes, bytes]:
     _, id, _, operation = HEADER.unpack(header)
-    operation, head = (_OP_MSG, body_of(b"")) if operation == _OP_MSG else (_OP_REPLY, _REPLY_HEAD)
+    flags = (_MORE_TO_COME * has_more).to_bytes(4, "little")
+    operation, head = (_OP_MSG, flags + b"\0") if operation == _OP_MSG else (_OP_REPLY, _REPLY_HEAD)
     return HEADER.pack(HEADER.size + len(head) + len(document), id, id, operation) + head, document
 
 

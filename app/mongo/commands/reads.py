@@ -119,6 +119,7 @@ class Pages(Cursor):
         self._search = _search(call)
         self._start: Bookmark | int = min(call.count("skip") or 0, _NO_LIMIT)
         self._left = min(call.count("limit") or _NO_LIMIT, _NO_LIMIT)
+        self.lingers = self._left == _NO_LIMIT
         self._collection = 0
         self._service = call.service
         self._returns_keys = call.flag("returnKey")

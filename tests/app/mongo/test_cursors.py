@@ -5,7 +5,7 @@ import time
 import pytest
 from bson import Int64
 
-from tests.app.mongo.driver import Link, connect, fails, ids, new_session, numbered
+from tests.app.mongo.driver import Link, body, connect, fails, ids, new_session, numbered, op_msg
 
 
 def opened(link, c, **options):
@@ -136,3 +136,13 @@ def test_an_idle_cursor_expires(start):
         time.sleep(3)
         with fails(43):
             list(cursor)
+
+
+def test_an_exhaust_cursor_is_sent_every_batch_unasked(own, own_link):
+    own.insert_many(numbered(5))
+    id = own_link.ok({"find": own.name, "batchSize": 1})["cursor"]["id"]
+    more = {"getMore": id, "collection": own.name, "batchSize": 2, "$db": "test"}
+    own_link.send(op_msg(body(more), flags=1 << 16))
+    batches = [ids(own_link.receive().document["cursor"]["nextBatch"]) for _ in range(3)]
+    assert batches == [[1, 2], [3, 4], []]
+    assert "cursor" not in own_link.ok({"ping": 1})

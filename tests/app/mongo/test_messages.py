@@ -37,7 +37,7 @@ def crc32c(data):
 def test_hello_describes_a_mongos_with_sessions(link):
     hello = link.ok({"hello": 1}, "admin")
     assert (hello["isWritablePrimary"], hello["msg"]) == (True, "isdbgrid")
-    assert hello["minWireVersion"] <= 6 and hello["maxWireVersion"] == 21
+    assert hello["minWireVersion"] <= 6 and hello["maxWireVersion"] == 25
     assert hello["logicalSessionTimeoutMinutes"] > 0
     assert hello["maxBsonObjectSize"] >= 16 << 20
     assert hello["maxMessageSizeBytes"] > hello["maxBsonObjectSize"]
@@ -64,7 +64,7 @@ def test_a_legacy_message_cannot_write(link, c):
 def test_the_address_is_enough_for_a_driver(mongo):
     assert mongo.admin.command("ping")["ok"] == 1
     assert mongo.is_mongos
-    assert mongo.server_info()["versionArray"][:2] == [7, 0]
+    assert mongo.server_info()["versionArray"][:2] == [8, 0]
 
 
 def test_an_unknown_command_is_named(db):

@@ -6,6 +6,8 @@ import pytest
 from pymongo import CursorType
 from pymongo.errors import OperationFailure
 
+from tests.app.mongo.driver import connect
+
 RULES = {"$jsonSchema": {"required": ["n"], "properties": {"n": {"bsonType": "int", "minimum": 0}}}}
 
 
