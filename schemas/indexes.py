@@ -76,8 +76,8 @@ class IndexDefinition(Struct, frozen=True, omit_defaults=True):
         for name in ("collation", "wildcard_projection"):
             if text := getattr(self, name):
                 document[name] = extjson.loads(text)
-        if self.span != _PLANE:
-            document["min"], document["max"] = self.span
+        ends = zip(("min", "max"), self.span, _PLANE, strict=True)
+        document |= {name: end for name, end, usual in ends if end != usual}
         document |= extjson.loads(self.text or b"{}")
         return document
 
@@ -129,6 +129,8 @@ class CreateIndex(Strict):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.name == COLLATED_IDS:
+            raise ValueError(f"The name {COLLATED_IDS} is reserved")
         spatial = sum(kind in ("2dsphere", "2d") for kind in self.keys.values())
         if spatial > 1 or (spatial and self.unique):
             raise ValueError("An index may have one 2dsphere or 2d key, and then cannot be unique")
@@ -196,7 +198,7 @@ class CreateIndex(Strict):
             collation=b"" if "text" in self.keys.values() else collation,
             text=self._text(),
             span=(self.min, self.max),
-            wildcard_projection=extjson.dumps(self.wildcard_projection)
+            wildcard_projection=extjson.dumps_exact(self.wildcard_projection)
             if self.wildcard_projection
             else b"",
         )

@@ -11,6 +11,7 @@ from schemas.errors import Code, Problem
 from schemas.values import Document
 from storage.engine.catalog import Collection
 from storage.engine.store import Snapshot
+from storage.query.collation import collating, collation_of
 from storage.query.projection.parser import compile_projection
 from storage.read.cursors import Bookmark
 from storage.read.selection import Selection
@@ -54,7 +55,7 @@ class Pages:
 
     def __init__(self, collection: Collection, options: ExportOptions) -> None:
         self._identity = collection.definition.identity
-        self._filter = options.filter
+        self._filter, self._collation = options.filter, collation_of(collection.options.collation)
         projection = projection_of([collection], options.fields)
         has_no_id = projection and options.format == "csv"
         self._project = compile_projection(({"_id": 0} if has_no_id else {}) | projection)
@@ -65,6 +66,10 @@ class Pages:
         self.has_more = True
 
     def read(self, snapshot: Snapshot) -> list[Document]:
+        with collating(self._collation):
+            return self._read(snapshot)
+
+    def _read(self, snapshot: Snapshot) -> list[Document]:
         selection, page, size = self.select(snapshot), [], 0
         self.has_more = False
         for match in selection.ordered(_PAGE_DOCUMENTS, self._after):

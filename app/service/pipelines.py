@@ -19,7 +19,7 @@ from schemas.values import Document
 from storage.budget import check
 from storage.engine.store import Snapshot
 from storage.query.arguments import ABSENT, ANY, Form, Unfit, an_object, expected, one_of, text
-from storage.query.expressions import Compiler, bind
+from storage.query.expressions import Compiler, bind, bound_variables
 from storage.query.expressions.values import or_null
 from storage.query.paths import split_strictly
 from storage.query.update import parse_update
@@ -64,13 +64,14 @@ class Sink(NamedTuple):
         variables = {
             compiler.variable_name(name): compiler.compile(raw) for name, raw in self.let.items()
         }
+        outer = {name: or_null(value) for name, value in bound_variables().items()}
         if type(self.when_matched) is list:
             with bind(dict.fromkeys(["new", *variables])):
                 parse_update(self.when_matched)
 
         def item(document: Document) -> bytes:
             values = {name: or_null(variable(document)) for name, variable in variables.items()}
-            return pack_request([document, None if "_id" in document else new_id(), values])
+            return pack_request([document, None if "_id" in document else new_id(), outer | values])
 
         return spooled(service.room(), map(item, documents))
 

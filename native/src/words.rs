@@ -11,6 +11,9 @@ use icu_properties::CodePointSetData;
 use icu_properties::props::{Dash, Diacritic, PatternSyntax, QuotationMark, TerminalPunctuation};
 use rust_stemmers::{Algorithm, Stemmer};
 
+/// A longer word is left as it is, since the stemmer's time grows with the square of its length.
+const MAX_STEMMED_BYTES: usize = 256;
+
 /// The library's English list has other words than MongoDB's.
 const ENGLISH: &str = "a about above after again against all am an and any are aren't as at be because \
     been before being below between both but by can't cannot could couldn't did didn't do does doesn't \
@@ -78,7 +81,8 @@ impl Language {
             return None;
         }
         let word = if sensitivity.case { word } else { &lower };
-        let stem = self.stemmer.as_ref().map_or(word.into(), |stemmer| stemmer.stem(word));
+        let stemmer = self.stemmer.as_ref().filter(|_| word.len() <= MAX_STEMMED_BYTES);
+        let stem = stemmer.map_or(word.into(), |stemmer| stemmer.stem(word));
         Some(if sensitivity.accents { stem.into() } else { without_accents(&stem) })
     }
 

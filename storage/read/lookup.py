@@ -80,6 +80,6 @@ def _indexed(collection: Collection) -> dict[str, NetworkField]:
         path: NetworkField(index.number, path)
         for index in reversed(collection.definition.live_indexes)
         for path, kind in index.keys[:1]
-        if not index.partial_filter
+        if not (index.partial_filter or index.hidden)
         if kind == "cidr" or (kind in (1, -1) and casts.get(path) is as_cidr)
     }

@@ -24,10 +24,12 @@ def matches(
     snapshot: Snapshot, name: str, search: Search, room: Room, skip: int = 0, limit: int = 0
 ) -> Iterator[Iterator[Document]]:
     """Give the documents that a search finds to a `with` block. A limit of 0 is none."""
-    sort = None if NATURAL in (search.sort or ()) else search.sort
+    sort, hint = (
+        (None, search.sort) if NATURAL in (search.sort or ()) else (search.sort, search.hint)
+    )
     steps = {"$match": search.filter, "$sort": sort, "$skip": skip, "$limit": limit}
     pipeline = [{stage: spec} for stage, spec in steps.items() if spec]
-    with aggregation(snapshot, name, pipeline, room, search.hint, search.terms) as documents:
+    with aggregation(snapshot, name, pipeline, room, hint, search.terms) as documents:
         project = projector(search.projection, parse_filter(search.filter))
         yield map(project, documents) if project else documents
 

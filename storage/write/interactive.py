@@ -10,10 +10,12 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from native.kernels import RowCollection
+from schemas.error_numbers import Mongo
+from schemas.errors import Code, Problem
 from schemas.values import now_ms
 from storage import budget
 from storage.engine.catalog import Collection
-from storage.engine.effects import Define, Delete, Put
+from storage.engine.effects import Define, Delete, Effect, Put
 from storage.engine.environment import LmdbTransaction
 from storage.engine.read_set import ReadSet
 from storage.engine.records import Records
@@ -48,6 +50,21 @@ class InteractiveTransaction(WriteTransaction):
 
     def records(self, collection: Collection) -> Records:
         return self._noting(super().records(collection))
+
+    def apply(self, effect: Effect) -> int:
+        """Refuse what a commit could not keep to its rules, as MongoDB does."""
+        if isinstance(effect, Put | Delete | Define):
+            definition = (
+                effect.definition
+                if isinstance(effect, Define)
+                else self.catalog.by_id[effect.collection].definition
+            )
+            if definition.options.cap_bytes or definition.options.view_on:
+                detail = "A transaction cannot write to a capped collection, or make one or a view."
+                raise Problem(Code.BAD_PARAMETER, detail).numbered(
+                    Mongo.OperationNotSupportedInTransaction
+                )
+        return super().apply(effect)
 
     def commit_command(self) -> Commit:
         """Return the command that commits this transaction, or raise if it already conflicts."""
@@ -108,7 +125,15 @@ class InteractiveTransaction(WriteTransaction):
         records, keys = self._base.named_or_empty(name), read_set.keys | written
         present = set(filter(records.has, keys))
         id = records.collection.id
-        return Dependency(name, id, present, keys - present, read_set.searches, read_set.whole)
+        return Dependency(
+            name,
+            id,
+            present,
+            keys - present,
+            read_set.searches,
+            read_set.whole,
+            records.collection.options,
+        )
 
     def _noting(self, records: Records) -> Records:
         read_set = self._read_sets.setdefault(records.collection.name, ReadSet())

@@ -54,7 +54,7 @@ async def create(call: Call) -> Document:
         raise Refused(Mongo.InvalidOptions, "capped needs a size, and size and max need capped.")
     if "view_on" in changes:
         changes.setdefault("pipeline", b"[]")
-    collation = spec_of(raw) if (raw := call.document("collation")) else b""
+    collation = b"" if (raw := call.raw.get("collation")) is None else spec_of(raw)
     await call.write(lambda _: Create(name, options=Options(**changes, collation=collation)))
     return {}
 
@@ -67,8 +67,8 @@ async def modify(call: Call) -> Document:
     if changes.keys() & {"validator", "validation_level", "validation_action"}:
         changes.setdefault("validation_level", options.validation_level or "strict")
         changes.setdefault("validation_action", options.validation_action or "error")
-    reply = await _modify_index(call) if call.raw.get("index") is not None else {}
-    await call.service.submit(Configure(name, changes))
+    index, reply = _index_change(call) if call.raw.get("index") is not None else (None, {})
+    await call.service.submit(Configure(name, changes, index))
     return reply
 
 
@@ -109,7 +109,8 @@ def _cap(call: Call, size: str, count: str) -> dict[str, Any]:
     return changes
 
 
-async def _modify_index(call: Call) -> Document:
+def _index_change(call: Call) -> tuple[ConfigureIndex, Document]:
+    """Return the change of an index that `collMod` asks for, and what to reply once it is made."""
     fields = Fields(call.raw["index"], "index", _INDEX_CHANGE)
     chosen = [it for it in map(fields.raw.get, ("name", "keyPattern")) if it is not None]
     hidden, seconds = (
@@ -126,12 +127,11 @@ async def _modify_index(call: Call) -> Document:
         )
         raise Refused(Mongo.InvalidOptions, message)
     old, seconds = chosen_index(call, chosen[0]), seconds and min(seconds, (1 << 31) - 1)
-    await call.service.submit(ConfigureIndex(call.collection, old.name, hidden, seconds))
     changed = {
         "hidden": (old.hidden, hidden),
         "expireAfterSeconds": (old.expire_after_seconds, seconds),
     }
-    return {
+    return ConfigureIndex(call.collection, old.name, hidden, seconds), {
         f"{name}_{when}": value
         for name, (before, after) in changed.items()
         if after not in (None, before)

@@ -45,8 +45,6 @@ _MEMBERS = members(
     "min:number! max:number! bits:number! coarsestIndexedLevel:number! finestIndexedLevel:number!"
 )
 _TEXT_OPTIONS = {"weights", "default_language", "language_override"}
-#: These are listed again just as they were given.
-_AS_GIVEN = ("min", "max", "bits", "coarsestIndexedLevel", "finestIndexedLevel")
 
 
 @command(
@@ -130,11 +128,7 @@ def _definition(raw: Any) -> IndexDefinition:
     )
     given = {
         **text,
-        **{
-            name: to_double(raw[name])
-            for name in ("min", "max")
-            if name in raw and "2d" in keys.values()
-        },
+        **(_span(fields) if "2d" in keys.values() else {}),
         "keys": keys,
         "name": fields.optional("name", str),
         "partial_filter": fields.optional("partialFilterExpression", dict),
@@ -167,12 +161,24 @@ def _check_options(fields: Fields) -> None:
             raise Refused(51271, f"A wildcardProjection takes 1 or 0 for {show(path)}.")
 
 
+def _span(fields: Fields) -> Document:
+    """Read the `min` and `max` of a 2d index."""
+    span: Document = {
+        name: to_double(fields.raw[name]) for name in ("min", "max") if name in fields.raw
+    }
+    bits = fields.integer("bits") if "bits" in fields.raw else 26
+    if not span.get("min", -180) < span.get("max", 180) or bits not in range(1, 33):
+        raise Refused(Mongo.InvalidOptions, "A 2d index has a min below its max, and 1 to 32 bits.")
+    return span
+
+
 def _remarks(fields: Fields) -> Document:
     raw = fields.raw
     remarks: Document = {
         name: fields.flag(name) for name in ("background", "sparse") if name in raw
     }
-    remarks |= {name: raw[name] for name in _AS_GIVEN if name in raw}
+    if "2d" in raw["key"].values():
+        remarks |= _span(fields) | ({"bits": fields.integer("bits")} if "bits" in raw else {})
     remarks |= {"partialFilterExpression": {}} if raw.get("partialFilterExpression") == {} else {}
     return remarks | ({"v": 1} if whole(raw.get("v")) == 1 else {})
 

@@ -11,7 +11,7 @@ from schemas import extjson
 from schemas.errors import Code, Problem
 from schemas.indexes import WILDCARD
 from schemas.ordering import ARRAY, NUMBER, OBJECT, order_key
-from schemas.values import Document
+from schemas.values import MAX_DOCUMENT_BYTES, Document
 from storage.budget import check
 from storage.query.collation import Collation, key_in
 from storage.query.filter.bounds import Ranges, intersect
@@ -40,12 +40,15 @@ class Wildcard:
         self._collation = collation
 
     def keys(self, document: Document) -> list[bytes]:
-        pairs = (pair for name, value in document.items() for pair in _leaves(name, value))
-        return [
-            _head(path) + key_in(self._collation, it) + b"\0"
-            for path, it in pairs
-            if self._holds(path)
-        ]
+        keys, size = [], 0
+        for path, value in (pair for name, it in document.items() for pair in _leaves(name, it)):
+            size += len(path)
+            if size > MAX_DOCUMENT_BYTES:  # Each key repeats its path.
+                detail = f"A wildcard index takes {MAX_DOCUMENT_BYTES >> 20} MiB of paths at most."
+                raise Problem(Code.INVALID_DOCUMENT, detail)
+            if self._holds(path):
+                keys.append(_head(path) + key_in(self._collation, value) + b"\0")
+        return keys
 
     def ranges(self, path: str, values: Ranges) -> Ranges | None:
         """Return where the index has some values of a path, or None if it may lack any."""

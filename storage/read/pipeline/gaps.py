@@ -123,13 +123,15 @@ def densify(context: Context, name: str, spec: Any) -> Stage:
                 and (due_key := key_of(due)) < end
                 and due_key <= key
             ):
+                check()
                 if due_key < key:
                     if next(added) > MAX_ADDED:
                         detail = f"$densify may add at most {MAX_ADDED} documents."
                         raise Problem(Code.LIMIT_EXCEEDED, detail).numbered(5897900)
-                    check()
                     yield with_value(template, parts, due)
-                due = next(values)
+                if key_of(due := next(values)) == due_key:
+                    detail = "The step of $densify is too small to change its values."
+                    raise Problem(Code.LIMIT_EXCEEDED, detail).numbered(5897900)
 
         try:
             for document in documents:

@@ -183,6 +183,8 @@ class Foreign:
             value = or_null(self._operand({}))
             # An expression makes an array of a dotted path's values, which no filter can ask for.
             values = None if type(value) is list and len(self._parts) > 1 else [value]
+        if values is None and not self._fixed and self.stages and self.stages[0].name == "$geoNear":
+            return self.everything()
         if values is None:
             return through(self.stages[len(self._fixed) :], checked(self._unjoined))
         if self._records is None:

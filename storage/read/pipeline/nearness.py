@@ -12,6 +12,7 @@ from storage.engine.records import Records
 from storage.engine.rows import RowRecords
 from storage.query.arguments import ANY, Form, an_object, of_type, text
 from storage.query.arithmetic import to_double
+from storage.query.expressions import Compiler
 from storage.query.filter import places
 from storage.query.filter.nodes import Near
 from storage.query.filter.parser import parse_filter
@@ -39,16 +40,23 @@ _FORM = Form(
 
 def geo_near(context: Context, name: str, spec: Any) -> Stage:
     """Return a placeholder for the stage. `planned` makes the stage that really runs."""
-    _FORM.read({} if type(spec) is list else spec)
+    compiler = Compiler()
+    if type(spec) is dict and _has_variable(spec.get("near")):
+        compiler.compile(spec["near"])
+        _FORM.read(spec | {"near": []})
+    else:
+        _FORM.read({} if type(spec) is list else spec)
 
     def run(stream: Documents) -> Documents:
         raise bad("$geoNear must start from a whole collection", 40603)
 
-    return Stage(name, spec, run, needs_order=True)
+    return Stage(name, spec, run, needs_order=True, correlated=compiler.correlated)
 
 
 def planned(records: Records, spec: Document) -> tuple[Document, Stage]:
     """Return a filter that finds documents nearest first, and a stage that adds the distances."""
+    if _has_variable(spec["near"]):
+        spec = spec | {"near": Compiler().compile(spec["near"])({})}
     path = spec.get("key") or _only_place(records)
     limits = {f"${key}": spec[key] for key in ("minDistance", "maxDistance") if key in spec}
     # Around a bare pair, as in MongoDB, distances are those of the plane or else radians.
@@ -77,6 +85,11 @@ def planned(records: Records, spec: Document) -> tuple[Document, Stage]:
     reads = frozenset([path, *(field[0] for field in fields.values())])
     stage = Stage("$geoNear", spec, partial(map, measured), reads, needs_order=True)
     return {"$and": [filter, spec.get("query", {})]}, stage
+
+
+def _has_variable(value: Any) -> bool:
+    children = value.values() if isinstance(value, dict) else value if type(value) is list else ()
+    return value.startswith("$$") if type(value) is str else any(map(_has_variable, children))
 
 
 def _only_place(records: Records) -> str:

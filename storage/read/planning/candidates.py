@@ -131,7 +131,8 @@ def index_plan(index: Index, query: Query, casts: Casts) -> IndexScan | Rings | 
     )
     scan.complete = not query.is_sorted
     # The `_id` at the end of an entry is never collated.
-    is_comparable = collation == query.collation and not (collation and "_id" in dict(query.sort))
+    names_id = "_id" in dict(query.sort) or "_id" in dict(keys)
+    is_comparable = collation == query.collation and not (collation and names_id)
     start = scan.skips = (
         _order(scan, query, keys, points, arrays) if query.sort and is_comparable else 0
     )

@@ -15,6 +15,7 @@ from storage.engine.effects import Define
 from storage.engine.validator import Validator
 from storage.read.description import describe
 from storage.read.pipeline import check_view
+from storage.write.commands.indexes import ConfigureIndex
 from storage.write.commands.target import BaseCommand, Target, changed
 from storage.write.outcomes import Result
 from storage.write.transaction import WriteTransaction
@@ -50,12 +51,15 @@ class Create(BaseCommand, tag="Create"):
 
 
 class Configure(BaseCommand, tag="Configure"):
-    """Changes some of a collection's `Options`."""
+    """Changes some of a collection's `Options`, and perhaps one of its indexes with them."""
 
     name: str
     changes: dict[str, Any]
+    index: ConfigureIndex | None = None
 
     def execute(self, transaction: WriteTransaction) -> Result:
+        if self.index:
+            self.index.execute(transaction)
         old = transaction.catalog.named(self.name).definition
         new = replace(old, options=replace(old.options, **self.changes))
         before, after = (
@@ -83,8 +87,12 @@ class Rename(BaseCommand, tag="Rename"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         definition = transaction.named(self.name).collection.definition
-        if self.to in transaction.catalog.live and (self.to == self.name or not self.replace):
-            advice = "" if self.to == self.name else '; send "replace": true to drop it'
+        if self.to in transaction.catalog.live and (
+            self.to == self.name or not self.replace or transaction.catalog.is_view(self.to)
+        ):
+            advice = (
+                "" if self.to == self.name or self.replace else '; send "replace": true to drop it'
+            )
             raise Problem(Code.COLLECTION_EXISTS, f"{show(self.to)} already exists{advice}.")
         _publish(transaction, replace(definition, name=self.to))
         return Result(document=described(transaction, self.to))

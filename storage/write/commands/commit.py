@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from native.kernels import revision_of
-from schemas.definitions import Definition
+from schemas.definitions import NO_OPTIONS, Definition, Options
 from schemas.errors import Code, Problem
 from storage import budget
 from storage.budget import Budget
@@ -38,6 +38,7 @@ class Dependency(Struct, array_like=True):
     #: These two are as in `ReadSet`.
     searches: dict[bytes, bytes | None]
     whole: bool
+    options: Options = NO_OPTIONS
 
 
 class Commit(BaseCommand, tag="Commit"):
@@ -81,7 +82,9 @@ class Commit(BaseCommand, tag="Commit"):
             # A collection that was missing may have been created since, but not renamed into place.
             if id != dependency.id and (dependency.id or id <= self.last_id):
                 raise conflict()
-            if any(map(records.has, dependency.absent)):
+            if records.collection.options != dependency.options or any(
+                map(records.has, dependency.absent)
+            ):
                 raise conflict()
             for key in dependency.present:
                 budget.check()
@@ -122,9 +125,11 @@ def _alters(dependency: Dependency, records: Records, changed: set[bytes]) -> bo
 
 def _define(transaction: WriteTransaction, definition: Definition) -> int:
     """Create a collection and its indexes where they are missing, and return its real id."""
-    Create(definition.name, definition.schema, definition.compress_from).execute(transaction)
+    Create(
+        definition.name, definition.schema, definition.compress_from, definition.options
+    ).execute(transaction)
     target = Target(definition.name, transaction.catalog.named(definition.name).id)
-    for index in definition.live_indexes:
+    for index in definition.listed_indexes[1:]:
         if DeclareIndex(target, replace(index, number=0)).execute(transaction).building is not None:
             raise conflict()
     return target.id

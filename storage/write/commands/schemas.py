@@ -80,7 +80,8 @@ class Convert(BaseCommand, tag="Convert"):
                 progress = Progress(key + b"\0", transaction.state.revision)
                 return Result(document=msgpack.encode(progress))
         old, new = original.collection.definition, copy.collection.definition
-        if tuple(index.definition for index in original.collection.indexes) != new.indexes:
+        indexes = tuple(index.definition for index in original.collection.indexes)
+        if (indexes, old.options) != (new.indexes, new.options):
             raise changed(old.name)
         # In this order, the name is never without a collection, so change feeds go on.
         transaction.apply(Define(replace(new, state="live")))

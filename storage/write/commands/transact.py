@@ -13,6 +13,7 @@ from schemas.errors import Code, Problem, answer_too_large
 from schemas.ordering import order_key
 from storage import budget
 from storage.engine.records import Records
+from storage.query.terms import NO_TERMS, Terms
 from storage.read.find import Search, count, find
 from storage.write.commands.documents import store
 from storage.write.commands.target import (
@@ -145,11 +146,13 @@ class Transact(BaseCommand, tag="Transact"):
 
 
 def _change(transaction: WriteTransaction, target: Target, operation: _Update | _Delete) -> Result:
-    filter = operation.filter
+    filter, terms = operation.filter, NO_TERMS
     if operation.id is not UNSET:
         _exists(transaction, target.records(transaction), operation.id, operation.if_match)
         filter = {"_id": {"$eq": operation.id}}
-    where = Where.of(filter, operation.many)
+        if transaction.catalog.options_of(target.name).collation:
+            terms = Terms({"locale": "simple"})
+    where = Where.of(filter, operation.many, terms=terms)
     if isinstance(operation, _Delete):
         result = DeleteWhere(target, where).execute(transaction)
     else:

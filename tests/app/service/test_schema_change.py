@@ -173,3 +173,18 @@ def test_a_kill_leaves_one_schema_or_the_other(start):
     assert server.client.patch(PATH, json={"schema": NEW}).json()["count"] == len(expected)
     server.stop()
     assert "sound" in succeeds("check", "--data", server.data)
+
+
+def test_a_validator_that_is_set_meanwhile_is_not_lost(start):
+    client = start().client
+    fill(client, PATH, RECORDS)
+    with ThreadPoolExecutor(1) as pool:
+        changing = pool.submit(client.patch, PATH, json={"schema": NEW})
+        time.sleep(0.2)
+        assert client.patch(PATH, json={"validator": {"n": {"$gte": 0}}}).status_code == 200
+        assert changing.result().status_code in (200, 409)
+    refused(
+        client.post(f"{PATH}/documents", json={"id": -1, "n": -1, "code": "x"}),
+        422,
+        "invalid_document",
+    )

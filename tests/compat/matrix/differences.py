@@ -25,8 +25,16 @@ def is_same(case, mongo, ours):
 
 
 def is_left_out(case, ours):
-    """Whether a case asks for a feature that Lodestore says that it lacks."""
-    return ours.get("code") == _NOT_SUPPORTED
+    """Whether a case asks for a feature that Lodestore says that it lacks, or refuses on purpose."""
+    limits = (
+        [it.get("limit") for it in case.command.get("deletes", ()) if type(it) is dict]
+        if type(case.command.get("deletes")) is list
+        else []
+    )
+    is_careless = ours.get("code") == 9 and any(
+        type(it) is bool or it not in (0, 1) for it in limits
+    )
+    return is_careless or ours.get("code") == _NOT_SUPPORTED
 
 
 def _is_close(one, other):
@@ -110,6 +118,7 @@ DIFFERENCES = [
         _either(
             _with_value("$dateAdd $dateSubtract", DatetimeMS(-1)),
             _where("$bucketAuto", "'R40'"),
+            _where("createIndexes", r"'2d'.*'m(in|ax)': (Decimal|-?9223)"),
             _where("$zip", r"'defaults': \[8, '\$missing'"),
             _where("$densify", r"'partitionByFields': \['a.b'"),
         ),
