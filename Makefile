@@ -9,6 +9,10 @@ CARGO_FLAGS := --manifest-path native/Cargo.toml
 CRATE := native/Cargo.toml native/Cargo.lock $(shell find native/src -name '*.rs')
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
+# Node comes from conda-forge, and only checks the scripts.
+NODE = PATH=$$($(BIN)/python -m loadtests.tools nodejs=22):$(CURDIR)/.ci/node/node_modules/.bin:$$PATH
+BIOME = $(NODE) biome check --config-path .ci/node --error-on-warnings app/http
+
 NEAR_LIBRARIES := tests/schemas tests/app/server tests/app/cluster tests/app/mongo/test_access.py \
 	tests/app/http/test_documents.py tests/app/http/test_openapi.py tests/app/importing/test_import_command.py
 
@@ -77,18 +81,21 @@ test-long: .venv/dev.installed
 		tests/app/http/test_layers.py tests/app/service/test_schema_change.py \
 		tests/app/http/test_updates.py tests/app/mongo/test_faults.py $(ARGS)
 
-lint: .venv/dev.installed
+lint: .venv/dev.installed .ci/node/node_modules
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest native.kernels --concise --allowlist native/stubtest.txt
 	$(BIN)/lint-imports
+	$(BIOME)
+	$(NODE) tsc --project .ci/node
 	cargo fmt $(CARGO_FLAGS) --check
 	PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy $(CARGO_FLAGS) --locked --all-features --all-targets -- --deny warnings
 
-format: .venv/dev.installed
+format: .venv/dev.installed .ci/node/node_modules
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+	$(BIOME) --write
 	cargo fmt $(CARGO_FLAGS)
 
 bench: .venv/dev.installed
@@ -102,6 +109,9 @@ pins: | $(BIN)/python
 	$(INSTALL) uv
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --quiet \
 		--no-annotate --custom-compile-command "make pins" --output-file constraints.txt $(ARGS)
+
+.ci/node/node_modules: .ci/node/package-lock.json | .venv/dev.installed
+	$(NODE) npm ci --prefix .ci/node --ignore-scripts --silent
 
 $(BIN)/python:
 	$(or $(PYTHON),$(error Lodestore needs Python 3.11 or later; name one with PYTHON=)) -m venv .venv \

@@ -262,6 +262,15 @@ class Connection(HttpToolsProtocol):
         self._gateway.service.unsent.release(self.transport)
         super().connection_lost(exc)
 
+    def cut_off(self, identities: set[bytes]) -> None:
+        """End the answer that is under way, if its caller's key has ended."""
+        active = self._active
+        request = (
+            cast(Any, active.scope)[REQUEST] if isinstance(active, RequestResponseCycle) else active
+        )
+        if request and request.grant.identity in identities:
+            self.transport.abort()
+
     def enforce_deadline(self, now: float, timeout: float) -> None:
         reader = self._reader
         in_head, in_body = reader.headers is not None, reader.pending or self._incoming

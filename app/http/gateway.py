@@ -8,13 +8,14 @@ import logging
 from time import monotonic
 from typing import Any
 
-from app.access import Role
+from app.access import SECRET_PREFIX, Grant, Role
 from app.http import routes
 from app.http.cors import Cors
 from app.http.guard import Guard, denial
 from app.http.request import Request
 from app.http.response import Response, problem_response
 from app.service.core import Service
+from app.service.scoped import service_for
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 
@@ -33,7 +34,7 @@ class Gateway:
         self._clustered = bool(service.settings.cluster)
         #: The immediate routes never wait, so their requests may be given to `respond_now`.
         self.immediate = {r for r in routes.ROUTES if r.is_point_read and not self._clustered}
-        self._guard = Guard(service.settings)
+        self._guard = Guard(service.settings, service.keyring)
         answers = service.metrics.answers
         self._answers = {None: answers[_UNROUTED]} | {r: answers[r.label] for r in routes.ROUTES}
         self._cors = Cors(service.settings.cors_origin) if service.settings.cors_origin else None
@@ -45,7 +46,7 @@ class Gateway:
         response: Any
         try:
             self._admit(request)
-            response = route.handler(request, self.service.round_snapshot())
+            response = route.handler(request, request.service.round_snapshot())
         except Exception as error:
             response = _failure(request, error)
         return self._conclude(request, response, started)
@@ -57,6 +58,8 @@ class Gateway:
             return preflight
         response: Any
         try:
+            if self._clustered and self._has_unknown_key(request):
+                await self.service.consistency.catch_up()  # Another node may just have made it.
             self._admit(request)
             if route is None:
                 response = _no_route(request)
@@ -64,7 +67,7 @@ class Gateway:
                 if self._clustered and route.reads:
                     await request.catch_up()
                 if route.is_point_read:
-                    with self.service.snapshot() as snapshot:
+                    with request.service.snapshot() as snapshot:
                         response = route.handler(request, snapshot)
                 else:
                     waiting: Any = route.handler(request)
@@ -77,16 +80,29 @@ class Gateway:
 
     def _admit(self, request: Request) -> None:
         route = request.route
-        role = self._guard.known.get(request.headers.get(b"authorization"))
-        request.role = role = role or self._guard.role(request.headers)
-        needed = route.role if route else Role.READ
-        if role < needed:
-            raise denial(role, needed)
+        grant = self._guard.known.get(request.headers.get(b"authorization")) or self._grant(request)
+        request.grant, needed = grant, route.role if route else Role.READ
+        if grant.role < needed:
+            raise denial(grant.role, needed)
         if needed > Role.READ and b"if-match" in request.headers:
             request.require_no_etag()
         if request.query_string and route and not route.query and (extra := request.query_pairs()):
             detail = f"{show(extra[0][0])} is not a parameter of this route."
             raise Problem(Code.BAD_PARAMETER, detail)
+
+    def _grant(self, request: Request) -> Grant:
+        grant, route = self._guard.grant(request.headers), request.route
+        if not grant.role and route and route.ticket_seconds and (ticket := request.ticket()):
+            grant = self.service.keyring.by_ticket(ticket, request.subject(route))
+        if grant.scope:
+            request.service = service_for(self.service, grant.scope)
+            if route and route.is_for_whole_server:
+                grant.require_whole_server()
+        return grant
+
+    def _has_unknown_key(self, request: Request) -> bool:
+        is_stored = SECRET_PREFIX.encode() in request.headers.get(b"authorization", b"")
+        return is_stored and not self._guard.grant(request.headers).role
 
     def _conclude(self, request: Request, response: Response, started: float) -> Response:
         if self._cors:

@@ -2,7 +2,8 @@
 
 import re
 
-from app.access import Keys, Role
+from app.access import OWNER, STRANGER, Grant, Role
+from app.service.keyring import Keyring
 from app.settings import Settings
 from schemas.errors import Code, Problem
 from schemas.extjson import show
@@ -11,23 +12,25 @@ _LOOPBACK_HOST = re.compile(rb"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)
 
 
 class Guard:
-    """Finds a request's role from its key. Without keys, it refuses foreign hosts and origins."""
+    """Finds a request's grant from its key. Without keys, it refuses foreign hosts and origins."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._keys = Keys(settings)
-        #: This maps the usual spelling of each valid Authorization header to its role, so that most
-        #: requests need no call of `role`. Python's hashes are keyed with a secret, so the time
-        #: that a look-up takes reveals nothing about an access key.
-        self.known: dict[bytes | None, Role] = {
-            b"Bearer " + key: self._keys.role_of(key) for key in self._keys.by_role.values()
+    def __init__(self, settings: Settings, keyring: Keyring) -> None:
+        self._keyring = keyring
+        #: This maps the usual spelling of each Authorization header with a key from the settings to its
+        #: grant, so that most requests need no call of `grant`. Python's hashes are keyed with a secret,
+        #: so the time that a look-up takes reveals nothing about an access key.
+        self.known: dict[bytes | None, Grant] = {
+            b"Bearer " + secret: grant for secret, grant in keyring.fixed.items()
         }
         self._origins = {origin.encode() for origin in settings.cors_origin}
         self._own_host = settings.host.lower().encode()
 
-    def role(self, headers: dict[bytes, bytes]) -> Role:
-        if self._keys.by_role:
+    def grant(self, headers: dict[bytes, bytes]) -> Grant:
+        if self.known:
             scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-            return self._keys.role_of(key.lstrip()) if scheme.lower() == b"bearer" else Role.ANYONE
+            return (
+                self._keyring.by_secret(key.lstrip()) if scheme.lower() == b"bearer" else STRANGER
+            )
         # A server without keys can keep out a hostile web page only by checking Host and Origin.
         host = headers.get(b"host", b"localhost")
         if not _LOOPBACK_HOST.fullmatch(host) and host.partition(b":")[0].lower() != self._own_host:
@@ -35,7 +38,7 @@ class Guard:
         origin = headers.get(b"origin")
         if origin is not None and not self._allows(origin, host):
             raise _foreign("Origin", origin, "Name it with --cors-origin to let its pages in.")
-        return Role.ADMIN
+        return OWNER
 
     def _allows(self, origin: bytes, host: bytes) -> bool:
         return origin in (b"http://" + host, b"https://" + host) or origin in self._origins

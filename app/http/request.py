@@ -15,7 +15,7 @@ from msgspec import Struct
 from pydantic import BaseModel
 from starlette.types import Receive
 
-from app.access import Role
+from app.access import STRANGER, Grant
 from app.http.routing import Honours, Route
 from app.service.core import Service
 from schemas import extjson
@@ -56,7 +56,7 @@ class Request(Struct):
     content: bytes | None
     #: The body is read from this ASGI callable while `content` is None.
     receive: Receive | None = None
-    role: Role = Role.ANYONE
+    grant: Grant = STRANGER
     #: This is set if the connection is lost before the answer.
     has_left: bool = False
     _held: int = 0
@@ -99,8 +99,20 @@ class Request(Struct):
         return validate(model, values, Code.BAD_PARAMETER)
 
     def query_pairs(self) -> Sequence[tuple[str, str]]:
-        """Return the query parameters, except for `consistency`, which every route accepts."""
-        return _parse_query(self.query_string).pairs
+        """Return the query parameters, but for `consistency`, which every route accepts, and a ticket."""
+        pairs = _parse_query(self.query_string).pairs
+        return (
+            [it for it in pairs if it[0] != "ticket"]
+            if self.route and self.route.ticket_seconds
+            else pairs
+        )
+
+    def ticket(self) -> str | None:
+        return dict(_parse_query(self.query_string).pairs).get("ticket")
+
+    def subject(self, route: Route) -> str:
+        """Say what a ticket for a route opens: that route, on this request's collection."""
+        return f"{route.path} {self.collection if self.parameters else ''}"
 
     async def catch_up(self) -> None:
         await self.service.consistency.catch_up(_parse_query(self.query_string).local)
@@ -155,7 +167,7 @@ class Request(Struct):
         line = b"%b %b?%b\n" % (self.method, self.path, self.query_string)
         digest = blake2b(line, digest_size=16)
         digest.update(await self.body())
-        return IdempotencyKey(self.role.to_bytes(1) + key, digest.digest())
+        return IdempotencyKey(self.grant.identity + key, digest.digest())
 
     def precondition(self) -> Precondition | None:
         if b"if-match" not in self.headers and b"if-none-match" not in self.headers:

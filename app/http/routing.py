@@ -63,6 +63,8 @@ class Route:
     #: This maps each successful status to the type of its JSON body, a `Media`, or None for no
     #: body.
     answers: Mapping[int, Any] = field(default_factory=dict)
+    #: The caller may ask with `Accept` for the answer as this, in place of JSON.
+    alternative: Media | None = None
     honours: Honours = Honours.NONE
     #: A listed route appears in OpenAPI. Pages for a browser are not listed.
     listed: bool = True
@@ -72,6 +74,10 @@ class Route:
     #: The connection answers a direct route without FastAPI. A direct route cannot stream. Its
     #: handler runs in no asyncio task, so it cannot use `asyncio.timeout` or a `TaskGroup`.
     direct: bool = False
+    #: Such a route refuses a key that has a list of collections.
+    is_for_whole_server: bool = False
+    #: If this is above 0, a ticket opens the route for so long, since a browser cannot always send a key.
+    ticket_seconds: int = 0
 
     @property
     def reads(self) -> bool:

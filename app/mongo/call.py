@@ -7,19 +7,21 @@ import socket
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from hashlib import blake2b
 from time import monotonic
 from typing import Any, TypeVar
 
 from bson import Binary
 
-from app.access import Keys, Role
+from app.access import Grant, Role
 from app.mongo.claims import shared_table
 from app.mongo.errors import Refused
 from app.mongo.fields import Fields, Members
 from app.mongo.messages import body_of
-from app.mongo.scram import Conversation, Scram
+from app.mongo.scram import Conversation, credentials_of
 from app.mongo.sessions import SESSION_SLOTS, SessionTransaction, SessionTransactions, TxnId
 from app.service.core import Service, destination
+from app.service.scoped import service_for
 from app.service.siblings import Siblings
 from app.settings import Settings
 from native.kernels import load_bson
@@ -45,7 +47,7 @@ class SharedByWorkers:
     """Holds what the supervisor makes before it starts the workers, so that all of them have it."""
 
     def __init__(self, settings: Settings) -> None:
-        self.scram = Scram(Keys(settings))
+        self.scram = credentials_of(settings)
         self.started = monotonic()
         self.control_sockets = [
             socket.socketpair(type=socket.SOCK_DGRAM) for _ in range(settings.workers)
@@ -92,7 +94,7 @@ class Client:
     server: WireServer
     id: int
     address: str
-    role: Role
+    grant: Grant
     conversation: Conversation | None = None
     #: This is true if the client is connected to another worker, which has passed its command on.
     is_forwarded: bool = False
@@ -100,7 +102,8 @@ class Client:
 
     async def forward(self, worker: int, body: bytes) -> bytes:
         """Have another worker answer a message for this client, and return its reply."""
-        return await self.server.siblings.ask(worker, self.role.to_bytes(1) + body)
+        identity = self.grant.identity
+        return await self.server.siblings.ask(worker, len(identity).to_bytes(1) + identity + body)
 
 
 class Call(Fields):
@@ -121,7 +124,8 @@ class Call(Fields):
         super().__init__(command, next(iter(command)), known)
         self.client = client
         self.server = client.server
-        self.service = client.server.service
+        key, whole = client.grant.key, client.server.service
+        self.service = service_for(whole, key.scope) if key else whole
         self.database = database_name(self.required("$db", str))
         #: This is the size in bytes of the message that held the command.
         self.size = size
@@ -155,13 +159,16 @@ class Call(Fields):
         return self.count("maxTimeMS") or math.inf
 
     def require(self, role: Role) -> None:
-        if self.client.role < role:
-            raise denial(self.client.role, role, self.owner)
+        if self.client.grant.role < role:
+            raise denial(self.client.grant, role, self.owner)
 
     def session(self, lsid: Any) -> bytes:
-        """Return the key that identifies a session. It includes the role, so roles share none."""
+        """Return the key that identifies a session. No two access keys share one."""
         if type(lsid) is dict and isinstance(id := lsid.get("id"), bytes) and len(id) == 16:
-            return self.client.role.to_bytes(1) + id
+            identity = self.client.grant.identity
+            return identity[:1] + (
+                blake2b(identity + id, digest_size=16).digest() if identity[1:] else id
+            )
         raise Refused(Mongo.InvalidOptions, f"A session is {{id: UUID}}, not {show(lsid)}.")
 
     async def read(self, query: Callable[[Snapshot], T]) -> T:
@@ -216,10 +223,10 @@ class Call(Fields):
         return list(transform(snapshot, self.database, stages, self.service.room(), of))
 
 
-def denial(held: Role, needed: Role, name: str) -> Refused:
-    if held is Role.ANYONE:
+def denial(held: Grant, needed: Role, name: str) -> Refused:
+    if held.role is Role.ANYONE:
         return Refused(Mongo.Unauthorized, f"Command {name} requires authentication.", 401)
-    user, other = held.name.lower(), needed.name.lower()
+    user, other = held.name, needed.name.lower()
     message = f"The user {user} is not authorized to run {name}, which needs {other}."
     return Refused(Mongo.Unauthorized, message, 403)
 

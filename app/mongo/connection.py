@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from bson.raw_bson import RawBSONDocument
 
-from app.access import Role
+from app.access import OWNER, STRANGER
 from app.mongo import dispatch, messages
 from app.mongo.call import Client, WireServer
 from app.service import eager
@@ -25,8 +25,9 @@ class WireConnection(asyncio.Protocol):
     _held_by_all: ClassVar[int] = 0
 
     def __init__(self, server: WireServer, id: int, registry: "set[WireConnection]") -> None:
-        role = Role.ANYONE if server.service.settings.has_keys else Role.ADMIN
-        self._client = Client(server, id, "", role)
+        self._client = Client(
+            server, id, "", STRANGER if server.service.settings.has_keys else OWNER
+        )
         self._registry = registry
         self._buffer = bytearray()
         self._blocked = self._paused = False
@@ -79,6 +80,11 @@ class WireConnection(asyncio.Protocol):
         elif now - self._progress[1] > timeout:
             self.close()
 
+    def cut_off(self, identities: set[bytes]) -> None:
+        if self._client.grant.identity in identities:
+            self._discard()
+            self._transport.abort()
+
     def close(self) -> None:
         self._discard()
         self._transport.close()
@@ -108,7 +114,7 @@ class WireConnection(asyncio.Protocol):
         """Return the header and the body of the next message, if all of it has arrived."""
         buffer, start = self._buffer, messages.HEADER.size
         if len(buffer) >= start:
-            stranger = self._client.role is Role.ANYONE
+            stranger = not self._client.grant.role
             header = bytes(buffer[:start])
             limit = _STRANGER_BYTES if stranger else messages.MAX_MESSAGE_BYTES
             try:

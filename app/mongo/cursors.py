@@ -36,7 +36,7 @@ class Cursor:
         self.id = 0
         self._closed = False
         self.namespace = namespace
-        self.role = call.client.role
+        self.owner = call.client.grant.identity
         self.transaction = call.transaction
         self.buffer = deque[bytes]()
         #: This is true if more documents may follow those in the buffer.

@@ -60,8 +60,10 @@ async def answer(client: Client, message: Message) -> bytes:
         if message.legacy and command.role is not Role.ANYONE:
             detail = f"{name} in an OP_QUERY is not supported; upgrade the driver."
             raise Refused(Mongo.UnsupportedOpQueryCommand, detail)
-        if client.role < command.role:
-            raise denial(client.role, command.role, command.name)
+        if client.grant.key:  # It may have ended since the client showed it.
+            client.grant = client.server.service.keyring.by_identity(client.grant.identity)
+        if client.grant.role < command.role:
+            raise denial(client.grant, command.role, command.name)
         call = Call(client, request, command.known, len(message.body))
         siblings = call.server.siblings
         if siblings.count > 1 and (worker := _worker_for(call)) != siblings.own:
@@ -88,11 +90,14 @@ async def answer(client: Client, message: Message) -> bytes:
 
 
 async def answer_sibling(server: WireServer, question: bytes) -> bytes:
-    """Run a command that another worker has forwarded, with the role of that worker's client."""
-    client = Client(server, 0, "", Role(question[0]), is_forwarded=True)
+    """Run a command that another worker has forwarded, with the grant of that worker's client."""
+    end = 1 + question[0]
+    client = Client(
+        server, 0, "", server.service.keyring.by_identity(question[1:end]), is_forwarded=True
+    )
     server.forwarded += 1
     try:
-        return await answer(client, parse(question[1:]))
+        return await answer(client, parse(question[end:]))
     finally:
         server.forwarded -= 1
 
@@ -167,7 +172,9 @@ async def _in_snapshot(call: Call, command: WireCommand) -> Document:
     else:
         at = Timestamp(*divmod(time.time_ns(), 10**9))
         transactions.open.drop(session)
-        call.transaction = transactions.start(TxnId(session, at.time << 32 | at.inc))
+        call.transaction = transactions.start(
+            TxnId(session, at.time << 32 | at.inc), call.client.grant
+        )
     reply = await command.handler(call)
     reply.get("cursor", reply)["atClusterTime"] = at
     return reply
@@ -196,8 +203,12 @@ def _join_session(call: Call, command: WireCommand) -> None:
             raise Refused(Mongo.InvalidOptions, message)
         transactions.supersede(call.txn_id)
     elif Use.ENDING not in command.use:
-        start = transactions.start if call.flag("startTransaction") else transactions.resume
-        call.transaction = start(call.txn_id)
+        is_new = call.flag("startTransaction")
+        call.transaction = (
+            transactions.start(call.txn_id, call.client.grant)
+            if is_new
+            else transactions.resume(call.txn_id)
+        )
         if Use.TRANSACTION not in command.use:
             transactions.abort(call.transaction)
             message = f"{command.name} cannot be run in a transaction."

@@ -10,6 +10,7 @@ from storage.codec import documents
 
 _BY_CODE = {
     Code.BAD_DEFINITION: Mongo.CannotCreateIndex,
+    Code.FORBIDDEN: Mongo.Unauthorized,
     Code.COLLECTION_NOT_FOUND: Mongo.NamespaceNotFound,
     Code.INDEX_NOT_FOUND: Mongo.IndexNotFound,
     Code.DUPLICATE_KEY: Mongo.DuplicateKey,

@@ -16,11 +16,13 @@ from time import monotonic
 from typing import NamedTuple, TypeVar
 from zlib import crc32
 
+from app.access import Grant
 from app.mongo.claims import Claims
 from app.mongo.errors import Refused
 from app.mongo.leases import Leases
 from app.service.core import Service
 from app.service.scheduler import Caller
+from app.service.scoped import service_for
 from app.service.siblings import Siblings
 from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
@@ -45,7 +47,7 @@ _GONE = Refusal(Code.TOKEN_EXPIRED, "The transaction was aborted, has expired, o
 class TxnId(NamedTuple):
     """A transaction id, which identifies one retryable write or one transaction of a session."""
 
-    #: The session is the client's role followed by the session's UUID.
+    #: The session is the client's role and the session's UUID, or a hash of that and a stored key.
     session: bytes
     number: int
 
@@ -62,9 +64,9 @@ class TxnId(NamedTuple):
 class SessionTransaction:
     """One transaction of a session. It holds a snapshot until its commit begins, or it is aborted."""
 
-    def __init__(self, txn_id: TxnId, service: Service, claims: mmap) -> None:
-        settings, store = service.settings, service.store
-        self.txn_id = txn_id
+    def __init__(self, txn_id: TxnId, grant: Grant, service: Service, claims: mmap) -> None:
+        settings, store = service.settings, service_for(service, grant.scope).store
+        self.txn_id, self.owner = txn_id, grant.identity
         self.deadline = monotonic() + settings.transaction_seconds
         is_serializable = settings.isolation == "serializable" and not txn_id.is_snapshot
         self.work: InteractiveTransaction | None = InteractiveTransaction(
@@ -117,11 +119,11 @@ class SessionTransactions:
         slot, siblings = _slot(session), self._siblings
         return slot % siblings.count if in_transaction or self._slots[slot] else siblings.own
 
-    def start(self, txn_id: TxnId) -> SessionTransaction:
+    def start(self, txn_id: TxnId, grant: Grant) -> SessionTransaction:
         self.supersede(txn_id)
         if len(self._holding) >= _MAX_SNAPSHOTS // self._siblings.count:
             raise Problem(Code.OVERLOADED, "Too many transactions are open; try again.")
-        transaction = SessionTransaction(txn_id, self._service, self._claims)
+        transaction = SessionTransaction(txn_id, grant, self._service, self._claims)
         self._holding.add(transaction)
         self._service.pins.hold(transaction, lambda _: self.abort(transaction))
         self._marked.add(slot := _slot(txn_id.session))

@@ -39,6 +39,17 @@ class WirePort:
             for connection in list(self._connections):
                 connection.enforce_deadline(monotonic(), self._settings.read_timeout)
 
+    def cut_off(self, identities: set[bytes]) -> None:
+        """End the connections, cursors and transactions of keys that have ended."""
+        for connection in list(self._connections):
+            connection.cut_off(identities)
+        for _, cursor in OPEN_CURSORS.items():
+            if cursor.owner in identities:
+                cursor.close()
+        for _, transaction in self._server.transactions.open.items():
+            if transaction.owner in identities:
+                self._server.transactions.abort(transaction)
+
     async def close(self) -> None:
         self._listening.close()
         deadline = monotonic() + self._settings.drain_seconds

@@ -92,8 +92,17 @@ async def serve(
             timeout_graceful_shutdown=round(settings.drain_seconds),
         ),
     )
+
+    def cut_off(identities: set[bytes]) -> None:
+        for connection in list(server.server_state.connections):
+            if isinstance(connection, Connection):
+                connection.cut_off(identities)
+        if wire:
+            wire.cut_off(identities)
+
     async with asyncio.TaskGroup() as tasks:
         watching = [
+            tasks.create_task(service.keyring.watch(cut_off)),
             tasks.create_task(watch_connections(server.server_state, settings.read_timeout)),
             tasks.create_task(_watch_file_limit(listeners[0])),
         ]

@@ -5,7 +5,7 @@ import logging
 import math
 import socket
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar, cast
 
 from app.admin.damage import Damage
@@ -14,6 +14,7 @@ from app.metrics import Gauge, Metrics
 from app.service.channel import WriterLink
 from app.service.commits import Commits
 from app.service.consistency import Consistency
+from app.service.keyring import Keyring
 from app.service.pins import Pins
 from app.service.rounds import Rounds
 from app.service.scheduler import Caller, Scheduler
@@ -21,6 +22,7 @@ from app.service.unsent import Unsent
 from app.settings import Settings
 from schemas.api.cluster import ClusterState, MemberState
 from schemas.errors import Code, Problem
+from schemas.keys import Scope
 from storage import budget
 from storage.engine.catalog import Codec, codec_for
 from storage.engine.store import Snapshot, Store
@@ -40,15 +42,21 @@ _SHARED_SECONDS = 0.01
 _logger = logging.getLogger("lodestore")
 
 
-class _Shared(Snapshot):
+class SharedSnapshot(Snapshot):
     """A snapshot that several requests share. It closes once none of them, nor the service, holds it."""
 
     holders = 1
+
+    @cached_property
+    def parts(self) -> dict[Scope, Snapshot]:
+        """What each scope sees of this snapshot."""
+        return {}
 
     def __exit__(self, *_: object) -> None:
         self.holders -= 1
         if not self.holders:
             self.txn.abort()
+            self.parts.clear()  # They refer back to this snapshot.
 
 
 class Service:
@@ -74,8 +82,9 @@ class Service:
         self.unsent = Unsent(settings, metrics)
         self._scheduler = Scheduler(settings.query_bytes, self.pins)
         self._in_round = self._expiring = False
-        self._shared: _Shared | None = None
+        self._shared: SharedSnapshot | None = None
         self.rounds = Rounds(self._begin_round, self._end_round)
+        self.keyring = Keyring(settings, self.snapshot)
         self.consistency = Consistency(settings, self.store, control_socket)
 
     def _begin_round(self) -> None:
@@ -100,7 +109,7 @@ class Service:
         """Return a snapshot for a `with` block. Within a round, it is the round's."""
         if not self._in_round:
             return self.store.snapshot()
-        (shared := self.round_snapshot()).holders += 1
+        (shared := cast(SharedSnapshot, self.round_snapshot())).holders += 1
         return shared
 
     def room(self, may_spill: bool = True) -> Room:
@@ -108,10 +117,10 @@ class Service:
         settings = self.settings
         return Room(settings.stage_bytes, settings.data, settings.spill_bytes if may_spill else 0)
 
-    def round_snapshot(self) -> _Shared:
+    def round_snapshot(self) -> Snapshot:
         """Return the current round's snapshot, for work that neither waits nor pauses."""
         if self._shared is None:
-            self._shared = cast(_Shared, self.store.snapshot(_Shared))
+            self._shared = cast(SharedSnapshot, self.store.snapshot(SharedSnapshot))
             if not self._expiring:
                 self._expiring = True
                 asyncio.get_running_loop().call_later(_SHARED_SECONDS, self._expire_shared)

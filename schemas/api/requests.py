@@ -107,6 +107,12 @@ class ChangeCollection(CollectionOptions):
         return self
 
 
+class DescribeLayout(Strict):
+    schema_: Annotated[
+        Schema, BeforeValidator(_named_schema, json_schema_input_type=Schema | _ReadyMade)
+    ] = Field(alias="schema")
+
+
 class ChangeIndex(Strict):
     hidden: bool | None = None
     expire_after_seconds: int | None = Field(None, ge=0, lt=1 << 31)

@@ -109,10 +109,17 @@ class Index(BaseModel):
     weights: Document | None = None
     default_language: str | None = None
     language_override: str | None = None
+    min: float | None = None
+    max: float | None = None
+
+
+class Build(Index):
+    entries: int = Field(description="How many entries it has so far.")
 
 
 class Indexes(BaseModel):
     indexes: list[Index]
+    building: list[Build] = []
 
 
 class Named(BaseModel):
@@ -146,6 +153,19 @@ class Collection(BaseModel):
 
 class Collections(BaseModel):
     collections: list[Collection]
+
+
+class Member(BaseModel):
+    path: str | None = Field(description="Null for the members that every struct has.")
+    type: str
+    offset: int
+    bytes: int
+
+
+class StructLayout(BaseModel):
+    schema_: Schema = Field(alias="schema")
+    record_bytes: int
+    members: list[Member] = Field(description="In the order of their offsets.")
 
 
 class Health(BaseModel):

@@ -24,8 +24,8 @@ from storage.admin.remains import Remains, Stored
 from storage.codec.record import Record
 from storage.codec.rows import RowCodec
 from storage.engine import history, journal, tables
-from storage.engine.catalog import decode_definition
-from storage.engine.effects import Define, Delete, Effect, Forget, Put, Remember
+from storage.engine.catalog import decode_definition, decode_keys
+from storage.engine.effects import Define, Delete, Effect, Forget, Put, Remember, SetKey
 from storage.engine.environment import DATA_FILE, Environment, LmdbTransaction
 from storage.engine.pages import Pages
 from storage.engine.records import Records, decode_totals
@@ -119,6 +119,9 @@ class _Salvage:
         for _, stored in remains.sealed(tables.OUTCOMES):
             with suppress(msgspec.MsgspecError):
                 self._apply(msgspec.msgpack.decode(stored, type=Remember))
+        if packed := remains.meta.get(b"keys"):
+            for access in decode_keys(packed).values():
+                self._apply(SetKey(access.name, access))
         self._name_losses(remains)
 
     def replay(self, source: Path, stored_state: bytes | None, is_needed: bool) -> None:
@@ -225,7 +228,7 @@ class _Salvage:
                 transaction.apply(Put(id, record, not records.has(record.key)))
             case Delete(id, key) if (records := self._records(id)) and records.has(key):
                 transaction.apply(effect)
-            case Remember():
+            case Remember() | SetKey():
                 transaction.apply(effect)
         if transaction.bytes > _COMMIT_BYTES or len(transaction.effects) > _COMMIT_EFFECTS:
             self._commit()

@@ -68,6 +68,21 @@ class Layout:
         self._bits = 0
         self._place(schema.fields, fields, "", REVISION_BYTES, None)
 
+    def describe(self) -> dict[str, Any]:
+        """Describe each member that is no object. What lies between two members is padding."""
+        places: list[tuple[str | None, str, int, int]] = [
+            (path, it.field.type, it.offset, ctypes.sizeof(it.ctype))
+            for path, it in self.members.items()
+            if not isinstance(it.field, ObjectField)
+        ]
+        own = (
+            (name, getattr(self.structure, name)) for name in ("revision", "present", "checksum")
+        )
+        places += [(None, name, it.offset, it.size) for name, it in own if it.size]
+        names = ("path", "type", "offset", "bytes")
+        members = [dict(zip(names, it, strict=True)) for it in sorted(places, key=lambda it: it[2])]
+        return {"record_bytes": self.size, "members": members}
+
     def place_of_bit(self, member: StructMember) -> int | None:
         """Return where a member's bit of `present` lies, in bits from the start of the row."""
         return None if member.bit is None else 8 * self.present_offset + member.bit

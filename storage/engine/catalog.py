@@ -11,6 +11,7 @@ from schemas import extjson
 from schemas.definitions import NO_OPTIONS, Definition, Options
 from schemas.errors import Code, Problem
 from schemas.fields import Schema
+from schemas.keys import Scope, StoredKey
 from schemas.ordering import describe_key
 from storage.codec.documents import DocumentCodec
 from storage.codec.rows import RowCodec
@@ -22,6 +23,7 @@ from storage.engine.validator import Validator
 Codec = DocumentCodec | RowCodec
 
 _decode_stamp = msgspec.msgpack.Decoder(Stamp).decode
+decode_keys = msgspec.msgpack.Decoder(dict[str, StoredKey]).decode
 decode_definition = msgspec.msgpack.Decoder(Definition).decode
 
 
@@ -81,15 +83,48 @@ class Collection:
         return damaged(f"{what} of {extjson.show(self.name)}")
 
 
-class Catalog:
-    """All the collections, by id and by name. A catalog is immutable: a change makes a new one."""
+class _Guarded(dict[str, Collection]):
+    """The live collections of a scope. To ask for a name outside it is an error, not a miss."""
 
-    def __init__(self, stamp: Stamp, by_id: dict[int, Collection]) -> None:
+    def __init__(self, scope: Scope, live: dict[str, Collection]) -> None:
+        super().__init__((name, it) for name, it in live.items() if scope.holds(name))
+        self._scope = scope
+
+    def __missing__(self, name: str) -> Collection:
+        self._scope.require(name)
+        raise KeyError(name)
+
+    def __contains__(self, name: Any) -> bool:
+        return self.get(name) is not None
+
+    def get(self, name: str, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
+
+class Catalog:
+    """All the collections, by id and by name, and the access keys. A change makes a new catalog.
+
+    Every collection that a client names is opened through `live`. So a catalog with a `scope` is the one
+    place that keeps a key's reads within it.
+    """
+
+    def __init__(
+        self,
+        stamp: Stamp,
+        by_id: dict[int, Collection],
+        keys: dict[str, StoredKey],
+        scope: Scope | None = None,
+    ) -> None:
         self.stamp = stamp
         #: This function makes a record's ETag from the record's revision.
         self.etag = partial(etag, stamp.epoch)
-        self.by_id = by_id
-        self.live = {c.name: c for c in by_id.values() if c.definition.state == "live"}
+        self.by_id, self.keys, self.scope = by_id, keys, scope
+        live = {c.name: c for c in by_id.values() if c.definition.state == "live"}
+        self.live = live if scope is None else _Guarded(scope, live)
+        self._narrowed: dict[Scope, Catalog] = {}
 
     @classmethod
     def load(cls, txn: LmdbTransaction, known: "Catalog | None") -> "Catalog":
@@ -103,7 +138,16 @@ class Catalog:
             or Collection(decode_definition(unseal(value, CATALOG, key)), stored)
             for key, value in txn.scan(CATALOG, b"", after(b""))
         )
-        return cls(stamp, {collection.id: collection for collection in collections})
+        keys = decode_keys(packed) if (packed := txn.get(META, b"keys")) else {}
+        return cls(stamp, {collection.id: collection for collection in collections}, keys)
+
+    def within(self, scope: Scope) -> "Catalog":
+        if scope not in self._narrowed:
+            self._narrowed[scope] = Catalog(self.stamp, self.by_id, {}, scope)
+        return self._narrowed[scope]
+
+    def shows(self, name: str) -> bool:
+        return self.scope is None or self.scope.holds(name)
 
     def named(self, name: str) -> Collection:
         try:
@@ -129,12 +173,19 @@ class Catalog:
         txn.delete(CATALOG, id.to_bytes(4))
         return self._saved(txn, revision, {n: each for n, each in self.by_id.items() if n != id})
 
+    def with_key(
+        self, txn: LmdbTransaction, name: str, key: StoredKey | None, revision: int
+    ) -> "Catalog":
+        keys = {other: it for other, it in (self.keys | {name: key}).items() if it}
+        txn.put(META, b"keys", seal(msgspec.msgpack.encode(keys)))
+        return Catalog(self._saved(txn, revision, self.by_id).stamp, self.by_id, keys)
+
     def _saved(
         self, txn: LmdbTransaction, revision: int, by_id: dict[int, Collection]
     ) -> "Catalog":
         stamp = Stamp(self.stamp.epoch, revision)
         save_stamp(txn, stamp)
-        return Catalog(stamp, by_id)
+        return Catalog(stamp, by_id, self.keys, self.scope)
 
 
 def save_stamp(txn: LmdbTransaction, stamp: Stamp) -> None:

@@ -8,6 +8,7 @@ are never reused, and fields are only added, at the end and with a default.
 from msgspec import Struct
 
 from schemas.definitions import Definition
+from schemas.keys import StoredKey
 from storage.codec.record import Record
 
 
@@ -75,7 +76,14 @@ class Reclaim(Struct, array_like=True, gc=False, tag=7):
     entries: int
 
 
-Effect = Reclaim | Backfill | Put | Delete | Define | Forget | Remember
+class SetKey(Struct, array_like=True, gc=False, tag=8):
+    """Stores an access key or, with None, revokes it."""
+
+    name: str
+    key: StoredKey | None
+
+
+Effect = Reclaim | Backfill | Put | Delete | Define | Forget | Remember | SetKey
 
 
 def adds_data(effects: list[Effect]) -> bool:

@@ -9,6 +9,7 @@ import msgspec
 
 from native.kernels import RowCollection, seal
 from schemas.definitions import Definition
+from schemas.keys import Scope
 from storage.codec.rows import RowCodec
 from storage.engine.catalog import Catalog, Collection
 from storage.engine.environment import DEFAULT_MAP_BYTES, Environment, LmdbTransaction
@@ -86,6 +87,27 @@ class Store:
 
     def close(self) -> None:
         self.environment.close()
+
+
+class ScopedStore(Store):
+    """A store whose snapshots show only the collections of a scope."""
+
+    def __init__(self, whole: Store, scope: Scope) -> None:
+        self._whole, self._scope = whole, scope
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._whole, name)
+
+    def snapshot(self, kind: "type[Snapshot] | None" = None) -> "Snapshot":
+        snapshot = self._whole.snapshot(kind)
+        snapshot.catalog = snapshot.catalog.within(self._scope)
+        return snapshot
+
+    def last_seen(self, name: str) -> Collection | None:
+        return self._catalog.within(self._scope).live.get(name) if self._catalog else None
+
+    def committed_catalog(self, txn: LmdbTransaction) -> Catalog:
+        return self._whole.committed_catalog(txn).within(self._scope)
 
 
 class Snapshot:

@@ -12,7 +12,8 @@ from typing import NewType
 
 Table = NewType("Table", bytes)
 
-#: "format" → the format version; "state" → counters; "catalog" → the catalog's revision and epoch.
+#: "format" → the format version; "state" → counters; "catalog" → the catalog's revision and epoch;
+#: "keys" → the access keys by name, if any was ever made.
 META = Table(b"meta")
 #: id → a collection's definition.
 CATALOG = Table(b"catalog")

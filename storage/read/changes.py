@@ -16,6 +16,7 @@ from zlib import crc32
 from schemas import extjson
 from schemas.definitions import split_name
 from schemas.errors import Code, Problem
+from schemas.keys import out_of_scope
 from schemas.values import Document
 from storage import budget
 from storage.codec import documents
@@ -77,6 +78,9 @@ class Feed:
             raise history.expired("The token is from before the data was restored")
         self.revision, self._id = int(parts[2], 16), int(parts[3], 16)
         self._require_retained(snapshot)
+        # A client can write any id into a token.
+        if snapshot.catalog.scope and self._id not in (self._first_id(snapshot), 0):
+            raise out_of_scope()
 
     @property
     def token(self) -> str:
@@ -101,6 +105,7 @@ class Feed:
     def _first_id(self, snapshot: Snapshot) -> int:
         if self.revision == snapshot.load_state().revision:
             return snapshot.named_or_empty(self._name).collection.id
+        snapshot.catalog.options_of(self._name)  # This refuses a name that is out of scope.
         return max(
             (id for id, name in self._names_then(snapshot).items() if name == self._name), default=0
         )
@@ -124,7 +129,7 @@ class Feed:
                     self._id, self._codecs = definition.id, {}
                 elif not named and definition.id == self._id:
                     self._id, self.ended = 0, True
-                    return self._lost(time, effect, self._name)
+                    return self._lost(snapshot, time, effect, self._name)
         return None
 
     def _written(self, snapshot: Snapshot, time: int, effect: Put | Delete, name: str) -> Event:
@@ -137,8 +142,9 @@ class Feed:
         op: Literal["insert", "update"] = "insert" if effect.created else "update"
         return Event(self.token, op, *where, document, effect.fields, effect.before)
 
-    def _lost(self, time: int, effect: Define, name: str) -> Event:
-        renamed = effect.definition.name if effect.definition.state == "live" else None
+    def _lost(self, snapshot: Snapshot, time: int, effect: Define, name: str) -> Event:
+        now = effect.definition
+        renamed = now.name if now.state == "live" and snapshot.catalog.shows(now.name) else None
         return Event(self.token, "invalidate", time, self.revision, name, {}, renamed=renamed)
 
     def _decoder(self, snapshot: Snapshot, id: int) -> Codec:
@@ -177,7 +183,7 @@ class WideFeed(Feed):
 
     def __init__(self, snapshot: Snapshot, database: str | None, token: str | int | None) -> None:
         super().__init__(snapshot, f"{database or ''}.$", token)
-        self._database = database
+        self._database, self._shows = database, snapshot.catalog.shows
         self._names = self._names_then(snapshot)
 
     def _first_id(self, snapshot: Snapshot) -> int:
@@ -193,11 +199,11 @@ class WideFeed(Feed):
                 if definition.state == "live":
                     self._names[definition.id] = definition.name
                 if self._follows(was) and was not in self._names.values():
-                    return self._lost(time, effect, was)
+                    return self._lost(snapshot, time, effect, was)
         return None
 
     def _follows(self, name: str) -> bool:
-        return bool(name) and self._database in (None, split_name(name)[0])
+        return bool(name) and self._database in (None, split_name(name)[0]) and self._shows(name)
 
 
 def revision_before(snapshot: Snapshot, second: int, low_bits: int) -> int:

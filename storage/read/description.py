@@ -1,15 +1,17 @@
 """What a client is told about a collection."""
 
-from schemas.definitions import Definition, Options
+from schemas.definitions import NO_OPTIONS, Definition, Options
+from schemas.errors import Problem
 from schemas.extjson import loads, show
 from schemas.fields import value_type
 from schemas.indexes import IndexDefinition
 from schemas.values import Document
 from storage.codec.rows import RowCodec
 from storage.engine.catalog import Collection
-from storage.engine.records import Records
+from storage.engine.records import END, Records
 from storage.engine.rows import RowRecords
 from storage.engine.store import Snapshot
+from storage.read.pipeline import check_view
 
 
 def describe_indexes(definition: Definition) -> list[Document]:
@@ -31,6 +33,25 @@ def index_bytes(records: Records) -> dict[str, int]:
     """Return the number of bytes that each index's blocks take."""
     numbers, listed = records.collection.index_numbers, records.collection.definition.listed_indexes
     return {index.name: records.kernel.size(numbers.get(index.name))[0] for index in listed}
+
+
+def shown_options(snapshot: Snapshot, definition: Definition) -> Options:
+    """Leave out what a view reads, if some of that is outside the snapshot's scope."""
+    if definition.options.view_on and snapshot.catalog.scope:
+        try:
+            check_view(snapshot, definition)
+        except Problem:
+            return NO_OPTIONS
+    return definition.options
+
+
+def describe_builds(records: Records) -> list[Document]:
+    """Describe the indexes that are being built, with how many entries each has so far."""
+    return [
+        index.as_document() | {"entries": records.kernel.count(index.number, [(b"", END)], 1 << 62)}
+        for index in records.collection.definition.indexes
+        if index.state == "building"
+    ]
 
 
 def describe_options(options: Options) -> Document:
@@ -61,4 +82,4 @@ def describe(snapshot: Snapshot, name: str) -> Document:
         description["schema"] = records.codec.layout.schema.as_document()
         description["bytes"] = records.totals.count * records.codec.layout.size
         description["record_bytes"] = records.codec.layout.size
-    return description | describe_options(records.collection.options)
+    return description | describe_options(shown_options(snapshot, records.collection.definition))

@@ -13,6 +13,7 @@ from storage.engine.effects import (
     Put,
     Reclaim,
     Remember,
+    SetKey,
     adds_data,
     size_of,
 )
@@ -108,6 +109,8 @@ class WriteTransaction(Snapshot):
                 self._start(effect)
                 if left := self.next_to_reclaim(effect):
                     self.txn.clear(*left, effect.entries)
+            case SetKey(name, key):
+                self.catalog = self.catalog.with_key(self.txn, name, key, self._start(effect))
             case Remember():
                 self._start(effect)
                 room = min(self.limits.outcome_bytes, self.store.space.limit // _OUTCOME_SHARE)

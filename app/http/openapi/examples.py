@@ -108,6 +108,14 @@ EXAMPLES = {
     "rename_collection": Example(
         {"to": "example.memos", "replace": True}, collection="example.notes"
     ),
+    "describe_layout": Example({"schema": _PARTS}),
+    "who_am_i": Example(),
+    "create_key": Example({"name": "example", "role": "read", "collections": ["example.*"]}),
+    "list_keys": Example(),
+    "revoke_key": Example(key="example"),
+    "ticket_for_changes": Example(collection="geo"),
+    "ticket_for_export": Example(collection="geo"),
+    "ticket_for_backup": Example(),
     "health": Example(),
     "ready": Example(),
     "metrics": Example(),

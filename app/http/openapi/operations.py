@@ -18,12 +18,14 @@ from fastapi.security import HTTPBearer
 
 from app.access import Role
 from app.http.openapi.examples import EXAMPLES, Example
+from app.http.openapi.refusals import refusals
 from app.http.routing import Honours, Media, Route
 from schemas.api.responses import ProblemDetails, StoredDocument
 from schemas.values import Document
 
 _INTRODUCTION = """\
-On a new data folder, the examples succeed when tried from top to bottom.
+On a new data folder, the examples succeed when tried from top to bottom. Those that make and revoke a key
+need a server with an `admin_key`.
 
 Each typed collection's records are under **Schemas**, at the foot of the page. If the server has
 access keys, they appear once you **Authorize**.
@@ -34,6 +36,7 @@ _PATH_PARAMETERS = {
     "collection": "`name`, or `database.name`.",
     "id": "The document's `_id`. It may contain `/`.",
     "name": "The index's name.",
+    "key": "The key's name.",
     "ip": "An IPv4 or IPv6 address.",
 }
 _REQUEST_HEADERS = {
@@ -44,9 +47,12 @@ _REQUEST_HEADERS = {
 }
 _ETAG = {"description": "Names this revision of a single document.", "schema": {"type": "string"}}
 _LOCATION = {"description": "The path of a single new document.", "schema": {"type": "string"}}
-_ERRORS = {
-    "4XX": "The request is refused, and `code` says why.",
-    "5XX": "The server could not do it. A 503 comes with `Retry-After`.",
+_NOT_HTTP = "The request is not valid HTTP, is too long, or stopped arriving."
+_TICKET = {
+    "name": "ticket",
+    "in": "query",
+    "description": "Stands for a key. A POST to this path with `/ticket` added gives one.",
+    "schema": {"type": "string"},
 }
 
 
@@ -134,8 +140,10 @@ def _responses(route: Route) -> Iterator[tuple[int | str, Document]]:
         yield status, response
     if route.method == "GET" and Honours.PRECONDITION in route.honours:
         yield 304, {"description": "The document still has the ETag in `If-None-Match`."}
-    for statuses, description in _ERRORS.items():
-        yield statuses, {"description": description, "model": ProblemDetails}
+    for status, codes in refusals(route).items():
+        listed = ", ".join(f"`{code.value}`" for code in codes)
+        yield status, {"description": f"`code` is one of: {listed}.", "model": ProblemDetails}
+    yield "4XX", {"description": _NOT_HTTP, "model": ProblemDetails}
 
 
 def _content(media: Media) -> Document:
@@ -153,8 +161,12 @@ def _complete(operation: Document, route: Route, example: Example) -> None:
         operation["requestBody"] = {"required": True, "content": _content(route.body)}
     if example.body is not None:
         next(iter(operation["requestBody"]["content"].values()))["example"] = example.body
-    for statuses in _ERRORS:
-        content = operation["responses"][statuses]["content"]
+    if route.ticket_seconds:
+        operation.setdefault("parameters", []).append(_TICKET)
+    if route.alternative:
+        operation["responses"]["200"]["content"] |= _content(route.alternative)
+    for status in (*refusals(route), "4XX"):
+        content = operation["responses"][str(status)]["content"]
         content["application/problem+json"] = content.pop(_JSON)
 
 

@@ -4,24 +4,20 @@ import re
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
-from importlib import resources
+from pathlib import Path
 
 from fastapi.openapi.docs import get_swagger_ui_html
 
-#: This maps each asset's name to the package that holds it and to its media type.
-ASSETS = {
-    "swagger-ui-bundle.js": ("fastapi_swagger.resources", b"text/javascript; charset=utf-8"),
-    "swagger-ui.css": ("fastapi_swagger.resources", b"text/css; charset=utf-8"),
-    "favicon-32x32.png": ("fastapi_swagger.resources", b"image/png"),
-    "authorize.js": ("app.http.openapi", b"text/javascript; charset=utf-8"),
-}
+from app.http.assets import packaged
+
+_SWAGGER = ("swagger-ui-bundle.js", "swagger-ui.css", "favicon-32x32.png")
 
 
 @cache
-def asset(name: str) -> tuple[bytes, bytes]:
-    """Return an asset and its media type."""
-    package, media_type = ASSETS[name]
-    return resources.files(package).joinpath(name).read_bytes(), media_type
+def files() -> dict[str, Path]:
+    folder = packaged("fastapi-swagger", "fastapi_swagger/resources")
+    own = Path(__file__).with_name("authorize.js")
+    return {name: folder / name for name in _SWAGGER} | {own.name: own}
 
 
 @cache

@@ -1,5 +1,6 @@
 """The change feed, as server-sent events."""
 
+import math
 from collections.abc import AsyncGenerator
 from time import monotonic
 
@@ -12,6 +13,7 @@ from schemas import extjson
 from schemas.api.requests import ChangesOptions
 from schemas.errors import Code, Problem
 from schemas.values import Document
+from storage.engine.store import Snapshot
 from storage.read.changes import Event, Feed
 
 #: A quiet feed sends its position this often, so that proxies keep the connection open and the
@@ -25,6 +27,7 @@ _HEARTBEAT_SECONDS = 15
     Role.READ,
     query=ChangesOptions,
     answers={200: Media("text/event-stream")},
+    ticket_seconds=3600,
 )
 async def follow_changes(request: Request) -> Response:
     """Follow a collection's changes
@@ -36,10 +39,13 @@ async def follow_changes(request: Request) -> Response:
     token = request.headers.get(b"last-event-id", b"").decode("latin-1") or options.after
     if token:  # It may have come from a node that is ahead of this one.
         await request.service.consistency.catch_up()
-    with request.service.store.snapshot() as snapshot:
+
+    def open_feed(snapshot: Snapshot) -> Feed:
         if token is None:
             snapshot.catalog.named(request.collection)
-        feed = Feed(snapshot, request.collection, token)
+        return Feed(snapshot, request.collection, token)
+
+    feed = await request.read(open_feed, math.inf)
     events = _events(request.service, feed, options.follow)
     stream = StreamedResponse(parts=events, media_type=b"text/event-stream")
     return stream.with_header(b"cache-control", "no-cache")

@@ -19,7 +19,10 @@ async def describe_cluster(request: Request) -> Response:
 
     It is this node's view, and needs no quorum. A single node is a cluster of one.
     """
-    return Response(request.service.cluster_state().model_dump_json().encode())
+    state = request.service.cluster_state()
+    if state.fault and request.grant.scope:  # The fault may name any collection.
+        state = state.model_copy(update={"fault": "This node cannot apply the log."})
+    return Response(state.model_dump_json().encode())
 
 
 @route("GET", ROUTE, Role.ANYONE, listed=False)

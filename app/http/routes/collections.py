@@ -5,11 +5,17 @@ from app.http.request import Request
 from app.http.response import Response, json_response
 from app.http.routing import COLLECTION, Honours, route
 from app.service.staging import change_schema
-from schemas.api.requests import ChangeCollection, CreateCollection, RenameCollection
-from schemas.api.responses import Collection, Collections
+from schemas.api.requests import (
+    ChangeCollection,
+    CreateCollection,
+    DescribeLayout,
+    RenameCollection,
+)
+from schemas.api.responses import Collection, Collections, StructLayout
 from schemas.definitions import Options, collection_name
 from schemas.errors import Code
 from storage.codec import documents
+from storage.codec.layout import Layout
 from storage.engine.catalog import schema_bytes
 from storage.query.collation import spec_of
 from storage.read.description import describe
@@ -101,3 +107,14 @@ async def rename_collection(request: Request) -> Response:
     command = Rename(request.collection, collection_name(body.to), body.replace)
     result = await request.service.submit(command, await request.idempotency_key())
     return Response(documents.to_json(result.document))
+
+
+@route("POST", "/v1/layout", Role.READ, body=DescribeLayout, answers={200: StructLayout})
+async def describe_layout(request: Request) -> Response:
+    """See the struct of a schema
+
+    It creates nothing.
+    """
+    schema = (await request.model(DescribeLayout, Code.BAD_DEFINITION)).schema_
+    schema_bytes(schema)  # This refuses a schema that cannot be compiled.
+    return json_response({"schema": schema.as_document(), **Layout(schema).describe()})

@@ -28,8 +28,8 @@ async def import_documents(request: Request) -> Response:
     need the admin role.
     """
     options = request.query(ImportOptions)
-    if (options.takes_all or options.schema_) and request.role < Role.ADMIN:
-        raise denial(request.role, Role.ADMIN)
+    if (options.takes_all or options.schema_) and request.grant.role < Role.ADMIN:
+        raise denial(request.grant.role, Role.ADMIN)
     if b"idempotency-key" in request.headers:
         detail = "An import takes no Idempotency-Key, since it is not applied in one step."
         raise Problem(Code.BAD_PARAMETER, detail)
@@ -41,7 +41,14 @@ async def import_documents(request: Request) -> Response:
 _EXPORTED = Media(*dict.fromkeys(kind.partition(";")[0] for kind in MEDIA_TYPES.values()))
 
 
-@route("GET", COLLECTION + "/export", Role.READ, query=ExportOptions, answers={200: _EXPORTED})
+@route(
+    "GET",
+    COLLECTION + "/export",
+    Role.READ,
+    query=ExportOptions,
+    answers={200: _EXPORTED},
+    ticket_seconds=60,
+)
 async def export_documents(request: Request) -> Response:
     """Export a file
 

@@ -1,5 +1,7 @@
 """Routes that define indexes."""
 
+import math
+
 from app.access import Role
 from app.http.request import Request
 from app.http.response import Response, json_response
@@ -9,8 +11,10 @@ from schemas.api.requests import ChangeIndex
 from schemas.api.responses import Indexes, Named
 from schemas.errors import Code
 from schemas.indexes import CreateIndex
+from schemas.values import Document
+from storage.engine.store import Snapshot
 from storage.query.collation import spec_of
-from storage.read.description import describe_indexes, index_warnings
+from storage.read.description import describe_builds, describe_indexes, index_warnings
 from storage.write.commands.indexes import ConfigureIndex, DropIndex
 
 
@@ -44,11 +48,17 @@ async def create_index(request: Request) -> Response:
 async def list_indexes(request: Request) -> Response:
     """List the indexes
 
-    The first is the primary key.
+    The first is the primary key. While some are being built, `building` lists those.
     """
-    with request.service.store.snapshot() as snapshot:
-        definition = snapshot.catalog.named(request.collection).definition
-        return json_response({"indexes": describe_indexes(definition)})
+
+    def describe(snapshot: Snapshot) -> Document:
+        collection = snapshot.catalog.named(request.collection)
+        builds = describe_builds(snapshot.records(collection))
+        return {"indexes": describe_indexes(collection.definition)} | (
+            {"building": builds} if builds else {}
+        )
+
+    return json_response(await request.read(describe, math.inf))
 
 
 @route(

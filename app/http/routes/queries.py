@@ -8,7 +8,7 @@ from app.access import Role
 from app.http.guard import denial
 from app.http.request import Request
 from app.http.response import Response, StreamedResponse, documents_response, json_response
-from app.http.routing import COLLECTION, route
+from app.http.routing import COLLECTION, Media, route
 from app.service.pipelines import split_sink
 from schemas import extjson
 from schemas.api.requests import Aggregate, Count, Distinct, Find, Query
@@ -83,7 +83,14 @@ async def count_documents(request: Request) -> Response:
     return json_response({"count": await request.read(run, body.timeout_ms)})
 
 
-@route("POST", COLLECTION + "/aggregate", Role.READ, body=Aggregate, answers={200: Documents})
+@route(
+    "POST",
+    COLLECTION + "/aggregate",
+    Role.READ,
+    body=Aggregate,
+    answers={200: Documents},
+    alternative=Media(_NDJSON.decode()),
+)
 async def run_pipeline(request: Request) -> Response:
     """Run an aggregation pipeline
 
@@ -92,8 +99,8 @@ async def run_pipeline(request: Request) -> Response:
     """
     body, service, name = await request.model(Aggregate), request.service, request.collection
     pipeline, sink = split_sink(name, body.pipeline)
-    if sink and request.role < sink.role:
-        raise denial(request.role, sink.role)
+    if sink and request.grant.role < sink.role:
+        raise denial(request.grant.role, sink.role)
 
     async def run(take: Callable[[Iterator[Document]], T]) -> T:
         def read(snapshot: Snapshot) -> T:

@@ -88,7 +88,14 @@ async def metrics(request: Request) -> Response:
     return Response(text, media_type=b"text/plain; version=0.0.4; charset=utf-8")
 
 
-@route("GET", "/v1/backup", Role.ADMIN, answers={200: Media("application/octet-stream")})
+@route(
+    "GET",
+    "/v1/backup",
+    Role.ADMIN,
+    answers={200: Media("application/octet-stream")},
+    is_for_whole_server=True,
+    ticket_seconds=60,
+)
 async def take_backup(request: Request) -> Response:
     """Take a backup
 

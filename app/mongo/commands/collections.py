@@ -24,6 +24,7 @@ from schemas.values import Document
 from storage.engine.store import Snapshot
 from storage.query.arithmetic import to_double
 from storage.query.collation import spec_of
+from storage.read.description import shown_options
 from storage.write.commands.collections import Configure, Create, Drop, Rename
 from storage.write.commands.indexes import ConfigureIndex
 
@@ -199,7 +200,7 @@ async def list_collections(call: Call) -> Document:
         described = {
             "name": split_name(name)[1],
             "type": kind,
-            "options": _options(definition.options),
+            "options": _options(shown_options(snapshot, definition)),
         }
         if definition.options.view_on:
             return described | {"info": {"readOnly": True}}

@@ -74,4 +74,7 @@ def _is_long(id: object) -> bool:
 
 
 def _owns(call: Call, cursor: Cursor, collection: object) -> bool:
-    return cursor.role is call.client.role and cursor.namespace == f"{call.database}.{collection}"
+    return (
+        cursor.owner == call.client.grant.identity
+        and cursor.namespace == f"{call.database}.{collection}"
+    )

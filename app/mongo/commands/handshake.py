@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from bson.datetime_ms import DatetimeMS
 
-from app.access import Role
+from app.access import STRANGER, Role
 from app.mongo import scram
 from app.mongo.call import Call
 from app.mongo.errors import Refused
@@ -70,7 +70,11 @@ async def sasl_start(call: Call) -> Document:
         message = f"The mechanism {show(mechanism)} is not supported; use {scram.MECHANISM}."
         raise Refused(Mongo.MechanismUnavailable, message)
     brief = call.document("options").get("skipEmptyExchange") is True
-    call.client.conversation = scram.Conversation(call.server.scram, brief)
+    if not any(
+        f",n={user},".encode() in call.required("payload", bytes) for user in call.server.scram
+    ):
+        await call.service.consistency.catch_up()  # Another node may just have made the key.
+    call.client.conversation = scram.Conversation(call.server.scram, call.service.keyring, brief)
     return await sasl_continue(call)
 
 
@@ -81,10 +85,10 @@ async def sasl_continue(call: Call) -> Document:
     conversation, client.conversation = client.conversation, None
     if conversation is None:
         raise scram.failed()
-    proved = conversation.role is not None
+    proved = conversation.grant is not None
     payload = b"" if proved else conversation.answer(call.required("payload", bytes))
-    if conversation.role is not None and (proved or conversation.brief):
-        client.role = conversation.role
+    if conversation.grant is not None and (proved or conversation.brief):
+        client.grant = conversation.grant
     else:
         client.conversation = conversation
     return {"conversationId": 1, "done": client.conversation is None, "payload": payload}
@@ -93,16 +97,16 @@ async def sasl_continue(call: Call) -> Document:
 @command("logout", Role.ANYONE)
 async def log_out(call: Call) -> Document:
     if call.service.settings.has_keys:
-        call.client.role = Role.ANYONE
+        call.client.grant = STRANGER
     return {}
 
 
 @command("connectionStatus", Role.ANYONE, "showPrivileges")
 async def connection_status(call: Call) -> Document:
-    known = call.service.settings.has_keys and call.client.role is not Role.ANYONE
-    names = [call.client.role.name.lower()] if known else []
+    grant = call.client.grant
+    known = [grant] if call.service.settings.has_keys and grant.role else []
     info = {
-        "authenticatedUsers": [{"user": name, "db": "admin"} for name in names],
-        "authenticatedUserRoles": [{"role": name, "db": "admin"} for name in names],
+        "authenticatedUsers": [{"user": it.name, "db": "admin"} for it in known],
+        "authenticatedUserRoles": [{"role": it.role.name.lower(), "db": "admin"} for it in known],
     }
     return {"authInfo": info}

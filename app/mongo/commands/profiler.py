@@ -32,6 +32,7 @@ _LEFT_OUT = ("lsid", "documents", "updates", "deletes")
 @command("profile", Role.ADMIN, "slowms:number", Use.LOCAL)
 async def profile(call: Call) -> Document:
     """Level 1 records the slow commands, and level 2 all. Any other but 0 only asks for the level."""
+    call.client.grant.require_whole_server()
     if (level := call.integer("profile")) is None:
         raise Refused(Mongo.BadValue, "profile takes a level: 0, 1, 2 or -1.")
     levels = call.server.profiling
@@ -60,10 +61,11 @@ async def record(call: Call, seconds: float) -> None:
         "millis": round(seconds * 1000),
         "ts": DatetimeMS(now_ms()),
     }
+    service = call.server.service  # The caller's own key need not reach this collection.
     name = collection_of(f"{call.database}.system.profile")
     with suppress(Problem):  # The command has succeeded, whether or not there is room to say so.
-        with call.service.store.snapshot() as snapshot:
+        with service.store.snapshot() as snapshot:
             is_missing = name not in snapshot.catalog.live
         if is_missing:
-            await call.service.submit(Create(name, options=Options(cap_bytes=_CAP_BYTES)))
-        await call.service.write_to(name, partial(inserter, entry))
+            await service.submit(Create(name, options=Options(cap_bytes=_CAP_BYTES)))
+        await service.write_to(name, partial(inserter, entry))

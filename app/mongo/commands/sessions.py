@@ -52,6 +52,7 @@ async def refresh_sessions(call: Call) -> Document:
 
 @command("killAllSessions", Role.ADMIN, use=Use.LOCAL)
 async def kill_all_sessions(call: Call) -> Document:
+    call.client.grant.require_whole_server()
     if call.required(call.owner, list):
         raise unsupported("killAllSessions for chosen users")
     for session, _ in call.server.transactions.open.items():

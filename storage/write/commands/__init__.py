@@ -29,6 +29,7 @@ from storage.write.commands.indexes import (
     FillIndex,
     PublishIndex,
 )
+from storage.write.commands.keys import AddKey, RevokeKey
 from storage.write.commands.maintenance import Maintain
 from storage.write.commands.merging import Merge
 from storage.write.commands.schemas import Convert, StageSchema
@@ -67,4 +68,6 @@ Command = (
     | Refuse
     | Commit
     | Maintain
+    | AddKey
+    | RevokeKey
 )

@@ -29,12 +29,15 @@ def bearer(role):
 
 
 def promised_role(method, path):
-    if path in ("/", "/health", "/ready", "/openapi.json") or path.startswith("/docs"):
+    if path in ("/", "/health", "/ready", "/openapi.json") or path.startswith(
+        ("/docs", "/console")
+    ):
         return Role.ANYONE
-    if path == "/v1/backup":
+    if path.startswith(("/v1/backup", "/v1/keys")):
         return Role.ADMIN
     action = path.rpartition("/")[2]
-    if method == "GET" or action in ("find", "count", "distinct", "explain", "aggregate", "lookup"):
+    reads = ("find", "count", "distinct", "explain", "aggregate", "lookup", "ticket", "layout")
+    if method == "GET" or action in reads:
         return Role.READ
     return (
         Role.WRITE

@@ -52,9 +52,19 @@ def execute(operation):
     return int(operation.locator(".live-responses-table tbody .response-col_status").inner_text())
 
 
+def authorize(page):
+    dialog = page.locator(".modal-ux")
+    page.locator(".btn.authorize").click()
+    dialog.get_by_role("textbox").fill("secret")
+    dialog.locator(".authorize").click()
+    dialog.locator(".btn-done").click()
+    expect(page.locator("section.models")).to_contain_text("Returned: geo")
+
+
 def test_every_example_succeeds_from_top_to_bottom(start, visit):
-    server = start(workers=1)
+    server = start(env={"LODESTORE_ADMIN_KEY": "secret"}, workers=1)
     page = visit(server)
+    authorize(page)
     for operation in page.locator(".opblock").all():
         assert 200 <= execute(operation) < 300, operation.inner_text()
         operation.locator(".opblock-summary-control").click()
@@ -67,11 +77,7 @@ def test_authorizing_reveals_collections_and_logging_out_hides_them(start, visit
     expect(schemas).to_contain_text("StoredDocument")
     expect(schemas).not_to_contain_text("Returned: geo")
 
-    page.locator(".btn.authorize").click()
-    dialog.get_by_role("textbox").fill("secret")
-    dialog.locator(".authorize").click()
-    dialog.locator(".btn-done").click()
-    expect(schemas).to_contain_text("Returned: geo")
+    authorize(page)
     assert execute(page.locator(".opblock").first) == 201
 
     page.locator(".btn.authorize").click()

@@ -5,12 +5,16 @@ import os
 import random
 import unittest
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis.errors import Unsatisfiable
 
+from app.http.openapi.refusals import refusals
+from app.http.routes import ROUTES
 from schemas import extjson
+from schemas.errors import Code
 from tests.compat.generators import cases
 from tests.formats import fill
 from tests.support.answers import ok
@@ -31,7 +35,14 @@ def filled(start):
 
 
 def sound(response, sent):
+    """An answer is no fault of the server's, and any error is one that its route is described with."""
     assert response.status_code != 500, (sent, response.text)
+    if "problem+json" in str(response.headers.get("content-type")):
+        request, code = response.request, Code(response.json()["code"])
+        path = urlsplit(str(request.url)).path
+        fitting = [it for it in ROUTES if request.method in it.methods and it.fits(path)]
+        if fitting and code is not Code.MALFORMED_REQUEST:
+            assert any(code in refusals(it).get(code.status, []) for it in fitting), (code, path)
     return response.status_code < 300
 
 

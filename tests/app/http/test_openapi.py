@@ -109,7 +109,7 @@ def test_a_route_is_described(document, name):
 
 
 def test_the_examples_succeed_in_order_and_answer_as_described(start):
-    client = start(workers=1).client
+    client = start(env=KEYS, workers=1).client
     document = client.get("/openapi.json").json()
     answers = {}
     for method, path, operation in operations(document):
@@ -143,8 +143,9 @@ def test_a_route_honours_the_headers_that_it_lists(start):
 def test_errors_are_as_described(client, geo, document):
     response = client.post(f"{geo}/documents", json=[{"cidr": "192.0.2.0/24", "radius": -1}])
     refusal = document["paths"]["/v1/collections/{collection}/documents"]["post"]["responses"][
-        "4XX"
+        "422"
     ]
+    assert "`invalid_document`" in refusal["description"]
     assert conforms(
         response.json(), refusal["content"][response.headers["content-type"]]["schema"], document
     )

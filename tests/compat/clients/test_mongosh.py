@@ -40,7 +40,7 @@ def mongosh(node_environment, tmp_path):
 def test_a_session_at_the_prompt(wire, mongosh):
     lines = ["use typed", FILL, "show dbs", "show collections", "db.items.find().sort({_id: 1})"]
     screen = mongosh(wire.mongo_url, *lines, "it", "db.stats()", typed=True)
-    assert re.search(r"Using MongoDB:\s+7\.0\.", screen)
+    assert re.search(r"Using MongoDB:\s+8\.0\.", screen)
     assert re.search(r"\btyped +[\d.]+ \w*B$", screen, re.MULTILINE)
     assert re.search(r"\bitems$", screen, re.MULTILINE)
     assert re.findall(r"_id: (\d+), shelf", screen) == [str(n) for n in range(40)]

@@ -5,7 +5,9 @@ import re
 import pytest
 
 from tests.app.cluster.support.harness import Cluster
+from tests.app.mongo.driver import connect
 from tests.support.answers import ok, refused
+from tests.support.keys import feeds, login, make_key, seconds_until_closed
 
 pytestmark = pytest.mark.cluster
 
@@ -20,7 +22,7 @@ def bearer(key):
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory):
     env = {f"LODESTORE_{role.upper()}_KEY": f"{role}-secret" for role in ROLES}
-    with Cluster(tmp_path_factory.mktemp("guarded"), tolerate=0, nodes=2, env=env) as running:
+    with Cluster(tmp_path_factory.mktemp("guarded"), 0, 2, ("--mongo-port", 0), env) as running:
         yield running
 
 
@@ -43,6 +45,23 @@ def test_an_idempotency_key_is_scoped_to_its_role_on_every_node(guarded):
 
     one, other = guarded.nodes
     assert insert(one, "write") == insert(other, "write") != insert(other, "admin")
+
+
+def test_a_key_is_made_on_one_node_and_revoked_on_another(guarded):
+    one, other = guarded.nodes
+    for _ in range(5):
+        key = make_key(one.client, "read", ["geo"])
+        with other.connect(key["key"]) as client:
+            assert ok(client.get("/v1/whoami"))["name"] == key["name"]
+            refused(client.get(C), 403, "forbidden")
+    key = make_key(one.client, "read", ["geo"])
+    with connect(other.mongo_url, **login(key)) as mongo:
+        assert mongo.default.list_collection_names() == ["geo"]
+    with one.connect(key["key"]) as client:
+        ticket = ok(client.post("/v1/collections/geo/changes/ticket"))["ticket"]
+    with feeds(guarded.nodes, f"/v1/collections/geo/changes?ticket={ticket}") as opened:
+        ok(other.client.delete(f"/v1/keys/{key['name']}"), 204)
+        assert seconds_until_closed(opened) < 1
 
 
 def test_no_access_key_opens_the_snapshot(guarded):

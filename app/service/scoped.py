@@ -1,0 +1,106 @@
+"""The service that a key with a list of collections gets.
+
+Its snapshots have a narrowed catalog, which refuses any other name. Its commands are checked before they
+go to the writer, whose own catalog is whole. A front end needs no check of its own.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, cast
+
+from msgspec.structs import astuple, replace
+
+from app.service.core import Service, SharedSnapshot
+from schemas.definitions import Definition, collection_name
+from schemas.errors import Code, Problem
+from schemas.keys import MAX_KEYS, Scope, out_of_scope
+from storage.engine.store import ScopedStore, Snapshot
+from storage.read.pipeline import check_view
+from storage.write.batch import WriteRequest
+from storage.write.commands import Command
+from storage.write.commands.bulk import Bulk, Refuse
+from storage.write.commands.collections import Configure, Create, Drop, Rename
+from storage.write.commands.indexes import AbandonIndex, ConfigureIndex, DropIndex
+from storage.write.commands.target import Ping, Target, unpack_request
+from storage.write.commands.transact import Transact
+from storage.write.outcomes import Outcome
+
+
+class _Narrowed(Snapshot):
+    """A scope's part of a shared snapshot."""
+
+    def __init__(self, whole: SharedSnapshot, scope: Scope) -> None:
+        super().__init__(whole.store, whole.txn, whole.catalog.within(scope))
+        self._whole = whole
+
+    def __exit__(self, *_: object) -> None:
+        self._whole.__exit__()
+
+
+class ScopedService(Service):
+    def __init__(self, whole: Service, scope: Scope) -> None:
+        self._whole, self._scope = whole, scope
+        self.store = ScopedStore(whole.store, scope)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._whole, name)
+
+    def snapshot(self) -> Snapshot:
+        if not self._in_round:
+            return self.store.snapshot()
+        self._whole.snapshot()
+        return self.round_snapshot()
+
+    def round_snapshot(self) -> Snapshot:
+        shared = cast(SharedSnapshot, self._whole.round_snapshot())
+        if (narrowed := shared.parts.get(self._scope)) is None:
+            narrowed = shared.parts[self._scope] = _Narrowed(shared, self._scope)
+        return narrowed
+
+    def send(self, request: WriteRequest) -> "asyncio.Future[Outcome]":
+        for name in _names_in(request.command):
+            self._scope.require(name)
+        if isinstance(request.command, Create | Configure):
+            self._require_readable(request.command)
+        return self._whole.send(request)
+
+    def _require_readable(self, command: Create | Configure) -> None:
+        """Refuse to make or change a view that reads outside the scope, which its answer would show."""
+        with self.store.snapshot() as snapshot:
+            old = snapshot.catalog.options_of(command.name)
+            new = (
+                command.options if isinstance(command, Create) else replace(old, **command.changes)
+            )
+            for options in (old, new):
+                try:
+                    if options.view_on:
+                        check_view(snapshot, Definition(0, command.name, options=options))
+                except Problem as problem:
+                    if problem.code is Code.FORBIDDEN:
+                        raise
+
+
+@lru_cache(MAX_KEYS)
+def service_for(whole: Service, scope: Scope | None) -> Service:
+    return ScopedService(whole, scope) if scope else whole
+
+
+def _names_in(command: Command) -> Iterator[str]:
+    """Yield the collections that a command reaches. One that does not say is refused."""
+    match command:
+        case Ping() | AbandonIndex() | Refuse(target=None):
+            pass
+        case Create(name) | Configure(name) | Drop(name) | DropIndex(name) | ConfigureIndex(name):
+            yield name
+        case Rename(name, to):
+            yield from (name, to)
+        case Bulk(writes):
+            for write in writes:
+                yield from _names_in(write)
+        case Transact(operations):
+            yield from (collection_name(it["collection"]) for it in unpack_request(operations))
+        case _:
+            if not (targets := [it for it in astuple(command) if isinstance(it, Target)]):
+                raise out_of_scope()
+            yield from (target.name for target in targets)
