@@ -1,10 +1,10 @@
 """Index definitions."""
 
 from itertools import groupby
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from msgspec import Struct
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from schemas import extjson
 from schemas.fields import Strict
@@ -26,6 +26,14 @@ _CODES = {
 LANGUAGES = {"none": None, **_CODES, **{code: code for code in _CODES.values()}}
 
 Direction = Literal[1, -1, "2dsphere", "2d", "cidr", "hashed", "text"]
+#: Generators of clients cannot take one list of both numbers and strings.
+_DIRECTION_SHAPE = WithJsonSchema(
+    {
+        "anyOf": [
+            {"enum": [it for it in get_args(Direction) if type(it) is kind]} for kind in (int, str)
+        ]
+    }
+)
 _PLANE = (-180.0, 180.0)
 
 
@@ -96,7 +104,7 @@ def _direction(value: Any) -> Any:
 
 
 class CreateIndex(Strict):
-    keys: dict[str, Annotated[Direction, BeforeValidator(_direction)]] = Field(
+    keys: dict[str, Annotated[Direction, BeforeValidator(_direction), _DIRECTION_SHAPE]] = Field(
         min_length=1, max_length=MAX_INDEX_FIELDS
     )
     name: str | None = Field(None, min_length=1, max_length=255)

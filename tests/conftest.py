@@ -99,3 +99,15 @@ def geo(create):
 @pytest.fixture
 def docs(create):
     return create()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Playwright holds its thread's event loop, so it does not outlive the module that uses it."""
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])

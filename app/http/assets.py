@@ -24,7 +24,9 @@ def asset_response(file: Path, known_etag: bytes | None) -> Response:
     """A browser asks again each time, so that an upgrade never leaves it with a mixture of files."""
     content, etag = _read(file)
     is_known = known_etag == etag.encode()
-    response = Response(status=304) if is_known else Response(content, 200, _MEDIA_TYPES[file.suffix])
+    response = (
+        Response(status=304) if is_known else Response(content, 200, _MEDIA_TYPES[file.suffix])
+    )
     return response.with_header(b"etag", etag).with_header(b"cache-control", "no-cache")
 
 

@@ -14,7 +14,6 @@ from storage.codec.rows import RowCodec
 from storage.engine.catalog import Catalog
 
 _FORMS = (("input", NewDocument, accepted_shape), ("returned", StoredDocument, returned_shape))
-_FREE_FORM = {"title": "In a document collection", "type": "object"}
 
 
 @lru_cache(maxsize=2)
@@ -39,10 +38,12 @@ def render(catalog: Catalog | None) -> bytes:
         }
         records |= shapes
         references = [{"$ref": f"#/components/schemas/{key}"} for key in shapes]
+        # A generated client takes the first form that fits, and only this one keeps every field.
+        free = {"title": f"Any {form} object", "type": "object", "additionalProperties": True}
         schemas[model.__name__] = {
             "title": model.__name__,
             "description": model.__doc__,
-            "anyOf": [*references, _FREE_FORM],
+            "anyOf": [free, *references],
         }
     components = document["components"] | {"schemas": dict(sorted(records.items())) | schemas}
     return extjson.dumps(document | {"components": components})

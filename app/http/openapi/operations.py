@@ -20,6 +20,7 @@ from app.access import Role
 from app.http.openapi.examples import EXAMPLES, Example
 from app.http.openapi.refusals import refusals
 from app.http.routing import Honours, Media, Route
+from schemas import extjson
 from schemas.api.responses import ProblemDetails, StoredDocument
 from schemas.values import Document
 
@@ -78,7 +79,17 @@ def describe(routes: list[Route]) -> Document:
         path, method = route.path.replace(":path}", "}"), route.method.lower()
         operation = paths.setdefault(path, {})[method] = document["paths"][path][method]
         _complete(operation, route, EXAMPLES.get(route.handler.__name__, Example()))
+    for model in document["components"]["schemas"].values():
+        for member in model.get("properties", {}).values():
+            _describe_default(member)
     return document | {"paths": paths}
+
+
+def _describe_default(member: Document) -> None:
+    """Generated clients would require a member that has a `default`, or send it unasked."""
+    if (default := member.pop("default", None)) is not None:
+        sentence = f"By default `{extjson.dumps(default).decode()}`."
+        member["description"] = f"{member.get('description', '')} {sentence}".lstrip()
 
 
 def _tag(route: Route) -> str:
@@ -148,10 +159,8 @@ def _responses(route: Route) -> Iterator[tuple[int | str, Document]]:
 
 def _content(media: Media) -> Document:
     # Swagger UI offers a file picker for this one type, and a text box for the others.
-    return {
-        kind: {} if kind == "application/octet-stream" else {"schema": {"type": "string"}}
-        for kind in media.types
-    }
+    formats = {"application/octet-stream": {"format": "binary"}}
+    return {kind: {"schema": {"type": "string", **formats.get(kind, {})}} for kind in media.types}
 
 
 def _complete(operation: Document, route: Route, example: Example) -> None:

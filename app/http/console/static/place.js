@@ -14,8 +14,13 @@ export function leaveScreen() {
 
 export function currentPlace() {
   const [path, query] = location.hash.slice(2).split("?", 2);
-  return { segments: path.split("/").map(decodeURIComponent), given: new URLSearchParams(query) };
+  return { segments: path.split("/").map(decoded), given: new URLSearchParams(query) };
 }
+
+/** Unlike decodeURIComponent, this takes a stray `%` as itself.
+ * @param {string} segment */
+const decoded = (segment) =>
+  new URLSearchParams(`=${segment.replace(/[+&]/g, encodeURIComponent)}`).get("") ?? "";
 
 /** @param {Query} query */
 export function queryText(query) {

@@ -197,7 +197,8 @@ export function facts(pairs) {
  * @param {(close: () => void) => Content} content
  */
 export function dialog(title, content) {
-  const element = h("dialog", { "aria-label": title, onclose: () => element.remove() });
+  const element = h("dialog", { "aria-label": title });
+  element.addEventListener("close", () => element.remove());
   fill(
     element,
     h("h2", {}, title),

@@ -13,7 +13,7 @@ const MOST_KEPT = 100;
 export async function changesTab({ name }) {
   const signal = screenSignal();
   const status = h("div", { role: "status" }, note("Connecting…"));
-  const list = h("div", {}, empty("Changes appear here as they happen."));
+  const list = h("div", { class: "region" }, empty("Changes appear here as they happen."));
   /** @type {{time: Date, data: string}[]} */
   const latest = [];
   let [seen, drawn, isPaused, after] = [0, 0, false, ""];

@@ -6,7 +6,7 @@
 import { may, pathOf, readText, write } from "../api.js";
 import { fill, h } from "../dom.js";
 import { Editor } from "../editor.js";
-import { checked, compose, indented } from "../json.js";
+import { checked, compose, indented, own, parseExactly } from "../json.js";
 import { queryText } from "../place.js";
 import { button, destructive, dialog, form, row, submit } from "../widgets.js";
 
@@ -35,11 +35,27 @@ export function addDocument(name, changed) {
 }
 
 /**
- * @param {string} name
+ * Return the conditions that only an unchanged record meets. A filter reads each operand as its field's
+ * type, which an expression does not.
+ * @param {Record<string, any>} fields
+ * @param {any} record
+ * @returns {[string, string][]}
+ */
+function sameFields(fields, record, prefix = "") {
+  return Object.entries(fields).flatMap(([name, field]) => {
+    const [path, value] = [prefix + name, own(record, name)];
+    if (value === undefined) return [[path, '{"$exists": false}']];
+    if (field.type !== "object") return [[path, JSON.stringify({ $eq: value })]];
+    return [[path, '{"$exists": true}'], ...sameFields(field.fields, value, `${path}.`)];
+  });
+}
+
+/**
+ * @param {import("../api.js").Collection} collection
  * @param {unknown} id
  * @param {() => unknown} changed
  */
-export async function openDocument(name, id, changed) {
+export async function openDocument({ name, schema }, id, changed) {
   const _id = compose({ $eq: JSON.stringify(id) });
   const current = async () =>
     (await readText(`${pathOf(name)}/export${queryText({ filter: compose({ _id }) })}`)).trim();
@@ -75,7 +91,10 @@ export async function openDocument(name, id, changed) {
      * @param {string} [update]
      */
     const change = async (route, update) => {
-      const filter = compose({ _id, $expr: `{"$eq": ["$$ROOT", {"$literal": ${original}}]}` });
+      const unchanged = schema
+        ? Object.fromEntries(sameFields(schema.fields, parseExactly(original)))
+        : { $expr: `{"$eq": ["$$ROOT", {"$literal": ${original}}]}` };
+      const filter = compose({ _id, ...unchanged });
       const answer = await write(
         "POST",
         `${pathOf(name)}/${route}`,

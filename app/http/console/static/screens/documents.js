@@ -32,7 +32,8 @@ const before = new Map();
  * @param {import("../api.js").Collection} collection
  * @param {URLSearchParams} given
  */
-export async function documentsTab({ name, view }, given) {
+export async function documentsTab(collection, given) {
+  const { name, view } = collection;
   const filter = new Editor("Filter", given.get("filter") ?? "{}");
   const sort = input({ value: given.get("sort") ?? "", placeholder: '{"field": -1}', class: "code" });
   const builder = filterBuilder(filter);
@@ -46,6 +47,7 @@ export async function documentsTab({ name, view }, given) {
    * @param {{filter: string, sort: string}} query
    * @param {string | null} cursor
    * @param {Promise<string>} total
+   * @returns {Promise<import("../dom.js").Content>}
    */
   async function pageOf(query, cursor, total = totalOf(name, query.filter)) {
     const body = compose({ ...query, limit: PAGE, cursor: cursor && JSON.stringify(cursor) });
@@ -65,7 +67,7 @@ export async function documentsTab({ name, view }, given) {
         results.element.querySelector("button")?.focus({ preventScroll: true });
       });
     const open = (/** @type {any} */ it) =>
-      button("Open", () => (view ? showDocument(it) : openDocument(name, it._id, again)));
+      button("Open", () => (view ? showDocument(it) : openDocument(collection, it._id, again)));
     const summary = note("Counting…");
     total.then((text) => fill(summary, text));
     return [

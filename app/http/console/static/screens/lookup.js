@@ -4,7 +4,7 @@ import { readText } from "../api.js";
 import { fill, h } from "../dom.js";
 import { own, parseExactly } from "../json.js";
 import { PlaceMap, placeOf } from "../map.js";
-import { link, queryText, remember } from "../place.js";
+import { link, remember } from "../place.js";
 import { card, cell, empty, field, form, input, note, Region, row, submit, table } from "../widgets.js";
 import { allCollections } from "./collections.js";
 
