@@ -108,6 +108,10 @@ class Side(ABC):
             self.call("POST", f"{dataset.collection}/indexes", index)
         self.checkpoint()  # Otherwise the load's checkpoint could fall in a measured round.
 
+    def scoped_headers(self, collection: str) -> dict[str, str]:
+        """Return the header of a key that reads only one collection, if the side has such keys."""
+        return {}
+
     def checkpoint(self) -> None:  # noqa: B027
         """Return once the side has written to disk whatever it had deferred."""
 
@@ -241,6 +245,12 @@ class Lodestore(Side):
         self._create(dataset)
         arguments = ["import", dataset.collection, str(file), "--url", self.url]
         return self._time("import", [LODESTORE, *arguments], LODESTORE_KEY=self.key)
+
+    def scoped_headers(self, collection: str) -> dict[str, str]:
+        key = {"name": secrets.token_hex(), "role": "read", "collections": [collection]}
+        with self.awake():
+            secret = self.http.post("/v1/keys", json=key).raise_for_status().json()["key"]
+        return {"Authorization": f"Bearer {secret}"}
 
     def checkpoint(self) -> None:
         def is_saved() -> bool:  # Lodestore takes a checkpoint by itself when the writes stop.

@@ -72,6 +72,7 @@ def _ycsb(
 WORKLOADS = (
     Workload("geo-read", "get", Replay(GEO, traffic.geo_get, connections=64)),
     Workload("geo-read", "lookup", Replay(GEO, traffic.geo_lookup, connections=64)),
+    Workload("geo-read", "scoped", Replay(GEO, traffic.geo_get, connections=64, scoped=True)),
     Workload("geo-read", "maxminddb", Against(Maxminddb, GEO, traffic.geo_lookup)),
     Workload("geo-crowd", "read", Replay(GEO, traffic.geo_read, connections=4000)),
     Workload("geo-single", "read", Replay(GEO, traffic.geo_read)),

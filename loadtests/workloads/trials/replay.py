@@ -37,6 +37,8 @@ class Replay:
     writers: int = 1
     minimal: bool = False
     """If true, writes ask not to have the document sent back."""
+    scoped: bool = False
+    """If true, the rounds send a stored key that may read only the data set."""
     samples: int = 100
     """The sides' answers to this many requests are compared before the rounds."""
     tolerance: float = 0
@@ -77,11 +79,14 @@ class Replay:
         method = stage.method
         scaled = max(FEW_CONNECTIONS, round(self.connections * method.scale))
 
+        def headers(side: Side) -> dict[str, str]:
+            return self._headers() | (side.scoped_headers(draw.collection) if self.scoped else {})
+
         def clients(make: Maker, connections: int) -> list[Client]:
             # Each side gets its own copy of the requests, and goes through it at its own pace.
             streams = tee(draw.stream(make), len(stage.sides))
             return [
-                Client(side, stream, method.load_core, connections, self._headers())
+                Client(side, stream, method.load_core, connections, headers(side))
                 for side, stream in zip(stage.sides, streams, strict=True)
             ]
 
