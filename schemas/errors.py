@@ -19,7 +19,7 @@ class Code(Enum):
     BAD_HINT = "bad_hint", 400, "Bad hint"
     BAD_PIPELINE = "bad_pipeline", 400, "Bad pipeline"
     UNAUTHENTICATED = "unauthenticated", 401, "No valid key"
-    FORBIDDEN = "forbidden", 403, "Role too low"
+    FORBIDDEN = "forbidden", 403, "Not allowed"
     FOREIGN_ORIGIN = "foreign_origin", 403, "Foreign origin"
     ROUTE_NOT_FOUND = "route_not_found", 404, "No such route"
     COLLECTION_NOT_FOUND = "collection_not_found", 404, "No such collection"

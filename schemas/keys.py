@@ -8,6 +8,8 @@ from schemas.definitions import collection_name, split_name
 from schemas.errors import Code, Problem
 
 MAX_KEYS = 1000
+#: The profiler records commands on other collections here, so no `*` stands for this one.
+PROFILE = "system.profile"
 RoleName = Literal["read", "write", "admin"]
 
 
@@ -20,9 +22,8 @@ class Scope(Struct, frozen=True, cache_hash=True):
         database, own = split_name(name)
         for pattern in self.patterns:
             where, start = split_name(pattern)
-            if where == database and (
-                own.startswith(start[:-1]) if start[-1] == "*" else own == start
-            ):
+            is_wild = start[-1] == "*" and own != PROFILE
+            if where == database and (own.startswith(start[:-1]) if is_wild else own == start):
                 return True
         return False
 

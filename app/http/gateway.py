@@ -94,8 +94,8 @@ class Gateway:
         grant, route = self._guard.grant(request.headers), request.route
         if not grant.role and route and route.ticket_seconds and (ticket := request.ticket()):
             grant = self.service.keyring.by_ticket(ticket, request.subject(route))
-        if grant.scope:
-            request.service = service_for(self.service, grant.scope)
+        if grant.key:
+            request.service = service_for(self.service, grant)
             if route and route.is_for_whole_server:
                 grant.require_whole_server()
         return grant

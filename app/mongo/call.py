@@ -124,8 +124,7 @@ class Call(Fields):
         super().__init__(command, next(iter(command)), known)
         self.client = client
         self.server = client.server
-        key, whole = client.grant.key, client.server.service
-        self.service = service_for(whole, key.scope) if key else whole
+        self.service = service_for(client.server.service, client.grant)
         self.database = database_name(self.required("$db", str))
         #: This is the size in bytes of the message that held the command.
         self.size = size

@@ -60,10 +60,10 @@ async def answer(client: Client, message: Message) -> bytes:
         if message.legacy and command.role is not Role.ANYONE:
             detail = f"{name} in an OP_QUERY is not supported; upgrade the driver."
             raise Refused(Mongo.UnsupportedOpQueryCommand, detail)
-        if client.grant.key:  # It may have ended since the client showed it.
-            client.grant = client.server.service.keyring.by_identity(client.grant.identity)
-        if client.grant.role < command.role:
-            raise denial(client.grant, command.role, command.name)
+        if (grant := client.grant).key:  # It may have ended since the client showed it.
+            grant = client.server.service.keyring.by_identity(grant.identity)
+        if grant.role < command.role:
+            raise denial(grant, command.role, command.name)
         call = Call(client, request, command.known, len(message.body))
         siblings = call.server.siblings
         if siblings.count > 1 and (worker := _worker_for(call)) != siblings.own:

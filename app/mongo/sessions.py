@@ -65,7 +65,7 @@ class SessionTransaction:
     """One transaction of a session. It holds a snapshot until its commit begins, or it is aborted."""
 
     def __init__(self, txn_id: TxnId, grant: Grant, service: Service, claims: mmap) -> None:
-        settings, store = service.settings, service_for(service, grant.scope).store
+        settings, store = service.settings, service_for(service, grant).store
         self.txn_id, self.owner = txn_id, grant.identity
         self.deadline = monotonic() + settings.transaction_seconds
         is_serializable = settings.isolation == "serializable" and not txn_id.is_snapshot

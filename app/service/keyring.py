@@ -62,6 +62,10 @@ class Keyring:
         grant = self._by_identity.get(identity, STRANGER)
         return STRANGER if _has_expired(grant) else grant
 
+    def has_ended(self, identity: bytes) -> bool:
+        """Whether a stored key had ended when this worker last looked, which it does often."""
+        return identity not in self._by_identity
+
     def ticket(self, grant: Grant, subject: str, seconds: int) -> str:
         """Return a signed pass to one thing, which stands for a key until it or the key ends."""
         claim = int(time() + seconds).to_bytes(_TIME_BYTES) + self._label(grant)

@@ -1,7 +1,8 @@
-"""The service that a key with a list of collections gets.
+"""The service that a stored key gets. It sends no more writes once the key has ended.
 
-Its snapshots have a narrowed catalog, which refuses any other name. Its commands are checked before they
-go to the writer, whose own catalog is whole. A front end needs no check of its own.
+If the key has a list of collections, its snapshots have a narrowed catalog, which refuses any other name.
+Its commands are checked before they go to the writer, whose own catalog is whole. A front end needs no
+check of its own.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ from typing import Any, cast
 
 from msgspec.structs import astuple, replace
 
+from app.access import Grant
 from app.service.core import Service, SharedSnapshot
 from schemas.definitions import Definition, collection_name
 from schemas.errors import Code, Problem
@@ -20,7 +22,7 @@ from storage.read.pipeline import check_view
 from storage.write.batch import WriteRequest
 from storage.write.commands import Command
 from storage.write.commands.bulk import Bulk, Refuse
-from storage.write.commands.collections import Configure, Create, Drop, Rename
+from storage.write.commands.collections import Configure, Create, Drop, Rename, Unstage
 from storage.write.commands.indexes import AbandonIndex, ConfigureIndex, DropIndex
 from storage.write.commands.target import Ping, Target, unpack_request
 from storage.write.commands.transact import Transact
@@ -38,13 +40,28 @@ class _Narrowed(Snapshot):
         self._whole.__exit__()
 
 
-class ScopedService(Service):
-    def __init__(self, whole: Service, scope: Scope) -> None:
-        self._whole, self._scope = whole, scope
-        self.store = ScopedStore(whole.store, scope)
+class KeyService(Service):
+    def __init__(self, whole: Service, identity: bytes) -> None:
+        self._whole, self._identity = whole, identity
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._whole, name)
+
+    def round_snapshot(self) -> Snapshot:
+        return self._whole.round_snapshot()
+
+    def send(self, request: WriteRequest) -> "asyncio.Future[Outcome]":
+        is_cleaning_up = isinstance(request.command, AbandonIndex | Unstage)
+        if self.keyring.has_ended(self._identity) and not is_cleaning_up:
+            raise Problem(Code.UNAUTHENTICATED, "The key has been revoked, or has expired.")
+        return self._whole.send(request)
+
+
+class ScopedService(KeyService):
+    def __init__(self, whole: Service, identity: bytes, scope: Scope) -> None:
+        super().__init__(whole, identity)
+        self._scope = scope
+        self.store = ScopedStore(whole.store, scope)
 
     def snapshot(self) -> Snapshot:
         if not self._in_round:
@@ -63,7 +80,7 @@ class ScopedService(Service):
             self._scope.require(name)
         if isinstance(request.command, Create | Configure):
             self._require_readable(request.command)
-        return self._whole.send(request)
+        return super().send(request)
 
     def _require_readable(self, command: Create | Configure) -> None:
         """Refuse to make or change a view that reads outside the scope, which its answer would show."""
@@ -81,9 +98,13 @@ class ScopedService(Service):
                         raise
 
 
+def service_for(whole: Service, grant: Grant) -> Service:
+    return _of_key(whole, grant.identity, grant.key.scope) if grant.key else whole
+
+
 @lru_cache(MAX_KEYS)
-def service_for(whole: Service, scope: Scope | None) -> Service:
-    return ScopedService(whole, scope) if scope else whole
+def _of_key(whole: Service, identity: bytes, scope: Scope | None) -> Service:
+    return ScopedService(whole, identity, scope) if scope else KeyService(whole, identity)
 
 
 def _names_in(command: Command) -> Iterator[str]:

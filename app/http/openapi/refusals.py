@@ -6,7 +6,7 @@ from app.access import Role
 from app.http.routing import COLLECTION, Honours, Media, Route
 from schemas.errors import Code
 
-_QUERY = "bad_filter expression_failed limit_exceeded index_not_found"
+_QUERY = "bad_filter bad_pipeline expression_failed limit_exceeded index_not_found"
 _FIND = f"{_QUERY} bad_sort bad_projection bad_cursor bad_hint"
 _ID = "document_not_found ambiguous_id invalid_network"
 _STORE = "invalid_document duplicate_key too_large collection_changed"
@@ -61,7 +61,7 @@ def refusals(route: Route) -> dict[int, list[Code]]:
         "outcome_unknown disk_full": route.role > Role.READ and route.method != "GET",
         "collection_not_found is_a_view": route.path.startswith(COLLECTION),
         "too_large": route.body,
-        "malformed_json": route.body and not isinstance(route.body, Media),
+        "malformed_json": route.query or (route.body and not isinstance(route.body, Media)),
         "idempotency_mismatch answer_expired": Honours.IDEMPOTENCY_KEY in route.honours,
         "precondition_failed": Honours.PRECONDITION in route.honours,
         _OWN.get(route.handler.__name__, ""): True,

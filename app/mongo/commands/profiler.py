@@ -13,6 +13,7 @@ from app.mongo.table import Use, command
 from schemas.definitions import Options
 from schemas.error_numbers import Mongo
 from schemas.errors import Problem
+from schemas.keys import PROFILE
 from schemas.values import Document, now_ms
 from storage.write.commands.collections import Create
 
@@ -62,7 +63,7 @@ async def record(call: Call, seconds: float) -> None:
         "ts": DatetimeMS(now_ms()),
     }
     service = call.server.service  # The caller's own key need not reach this collection.
-    name = collection_of(f"{call.database}.system.profile")
+    name = collection_of(f"{call.database}.{PROFILE}")
     with suppress(Problem):  # The command has succeeded, whether or not there is room to say so.
         with service.store.snapshot() as snapshot:
             is_missing = name not in snapshot.catalog.live

@@ -60,6 +60,19 @@ def test_a_built_filter_has_a_plan_and_an_export(server, client, visit, numbers)
     assert user.download("Download").read_text().split() == ["_id,n,word", "4,4,w1", "7,7,w1"]
 
 
+def test_the_builder_reads_a_date_as_a_date(server, client, visit, docs):
+    dates = [{"at": {"$date": f"{year}-01-01T00:00:00Z"}} for year in (2020, 2021)]
+    ok(client.post(f"{docs}/documents", json=dates), 201)
+    user = visit(server, docs)
+    user.sees("2 documents in all")
+    user.page.get_by_text("Build a filter").click()
+    user.enter("Field", "at")
+    user.enter("Value", "2020-01-01T00:00:00Z")
+    user.press("Add condition")
+    user.press("Find")
+    user.sees("1 document in all")
+
+
 def test_empty_and_faulty_queries_say_so(server, visit, docs):
     user = visit(server, docs)
     user.sees("This collection is empty.")
@@ -118,14 +131,14 @@ def test_a_change_by_someone_else_is_a_conflict(server, client, visit, create, s
     user = visit(server, docs)
     user.open_row()
     user.type_code("JSON", '{"by": "me"}')
-    ok(client.put(f"{docs}/documents/a", json={"by": "them"}))
+    theirs = {"_id": "a", "new": "them"}
+    if schema:
+        fields = {"new": schema["fields"]["by"], **schema["fields"]}
+        ok(client.patch(docs, json={"schema": {"fields": fields}}))
+    ok(client.put(f"{docs}/documents/a", json=theirs))
     user.press("Save")
     user.is_told("Someone else has changed this document")
-    assert (
-        json.loads(user.code("Their version"))
-        == find(client, docs)[0]
-        == {"_id": "a", "by": "them"}
-    )
+    assert json.loads(user.code("Their version")) == find(client, docs)[0] == theirs
     user.press("Go on with mine")
     user.press("Save")
     user.has_no_dialog()

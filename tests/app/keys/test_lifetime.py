@@ -1,12 +1,14 @@
 """Making, listing, revoking and keeping keys, and the tickets that stand for them."""
 
+import json
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from pymongo.errors import PyMongoError
 
 from tests.app.mongo.driver import connect, fails, numbered
-from tests.support.answers import ok, refused
+from tests.support.answers import count, ok, refused, request_bytes, send
 from tests.support.keys import ADMIN, connections_to, feeds, login, make_key, seconds_until_closed
 from tests.support.server import succeeds, wait_until
 
@@ -153,3 +155,28 @@ def test_keys_are_kept_without_their_secrets(start, tmp_path, way):
     with again.connect(kept["key"]) as holder, again.connect(revoked["key"]) as former:
         assert ok(holder.get("/v1/whoami"))["collections"] == ["geo"]
         refused(former.get("/v1/whoami"), 401, "unauthenticated")
+
+
+@pytest.mark.parametrize("scope", [None, ["stopped*"]])
+def test_revoking_stops_a_write_in_many_parts(guarded, admin, scope):
+    key, name = make_key(admin, "write", scope), f"stopped{bool(scope)}"
+    source, target = f"/v1/collections/{name}", f"/v1/collections/{name}-copy"
+    ok(admin.post(f"{source}/import", content=b"{}\n" * 100_000))
+    body = json.dumps({"pipeline": [{"$merge": f"{name}-copy"}]}).encode()
+    header = f"Authorization: Bearer {key['key']}"
+    with send(guarded, request_bytes("POST", f"{source}/aggregate", body, header)):
+        wait_until(lambda: admin.get(target).json().get("count"))
+        ok(admin.delete(f"/v1/keys/{key['name']}"), 204)
+    counts = [-1]
+    while len(set(counts[-2:])) == len(counts[-2:]):
+        time.sleep(0.5)
+        counts.append(count(admin, target))
+    assert counts[-1] < 100_000
+
+
+def test_no_wildcard_reaches_the_profiler(guarded, admin):
+    path = "/v1/collections/watched.system.profile"
+    ok(admin.put(path), 201)
+    for pattern, status in [("watched.*", 403), ("watched.system.profile", 200)]:
+        with guarded.connect(make_key(admin, "read", [pattern])["key"]) as client:
+            assert client.get(path).status_code == status

@@ -127,6 +127,8 @@ function keyHeader() {
  * @param {string} unreachable
  */
 async function exchange(path, init, headers, unreachable) {
+  // A browser would follow such a name to another route.
+  if (/\/\.\.?$/.test(path)) throw new Error("A browser cannot send the name . or .. in a path.");
   const [response, text] = await fetch(path, { ...init, headers: { ...headers, ...keyHeader() } })
     .then(async (response) => /** @type {const} */ ([response, await response.text()]))
     .catch(() => Promise.reject(new Error(unreachable)));

@@ -117,6 +117,7 @@ function fieldForm(edit) {
   });
   const add = () =>
     edit((schema) => {
+      if (Object.hasOwn(schema.fields, name.value)) throw new Error("Another field has this name.");
       const plain = { type: type.value, max_bytes: size.disabled ? undefined : size.valueAsNumber };
       const shape = items.value ? { type: "array", items: plain, max_items: items.valueAsNumber } : plain;
       schema.fields = {
@@ -125,6 +126,7 @@ function fieldForm(edit) {
       };
       if (use.value === "key") schema.key = name.value;
       name.value = "";
+      use.value = "required";
       name.focus();
     });
   return form(

@@ -3,7 +3,7 @@
 // A document is read through an export, which keeps every type. It is changed only if it still equals
 // what was read. An ETag would do that too, but only for the ids that a path can spell.
 
-import { may, pathOf, readText, write } from "../api.js";
+import { may, pathOf, read, readText, write } from "../api.js";
 import { fill, h } from "../dom.js";
 import { Editor } from "../editor.js";
 import { checked, compose, indented, own, parseExactly } from "../json.js";
@@ -51,11 +51,11 @@ function sameFields(fields, record, prefix = "") {
 }
 
 /**
- * @param {import("../api.js").Collection} collection
+ * @param {string} name
  * @param {unknown} id
  * @param {() => unknown} changed
  */
-export async function openDocument({ name, schema }, id, changed) {
+export async function openDocument(name, id, changed) {
   const _id = compose({ $eq: JSON.stringify(id) });
   const current = async () =>
     (await readText(`${pathOf(name)}/export${queryText({ filter: compose({ _id }) })}`)).trim();
@@ -91,6 +91,7 @@ export async function openDocument({ name, schema }, id, changed) {
      * @param {string} [update]
      */
     const change = async (route, update) => {
+      const { schema } = await read(pathOf(name));
       const unchanged = schema
         ? Object.fromEntries(sameFields(schema.fields, parseExactly(original)))
         : { $expr: `{"$eq": ["$$ROOT", {"$literal": ${original}}]}` };

@@ -32,8 +32,7 @@ const before = new Map();
  * @param {import("../api.js").Collection} collection
  * @param {URLSearchParams} given
  */
-export async function documentsTab(collection, given) {
-  const { name, view } = collection;
+export async function documentsTab({ name, view }, given) {
   const filter = new Editor("Filter", given.get("filter") ?? "{}");
   const sort = input({ value: given.get("sort") ?? "", placeholder: '{"field": -1}', class: "code" });
   const builder = filterBuilder(filter);
@@ -67,7 +66,7 @@ export async function documentsTab(collection, given) {
         results.element.querySelector("button")?.focus({ preventScroll: true });
       });
     const open = (/** @type {any} */ it) =>
-      button("Open", () => (view ? showDocument(it) : openDocument(collection, it._id, again)));
+      button("Open", () => (view ? showDocument(it) : openDocument(name, it._id, again)));
     const summary = note("Counting…");
     total.then((text) => fill(summary, text));
     return [

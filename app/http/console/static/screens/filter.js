@@ -20,19 +20,25 @@ const OPERATORS = {
 export function filterBuilder(editor) {
   const path = input({ list: "paths", required: true });
   const [operator, value] = [select(OPERATORS), input()];
-  const kind = select({ text: "text", json: "a number, or other JSON" });
+  const kind = select({
+    text: "text",
+    json: "a number, or other JSON",
+    $date: "a date",
+    $oid: "an ObjectId",
+  });
   const list = h("span");
   /** @type {Map<string, any>} */
   const samples = new Map();
   path.addEventListener("input", () => {
     const sample = samples.get(path.value);
-    if (sample !== undefined)
-      kind.value = typeof sample === "string" || isObject(sample) ? "text" : "json";
+    if (sample === undefined) return;
+    const wrapper = ["$date", "$oid"].find((name) => sample?.[name]);
+    kind.value = wrapper ?? (typeof sample === "string" || isObject(sample) ? "text" : "json");
   });
 
   const add = () => {
-    const operand =
-      kind.value === "text" ? JSON.stringify(value.value) : checked(value.value, "value", "value");
+    const text = JSON.stringify(kind.value === "text" ? value.value : { [kind.value]: value.value });
+    const operand = kind.value === "json" ? checked(value.value, "value", "value") : text;
     const condition = compose({ [path.value]: compose({ [operator.value]: operand }) });
     const old = checked(editor.text.trim() || "{}", "filter");
     const names = Object.keys(JSON.parse(old));

@@ -45,7 +45,7 @@ export async function importScreen(given) {
   /** @type {Map<string, string>} The fields that the user has chosen, by column. */
   const mapping = new Map();
   const outcome = h("div");
-  let turn = 0;
+  let [turn, isStoring] = [0, false];
 
   /**
    * Send the file, and show how far it is.
@@ -53,6 +53,7 @@ export async function importScreen(given) {
    */
   async function send(isDry) {
     const [file, mine, target] = [/** @type {File} */ (picker.files?.[0]), ++turn, name.value];
+    isStoring = !isDry;
     const [bar, text] = [
       h("progress", { max: file.size, value: 0, "aria-label": "Import" }),
       note("Sending…"),
@@ -161,7 +162,11 @@ export async function importScreen(given) {
     options.encoding,
     options.decimal,
   ]) {
-    control.addEventListener("input", () => outcome.querySelector("form") && fill(outcome));
+    control.addEventListener("input", () => {
+      if (isStoring) return;
+      turn += 1;
+      fill(outcome);
+    });
   }
   const settings = row(
     field("Collection", name),
