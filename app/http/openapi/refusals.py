@@ -61,7 +61,8 @@ def refusals(route: Route) -> dict[int, list[Code]]:
         "outcome_unknown disk_full": route.role > Role.READ and route.method != "GET",
         "collection_not_found is_a_view": route.path.startswith(COLLECTION),
         "too_large": route.body,
-        "malformed_json": route.query or (route.body and not isinstance(route.body, Media)),
+        "malformed_json invalid_document": route.query
+        or (route.body and not isinstance(route.body, Media)),
         "idempotency_mismatch answer_expired": Honours.IDEMPOTENCY_KEY in route.honours,
         "precondition_failed": Honours.PRECONDITION in route.honours,
         _OWN.get(route.handler.__name__, ""): True,
