@@ -60,7 +60,7 @@ def refusals(route: Route) -> dict[int, list[Code]]:
         "unauthenticated forbidden damaged overloaded timeout no_quorum": is_guarded,
         "outcome_unknown disk_full": route.role > Role.READ and route.method != "GET",
         "collection_not_found is_a_view": route.path.startswith(COLLECTION),
-        "too_large": route.body,
+        "too_large limit_exceeded": route.body,
         "malformed_json invalid_document": route.query
         or (route.body and not isinstance(route.body, Media)),
         "idempotency_mismatch answer_expired": Honours.IDEMPOTENCY_KEY in route.honours,
