@@ -12,7 +12,7 @@ M = TypeVar("M", bound=BaseModel)
 
 def validate(model: type[M], value: Any, code: Code) -> M:
     try:
-        return model.model_validate(value)
+        return model.__pydantic_validator__.validate_python(value)  # type: ignore[no-any-return]
     except ValidationError as error:
         raise as_problem(error, code) from None
 

@@ -31,7 +31,7 @@ _BLOCK_BYTES = 256 << 10
 _RESERVE_BYTES = 64 << 20
 _ITEM_BYTES = 120
 #: Longer runs make a sort no faster.
-_RUN_BYTES = 64 << 20
+_RUN_BYTES = 32 << 20
 _ANSWER_BYTES = 8 << 20
 
 

@@ -45,8 +45,17 @@ class Gateway:
         assert route is not None
         response: Any
         try:
-            self._admit(request)
-            response = route.handler(request, request.service.round_snapshot())
+            snapshot: Any = self.service.round_snapshot()
+            header = request.headers.get(b"authorization")
+            if not (grant := self._guard.known.get(header)):
+                if not (caller := snapshot.callers.get(header)):
+                    grant = self._grant(request)
+                    caller = grant, request.service, request.service.round_snapshot()
+                    if grant.key:
+                        snapshot.callers[header] = caller
+                grant, request.service, snapshot = caller
+            self._admit(request, grant)
+            response = route.handler(request, snapshot)
         except Exception as error:
             response = _failure(request, error)
         return self._conclude(request, response, started)
@@ -60,7 +69,8 @@ class Gateway:
         try:
             if self._clustered and self._has_unknown_key(request):
                 await self.service.consistency.catch_up()  # Another node may just have made it.
-            self._admit(request)
+            header = request.headers.get(b"authorization")
+            self._admit(request, self._guard.known.get(header) or self._grant(request))
             if route is None:
                 response = _no_route(request)
             else:
@@ -78,9 +88,8 @@ class Gateway:
             request.release()
         return self._conclude(request, response, started)
 
-    def _admit(self, request: Request) -> None:
+    def _admit(self, request: Request, grant: Grant) -> None:
         route = request.route
-        grant = self._guard.known.get(request.headers.get(b"authorization")) or self._grant(request)
         request.grant, needed = grant, route.role if route else Role.READ
         if grant.role < needed:
             raise denial(grant.role, needed)

@@ -6,8 +6,9 @@ import math
 import socket
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
+from app.access import Grant
 from app.admin.damage import Damage
 from app.cluster.status import ClusterStatus
 from app.metrics import Gauge, Metrics
@@ -52,11 +53,17 @@ class SharedSnapshot(Snapshot):
         """What each scope sees of this snapshot."""
         return {}
 
+    @cached_property
+    def callers(self) -> "dict[bytes | None, tuple[Grant, Service, Snapshot]]":
+        """What each credential that has been checked against this snapshot gets."""
+        return {}
+
     def __exit__(self, *_: object) -> None:
         self.holders -= 1
         if not self.holders:
             self.txn.abort()
-            self.parts.clear()  # They refer back to this snapshot.
+            self.parts.clear()  # These refer back to this snapshot.
+            self.callers.clear()
 
 
 class Service:
@@ -109,8 +116,9 @@ class Service:
         """Return a snapshot for a `with` block. Within a round, it is the round's."""
         if not self._in_round:
             return self.store.snapshot()
-        (shared := cast(SharedSnapshot, self.round_snapshot())).holders += 1
-        return shared
+        shared: Any = self._shared or self.round_snapshot()
+        shared.holders += 1
+        return shared  # type: ignore[no-any-return]
 
     def room(self, may_spill: bool = True) -> Room:
         """Return the memory and disk for one query."""

@@ -39,6 +39,7 @@ from storage.query.sort import SCORE, parse_sort, unsortable
 from storage.read.cursors import Bookmark, foreign
 from storage.read.execution import Execution
 from storage.read.planning import cache
+from storage.read.planning.narrowing import clauses_of
 from storage.read.planning.near import with_near
 from storage.read.planning.planner import Planner
 from storage.read.planning.plans import (
@@ -59,12 +60,13 @@ from storage.read.planning.text import text_plan
 from storage.spill import Room, Sorter
 
 #: The most positions that a sort holds in memory. It makes another pass if more are wanted.
-_SORT_PASS = 200_000
+_SORT_PASS = 100_000
 #: A sort of at most `_HELD_MATCHES` matches keeps each record of up to `_HELD_BYTES` in memory, so
 #: that the record need not be fetched again.
 _HELD_MATCHES = 10_001
 _HELD_BYTES = 4096
 _BEST_FEW = 128
+_COMPARISONS = frozenset({Compare})
 _PLAIN_IDS = (str, int, Int64, ObjectId)
 _BY_ID = IndexScan(PRIMARY, [KeyStream(b"", [(b"", END)])], EVERYTHING, bounded=1)
 
@@ -127,7 +129,7 @@ class Selection(Execution):
             sort, hint = self._naturally(records, sort, hint), NATURAL
         self._sort = parse_sort(sort)
         near, self._text = None, None
-        if type(self.filter) is not Compare and filter:
+        if not _COMPARISONS.issuperset(map(type, clauses_of(self.filter))):
             leaves = leaves_of(self.filter)
             if nears := [leaf for leaf in leaves if type(leaf) is Near]:
                 self.filter, near = with_near(records, self.filter, nears)

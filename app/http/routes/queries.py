@@ -24,7 +24,7 @@ from schemas.values import Document, new_id
 from storage.engine.store import Snapshot
 from storage.query.terms import NO_TERMS, Terms
 from storage.read import views
-from storage.read.find import Search, find
+from storage.read.find import Search, count, find
 from storage.read.pipeline import aggregation, encoded
 from storage.spill import spooled
 
@@ -77,8 +77,9 @@ async def count_documents(request: Request) -> Response:
     name, search = request.collection, Search(body.filter, terms=_terms(body))
 
     def run(snapshot: Snapshot) -> int:
-        snapshot.catalog.named(name)
-        return views.count(snapshot, name, search, request.service.room())
+        if snapshot.catalog.named(name).is_view:
+            return views.count(snapshot, name, search, request.service.room())
+        return count(snapshot.named(name), search)
 
     return json_response({"count": await request.read(run, body.timeout_ms)})
 

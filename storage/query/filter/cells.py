@@ -11,8 +11,10 @@ shapes with squares that are no larger. It then looks up the key of each larger 
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self, TypeAlias
+
+from msgspec.structs import replace
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show

@@ -7,9 +7,11 @@ them.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from native.kernels import Network
 from schemas.values import Document
@@ -26,23 +28,19 @@ BitRelation: TypeAlias = Literal["$bitsAllSet", "$bitsAllClear", "$bitsAnySet", 
 NetworkRelation: TypeAlias = Literal["$contains", "$within", "$overlaps"]
 
 
-@dataclass(frozen=True, slots=True)
-class And:
+class And(Struct, frozen=True):
     children: "tuple[Filter, ...]"
 
 
-@dataclass(frozen=True, slots=True)
-class Or:
+class Or(Struct, frozen=True):
     children: "tuple[Filter, ...]"
 
 
-@dataclass(frozen=True, slots=True)
-class Not:
+class Not(Struct, frozen=True):
     child: "Filter"
 
 
-@dataclass(frozen=True, slots=True)
-class Compare:
+class Compare(Struct, frozen=True):
     path: str
     op: Comparison
     value: Any
@@ -50,47 +48,40 @@ class Compare:
     collation: Collation | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class In:
+class In(Struct, frozen=True):
     path: str
     values: tuple[Any, ...]
     collation: Collation | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Exists:
+class Exists(Struct, frozen=True):
     path: str
 
 
-@dataclass(frozen=True, slots=True)
-class HasType:
+class HasType(Struct, frozen=True):
     path: str
     names: frozenset[str]
 
 
-@dataclass(frozen=True, slots=True)
-class Matches:
+class Matches(Struct, frozen=True):
     path: str
     pattern: Pattern
 
 
-@dataclass(frozen=True, slots=True)
-class Mod:
+class Mod(Struct, frozen=True):
     path: str
     divisor: int
     remainder: int
 
 
-@dataclass(frozen=True, slots=True)
-class Bits:
+class Bits(Struct, frozen=True):
     path: str
     op: BitRelation
     #: The bits to test, as (shift, mask) pairs, so that a high bit does not need a huge integer.
     masks: tuple[tuple[int, int], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class NetworkTest:
+class NetworkTest(Struct, frozen=True):
     """The network at `path` contains, is within or overlaps `network`."""
 
     path: str
@@ -98,14 +89,12 @@ class NetworkTest:
     network: Network
 
 
-@dataclass(frozen=True, slots=True)
-class Size:
+class Size(Struct, frozen=True):
     path: str
     size: int
 
 
-@dataclass(frozen=True, slots=True)
-class ElemMatch:
+class ElemMatch(Struct, frozen=True):
     """One element of the array at `path` meets all of `child`."""
 
     path: str
@@ -115,14 +104,12 @@ class ElemMatch:
     on_values: bool
 
 
-@dataclass(frozen=True, slots=True)
-class GeoTest:
+class GeoTest(Struct, frozen=True):
     path: str
     region: Region
 
 
-@dataclass(frozen=True, slots=True)
-class Near:
+class Near(Struct, frozen=True):
     """Some place or shape at `path` is from `least` to `most` away. It also orders the answer."""
 
     path: str
@@ -161,8 +148,7 @@ class Near:
         return self.nearest(document)[0]
 
 
-@dataclass(frozen=True, slots=True)
-class Expr:
+class Expr(Struct, frozen=True):
     """An aggregation expression or another test, which is evaluated against the whole document."""
 
     evaluate: Callable[[Document], Any]

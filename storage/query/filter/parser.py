@@ -5,12 +5,12 @@ A new operator is a row in `_FIELD_OPERATORS` or `_FILTER_OPERATORS`, and perhap
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from types import MappingProxyType
 from typing import Any
 
 from bson import Regex
+from msgspec.structs import replace
 
 from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
@@ -88,7 +88,7 @@ def parse_filter(raw: Document, casts: Casts = MappingProxyType({})) -> Filter:
                 raise unfit.told(Code.BAD_FILTER, name) from None
         elif "\0" in name or name.count(".") >= MAX_DEPTH:
             raise _bad(name, f"a path has at most {MAX_DEPTH} parts, and holds no NUL")
-        elif _is_operators(operand):
+        elif isinstance(operand, dict) and _is_operators(operand):
             clauses.append(_operators(name, operand, casts))
         else:
             clauses.append(_literal(name, operand, casts))

@@ -1,7 +1,8 @@
 """Finding a filter's `$near`, and how it measures on the collection that is searched."""
 
-from dataclasses import replace
 from math import inf
+
+from msgspec.structs import replace
 
 from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem

@@ -1,6 +1,6 @@
 """The plan of a query that has `$text`. There is only one, so nothing is counted."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
