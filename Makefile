@@ -47,7 +47,7 @@ test-releases: .venv/dev.installed
 test-image: .venv/dev.installed
 	bash .ci/image
 
-# Takes CASES, SEED and MATRIX, as in `make compat CASES=100000 SEED=7 MATRIX=all`.
+# Takes CASES, STATEMENTS, SEED and MATRIX, as in `make compat CASES=100000 SEED=7 MATRIX=all`.
 compat: .venv/dev.installed
 	$(BIN)/pytest -m compat tests/compat tests/app/mongo $(ARGS)
 

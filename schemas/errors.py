@@ -18,6 +18,7 @@ class Code(Enum):
     BAD_CURSOR = "bad_cursor", 400, "Bad cursor"
     BAD_HINT = "bad_hint", 400, "Bad hint"
     BAD_PIPELINE = "bad_pipeline", 400, "Bad pipeline"
+    BAD_SQL = "bad_sql", 400, "Bad SQL"
     UNAUTHENTICATED = "unauthenticated", 401, "No valid key"
     FORBIDDEN = "forbidden", 403, "Not allowed"
     FOREIGN_ORIGIN = "foreign_origin", 403, "Foreign origin"

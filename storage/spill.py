@@ -33,6 +33,7 @@ _ITEM_BYTES = 120
 #: Longer runs make a sort no faster.
 _RUN_BYTES = 32 << 20
 _ANSWER_BYTES = 8 << 20
+_FEW, _ITEM = 100, itemgetter(2)
 
 
 @dataclass(slots=True)
@@ -121,8 +122,13 @@ class Spool(_Runs[T]):
     def add(self, item: T, size: int) -> None:
         self._hold(b"", item, size)
 
+    def is_within(self, size: int) -> bool:
+        return not self._runs and self.size <= size
+
     def __iter__(self) -> Iterator[T]:
-        return map(itemgetter(2), chain(*map(self._read, self._runs), self._in_order()))
+        if not self._runs and len(self._held) < _FEW:
+            return map(_ITEM, self._held)
+        return map(_ITEM, chain(*map(self._read, self._runs), self._in_order()))
 
 
 class Sorter(_Runs[T]):
@@ -151,7 +157,7 @@ class Sorter(_Runs[T]):
 
 def spooled(room: Room, documents: Iterable[bytes]) -> Spool[bytes]:
     """Take in a whole answer, so that a slow client keeps no snapshot open while it reads."""
-    spool = Spool[bytes](room, _ANSWER_BYTES)
+    spool: Spool[bytes] = Spool(room, _ANSWER_BYTES)
     for document in documents:
         check()
         spool.add(document, len(document))

@@ -16,6 +16,7 @@ from app.cli.files import import_files
 from app.cli.folders import backup, check, compact, restore
 from app.cli.health import health
 from app.cli.serve import serve
+from app.cli.sql import sql
 from schemas.errors import Failure, Problem
 
 cli = typer.Typer(
@@ -27,7 +28,7 @@ cli = typer.Typer(
 )
 cli.command()(serve)
 cli.command("import")(import_files)
-for command in (export, enrich, backup, restore, check, compact, health):
+for command in (sql, export, enrich, backup, restore, check, compact, health):
     cli.command()(command)
 cli.add_typer(cluster, name="cluster")
 

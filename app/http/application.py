@@ -40,7 +40,7 @@ def application(gateway: Gateway) -> fastapi.FastAPI:
             request: Request = incoming.scope[REQUEST]
             request.route, request.receive = route, incoming.receive
             request.parameters = [text.encode() for text in incoming.path_params.values()]
-            return _Answer(await gateway.respond(request))
+            return Answer(await gateway.respond(request))
 
         return serve
 
@@ -55,7 +55,7 @@ def application(gateway: Gateway) -> fastapi.FastAPI:
     return api
 
 
-class _Answer(fastapi.Response):
+class Answer(fastapi.Response):
     def __init__(self, response: Response) -> None:
         lines = response.header_lines().splitlines()
         self.status_code = response.status

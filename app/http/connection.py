@@ -17,10 +17,10 @@ from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 from uvicorn.server import ServerState
 
-from app.http.application import REQUEST
+from app.http.application import REQUEST, Answer
 from app.http.direct import MAX_HEAD_BYTES, DirectPath
 from app.http.request import Request
-from app.http.response import Response, problem_response
+from app.http.response import Response, StreamedResponse, problem_response
 from app.service import eager
 from app.service.unsent import SlicedTls
 from native.kernels import HeadTooLarge, Outbox, RequestReader
@@ -209,6 +209,12 @@ class Connection(HttpToolsProtocol):
     def _answered(self, response: Response) -> None:
         request = self._active
         assert isinstance(request, Request)
+        if type(response) is StreamedResponse and not request.has_left:  # Only a cycle can stream.
+            self._outbox.flush()
+            self._active = cycle = self._cycle_for(request)
+            cycle.more_body = cycle.waiting_for_100_continue = False
+            self._start_asgi_task(cycle, Answer(response))  # type: ignore[arg-type]
+            return
         self._outbox.add(response, request.method, request.keep_alive)
         self._rounds.schedule()
         if not request.keep_alive:

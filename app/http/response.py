@@ -1,6 +1,6 @@
 """This module defines HTTP responses, and builds the common kinds."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from typing import Any, Self
 
 import orjson
@@ -11,6 +11,7 @@ from schemas import extjson
 from schemas.errors import Problem
 
 JSON = b"application/json"
+_PART_BYTES = 256 << 10
 
 
 class Response(Struct):
@@ -43,6 +44,17 @@ class StreamedResponse(Response, kw_only=True):
 
     def header_lines(self) -> bytes:
         return b"content-type: %b\r\n%b" % (self.media_type, self.lines)
+
+
+async def in_parts(pieces: Iterable[bytes]) -> AsyncGenerator[bytes, None]:
+    """Gather many small pieces into the parts of a streamed body."""
+    part = bytearray()
+    for piece in pieces:
+        part += piece
+        if len(part) >= _PART_BYTES:
+            yield bytes(part)
+            part.clear()
+    yield bytes(part)
 
 
 def json_response(value: Any, status: int = 200) -> Response:

@@ -24,6 +24,7 @@ from storage.write.commands import Command
 from storage.write.commands.bulk import Bulk, Refuse
 from storage.write.commands.collections import Configure, Create, Drop, Rename, Unstage
 from storage.write.commands.indexes import AbandonIndex, ConfigureIndex, DropIndex
+from storage.write.commands.sql import SqlWrite
 from storage.write.commands.target import Ping, Target, unpack_request
 from storage.write.commands.transact import Transact
 from storage.write.outcomes import Outcome
@@ -119,6 +120,8 @@ def _names_in(command: Command) -> Iterator[str]:
         case Bulk(writes):
             for write in writes:
                 yield from _names_in(write)
+        case SqlWrite():
+            yield from command.tables
         case Transact(operations):
             yield from (collection_name(it["collection"]) for it in unpack_request(operations))
         case _:

@@ -97,6 +97,7 @@ GEO = Dataset("geo", 1_000_000, geo.numbered_record, geo_document, schema="geo")
 ANNOUNCED = Dataset("announced", geo.ANNOUNCEMENTS, geo.announcement, schema="asn")
 CORRECTED = Dataset("corrected", 1_000, geo.correction, indexes=({"keys": {"net": "cidr"}},))
 ORDERS = Dataset("orders", 1_000_000, generated.order)
+CUSTOMERS = Dataset("customers", generated.CUSTOMERS, generated.customer_record)
 ARTICLES = Dataset(
     "articles", 200_000, generated.article, indexes=({"keys": {"title": "text", "body": "text"}},)
 )

@@ -29,6 +29,16 @@ def customer(number: int) -> str:
     return f"customer{number % CUSTOMERS}@example.com"
 
 
+def customer_record(number: int) -> Record:
+    (country,), text = _noise(number, words=1, characters=40)
+    return {
+        "_id": customer(number),
+        "name": text[:20],
+        "phone": text[20:],
+        "country": f"C{country % 200}",
+    }
+
+
 def order(number: int) -> Record:
     """Return an order of about 220 bytes, with a nested object, an array and an optional field."""
     (buyer, cents, status, city, age), text = _noise(number, words=5, characters=40)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from loadtests.clients import calls, traffic, ycsb
+from loadtests.clients import calls, statements, traffic, ycsb
 from loadtests.data.datasets import (
     ACCOUNTS,
     ARTICLES,
@@ -31,6 +31,7 @@ from loadtests.workloads.trials.indexing import IndexBuild
 from loadtests.workloads.trials.layers import Enrich, MergedLookup
 from loadtests.workloads.trials.plans import Plans
 from loadtests.workloads.trials.replay import Replay
+from loadtests.workloads.trials.sql import AgainstQuery, JoinByCountry
 from loadtests.workloads.trials.wire import Wire
 
 
@@ -78,6 +79,8 @@ WORKLOADS = (
     Workload("geo-single", "read", Replay(GEO, traffic.geo_read)),
     Workload("geo-scan", "count", _scan(GEO, traffic.geo_count)),
     Workload("geo-scan", "group", _scan(GEO, traffic.geo_group, tolerance=1e-9)),
+    Workload("sql", "point", AgainstQuery(GEO, statements.geo_point, connections=64)),
+    Workload("sql", "count", AgainstQuery(GEO, statements.geo_count)),
     Workload("ceiling", "get", Against(Constant, GEO, traffic.geo_get)),
     Workload("ceiling", "scan", AgainstNumpy(GEO, traffic.geo_filter)),
     Workload("layers", "merged", MergedLookup()),
@@ -90,6 +93,7 @@ WORKLOADS = (
     Workload("geo-import", "ndjson", Import(GEO)),
     Workload("docs-scan", "equality", _scan(ORDERS, traffic.orders_of_customer)),
     Workload("docs-scan", "range", _scan(ORDERS, traffic.orders_in_range)),
+    Workload("sql", "join", JoinByCountry()),
     Workload(
         "index-build", "customer", IndexBuild(ORDERS, {"customer": 1}, traffic.customer_filter)
     ),
@@ -110,6 +114,8 @@ WORKLOADS = (
     Workload("wide-docs", "wire-delete", _wire_wide(calls.wide_delete)),
     Workload("files-latest", "find", _files(traffic.files_latest)),
     Workload("files-count", "count", _files(traffic.files_deleted)),
+    Workload("sql", "indexed-point", AgainstQuery(FILES, statements.file_point, connections=64)),
+    Workload("sql", "indexed-count", AgainstQuery(FILES, statements.file_count, connections=64)),
     Workload("files-mixed", "find", _files(traffic.files_latest, writer=traffic.file_post)),
     Workload("uri-insert", "batch", _uris(traffic.uri_batch, quota=200, audit=traffic.uri_range)),
     Workload("uri-range", "find", _uri_range),

@@ -55,6 +55,15 @@ class Collection:
     def validator(self) -> Validator | None:
         return Validator(self.options, self.codec.casts) if self.options.validator else None
 
+    @cached_property
+    def covering(self) -> dict[str, list[int]]:
+        """For each path, the numbers of the indexes that have its value in every document."""
+        numbers: dict[str, list[int]] = {}
+        for index in self.definition.live_indexes:
+            for path, kind in () if index.sparse or index.partial_filter else index.keys:
+                numbers.setdefault(path, []).extend([index.number] * (kind in (1, -1)))
+        return numbers
+
     def refusal_as_view(self) -> Problem:
         detail = f"{extjson.show(self.name)} is a view, so use find, count, distinct or aggregate."
         return Problem(Code.IS_A_VIEW, detail)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, repeat
 
 from native.kernels import Match, Matcher, Reader, Top, Walk
 from schemas.ordering import NAN, invert, key_value, order_key, split_keys
@@ -59,6 +59,12 @@ class Execution:
             if self._scores:
                 match.document = Scored(match.document).scoring(self._scores[match.key])
         return match.document
+
+    def documents(self, matches: Iterator[Match]) -> Iterator[Document]:
+        """Return the `document` of each match."""
+        if self._names is None or self._scores:
+            return map(self.document, matches)
+        return map(self.reader.decode, matches, repeat(self._names))
 
     def key(self, match: Match) -> bytes:
         return match.key or order_key(self.document(match)["_id"])

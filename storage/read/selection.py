@@ -13,7 +13,7 @@ of a run are ever held in memory.
 
 import heapq
 from collections.abc import Iterable, Iterator
-from itertools import dropwhile
+from itertools import chain, dropwhile
 from operator import itemgetter
 from typing import Any
 
@@ -41,7 +41,7 @@ from storage.read.execution import Execution
 from storage.read.planning import cache
 from storage.read.planning.narrowing import clauses_of
 from storage.read.planning.near import with_near
-from storage.read.planning.planner import Planner
+from storage.read.planning.planner import UNKNOWN_SHARE, Planner
 from storage.read.planning.plans import (
     EVERYTHING,
     NATURAL,
@@ -66,6 +66,7 @@ _SORT_PASS = 100_000
 _HELD_MATCHES = 10_001
 _HELD_BYTES = 4096
 _BEST_FEW = 128
+_LONG_COUNT = 100_000
 _COMPARISONS = frozenset({Compare})
 _PLAIN_IDS = (str, int, Int64, ObjectId)
 _BY_ID = IndexScan(PRIMARY, [KeyStream(b"", [(b"", END)])], EVERYTHING, bounded=1)
@@ -176,9 +177,23 @@ class Selection(Execution):
             return self.records.scan(self.vector.predicate).count()
         return sum(1 for run in self._runs(plan, None) for _ in run)
 
-    def unordered(self) -> Iterator[Match]:
+    def estimate(self, unknown: int = 0) -> float:
+        """Guess the number of matches cheaply, if they must also pass some `unknown` tests."""
+        plan, size = self._choose(ordered=False), float(self.records.totals.count)
+        if isinstance(plan, IndexScan) and plan.bounded:
+            counted = self.records.kernel.count(self._number(plan.index), plan.ranges, _LONG_COUNT)
+            size = counted if counted < _LONG_COUNT else size
+        if isinstance(plan, RowScan):
+            size *= self._sample()
+        elif not (isinstance(plan, IndexScan) and plan.residual is EVERYTHING):
+            unknown += 1
+        return size * UNKNOWN_SHARE**unknown
+
+    def unordered(self, wanted: int | None = None) -> Iterator[Match]:
+        self._query.wanted = wanted
         runs = self._runs(self._choose(ordered=False), None)
-        return self._noted((match for run in runs for match in run), is_sorted=False)
+        matches = runs[0] if type(runs) is list else chain.from_iterable(runs)
+        return self._noted(matches, is_sorted=False)
 
     def ordered(
         self, wanted: int | None = None, after: Bookmark | None = None, room: Room | None = None
@@ -317,8 +332,8 @@ class Selection(Execution):
                 self.plan = profile.timed("planning", planner.hinted, hint)
             else:
                 self.plan = profile.timed("planning", planner.choose, id_order)
-                if shape and not planner.has_counted:
-                    cache.remember(self.records, shape, self._query, self.plan)
+                if shape:
+                    cache.remember(self.records, shape, self._query, self.plan, planner.has_counted)
         if ordered and self.records.collection.options.cap_bytes and not self._query.is_sorted:
             self.plan = self.plan if index_of(self.plan) else Insertions(self._is_backward)
         return self._noted_plan(self.plan)

@@ -127,6 +127,12 @@ LATER = {
         ],
         [*(index for index, _ in SEARCHES), {"keys": {"title": 1}, "hidden": True}],
     ),
+    "capped": (
+        {"capped": {"size": 4096, "max": 2}},
+        [{"_id": n} for n in (3, 1, 2)],
+        [],
+    ),
+    "announced": ({"schema": "asn"}, [{"cidr": "10.0.0.0/8", "asn": 64496, "name": "Example"}], []),
     "collated": ({"collation": _CASELESS}, [{"_id": "a"}, {"_id": "B"}], []),
     "typed.arrays": (
         {
@@ -138,6 +144,31 @@ LATER = {
         [{"keys": {"ports": 1}}],
     ),
 }
+
+
+def add_view_and_keys(client):
+    """Return the secret of a key that reads only the view, and what that is made of."""
+    view = {"view": {"on": "capped", "pipeline": [{"$set": {"seen": True}}]}}
+    client.put("/v1/collections/view", json=view).raise_for_status()
+    for key in [
+        {"name": "revoked", "role": "admin"},
+        {"name": "expiring", "role": "write", "expires": "9000-01-01T00:00:00Z"},
+        {"name": "viewer", "role": "read", "collections": ["view", "cap*"]},
+    ]:
+        made = client.post("/v1/keys", json=key).raise_for_status()
+    client.delete("/v1/keys/revoked").raise_for_status()
+    return made.json()["key"]
+
+
+def check_view_and_keys(server, secret):
+    assert [it["name"] for it in server.client.get("/v1/keys").json()["keys"]] == [
+        "expiring",
+        "viewer",
+    ]
+    with server.connect(secret) as viewer:
+        found = viewer.get("/v1/collections/view/documents").json()["documents"]
+        assert found == [{"_id": 1, "seen": True}, {"_id": 2, "seen": True}]
+        assert viewer.get("/v1/collections/geo").status_code == 403
 
 
 def check_searches(client):

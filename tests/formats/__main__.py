@@ -11,7 +11,8 @@ from storage.engine import history, journal
 from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES, FORMAT
 from storage.write import checkpoint, maintenance
 from storage.write.limits import Limits
-from tests.formats import contents, fill
+from tests.formats import add_view_and_keys, contents, fill
+from tests.support.keys import ADMIN
 from tests.support.server import Server
 
 folder = Path(__file__).with_name(str(FORMAT))
@@ -30,8 +31,9 @@ def save(data, name):
 
 with tempfile.TemporaryDirectory() as name:
     data = Path(name)
-    with Server(data, workers=1) as server:
+    with Server(data, workers=1, env=ADMIN) as server:
         fill(server.client)
+        (folder / "viewer.txt").write_text(add_view_and_keys(server.client))
         expected, backup = contents(server.client), server.client.get("/v1/backup").content
         # A write that changes nothing in the end, so that the journal surely has some to replay.
         server.client.post("/v1/collections/documents/documents", json={"_id": "brief"})

@@ -75,7 +75,7 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize("page", PAGES)
 def test_links_and_source_paths_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
-        text = ((ROOT / page).parent / path).read_text("utf-8") if path else PAGES[page]
+        text = ((ROOT / page).parent / path).read_text("utf-8", "ignore") if path else PAGES[page]
         headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
         assert not anchor or anchor in [
             re.sub(r"[^\w ]", "", h).replace(" ", "-") for h in headings

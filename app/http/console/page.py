@@ -14,6 +14,7 @@ _LEAFLET = "XStatic-Leaflet", "xstatic/pkg/leaflet/data"
 _LIBRARIES = {
     "ace.js": _ACE,
     "mode-json.js": _ACE,
+    "mode-sql.js": _ACE,
     "leaflet.js": _LEAFLET,
     "leaflet.css": _LEAFLET,
     "Chart.bundle.js": ("chartkick", "chartkick/django/static/chartkick"),

@@ -61,6 +61,12 @@ EXAMPLES = {
         collection="geo",
     ),
     "distinct_values": Example({"field": "country_code"}, collection="geo"),
+    "run_sql": Example(
+        {
+            "query": "SELECT country_code, count(*) FROM geo WHERE radius < ? GROUP BY 1",
+            "parameters": [50],
+        }
+    ),
     "look_up_address": Example(collection="geo", ip="198.51.100.7"),
     "look_up_addresses": Example({"ips": ["198.51.100.7", "2001:db8::1"]}, collection="geo"),
     "look_up_in_layers": Example(ip="198.51.100.7", collections=["geo"], merge=True),

@@ -11,8 +11,9 @@ _FIND = f"{_QUERY} bad_sort bad_projection bad_cursor bad_hint"
 _ID = "document_not_found ambiguous_id invalid_network"
 _STORE = "invalid_document duplicate_key too_large collection_changed"
 _UPDATE = f"{_STORE} {_QUERY} bad_update update_failed"
-_LOOKUP = "collection_not_found is_a_view bad_projection limit_exceeded"
-_DEFINE = "bad_definition bad_filter bad_pipeline limit_exceeded"
+_LOOKUP = f"{_QUERY} collection_not_found is_a_view bad_projection"
+_FILE = "invalid_row unreadable_file would_shrink"
+_DEFINE = f"{_QUERY} bad_definition bad_sort bad_projection"
 
 #: These are the codes that do not follow from a route's declaration, by the name of its handler.
 _OWN = {
@@ -28,14 +29,15 @@ _OWN = {
     "explain_find": _FIND,
     "count_documents": _QUERY,
     "run_pipeline": f"{_FIND} {_UPDATE} bad_pipeline disk_full",
+    "run_sql": f"{_UPDATE} {_LOOKUP} bad_sql disk_full outcome_unknown",
     "distinct_values": _QUERY,
     "look_up_address": f"{_LOOKUP} document_not_found",
     "look_up_addresses": _LOOKUP,
     "look_up_in_layers": _LOOKUP,
     "look_up_many_in_layers": _LOOKUP,
-    "import_documents": f"{_STORE} invalid_row unreadable_file would_shrink collection_exists",
+    "import_documents": f"{_STORE} {_FILE} bad_definition collection_exists",
     "export_documents": f"{_QUERY} bad_projection disk_full",
-    "export_layers": f"{_LOOKUP} {_QUERY} disk_full",
+    "export_layers": f"{_LOOKUP} disk_full",
     "create_index": f"{_DEFINE} {_STORE} index_conflict",
     "change_index": "index_not_found bad_definition",
     "drop_index": "index_not_found",

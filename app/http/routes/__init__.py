@@ -18,6 +18,7 @@ from app.http.routes import (
     lookups,
     queries,
     server,
+    sql,
     transactions,
     updates,
 )
@@ -37,6 +38,7 @@ __all__ = [
     "lookups",
     "queries",
     "server",
+    "sql",
     "transactions",
     "updates",
 ]

@@ -1,13 +1,18 @@
 """Routes that search."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from app.access import Role
 from app.http.guard import denial
 from app.http.request import Request
-from app.http.response import Response, StreamedResponse, documents_response, json_response
+from app.http.response import (
+    Response,
+    StreamedResponse,
+    documents_response,
+    in_parts,
+    json_response,
+)
 from app.http.routing import COLLECTION, Media, route
 from app.service.pipelines import split_sink
 from schemas import extjson
@@ -31,7 +36,6 @@ from storage.spill import spooled
 T = TypeVar("T")
 
 _NDJSON = b"application/x-ndjson"
-_PART_BYTES = 256 << 10
 
 
 @route("GET", COLLECTION + "/documents", Role.READ, query=Find, answers={200: Page}, direct=True)
@@ -119,7 +123,7 @@ async def run_pipeline(request: Request) -> Response:
         return Response(media_type=_NDJSON) if is_streamed else documents_response([])
     if is_streamed:
         spool = await run(lambda it: spooled(service.room(), encoded(it, extjson.dumps)))
-        return StreamedResponse(parts=_lines(spool), media_type=_NDJSON)
+        return StreamedResponse(parts=in_parts(it + b"\n" for it in spool), media_type=_NDJSON)
     max_bytes = service.settings.answer_bytes
     return documents_response(await run(lambda it: _whole(encoded(it, extjson.dumps), max_bytes)))
 
@@ -131,17 +135,6 @@ def _whole(documents: Iterable[bytes], max_bytes: int) -> list[bytes]:
         if (size := size + len(document) + 1) > max_bytes:
             raise answer_too_large(max_bytes)
     return answer
-
-
-async def _lines(documents: Iterable[bytes]) -> AsyncGenerator[bytes, None]:
-    part = bytearray()
-    for document in documents:
-        part += document + b"\n"
-        if len(part) >= _PART_BYTES:
-            yield bytes(part)
-            part.clear()
-            await asyncio.sleep(0)
-    yield bytes(part)
 
 
 @route("POST", COLLECTION + "/distinct", Role.READ, body=Distinct, answers={200: Values})

@@ -92,19 +92,19 @@ def _numeric(value: Any, spelling: re.Pattern[str]) -> Decimal:
     return Decimal(int(value))
 
 
-def _to_long(value: Any) -> Int64:
+def to_int64(value: Any) -> Int64:
     if (whole := int(_numeric(value, _INTEGER))) not in INT64:
         raise ValueError
     return Int64(whole)
 
 
 def _to_int(value: Any) -> int:
-    if type(value) is DatetimeMS or (whole := int(_to_long(value))) not in INT32:
+    if type(value) is DatetimeMS or (whole := int(to_int64(value))) not in INT32:
         raise ValueError
     return whole
 
 
-def _to_double(value: Any) -> float:
+def to_float(value: Any) -> float:
     exact = _numeric(value, _REAL)
     result = to_double(value) if type(value) in NUMBERS else float(exact)
     if (math.isinf(result) and exact.is_finite()) or (not result and exact):
@@ -112,7 +112,7 @@ def _to_double(value: Any) -> float:
     return result
 
 
-def _to_decimal(value: Any) -> Decimal128:
+def to_decimal128(value: Any) -> Decimal128:
     exact = to_decimal(value) if type(value) is float else _numeric(value, _REAL)
     if (result := _DECIMAL128.create_decimal(exact)).is_zero() and exact:
         raise ValueError
@@ -123,11 +123,11 @@ def _to_date(value: Any) -> DatetimeMS:
     if isinstance(value, str):
         return DatetimeMS(parse_date(value))
     if type_name(value) in ("long", "double", "decimal"):
-        return DatetimeMS(int(_to_long(value)))
+        return DatetimeMS(int(to_int64(value)))
     return DatetimeMS(milliseconds(Mongo.ConversionFailure, value))
 
 
-def _to_object_id(value: Any) -> ObjectId:
+def to_object_id(value: Any) -> ObjectId:
     if not isinstance(value, str | ObjectId) or not ObjectId.is_valid(value):
         raise ValueError
     return ObjectId(value)
@@ -136,12 +136,12 @@ def _to_object_id(value: Any) -> ObjectId:
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "bool": is_true,
     "int": _to_int,
-    "long": _to_long,
-    "double": _to_double,
-    "decimal": _to_decimal,
+    "long": to_int64,
+    "double": to_float,
+    "decimal": to_decimal128,
     "string": to_string,
     "date": _to_date,
-    "objectId": _to_object_id,
+    "objectId": to_object_id,
 }
 
 

@@ -118,7 +118,7 @@ def divide(left: Any, right: Any) -> Any:
 
 
 @function("$mod", numeric(16611), numeric(16611))
-def _mod(left: Any, right: Any) -> Any:
+def mod(left: Any, right: Any) -> Any:
     kinds = {type(left), type(right)}
     if to_decimal(right).is_zero():
         raise Unfit(5733415 if Decimal128 in kinds else 16610, "cannot divide by zero")
@@ -138,7 +138,7 @@ def _abs(value: Any) -> Any:
     return abs(value) if type(value) is float else combine_integers(lambda a, _: abs(a), value, 0)
 
 
-def _rounded(rounding: str, value: Any, places: int = 0) -> Any:
+def rounded(rounding: str, value: Any, places: int = 0) -> Any:
     kind = type(value)
     exact = value.to_decimal() if kind is Decimal128 else DECIMAL128.plus(Decimal(value))
     if not exact.is_finite():
@@ -153,14 +153,14 @@ def _rounded(rounding: str, value: Any, places: int = 0) -> Any:
     return combine_integers(lambda *_: int(result), value, 0)
 
 
-function("$round", numeric(51081), _PLACES, in_turn=True)(partial(_rounded, ROUND_HALF_EVEN))
-function("$trunc", numeric(51081), _PLACES, in_turn=True)(partial(_rounded, ROUND_DOWN))
+function("$round", numeric(51081), _PLACES, in_turn=True)(partial(rounded, ROUND_HALF_EVEN))
+function("$trunc", numeric(51081), _PLACES, in_turn=True)(partial(rounded, ROUND_DOWN))
 
 
 def _whole(rounding: str, value: Any) -> Any:
     if type(value) is Decimal128:  # One of more than 34 whole digits gives NaN.
         return Decimal128(value.to_decimal().quantize(Decimal(1), rounding, DECIMAL128))
-    return _rounded(rounding, value)
+    return rounded(rounding, value)
 
 
 function("$ceil", NUMBER)(partial(_whole, ROUND_CEILING))

@@ -1,14 +1,12 @@
 """Aggregation: a pipeline is parsed whole, then run as a chain of iterators over one snapshot.
 
-The leading stages that the planner can run faster are handed to it: `$match`, `$geoNear`, `$sort`
-with its limit, `$count`, and on a typed collection `$group`.
-
-`stage` defines a stage, and the other modules implement the stages. This folder may import
-`selection` and `planning` from `read`, and `engine`, `query` and `codec`.
+`stage` defines a stage, `access` hands the leading ones to the planner, and the other modules
+implement them. This folder may import `selection` and `planning` from `read`, and
+`engine`, `query` and `codec`.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,12 +16,12 @@ from schemas.definitions import Definition, Options, split_name
 from schemas.error_numbers import Mongo
 from schemas.errors import Code
 from schemas.values import Document, check_depth
-from storage.engine.rows import RowRecords
+from storage.engine.rows import RowRecords as RowRecords
 from storage.engine.store import Snapshot
 from storage.query.arguments import Unfit
 from storage.query.collation import collating, collation_of, current
 from storage.query.projection.reshape import RESHAPES
-from storage.query.scores import Scored
+from storage.query.scores import Scored as Scored
 from storage.query.terms import NO_TERMS, Terms
 from storage.read.pipeline import (
     buckets,
@@ -36,25 +34,23 @@ from storage.read.pipeline import (
     streams,
     windows,
 )
-from storage.read.pipeline.columnar import Unsuitable, group_rows
+from storage.read.pipeline.access import Access, wanted
 from storage.read.pipeline.stage import (
     Context,
     Documents,
-    Memory,
     Stage,
     bad,
     casts_of,
     collection_in,
-    paths_read,
     through,
 )
-from storage.read.planning.plans import RowScan
-from storage.read.selection import Selection
+from storage.read.pipeline.stage import Memory as Memory
+from storage.read.pipeline.stage import paths_read as paths_read
+from storage.read.planning.plans import RowScan as RowScan
+from storage.read.selection import Selection as Selection
 from storage.spill import Room
 
 _MAX_STAGES = 200
-#: These stages give one document for each that they take.
-_ONE_FOR_ONE = (*RESHAPES, "$lookup", "$graphLookup", "$lookupNetwork", "$geoNear")
 #: Each of these parses a stage from its name and its operand. It may raise `Unfit`.
 STAGES: dict[str, Callable[[Context, str, Any], Stage]] = {
     **dict.fromkeys(RESHAPES, streams.reshape),
@@ -84,6 +80,10 @@ ALIASES: dict[str, Callable[[Any], list[Document]]] = {
     "$sortByCount": grouping.sort_by_count,
     "$fill": gaps.fill,
 }
+
+
+def context_for(snapshot: Snapshot, database: str, room: Room) -> Context:
+    return Context(snapshot, database, room, {}, _parse, _select)
 
 
 @contextmanager
@@ -117,8 +117,7 @@ def transform(
     snapshot: Snapshot, database: str, pipeline: list[Any], room: Room, source: list[Document]
 ) -> Documents:
     """Run a pipeline over documents that are in no collection."""
-    context = Context(snapshot, database, room, {}, _parse, _select)
-    return through(_parse(context, pipeline), iter(source))
+    return through(_parse(context_for(snapshot, database, room), pipeline), iter(source))
 
 
 def check_view(snapshot: Snapshot, view: Definition) -> None:
@@ -170,7 +169,7 @@ def _parse(context: Context, pipeline: Any) -> list[Stage]:
             if stage.name not in ("$match", "$sort", "$limit", "$skip", "$sample", "$geoNear"):
                 context = replace(context, casts={})
     return [
-        streams.sort(context, "$sort", stage.spec, _wanted(stages[number + 1 :]))
+        streams.sort(context, "$sort", stage.spec, wanted(stages[number + 1 :]))
         if stage.name == "$sort"
         else stage
         for number, stage in enumerate(stages)
@@ -205,67 +204,4 @@ def _select(
             context.entering(name), context.snapshot.catalog.options_of(name)
         )
         return _select(context, name, [*first_stages, *stages], hint)
-    records = context.snapshot.named_or_empty(name)
-    filters, sort = list[Document](), None
-    if stages and stages[0].name == "$geoNear":
-        near, stage = nearness.planned(records, stages[0].spec)
-        filters, stages = [near], [stage, *stages[1:]]
-    while stages and (stages[0].name == "$match" or (stages[0].name == "$sort" and not sort)):
-        head, *stages = stages
-        if head.name == "$match":
-            filters.append(head.spec)
-        else:
-            sort = head.spec
-    filter = filters[0] if len(filters) == 1 else {"$and": filters} if filters else {}
-    selection = Selection(records, filter, sort, paths_read(stages), hint)
-    if selection.is_scored:
-        stages = list(map(_keeping_scores, stages))
-    first = stages[0] if stages else None
-    if first and (counted := grouping.counter(first)):
-        total = selection.count()
-        return through(stages[1:], iter([counted(total)] if total else []))
-    # Even a group depends on a `$sort`, which decides whether 1 or 1.0 becomes its `_id`.
-    if sort or next((stage.needs_order for stage in stages if stage.needs_order is not None), True):
-        matches = selection.ordered(_wanted(stages), room=context.room)
-    else:
-        matches = selection.unordered()
-        scans = isinstance(selection.plan, RowScan) and selection.vector.exact
-        scans = scans and not current()  # The kernel would neither collate,
-        scans = scans and records.read_set is None  # nor note what it reads.
-        if first and first.name == "$group" and isinstance(records, RowRecords) and scans:
-            with suppress(Unsuitable):
-                groups = group_rows(
-                    records, selection.vector.predicate, first.spec, Memory(context, "$group")
-                )
-                return through(stages[1:], groups)
-    return through(stages, map(selection.document, matches))
-
-
-def _keeping_scores(stage: Stage) -> Stage:
-    """Have a stage that makes documents from one document give them its text score."""
-    if stage.name not in (*_ONE_FOR_ONE, "$unwind", "$redact"):
-        return stage
-
-    def run(stream: Documents) -> Documents:
-        for document in stream:
-            made = stage.run(iter([document]))
-            yield from (
-                (Scored(it).scoring(document.score) for it in made)
-                if type(document) is Scored
-                else made
-            )
-
-    return replace(stage, run=run)
-
-
-def _wanted(stages: list[Stage]) -> int | None:
-    """Return how many input documents the stages need, or None if no `$limit` bounds that."""
-    skipped = 0
-    for stage in stages:
-        if stage.name == "$limit":
-            return int(skipped + stage.spec)
-        if stage.name == "$skip":
-            skipped += stage.spec
-        elif stage.name not in _ONE_FOR_ONE:
-            break
-    return None
+    return Access(context, name, stages, hint).documents()

@@ -75,13 +75,13 @@ def bucket(context: Context, name: str, spec: Any) -> Stage:
             )
         return default
 
-    return grouping(context, name, spec, compiler, lower_bound, Outputs(compiler, fields))
+    return grouping(context, name, spec, compiler, lower_bound, Outputs.parse(compiler, fields))
 
 
 def bucket_auto(context: Context, name: str, spec: Any) -> Stage:
     compiler = Compiler()
     raw, count, fields, series = _BUCKET_AUTO.read(spec).values()
-    identify, outputs = compiler.compile(raw), Outputs(compiler, fields or _COUNT)
+    identify, outputs = compiler.compile(raw), Outputs.parse(compiler, fields or _COUNT)
 
     def run(stream: Documents) -> Documents:
         sorter, total = Sorter[tuple[Any, list[Any]]](context.room), 0

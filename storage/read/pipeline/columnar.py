@@ -1,7 +1,8 @@
 """`$group` over a typed collection's rows, in a kernel.
 
 The kernel can group by fields or by a constant, and can compute `$sum`, `$avg`, `$min` and `$max`
-of numeric fields. Only the first row of each group is decoded, to make the group's `_id`.
+of numeric fields. For SQL there are also `$known`, which counts values, and `$total`, a sum that is null
+if it has none. Only the first row of each group is decoded, to make the group's `_id`.
 """
 
 import math
@@ -17,7 +18,7 @@ from storage.engine.rows import RowRecords
 from storage.query.columnar.columns import Column, find_column
 from storage.query.expressions import Compiler
 from storage.query.expressions.values import or_null
-from storage.read.pipeline.grouping import ACCUMULATOR_BYTES, Output, outputs_of
+from storage.read.pipeline.grouping import ACCUMULATOR_BYTES, Output
 from storage.read.pipeline.stage import Documents, Memory
 
 
@@ -25,32 +26,38 @@ class Unsuitable(Exception):
     """The kernel cannot run this `$group`, so it must be run one document at a time."""
 
 
-def group_rows(
-    records: RowRecords, predicate: Predicate, spec: Document, memory: Memory
-) -> Documents:
-    """Run a `$group` over the rows that pass `predicate`.
+class RowGroups:
+    """A `$group` that the kernel can run. Making one raises Unsuitable for any other."""
 
-    Unsuitable is raised by this call and never by the iterator, so the caller can still fall back.
-    """
-    outputs = outputs_of({name: raw for name, raw in spec.items() if name != "_id"})
-    totals = [_total(records, output) for output in outputs if not _only_counts(output)]
-    group_bytes = ACCUMULATOR_BYTES * (len(outputs) + 2)
-    found = records.scan(predicate).group(
-        _key(records, spec["_id"]), totals, lambda new: memory.take(new * group_bytes)
-    )
-    identify, groups = Compiler().compile(spec["_id"]), []
-    for first_row, count, results in found:
-        check()
-        group = {"_id": or_null(identify(records.decode(records.kernel.numbered(first_row))))}
-        remaining = iter(results)
-        for output in outputs:
-            group[output.name] = (
-                count * output.operand
-                if _only_counts(output)
-                else _result(output.operator, *next(remaining))
-            )
-        groups.append(group)
-    return iter(paced_sort(groups, lambda group: order_key(group["_id"])))
+    def __init__(self, records: RowRecords, spec: Document) -> None:
+        self._records, self._id = records, spec["_id"]
+        self._outputs = [
+            Output(name, "$sum", 1) if "$count" in raw else Output(name, *next(iter(raw.items())))
+            for name, raw in spec.items()
+            if name != "_id"
+        ]
+        self._key = _key(records, self._id)
+        self._totals = [_total(records, it) for it in self._outputs if not _only_counts(it)]
+
+    def of(self, predicate: Predicate, memory: Memory) -> Documents:
+        """Group the rows that pass. This call may raise Unsuitable, but the iterator never does."""
+        records, group_bytes = self._records, ACCUMULATOR_BYTES * (len(self._outputs) + 2)
+        found = records.scan(predicate).group(
+            self._key, self._totals, lambda new: memory.take(new * group_bytes)
+        )
+        identify, groups = Compiler().compile(self._id), []
+        for first_row, count, results in found:
+            check()
+            group = {"_id": or_null(identify(records.decode(records.kernel.numbered(first_row))))}
+            remaining = iter(results)
+            for output in self._outputs:
+                group[output.name] = (
+                    count * output.operand
+                    if _only_counts(output)
+                    else _result(output.operator, *next(remaining))
+                )
+            groups.append(group)
+        return iter(paced_sort(groups, lambda group: order_key(group["_id"])))
 
 
 def _key(records: RowRecords, raw: Any) -> list[Word]:
@@ -70,13 +77,21 @@ def _only_counts(output: Output) -> bool:
 
 def _total(records: RowRecords, output: Output) -> tuple[str, Word, int | None]:
     column = _column(records, output.operand)
+    if output.operator == "$known" and column.kind != "missing":
+        return (
+            "$max",
+            Word(8, 1, "unsigned"),
+            column.bit,
+        )  # Any word will do, since only the bit counts.
     is_number = column.kind in ("integer", "float64")
-    if not is_number or output.operator not in ("$sum", "$avg", "$min", "$max"):
+    if not is_number or output.operator not in ("$sum", "$total", "$avg", "$min", "$max"):
         raise Unsuitable
-    return output.operator, column.words[0], column.bit
+    return output.operator.replace("$total", "$sum"), column.words[0], column.bit
 
 
 def _result(operator: str, count: int, total: int | float, is_long: bool) -> Any:
+    if operator == "$known":
+        return count
     if not count:
         return 0 if operator == "$sum" else None
     if operator in ("$min", "$max"):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from schemas.extjson import show
 from schemas.values import Document
@@ -11,7 +11,7 @@ from storage.budget import check, paced_sort
 from storage.query.arguments import Unfit, an_object, expected
 from storage.query.expressions import Compiler, Evaluate, key_of
 from storage.query.expressions.accumulators import Accumulator, size_of
-from storage.query.expressions.summaries import ACCUMULATORS
+from storage.query.expressions.summaries import ACCUMULATORS, Summary
 from storage.query.expressions.values import failure, or_null
 from storage.read.pipeline.stage import Context, Documents, Memory, Stage, path_of
 from storage.spill import Sorter
@@ -52,13 +52,18 @@ _Entry: TypeAlias = tuple[Any, list[Any]]
 class Outputs:
     """The accumulated fields of a stage."""
 
-    def __init__(self, compiler: Compiler, fields: Document) -> None:
-        self._summaries = {}
-        for name, operator, operand in outputs_of(fields):
-            with compiler.reading(operator):
-                self._summaries[name] = ACCUMULATORS[operator](compiler, operator, operand)
+    def __init__(self, summaries: dict[str, Summary]) -> None:
+        self._summaries = summaries
         self._values = [summary.value for summary in self._summaries.values()]
         self.are_ordered = any(summary.kind.ordered for summary in self._summaries.values())
+
+    @classmethod
+    def parse(cls, compiler: Compiler, fields: Document) -> Self:
+        summaries = {}
+        for name, operator, operand in outputs_of(fields):
+            with compiler.reading(operator):
+                summaries[name] = ACCUMULATORS[operator](compiler, operator, operand)
+        return cls(summaries)
 
     def start(self, id: Any) -> Group:
         return Group(id, [summary.start(id) for summary in self._summaries.values()])
@@ -94,7 +99,7 @@ def outputs_of(fields: Document) -> list[Output]:
 
 def group(context: Context, name: str, spec: Any) -> Stage:
     compiler = Compiler()
-    outputs = Outputs(
+    outputs = Outputs.parse(
         compiler, {key: raw for key, raw in an_object(15947).read(spec).items() if key != "_id"}
     )
     if "_id" not in spec:
@@ -105,6 +110,13 @@ def group(context: Context, name: str, spec: Any) -> Stage:
 def grouping(
     context: Context, name: str, spec: Any, compiler: Compiler, identify: Evaluate, outputs: Outputs
 ) -> Stage:
+    run = grouper(context, name, identify, outputs)
+    return Stage(name, spec, run, compiler.paths, False, outputs.are_ordered, compiler.correlated)
+
+
+def grouper(
+    context: Context, name: str, identify: Evaluate, outputs: Outputs
+) -> Callable[[Documents], Documents]:
     def run(stream: Documents) -> Documents:
         memory, groups = Memory(context, name), dict[bytes, Group]()
         entries = ((or_null(identify(it)), outputs.values(it)) for it in stream)
@@ -119,7 +131,7 @@ def grouping(
         for key in paced_sort(groups):
             yield outputs.finished(groups.pop(key))
 
-    return Stage(name, spec, run, compiler.paths, False, outputs.are_ordered, compiler.correlated)
+    return run
 
 
 def _spilled(
@@ -170,12 +182,12 @@ def counter(stage: Stage) -> Callable[[int], Document] | None:
     """If a stage only counts its input, return the function from that count to its output."""
     if stage.name == "$count":
         return lambda total: {stage.spec: total}
-    match stage.name, stage.spec:
-        case "$group", {"_id": None | int() as id, **sums} if all(
-            raw == {"$sum": 1} and type(raw["$sum"]) is int for raw in sums.values()
-        ):
-            return lambda total: {"_id": id, **dict.fromkeys(map(str, sums), total)}
-    return None
+    if stage.name != "$group" or not isinstance(id := stage.spec["_id"], int | None):
+        return None
+    for name, raw in stage.spec.items():
+        if name != "_id" and (raw != {"$sum": 1} or type(raw["$sum"]) is not int):
+            return None
+    return lambda total: dict.fromkeys(("_id", *stage.spec), total) | {"_id": id}
 
 
 def sort_by_count(spec: Any) -> list[Document]:

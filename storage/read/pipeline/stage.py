@@ -1,8 +1,10 @@
 """A parsed pipeline stage, the context in which it runs, and its memory limit."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
+
+from msgspec import Struct
 
 from schemas.definitions import collection_name
 from schemas.error_numbers import Mongo
@@ -10,6 +12,7 @@ from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Casts, Document
 from storage.budget import check
+from storage.engine.records import Records
 from storage.engine.store import Snapshot
 from storage.query.expressions import Compiler
 from storage.query.expressions.accumulators import size_of
@@ -18,7 +21,17 @@ from storage.spill import Room
 
 Documents: TypeAlias = Iterator[Document]
 
+T = TypeVar("T")
+
 MAX_VIEWS = 20
+
+
+class Split(Struct):
+    """The part of a stage that the planner can take for one collection, and the rest."""
+
+    filter: Document | None = None
+    sort: Document | None = None
+    rest: "Sequence[Stage]" = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +53,10 @@ class Stage:
     correlated: bool = False
     #: Whether the stage makes the pipeline's documents, in place of a collection.
     is_source: bool = False
+    split: Callable[[Records], Split] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Context:
     """The snapshot, limits and helpers that the stages of one pipeline share."""
 
@@ -91,7 +105,7 @@ class Memory:
         self._left -= size
         return self._left >= 0
 
-    def hold(self, stream: Documents) -> list[Document]:
+    def hold(self, stream: Iterable[T]) -> list[T]:
         held = []
         for document in stream:
             self.take(size_of(document))

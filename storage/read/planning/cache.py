@@ -1,8 +1,8 @@
 """Remembering plans by the *shape* of a query, which is the query without its constants.
 
-Only a choice that needed no counting is remembered. Where indexes compete, the best one depends on the
-constants, so the planner counts again for each query. A collection's plans go when its definition
-changes.
+Where indexes compete, the best one depends on the constants. Such a choice is used again only if it reads
+so few keys that no other could be much better, and otherwise the planner counts again. A collection's
+plans go when its definition changes.
 """
 
 from collections.abc import Hashable
@@ -18,6 +18,7 @@ from storage.read.planning.plans import EVERYTHING, PAGE, IndexScan, KeyStream, 
 
 _MAX_SHAPES = 256
 _MAX_CLAUSES = 16
+_FEW_KEYS = 16
 
 
 class _Recipe(NamedTuple):
@@ -29,6 +30,7 @@ class _Recipe(NamedTuple):
     points: list[tuple[int, bool]]
     #: If the other clauses limit the next field, this is its path and whether it descends.
     last: tuple[str, bool] | None
+    has_rivals: bool
 
 
 def shape_of(query: Query) -> Hashable | None:
@@ -44,7 +46,7 @@ def recall(records: Records, shape: Hashable, query: Query) -> IndexScan | None:
     recipe: _Recipe | None = records.collection.plans.get(shape)
     if recipe is None or records.kernel.arrays(recipe.number):
         return None
-    scan, _, points, last = recipe
+    scan, number, points, last, has_rivals = recipe
     clauses, keys = clauses_of(query.filter), []
     for place, descends in points:
         key = order_key(clauses[place].value)  # type: ignore[union-attr]
@@ -54,6 +56,8 @@ def recall(records: Records, shape: Hashable, query: Query) -> IndexScan | None:
     if last:
         ends = narrow(clauses, last[0], records.collection.codec.casts)[0] or []
         ranges = [(head + lo, head + hi) for lo, hi in (reversed_ranges(ends) if last[1] else ends)]
+    if has_rivals and records.kernel.count(number, ranges, _FEW_KEYS) == _FEW_KEYS:
+        return None
     streams = [KeyStream(b"".join(keys[: scan.skips]), ranges)]
     return IndexScan(
         scan.index, streams, EVERYTHING, scan.bounded, scan.reverse, scan.skips, scan.gives,
@@ -61,7 +65,7 @@ def recall(records: Records, shape: Hashable, query: Query) -> IndexScan | None:
     )  # fmt: skip
 
 
-def remember(records: Records, shape: Hashable, query: Query, plan: Plan) -> None:
+def remember(records: Records, shape: Hashable, query: Query, plan: Plan, has_rivals: bool) -> None:
     """Keep a plan if it would be right for any constants."""
     if not isinstance(plan, IndexScan) or plan.index == PRIMARY or plan.residual is not EVERYTHING:
         return
@@ -88,4 +92,4 @@ def remember(records: Records, shape: Hashable, query: Query, plan: Plan) -> Non
         plans = records.collection.plans
         if len(plans) >= _MAX_SHAPES:
             plans.clear()
-        plans[shape] = _Recipe(replace(plan, streams=[]), index.number, points, last)
+        plans[shape] = _Recipe(replace(plan, streams=[]), index.number, points, last, has_rivals)

@@ -45,7 +45,7 @@ _DOCUMENT = 0.3
 _SCAN = 200
 
 #: The fraction of documents assumed to pass a test that no index can count.
-_UNKNOWN_SHARE = 0.5
+UNKNOWN_SHARE = 0.5
 _FIRST_PROBE = 64
 #: Past this many keys, a plan that can stop early is not counted further.
 _LONG_PROBE = 30_000
@@ -183,7 +183,7 @@ class Planner:
             elif not any(
                 isinstance(c.plan, IndexScan) and c.plan.residual is EVERYTHING for c in candidates
             ):
-                matches *= _UNKNOWN_SHARE
+                matches *= UNKNOWN_SHARE
             best = min(candidates, key=lambda candidate: self._cost(candidate, matches))
             growing = [candidate for candidate in candidates if not candidate.counted]
             stops_early = self._reads(best, matches) < best.entries

@@ -33,6 +33,7 @@ from storage.write.commands.keys import AddKey, RevokeKey
 from storage.write.commands.maintenance import Maintain
 from storage.write.commands.merging import Merge
 from storage.write.commands.schemas import Convert, StageSchema
+from storage.write.commands.sql import SqlWrite
 from storage.write.commands.target import Ping
 from storage.write.commands.transact import Transact
 from storage.write.commands.updates import DeleteWhere, Patch, Replace, UpdateWhere
@@ -70,4 +71,5 @@ Command = (
     | Maintain
     | AddKey
     | RevokeKey
+    | SqlWrite
 )

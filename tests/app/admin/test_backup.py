@@ -17,10 +17,11 @@ from storage.engine.environment import DATA_FILE, FORMAT, after
 from storage.engine.store import Store
 from storage.write.limits import Limits
 from storage.write.store import WritableStore
-from tests.formats import check_searches, contents, fill, unpack, unpack_folder
+from tests.formats import check_searches, check_view_and_keys, contents, fill, unpack, unpack_folder
 from tests.support import ROOT
 from tests.support.answers import ok, refused
 from tests.support.feeds import caught_up
+from tests.support.keys import ADMIN
 from tests.support.server import LODESTORE, lodestore, succeeds, wait_until
 
 FORMATS = ROOT / "tests/formats"
@@ -48,7 +49,7 @@ def test_every_format_opens_whole(start, tmp_path, version, source):
         unpack_folder(version, source, data)
     else:
         succeeds("restore", unpack(version, "backup", tmp_path / "backup"), "--data", data)
-    client = start(data=data).client
+    client = (server := start(data=data, env=ADMIN)).client
     assert contents(client) == json.loads((FORMATS / str(version) / "contents.json").read_text())
     assert (
         ok(client.get("/v1/collections/typed.keyless/lookup/10.1.2.3"))["inner"]["net"]["bitmask"]
@@ -56,6 +57,7 @@ def test_every_format_opens_whole(start, tmp_path, version, source):
     )
     if version > 1:
         check_searches(client)
+        check_view_and_keys(server, (FORMATS / str(version) / "viewer.txt").read_text())
     ok(client.post("/v1/collections/typed.keyless/documents", json={"text": "new"}), 201)
     refused(client.post("/v1/collections/documents/documents", json={"w": 1}), 409, "duplicate_key")
     succeeds("check", "--data", data)

@@ -232,3 +232,27 @@ def test_the_keyboard_alone_finds_and_edits(server, client, visit, numbers):
     submit('{"n": 5, "word": "typed"}')
     user.has_no_dialog()
     assert count(client, numbers, {"word": "typed"}) == 1
+
+
+def test_sql_gives_a_table_a_chart_and_a_plan_and_asks_before_it_writes(
+    server, client, visit, numbers
+):
+    name = numbers.rpartition("/")[2]
+    user = visit(server, f"sql?query={quote(f'/* x */ DELETE FROM {name} WHERE n > 99')}")
+    user.sees("waits for Run")
+    user.press("Run")
+    user.sees("will delete documents")
+    assert count(client, numbers) == 120
+    user.press("Run")
+    user.sees("Changed 20 documents.")
+
+    user.type_code("SQL", f"""SELECT word, count(*) AS "{MARKUP}" FROM {name} GROUP BY 1""")
+    user.press("Run")
+    expect(user.rows("Rows")).to_have_text(["w034", "w133", "w233"])
+    expect(user.card("Chart").get_by_role("img")).to_be_visible()
+    assert json.loads(user.download("Export").read_text())["rows"][0] == ["w0", 34]
+    user.press("Show plan")
+    user.sees("collection scan")
+    user.type_code("SQL", "SELECT 1,\n  nothing(2)")
+    user.press("Run")
+    user.is_told("line 2, column 3")

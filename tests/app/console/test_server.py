@@ -15,6 +15,7 @@ TABS = ["documents", "pipeline", "map", "indexes", "changes", "definition"]
 SCREENS = [
     "",
     "new",
+    "sql?query=SELECT+*+FROM+geo",
     "lookup?ip=10.0.0.1",
     "import",
     "server",

@@ -37,7 +37,7 @@ def promised_role(method, path):
         return Role.ADMIN
     action = path.rpartition("/")[2]
     reads = ("find", "count", "distinct", "explain", "aggregate", "lookup", "ticket", "layout")
-    if method == "GET" or action in reads:
+    if method == "GET" or action in (*reads, "sql"):
         return Role.READ
     return (
         Role.WRITE

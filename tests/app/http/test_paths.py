@@ -37,6 +37,7 @@ REQUESTS = [
     ("POST", "/v1/lookup", b'{"ips": ["10.1.2.3", "x"], "collections": ["geo"]}'),
     ("POST", "/find", b'{"filter": {"radius": 1}}'),
     ("POST", "/find", b'{"limit": 10001}'),
+    ("POST", "/v1/sql", b'{"query": "SELECT radius FROM geo"}'),
     ("POST", "/count", b""),
     ("POST", "/count?colour=red", b""),
     ("PUT", "/documents/10.0.0.0/8", RECORD),

@@ -77,6 +77,7 @@ def try_route(client, route, name):
     """Send a route's example, with one name in place of each collection that it names."""
     example = EXAMPLES.get(route.handler.__name__, Example())
     text = json.dumps([example.body, example.parameters])
+    text = text.replace("FROM geo", f"FROM {name}")
     body, parameters = json.loads(re.sub(r'"(geo|example\.\w+)"', f'"{name}"', text))
     path = re.sub(r"\{(\w+).*?\}", lambda it: quote(parameters.pop(it[1], "x")), route.path)
     query = {k: json.dumps(v) if isinstance(v, dict) else v for k, v in parameters.items()}
@@ -90,7 +91,8 @@ def test_a_route_shows_nothing_outside_the_scope(scoped, route):
     absent = try_route(scoped, route, ABSENT)
     assert SECRET not in there.text + str(there.headers)
     example = EXAMPLES.get(route.handler.__name__, Example())
-    if "collection" in json.dumps([example.body, example.parameters]) or route.role is Role.ADMIN:
+    is_named = re.search("collection|FROM", json.dumps([example.body, example.parameters]))
+    if is_named or route.role is Role.ADMIN:
         assert refused(there, 403, "forbidden") == absent.json()
     assert there.status_code == absent.status_code != 500
 

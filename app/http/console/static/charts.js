@@ -1,6 +1,6 @@
 // Charts, made with Chart.js.
 
-import { h } from "./dom.js";
+import { h, whenShown } from "./dom.js";
 import { number } from "./format.js";
 import { screenSignal } from "./place.js";
 
@@ -49,6 +49,22 @@ export class LiveChart {
     this.latest.textContent = written.join(" · ");
     this.chart.update();
   }
+}
+
+/**
+ * @param {string[]} labels
+ * @param {{label: string, data: number[]}[]} series
+ * @param {boolean} isLine
+ */
+export function chartOfRows(labels, series, isLine) {
+  const canvas = h("canvas", { role: "img", "aria-label": "The rows as a chart" });
+  const element = h("div", { class: "chart" }, canvas);
+  whenShown(element, () => {
+    const chart = draw(canvas, isLine ? "line" : "bar", { y: { beginAtZero: true } });
+    chart.data = { labels, datasets: series.map((it, place) => ({ ...it, ...styleOf(place) })) };
+    chart.update();
+  });
+  return element;
 }
 
 /** @param {number} place */

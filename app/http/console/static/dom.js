@@ -53,3 +53,13 @@ export function whenShown(element, callback) {
 export function download(href, name) {
   h("a", { href, download: name }).click();
 }
+
+/**
+ * @param {string} text
+ * @param {string} name
+ */
+export function downloadText(text, name) {
+  const file = URL.createObjectURL(new Blob([text]));
+  download(file, name);
+  setTimeout(() => URL.revokeObjectURL(file), 60_000);
+}

@@ -10,6 +10,7 @@ import { importScreen } from "./screens/import.js";
 import { keysScreen } from "./screens/keys.js";
 import { lookupScreen } from "./screens/lookup.js";
 import { serverScreen } from "./screens/server.js";
+import { sqlScreen } from "./screens/sql.js";
 import { button, card, empty, field, form, input, note, Region, row, submit } from "./widgets.js";
 
 /** @typedef {(given: URLSearchParams, segments: string[]) => Promise<import("./dom.js").Content>} Screen */
@@ -19,6 +20,7 @@ const SCREENS = [
   { path: "", title: "Collections", show: collectionsScreen },
   { path: "collections", title: "Collection", show: collectionScreen, under: "" },
   { path: "new", title: "New collection", show: designerScreen, under: "" },
+  { path: "sql", title: "SQL", show: sqlScreen },
   { path: "lookup", title: "Lookup", show: lookupScreen },
   { path: "import", title: "Import", show: importScreen, isOpen: () => may("write") },
   { path: "server", title: "Server", show: serverScreen },

@@ -1,7 +1,7 @@
 // Building and running an aggregation pipeline.
 
 import { pathOf, readText } from "../api.js";
-import { download, h } from "../dom.js";
+import { downloadText, h } from "../dom.js";
 import { Editor } from "../editor.js";
 import { counted } from "../format.js";
 import { checked, compose, parseExactly } from "../json.js";
@@ -80,11 +80,7 @@ export async function pipelineTab({ name, view }, given) {
   };
   const exportAll = async () => {
     if (writes(typed())) throw new Error("A pipeline that writes gives no documents to export.");
-    const file = URL.createObjectURL(
-      new Blob([await aggregate(typed(), { Accept: "application/x-ndjson" })]),
-    );
-    download(file, `${name}.ndjson`);
-    setTimeout(() => URL.revokeObjectURL(file), 60_000);
+    downloadText(await aggregate(typed(), { Accept: "application/x-ndjson" }), `${name}.ndjson`);
   };
   const add = () => {
     editor.text = appended(typed(), compose({ [stage.value]: STAGES[stage.value] }));
