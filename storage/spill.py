@@ -11,12 +11,13 @@ import shutil
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Generic, TypeAlias, TypeVar
+
+from msgspec import Struct
 
 from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
@@ -33,11 +34,9 @@ _ITEM_BYTES = 120
 #: Longer runs make a sort no faster.
 _RUN_BYTES = 32 << 20
 _ANSWER_BYTES = 8 << 20
-_FEW, _ITEM = 100, itemgetter(2)
 
 
-@dataclass(slots=True)
-class Room:
+class Room(Struct):
     """Where the stages of one query may hold things."""
 
     #: The memory of each stage.
@@ -122,13 +121,8 @@ class Spool(_Runs[T]):
     def add(self, item: T, size: int) -> None:
         self._hold(b"", item, size)
 
-    def is_within(self, size: int) -> bool:
-        return not self._runs and self.size <= size
-
     def __iter__(self) -> Iterator[T]:
-        if not self._runs and len(self._held) < _FEW:
-            return map(_ITEM, self._held)
-        return map(_ITEM, chain(*map(self._read, self._runs), self._in_order()))
+        return map(itemgetter(2), chain(*map(self._read, self._runs), self._in_order()))
 
 
 class Sorter(_Runs[T]):

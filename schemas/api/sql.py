@@ -12,7 +12,7 @@ MAX_SQL_CHARACTERS = 100_000
 class Sql(Timed):
     query: str = Field(max_length=MAX_SQL_CHARACTERS, description="One statement.")
     parameters: list[Any] | dict[str, Any] = Field(
-        [], description="The values of each `?`, or of each `:name`."
+        [], union_mode="left_to_right", description="The values of each `?`, or of each `:name`."
     )
     database: str = Field(
         "default", pattern=r"^[^.]+$", description="Where a table with a bare name is."

@@ -62,8 +62,10 @@ class Execution:
 
     def documents(self, matches: Iterator[Match]) -> Iterator[Document]:
         """Return the `document` of each match."""
-        if self._names is None or self._scores:
+        if self._scores:
             return map(self.document, matches)
+        if self._query.fields is None or self._names is None:
+            return map(self.records.decode, map(self.stored, matches))
         return map(self.reader.decode, matches, repeat(self._names))
 
     def key(self, match: Match) -> bytes:

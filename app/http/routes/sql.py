@@ -9,15 +9,13 @@ from app.http.request import Request
 from app.http.response import Response, StreamedResponse, in_parts, json_response
 from app.http.routing import Honours, route
 from app.service.core import destination
-from schemas import extjson
 from schemas.api.sql import Changed, Rows, Sql
 from storage.engine.store import Snapshot
 from storage.read.sql.statements import Answer, Prepared, Query, with_prepared
 from storage.write.commands.sql import SqlWrite
 from storage.write.commands.target import pack_request
 
-#: A larger answer is streamed.
-_WHOLE_BYTES = 1 << 20
+_HEAD = b'{"columns":%b,"rows":['
 
 
 @route(
@@ -64,8 +62,7 @@ async def run_sql(request: Request) -> Response:
             timeout_ms=body.timeout_ms,
         )
         return json_response({"changed": result.count})
-    head = b'{"columns":%b,"rows":[' % extjson.dumps(outcome.columns)
-    if outcome.rows.is_within(_WHOLE_BYTES):
-        return Response(b"%b%b]}" % (head, b",".join(outcome.rows)))
+    if type(outcome.rows) is list:
+        return Response(_HEAD % outcome.columns + b",".join(outcome.rows) + b"]}")
     rows = (b"," + row if number else row for number, row in enumerate(outcome.rows))
-    return StreamedResponse(parts=in_parts(chain([head], rows, [b"]}"])))
+    return StreamedResponse(parts=in_parts(chain([_HEAD % outcome.columns], rows, [b"]}"])))

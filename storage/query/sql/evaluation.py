@@ -142,6 +142,8 @@ class Evaluator:
         place, path = self.sources.index(column.source), column.path
         is_field = len(path) == 1 and type(name := path[0]) is str
         if len(self.sources) == 1:
+            if not path or (len(path) == 1 and not is_field):
+                return operator.itemgetter(*path) if path else lambda row: row
             return operator.methodcaller("get", name) if is_field else lambda row: at(row, *path)
         if is_field:
             return lambda row: None if (part := row[place]) is None else part.get(name)

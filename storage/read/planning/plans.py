@@ -42,8 +42,7 @@ class Query:
     @property
     def reads(self) -> frozenset[str] | None:
         """The paths that are tested, sorted by or returned; None if that may be any."""
-        tested = paths_of(self.filter)
-        if self.fields is None or tested is None:
+        if self.fields is None or (tested := paths_of(self.filter)) is None:
             return None
         return self.fields.union(tested, (path for path, _ in self.sort))
 

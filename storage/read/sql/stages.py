@@ -197,14 +197,12 @@ def _where(evaluator: Evaluator, conditions: tuple[Expression, ...]) -> Stage:
 
     def split(records: Records) -> Split:
         fields = _Fields(records, records.collection.codec.casts)
-        whole = all_of(found := [narrow(fields) for narrow in narrowers])
+        found = [narrow(fields) for narrow in narrowers]
+        whole = all_of(found) if found[1:] else found[0]
         if whole.is_exact:
             return Split(whole.filter)
-        return Split(
-            whole.filter,
-            None,
-            [stage for it, stage in zip(found, residuals, strict=True) if not it.is_exact],
-        )
+        pairs = zip(found, residuals, strict=True)
+        return Split(whole.filter, None, [stage for it, stage in pairs if not it.is_exact])
 
     return replace(stage, split=split)
 

@@ -4,10 +4,11 @@ A prepared statement is kept for the next request with the same text, unless its
 data, as the order of a join does.
 """
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any, TypeVar
 
+import orjson
 from bson.datetime_ms import DatetimeMS
 from msgspec import Struct
 
@@ -29,7 +30,7 @@ T = TypeVar("T")
 
 _MAX_KEPT, _MAX_KEPT_CHARACTERS = 256, 4096
 _MAX_COLUMNS = 10_000
-_ANSWER_BYTES = 8 << 20
+_SMALL_BYTES, _HELD_BYTES = 64 << 10, 8 << 20
 
 
 class Query(Struct):
@@ -39,9 +40,9 @@ class Query(Struct):
 
 
 class Answer(Struct):
-    columns: list[str]
-    #: Each row is a JSON array.
-    rows: Spool[bytes]
+    #: The columns' names, and each row, are JSON arrays. The rows of a small answer are a list.
+    columns: bytes
+    rows: list[bytes] | Spool[bytes]
 
 
 class Prepared:
@@ -57,7 +58,8 @@ class Prepared:
         self.is_reusable = not statistics.has_varied and len(query.text) <= _MAX_KEPT_CHARACTERS
         self._reads_clock = NOW in nodes_in(self.statement.plan)
         self._rows = self.execution.rows(self.statement.plan, {})
-        self._columns = [it.name for it in self.statement.outputs if it.name is not None]
+        names = [it.name for it in self.statement.outputs]
+        self._columns = None if None in names else orjson.dumps(names)
 
     def start(self, snapshot: Snapshot, room: Room, query: Query) -> None:
         execution, given = self.execution, query.parameters
@@ -70,17 +72,22 @@ class Prepared:
             execution.parameters[NOW.name] = DatetimeMS(now_ms())
 
     def explanation(self) -> Answer:
-        lines = explained(self.execution, self.statement)
-        return Answer(
-            ["plan"], spooled(self.execution.context.room, (_encoded([it]) for it in lines))
-        )
+        return self._answer(b'["plan"]', ([it] for it in explained(self.execution, self.statement)))
 
     def answer(self, max_rows: int | None) -> Answer:
-        room, outputs = self.execution.context.room, self.statement.outputs
-        columns, rows = self._columns, islice(self._rows(), max_rows) if max_rows else self._rows()
-        if len(columns) < len(outputs):
-            columns, rows = _spread(room, outputs, rows)
-        return Answer(columns, spooled(room, map(_encoded, rows)))
+        rows = islice(self._rows(), max_rows) if max_rows else self._rows()
+        if self._columns:
+            return self._answer(self._columns, rows)
+        columns, spread = _spread(self.execution.context.room, self.statement.outputs, rows)
+        return self._answer(orjson.dumps(columns), spread)
+
+    def _answer(self, columns: bytes, rows: Iterable[list[Any]]) -> Answer:
+        encoded, first, size = map(_encoded, rows), [], 0
+        for row in encoded:
+            first.append(row)
+            if (size := size + len(row)) > _SMALL_BYTES:
+                return Answer(columns, spooled(self.execution.context.room, chain(first, encoded)))
+        return Answer(columns, first)
 
 
 _kept: dict[tuple[str, str, Catalog], Prepared] = {}
@@ -119,19 +126,21 @@ def _encoded(row: list[Any]) -> bytes:
 
 def _spread(
     room: Room, outputs: list[Output], rows: Iterator[list[Any]]
-) -> tuple[list[str], Iterator[list[Any]]]:
+) -> tuple[list[str], Iterable[list[Any]]]:
     """Give each star a column for every field that its documents have, which takes all the rows."""
+    first = list(islice(rows, 2))
+    if len(first) == len(outputs) == 1 and not outputs[0].without and (whole := first[0][0]):
+        return [*whole], [[*whole.values()]]
     fields: dict[int, Document] = {at: {} for at, it in enumerate(outputs) if it.name is None}
-    held: Spool[list[Any]] = Spool(room, _ANSWER_BYTES)
-    for row in rows:
+    held = Spool[list[Any]](room, _HELD_BYTES)
+    for row in chain(first, rows):
         check()
         held.add(row, size_of(row))
         for at, names in fields.items():
             names.update(dict.fromkeys(row[at] or ()))
             if len(names) > _MAX_COLUMNS:
-                raise Problem(
-                    Code.LIMIT_EXCEEDED, f"A * may stand for at most {_MAX_COLUMNS} columns."
-                )
+                detail = f"A * may stand for at most {_MAX_COLUMNS} columns."
+                raise Problem(Code.LIMIT_EXCEEDED, detail)
     layout = [
         (at, name)
         for at, it in enumerate(outputs)
