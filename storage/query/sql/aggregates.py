@@ -4,7 +4,9 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, Self
 
+from schemas.ordering import order_key
 from storage.budget import paced_sort
+from storage.query.arithmetic import to_double
 from storage.query.expressions import Evaluate
 from storage.query.expressions.accumulators import (
     Accumulator,
@@ -59,6 +61,18 @@ class Collect(Accumulator):
         return bounded([value for _, value in paced_sort(self._pairs, itemgetter(0))]) or None
 
 
+class Median(Collect):
+    def result(self) -> Any:
+        if not (numbers := super().result()):
+            return None
+        middle = len(numbers) // 2
+        return to_double(numbers[middle]) / 2 + to_double(numbers[~middle]) / 2
+
+
+def _ranked(value: Any) -> tuple[bytes, Any] | None:
+    return None if (value := number(value)) is None else (order_key(value), value)
+
+
 class Distinct(Accumulator):
     """Takes pairs of a value and what it becomes for another accumulator, which gets each once."""
 
@@ -89,6 +103,7 @@ AGGREGATES: dict[str, tuple[type[Accumulator], Callable[[Any], Any] | None, bool
     "min": (Least, None, None),
     "max": (Greatest, None, None),
     "array_agg": (Collect, None, None),
+    "median": (Median, _ranked, None),
     "stddev_pop": (Deviation, number, False),
     "stddev_samp": (Deviation, number, True),
     "var_pop": (Covariance, _twice, False),

@@ -199,7 +199,7 @@ class Statement(NamedTuple):
 
 #: The time at which the statement began.
 NOW = Parameter(-1)
-NULL, TRUE, FALSE, ONE = map(Constant.of, (None, True, False, 1))
+NULL, FALSE, ONE = map(Constant.of, (None, False, 1))
 ONE_ROW = Values(((),))
 
 
@@ -209,6 +209,7 @@ def call(name: str, *arguments: Expression) -> Call:
 
 def parts_of(node: Any) -> Iterator[Node]:
     """Yield the nodes that a node, or a tuple of them, holds directly."""
+    check()
     for part in astuple(node) if isinstance(node, Node) else node:
         if isinstance(part, Node):
             yield part
@@ -220,7 +221,6 @@ def nodes_in(root: Any, stops_at: type | tuple[type, ...] = ()) -> Iterator[Any]
     """Yield a node and all that it holds, but nothing that is inside a node of some kinds."""
     waiting = list(parts_of((root,)))[::-1]
     while waiting:
-        check()
         yield (node := waiting.pop())
         if not isinstance(node, stops_at):
             waiting += list(parts_of(node))[::-1]

@@ -6,7 +6,6 @@ NULL. So does a result that mathematics does not define.
 
 import math
 import re
-import statistics
 from collections.abc import Callable
 from datetime import UTC
 from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, ROUND_HALF_UP, Decimal
@@ -73,6 +72,7 @@ class Function(NamedTuple):
     apply: Callable[..., Any]
     least: int
     most: float
+    readers: tuple[Callable[[Any], Any], ...] = ()
 
 
 FUNCTIONS: dict[str, Function] = {}
@@ -95,7 +95,7 @@ def _declare(names: str, kinds: str, apply: Callable[..., Any]) -> None:
     function = (
         Function(apply, 1, math.inf)
         if kinds == "*"
-        else Function(strictly, len(kinds.partition("?")[0]), len(readers))
+        else Function(strictly, len(kinds.partition("?")[0]), len(readers), tuple(readers))
     )
     FUNCTIONS.update(dict.fromkeys(names.split(), function))
 
@@ -103,11 +103,22 @@ def _declare(names: str, kinds: str, apply: Callable[..., Any]) -> None:
 # Numbers.
 
 
+def _add(left: Any, right: Any) -> Any:
+    first, second = values.number(left), values.number(right)
+    if first is not None and second is not None:
+        return maths.add(first, second)
+    date, days = (values.date(left), second) if first is None else (values.date(right), first)
+    if date is None or days is None:
+        return None
+    return _later("millisecond", round(to_double(days) * calendar.DAY), date)
+
+
 def _subtract(left: Any, right: Any) -> Any:
-    if type(left) is type(right) is DatetimeMS:
-        return (int(left) - int(right)) / calendar.DAY
-    left, right = values.number(left), values.number(right)
-    return None if left is None or right is None else maths.subtract(left, right)
+    if (amount := values.number(right)) is not None:
+        first = values.number(left)
+        return _add(left, -to_double(amount)) if first is None else maths.subtract(first, amount)
+    end, start = values.date(left), values.date(right)
+    return None if end is None or start is None else (int(end) - int(start)) / calendar.DAY
 
 
 def _divide(left: Any, right: Any) -> Any:
@@ -135,7 +146,7 @@ def _log(first: float, second: float | None = None) -> float:
     return math.log10(first) if second is None else math.log(second) / math.log(first)
 
 
-_declare("+", "nn", maths.add)
+_declare("+", "aa", _add)
 _declare("-", "aa", _subtract)
 _declare("*", "nn", maths.multiply)
 _declare("/", "nn", _divide)
@@ -270,6 +281,12 @@ def _truncated(unit: str, date: DatetimeMS) -> DatetimeMS:
     return DatetimeMS(calendar.bin_start(_bin(unit, date), unit, UTC, _MONDAY))
 
 
+def _later(unit: str, count: Any, date: DatetimeMS) -> DatetimeMS:
+    if (whole := to_long(count)) is None:
+        raise failed(f"A date moves by a whole number of {unit}s, not by {show(count)}.")
+    return moved(int(date), whole, unit)
+
+
 def _formatted(format: str, date: DatetimeMS) -> str:
     try:
         checked_format(PRINTED - set("wUZ"), format)
@@ -283,7 +300,7 @@ for _name in ("year", "month", "day", "hour", "minute", "second"):
     _declare(_name, "d", partial(_part, _name))
 _declare("date", "d", partial(_truncated, "day"))
 _declare("date_trunc", "ud", _truncated)
-_declare("date_add", "uid", lambda unit, count, date: moved(int(date), count, unit))
+_declare("date_add", "und", _later)
 _declare("date_diff", "udd", lambda unit, start, end: _bin(unit, end) - _bin(unit, start))
 _declare(
     "to_timestamp", "n", lambda seconds: moved(0, round(to_double(seconds) * 1000), "millisecond")
@@ -296,12 +313,6 @@ _declare("strftime", "td", _formatted)
 
 def _extreme(choose: Callable[..., Any], *given: Any) -> Any:
     return choose((it for it in given if it is not None), key=order_key, default=None)
-
-
-def _median(array: list[Any]) -> float:
-    return statistics.median(
-        to_double(it) for it in map(values.number, paced(array)) if it is not None
-    )
 
 
 def _object(*pairs: Any) -> Any:
@@ -327,7 +338,6 @@ _declare("least", "*", partial(_extreme, min))
 _declare("at", "*", at)
 _declare("array_length cardinality", "l", len)
 _declare("array_to_string", "lt", lambda array, separator: _joined(separator, *array))
-_declare("array_median", "l", _median)
 _declare("json", "t", lambda text: extjson.loads(text.encode(), Code.EXPRESSION_FAILED))
 _declare("json_object", "*", _object)
 _declare("ip_within", "pp", lambda inner, outer: Network.contains(outer, inner))

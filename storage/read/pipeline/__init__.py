@@ -16,12 +16,10 @@ from schemas.definitions import Definition, Options, split_name
 from schemas.error_numbers import Mongo
 from schemas.errors import Code
 from schemas.values import Document, check_depth
-from storage.engine.rows import RowRecords as RowRecords
 from storage.engine.store import Snapshot
 from storage.query.arguments import Unfit
 from storage.query.collation import collating, collation_of, current
 from storage.query.projection.reshape import RESHAPES
-from storage.query.scores import Scored as Scored
 from storage.query.terms import NO_TERMS, Terms
 from storage.read.pipeline import (
     buckets,
@@ -44,10 +42,6 @@ from storage.read.pipeline.stage import (
     collection_in,
     through,
 )
-from storage.read.pipeline.stage import Memory as Memory
-from storage.read.pipeline.stage import paths_read as paths_read
-from storage.read.planning.plans import RowScan as RowScan
-from storage.read.selection import Selection as Selection
 from storage.spill import Room
 
 _MAX_STAGES = 200

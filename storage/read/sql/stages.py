@@ -14,6 +14,7 @@ from schemas.values import Casts, Document
 from storage.budget import check
 from storage.engine.records import Records
 from storage.engine.rows import RowRecords
+from storage.query.collation import collating, collation_of
 from storage.query.columnar.columns import find_column
 from storage.query.expressions.accumulators import size_of
 from storage.query.sort import MAX_SORT_FIELDS
@@ -44,7 +45,7 @@ from storage.read.pipeline.access import Access
 from storage.read.pipeline.grouping import Outputs, grouper
 from storage.read.pipeline.stage import Context, Documents, Memory, Split, Stage, checked, through
 from storage.read.sql import joins, windows
-from storage.spill import Sorter
+from storage.spill import Sorter, Spool
 
 #: The kernel of a typed collection's groups knows these aggregates by these names.
 _IN_KERNEL = {"count": "$known", "sum": "$total", "avg": "$avg", "min": "$min", "max": "$max"}
@@ -90,19 +91,40 @@ class Execution:
                 return lambda: through(stages, checked(array(None) for array in arrays))  # type: ignore[misc]
             case Concatenation(plans):
                 parts = [self.rows(it, cells) for it in plans]
+                if cells and not free_columns(
+                    plans
+                ):  # It is the same for each row of an enclosing query.
+                    parts = [partial(self._again, it) for it in parts]
                 return lambda: through(stages, chain.from_iterable(part() for part in parts))
         assert_never(plan.origin)
 
     def _read(self, table: str, stages: list[Stage]) -> Documents:
-        if self.context.snapshot.catalog.is_view(table):
-            return (context := self.context_of(table)).select(context, table, stages)
-        return Access(self.context, table, stages).documents()
+        if not (catalog := self.context.snapshot.catalog).is_view(table):
+            return Access(self.context, table, stages).documents()
+        context = self.context_of(table)
+        if not (collation := collation_of(catalog.options_of(table).collation)):
+            return context.select(context, table, stages)
+        with collating(collation):  # It holds for the view's own stages, and for no others.
+            whole = self._spooled(context.select(context, table, []))
+        return through(stages, iter(whole))
+
+    def _again(self, rows: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        if rows not in self.memos:
+            self.memos[rows] = self._spooled(rows())
+        spool: Spool[Any] = self.memos[rows]
+        return iter(spool)
+
+    def _spooled(self, rows: Iterator[Any]) -> Spool[Any]:
+        spool = Spool[Any](self.context.room, self.context.room.stage_bytes)
+        for row in checked(rows):
+            spool.add(row, size_of(row))
+        return spool
 
     def context_of(self, table: str) -> Context:
         return context_for(self.context.snapshot, split_name(table)[0], self.context.room)
 
-    def held(self, values: Iterator[Any]) -> list[Any]:
-        return Memory(self.context, "A subquery").hold(values)
+    def held(self, values: Iterator[Any], holder: str = "A subquery") -> list[Any]:
+        return Memory(self.context, holder).hold(values)
 
     def stages(self, plan: Plan, cells: Cells, needed: Iterable[Column] = ()) -> list[Stage]:
         evaluator, stages = Evaluator(self, cells, (plan.source,)), []

@@ -17,7 +17,7 @@ from storage.query.sql.plan import (
 )
 from storage.read.pipeline import check_view
 from storage.read.pipeline.access import Access
-from storage.read.pipeline.stage import Stage
+from storage.read.selection import Selection
 from storage.read.sql.stages import Execution
 
 #: A view is assumed to have this many rows.
@@ -49,18 +49,15 @@ class Statistics:
     def has_field(self, table: str, name: str) -> bool:
         if (table, name) not in self._known_fields:
             self.has_varied = True
-            context = self._execution.context_of(table)
-            if dotted(Column(0, (name,)), 0):
-                stages = context.parse(
-                    context, [{"$match": {name: {"$exists": True}}}, {"$limit": 1}]
-                )
+            if dotted(Column(0, (name,)), 0) and not self._snapshot.catalog.is_view(table):
+                filter = {name: {"$exists": True}}
+                found: Any = Selection(
+                    self._snapshot.named(table), filter, None, frozenset()
+                ).unordered(1)
             else:
-                stages = [
-                    Stage("$where", None, lambda rows: (it for it in rows if name in it), None)
-                ]
-            self._known_fields[table, name] = any(
-                True for _ in context.select(context, table, stages)
-            )
+                rows = self._execution.rows(Plan(0, Table(table)), {}, [Column(0, (name,))])
+                found = (it for it in rows() if name in it)
+            self._known_fields[table, name] = any(True for _ in found)
         return self._known_fields[table, name]
 
     def size(self, table: str, source: int, conditions: tuple[Expression, ...]) -> float:

@@ -41,7 +41,10 @@ class SqlWrite(BaseCommand, tag="SqlWrite"):
         records = self.target.records(transaction, create=self.change.verb == "insert")
         execution = Execution(context_for(transaction, "", Room(self.stage_bytes, Path(), 0)))
         execution.parameters.update(unpack_request(self.parameters))
-        rows, codec = execution.held(execution.rows(self.plan, {})()), records.collection.codec
+        rows, codec = (
+            execution.held(execution.rows(self.plan, {})(), "One write"),
+            records.collection.codec,
+        )
         for number, row in enumerate(rows):
             budget.check()
             try:
@@ -69,7 +72,14 @@ class SqlWrite(BaseCommand, tag="SqlWrite"):
     def _document(self, row: list[Any]) -> Document:
         document: Document = {}
         for name, value in zip(self.change.fields, row, strict=True):
-            if name is None and not isinstance(value, dict):
+            if (
+                name is None
+                and not isinstance(value, dict)
+                and (value is not None or len(row) == 1)
+            ):
                 raise Problem(Code.INVALID_DOCUMENT, f"A document is an object, not {show(value)}.")
-            document |= value if name is None else {name: value}
+            fields = (value or {}) if name is None else {name: value}
+            if twice := document.keys() & fields:
+                raise Problem(Code.INVALID_DOCUMENT, f"Two columns are named {show(min(twice))}.")
+            document |= fields
         return unpack_request(pack_request(document))  # type: ignore[no-any-return]

@@ -23,7 +23,7 @@ from storage.query.sql.plan import (
     nodes_in,
     sources_in,
 )
-from storage.query.sql.scalars import FUNCTIONS, Function
+from storage.query.sql.scalars import DATE_PARTS, FUNCTIONS, Function
 from storage.query.sql.translation.expressions import Expressions
 from storage.query.sql.translation.names import Scope
 from storage.query.sql.translation.syntax import Fault, members, name_of, unsupported
@@ -43,7 +43,6 @@ _DERIVED = {
     **{name: (name, Function(lambda it: it, 1, 1)) for name in AGGREGATES},
     "stddev": ("stddev_samp", Function(lambda it: it, 1, 1)),
     "variance": ("var_samp", Function(lambda it: it, 1, 1)),
-    "median": ("array_agg", Function(lambda it: call("array_median", it), 1, 1)),
     "group_concat": ("array_agg", _JOINED),
     "string_agg": ("array_agg", _JOINED),
 }
@@ -78,7 +77,8 @@ class Calls(Expressions):
         name, given = node.name.lower(), node.expressions
         if name in _DERIVED:
             return self._aggregate(node, condition, window, scope)
-        arguments = self.each(given, scope)
+        arguments = self.each(given[1:] if (unit := _bare_unit(name, given)) else given, scope)
+        arguments = (unit, *arguments) if unit else arguments
         if name in _POSITIONAL and window and not condition:
             _count(node, arguments, *_POSITIONAL[name])
             return self._window(Call(name, arguments), window, scope)
@@ -93,6 +93,9 @@ class Calls(Expressions):
         ):
             raise Fault(node, f"There is no function {show(name)}")
         _count(node, arguments, found.least, found.most)
+        for argument, read in zip(arguments, found.readers):  # noqa: B905
+            if type(argument) is Constant and argument != NULL and read(argument.value) is None:
+                raise Fault(node, f"{show(name)} cannot take {show(argument.value)} there")
         return found.apply(*arguments) if name in _SHORTHANDS else Call(name, arguments)
 
     def _aggregate(
@@ -144,6 +147,18 @@ class Calls(Expressions):
         if start == math.inf or end == -math.inf or (start > end and start * end <= 0):
             raise Fault(node, "This frame starts after it ends")
         return Frame(unit, *(None if math.isinf(it) else it for it in (start, end)))
+
+
+def _bare_unit(name: str, given: list[exp.Expr]) -> Constant | None:
+    """Some dialects leave the unit unquoted, as in `date_trunc(month, d)`."""
+    is_name = (
+        name.startswith("date_") and given and type(given[0]) is exp.Column and not given[0].table
+    )
+    return (
+        Constant.of(given[0].name)
+        if is_name and given[0].name.lower().removesuffix("s") in DATE_PARTS
+        else None
+    )
 
 
 def _clauses(node: exp.Expr, named: dict[str, exp.Expr]) -> list[Any]:

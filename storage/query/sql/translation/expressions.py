@@ -35,6 +35,7 @@ _TYPES = {
     **dict.fromkeys(("TIMESTAMP", "TIMESTAMPTZ", "DATETIME", "DATE"), "timestamp"),
     **{it.upper(): it for it in ("decimal", "boolean", "objectid")},
 }
+_TESTS = exp.Is, exp.Not, exp.In, exp.Between, exp.Like, exp.ILike
 _TRIMS = {"LEADING": "ltrim", "TRAILING": "rtrim"}
 
 
@@ -43,7 +44,7 @@ class Expressions(ABC):
 
     def __init__(self, marks: dict[int, int]) -> None:
         self._marks = marks
-        #: This is where each parameter and each column first stands.
+        #: This is where each column last stands.
         self.places: dict[Expression, exp.Expr] = {}
 
     @abstractmethod
@@ -65,7 +66,7 @@ class Expressions(ABC):
             case exp.Boolean():
                 return Constant.of(node.this)
             case exp.Placeholder():
-                return self._placed(Parameter(node.this or self._marks[node.meta["start"]]), node)
+                return Parameter(node.this or self._marks[node.meta["start"]])
             case exp.Column() | exp.Dot() | exp.Bracket():
                 return self._placed(self._path(node, scope), node)
             case exp.Paren():
@@ -83,6 +84,12 @@ class Expressions(ABC):
                 array = self._array(members(node.expression, "this")[0], scope)
                 test = call("in", self.expression(node.this, scope), array)
                 return test if type(node) is exp.EQ else call("not", test)
+            case exp.EQ() | exp.NEQ() | exp.LT() | exp.LTE() | exp.GT() | exp.GTE() if (
+                _is_bare_test(node.expression)
+            ):
+                raise Fault(
+                    node.expression, "Dialects read this in different ways, so it needs parentheses"
+                )
             case exp.NEQ():
                 return call("not", call("=", *parts("this", "expression")))
             case exp.Binary() if type(node) in _OPERATORS:
@@ -150,13 +157,15 @@ class Expressions(ABC):
         return value
 
     def _placed(self, expression: Expression, node: exp.Expr) -> Expression:
-        if isinstance(expression, Column | Parameter):
-            self.places.setdefault(expression, node)
+        if isinstance(expression, Column):
+            self.places[expression] = node
         return expression
 
     def _path(self, node: exp.Expr, scope: Scope) -> Expression:
         if type(node) is exp.Column:
             names = members(node, "catalog", "db", "table", "this")
+            if node.name.upper() in ("DEFAULT", "ALL") and not (node.table or node.this.quoted):
+                raise Fault(node, f"{node.name.upper()} is not supported here")
             return scope.column(node, [name_of(it) for it in names if it])
         if type(node) is exp.Dot:
             return inside(self.expression(node.this, scope), name_of(node.expression))
@@ -246,6 +255,13 @@ def _literal(node: exp.Expr) -> Constant:
         return Constant.of(int(digits) if is_integer else float(digits))
     except ValueError:
         raise Fault(node, "This is not a number") from None
+
+
+def _is_bare_test(node: exp.Expr) -> bool:
+    """Parentheses that sqlglot has added by itself have no place in the text."""
+    return isinstance(node, _TESTS) or (
+        type(node) is exp.Paren and not node.meta and isinstance(node.this, _TESTS)
+    )
 
 
 def _identity(node: exp.Expr, left: Expression, right: Expression) -> Expression:

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, Protocol
 
 from sqlglot import exp
 
+from schemas.definitions import split_name
 from schemas.extjson import show
+from storage.budget import check
 from storage.query.sql.plan import NULL, Column, Constant, Expression, Output, Plan, call
 from storage.query.sql.translation.syntax import Fault
 
@@ -42,13 +44,16 @@ class Source:
 
     alias: str | None
     outputs: list[Output]
-    #: A typed collection also takes the names that it lacks, which are NULL.
-    is_collection: bool = False
+    #: This is a collection's name. In a query, the names that its schema lacks are NULL.
+    table: str | None = None
+    hides: bool = False
     #: `USING` has merged these columns into those of an earlier source.
     merged: frozenset[str] = frozenset()
 
     def star(self, is_qualified: bool) -> list[Output]:
         merged = frozenset() if is_qualified else self.merged
+        if not merged:
+            return self.outputs
         kept = (it for it in self.outputs if it.name not in merged)
         return [it._replace(without=it.without | merged) for it in kept]
 
@@ -76,15 +81,24 @@ class Scope:
     #: These are the names that `AS` gives in the query's `SELECT`.
     aliases: dict[str, Expression] = field(default_factory=dict)
     windows: dict[str, exp.Expr] = field(default_factory=dict)
+    #: In a write, a name that a schema lacks is a fault, since a slip there would change the wrong rows.
+    is_strict: bool = False
 
     def inner(self) -> "Scope":
-        return Scope(self.database, self, self.named)
+        return Scope(self.database, self, self.named, is_strict=self.is_strict)
 
     def source(self, alias: str) -> Source | None:
         own = next((it for it in self.sources if it.alias == alias), None)
         return own or (self.outer.source(alias) if self.outer else None)
 
     def column(self, node: exp.Expr, names: list[str]) -> Expression:
+        if len(names) > 1 and not self.source(names[0]):
+            for it in self.sources:
+                database, name = split_name(it.table or "")
+                if names[2:] and names[:2] == [database, name] == [database, it.alias]:
+                    return self.column(node, names[1:])
+                if names[0] == name:
+                    raise Fault(node, f"The table {show(name)} goes by {show(it.alias)} here")
         if len(names) > 1 and (source := self.source(names[0])):
             found = self.find(node, names[1], [source], is_qualified=True, is_last=True)
             return inside(self._required(node, names[1], found, [source]), *names[2:])
@@ -94,9 +108,14 @@ class Scope:
         self, node: exp.Expr, name: str, sources: list[Source], is_qualified: bool, is_last: bool
     ) -> Expression | None:
         """Return the column of a name. `is_last` says that the name can mean nothing else."""
+        check()
         outputs = [it for source in sources for it in source.star(is_qualified)]
         found = [it.value for it in outputs if it.name == name]
         stars = [it for it in outputs if it.name is None and name not in it.without]
+        # The name of an `UNNEST` often repeats that of its array, which it then hides.
+        unnamed = (it for source in sources if source.hides for it in source.outputs)
+        if len(hiding := [it.value for it in unnamed if it.name == name]) == 1:
+            return hiding[0]
         if found and len(sources) == 1:
             stars = []
         if found or len(stars) > 1 or not is_last:
@@ -113,7 +132,7 @@ class Scope:
         seen = list[Source]()
         while scope:
             alias = self.aliases.get(name) if scope is self else None
-            is_last = alias is None and not (scope.outer and scope.outer.has_sources)
+            is_last = not (alias or seen or (scope.outer and scope.outer.has_sources))
             if found := self.find(node, name, scope.sources, False, is_last) or alias:
                 return self._unless_doubtful(node, name, found, seen)
             seen += scope.sources
@@ -139,7 +158,10 @@ class Scope:
     def _required(
         self, node: exp.Expr, name: str, found: Expression | None, sources: list[Source]
     ) -> Expression:
-        is_open = any(it.is_collection or any(o.name is None for o in it.outputs) for it in sources)
+        is_open = any(
+            (it.table and not self.is_strict) or any(o.name is None for o in it.outputs)
+            for it in sources
+        )
         if not (found or is_open):
             raise Fault(node, f"There is no column {show(name)}")
         return found or NULL

@@ -95,7 +95,7 @@ class Queries(Calls):
         number, fields = self._number(node, alias or node.name), scope.database.fields(name)
         outputs = [Output(it, Column(number, (it,))) for it in fields or ()]
         whole = Output(None, Column(number, ()), (name,))
-        self._add(node, scope, Source(alias or node.name, outputs or [whole], is_collection=True))
+        self._add(node, scope, Source(alias or node.name, outputs or [whole], name))
         return Item(number, Table(name))
 
     def filtered(
@@ -179,7 +179,7 @@ class Queries(Calls):
         names += ["ordinality" if position is True else name_of(position)] if position else []
         number = self._number(node, alias or "unnest")
         outputs = as_source(number, [Output(name, NULL) for name in names])
-        self._add(node, scope, Source(alias if columns else None, outputs))
+        self._add(node, scope, Source(alias if columns else None, outputs, hides=not columns))
         return Item(number, array)
 
     def _nested(

@@ -1,6 +1,7 @@
 """Translating a whole statement: a query, or a write with the query that finds its rows."""
 
 from collections.abc import Callable
+from itertools import islice
 
 from sqlglot import exp
 
@@ -15,11 +16,14 @@ from storage.query.sql.plan import (
     Statement,
     Window,
     dotted,
+    nodes_in,
 )
 from storage.query.sql.translation.calls import forbid
 from storage.query.sql.translation.names import Database, Relation, Scope
 from storage.query.sql.translation.queries import Queries
 from storage.query.sql.translation.syntax import Fault, members, name_of, parse
+
+_MAX_NODES = 200_000
 
 
 def parameters_of(text: str) -> set[str | int]:
@@ -35,7 +39,11 @@ def translate(text: str, database_name: str, database: Database) -> Statement:
     try:
         tree, is_explained, marks = parse(text)
         queries, scope = Queries(marks, database_name), Scope(database)
+        scope.is_strict = type(tree) in _TRANSLATORS
         change, relation = _TRANSLATORS.get(type(tree), _query)(queries, tree, scope)
+        # Forms such as BETWEEN repeat an operand, so nesting them doubles the plan each time.
+        if next(islice(nodes_in(relation.plan), _MAX_NODES, None), None):
+            raise Fault(0, "The statement is too complex")
         while queries.unused:
             queries.named(*queries.unused.popitem()[1])
     except (Fault, RecursionError) as error:

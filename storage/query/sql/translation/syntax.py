@@ -23,6 +23,13 @@ from storage.budget import check
 _CACHED_CHARACTERS = 4096
 _OWN_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
 _STARTS = ("SELECT", "WITH", "VALUES", "INSERT", "UPDATE", "DELETE", "(")
+_ONCE_IN_AN_UPDATE = {TokenType.UPDATE, TokenType.SET, TokenType.WHERE}
+#: sqlglot lets any of the first tokens stand just before any of the second.
+_UNFINISHED = {TokenType[it] for it in ("IN", "ON", "USING", "LIMIT", "COMMA")}
+_ENDINGS = {
+    TokenType[it]
+    for it in "SEMICOLON R_PAREN WHERE GROUP_BY ORDER_BY HAVING LIMIT JOIN AND OR UNION EXCEPT".split()  # noqa: SIM905
+} | {TokenType.INTERSECT}
 
 
 class Fault(Exception):
@@ -128,22 +135,32 @@ def _check(tokens: list[Token]) -> None:
     if not tokens or tokens[0].text.upper() not in _STARTS:
         reason = "A statement is a SELECT, an INSERT, an UPDATE or a DELETE"
         raise Fault(tokens[0].start if tokens else 0, reason)
-    opened = []
+    opened, clauses = [], set[TokenType]()
     for token in tokens:
-        if token.token_type == TokenType.SEMICOLON:
+        kind = token.token_type
+        if kind == TokenType.SEMICOLON:
             raise Fault(token.start, "A request has only one statement")
-        if token.token_type == TokenType.L_PAREN:
+        if kind == TokenType.L_PAREN:
             opened.append(token)
-        elif token.token_type == TokenType.R_PAREN and opened:
+        elif kind == TokenType.R_PAREN and opened:
             opened.pop()
+        elif kind in _ONCE_IN_AN_UPDATE and not opened and TokenType.UPDATE in clauses | {kind}:
+            if kind in clauses:
+                raise Fault(token.start, "This clause is given twice")
+            clauses.add(kind)
     if opened:
         raise Fault(opened[-1].start, "This parenthesis is not closed")
+    kinds = [TokenType.SEMICOLON, *(it.token_type for it in tokens), *[TokenType.SEMICOLON] * 2]
+    for at, token in enumerate(tokens):
+        before, kind, *following = kinds[at : at + 4]
+        is_bare = kind in _UNFINISHED and following[0] in _ENDINGS and before != TokenType.DOT
+        if is_bare or [kind, *following] == [TokenType.USING, TokenType.L_PAREN, TokenType.R_PAREN]:
+            raise Fault(token.start, "Something is missing after this")
+        if {kind, following[0]} == {TokenType.ASC, TokenType.DESC}:
+            raise Fault(token.start, "An order has one direction")
     for one, other in pairwise(tokens):
-        if (
-            one.token_type == TokenType.NUMBER
-            and other.start == one.end + 1
-            and other.text[:1].isalpha()
-        ):
+        is_joined = other.start == one.end + 1 and other.text[:1].isidentifier()
+        if one.token_type == TokenType.NUMBER and is_joined:
             raise Fault(one.start, "This is not a number")
 
 
@@ -153,7 +170,7 @@ def members(node: exp.Expr, *names: str) -> list[Any]:
         if value and name not in names:
             inner = next((it for it in (value if type(value) is list else [value])), None)
             what = inner.key if isinstance(inner, exp.Expr) and name != "expressions" else name
-            what = value if type(value) is str else what
+            what = value if type(value) is str else name if what == "var" else what
             place = inner if isinstance(inner, exp.Expr) else node
             raise Fault(place, f"{what.strip('_').upper()} is not supported here")
     return [node.args.get(name) for name in names]

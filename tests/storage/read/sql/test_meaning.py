@@ -44,18 +44,20 @@ VALUES = {
         [date("2024-02-29")] * 2,
     "date_trunc('week', '2026-01-01'), to_timestamp(1.5)":
         [date("2025-12-29"), date("1970-01-01T00:00:01.500")],
-    "month('2024-05-06'), day('2024-05-06'), EXTRACT(epoch FROM '1970-01-02'), day('soon')":
+    "month('2024-05-06'), day('2024-05-06'), EXTRACT(epoch FROM '1970-01-02'), day('so' || 'on')":
         [5, 6, 86400, None],
     "hour('2024-05-06T01:02:03+01:00'), minute('2024-05-06 01:02'), second('2024-05-06 01:02:03')":
         [0, 2, 3],
     "date_add('hours', 36, '2024-01-01') - date('2024-01-01'), now() >= CURRENT_DATE": [1.5, True],
-    "ip_within('10.1.2.3', '10.0.0.0/8'), ip_within('::1', '10.0.0.0/8'), ip_within('x', '::/0')":
+    "ip_within('10.1.2.3', '10.0.0.0/8'), ip_within('::1', '10.0.0.0/8'), ip_within(lower('x'), '::/0')":
         [True, False, None],
     "median(x), variance(x), var_pop(x), stddev(x), stddev_pop(x * 0) FROM UNNEST([1, 2, 3, 'a']) x":
         [2, 1, 2 / 3, 1, 0],
     "array_agg(x ORDER BY x DESC), string_agg(DISTINCT x) FROM UNNEST([1, NULL, 2, 1]) x":
         [[2, 1, 1], "1,2"],
     "sum(x > 1), avg(x), count(x) FROM UNNEST([1, 2, 'a']) x": [1, 1.5, 3],
+    "date_trunc(month, DATE '2024-01-31' + 1), DATE '2024-01-02' - 1 - '2024-01-01'":
+        [date("2024-02-01"), 0],
     "1 UNION SELECT 2 INTERSECT SELECT 3": [1],
 }  # fmt: skip
 
@@ -134,6 +136,9 @@ def test_a_bare_name_belongs_to_the_table_that_has_it(sql):
     assert sql("SELECT b._id, x + y AS n, neither FROM a JOIN b ON x = y WHERE n = 2") == [
         [2, 2, None]
     ]
+    assert sql(f"SELECT {sql.name}.a.x FROM a") == [[1]]
+    assert sql("SELECT x FROM a WHERE _id IN (SELECT _id FROM b WHERE neither IS NULL)") == [[1]]
+    assert sql("SELECT x FROM a, UNNEST([x, 2]) AS x") == [[1], [2]]
     assert sql("SELECT (SELECT max(x) FROM none) FROM a") == [[None]]
     assert sql("SELECT b._id, y, count(*) FROM a, b GROUP BY b._id") == [[1, None, 1], [2, 1, 1]]
     assert "Several columns" in sql.refuses("SELECT both FROM a, b")["detail"]
@@ -153,4 +158,12 @@ def test_views_and_other_databases(sql, client):
         f"SELECT t._id, v.twice FROM {sql.name}.t JOIN {sql.name}.v USING (_id) WHERE t.word = 'A'"
     )
     assert ok(sql.send(query, database="other"))["rows"] == [[1, 2]]
+    caseless = {"on": "t", "pipeline": [{"$match": {"word": "a"}}]}
+    ok(
+        client.put(
+            sql.path("w"), json={"view": caseless, "collation": {"locale": "en", "strength": 1}}
+        ),
+        201,
+    )
+    assert sql("SELECT word FROM w, u WHERE u._id = 0 GROUP BY 1") == [["A"], ["a"]]
     sql.refuses("SELECT * FROM missing", status=404, code="collection_not_found")

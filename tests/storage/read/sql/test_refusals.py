@@ -51,12 +51,28 @@ INSERT INTO t (a) VALUES (^1, 2)
 INSERT INTO t (a) VALUES (1) RETURNING ^a
 UPDATE t SET ^a[0] = 1
 DELETE FROM t LIMIT ^1
+DELETE FROM t ^LIMIT
+DELETE FROM t WHERE a NOT ^IN
+DELETE FROM t x WHERE ^t.a IS NULL
+DELETE FROM typed WHERE ^A IS NULL
+UPDATE t SET a = 1 WHERE a = 1 ^WHERE a = 2
+UPDATE t SET a = 1 ^SET b = 2
+UPDATE t SET a = ^DEFAULT
+SELECT 1 FROM t JOIN t u ^ON
+SELECT 1 FROM t JOIN t u ^USING ()
+SELECT 1 FROM t^,
+SELECT ^1_000
+SELECT a FROM t ORDER BY a ^ASC DESC
+SELECT a > ^1 IS NOT TRUE FROM t
+SELECT ^date('now')
+SELECT sum(a) AS a FROM t HAVING ^a > 1
 """
 
 
 @pytest.mark.parametrize("marked", FAULTY.strip().split("\n"))
 def test_a_fault_is_pointed_at(sql, marked):
     sql.fill("t", [{"a": 1}])
+    sql.fill("typed", [], schema={"fields": {"a": {"type": "int8"}}})
     problem = sql.refuses("\n" * (marked != "^") + marked.replace("^", ""))
     assert (problem["line"], problem["column"]) == (1 + (marked != "^"), marked.index("^") + 1), (
         problem
@@ -97,6 +113,7 @@ def test_size_is_refused_or_bounded(sql):
     assert sql.send(
         f"WITH t0 AS (SELECT 1){doubling} SELECT 1 FROM t30", timeout_ms=500
     ).status_code in (400, 503)
+    sql.refuses("SELECT " + "nullif(" * 20 + "1" + ", 1)" * 20)
     assert sql("SELECT " + " OR ".join(["false"] * 5000)) == [[False]]
     assert sql("SELECT ? LIKE ?", "a" * 5000, "%a" * 50 + "b") == [[False]]
     sql.fill("t", [{}] * 300)

@@ -25,6 +25,7 @@ def test_values_stay_values(sql):
         ("INSERT INTO t (_id, n) VALUES (7, 1), (1, 1)", 409, "duplicate_key"),
         ("INSERT INTO t (_id, n, unknown) VALUES (7, 1, 1)", 422, "invalid_document"),
         ("INSERT INTO t VALUES (1)", 422, "invalid_document"),
+        ("INSERT INTO t SELECT * FROM u a, u b", 422, "invalid_document"),
         ("UPDATE t SET n = n + 100", 422, "invalid_document"),
         ("UPDATE t SET n = 13", 422, "invalid_document"),
         ("UPDATE t SET _id = _id + 10", 422, "update_failed"),
@@ -36,6 +37,7 @@ def test_a_write_is_validated_and_atomic(sql, statement, status, code):
     sql.fill(
         "t", documents, schema={"fields": {"n": {"type": "int8"}}}, validator={"n": {"$ne": 13}}
     )
+    sql.fill("u", [{"_id": 9, "n": 1}])
     sql.refuses(statement, status=status, code=code)
     assert find(sql.client, sql.path("t")) == documents
 
