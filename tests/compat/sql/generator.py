@@ -292,7 +292,7 @@ class Generator:
     def _write(self):
         table, other = self.chance.sample(TABLES, 2)
         scope = list(COLUMNS.items())
-        where = self.pick([self.value("bool", scope, 1), f"a IN (SELECT b FROM {other})"])
+        where = self.pick([self.value("bool", scope, 1), f"a IN (SELECT o.b FROM {other} o)"])
         number, text = (
             f"{self.value('int', scope, 1)} % 5",
             f"substr({self.value('text', scope, 1)}, 1, 4)",
