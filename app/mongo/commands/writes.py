@@ -40,7 +40,8 @@ from storage.write.outcomes import Result
 _TOLD_ERRORS = 1000
 _USE = Use.TRANSACTION | Use.RETRY
 _DOCUMENTS = frozenset({dict, Record, Problem})
-_OPTIONS = "ordered:bool bypassDocumentValidation:flag"
+#: An empty timestamp is always stored as it is, which is what `bypassEmptyTsReplacement` asks for.
+_OPTIONS = "ordered:bool bypassDocumentValidation:flag bypassEmptyTsReplacement:bool"
 UPDATE_MEMBERS = members(
     "q:object u upsert:bool multi:bool arrayFilters:array hint sort:object collation:object"
 )
@@ -98,7 +99,8 @@ async def delete(call: Call) -> Document:
     "findAndModify findandmodify",
     Role.WRITE,
     "query:object sort:object remove:flag update new:flag fields:object upsert:flag "
-    "arrayFilters:array hint bypassDocumentValidation:flag collation:object let:object",
+    "arrayFilters:array hint bypassDocumentValidation:flag collation:object let:object "
+    "bypassEmptyTsReplacement:bool",
     _USE,
 )
 async def find_and_modify(call: Call) -> Document:
