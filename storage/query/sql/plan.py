@@ -167,6 +167,9 @@ class Plan(Node, frozen=True):
     origin: Table | Values | Concatenation
     steps: tuple[Step, ...] = ()
 
+    def then(self, *steps: Step) -> "Plan":
+        return Plan(self.source, self.origin, (*self.steps, *steps))
+
 
 class Change(Node, frozen=True):
     """What a write does with each row of its plan. But for an insert, the row starts with an `_id`."""

@@ -115,8 +115,7 @@ class Calls(Expressions):
         if window:
             return finish.apply(self._window(aggregate, window, scope), *arguments[1:])  # type: ignore[no-any-return]
         forbid((value, keys), node, "An aggregate", Aggregate, Window)
-        own = sources_in(tuple(it.value for source in scope.sources for it in source.outputs))
-        if (read := sources_in(aggregate)) and not read & own:
+        if (read := sources_in(aggregate)) and not read & scope.own_sources():
             raise Fault(node, "An aggregate of only an enclosing query's columns is not supported")
         return finish.apply(aggregate, *arguments[1:])  # type: ignore[no-any-return]
 

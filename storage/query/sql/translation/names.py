@@ -12,7 +12,16 @@ from sqlglot import exp
 from schemas.definitions import split_name
 from schemas.extjson import show
 from storage.budget import check
-from storage.query.sql.plan import NULL, Column, Constant, Expression, Output, Plan, call
+from storage.query.sql.plan import (
+    NULL,
+    Column,
+    Constant,
+    Expression,
+    Output,
+    Plan,
+    call,
+    sources_in,
+)
 from storage.query.sql.translation.syntax import Fault
 
 
@@ -86,6 +95,10 @@ class Scope:
 
     def inner(self) -> "Scope":
         return Scope(self.database, self, self.named, is_strict=self.is_strict)
+
+    def own_sources(self) -> set[int]:
+        """Return the numbers of this query's sources, and none of an enclosing query's."""
+        return sources_in(tuple(it.value for source in self.sources for it in source.outputs))
 
     def source(self, alias: str) -> Source | None:
         own = next((it for it in self.sources if it.alias == alias), None)

@@ -29,7 +29,6 @@ from storage.query.sql.plan import (
     free_columns,
     nodes_in,
     parts_of,
-    sources_in,
 )
 from storage.query.sql.translation.calls import Calls, forbid
 from storage.query.sql.translation.joins import Item, Joins, conjuncts, where
@@ -233,12 +232,12 @@ class Queries(Calls):
         columns = tuple(it.value for it in outputs)
         kept = where([call("=", it, Constant.of(side)) for it, side in tests.items()])
         group = Group(self._number(node, ""), columns, tuple(tests))
-        return Relation(_then(start, group, *kept, plan.Select(columns)), outputs)
+        return Relation(start.then(group, *kept, plan.Select(columns)), outputs)
 
     def _marked(self, node: exp.Expr, relation: Relation, side: int) -> Relation:
         start, outputs = self._nested(node, [relation])
         outputs.append(Output("", Constant.of(side)))
-        return Relation(_then(start, plan.Select(tuple(it.value for it in outputs))), outputs)
+        return Relation(start.then(plan.Select(tuple(it.value for it in outputs))), outputs)
 
     def _select(self, node: exp.Expr, scope: Scope) -> Relation:
         clauses = ("distinct", "from_", "joins", "where", "group", "having", *_ENDINGS)
@@ -303,7 +302,7 @@ class Queries(Calls):
         steps.append(plan.Select(columns))
         if skip or count is not None:
             steps.append(plan.Slice(skip, count))
-        return Relation(_then(start, *steps), outputs)
+        return Relation(start.then(*steps), outputs)
 
     def _term(
         self, node: exp.Expr, scope: Scope, outputs: list[Output], is_order: bool
@@ -336,7 +335,7 @@ class Queries(Calls):
             raise Fault(clause, "GROUP BY needs something to group by")
         keys = dict.fromkeys(self._term(it, scope, outputs, False) for it in terms)
         forbid(tuple(keys), clause or node, "GROUP BY", Aggregate, Window)
-        own = sources_in(tuple(it.value for source in scope.sources for it in source.outputs))
+        own = scope.own_sources()
         for column in list(_ungrouped(used, keys)):
             if (
                 Column(column.source, ("_id",)) in keys
@@ -359,10 +358,6 @@ class Queries(Calls):
         return self.amount(members(offset, "expression")[0], scope) if offset else 0, count
 
 
-def _then(start: Plan, *steps: Step) -> Plan:
-    return Plan(start.source, start.origin, (*start.steps, *steps))
-
-
 def _renamed(node: exp.Expr, relation: Relation, names: list[str]) -> Relation:
     if not names:
         return relation
@@ -371,10 +366,14 @@ def _renamed(node: exp.Expr, relation: Relation, names: list[str]) -> Relation:
     return Relation(relation.plan, [Output(name, NULL) for name in names])
 
 
-def _aggregates(root: Any) -> Iterator[Aggregate]:
-    """Yield the aggregates of a grouping. One that a window applies belongs to that window."""
+def _is_of_grouping(part: Any, parent: Any) -> bool:
+    """Whether a node is a grouping's aggregate. One that a window applies belongs to that window."""
+    return type(part) is Aggregate and not (type(parent) is Window and part is parent.function)
+
+
+def _aggregates(root: Any) -> Iterator[Any]:
     for part in parts_of(root):
-        if type(part) is Aggregate and not (type(root) is Window and part is root.function):
+        if _is_of_grouping(part, root):
             yield part
         elif type(part) is not Subquery:
             yield from _aggregates(part)
@@ -382,9 +381,7 @@ def _aggregates(root: Any) -> Iterator[Aggregate]:
 
 def _ungrouped(root: Any, keys: dict[Expression, None]) -> Iterator[Column]:
     for part in parts_of(root):
-        if part in keys or (
-            type(part) is Aggregate and not (type(root) is Window and part is root.function)
-        ):
+        if part in keys or _is_of_grouping(part, root):
             continue
         if isinstance(part, Column | Subquery):
             yield from (it for it in free_columns(part) if it not in keys)

@@ -11,7 +11,6 @@ from storage.query.sql.plan import (
     Change,
     Column,
     Expression,
-    Plan,
     Select,
     Statement,
     Window,
@@ -99,7 +98,7 @@ def _matching(queries: Queries, node: exp.Expr, scope: Scope) -> tuple[Change | 
     start = queries.filtered(node, scope, [item], [])
     select = Select((Column(item.source, ("_id",)), *values))
     change = Change("update" if is_update else "delete", queries.table_name(table), tuple(fields))
-    return change, Relation(Plan(start.source, start.origin, (*start.steps, select)), [])
+    return change, Relation(start.then(select), [])
 
 
 def _field(node: exp.Expr, source: int, scope: Scope) -> str | None:
