@@ -16,13 +16,20 @@ BIOME = $(NODE) biome check --config-path .ci/node --error-on-warnings app/http
 NEAR_LIBRARIES := tests/schemas tests/app/server tests/app/cluster tests/app/mongo/test_access.py \
 	tests/app/http/test_documents.py tests/app/http/test_openapi.py tests/app/importing/test_import_command.py
 
-.PHONY: run cluster test test-native test-slow test-cluster test-releases test-image test-lowest test-long fuzz flips compat compat-projects compat-record lint format bench crowd pins
+.PHONY: run cluster shards scaling test test-native test-slow test-cluster test-releases test-image test-lowest test-long fuzz flips compat compat-projects compat-record lint format bench crowd pins
 
 run: .venv/service.installed
 	$(BIN)/lodestore serve $(ARGS)
 
 cluster: .venv/dev.installed
 	$(BIN)/python -m loadtests.cluster $(ARGS)
+
+shards: .venv/dev.installed
+	$(BIN)/python -m loadtests.cluster --groups 3 $(ARGS)
+
+# Each group's share of the work of one fixed load, with 1, 2 and 4 groups.
+scaling: .venv/dev.installed
+	$(BIN)/python -m loadtests.scaling $(ARGS)
 
 test: .venv/dev.installed
 	$(BIN)/pytest -m "not slow and not compat and not cluster and not releases" --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
@@ -47,6 +54,7 @@ test-releases: .venv/dev.installed
 test-image: .venv/dev.installed
 	bash .ci/image
 
+# With SHARDED=1, every collection is sharded over three groups.
 # Takes CASES, STATEMENTS, SEED and MATRIX, as in `make compat CASES=100000 SEED=7 MATRIX=all`.
 compat: .venv/dev.installed
 	$(BIN)/pytest -m compat tests/compat tests/app/mongo $(ARGS)

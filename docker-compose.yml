@@ -12,14 +12,14 @@ x-locust: &locust
   ulimits: *open-files
 
 x-nats: &nats
-  profiles: [cluster]
+  profiles: [cluster, shards]
   image: nats:2.15.3
   restart: unless-stopped
   depends_on:
     cluster-config: {condition: service_completed_successfully}
 
 x-node: &node
-  profiles: [cluster]
+  profiles: [cluster, shards]
   build: {context: ., target: service}
   command:
     - sh
@@ -27,7 +27,7 @@ x-node: &node
     - >-
       set -a; . /config/cluster.env; unset LODESTORE_NATS_SYSTEM;
       exec lodestore serve --tolerate 1 --advertise http://$$HOSTNAME:8000
-  environment:
+  environment: &node-settings
     LODESTORE_ADMIN_KEY: ${LODESTORE_ADMIN_KEY:?set it to a long random secret}
     LODESTORE_WRITE_KEY:
     LODESTORE_READ_KEY:
@@ -82,7 +82,7 @@ services:
 
   # Writes the NATS servers' configuration and the cluster's secrets, the first time only.
   cluster-config:
-    profiles: [cluster]
+    profiles: [cluster, shards]
     build: {context: ., target: service}
     command:
       - sh
@@ -125,6 +125,52 @@ services:
     ports: ["127.0.0.1:8013:8000"]
     volumes: ["cluster-config:/config:ro", "node-3:/data"]
 
+  # The profile shards adds the groups a and b, of two nodes each, and a spare for any group.
+  a-1:
+    <<: *node
+    profiles: [shards]
+    hostname: a-1
+    environment:
+      <<: *node-settings
+      LODESTORE_GROUP: a
+    volumes: ["cluster-config:/config:ro", "a-1:/data"]
+
+  a-2:
+    <<: *node
+    profiles: [shards]
+    hostname: a-2
+    environment:
+      <<: *node-settings
+      LODESTORE_GROUP: a
+    volumes: ["cluster-config:/config:ro", "a-2:/data"]
+
+  b-1:
+    <<: *node
+    profiles: [shards]
+    hostname: b-1
+    environment:
+      <<: *node-settings
+      LODESTORE_GROUP: b
+    volumes: ["cluster-config:/config:ro", "b-1:/data"]
+
+  b-2:
+    <<: *node
+    profiles: [shards]
+    hostname: b-2
+    environment:
+      <<: *node-settings
+      LODESTORE_GROUP: b
+    volumes: ["cluster-config:/config:ro", "b-2:/data"]
+
+  spare-1:
+    <<: *node
+    profiles: [shards]
+    hostname: spare-1
+    environment:
+      <<: *node-settings
+      LODESTORE_SPARE: "true"
+    volumes: ["cluster-config:/config:ro", "spare-1:/data"]
+
 volumes:
   data:
   mongodb:
@@ -135,3 +181,8 @@ volumes:
   node-1:
   node-2:
   node-3:
+  a-1:
+  a-2:
+  b-1:
+  b-2:
+  spare-1:

@@ -25,6 +25,8 @@ from schemas.errors import Code
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096)
 _STATUSES = sorted({200, 201, 204, 304, 307, *(code.status for code in Code)})
+#: Each metric's name has a description, and a value or else one for each group.
+Readings = dict[str, tuple[str, float | dict[str, float]]]
 
 
 class Gauge(Enum):
@@ -39,7 +41,7 @@ class Gauge(Enum):
 
 
 _CELLS = {gauge: cell for cell, gauge in enumerate(Gauge)}
-_WRITTEN = len(Gauge)
+_WRITTEN, _QUESTIONS = len(Gauge), len(Gauge) + 1
 
 
 class _Place:
@@ -72,7 +74,7 @@ class Metrics(Collector):
 
     def __init__(self, routes: Sequence[tuple[str, str]], processes: int) -> None:
         """`routes` holds methods and path templates, so no client's text ever becomes a label."""
-        self._batches = _Place(_WRITTEN + 1, _SIZES)
+        self._batches = _Place(_QUESTIONS + 1, _SIZES)
         self._syncs = _Place(self._batches.end, _SECONDS)
         self._routes: dict[tuple[str, str], _Place] = {}
         self._width = self._syncs.end
@@ -80,7 +82,7 @@ class Metrics(Collector):
             self._routes[route] = _Place(self._width, _SECONDS, _STATUSES)
             self._width = self._routes[route].end
         self._cells = memoryview(mmap.mmap(-1, 8 * self._width * processes)).cast("d")
-        self._gauges: dict[str, tuple[str, float]] = {}
+        self._gauges: Readings = {}
 
     def claim(self, process: int) -> None:
         self._row = row = self._cells[process * self._width : (process + 1) * self._width]
@@ -101,6 +103,9 @@ class Metrics(Collector):
     def total(self, gauge: Gauge) -> float:
         return float(gauge.value[0](self._cells[_CELLS[gauge] :: self._width]))
 
+    def count_question(self) -> None:
+        self._row[_QUESTIONS] += 1
+
     def wrote(self, size: int) -> None:
         self._cells[_WRITTEN] += size
 
@@ -109,11 +114,10 @@ class Metrics(Collector):
         """About how many bytes of pages the writer has written."""
         return self._cells[_WRITTEN]
 
-    def render(self, gauges: dict[str, tuple[str, float]]) -> bytes:
+    def render(self, gauges: Readings) -> bytes:
         """Return all the metrics as text.
 
-        `gauges` holds further metrics that the caller has read: each name has a description and a
-        value.
+        `gauges` holds further metrics that the caller has read.
         """
         self._gauges = gauges
         registry = CollectorRegistry()
@@ -134,12 +138,21 @@ class Metrics(Collector):
             if counts:
                 histogram.report(latency, route, totals)
         yield from (requests, latency)
+        if totals[_QUESTIONS]:
+            text = "Questions that this node has sent to other groups."
+            yield CounterMetricFamily("lodestore_group_questions", text, totals[_QUESTIONS])
         for name, text, histogram in (
             ("batch_size", "Commands in each commit.", self._batches),
             ("fsync_seconds", "Time to write and sync each commit.", self._syncs),
         ):
             histogram.report(family := HistogramMetricFamily(f"lodestore_{name}", text), [], totals)
             yield family
-        own = {gauge.name.lower(): (gauge.value[1], self.total(gauge)) for gauge in Gauge}
+        own: Readings = {gauge.name.lower(): (gauge.value[1], self.total(gauge)) for gauge in Gauge}
         for name, (text, value) in (own | self._gauges).items():
-            yield GaugeMetricFamily(f"lodestore_{name}", text, value)
+            if isinstance(value, dict):
+                by_group = GaugeMetricFamily(f"lodestore_{name}", text, labels=["group"])
+                for group, each in value.items():
+                    by_group.add_metric([group], each)
+                yield by_group
+            else:
+                yield GaugeMetricFamily(f"lodestore_{name}", text, value)

@@ -19,6 +19,7 @@ from pydantic_settings import (
 )
 
 from schemas.errors import Failure
+from schemas.placement import GROUP_NAME, MAIN
 from storage.engine.environment import DEFAULT_MAP_BYTES
 from storage.write.limits import LEAST_MEMORY_BYTES, Limits
 
@@ -119,7 +120,25 @@ class Settings(BaseSettings):
         [],
         description="The URLs of NATS servers, with their credentials, to join a cluster through.",
     )
-    tolerate: int = Field(1, ge=0, le=2, description="How many failures the cluster survives.")
+    group: str = Field(
+        MAIN, pattern=GROUP_NAME, description="The group of the cluster that this node is in."
+    )
+    tolerate: int = Field(
+        1, ge=0, le=2, description="How many failures this node's group survives."
+    )
+    spare: bool = Field(
+        False, description="Hold nothing, and wait to take the place of a lost node."
+    )
+    replace_seconds: float = Field(
+        300,
+        gt=0,
+        le=3000,
+        description="How long a node or a NATS server is silent before a spare replaces it.",
+    )
+    nats_system: Annotated[list[str], NoDecode] = Field(
+        [],
+        description="The URLs of NATS's system account, with which a node replaces a lost NATS server.",
+    )
     advertise: str | None = Field(None, description="The URL at which peers reach this node.")
     cluster_key: str | None = Field(None, pattern=_KEY, description="The key that nodes share.")
     cluster_ca: FilePath | None = Field(
@@ -143,7 +162,7 @@ class Settings(BaseSettings):
     )
     slow_query_ms: float = Field(500, ge=0, description="A query that takes this long is logged.")
 
-    @field_validator("cors_origin", "cluster", mode="before")
+    @field_validator("cors_origin", "cluster", "nats_system", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         parts = [value] if isinstance(value, str) else value
@@ -205,8 +224,12 @@ def _validated(values: dict[str, Any]) -> Settings:
         name = str(fault["loc"][0])
         if name.endswith("_key") and name != "tls_key":
             raise Failure(f"The setting {name} must be printable ASCII with no spaces.") from None
-        if name == "cluster":  # The message does not quote the URLs, which may hold passwords.
-            raise Failure("The setting cluster takes URLs, separated by commas.") from None
+        if name == "group":
+            raise Failure(
+                "A group's name is up to 32 of a-z, 0-9 and -, and starts with a letter."
+            ) from None
+        if name in ("cluster", "nats_system"):  # The URLs may hold passwords, so none is quoted.
+            raise Failure(f"The setting {name} takes URLs, separated by commas.") from None
         reason = fault["msg"][0].lower() + fault["msg"][1:]
         raise Failure(f"The setting {name} cannot be {fault['input']!r}: {reason}.") from None
 

@@ -1,4 +1,4 @@
-"""Run three NATS servers and three Lodestore nodes on loopback, until Ctrl-C."""
+"""Run three NATS servers and some Lodestore nodes on loopback, until Ctrl-C."""
 
 import argparse
 import os
@@ -15,22 +15,33 @@ from loadtests.harness.cluster import SIZE, started
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m loadtests.cluster", description=__doc__)
     add = parser.add_argument
-    add("--port", type=int, default=8000, help="first of three HTTP ports (default: 8000)")
-    add("--mongo-port", type=int, help="first of three ports for MongoDB's clients (default: none)")
+    add(
+        "--groups",
+        type=int,
+        choices=range(1, 9),
+        default=1,
+        help="one group has three nodes; several have two each",
+    )
+    add("--port", type=int, default=8000, help="first of the nodes' HTTP ports (default: 8000)")
+    add("--mongo-port", type=int, help="first of the ports for MongoDB's clients (default: none)")
     add(
         "--nats-port", type=int, default=4222, help="first of a new cluster's three (default: 4222)"
     )
-    add("--data", type=Path, default=tools.CHECKOUT / ".cluster", help="folder for data and logs")
+    add("--data", type=Path, help="folder for data and logs (default: in .cluster)")
     return parser.parse_args()
 
 
 def run(options: argparse.Namespace) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, _interrupt)
-    folder: Path = options.data.resolve()
-    addresses = [f"127.0.0.1:{port}" for port in _three(options.nats_port)]
-    ports, wire_ports = _three(options.port), _three(options.mongo_port)
-    with started(folder, addresses, ports, wire_ports, os.environ) as cluster:
+    groups, usual = options.groups, tools.CHECKOUT / ".cluster"
+    folder: Path = (
+        options.data or (usual if groups == 1 else usual / f"{groups}-groups")
+    ).resolve()
+    nodes = SIZE if groups == 1 else 2 * groups
+    addresses = [f"127.0.0.1:{port}" for port in _ports(options.nats_port, SIZE)]
+    ports, wire_ports = _ports(options.port, nodes), _ports(options.mongo_port, nodes)
+    with started(folder, addresses, ports, wire_ports, os.environ, None, groups) as cluster:
         alive = cluster.programs
         for name, program in alive.items():
             print(f"{name} is process {program.process.pid}")
@@ -42,8 +53,8 @@ def run(options: argparse.Namespace) -> None:
                 print(f"{name} has ended; see {alive.pop(name).log}", flush=True)
 
 
-def _three(first: int | None) -> Sequence[int]:
-    return () if first is None else range(first, first + SIZE)
+def _ports(first: int | None, count: int) -> Sequence[int]:
+    return () if first is None else range(first, first + count)
 
 
 def _interrupt(_number: int, _frame: object) -> None:

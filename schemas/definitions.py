@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.indexes import COLLATED_IDS, PRIMARY_DEFINITION, IndexDefinition
+from schemas.placement import IN_MAIN, Placement, Spread
 
 MAX_NAME_BYTES = 255
 DEFAULT_DATABASE = "default"
@@ -34,6 +35,8 @@ class Options(Struct, frozen=True, omit_defaults=True):
     collation: bytes = b""
     #: Whether the journal also holds each document as it was before an update or a delete.
     pre_images: bool = False
+    #: Without a placement, a collection belongs in the group `main`.
+    placement: Placement | None = None
 
 
 NO_OPTIONS = Options()
@@ -56,6 +59,9 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     #: A change of schema copies a collection under a new id. This is the id that it had at first.
     origin: int = 0
     options: Options = NO_OPTIONS
+    spread: Spread = IN_MAIN
+    #: A staged copy may stop all writes to the collection with this id, until it has taken its place.
+    seals: int = 0
 
     @property
     def identity(self) -> int:

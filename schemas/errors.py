@@ -27,6 +27,7 @@ class Code(Enum):
     DOCUMENT_NOT_FOUND = "document_not_found", 404, "No such document"
     INDEX_NOT_FOUND = "index_not_found", 404, "No such index"
     KEY_NOT_FOUND = "key_not_found", 404, "No such key"
+    GROUP_NOT_FOUND = "group_not_found", 404, "No such group"
     METHOD_NOT_ALLOWED = "method_not_allowed", 405, "Method not allowed"
     REQUEST_TIMEOUT = "request_timeout", 408, "Request timeout"
     DUPLICATE_KEY = "duplicate_key", 409, "Duplicate key"

@@ -20,6 +20,7 @@ NUMBER = b"\x20"
 STRING = b"\x30"
 OBJECT = b"\x40"
 ARRAY = b"\x50"
+OBJECT_ID = b"\x70"
 DATE = b"\x90"
 MAX_KEY = b"\xf0"
 

@@ -16,6 +16,7 @@ pytest.register_assert_rewrite(
 )
 
 from tests.support.server import Server  # noqa: E402
+from tests.support.serving import serving  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -32,7 +33,7 @@ _names = itertools.count()
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """A real server with no keys, shared by the tests. Each test uses collections of its own."""
-    with Server(tmp_path_factory.mktemp("shared") / "data") as running:
+    with serving(tmp_path_factory.mktemp("shared") / "data") as running:
         yield running
 
 

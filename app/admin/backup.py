@@ -14,13 +14,12 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from app.admin import drafts
 from app.scratch import scratch_file
 from app.settings import Settings
 from schemas.errors import Code, Failure, Problem
 from storage.admin import archive, checker
 from storage.engine import journal
-from storage.engine.environment import DATA_FILE, Environment
+from storage.engine.environment import DATA_FILE, DRAFT_PREFIX, Environment
 from storage.engine.store import Store
 
 _READ_BYTES = 256 << 10
@@ -36,8 +35,9 @@ async def backup(
 
     A peer's copy comes `with_history`, so that change tokens work on every node.
     """
+    folder = store.environment.folder
     async with scratch_file(settings.data) as spool:
-        arguments = "-P", "-m", __name__, str(settings.data), str(int(settings.map_bytes))
+        arguments = "-P", "-m", __name__, str(folder), str(int(settings.map_bytes))
         copier = await asyncio.create_subprocess_exec(
             sys.executable, *arguments, stdout=spool, stderr=asyncio.subprocess.PIPE
         )
@@ -50,7 +50,7 @@ async def backup(
         with store.snapshot() as snapshot:
             state = snapshot.load_state()
         end = state.journal_end
-        history = journal.copy(settings.data, state.journal_start if with_history else end, end)
+        history = journal.copy(folder, state.journal_start if with_history else end, end)
         for part in archive.wrap(iter(partial(spool.read, _READ_BYTES), b""), history, end):
             yield part
 
@@ -61,7 +61,7 @@ def _copy_and_verify(folder: Path, map_bytes: int) -> list[str]:
         if faults := environment.page_faults():
             return [f"The data file is damaged. {faults[0].detail}"]
         environment.copy(sys.stdout.fileno())
-    with TemporaryDirectory(prefix=drafts.PREFIX, dir=folder) as name:
+    with TemporaryDirectory(prefix=DRAFT_PREFIX, dir=folder) as name:
         Path(name, DATA_FILE).symlink_to(f"/dev/fd/{sys.stdout.fileno()}")
         with closing(Store(Path(name), map_bytes)) as copy, copy.snapshot() as snapshot:
             return list(islice(checker.check_checksums(snapshot), _MAX_FAULTS))

@@ -13,10 +13,8 @@ from tempfile import TemporaryDirectory
 from app.admin.damage import SCRUBBED_FILE
 from schemas.errors import Failure
 from storage.engine import disk, journal
-from storage.engine.environment import DATA_FILE, LOCK_FILE
+from storage.engine.environment import DATA_FILE, DRAFT_PREFIX, LOCK_FILE
 from storage.write import checkpoint
-
-PREFIX = "draft-"
 
 
 @contextmanager
@@ -24,14 +22,14 @@ def draft(folder: Path) -> Iterator[Path]:
     """Yield an empty draft, and delete it afterwards. The caller must hold the folder's lock."""
     delete_abandoned(folder)
     try:
-        with TemporaryDirectory(prefix=PREFIX, dir=folder) as name:
+        with TemporaryDirectory(prefix=DRAFT_PREFIX, dir=folder) as name:
             yield Path(name)
     except OSError as error:
         raise Failure(f"Cannot write in {folder}: {error.strerror}; nothing was changed.") from None
 
 
 def delete_abandoned(folder: Path) -> None:
-    for abandoned in folder.glob(f"{PREFIX}*"):
+    for abandoned in folder.glob(f"{DRAFT_PREFIX}*"):
         shutil.rmtree(abandoned)
 
 

@@ -15,7 +15,7 @@ from schemas.geo import GEO
 from storage.admin import migration
 from storage.engine import disk, tables
 from storage.engine.catalog import schema_bytes
-from storage.engine.environment import DATA_FILE, FORMAT, require_data
+from storage.engine.environment import DATA_FILE, DRAFT_PREFIX, FORMAT, require_data
 from storage.engine.pages import page_faults
 from storage.write import batch, checkpoint, maintenance
 from storage.write.commands.collections import Create
@@ -26,9 +26,11 @@ from storage.write.store import WritableStore
 _LOCK_WAIT_SECONDS = 1.5
 _SEARCH_SECONDS = 0.5
 _UNFINISHED = "unfinished"
+#: A spare writes in this file which group it has joined.
+POST_FILE = "post.json"
 #: A folder still counts as empty if it holds only entries whose names start with one of these. An
 #: earlier attempt, or the file system itself, may have left them there.
-_HARMLESS = ("lodestore.lock", "lost+found", drafts.PREFIX, _UNFINISHED)
+_HARMLESS = ("lodestore.lock", "lost+found", DRAFT_PREFIX, _UNFINISHED)
 #: Every request depends on these small tables, so their pages are verified at each start.
 _VITAL = (tables.META, tables.CATALOG, tables.TOTALS)
 #: The first write to a new database creates the `geo` collection.
@@ -160,6 +162,10 @@ def prepare(settings: Settings) -> None:
         with closing(open_for_writing(settings.data, settings.limits, settings.map_bytes)) as store:
             with store.snapshot() as snapshot:
                 state = snapshot.load_state()
+            if settings.spare and state.revision and not (settings.data / POST_FILE).exists():
+                raise Failure(
+                    f"{settings.data} holds data, and a spare must start on an empty folder."
+                )
             if settings.cluster:
                 return  # In a cluster, every change must go through the cluster's log.
             if state.cluster:

@@ -15,14 +15,17 @@ from msgspec.structs import replace
 from app.admin import drafts
 from app.admin.folder import filling, is_locked, locked, open_for_writing, structural_faults
 from schemas.errors import Failure, Problem
+from schemas.placement import IN_MAIN
 from storage.admin import checker, migration, scrub
 from storage.admin import salvage as salvaging
 from storage.admin.archive import Unwrapper
-from storage.engine import journal, tables
+from storage.engine import journal, locks, tables
 from storage.engine.catalog import save_stamp
+from storage.engine.effects import Define, Note, SetAtlas
 from storage.engine.environment import (
     DATA_FILE,
     DEFAULT_MAP_BYTES,
+    DRAFT_PREFIX,
     Environment,
     OlderFormat,
     Stamp,
@@ -32,22 +35,41 @@ from storage.engine.store import Store
 from storage.write import checkpoint, maintenance
 from storage.write.limits import Limits
 from storage.write.store import WritableStore
+from storage.write.transaction import WriteTransaction
 
 _READ_BYTES = 1 << 20
 
 
-def restore(backup: Path, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> None:
+def restore(backup: Path, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> list[str]:
+    """Restore a backup. If it is of just one group, return the collections that it has only part of."""
     with filling(folder, "restore") as new:
         unwrapper = Unwrapper(str(backup))
         with (new / DATA_FILE).open("wb") as file:
             file.writelines(unwrapper.unwrap(_parts(backup)))
         unwrapper.separate(new)
         with closing(_open(new, map_bytes)) as store, store.begin() as transaction:
+            incomplete = _leave_groups(transaction)
             # The restored database will reuse revision numbers for different changes. A new epoch
             # (the random id in every ETag and resume token) keeps the old ones from matching.
             save_stamp(transaction.txn, Stamp.new(transaction.catalog.stamp.revision))
             transaction.state = replace(transaction.state, cluster="", position=0, chain=b"")
             store.commit(transaction)
+    return incomplete
+
+
+def _leave_groups(transaction: WriteTransaction) -> list[str]:
+    catalog = transaction.catalog
+    if not catalog.atlas:
+        return []
+    transaction.apply(SetAtlas(None))
+    for key, _ in list(locks.notes(transaction.txn)):
+        transaction.apply(Note(key, None))
+    for collection in catalog.by_id.values():
+        if collection.definition.state != "dropped":
+            transaction.apply(Define(replace(collection.definition, spread=IN_MAIN)))
+    return sorted(
+        name for name, it in catalog.live.items() if it.definition.spread.holders != [catalog.group]
+    )
 
 
 def compact(folder: Path, map_bytes: int = DEFAULT_MAP_BYTES) -> tuple[int, int]:
@@ -101,7 +123,7 @@ def _check(folder: Path, map_bytes: int, running: bool) -> Iterator[str]:
             with store.snapshot() as snapshot:
                 yield from checker.check(snapshot)
     except OlderFormat:
-        with TemporaryDirectory(prefix=drafts.PREFIX, dir=folder) as copy:
+        with TemporaryDirectory(prefix=DRAFT_PREFIX, dir=folder) as copy:
             migration.migrate(folder, Path(copy), map_bytes, lambda percent: None)
             yield from _check(Path(copy), map_bytes, running=False)
     except Problem as problem:

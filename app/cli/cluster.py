@@ -1,21 +1,27 @@
-"""These commands set up a cluster's NATS servers, and replace them."""
+"""These commands set up a cluster's NATS servers, replace them, and empty a group."""
 
 import shlex
+import time
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 import typer
 
+from app.cli.client import DEFAULT_URL, Url, answer, connect
 from app.cluster.jetstream import natsconf
 from app.cluster.jetstream.natsconf import Address, Tls
 from schemas.errors import Failure
 
 cluster = typer.Typer(
-    help="Set up and replace a cluster's NATS servers.", no_args_is_help=True, rich_markup_mode=None
+    help="Set up and replace a cluster's NATS servers, and drain its groups.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
 )
 
 _ADDRESS = "HOST:PORT[:ROUTE_PORT]"
 _OUT = Path("nats")
+_POLL_SECONDS = 0.5
 Out = Annotated[Path, typer.Option("--out", help="The folder of configuration files.")]
 Store = Annotated[
     Path | None, typer.Option(help="The folder, on each server's host, for its copy of the log.")
@@ -95,6 +101,36 @@ def retire(
         raise Failure("Give the system account's URL in LODESTORE_NATS_SYSTEM or --system.")
     urls = [url.strip() for url in system.split(",")]
     print(asyncio.run(retiring.retire(name, urls, cluster_ca)))
+
+
+@cluster.command()
+def drain(
+    group: Annotated[str, typer.Argument(help="The group's name.")],
+    url: Url = DEFAULT_URL,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Let the group take its share again.")
+    ] = False,
+) -> None:
+    """Move everything off a group, and wait until it is empty."""
+    path = f"/v1/cluster/groups/{quote(group, safe='', errors='surrogateescape')}"
+    with connect(url) as client:
+        state = answer(client.patch(path, json={"draining": not undo}), "The drain")
+        if undo:
+            print(f"The group {group} takes its share again.")
+            return
+        left = 0
+        while state["collections"] and state["draining"]:
+            if state["collections"] != left:
+                left = state["collections"]
+                print(
+                    f"Collections left in {group}: {left}. The moves go on if this command is stopped.",
+                    flush=True,
+                )
+            time.sleep(_POLL_SECONDS)
+            state = answer(client.get("/v1/cluster"), "The drain")["groups"][group]
+    if not state["draining"]:
+        raise Failure(f"The drain of {group} was undone.")
+    print(f"The group {group} is empty, and its nodes may be stopped.")
 
 
 def _quoted(path: Path) -> str:

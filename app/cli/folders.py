@@ -74,8 +74,11 @@ def restore(
     """Restore a backup into a new or empty folder."""
     from app.admin import offline
 
-    offline.restore(file, data, load_map_bytes(map_bytes, config))
+    incomplete = offline.restore(file, data, load_map_bytes(map_bytes, config))
     print(f"Restored {file} into {data}.")
+    if incomplete:
+        names = ", ".join(map(repr, incomplete))
+        print(f"It is a backup of one group, so it lacks what other groups held of {names}.")
 
 
 def check(

@@ -33,11 +33,13 @@ def _options() -> list[inspect.Parameter]:
     for name, field in Settings.model_fields.items():
         # Flags are left as text, so that `Settings` parses and validates a value in the same way
         # whether it came from a flag, the environment or a file.
-        kind = list[str] if get_origin(field.annotation) is list else str
+        kind: Any = list[str] if get_origin(field.annotation) is list else str
         shown = (
             "" if field.default_factory or not field.default else f"  [default: {field.default}]"
         )
         flag = typer.Option(help=f"{field.description}{shown}", metavar="VALUE")
+        if field.annotation is bool:
+            kind, flag = bool, typer.Option(f"--{name}", help=field.description)
         options.append(_option(name, Annotated[kind | None, flag]))
     return options
 

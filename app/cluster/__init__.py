@@ -1,4 +1,4 @@
-"""This folder replicates the data through a log, so that each node has a full copy.
+"""This folder replicates a group's data through a log, so that each of its nodes has a full copy.
 
 The log is a NATS JetStream stream. A *record* is one entry of the log: the effects of a batch of
 writes. A node's *position* is the sequence number of the last record that it has applied. A
@@ -11,7 +11,7 @@ writes. A node's *position* is the sequence number of the last record that it ha
 | `replica`, `records` | Applying the log to this node's copy; the format of a record |
 | `quorum`, `coalescer` | Appending barriers; sharing one barrier among many reads |
 | `members`, `transport` | The other nodes; the peer transport, which carries their messages |
-| `older` | Executing the requests of a node that runs an older release |
+| `directory`, `spare` | The nodes of all groups; a node that waits to replace one of them |
 | `monitor`, `status` | Watching the cluster and trimming its log; the status that workers read |
 | `joining`, `snapshots`, `preflight` | Joining a cluster; fetching a peer's copy; startup checks |
 | `jetstream/` | Everything that is specific to NATS |

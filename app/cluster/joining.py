@@ -16,6 +16,7 @@ from app.cluster.preflight import check_servers
 from app.cluster.replica import Replica
 from app.settings import Settings
 from schemas.errors import Failure
+from schemas.placement import MAIN
 from storage.engine.catalog import save_stamp
 from storage.engine.environment import Stamp
 
@@ -33,17 +34,20 @@ _NO_PLACE = (10005, 10023)
 _logger = logging.getLogger("lodestore")
 
 
-async def join(settings: Settings, connection: NatsConnection, log: Log, replica: Replica) -> str:
-    """Wait for NATS, found or join the cluster, and return the cluster's id.
+async def join(
+    settings: Settings, connection: NatsConnection, log: Log, replica: Replica
+) -> tuple[str, str]:
+    """Wait for NATS, found or join this node's group, and return the group's id and the cluster's.
 
-    If the local data has not been marked with that id on return, the node must fetch a peer's copy.
+    If the local data has not been marked with the first id on return, the node must fetch a peer's copy.
     """
     reminded, unplaced = monotonic(), None
     founding = secrets.token_hex(8)  # The id is always new: other folders may hold an old one.
     while True:
         try:
             await check_servers(settings, connection)
-            config = await _stream(settings, log, replica, founding)
+            main = "" if settings.group == MAIN else await main_id(connection)
+            config = await _stream(settings, log, replica, founding, main)
             break
         except Denied as error:
             raise Failure(f"Cannot connect to the NATS server {error}.") from None
@@ -64,11 +68,18 @@ async def join(settings: Settings, connection: NatsConnection, log: Log, replica
     state, metadata = replica.state, config.get("metadata", {})
     cluster = str(metadata.get("cluster", ""))
     if not cluster.isalnum() or config.get("persist_mode", "default") != "default":
-        raise Failure("The stream LODESTORE on these NATS servers was not made by Lodestore.")
+        raise Failure(f"The stream {log.stream} on these NATS servers was not made by Lodestore.")
+    if main not in ("", metadata.get("main")):
+        raise Failure(
+            f"The stream {log.stream} belongs to an earlier cluster: delete it, or name another group."
+        )
     if (tolerated := config["num_replicas"] // 2) != settings.tolerate:
-        raise Failure(f"This cluster tolerates {tolerated}, so start with --tolerate {tolerated}.")
+        raise Failure(
+            f"This {'group' if main else 'cluster'} tolerates {tolerated}, "
+            f"so start with --tolerate {tolerated}."
+        )
     if state.cluster != cluster and state.revision:
-        owner = "a single node" if state.cluster in ("", founding) else "another cluster"
+        owner = "a single node" if state.cluster in ("", founding) else "another cluster or group"
         await _unmark(replica, founding)
         raise Failure(
             f"{settings.data} holds the data of {owner}, and this cluster has its own: "
@@ -76,12 +87,25 @@ async def join(settings: Settings, connection: NatsConnection, log: Log, replica
         )
     if not state.revision and metadata.get("seeded") == "0":
         await _mark(replica, cluster)
-    return cluster
+    return cluster, main or cluster
 
 
-async def _stream(settings: Settings, log: Log, replica: Replica, cluster: str) -> dict[str, Any]:
+async def main_id(connection: NatsConnection) -> str:
+    """Return the id of the log of `main`, which is also the whole cluster's."""
+    if (info := await Log(connection, MAIN).describe()) is None:
+        raise Unavailable("no node of the group main has founded the cluster yet")
+    return str(info["config"].get("metadata", {}).get("cluster", ""))
+
+
+async def _stream(
+    settings: Settings, log: Log, replica: Replica, cluster: str, main: str
+) -> dict[str, Any]:
     state, since = replica.state, monotonic()
     seeds = state.revision > 0 and not state.position
+    if seeds and main:
+        raise Failure(
+            "Only the group main can begin with data, so start this node on an empty folder."
+        )
     while (info := await log.describe()) is None:
         if not seeds and monotonic() < since + _ABSENCE_SECONDS:
             await asyncio.sleep(_RETRY_SECONDS)
@@ -94,7 +118,7 @@ async def _stream(settings: Settings, log: Log, replica: Replica, cluster: str) 
             # Mark the seed first, so that a crash cannot leave a stream whose seed lacks its id.
             if seeds:
                 await _mark(replica, cluster)
-            await log.create(cluster, 2 * settings.tolerate + 1, seeds)
+            await log.create(cluster, 2 * settings.tolerate + 1, seeds, main)
     return dict(info["config"])
 
 

@@ -8,10 +8,9 @@ from time import monotonic
 
 from msgspec import Struct
 
+from app.cluster.status import SILENCE_SECONDS
 from storage.engine.environment import FORMAT
 
-#: A member that has been silent for this long is taken to be down.
-_SILENCE_SECONDS = 2
 #: A member that has been silent for this long is no longer listed at all.
 _FORGET_SECONDS = 3600
 
@@ -54,7 +53,7 @@ class Members:
     def hear(self, member: Member) -> None:
         self._heard[member.url] = member, monotonic()
 
-    def within(self, seconds: float = _SILENCE_SECONDS) -> list[Member]:
+    def within(self, seconds: float = SILENCE_SECONDS) -> list[Member]:
         """Return the members that were heard in the last `seconds`, in the order of their URLs."""
         since = monotonic() - seconds
         heard = (member for member, time in self._heard.values() if time + member.busy > since)

@@ -10,8 +10,9 @@ from typing import Any
 
 from app.admin.damage import Damage
 from app.cluster import snapshots
+from app.cluster.jetstream import retiring
 from app.cluster.jetstream.connection import Unavailable
-from app.cluster.jetstream.log import Log
+from app.cluster.jetstream.log import Log, stream_of
 from app.cluster.members import Member, Members
 from app.cluster.quorum import Quorum
 from app.cluster.replica import Replica
@@ -38,7 +39,7 @@ _logger = logging.getLogger("lodestore")
 
 
 class Monitor:
-    """Publishes the cluster status, trims the log, and fetches a peer's copy when one is needed."""
+    """Publishes the cluster status, trims the log, and replaces this copy or a lost NATS server."""
 
     def __init__(
         self,
@@ -60,12 +61,17 @@ class Monitor:
         self._stream: LogState | None = None
         #: Each entry is a time, and a position that enough nodes had applied by that time.
         self._held: deque[tuple[float, int]] = deque()
+        #: When each of the log's NATS servers was last known to be heard by the log's leader.
+        self._heard: dict[str, float] = {}
         self.fetching = False
+        self.cluster = ""
+        self.survivable = 0
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._inspect())
             tasks.create_task(self._mend())
+            tasks.create_task(self._replace_servers())
             tasks.create_task(self._replace_if_damaged())
             while True:
                 self.publish()
@@ -78,11 +84,13 @@ class Monitor:
         spare_nodes = sum(member.able for member in live) - 1
         current = sum(replica.current for replica in stream.replicas) if stream else 0
         tolerate = self._settings.tolerate
+        self.survivable = max(min(spare_nodes, current - tolerate - 1), 0) * self._quorum.held
         state = ClusterState(
-            cluster=self._log.cluster or self._replica.state.cluster or None,
+            group=self._settings.group,
+            cluster=self.cluster or self._replica.state.cluster or None,
             tolerate=tolerate,
             quorum=self._quorum.held,
-            survivable=max(min(spare_nodes, current - tolerate - 1), 0) * self._quorum.held,
+            survivable=self.survivable,
             fault=self._replica.fault,
             log=stream,
             members=[
@@ -108,7 +116,12 @@ class Monitor:
                 info = None
             ours = info and info["config"].get("metadata", {}).get("cluster") == self._log.cluster
             self._stream = _log_state(info) if info and ours else None
-            if self._stream:
+            if info and self._stream:
+                peers, now = info.get("cluster", {}).get("replicas") or (), monotonic()
+                self._heard = {
+                    it["name"]: now if _is_heard(it) else self._heard.get(it["name"], now)
+                    for it in peers
+                }
                 with suppress(Unavailable):
                     await self._trim(self._stream)
             await asyncio.sleep(_INSPECT_SECONDS)
@@ -131,6 +144,45 @@ class Monitor:
         # there is no leader while NATS is out of space.
         if keep > stream.first and all(m.url >= self._status.url for m in self._members.within()):
             await self._log.trim(keep)
+
+    async def _replace_servers(self) -> None:
+        """Retire a NATS server that has been lost for long, so that a spare server takes its replicas."""
+        settings, told = self._settings, ""
+        while True:
+            await asyncio.sleep(_INSPECT_SECONDS)
+            lost = [
+                name
+                for name, at in self._heard.items()
+                if monotonic() > at + settings.replace_seconds
+            ]
+            if not (
+                lost
+                and self._stream
+                and (leader := self._members.leader())
+                and leader.url == self._status.url
+            ):
+                continue
+            atlas = (catalog := self._replica.store.last_catalog) and catalog.atlas
+            streams = (
+                [stream_of(name) for name, it in atlas.groups.items() if not it.is_draining]
+                if atlas
+                else []
+            )
+            try:
+                if not settings.nats_system:
+                    raise Failure("This node lacks the setting nats_system.")
+                _logger.warning(
+                    "%s",
+                    await retiring.retire(
+                        lost[0], settings.nats_system, settings.cluster_ca, streams
+                    ),
+                )
+            except Failure as failure:
+                if told != (
+                    told
+                    := f"The NATS server {lost[0]!r} is lost, and cannot be replaced. {failure}"
+                ):
+                    _logger.warning("%s", told)
 
     async def _mend(self) -> None:
         """Fetch a peer's copy whenever the log cannot bring this node's copy up to date."""
@@ -197,13 +249,16 @@ class Monitor:
         task.result()
 
 
+def _is_heard(peer: dict[str, Any]) -> bool:
+    return 0 < peer.get("active", 0) < _REPLICA_NANOSECONDS and not peer.get("offline")
+
+
 def _log_state(info: dict[str, Any]) -> LogState:
     group, state = info.get("cluster", {}), info["state"]
     leader = group.get("leader")
     replicas = [LogReplica(name=leader or "", current=True)] if leader or not group else []
     for peer in group.get("replicas") or ():
-        heard = 0 < peer.get("active", 0) < _REPLICA_NANOSECONDS and not peer.get("offline")
-        replicas.append(LogReplica(name=peer["name"], current=heard and peer["current"]))
+        replicas.append(LogReplica(name=peer["name"], current=_is_heard(peer) and peer["current"]))
     return LogState(
         first=state["first_seq"],
         last=state["last_seq"],

@@ -16,7 +16,8 @@ import msgspec
 
 from app.admin import folder
 from app.admin.damage import Damage
-from app.cluster import joining
+from app.cluster import joining, spare
+from app.cluster.directory import Directory
 from app.cluster.jetstream.connection import NatsConnection, Unavailable
 from app.cluster.jetstream.log import Log, transfer_seconds
 from app.cluster.members import Member, Members
@@ -26,11 +27,12 @@ from app.cluster.proposer import Proposer
 from app.cluster.quorum import Quorum
 from app.cluster.records import Submission
 from app.cluster.replica import Replica
-from app.cluster.status import ClusterStatus, key_proof
+from app.cluster.status import ClusterStatus, Presence, key_proof
 from app.cluster.transport import PeerTransport
 from app.metrics import Metrics
 from app.settings import Settings
 from schemas.errors import Code, Problem
+from schemas.placement import MAIN
 from storage.engine.environment import FORMAT
 from storage.write import maintenance
 from storage.write.batch import WriteRequest
@@ -73,7 +75,7 @@ class Node:
         self._status = status
         self._proof = key_proof(settings, status.ticket)
         self._connection = NatsConnection(settings.cluster, trust(settings))
-        self._log = Log(self._connection)
+        self._log = Log(self._connection, settings.group)
         self._replica = Replica(store, self._log, self._answered)
         self.lock = self._replica.lock
         self._quorum = Quorum(self._log, self._replica, settings.quorum_seconds)
@@ -86,6 +88,7 @@ class Node:
         self._waiting: dict[bytes, asyncio.Future[list[Outcome]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._behind = asyncio.Event()
+        self._replaces = post.replaces if (post := spare.post_of(settings)) else None
 
     def submit(self, requests: list[WriteRequest], answer: Callable[[list[Outcome]], None]) -> None:
         async def see_through() -> None:
@@ -105,19 +108,24 @@ class Node:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._report(started, ready))
             self._monitor.publish()
-            self._log.cluster = await joining.join(
+            self._log.cluster, self._monitor.cluster = await joining.join(
                 self._settings, self._connection, self._log, replica
             )
-            self._transport.listen(self._heard, self._proposer.accept)
+            directory = Directory(self._connection, self._status, self._monitor.cluster)
+            self._connection.listen(
+                self._transport.listeners(self._heard, self._proposer.accept) | directory.listeners
+            )
             await self._check_peers()
             tasks.create_task(self._beat())
+            tasks.create_task(directory.run(self._presence))
             tasks.create_task(self._monitor.run())
             if not replica.state.cluster:  # The monitor must first fetch a peer's copy.
                 return
             for work in (self._quorum.watch(), self._proposer.run(self._notify), self._follow()):
                 tasks.create_task(work)
             while not (self._quorum.held and replica.state.revision):
-                if self._quorum.held:
+                # The first write of any other group is its mirror, which a worker fetches.
+                if self._quorum.held and self._settings.group == MAIN:
                     await self._write([folder.FIRST_REQUEST])
                 await asyncio.sleep(_TICK_SECONDS)
             started.set()
@@ -232,6 +240,24 @@ class Node:
                 last, due = me, monotonic() + _HEARTBEAT_SECONDS
                 await self._transport.announce(me)
             await asyncio.sleep(_TICK_SECONDS)
+
+    def _presence(self) -> Presence:
+        status, store, leader = self._status, self._replica.store, self._members.leader()
+        if not self.lock.locked():  # Otherwise the open transaction has just loaded the catalog.
+            with suppress(Problem), store.snapshot():
+                pass
+        catalog = store.last_catalog
+        return Presence(
+            status.url,
+            status.ticket,
+            self._settings.group,
+            self._settings.tolerate,
+            able=self._quorum.held,
+            leads=leader is not None and leader.url == status.url,
+            survivable=self._monitor.survivable,
+            version=catalog.version if catalog else 0,
+            replaces=self._replaces,
+        )
 
     def _me(self) -> Member:
         replica, status = self._replica, self._status

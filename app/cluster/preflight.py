@@ -18,6 +18,7 @@ from app.cluster.members import Member
 from app.cluster.status import key_proof
 from app.settings import Settings
 from schemas.errors import Failure
+from schemas.placement import MAIN
 from storage.engine.environment import FORMAT
 
 _LEAST_VERSION = (2, 15)
@@ -27,6 +28,10 @@ _logger = logging.getLogger("lodestore")
 
 
 def check_settings(settings: Settings) -> None:
+    if not settings.cluster:
+        if settings.spare or settings.group != MAIN:
+            raise Failure("--group and --spare are for the nodes of a cluster, and need --cluster.")
+        return
     if settings.sync_ms:
         raise Failure("A cluster syncs every write in NATS, so its nodes do not take sync_ms.")
     servers = [_parsed(url, "cluster", ("nats", "tls")) for url in settings.cluster]

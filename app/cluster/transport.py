@@ -42,9 +42,9 @@ class PeerTransport:
         self.name = name_of(url)
         self._parts: dict[tuple[str, bytes], list[bytes]] = {}
 
-    def listen(
+    def listeners(
         self, heard: Callable[[Member], None], offered: Callable[[Submission], None]
-    ) -> None:
+    ) -> dict[str, Callable[[bytes], None]]:
         # A message that cannot be decoded comes from another release, and is ignored.
         def member(data: bytes) -> None:
             with suppress(msgspec.MsgspecError):
@@ -55,13 +55,11 @@ class PeerTransport:
                 if whole := self._joined(_decode_part(data)):
                     offered(_decode_submission(whole))
 
-        self._connection.listen(
-            {
-                self._subject("members"): member,
-                self._subject(f"members.{self.name}"): member,
-                self._subject(f"offers.{self.name}"): part,
-            }
-        )
+        return {
+            self._subject("members"): member,
+            self._subject(f"members.{self.name}"): member,
+            self._subject(f"offers.{self.name}"): part,
+        }
 
     async def announce(self, member: Member, to: str | None = None) -> None:
         """Send a heartbeat to the member named `to`, or to all members if `to` is None."""

@@ -14,7 +14,7 @@ from storage.engine.store import Snapshot
 from storage.query.collation import collating, collation_of
 from storage.query.projection.parser import compile_projection
 from storage.read.cursors import Bookmark
-from storage.read.selection import Selection
+from storage.read.selection import Selection, select
 
 T = TypeVar("T")
 
@@ -25,8 +25,7 @@ _PAGE_BYTES = 512 << 10
 async def streamed(
     service: Service, name: str, options: ExportOptions
 ) -> AsyncGenerator[bytes, None]:
-    with service.store.snapshot() as snapshot:
-        collection = snapshot.named(name).collection
+    collection = await service.read(lambda snapshot: snapshot.named(name).collection)
     pages = Pages(collection, options)
     await service.read(pages.select)
 
@@ -83,7 +82,7 @@ class Pages:
     def select(self, snapshot: Snapshot) -> Selection:
         for collection in snapshot.catalog.live.values():
             if collection.definition.identity == self._identity:
-                return Selection(snapshot.records(collection), self._filter)
+                return select(snapshot.records(collection), self._filter)
         raise Problem(
             Code.COLLECTION_CHANGED, "The collection was dropped or replaced during the export."
         )

@@ -20,7 +20,7 @@ from uvicorn.server import ServerState
 from app.http.application import REQUEST, Answer
 from app.http.direct import MAX_HEAD_BYTES, DirectPath
 from app.http.request import Request
-from app.http.response import Response, StreamedResponse, problem_response
+from app.http.response import Response, StreamedResponse, Takeover, problem_response
 from app.service import eager
 from app.service.unsent import SlicedTls
 from native.kernels import HeadTooLarge, Outbox, RequestReader
@@ -217,9 +217,21 @@ class Connection(HttpToolsProtocol):
             return
         self._outbox.add(response, request.method, request.keep_alive)
         self._rounds.schedule()
+        if type(response) is Takeover:
+            self._yield_to(response.protocol)
+            return
         if not request.keep_alive:
             self._close()
         self._proceed()
+
+    def _yield_to(self, protocol: asyncio.Protocol) -> None:
+        self._outbox.flush()
+        self.connections.discard(self)
+        transport = (
+            self.transport.inner if isinstance(self.transport, SlicedTls) else self.transport
+        )
+        transport.set_protocol(protocol)
+        protocol.connection_made(transport)
 
     def on_response_complete(self) -> None:
         """Go on to the next request.

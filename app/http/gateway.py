@@ -5,6 +5,8 @@ CORS headers, and counts the response in the metrics.
 """
 
 import logging
+import math
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -75,8 +77,14 @@ class Gateway:
                 response = _no_route(request)
             else:
                 if self._clustered and route.reads:
-                    await request.catch_up()
-                if route.is_point_read:
+                    await (
+                        request.service.prepare_to_read(request.is_local)
+                        if route.reads_by_name
+                        else request.catch_up()
+                    )
+                if route.is_point_read and self._clustered and self.service.is_grouped:
+                    response = await request.read(partial(route.handler, request), math.inf)
+                elif route.is_point_read:
                     with request.service.snapshot() as snapshot:
                         response = route.handler(request, snapshot)
                 else:

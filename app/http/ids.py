@@ -13,7 +13,8 @@ from schemas.api.requests import IdOptions
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.ordering import NETWORK_TEXT, order_key
-from schemas.values import INT64, CidrText
+from schemas.placement import slot_of
+from schemas.values import INT64, CidrText, new_id
 from storage.engine.catalog import Codec
 from storage.engine.records import Records
 
@@ -62,12 +63,19 @@ def resolve(records: Records | None, ids: dict[bytes, Any]) -> bytes:
     """Return the key of whichever of `ids` exists, or the first key if none exists."""
     if records is None or len(ids) == 1:
         return next(iter(ids))
+    records.expect(ids)
     existing = [key for key in ids if records.has(key)]
     if len(existing) > 1:
         found = " and ".join(show(ids[key]) for key in existing)
         detail = f"The ids {found} both exist; choose with ?id_type=string, int or objectid."
         raise Problem(Code.AMBIGUOUS_ID, detail)
     return existing[0] if existing else next(iter(ids))
+
+
+def for_retries(idempotency_key: bytes) -> str:
+    """Return a new id in a slot that the key picks, so that a retry reaches the same group."""
+    slot = slot_of(order_key(idempotency_key))
+    return next(id for id in iter(new_id, None) if slot_of(order_key(id)) == slot)
 
 
 def location_header(collection: str, id: Any) -> bytes:

@@ -114,11 +114,15 @@ class Request(Struct):
         """Say what a ticket for a route opens: that route, on this request's collection."""
         return f"{route.path} {self.collection if self.parameters else ''}"
 
+    @property
+    def is_local(self) -> bool:
+        return bool(self.query_string) and _parse_query(self.query_string).local
+
     async def catch_up(self) -> None:
-        await self.service.consistency.catch_up(_parse_query(self.query_string).local)
+        await self.service.consistency.catch_up(self.is_local)
 
     def read(self, work: Callable[[Snapshot], T], timeout_ms: float) -> Awaitable[T]:
-        return self.service.read(work, timeout_ms, self)
+        return self.service.read(work, timeout_ms, self, None, self.is_local)
 
     async def model(self, model: type[M], code: Code = Code.BAD_PARAMETER) -> M:
         """Validate the body as JSON, whatever its Content-Type. An empty body counts as `{}`."""

@@ -1,5 +1,6 @@
 """This module defines HTTP responses, and builds the common kinds."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Iterable
 from typing import Any, Self
 
@@ -44,6 +45,12 @@ class StreamedResponse(Response, kw_only=True):
 
     def header_lines(self) -> bytes:
         return b"content-type: %b\r\n%b" % (self.media_type, self.lines)
+
+
+class Takeover(Response, kw_only=True):
+    """After this response, the connection no longer speaks HTTP, and belongs to `protocol`."""
+
+    protocol: asyncio.Protocol
 
 
 async def in_parts(pieces: Iterable[bytes]) -> AsyncGenerator[bytes, None]:

@@ -83,6 +83,13 @@ class Route:
     def reads(self) -> bool:
         return self.barrier and self.role is Role.READ
 
+    @cached_property
+    def reads_by_name(self) -> bool:
+        """Whether it reads only collections that it names, through `Service.read`, and lists none."""
+        return self.direct or (
+            self.path.startswith(COLLECTION) and not self.path.endswith("/ticket")
+        )
+
     @property
     def methods(self) -> list[str]:
         return ["GET", "HEAD"] if self.method == "GET" else [self.method]

@@ -14,7 +14,7 @@ from schemas.ordering import describe_key
 from storage import budget
 from storage.codec.record import Record
 from storage.engine.catalog import Collection
-from storage.engine.records import END, Records
+from storage.engine.records import Records, keys_with
 from storage.engine.store import Snapshot
 from storage.write.commands.documents import duplicate
 from storage.write.commands.target import Target, changed
@@ -38,6 +38,7 @@ class Checks:
     async def refuse_stored(self, target: Target, batches: Batches) -> None:
         def refuse(batch: list[Entry], snapshot: Snapshot) -> None:
             records = stored_records(snapshot, target)
+            records.expect(key for key, _, _ in batch)
             for key, line, packed in batch:
                 budget.check()
                 if records.has(key):
@@ -62,19 +63,18 @@ class Checks:
 
         def find_holders(batch: list[Entry], snapshot: Snapshot) -> None:
             records = stored_records(snapshot, target)
-            indexes = {index.definition.number: index for index in records.indexes()}
-            for value, line, packed in batch:
-                budget.check()
-                index = indexes.get(value[0])
-                for hit in index.scan(value[1:], value[1:] + END) if index else ():
-                    if index is None or hit.key == unpack_record(packed).body:
-                        continue
-                    if refuses_held:
-                        name, holder = show(index.definition.name), describe_key(hit.key)
-                        detail = f"The unique index {name} has this value, from {holder}."
-                        self._report.refuse(line, Problem(Code.DUPLICATE_KEY, detail))
-                    else:
-                        holders.add(hit.key)
+            for found in records.gather(keys_with, [value for value, _, _ in batch]):
+                for (_, line, packed), (name, keys) in zip(batch, found, strict=True):
+                    budget.check()
+                    for key in keys:
+                        if key == unpack_record(packed).body:
+                            continue
+                        if refuses_held:
+                            holder = describe_key(key)
+                            detail = f"The unique index {show(name)} has this value, from {holder}."
+                            self._report.refuse(line, Problem(Code.DUPLICATE_KEY, detail))
+                        else:
+                            holders.add(key)
 
         async with scratch_file(self._service.settings.data) as file:
             values = Spool(file, 1 << 62)

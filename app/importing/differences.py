@@ -29,6 +29,7 @@ class Differences:
 
     def compare(self, target: Target, batch: list[Entry], snapshot: Snapshot) -> None:
         records = stored_records(snapshot, target)
+        records.expect(key for key, _, _ in batch)
         for key, line, packed in batch:
             budget.check()
             record, stored = unpack_record(packed), records.sound(key)

@@ -60,7 +60,7 @@ class Loader:
     async def _replace(self, target: Target) -> None:
         async with staged(self._service, StageCollection(target)) as copy:
             await self._load(copy, self._last_of_each(), replace=True)
-            self._require_size(target, self._report.imported)
+            await self._require_size(target, self._report.imported)
             await self._service.submit(Publish(copy))
 
     async def _compare(self, target: Target) -> None:
@@ -77,7 +77,7 @@ class Loader:
             errors, batches = list(report.errors), self._spool.last_of_each(self._load_bytes)
             held = await self._checks.check_indexes(target, batches, not options.takes_all)
             total = sum(found.counts.values()) - found.counts["removed"] - report.skipped + skipped
-            self._require_size(target, total)
+            await self._require_size(target, total)
             if options.dry_run:
                 report.imported = total
                 return
@@ -91,11 +91,10 @@ class Loader:
             await self._delete(target, iter(found.removals))
             report.imported += found.counts["unchanged"]
 
-    def _require_size(self, target: Target, count: int) -> None:
+    async def _require_size(self, target: Target, count: int) -> None:
         if (share := self._options.max_shrink) is None:
             return
-        with self._service.store.snapshot() as snapshot:
-            before = snapshot.named_or_empty(target.name).totals.count
+        before = await self._service.read(lambda it: it.named_or_empty(target.name).totals.count)
         if before - count > share * before + 1e-9:
             detail = (
                 f"{show(target.name)} has {before} records and would have {count}, which loses more "

@@ -113,6 +113,7 @@ class Call(Fields):
         "client",
         "database",
         "has_written",
+        "is_local",
         "server",
         "service",
         "size",
@@ -132,7 +133,7 @@ class Call(Fields):
         self.txn_id: TxnId | None = None
         self.transaction: SessionTransaction | None = None
         #: This is true once a part of a long write has been applied.
-        self.has_written = False
+        self.has_written = self.is_local = False
 
     @property
     def argument(self) -> Any:
@@ -176,7 +177,7 @@ class Call(Fields):
             return await self.server.transactions.run(
                 self.transaction, query, self.timeout_ms, self.client
             )
-        return await self.service.read(query, self.timeout_ms, self.client)
+        return await self.service.read(query, self.timeout_ms, self.client, None, self.is_local)
 
     async def write(
         self, prepare: Callable[[Snapshot], Command], part: int = 0, long: bool = False

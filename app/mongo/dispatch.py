@@ -33,6 +33,8 @@ _READ_CONCERN = members("level:text afterClusterTime atClusterTime")
 _WRITE_CONCERN = members("w j:flag fsync:flag wtimeout provenance")
 _READ_LEVELS = ("local", "available", "majority", "linearizable", "snapshot")
 _SNAPSHOT_READS = ("find", "aggregate", "distinct")
+#: These read only the collections that they name, and list none.
+_READS_BY_NAME = (*_SNAPSHOT_READS, "count", "getMore")
 #: A `mongos` returns a recovery token, and drivers send it back with the commit. Lodestore ignores
 #: its content, because the transaction id is enough to find a commit.
 _RECOVERY = {"recoveryToken": {"recoveryShardId": "lodestore"}}
@@ -121,15 +123,18 @@ def _worker_for(call: Call) -> int:
 async def _run(call: Call, command: WireCommand) -> Document:
     raw, service = call.raw, call.service
     if "startTransaction" in raw:  # Its snapshot must hold every earlier write.
-        await service.consistency.catch_up()
+        await service.consistency.catch_up(service.is_cut_off_from_main)
     if "txnNumber" in raw or "autocommit" in raw or "startTransaction" in raw:
         _join_session(call, command)
     try:
-        local = "readConcern" in raw and _is_local(call)
+        call.is_local = "readConcern" in raw and _is_local(call) and command.role is Role.READ
         # A write need not wait for this node to catch up, since the writer executes it.
         reads = command.role in (Role.READ, Role.ADMIN) and not call.txn_id
         if reads and Use.LOCAL not in command.use:
-            await service.consistency.catch_up(local and command.role is Role.READ)
+            by_name = command.name in _READS_BY_NAME and "min" not in raw and "max" not in raw
+            await (service.prepare_to_read if by_name else service.consistency.catch_up)(
+                call.is_local
+            )
         shortfall = _check_write_concern(call) if "writeConcern" in raw else None
         reply = await (
             _in_snapshot(call, command) if _reads_a_snapshot(call) else command.handler(call)
@@ -171,9 +176,11 @@ async def _in_snapshot(call: Call, command: WireCommand) -> Document:
         call.transaction = transactions.resume(TxnId(session, at.time << 32 | at.inc))
     else:
         at = Timestamp(*divmod(time.time_ns(), 10**9))
+        groups = call.service.groups if call.service.is_grouped else None
+        frozen = await groups.coordinator.frozen(call.service.store) if groups else None
         transactions.open.drop(session)
         call.transaction = transactions.start(
-            TxnId(session, at.time << 32 | at.inc), call.client.grant
+            TxnId(session, at.time << 32 | at.inc), call.client.grant, frozen
         )
     reply = await command.handler(call)
     reply.get("cursor", reply)["atClusterTime"] = at

@@ -26,12 +26,15 @@ from app.service.scoped import service_for
 from app.service.siblings import Siblings
 from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
+from storage.shards.wide import Wide
 from storage.write.commands.bulk import Refuse
 from storage.write.commands.commit import Commit
+from storage.write.commands.phases import Part
 from storage.write.interactive import InteractiveTransaction
-from storage.write.outcomes import IdempotencyKey, Refusal, is_transient
+from storage.write.outcomes import IdempotencyKey, Refusal, is_transient, result_of
 
 T = TypeVar("T")
+Work = InteractiveTransaction | Wide
 
 SESSION_SLOTS = 1 << 16
 _SESSION_BYTES = 17
@@ -64,17 +67,24 @@ class TxnId(NamedTuple):
 class SessionTransaction:
     """One transaction of a session. It holds a snapshot until its commit begins, or it is aborted."""
 
-    def __init__(self, txn_id: TxnId, grant: Grant, service: Service, claims: mmap) -> None:
+    def __init__(
+        self, txn_id: TxnId, grant: Grant, service: Service, claims: mmap, frozen: Wide | None
+    ) -> None:
         settings, store = service.settings, service_for(service, grant).store
         self.txn_id, self.owner = txn_id, grant.identity
         self.deadline = monotonic() + settings.transaction_seconds
         is_serializable = settings.isolation == "serializable" and not txn_id.is_snapshot
-        self.work: InteractiveTransaction | None = InteractiveTransaction(
-            store, settings.limits, is_serializable
-        )
-        self.claims = None if is_serializable else Claims(claims, self.deadline)
+        self.work: Work | None
+        self.claims = None
+        if (
+            service.groups and service.is_grouped
+        ):  # Across groups, every transaction is serializable.
+            self.work = frozen or service.groups.coordinator.begin(store, writes=True)
+        else:
+            self.work = InteractiveTransaction(store, settings.limits, is_serializable)
+            self.claims = None if is_serializable else Claims(claims, self.deadline)
         #: The command that commits it. It is kept until it is answered, so that it can be retried.
-        self.command: Commit | None = None
+        self.command: Commit | dict[str, Part] | None = None
         self.committed = False
         self.is_busy = False
 
@@ -84,16 +94,14 @@ class SessionTransaction:
             self.close(self.work)
         self.work = None
 
-    def close(self, work: InteractiveTransaction) -> None:
+    def close(self, work: Work) -> None:
         work.close()
         if self.claims:
             self.claims.release()
 
-    def step(
-        self, statement: Callable[[InteractiveTransaction], T], work: InteractiveTransaction
-    ) -> T:
+    def step(self, statement: Callable[[Work], T], work: Work) -> T:
         result = statement(work)
-        if self.claims:
+        if self.claims and isinstance(work, InteractiveTransaction):
             work.claim_writes(self.claims.take)
         return result
 
@@ -119,11 +127,14 @@ class SessionTransactions:
         slot, siblings = _slot(session), self._siblings
         return slot % siblings.count if in_transaction or self._slots[slot] else siblings.own
 
-    def start(self, txn_id: TxnId, grant: Grant) -> SessionTransaction:
+    def start(self, txn_id: TxnId, grant: Grant, frozen: Wide | None = None) -> SessionTransaction:
+        """Begin a transaction. With several groups, snapshot reads bring their `frozen` snapshot."""
         self.supersede(txn_id)
         if len(self._holding) >= _MAX_SNAPSHOTS // self._siblings.count:
+            if frozen:
+                frozen.close()
             raise Problem(Code.OVERLOADED, "Too many transactions are open; try again.")
-        transaction = SessionTransaction(txn_id, grant, self._service, self._claims)
+        transaction = SessionTransaction(txn_id, grant, self._service, self._claims, frozen)
         self._holding.add(transaction)
         self._service.pins.hold(transaction, lambda _: self.abort(transaction))
         self._marked.add(slot := _slot(txn_id.session))
@@ -157,7 +168,7 @@ class SessionTransactions:
     async def run(
         self,
         transaction: SessionTransaction,
-        statement: Callable[[InteractiveTransaction], T],
+        statement: Callable[[Work], T],
         ms: float,
         caller: Caller | None = None,
     ) -> T:
@@ -174,6 +185,10 @@ class SessionTransactions:
             result = await self._service.compute(
                 partial(transaction.step, statement, work), min(ms, left_ms), caller
             )
+        except Problem as problem:
+            if groups := self._service.groups:  # The driver's next attempt needs a later catalog.
+                await groups.coordinator.recover(problem)
+            raise
         finally:
             transaction.is_busy = False
             if transaction.work is None:
@@ -191,16 +206,21 @@ class SessionTransactions:
         # So a refusal is submitted under the commit's idempotency key. Either the earlier commit's
         # result comes back, or the refusal is stored under the key and that commit can never
         # happen.
-        command: Refuse | Commit | None = Refuse(_GONE)
+        command: Refuse | Commit | dict[str, Part] | None = Refuse(_GONE)
         try:
             if transaction:
-                if transaction.work and transaction.work.effects:
-                    prepare = InteractiveTransaction.commit_command
-                    transaction.command = await self.run(transaction, prepare, math.inf)
+                if transaction.work and transaction.work.needs_commit:
+                    transaction.command = await self.run(
+                        transaction, lambda it: it.commit_command(), math.inf
+                    )
                 self._release(transaction)
                 command = transaction.command
-            if command:
-                await self._service.submit(command, txn_id.idempotency_key("commitTransaction"))
+            key, groups = txn_id.idempotency_key("commitTransaction"), self._service.groups
+            if isinstance(command, dict):
+                assert groups is not None
+                result_of(await groups.coordinator.commit(command, key))
+            elif command:
+                await self._service.submit(command, key)
         except Problem as problem:
             if transaction and not (transaction.command and is_transient(problem.code)):
                 self.abort(transaction)

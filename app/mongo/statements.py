@@ -82,13 +82,13 @@ def sized(call: Call, document: Any, make: Make) -> Make:
 def inserter(document: Any, target: Target, codec: Codec) -> Write:
     if type(document) is Problem:
         return Refuse(Refusal.of(document), target)
-    if type(document) is dict and "_id" not in document and not codec.keyed:
+    if lacks_id := type(document) is dict and "_id" not in document and not codec.keyed:
         document = {"_id": ObjectId(), **document}
     try:
         record = codec.adopt(document) if type(document) is Record else codec.encode(document)[1]
     except Problem as problem:
         return Refuse(Refusal.of(problem), target)
-    return Insert(target, [record])
+    return Insert(target, [record], returning=lacks_id)
 
 
 def where_of(fields: Fields, filter: str, many: bool, call: Call) -> Where:

@@ -30,7 +30,7 @@ import uvloop
 from app import logs
 from app.admin import folder
 from app.admin.damage import Damage
-from app.cluster import snapshots
+from app.cluster import snapshots, spare
 from app.cluster.preflight import check_settings
 from app.cluster.status import ClusterStatus
 from app.http import gateway
@@ -47,9 +47,9 @@ from storage.engine.environment import damage_listeners
 #: A child that dies younger than this is replaced only after a pause, to slow down a crash loop.
 _SHORT_LIFE_SECONDS = 1
 _PAUSE_SECONDS = 0.2
-#: A child exits with these codes to say that it has fetched a peer's copy, or that restarting it
-#: would not help.
-_FETCHED, _REFUSED = 75, 78
+#: A child exits with these codes to say that it has fetched a peer's copy, that it has taken a lost
+#: node's place, or that restarting it would not help.
+_FETCHED, _POSTED, _REFUSED = 75, 76, 78
 #: LMDB ends a process with one of these signals when it follows a damaged page.
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
 
@@ -67,8 +67,7 @@ class _Role:
 def serve(settings: Settings) -> None:
     logs.configure(settings.log_format, settings.log_level)
     tls_context(settings)  # Refuse a bad certificate once, rather than in every worker.
-    if settings.cluster:
-        check_settings(settings)
+    check_settings(settings)
     _raise_file_limit()
     listen_on = partial(listen, settings.host, loopback_only=not settings.has_keys)
     ports = [listen_on(settings.port, settings.workers)]
@@ -91,11 +90,15 @@ def serve(settings: Settings) -> None:
             number: int, listeners: list[socket.socket], ready: Callable[[], None]
         ) -> None:
             metrics.claim(1 + number)
-            service = Service(settings, metrics, cluster_status, damage, calling)
+            service = Service(spare.posted(settings), metrics, cluster_status, damage, calling)
             wire = WireServer(service, shared, number) if shared else None
-            await worker.serve(service, listeners, wire, ready)
+            await worker.serve(service, number, listeners, wire, ready)
 
-        write = partial(writer.serve, settings, metrics, cluster_status, damage, answering)
+        async def write(ready: Callable[[], None]) -> None:
+            await writer.serve(
+                spare.posted(settings), metrics, cluster_status, damage, answering, ready
+            )
+
         scrub = partial(scrubber.serve, settings, metrics, damage)
         roles = [_Role("writer", write, []), _Role("scrubber", scrub, [])]
         for number, listeners in enumerate(map(list, zip(*ports, strict=True))):
@@ -129,17 +132,18 @@ class _Supervisor:
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
         try:
-            while self._watch():
+            while code := self._watch():
                 self._stop_children(_SHORT_LIFE_SECONDS)
-                snapshots.install(self._settings.data)
+                if code == _FETCHED:
+                    snapshots.install(self._settings.data)
         finally:
             self._close_listeners()
             self._stop_children(self._settings.drain_seconds + 1)
 
-    def _watch(self) -> bool:
+    def _watch(self) -> int:
         """Start the children and keep them running.
 
-        Return True if a peer's copy is ready to be installed, or False if the server is to stop.
+        Return a child's exit code if all of them must be started again, or 0 if the server is to stop.
         """
         while wait([self._readiness], 0):  # Discard the reports of an earlier set of children.
             os.read(self._readiness, 1)
@@ -155,8 +159,8 @@ class _Supervisor:
             for sentinel in self._children.keys() & events:
                 process, role, born = self._children.pop(sentinel)
                 process.join()
-                if process.exitcode == _FETCHED:
-                    return True
+                if process.exitcode in (_FETCHED, _POSTED):
+                    return process.exitcode or 0
                 if process.exitcode == _REFUSED:
                     sys.exit(1)  # The child has already printed the reason.
                 if -(process.exitcode or 0) in _CRASHES:
@@ -169,7 +173,7 @@ class _Supervisor:
                 if time.monotonic() - born < _SHORT_LIFE_SECONDS:
                     time.sleep(_PAUSE_SECONDS)
                 self._start(role)
-        return False
+        return 0
 
     def _start(self, role: _Role) -> None:
         process = multiprocessing.get_context("fork").Process(target=self._child, args=(role,))
@@ -193,6 +197,8 @@ class _Supervisor:
                 cause = cause.exceptions[0]
             if isinstance(cause, snapshots.Fetched):
                 sys.exit(_FETCHED)
+            if isinstance(cause, spare.Posted):
+                sys.exit(_POSTED)
             if not isinstance(cause, Failure):
                 raise
             print(cause, file=sys.stderr)

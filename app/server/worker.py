@@ -19,6 +19,7 @@ from app.http.gateway import Gateway
 from app.mongo.call import WireServer
 from app.server.wire import WirePort
 from app.service.core import Service
+from app.service.groups.steward import Steward
 
 #: This is longer than a load balancer's usual minute, so that the server never closes an idle
 #: connection just as the load balancer sends a request on it.
@@ -44,9 +45,8 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # End the change feeds first. Otherwise the shutdown would wait for them until it timed out.
         self._service.commits.closing = True
-        await asyncio.gather(
-            super().shutdown(sockets), *([self._wire.close()] if self._wire else [])
-        )
+        others = [it.close() for it in (self._wire, self._service.groups) if it]
+        await asyncio.gather(super().shutdown(sockets), *others)
 
 
 async def _watch_file_limit(listener: socket.socket) -> None:
@@ -64,6 +64,7 @@ async def _watch_file_limit(listener: socket.socket) -> None:
 
 async def serve(
     service: Service,
+    number: int,
     listeners: list[socket.socket],
     wire_server: WireServer | None,
     ready: Callable[[], None],
@@ -106,6 +107,8 @@ async def serve(
             tasks.create_task(watch_connections(server.server_state, settings.read_timeout)),
             tasks.create_task(_watch_file_limit(listeners[0])),
         ]
+        if service.groups and not number:
+            watching.append(tasks.create_task(Steward(service.groups).run()))
         if wire:
             await wire.open(listeners[1])
             watching.append(tasks.create_task(wire.watch()))

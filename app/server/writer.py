@@ -14,6 +14,7 @@ from typing import Protocol
 import msgspec
 
 from app.admin.damage import Damage
+from app.cluster import spare
 from app.cluster.node import Node
 from app.cluster.status import ClusterStatus
 from app.commit_loop import CommitLoop
@@ -37,6 +38,7 @@ _UNSAFE = Refusal(
     "`lodestore check --repair`.",
     {},
 )
+_SPARE = Refusal(Code.NO_QUORUM, "This node is a spare, and holds no data yet. Try another.", {})
 
 Answer = Callable[[list[Outcome]], None]
 
@@ -143,6 +145,12 @@ async def serve(
 ) -> None:
     loop = asyncio.get_running_loop()
     metrics.claim(0)
+    if spare.is_waiting(settings):
+        Acceptor(
+            control_socket,
+            lambda frames, frame: frames.send([_SPARE] * len(_decode_requests(frame))),
+        )
+        await spare.wait(settings, cluster_status, ready)
     if sys.platform == "linux":
         # Waking up then preempts no worker, so where cores are short, batches grow instead.
         with suppress(PermissionError):

@@ -67,6 +67,14 @@ class Frames(asyncio.Protocol):
             del buffer[:end]
             self._received(self, frame)
 
+    @property
+    def unfinished_bytes(self) -> int:
+        """How much has arrived of the next frame."""
+        return len(self._buffer)
+
+    def abort(self) -> None:
+        self._transport.abort()
+
     def send(self, items: list[Any]) -> None:
         if not self._transport.is_closing():
             frame = _encode(items)

@@ -5,14 +5,17 @@ notifies nobody, so no number of listeners can slow it down.
 """
 
 import asyncio
+from collections.abc import Callable
 
 from storage.engine.store import Store
 
 _POLL_SECONDS = 0.01
+_GROUPS_SECONDS = 0.1
 
 
 class Commits:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, is_grouped: Callable[[], bool]) -> None:
+        self._is_grouped = is_grouped
         self._store = store
         self._next: asyncio.Task[None] | None = None
         #: This is set when the process is shutting down, so that the change feeds end.
@@ -25,7 +28,9 @@ class Commits:
 
     async def wait(self, seen: int, seconds: float) -> None:
         """Wait until there is a commit later than `seen`, or until `seconds` have passed."""
-        if self.latest() == seen:
+        if self._is_grouped():  # The commit may be another group's.
+            await asyncio.sleep(min(seconds, _GROUPS_SECONDS))
+        elif self.latest() == seen:
             if self._next is None or self._next.done():
                 self._next = asyncio.create_task(self._watch(seen))
             await asyncio.wait([self._next], timeout=seconds)

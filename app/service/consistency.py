@@ -6,9 +6,12 @@ the copy holds every write that was acknowledged before the read arrived.
 
 A client may ask for a *local* read, which skips the barrier. A front end only passes on whether the
 client asked for that, and this module decides what the read waits for.
+
+In a cluster of several groups, a read passes a barrier in each group that it reaches, when it does.
 """
 
 import socket
+from collections.abc import Awaitable, Callable
 
 from app.cluster.coalescer import Coalescer
 from app.service.channel import WriterLink
@@ -27,6 +30,8 @@ class Consistency:
         self._store = store
         self._has_copy = not settings.cluster
         self._barriers: Coalescer | None = None
+        #: In a group other than `main`, this brings the mirror of the catalog up to date.
+        self.mirror: Callable[[], Awaitable[None]] | None = None
         if settings.cluster:
             # Barriers have a link of their own, so that reads do not queue behind writes.
             link = WriterLink(control_socket, settings.write_queue, lambda depth: None)
@@ -36,13 +41,17 @@ class Consistency:
 
             self._barriers = Coalescer(barrier)
 
-    async def catch_up(self, local: bool = False) -> None:
-        """Wait until this node holds every write that any node has acknowledged so far.
+    async def barrier(self) -> None:
+        """Wait until this node holds every write that any node of its group has acknowledged so far."""
+        if self._barriers:
+            await self._barriers.join()
 
-        With `local`, only check that this node has a copy of the data.
-        """
+    async def catch_up(self, local: bool = False) -> None:
+        """Pass a barrier, and get the latest catalog. With `local`, only check that there is a copy."""
         if self._barriers and not local:
             await self._barriers.join()
+            if self.mirror:
+                await self.mirror()
         if not self._has_copy:
             with self._store.snapshot() as snapshot:
                 state = snapshot.load_state()

@@ -12,18 +12,23 @@ from app.access import Grant
 from app.admin.damage import Damage
 from app.cluster.status import ClusterStatus
 from app.metrics import Gauge, Metrics
+from app.service import overview
 from app.service.channel import WriterLink
 from app.service.commits import Commits
 from app.service.consistency import Consistency
+from app.service.groups.host import Host
+from app.service.groups.member import Groups
+from app.service.groups.peers import Peers
 from app.service.keyring import Keyring
 from app.service.pins import Pins
 from app.service.rounds import Rounds
 from app.service.scheduler import Caller, Scheduler
 from app.service.unsent import Unsent
 from app.settings import Settings
-from schemas.api.cluster import ClusterState, MemberState
+from schemas.api.cluster import ClusterState
 from schemas.errors import Code, Problem
 from schemas.keys import Scope
+from schemas.placement import MAIN
 from storage import budget
 from storage.engine.catalog import Codec, codec_for
 from storage.engine.store import Snapshot, Store
@@ -31,6 +36,7 @@ from storage.spill import Room
 from storage.write import outcomes
 from storage.write.batch import WriteRequest
 from storage.write.commands import Command
+from storage.write.commands.reach import WRITES
 from storage.write.commands.target import Target
 from storage.write.outcomes import IdempotencyKey, Outcome, Result, result_of
 
@@ -82,7 +88,7 @@ class Service:
         self.damage = damage
         self.store = Store(settings.data, settings.map_bytes, read_ahead=False)
         self.metrics = metrics
-        self.commits = Commits(self.store)
+        self.commits = Commits(self.store, lambda: self.is_grouped)
         report_depth = partial(metrics.set, Gauge.WRITE_QUEUE_DEPTH)
         self._link = WriterLink(control_socket, settings.write_queue, report_depth)
         self.pins = Pins(self.store, metrics, settings.snapshot_seconds)
@@ -93,6 +99,37 @@ class Service:
         self.rounds = Rounds(self._begin_round, self._end_round)
         self.keyring = Keyring(settings, self.snapshot)
         self.consistency = Consistency(settings, self.store, control_socket)
+        self.groups: Groups | None = None
+        if settings.cluster:
+            peers = Peers(settings, cluster_status, metrics)
+            host = Host(
+                settings,
+                self.store,
+                peers,
+                self.consistency,
+                self._scheduler,
+                self.pins,
+                self.room,
+                self._link.submit,
+            )
+            self.groups = Groups(host, cluster_status)
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether other groups may hold data. Then only `read` gives a snapshot of it."""
+        return self.groups is not None and self.groups.are_several
+
+    @property
+    def is_cut_off_from_main(self) -> bool:
+        """Whether to go on with the catalog that this node has, since the latest cannot be had."""
+        groups = self.groups
+        return (
+            groups is not None and groups.host.own != MAIN and not groups.host.peers.is_heard(MAIN)
+        )
+
+    async def prepare_to_read(self, local: bool = False) -> None:
+        """Wait until `read` will see every answered write. With groups, it sees to that itself."""
+        await self.consistency.catch_up(local or self.is_grouped)
 
     def _begin_round(self) -> None:
         """Begin a round: a batch of requests whose brief reads share one snapshot.
@@ -144,15 +181,14 @@ class Service:
             self._shared = None
 
     def cluster_state(self) -> ClusterState:
-        if self.settings.cluster:
-            return self.cluster_status.read() or ClusterState(
-                tolerate=self.settings.tolerate, quorum=False
-            )
         with self.store.snapshot() as snapshot:
-            revision = snapshot.load_state().revision
-        return ClusterState(
-            members=[MemberState(url=self.cluster_status.url, position=0, revision=revision)]
-        )
+            return overview.of_cluster(self.settings, self.cluster_status, snapshot)
+
+    def holders(self, collection: int) -> list[str]:
+        """Return the groups that hold a collection, by this node's catalog."""
+        with self.store.snapshot() as snapshot:
+            known = snapshot.catalog.by_id.get(collection)
+        return known.definition.spread.holders if known else [MAIN]
 
     async def read(
         self,
@@ -160,24 +196,32 @@ class Service:
         timeout_ms: float = math.inf,
         caller: Caller | None = None,
         memory_bytes: int | None = None,
+        local: bool = False,
     ) -> T:
         """Run work that may be long on one snapshot, pausing regularly for other requests.
 
         The work is cancelled if its `caller` leaves. With `memory_bytes`, it has that much memory of
-        its own, and takes no share of the queries'.
+        its own, and takes no share of the queries'. With `local`, no group that it reaches passes a
+        barrier.
         """
         if self.unsent.is_over:
             await self.unsent.wait_for_room()
 
-        def run() -> T:
+        def run(wide: Snapshot | None = None) -> T:
             profile = budget.current().profile
             try:
+                if wide:
+                    return work(wide)
                 with self.snapshot() as snapshot:
                     return work(snapshot)
             finally:
                 if profile.plans and profile.elapsed() * 1000 >= self.settings.slow_query_ms:
                     _logger.warning("Slow query.", extra={"fields": profile.report()})
 
+        if self.groups and self.groups.are_several:
+            return await self.groups.read(
+                self.store, run, timeout_ms / 1000, caller, memory_bytes, local
+            )
         return await self._scheduler.run(run, timeout_ms / 1000, caller, True, memory_bytes)
 
     async def compute(
@@ -190,14 +234,21 @@ class Service:
         self.metrics.set(Gauge.LONG_QUERIES, len(self._scheduler.long_reads))
         self.metrics.set(Gauge.QUERY_BYTES, self._scheduler.memory())
 
-    def send(self, request: WriteRequest) -> "asyncio.Future[Outcome]":
+    def send(self, request: WriteRequest, group: str | None = None) -> "asyncio.Future[Outcome]":
+        """Send a request to the writer of some `group`, or else to whichever should execute it."""
+        # A second group may just have joined, and must be told of a change to the catalog.
+        if self.groups and (self.groups.are_several or not isinstance(request.command, WRITES)):
+            return asyncio.create_task(self.groups.router.route(request, group))
         return self._link.submit(request, self._in_round)
 
     async def submit(
-        self, command: Command, idempotency_key: IdempotencyKey | None = None
+        self,
+        command: Command,
+        idempotency_key: IdempotencyKey | None = None,
+        group: str | None = None,
     ) -> Result:
         """Send a command to the writer, and return its result once the change is durable."""
-        return result_of(await self.send(WriteRequest(command, idempotency_key)))
+        return result_of(await self.send(WriteRequest(command, idempotency_key), group))
 
     async def write(
         self,
@@ -223,11 +274,23 @@ class Service:
                         first := outcomes.recall(snapshot.txn, idempotency_key)
                     ):
                         return result_of(first)
-                    command = (
-                        await self.compute(lambda: prepare(snapshot)) if long else prepare(snapshot)
-                    )
+                    if not (is_grouped := self.groups and self.groups.are_several):
+                        command = (
+                            await self.compute(lambda: prepare(snapshot))
+                            if long
+                            else prepare(snapshot)
+                        )
+                if is_grouped:
+                    command = await self.read(prepare, local=attempts == _ATTEMPTS and not current)
             except Problem:
                 if current:
+                    groups = self.groups if self.is_grouped else None
+                    if (
+                        groups
+                        and idempotency_key
+                        and (first := await groups.router.recall(idempotency_key))
+                    ):
+                        return result_of(first)
                     raise
                 # This node's copy may be stale. The writer checks a command against the latest
                 # data, but this error never reaches the writer, so catch up and prepare once more.

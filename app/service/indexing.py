@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from app.service.core import Service, destination
+from app.service.staging import in_each_holder, renewed
 from schemas.errors import Problem
 from schemas.indexes import IndexDefinition
 from storage.write.commands.indexes import (
@@ -26,10 +27,17 @@ async def create_index(
     if (building := being_built(index, declared)) is None:
         return declared.created
     target = Target(name, declared.collection)
-    try:
+
+    async def fill(group: str) -> None:
         start = b""
-        while start := (await service.submit(FillIndex(target, building, start))).document:
+        while start := (
+            await service.submit(FillIndex(target, building, start), None, group)
+        ).document:
             pass
+
+    try:
+        async with renewed(service, target.id):
+            await in_each_holder(service, target.id, fill)
         await service.submit(PublishIndex(target, building))
     except BaseException:
         with suppress(Problem):  # If this fails, maintenance drops the idle, unfinished index.

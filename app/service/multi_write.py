@@ -48,7 +48,7 @@ async def write_in_parts(
             raise Problem(Code.TIMEOUT, f"The write ran past its time limit of {timeout_ms} ms.")
         return await service.write(narrowed)
 
-    await service.consistency.catch_up()
+    await service.prepare_to_read()
     matched = 0
     # Even if nothing matches, one empty part is sent, so that an invalid update is refused.
     for packed in await service.read(find, timeout_ms) or [msgspec.msgpack.encode([])]:

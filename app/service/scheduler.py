@@ -8,6 +8,7 @@ releases the GIL, so a point read would have to wait several times for a scan to
 import asyncio
 import contextvars
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import Any, Protocol, TypeVar
 
@@ -15,12 +16,14 @@ from greenlet import getcurrent, greenlet
 
 from app.service.pins import Pins
 from schemas.errors import Code, Problem
-from storage.budget import Budget, resident_bytes
+from storage.budget import Budget, current, resident_bytes
 from storage.profile import Profile
 
 T = TypeVar("T")
 
 _SLICE_SECONDS = 0.001
+#: Work that waits for another node looks this often whether it is still wanted.
+_WAIT_SECONDS = 0.25
 #: Long reads are limited in number because each holds a snapshot and its working memory.
 _MAX_LONG_READS = 256
 #: Work that has less memory than this is not refused for what other work has.
@@ -58,9 +61,22 @@ class _Sliced(Budget):
         if monotonic() > self._due:
             self.profile.timed("waiting", self._driver.switch, self._scheduler.next_turn)
 
+    def wait(self, future: "asyncio.Future[T]") -> T:
+        while not future.done():
+            self._measure()
+            step = partial(
+                asyncio.wait, [future], timeout=min(self.deadline - monotonic(), _WAIT_SECONDS)
+            )
+            self.profile.timed("waiting", self._driver.switch, step)
+            self._go_on()
+        return future.result()
+
     def _review(self) -> None:
         self._measure()
         self.pause()
+        self._go_on()
+
+    def _go_on(self) -> None:
         self._resident = resident_bytes()  # What others took meanwhile is not this work's.
         if self._caller and self._caller.has_left:
             raise Problem(Code.TIMEOUT, "The query was cancelled, since its client has left.")
@@ -70,6 +86,13 @@ class _Sliced(Budget):
         is_large = self.shares_memory and self.memory > _MODEST_BYTES
         if is_large and self._scheduler.memory() > 2 * self._memory_bytes:
             raise Problem(Code.OVERLOADED, "The running queries take too much memory; try again.")
+
+
+def wait(future: "asyncio.Future[T]") -> T:
+    """Wait for a future, within work that the scheduler runs."""
+    budget = current()
+    assert isinstance(budget, _Sliced)
+    return budget.wait(future)
 
 
 class Scheduler:

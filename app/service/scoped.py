@@ -6,27 +6,22 @@ check of its own.
 """
 
 import asyncio
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, cast
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from app.access import Grant
 from app.service.core import Service, SharedSnapshot
-from schemas.definitions import Definition, collection_name
+from schemas.definitions import Definition
 from schemas.errors import Code, Problem
 from schemas.keys import MAX_KEYS, Scope, out_of_scope
 from storage.engine.store import ScopedStore, Snapshot
 from storage.read.pipeline import check_view
 from storage.write.batch import WriteRequest
-from storage.write.commands import Command
-from storage.write.commands.bulk import Bulk, Refuse
-from storage.write.commands.collections import Configure, Create, Drop, Rename, Unstage
-from storage.write.commands.indexes import AbandonIndex, ConfigureIndex, DropIndex
-from storage.write.commands.sql import SqlWrite
-from storage.write.commands.target import Ping, Target, unpack_request
-from storage.write.commands.transact import Transact
+from storage.write.commands.collections import Configure, Create, Unstage
+from storage.write.commands.indexes import AbandonIndex
+from storage.write.commands.reach import names_in
 from storage.write.outcomes import Outcome
 
 
@@ -51,11 +46,11 @@ class KeyService(Service):
     def round_snapshot(self) -> Snapshot:
         return self._whole.round_snapshot()
 
-    def send(self, request: WriteRequest) -> "asyncio.Future[Outcome]":
+    def send(self, request: WriteRequest, group: str | None = None) -> "asyncio.Future[Outcome]":
         is_cleaning_up = isinstance(request.command, AbandonIndex | Unstage)
         if self.keyring.has_ended(self._identity) and not is_cleaning_up:
             raise Problem(Code.UNAUTHENTICATED, "The key has been revoked, or has expired.")
-        return self._whole.send(request)
+        return self._whole.send(request, group)
 
 
 class ScopedService(KeyService):
@@ -76,12 +71,14 @@ class ScopedService(KeyService):
             narrowed = shared.parts[self._scope] = _Narrowed(shared, self._scope)
         return narrowed
 
-    def send(self, request: WriteRequest) -> "asyncio.Future[Outcome]":
-        for name in _names_in(request.command):
+    def send(self, request: WriteRequest, group: str | None = None) -> "asyncio.Future[Outcome]":
+        if (names := names_in(request.command)) is None:
+            raise out_of_scope()
+        for name in names:
             self._scope.require(name)
         if isinstance(request.command, Create | Configure):
             self._require_readable(request.command)
-        return super().send(request)
+        return super().send(request, group)
 
     def _require_readable(self, command: Create | Configure) -> None:
         """Refuse to make or change a view that reads outside the scope, which its answer would show."""
@@ -106,25 +103,3 @@ def service_for(whole: Service, grant: Grant) -> Service:
 @lru_cache(MAX_KEYS)
 def _of_key(whole: Service, identity: bytes, scope: Scope | None) -> Service:
     return ScopedService(whole, identity, scope) if scope else KeyService(whole, identity)
-
-
-def _names_in(command: Command) -> Iterator[str]:
-    """Yield the collections that a command reaches. One that does not say is refused."""
-    match command:
-        case Ping() | AbandonIndex() | Refuse(target=None):
-            pass
-        case Create(name) | Configure(name) | Drop(name) | DropIndex(name) | ConfigureIndex(name):
-            yield name
-        case Rename(name, to):
-            yield from (name, to)
-        case Bulk(writes):
-            for write in writes:
-                yield from _names_in(write)
-        case SqlWrite():
-            yield from command.tables
-        case Transact(operations):
-            yield from (collection_name(it["collection"]) for it in unpack_request(operations))
-        case _:
-            if not (targets := [it for it in astuple(command) if isinstance(it, Target)]):
-                raise out_of_scope()
-            yield from (target.name for target in targets)

@@ -1,24 +1,31 @@
 """A *staged* collection is filled while it is hidden, and then takes the place of a live one."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from msgspec import msgpack
 
 from app.service.core import Service
+from app.service.groups.member import Groups
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.fields import Schema
+from schemas.placement import MAIN
 from schemas.values import Document
 from storage.codec import documents
 from storage.codec.rows import RowCodec
 from storage.engine.catalog import Collection, schema_bytes
 from storage.read.description import describe
+from storage.write.batch import WriteRequest
 from storage.write.commands.collections import StageCollection, Unstage
-from storage.write.commands.schemas import Convert, Progress, StageSchema
+from storage.write.commands.groups import Renew
+from storage.write.commands.schemas import Convert, Progress, Seal, StageSchema, Swap
 from storage.write.commands.target import Target
 
 _ATTEMPTS = 3
+_RENEW_SECONDS = 4
 
 
 @asynccontextmanager
@@ -26,11 +33,42 @@ async def staged(service: Service, command: StageCollection | StageSchema) -> As
     """Yield a new staged collection, and drop it if the block fails."""
     target = Target(command.target.name, (await service.submit(command)).collection)
     try:
-        yield target
+        async with renewed(service, target.id):
+            yield target
     except BaseException:
         with suppress(Problem):  # If this fails, maintenance drops the idle collection.
             await service.submit(Unstage(target))
         raise
+
+
+@asynccontextmanager
+async def renewed(service: Service, collection: int) -> AsyncIterator[None]:
+    """Keep `main` from abandoning work on a collection, which it does not see in other groups."""
+
+    async def renew(groups: Groups) -> None:
+        while True:
+            await asyncio.sleep(_RENEW_SECONDS)
+            if service.holders(collection) != [MAIN]:
+                await groups.host.send(MAIN, WriteRequest(Renew(collection)))
+
+    task = service.groups and asyncio.create_task(renew(service.groups))
+    try:
+        yield
+    finally:
+        if task:
+            task.cancel()
+
+
+async def in_each_holder(
+    service: Service, collection: int, work: Callable[[str], Awaitable[object]]
+) -> None:
+    """Do some work for all the groups of a collection at once. The first failure ends it for all."""
+    tasks = [asyncio.ensure_future(work(group)) for group in service.holders(collection)]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
 
 
 async def change_schema(service: Service, name: str, schema: Schema, drop: list[str]) -> Document:
@@ -42,11 +80,9 @@ async def change_schema(service: Service, name: str, schema: Schema, drop: list[
     while True:
         await service.consistency.catch_up()
         with service.store.snapshot() as snapshot:
-            records = snapshot.named(name)
-            collection = records.collection
-            is_same = collection.definition.schema == encoded
-            if is_same and schema.paths().keys().isdisjoint(drop):
-                return describe(snapshot, name)
+            collection = snapshot.named(name).collection
+        if collection.definition.schema == encoded and schema.paths().keys().isdisjoint(drop):
+            return await service.read(lambda it: describe(it, name))
         _require_possible(collection, schema, drop)
         try:
             return await _convert(service, Target(name, collection.id), encoded, drop)
@@ -58,10 +94,27 @@ async def change_schema(service: Service, name: str, schema: Schema, drop: list[
 
 async def _convert(service: Service, target: Target, schema: bytes, drop: list[str]) -> Document:
     async with staged(service, StageSchema(target, schema)) as copy:
-        progress = Progress()
-        while not (step := await service.submit(Convert(target, copy, drop, progress))).created:
-            progress = msgpack.decode(step.document, type=Progress)
-        return documents.unpack(step.document)
+        is_in_main, progress = (
+            service.holders(copy.id) == [MAIN],
+            defaultdict[str, Progress](Progress),
+        )
+
+        async def convert(group: str) -> bytes:
+            while True:
+                command = Convert(target, copy, drop, progress[group], swaps=is_in_main)
+                step = await service.submit(command, None, group)
+                if not (step.created and is_in_main):
+                    progress[group] = msgpack.decode(step.document, type=Progress)
+                if step.created:
+                    return step.document
+
+        if is_in_main:
+            return documents.unpack(await convert(MAIN))
+        await in_each_holder(service, copy.id, convert)
+        await service.submit(Seal(target, copy))
+        await in_each_holder(service, copy.id, convert)
+        await service.submit(Swap(target, copy))
+    return await service.read(lambda it: describe(it, target.name))
 
 
 def _require_possible(collection: Collection, new: Schema, drop: list[str]) -> None:

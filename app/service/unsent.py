@@ -101,7 +101,7 @@ class SlicedTls:
     """
 
     def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
+        self.inner = self._transport = transport
         self._waiting: deque[memoryview] = deque()
         self._bytes = 0
         self._is_closing = False

@@ -1,4 +1,4 @@
-"""This module runs three NATS servers and three Lodestore nodes on loopback."""
+"""This module runs NATS servers and Lodestore nodes on loopback."""
 
 import socket
 import subprocess
@@ -38,10 +38,12 @@ def started(
     wire_ports: Sequence[int],
     environment: Mapping[str, str],
     core: int | None = None,
+    groups: int = 1,
 ) -> Iterator[Cluster]:
     """Run the cluster in `folder`, and yield it once it is ready to serve.
 
-    `nats_addresses` is ignored if the folder already holds a cluster's configuration.
+    `nats_addresses` is ignored if the folder already holds a cluster's configuration. The nodes are
+    dealt out to the groups in turn, and each group survives as many failures as the NATS servers do.
     """
     binary = nats.install()
     settings = _configure(folder / "nats", nats_addresses)
@@ -58,7 +60,15 @@ def started(
             cluster.servers[name] = stack.enter_context(program)
         for index, port in enumerate(ports):
             name = f"node-{index + 1}"
-            command = [LODESTORE, "serve", "--data", folder / name, "--tolerate", str(SIZE // 2)]
+            command = [
+                LODESTORE,
+                "serve",
+                "--data",
+                folder / name,
+                "--tolerate",
+                str(len(nats_ports) // 2),
+            ]
+            command += ["--group", group_name(index % groups)]
             command += ["--host", "127.0.0.1", "--port", str(port)]
             command += ["--mongo-port", str(wire_ports[index])] if wire_ports else []
             variables = {"LODESTORE_WORKERS": "1", **environment, **settings}
@@ -66,6 +76,10 @@ def started(
             cluster.nodes[f"http://127.0.0.1:{port}"] = stack.enter_context(program)
         _wait_until_ready(cluster)
         yield cluster
+
+
+def group_name(number: int) -> str:
+    return f"g{number}" if number else "main"
 
 
 def _configure(folder: Path, addresses: Sequence[str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from schemas import extjson
 from schemas.definitions import collection_name
 from schemas.fields import Schema, Strict
 from schemas.networks import MAX_LAYERS
+from schemas.placement import Placement
 from schemas.ready_made import READY_MADE
 from schemas.values import Document
 
@@ -46,6 +47,18 @@ class View(Strict):
     pipeline: list[Any] = Field([], description="MongoDB's aggregation stages.")
 
 
+class Placed(Strict):
+    sharded: bool = Field(
+        False, description="Spread the documents over all the groups that are fit."
+    )
+    tolerate: int | None = Field(
+        None,
+        ge=0,
+        le=2,
+        description="A fit group survives this many failures; by default, as many as main.",
+    )
+
+
 class CollectionOptions(Strict):
     validator: Document | None = Field(
         None, description="A filter that each written document must match."
@@ -56,6 +69,13 @@ class CollectionOptions(Strict):
         None, description="Drop the oldest documents, to stay within these limits."
     )
     view: View | None = Field(None, description="Hold nothing, and show what a pipeline gives.")
+    placement: Placed | None = Field(
+        None, description="With none, the collection lives in the group main."
+    )
+
+    @property
+    def placed(self) -> Placement | None:
+        return Placement(it.sharded, it.tolerate) if (it := self.placement) else None
 
     def changes(self) -> dict[str, Any]:
         """Return the members that are set, as those of `schemas.definitions.Options`."""
@@ -102,7 +122,8 @@ class ChangeCollection(CollectionOptions):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if bool(self.schema_) == bool(self.changes()) or (self.drop and not self.schema_):
+        has_options = bool(self.changes()) or "placement" in self.model_fields_set
+        if bool(self.schema_) == has_options or (self.drop and not self.schema_):
             raise ValueError("Expected either a schema or other options to change")
         return self
 

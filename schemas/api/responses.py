@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, RootModel
 
-from schemas.api.requests import Cap, Compression, View
+from schemas.api.requests import Cap, Compression, Placed, View
 from schemas.errors import Code
 from schemas.fields import Schema
 from schemas.values import Document
@@ -133,6 +133,14 @@ class Explanation(BaseModel):
     documents_examined: int
     returned: int
     plan: Document = Field(description="For people to read; its shape may change.")
+    shards: dict[str, Document] | None = Field(
+        None, description="The same of each group that searched."
+    )
+
+
+class Shard(BaseModel):
+    count: int
+    bytes: int
 
 
 class Collection(BaseModel):
@@ -149,6 +157,8 @@ class Collection(BaseModel):
     capped: Cap | None = None
     view: View | None = None
     collation: Document | None = None
+    placement: Placed | None = None
+    shards: dict[str, Shard] | None = Field(None, description="What each group has of it, by name.")
 
 
 class Collections(BaseModel):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 from native.kernels import Reader
 from schemas.errors import Code, Problem
@@ -48,6 +48,12 @@ def _check_agreement(snapshot: Snapshot) -> Findings:
                 yield from _guarded(partial(_check_symbols, records))
             for index in records.indexes():
                 yield from check_index(records, index)
+
+
+def index_faults(records: Records) -> list[str]:
+    """Return the first few faults of a collection's live indexes."""
+    live = (index for index in records.indexes() if index.definition.state == "live")
+    return list(map(str, islice((it for index in live for it in check_index(records, index)), 100)))
 
 
 def check_index(records: Records, index: Index) -> Findings:

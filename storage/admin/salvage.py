@@ -20,6 +20,7 @@ from schemas.errors import Failure, Problem
 from schemas.extjson import show
 from schemas.indexes import IndexDefinition
 from schemas.ordering import describe_key, order_key
+from schemas.placement import IN_MAIN
 from storage.admin.remains import Remains, Stored
 from storage.codec.record import Record
 from storage.codec.rows import RowCodec
@@ -223,7 +224,7 @@ class _Salvage:
                     transaction.apply(Forget(id))
             case Define(definition):
                 self._indexes[definition.id] = tuple(definition.live_indexes)
-                transaction.apply(Define(replace(definition, indexes=())))
+                transaction.apply(Define(replace(definition, indexes=(), spread=IN_MAIN)))
             case Put(id, record) if records := self._records(id):
                 transaction.apply(Put(id, record, not records.has(record.key)))
             case Delete(id, key) if (records := self._records(id)) and records.has(key):

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from functools import cached_property, lru_cache, partial
+from hashlib import blake2b
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from schemas.errors import Code, Problem
 from schemas.fields import Schema
 from schemas.keys import Scope, StoredKey
 from schemas.ordering import describe_key
+from schemas.placement import MAIN, Atlas
 from storage.codec.documents import DocumentCodec
 from storage.codec.rows import RowCodec
 from storage.engine.environment import LmdbTransaction, Stamp, after, damaged, unseal
@@ -23,6 +25,7 @@ from storage.engine.validator import Validator
 Codec = DocumentCodec | RowCodec
 
 _decode_stamp = msgspec.msgpack.Decoder(Stamp).decode
+_decode_atlas = msgspec.msgpack.Decoder(Atlas).decode
 decode_keys = msgspec.msgpack.Decoder(dict[str, StoredKey]).decode
 decode_definition = msgspec.msgpack.Decoder(Definition).decode
 
@@ -50,6 +53,23 @@ class Collection:
         """The codecs of the indexes that writes maintain, which are the live and building ones."""
         kept = (index for index in self.definition.indexes if index.state != "dropped")
         return [IndexCodec(index, self.codec.casts) for index in kept]
+
+    @cached_property
+    def mirrored(self) -> Definition:
+        """The definition as other groups have it. Each reclaims a dropped index by itself."""
+        return msgspec.structs.replace(
+            self.definition, indexes=tuple(index.definition for index in self.indexes)
+        )
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Two groups have the same digest of a collection if they agree on its definition."""
+        # Whether a default is left out of the encoding depends on how the definition was made.
+        return blake2b(repr(self.mirrored).encode(), digest_size=8).digest()
+
+    @cached_property
+    def has_unique_index(self) -> bool:
+        return any(index.definition.unique for index in self.indexes)
 
     @cached_property
     def validator(self) -> Validator | None:
@@ -125,12 +145,16 @@ class Catalog:
         stamp: Stamp,
         by_id: dict[int, Collection],
         keys: dict[str, StoredKey],
+        atlas: Atlas | None,
         scope: Scope | None = None,
     ) -> None:
         self.stamp = stamp
         #: This function makes a record's ETag from the record's revision.
         self.etag = partial(etag, stamp.epoch)
-        self.by_id, self.keys, self.scope = by_id, keys, scope
+        self.by_id, self.keys, self.atlas, self.scope = by_id, keys, atlas, scope
+        self.group = atlas.own if atlas else MAIN
+        #: Of two groups' catalogs, the one with the higher version is the later.
+        self.version = atlas.version if atlas and self.group != MAIN else stamp.revision
         live = {c.name: c for c in by_id.values() if c.definition.state == "live"}
         self.live = live if scope is None else _Guarded(scope, live)
         self._narrowed: dict[Scope, Catalog] = {}
@@ -148,11 +172,19 @@ class Catalog:
             for key, value in txn.scan(CATALOG, b"", after(b""))
         )
         keys = decode_keys(packed) if (packed := txn.get(META, b"keys")) else {}
-        return cls(stamp, {collection.id: collection for collection in collections}, keys)
+        atlas = _decode_atlas(packed) if (packed := txn.get(META, b"atlas")) else None
+        return cls(stamp, {collection.id: collection for collection in collections}, keys, atlas)
+
+    @cached_property
+    def sealed(self) -> set[int]:
+        """The ids of the collections that take no writes just now."""
+        return {
+            it.definition.seals for it in self.by_id.values() if it.definition.state == "staged"
+        }
 
     def within(self, scope: Scope) -> "Catalog":
         if scope not in self._narrowed:
-            self._narrowed[scope] = Catalog(self.stamp, self.by_id, {}, scope)
+            self._narrowed[scope] = Catalog(self.stamp, self.by_id, {}, self.atlas, scope)
         return self._narrowed[scope]
 
     def shows(self, name: str) -> bool:
@@ -187,14 +219,21 @@ class Catalog:
     ) -> "Catalog":
         keys = {other: it for other, it in (self.keys | {name: key}).items() if it}
         txn.put(META, b"keys", seal(msgspec.msgpack.encode(keys)))
-        return Catalog(self._saved(txn, revision, self.by_id).stamp, self.by_id, keys)
+        return Catalog(self._saved(txn, revision, self.by_id).stamp, self.by_id, keys, self.atlas)
+
+    def with_atlas(self, txn: LmdbTransaction, atlas: Atlas | None, revision: int) -> "Catalog":
+        if atlas:
+            txn.put(META, b"atlas", seal(msgspec.msgpack.encode(atlas)))
+        else:
+            txn.delete(META, b"atlas")
+        return Catalog(self._saved(txn, revision, self.by_id).stamp, self.by_id, self.keys, atlas)
 
     def _saved(
         self, txn: LmdbTransaction, revision: int, by_id: dict[int, Collection]
     ) -> "Catalog":
         stamp = Stamp(self.stamp.epoch, revision)
         save_stamp(txn, stamp)
-        return Catalog(stamp, by_id, self.keys, self.scope)
+        return Catalog(stamp, by_id, self.keys, self.atlas, self.scope)
 
 
 def save_stamp(txn: LmdbTransaction, stamp: Stamp) -> None:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from schemas.definitions import Definition
 from schemas.keys import StoredKey
+from schemas.placement import Atlas
 from storage.codec.record import Record
 
 
@@ -83,7 +84,43 @@ class SetKey(Struct, array_like=True, gc=False, tag=8):
     key: StoredKey | None
 
 
-Effect = Reclaim | Backfill | Put | Delete | Define | Forget | Remember | SetKey
+class SetAtlas(Struct, array_like=True, gc=False, tag=9):
+    """Stores the cluster's groups. In a mirror, it comes before the other changes of each new version."""
+
+    atlas: Atlas | None
+    #: The version that the catalog had until now. Applying the effect sets this.
+    was: int = 0
+
+
+class Note(Struct, array_like=True, gc=False, tag=10):
+    """Stores one of the notes that `locks.py` describes or, with None, deletes it."""
+
+    key: bytes
+    value: bytes | None
+
+
+class Handover(Struct, array_like=True, gc=False, tag=11):
+    """Tells change feeds that the next effects only move documents from one group to another."""
+
+    count: int
+    #: Where the documents arrive, these name the group that had them, and its last revision that did.
+    source: str = ""
+    revision: int = 0
+
+
+Effect = (
+    Reclaim
+    | Backfill
+    | Put
+    | Delete
+    | Define
+    | Forget
+    | Remember
+    | SetKey
+    | SetAtlas
+    | Note
+    | Handover
+)
 
 
 def adds_data(effects: list[Effect]) -> bool:
@@ -100,4 +137,6 @@ def size_of(effect: Effect) -> int:
         return len(effect.key) + len(effect.id) + len(effect.before) + 16
     if isinstance(effect, Backfill):
         return sum(map(len, effect.keys))
+    if isinstance(effect, Note):
+        return len(effect.key) + len(effect.value or b"")
     return len(effect.outcome) if isinstance(effect, Remember) else 64

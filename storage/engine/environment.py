@@ -28,6 +28,8 @@ from storage.engine.tables import Table
 FORMAT = 2
 DATA_FILE = "data.mdb"
 LOCK_FILE = "lock.mdb"
+#: A subfolder whose name starts so is temporary, and is deleted if it is found at a start.
+DRAFT_PREFIX = "draft-"
 #: The map reserves address space, not disk, and the file grows as it fills. The map is large from
 #: the start because resizing it would invalidate the open read transactions.
 DEFAULT_MAP_BYTES = 1 << 40

@@ -4,8 +4,9 @@ A record is handed out as its *stored bytes*, which start with an 8-byte revisio
 copy, and stay decodable while the transaction is open.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from typing import Any, TypeVar
 
 import msgspec
 import orjson
@@ -22,6 +23,8 @@ from storage.engine.environment import LmdbTransaction
 from storage.engine.index import Index
 from storage.engine.read_set import ReadSet
 from storage.engine.tables import TOTALS, Table
+
+T = TypeVar("T")
 
 #: This bound sorts above every order key.
 END = b"\xff"
@@ -51,6 +54,8 @@ class Records:
 
     #: In a serializable transaction, queries note here what they have read.
     read_set: ReadSet | None = None
+    #: Records that other groups hold are searched by this class, in place of `Selection`.
+    selection_class: Any = None
 
     def __init__(
         self, txn: LmdbTransaction, collection: Collection, rows: RowCollection | None = None
@@ -77,6 +82,17 @@ class Records:
     @property
     def mender(self) -> Mender:
         return Mender(self.kernel, self.totals)
+
+    def gather(self, work: Callable[..., T], *arguments: Any) -> list[T]:
+        """Call a module's function on the records of each holder of the collection, in their order."""
+        return [work(self, *arguments)]
+
+    def expect(self, keys: Iterable[bytes]) -> None:
+        """Hint that these keys will be asked for, so that other groups can send them together."""
+
+    def around(self, index: int | None, addresses: Iterable[Any] | None) -> "Records":
+        """Return records in which a kernel can look up some addresses or, with None, any."""
+        return self
 
     def create(self) -> None:
         """Start with no records, since the collection is new."""
@@ -135,6 +151,10 @@ class Records:
         """Return a record as an encoded document."""
         return stored[8:]
 
+    def record(self, key: bytes, stored: bytes) -> Record:
+        """Return a record in the form in which any copy of the collection can store it."""
+        return Record(key, stored[8:])
+
     def is_unchanged(self, stored: bytes, record: Record) -> bool:
         """Whether storing a record would change no value, type or order."""
         if self.collection.definition.compress_from is None:
@@ -146,3 +166,13 @@ class Records:
         self.kernel.flush()
         self.totals.changed, key = now, self.collection.prefix
         self.txn.put(TOTALS, key, seal(msgspec.msgpack.encode(self.totals), key))
+
+
+def keys_with(records: Records, values: list[bytes]) -> list[tuple[str, list[bytes]]]:
+    """Each value is an index's number and an entry. Return that index's name, and the keys under it."""
+    indexes, found = {index.definition.number: index for index in records.indexes()}, []
+    for value in budget.paced(values):
+        index = indexes.get(value[0])
+        hits = index.scan(value[1:], value[1:] + END) if index else ()
+        found.append((index.definition.name if index else "", [hit.key for hit in hits]))
+    return found

@@ -34,6 +34,9 @@ class RowRecords(Records):
     def packed(self, stored: bytes) -> bytes:
         return documents.pack(self.decode(stored))
 
+    def record(self, key: bytes, stored: bytes) -> Record:
+        return self.codec.encode(self.decode(stored))[1]
+
     def is_unchanged(self, stored: bytes, record: Record) -> bool:
         if self.codec.keyed:  # Each field has one type, so its JSON tells all.
             return self.json(stored) == self.codec.to_json(record)

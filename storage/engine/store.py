@@ -1,13 +1,13 @@
 """A data folder, and snapshots of it."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 
-from native.kernels import RowCollection, seal
+from native.kernels import RowCollection, revision_of, seal
 from schemas.definitions import Definition
 from schemas.keys import Scope
 from storage.codec.rows import RowCodec
@@ -17,6 +17,8 @@ from storage.engine.records import Records
 from storage.engine.rows import RowRecords
 from storage.engine.space import Space
 from storage.engine.tables import META
+
+T = TypeVar("T")
 
 
 class State(msgspec.Struct):
@@ -51,6 +53,8 @@ class State(msgspec.Struct):
 class Store:
     """An open data folder, from which snapshots are taken."""
 
+    scope: Scope | None = None
+
     def __init__(
         self, folder: Path, map_bytes: int = DEFAULT_MAP_BYTES, read_ahead: bool = True
     ) -> None:
@@ -71,6 +75,11 @@ class Store:
         if seen != self._catalog_seen or self._catalog is None:
             self._catalog, self._catalog_seen = self.committed_catalog(txn), seen
         return (kind or Snapshot)(self, txn, self._catalog)
+
+    @property
+    def last_catalog(self) -> Catalog | None:
+        """The catalog of the latest snapshot or transaction, which may be out of date."""
+        return self._catalog
 
     def last_seen(self, name: str) -> Collection | None:
         """Return a collection as the latest snapshot had it, which may be out of date."""
@@ -93,7 +102,7 @@ class ScopedStore(Store):
     """A store whose snapshots show only the collections of a scope."""
 
     def __init__(self, whole: Store, scope: Scope) -> None:
-        self._whole, self._scope = whole, scope
+        self._whole, self._scope, self.scope = whole, scope, scope
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._whole, name)
@@ -129,6 +138,16 @@ class Snapshot:
 
     def __exit__(self, *_: object) -> None:
         self.txn.abort()
+
+    def etag(self, stored: bytes) -> str:
+        return self.catalog.etag(revision_of(stored))
+
+    def ask(self, group: str, work: Callable[..., T], *arguments: Any) -> T:
+        """Call a module's function on a snapshot of a group. Without groups, that is this one."""
+        return work(self, *arguments)
+
+    def confirm_catalog(self) -> None:
+        """Raise if the catalog is out of date. Reading a collection confirms just its definition."""
 
     def named(self, name: str) -> Records:
         collection = self.catalog.live.get(name) or self.catalog.named(name)

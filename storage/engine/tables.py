@@ -13,7 +13,8 @@ from typing import NewType
 Table = NewType("Table", bytes)
 
 #: "format" → the format version; "state" → counters; "catalog" → the catalog's revision and epoch;
-#: "keys" → the access keys by name, if any was ever made.
+#: "keys" → the access keys by name, if any was ever made; "atlas" → the groups, if there are several;
+#: "note/" and more → what `locks.py` describes.
 META = Table(b"meta")
 #: id → a collection's definition.
 CATALOG = Table(b"catalog")

@@ -1,4 +1,4 @@
-"""The change feed: the journal's effects on one collection or on many, as events.
+"""One group's change feed: its journal's effects on one collection or on many, as events.
 
 A resume token holds the catalog's epoch (a random string that a restore replaces), the last
 revision that the client has seen, and the id of the collection that had the name at that revision.
@@ -9,20 +9,24 @@ on with it. In a feed of many collections the id is always 0.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 from zlib import crc32
+
+from msgspec import Struct
 
 from schemas import extjson
 from schemas.definitions import split_name
 from schemas.errors import Code, Problem
 from schemas.keys import out_of_scope
+from schemas.placement import MAIN
 from schemas.values import Document
 from storage import budget
 from storage.codec import documents
 from storage.engine import history
 from storage.engine.catalog import Codec, Collection
-from storage.engine.effects import Define, Delete, Effect, Put, size_of
+from storage.engine.effects import Define, Delete, Effect, Handover, Put, SetAtlas, size_of
 from storage.engine.store import Snapshot
 
 #: The most that one read returns, which bounds the memory that a slow listener can hold.
@@ -30,6 +34,7 @@ _READ_BYTES = 128 << 10
 _EVENT_BYTES = 200
 _READ_EFFECTS = 20_000
 _TOKEN = re.compile(r"([0-9a-f]{1,32})-([0-9a-f]{1,15})-([0-9a-f]{1,8})-([0-9a-f]{1,8})")
+_ALONE = MappingProxyType({MAIN: 0})
 
 
 class Event(NamedTuple):
@@ -48,6 +53,11 @@ class Event(NamedTuple):
     renamed: str | None = None
 
 
+class Obstacle(Struct):
+    #: The groups that the listener must follow from the effect on. With none, others must catch up first.
+    joining: list[str] = []
+
+
 class Feed:
     """One listener's position in the change feed of one collection."""
 
@@ -64,6 +74,8 @@ class Feed:
         self.ended = False
         #: Whether the last read reached the end of the journal.
         self.current = False
+        #: If the last read stopped before an effect for the sake of other groups, this says why.
+        self.obstacle: Obstacle | None = None
         if not isinstance(token, str):
             self.revision = self.revision if token is None else token
             self._id = self._first_id(snapshot)
@@ -86,21 +98,76 @@ class Feed:
     def token(self) -> str:
         return f"{self._epoch}-{self.revision:x}-{self._id:x}-{self._check}"
 
-    def read(self, snapshot: Snapshot) -> list[Event]:
-        """Return the next few events, and move past them."""
+    def __getstate__(self) -> dict[str, object]:
+        """A feed that is sent to another node leaves behind what only this one can use."""
+        return vars(self) | {"_codecs": {}, "_offset": 0}
+
+    def holders(self, snapshot: Snapshot) -> set[str]:
+        """Return the groups that now hold what the feed follows."""
+        collection = snapshot.catalog.by_id.get(self._id)
+        is_live = collection and collection.definition.state == "live"
+        return set(collection.definition.spread.holders) if collection and is_live else set()
+
+    def read(
+        self, snapshot: Snapshot, passed: Mapping[str, int] = _ALONE, cleared: int = 0
+    ) -> list[Event]:
+        """Return the next few events, and move past them.
+
+        `passed` has the revision that the listener has reached in each group that it follows. The end
+        of a collection waits for the other groups, unless its revision is `cleared`.
+        """
         self._require_retained(snapshot)
-        events, size = [], 0
+        events, size = list[Event](), 0
         stop = self.revision + _READ_EFFECTS
-        self.current = False
+        self.current, self.obstacle = False, None
+        is_mirror = snapshot.catalog.group != MAIN
         for revision, time, effect, offset in self._later_effects(snapshot):
+            if revision <= self.revision:
+                continue
+            if type(effect) is not Put and (
+                obstacle := self._obstacle(snapshot, effect, passed, revision == cleared)
+            ):
+                self.obstacle = obstacle
+                return events
             self.revision, self._offset = revision, offset
-            if event := self._describe(snapshot, time, effect):
+            if type(effect) is Handover:
+                self.revision += effect.count
+            elif (
+                (event := self._describe(snapshot, time, effect))
+                and event.op == "invalidate"
+                and is_mirror
+            ):
+                self.ended = False  # The feed of `main` tells of it.
+            elif event:
                 events.append(event)
                 size += size_of(effect) + _EVENT_BYTES
             if self.ended or size > _READ_BYTES or self.revision >= stop:
                 return events
         self.current = True
         return events
+
+    def _obstacle(
+        self, snapshot: Snapshot, effect: Effect, passed: Mapping[str, int], may_end: bool
+    ) -> Obstacle | None:
+        is_main = snapshot.catalog.group == MAIN
+        match effect:
+            case Handover(source=source, revision=revision) if (
+                passed.get(source, revision) < revision
+            ):
+                return Obstacle()
+            case SetAtlas(atlas) if atlas and not is_main and passed[MAIN] < atlas.version:
+                return Obstacle()
+            case Define(definition, was) if is_main:
+                name = definition.name if definition.state == "live" else ""
+                joining = [it for it in definition.spread.holders if it not in passed]
+                if was != name and self._follows(snapshot, was) and len(passed) > 1 and not may_end:
+                    return Obstacle()
+                if joining and self._follows(snapshot, name):
+                    return Obstacle(joining)
+        return None
+
+    def _follows(self, snapshot: Snapshot, name: str) -> bool:
+        return name == self._name
 
     def _first_id(self, snapshot: Snapshot) -> int:
         if self.revision == snapshot.load_state().revision:
@@ -183,27 +250,56 @@ class WideFeed(Feed):
 
     def __init__(self, snapshot: Snapshot, database: str | None, token: str | int | None) -> None:
         super().__init__(snapshot, f"{database or ''}.$", token)
-        self._database, self._shows = database, snapshot.catalog.shows
+        self._database = database
         self._names = self._names_then(snapshot)
+
+    def holders(self, snapshot: Snapshot) -> set[str]:
+        followed = (
+            it for name, it in snapshot.catalog.live.items() if self._follows(snapshot, name)
+        )
+        return {group for it in followed for group in it.definition.spread.holders}
 
     def _first_id(self, snapshot: Snapshot) -> int:
         return 0
 
     def _describe(self, snapshot: Snapshot, time: int, effect: Effect) -> Event | None:
         match effect:
-            case Put(id) | Delete(id) if self._follows(name := self._names.get(id, "")):
+            case Put(id) | Delete(id) if self._follows(snapshot, name := self._names.get(id, "")):
                 return self._written(snapshot, time, effect, name)
             case Define(definition):
                 was = self._names.pop(definition.id, "")
                 self._codecs.pop(definition.id, None)
                 if definition.state == "live":
                     self._names[definition.id] = definition.name
-                if self._follows(was) and was not in self._names.values():
+                if self._follows(snapshot, was) and was not in self._names.values():
                     return self._lost(snapshot, time, effect, was)
         return None
 
-    def _follows(self, name: str) -> bool:
-        return bool(name) and self._database in (None, split_name(name)[0]) and self._shows(name)
+    def _follows(self, snapshot: Snapshot, name: str) -> bool:
+        return (
+            bool(name)
+            and self._database in (None, split_name(name)[0])
+            and snapshot.catalog.shows(name)
+        )
+
+
+def revision_before_mirror(snapshot: Snapshot, version: int) -> int:
+    """Return the revision before this group's catalog first had a version, or a later one."""
+    state = snapshot.load_state()
+    for entry, _ in (
+        history.entries(snapshot, state.trimmed) if snapshot.catalog.version >= version else ()
+    ):
+        budget.check()
+        for revision, effect in enumerate(entry.effects, entry.revision):
+            if (
+                type(effect) is SetAtlas
+                and effect.atlas
+                and effect.was < version <= effect.atlas.version
+            ):
+                return revision - 1
+    if snapshot.catalog.version >= version:
+        raise history.expired()
+    return state.revision
 
 
 def revision_before(snapshot: Snapshot, second: int, low_bits: int) -> int:

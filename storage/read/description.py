@@ -1,5 +1,7 @@
 """What a client is told about a collection."""
 
+from msgspec.structs import asdict
+
 from schemas.definitions import NO_OPTIONS, Definition, Options
 from schemas.errors import Problem
 from schemas.extjson import loads, show
@@ -9,7 +11,6 @@ from schemas.values import Document
 from storage.codec.rows import RowCodec
 from storage.engine.catalog import Collection
 from storage.engine.records import END, Records
-from storage.engine.rows import RowRecords
 from storage.engine.store import Snapshot
 from storage.read.pipeline import check_view
 
@@ -31,8 +32,16 @@ def index_warnings(collection: Collection, index: IndexDefinition) -> list[str]:
 
 def index_bytes(records: Records) -> dict[str, int]:
     """Return the number of bytes that each index's blocks take."""
+    return _summed(records.gather(_index_bytes_here))
+
+
+def _index_bytes_here(records: Records) -> dict[str, int]:
     numbers, listed = records.collection.index_numbers, records.collection.definition.listed_indexes
     return {index.name: records.kernel.size(numbers.get(index.name))[0] for index in listed}
+
+
+def _summed(parts: list[dict[str, int]]) -> dict[str, int]:
+    return {name: sum(part[name] for part in parts) for name in parts[0]}
 
 
 def shown_options(snapshot: Snapshot, definition: Definition) -> Options:
@@ -47,11 +56,22 @@ def shown_options(snapshot: Snapshot, definition: Definition) -> Options:
 
 def describe_builds(records: Records) -> list[Document]:
     """Describe the indexes that are being built, with how many entries each has so far."""
-    return [
-        index.as_document() | {"entries": records.kernel.count(index.number, [(b"", END)], 1 << 62)}
-        for index in records.collection.definition.indexes
-        if index.state == "building"
-    ]
+    building = [it for it in records.collection.definition.indexes if it.state == "building"]
+    entries = _summed(records.gather(_entries_here)) if building else {}
+    return [index.as_document() | {"entries": entries[index.name]} for index in building]
+
+
+def _entries_here(records: Records) -> dict[str, int]:
+    building = (it for it in records.collection.definition.indexes if it.state == "building")
+    return {it.name: records.kernel.count(it.number, [(b"", END)], 1 << 62) for it in building}
+
+
+def _size_here(records: Records) -> dict[str, int]:
+    totals, codec = records.totals, records.collection.codec
+    return {
+        "count": totals.count,
+        "bytes": totals.count * codec.layout.size if isinstance(codec, RowCodec) else totals.bytes,
+    }
 
 
 def describe_options(options: Options) -> Document:
@@ -69,17 +89,23 @@ def describe_options(options: Options) -> Document:
 
 def describe(snapshot: Snapshot, name: str) -> Document:
     records = snapshot.records(snapshot.catalog.named(name))
-    least = records.collection.definition.compress_from
+    definition, sizes = records.collection.definition, records.gather(_size_here)
+    least, placement = definition.compress_from, definition.options.placement
     description: Document = {
-        "name": records.collection.name,
+        "name": definition.name,
         "schema": None,
-        "count": records.totals.count,
-        "bytes": records.totals.bytes,
-        "indexes": describe_indexes(records.collection.definition),
+        **_summed(sizes),
+        "indexes": describe_indexes(definition),
         "compression": None if least is None else {"algorithm": "lz4", "min_bytes": least},
     }
-    if isinstance(records, RowRecords):
-        description["schema"] = records.codec.layout.schema.as_document()
-        description["bytes"] = records.totals.count * records.codec.layout.size
-        description["record_bytes"] = records.codec.layout.size
-    return description | describe_options(shown_options(snapshot, records.collection.definition))
+    if isinstance(codec := records.collection.codec, RowCodec):
+        description["schema"] = codec.layout.schema.as_document()
+        description["record_bytes"] = codec.layout.size
+    if placement or (snapshot.catalog.atlas and not records.collection.is_view):
+        asked = placement and {
+            name: it for name, it in asdict(placement).items() if it is not None and it is not False
+        }
+        description["placement"] = asked
+        # The writer of `main` sees only its own part. Its worker describes the collection again.
+        description["shards"] = dict(zip(definition.spread.holders, sizes, strict=False))
+    return description | describe_options(shown_options(snapshot, definition))

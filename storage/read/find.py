@@ -16,7 +16,7 @@ from storage.query.projection.reshape import projector
 from storage.query.terms import NO_TERMS, Terms
 from storage.read import cursors
 from storage.read.cursors import Bookmark
-from storage.read.selection import Selection
+from storage.read.selection import Selection, select
 from storage.spill import Room, Spool, spooled
 
 
@@ -107,14 +107,14 @@ def remainder(
 
 def count(records: Records, search: Search) -> int:
     with search.applied(records):
-        return Selection(records, search.filter, None, frozenset(), search.hint).count()
+        return select(records, search.filter, None, frozenset(), search.hint).count()
 
 
 def _prepared(
     records: Records, search: Search, form: Form
 ) -> tuple[Selection, Projection | Callable[[Match], bytes] | None]:
     raw, kernel = search.projection, None
-    selection = Selection(records, search.filter, search.sort, included_paths(raw), search.hint)
+    selection = select(records, search.filter, search.sort, included_paths(raw), search.hint)
     if not raw or (not computes(raw) and (kernel := stored_projection(raw))):
         return selection, kernel
     project = projector(raw, selection.filter)

@@ -5,7 +5,7 @@ Several collections are searched together as *layers*, which `native/src/layers/
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from native.kernels import Layers, Projection
 from schemas import extjson
@@ -50,14 +50,21 @@ def network_field(collection: Collection, wanted: str | None) -> NetworkField:
     raise Problem(Code.BAD_PARAMETER, detail)
 
 
-def layers_of(each: Sequence[Records], wanted: str | None = None) -> Layers:
-    """Stack collections, with the first on top. Those that have the field `wanted` are searched by it."""
+def layers_of(
+    each: Sequence[Records], wanted: str | None, addresses: Sequence[Any] | None = None
+) -> Layers:
+    """Stack collections, with the first on top. Those that have the field `wanted` are searched by it.
+
+    If `addresses` are given, the layers may know of no others.
+    """
     collections = [records.collection for records in each]
     having = [it for it in collections if wanted in (it.codec.key, *_indexed(it))] or collections
     layers = []
     for records, collection in zip(each, collections, strict=True):
         field = network_field(collection, wanted if collection in having else None)
-        layers.append((collection.name, records.kernel, *field))
+        layers.append(
+            (collection.name, records.around(field.index_number, addresses).kernel, *field)
+        )
         if records.read_set is not None:
             records.read_set.whole = True
     return Layers(layers)

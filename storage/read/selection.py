@@ -12,7 +12,7 @@ of a run are ever held in memory.
 """
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, dropwhile
 from operator import itemgetter
 from typing import Any
@@ -72,6 +72,18 @@ _PLAIN_IDS = (str, int, Int64, ObjectId)
 _BY_ID = IndexScan(PRIMARY, [KeyStream(b"", [(b"", END)])], EVERYTHING, bounded=1)
 
 
+def select(
+    records: Records,
+    filter: Document,
+    sort: Document | None = None,
+    fields: frozenset[str] | None = None,
+    hint: str | Document | None = None,
+) -> "Selection":
+    """Make a selection of records that may be in other groups."""
+    made: Selection = (records.selection_class or Selection)(records, filter, sort, fields, hint)
+    return made
+
+
 def named_key(records: Records, filter: Document) -> bytes | None:
     """Return the key that a filter names if it is only `{"_id": value}`, which needs no plan."""
     if len(filter) == 1 and type(id := filter.get("_id")) in _PLAIN_IDS:
@@ -113,6 +125,9 @@ def _best_first(scores: dict[bytes, float]) -> Iterator[bytes]:
 
 class Selection(Execution):
     """Parses, plans and runs one query, and gives its matches in order, unordered or as a count."""
+
+    #: For records in other groups, this runs a pipeline's stages, and as many of them there as it can.
+    delegate: Callable[..., Iterator[Document]] | None = None
 
     def __init__(
         self,
@@ -217,6 +232,10 @@ class Selection(Execution):
         else:
             matches = self._sorted(plan, position, min(wanted or _SORT_PASS, _SORT_PASS), room)
         return self._noted(matches, self._query.is_sorted)
+
+    @property
+    def has_sort(self) -> bool:
+        return bool(self._search[1])
 
     @property
     def is_scored(self) -> bool:

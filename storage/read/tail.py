@@ -37,9 +37,7 @@ class Tail:
         self._collection = collection.id
         if not records.totals.count:
             return []
-        [(oldest, _)], [(newest, _)] = (
-            records.kernel.inserted(None, it, 1) for it in (False, True)
-        )
+        [(oldest, newest)] = records.gather(_ends)
         if self._passed is not None and oldest > self._passed:
             detail = "The capped collection has dropped the document at which the cursor stood."
             raise Problem(Code.TOKEN_EXPIRED, detail).numbered(Mongo.CappedPositionLost)
@@ -47,3 +45,9 @@ class Tail:
         found = page(records, self._search, self._form, start, limit, max_bytes)
         self._passed = int.from_bytes(found.end.position) if found.end else newest
         return found.documents
+
+
+def _ends(records: Records) -> tuple[int, int]:
+    """Return the numbers of the oldest and the newest document."""
+    [(oldest, _)], [(newest, _)] = (records.kernel.inserted(None, it, 1) for it in (False, True))
+    return oldest, newest

@@ -9,7 +9,10 @@ from msgspec import Struct
 
 from schemas.errors import Code, Problem
 from storage.budget import Budget
+from storage.engine.locks import IDEMPOTENCY_KEYS, WHOLE, Extent, hindrance
+from storage.write import fence
 from storage.write.commands import Command
+from storage.write.commands.reach import WRITES, touches
 from storage.write.outcomes import (
     IdempotencyKey,
     Outcome,
@@ -67,6 +70,8 @@ def execute(
                 mark = len(transaction.effects)
                 transaction.byte_limit = transaction.bytes + limits.write_bytes
                 try:
+                    if transaction.catalog.atlas:
+                        _admit(transaction, request)
                     outcome = request.command.execute(transaction)
                 except Exception as error:
                     outcome = _refusal(error, request.command)
@@ -81,6 +86,20 @@ def execute(
             outcomes.append(outcome)
             if (now := monotonic()) > closing or transaction.bytes > _BATCH_BYTES:
                 return
+
+
+def _admit(transaction: WriteTransaction, request: WriteRequest) -> None:
+    """Pass a write of documents through the fence. The commands between groups do so themselves."""
+    if isinstance(request.command, WRITES):
+        if key := request.idempotency_key:
+            fence.require_free(transaction, {IDEMPOTENCY_KEYS: Extent({key.key})})
+        for collection, keys in touches(request.command, transaction.catalog):
+            fence.require_owned(transaction, collection, keys)
+            if collection:
+                if fence.needs_probes(collection):
+                    raise hindrance("stale")
+                extent = WHOLE if keys is None else Extent(set(keys))
+                fence.require_free(transaction, {collection.id: extent})
 
 
 def _may_be_half_done(outcome: Outcome) -> bool:

@@ -14,13 +14,13 @@ from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.values import now_ms
 from storage import budget
-from storage.engine.catalog import Collection
+from storage.engine.catalog import Catalog, Collection
 from storage.engine.effects import Define, Delete, Effect, Put
 from storage.engine.environment import LmdbTransaction
 from storage.engine.read_set import ReadSet
 from storage.engine.records import Records
 from storage.engine.store import Snapshot, Store
-from storage.write.commands.commit import Commit, Dependency, conflict
+from storage.write.commands.commit import Commit, Dependency, conflict, label_of, records_labelled
 from storage.write.limits import Limits
 from storage.write.transaction import WriteTransaction
 
@@ -52,19 +52,12 @@ class InteractiveTransaction(WriteTransaction):
         return self._noting(super().records(collection))
 
     def apply(self, effect: Effect) -> int:
-        """Refuse what a commit could not keep to its rules, as MongoDB does."""
-        if isinstance(effect, Put | Delete | Define):
-            definition = (
-                effect.definition
-                if isinstance(effect, Define)
-                else self.catalog.by_id[effect.collection].definition
-            )
-            if definition.options.cap_bytes or definition.options.view_on:
-                detail = "A transaction cannot write to a capped collection, or make one or a view."
-                raise Problem(Code.BAD_PARAMETER, detail).numbered(
-                    Mongo.OperationNotSupportedInTransaction
-                )
+        require_transactional(self.catalog, effect)
         return super().apply(effect)
+
+    @property
+    def needs_commit(self) -> bool:
+        return bool(self.effects)
 
     def commit_command(self) -> Commit:
         """Return the command that commits this transaction, or raise if it already conflicts."""
@@ -73,7 +66,7 @@ class InteractiveTransaction(WriteTransaction):
         for effect in effects:
             if not isinstance(effect, Define):
                 key = effect.record.key if isinstance(effect, Put) else effect.key
-                written[self.catalog.by_id[effect.collection].name].add(key)
+                written[label_of(self.catalog.by_id[effect.collection])].add(key)
         dependencies = [
             self._dependency(name, read_set, written[name])
             for name, read_set in self._read_sets.items()
@@ -122,7 +115,7 @@ class InteractiveTransaction(WriteTransaction):
         return Define(replace(effect.definition, indexes=added))
 
     def _dependency(self, name: str, read_set: ReadSet, written: set[bytes]) -> Dependency:
-        records, keys = self._base.named_or_empty(name), read_set.keys | written
+        records, keys = records_labelled(self._base, name), read_set.keys | written
         present = set(filter(records.has, keys))
         id = records.collection.id
         return Dependency(
@@ -136,7 +129,7 @@ class InteractiveTransaction(WriteTransaction):
         )
 
     def _noting(self, records: Records) -> Records:
-        read_set = self._read_sets.setdefault(records.collection.name, ReadSet())
+        read_set = self._read_sets.setdefault(label_of(records.collection), ReadSet())
         if self._serializable:
             records.read_set = read_set
         return records
@@ -146,3 +139,18 @@ class InteractiveTransaction(WriteTransaction):
 
     def _row_collections(self) -> dict[int, RowCollection]:
         return self._own_row_collections
+
+
+def require_transactional(catalog: Catalog, effect: Effect) -> None:
+    """Refuse what a commit could not keep to its rules, as MongoDB does."""
+    if isinstance(effect, Put | Delete | Define):
+        options = (
+            effect.definition.options
+            if isinstance(effect, Define)
+            else catalog.by_id[effect.collection].options
+        )
+        if options.cap_bytes or options.view_on:
+            detail = "A transaction cannot write to a capped collection, or make one or a view."
+            raise Problem(Code.BAD_PARAMETER, detail).numbered(
+                Mongo.OperationNotSupportedInTransaction
+            )

@@ -10,10 +10,11 @@ from native.kernels import is_sound, seal
 from schemas.errors import Code, Problem
 from storage.engine.effects import Remember
 from storage.engine.environment import LmdbTransaction, after, damaged
-from storage.engine.store import State
+from storage.engine.store import Snapshot, State
 from storage.engine.tables import OUTCOME_TIMES, OUTCOMES
 
 RETENTION_MS = 86_400_000
+_PAGE_BYTES = 512 << 10
 _LARGE_BYTES = 1024
 _LARGE = 1 << 63
 
@@ -152,6 +153,16 @@ def expire(txn: LmdbTransaction, state: State, now: int, limit: int) -> int:
             _uncount(txn, state, remembered)
             txn.delete(OUTCOMES, key[8:])
     return len(keys)
+
+
+def page(snapshot: Snapshot, start: bytes) -> list[Remember]:
+    """Return some of the stored outcomes, in the order of their keys, from the key `start` on."""
+    found, size = list[Remember](), 0
+    for key, value in snapshot.txn.scan(OUTCOMES, start, after(b"")):
+        found += filter(None, [load(snapshot.txn, key)])
+        if (size := size + len(value) + 100) > _PAGE_BYTES:
+            break
+    return found
 
 
 def void_damaged(txn: LmdbTransaction, now: int) -> None:

@@ -4,15 +4,19 @@ from native.kernels import Refused
 from schemas.definitions import Definition
 from schemas.errors import Problem
 from storage.codec.record import Record
+from storage.engine import locks
 from storage.engine.effects import (
     Backfill,
     Define,
     Delete,
     Effect,
     Forget,
+    Handover,
+    Note,
     Put,
     Reclaim,
     Remember,
+    SetAtlas,
     SetKey,
     adds_data,
     size_of,
@@ -105,12 +109,22 @@ class WriteTransaction(Snapshot):
                 # Each node of a cluster has blocks of its own, so this one may have some left.
                 for table in (TOTALS, *OWNED):
                     self.txn.clear(table, id.to_bytes(4))
+                if self.catalog.atlas:
+                    locks.save(self, Note(locks.CURSOR + id.to_bytes(4), None))
             case Reclaim():
                 self._start(effect)
                 if left := self.next_to_reclaim(effect):
                     self.txn.clear(*left, effect.entries)
             case SetKey(name, key):
                 self.catalog = self.catalog.with_key(self.txn, name, key, self._start(effect))
+            case SetAtlas(atlas):
+                effect.was = self.catalog.version if self.catalog.atlas else 0
+                self.catalog = self.catalog.with_atlas(self.txn, atlas, self._start(effect))
+            case Note():
+                self._start(effect)
+                locks.save(self, effect)
+            case Handover():
+                self._start(effect)
             case Remember():
                 self._start(effect)
                 room = min(self.limits.outcome_bytes, self.store.space.limit // _OUTCOME_SHARE)
@@ -167,6 +181,7 @@ class WriteTransaction(Snapshot):
         kept = self.effects[:count]
         self._discard()
         self._begin()
+        self.prepared.clear()
         for effect in kept:
             self.apply(effect)
 

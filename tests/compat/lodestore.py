@@ -10,7 +10,7 @@ from schemas import extjson
 from schemas.values import INT32
 from tests.compat.answers import REFUSED, has_effect, with_documents
 from tests.compat.generators.draw import dotted, places
-from tests.support.server import Server
+from tests.support.serving import serving
 
 COLLECTION = "/v1/collections/cases"
 
@@ -19,7 +19,7 @@ COLLECTION = "/v1/collections/cases"
 def started(folder, env=None):
     # httpx would take longer over each request than the server does.
     with (
-        Server(folder / "data", workers=1, env=env) as server,
+        serving(folder / "data", workers=1, env=env) as server,
         closing(HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection,
     ):
         server.client.put(COLLECTION, json={}).raise_for_status()

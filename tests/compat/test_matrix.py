@@ -15,7 +15,7 @@ import pytest
 from tests.compat.matrix import commands, differences, expressions, queries, stages
 from tests.compat.matrix.side import Side
 from tests.compat.mongodb import OPTIONS
-from tests.support.server import Server
+from tests.support.serving import serving
 
 pytestmark = pytest.mark.compat
 
@@ -28,7 +28,7 @@ def sides(mongodb, tmp_path_factory):
     host, port = mongodb.database.client.address
     folder = tmp_path_factory.mktemp("matrix")
     with (
-        Server(folder, "--mongo-port", 0, "--sync-ms", 1000, workers=1) as server,
+        serving(folder, "--mongo-port", 0, "--sync-ms", 1000, workers=1) as server,
         closing(Side(f"mongodb://{host}:{port}")) as theirs,
         closing(Side(server.mongo_url)) as ours,
     ):

@@ -5,7 +5,7 @@ import random
 import pytest
 from pymongo import MongoClient
 
-from tests.support.server import Server
+from tests.support.serving import serving
 
 pytestmark = pytest.mark.compat
 
@@ -27,7 +27,7 @@ SCORE = {"score": {"$meta": "textScore"}}
 @pytest.fixture(scope="module")
 def databases(mongodb, tmp_path_factory):
     with (
-        Server(tmp_path_factory.mktemp("text"), "--mongo-port", 0, workers=1) as server,
+        serving(tmp_path_factory.mktemp("text"), "--mongo-port", 0, workers=1) as server,
         MongoClient(server.mongo_url) as client,
     ):
         yield mongodb.database, client.compat

@@ -15,7 +15,7 @@ from pymongo.errors import DuplicateKeyError
 from loadtests import tools
 from tests.support.answers import ok
 from tests.support.exporting import TYPES, export
-from tests.support.server import Server
+from tests.support.serving import serving
 
 pytestmark = pytest.mark.compat
 
@@ -113,7 +113,7 @@ def tool(name, client, *options, given=None):
 @pytest.fixture(scope="module")
 def ours(tmp_path_factory):
     with (
-        Server(tmp_path_factory.mktemp("tools") / "data", "--mongo-port", 0) as server,
+        serving(tmp_path_factory.mktemp("tools") / "data", "--mongo-port", 0) as server,
         MongoClient(server.mongo_url) as client,
     ):
         client.admin.command("ping")

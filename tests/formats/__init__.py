@@ -145,6 +145,12 @@ LATER = {
     ),
 }
 
+#: These are the ids of a sharded collection, in Extended JSON.
+SHARDED_IDS = [
+    *range(-5, 20), *(f"Text {n}" for n in range(20)), *({"$oid": f"{n:024x}"} for n in range(20)),
+    *(n / 7 for n in range(1, 7)), *({"part": n} for n in range(9)),
+]  # fmt: skip
+
 
 def add_view_and_keys(client):
     """Return the secret of a key that reads only the view, and what that is made of."""

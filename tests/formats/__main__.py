@@ -11,7 +11,8 @@ from storage.engine import history, journal
 from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES, FORMAT
 from storage.write import checkpoint, maintenance
 from storage.write.limits import Limits
-from tests.formats import add_view_and_keys, contents, fill
+from tests.app.cluster.support.harness import Cluster
+from tests.formats import SHARDED_IDS, add_view_and_keys, contents, fill
 from tests.support.keys import ADMIN
 from tests.support.server import Server
 
@@ -29,6 +30,35 @@ def save(data, name):
             files.add(data / part, part, filter=anonymous)
 
 
+def save_record(data, name):
+    """Recover a folder, and save all its effects as one record of a cluster's log."""
+    with closing(open_for_writing(data, Limits(), DEFAULT_MAP_BYTES)) as store:
+        while maintenance.step(store):
+            pass
+        with store.snapshot() as snapshot:
+            effects = [e for entry, _ in history.entries(snapshot, 0) for e in entry.effects]
+    record = records.seal(records.LogRecord(b"", 0, 0, effects, {bytes(16): records.encode([])}))
+    (folder / f"{name}.gz").write_bytes(gzip.compress(record, mtime=0))
+
+
+with (
+    tempfile.TemporaryDirectory() as name,
+    Cluster(name, tolerate=0, nodes=1, groups=["other"]) as cluster,
+):
+    client, path = cluster.nodes[1].client, "/v1/collections/sharded"
+    client.post(
+        f"{path}/documents", json=[{"_id": id} for id in SHARDED_IDS[::2]]
+    ).raise_for_status()
+    client.patch(path, json={"placement": {"sharded": True}}).raise_for_status()
+    cluster.settle()
+    client.post(
+        f"{path}/documents", json=[{"_id": id} for id in SHARDED_IDS[1::2]]
+    ).raise_for_status()
+    for node in cluster.nodes:
+        node.kill()
+        save(node.data, f"group-{node.group}")
+        save_record(node.data, f"record-{node.group}")
+
 with tempfile.TemporaryDirectory() as name:
     data = Path(name)
     with Server(data, workers=1, env=ADMIN) as server:
@@ -42,11 +72,5 @@ with tempfile.TemporaryDirectory() as name:
     (folder / "contents.json").write_text(json.dumps(expected, indent=1) + "\n")
     (folder / "backup.gz").write_bytes(gzip.compress(backup, mtime=0))
     save(data, "unclean")
-    with closing(open_for_writing(data, Limits(), DEFAULT_MAP_BYTES)) as store:
-        while maintenance.step(store):
-            pass
-        with store.snapshot() as snapshot:
-            effects = [e for entry, _ in history.entries(snapshot, 0) for e in entry.effects]
+    save_record(data, "record")
     save(data, "folder")
-    record = records.seal(records.LogRecord(b"", 0, 0, effects, {bytes(16): records.encode([])}))
-    (folder / "record.gz").write_bytes(gzip.compress(record, mtime=0))

@@ -148,12 +148,15 @@ def test_the_cluster_is_configured_once_for_the_containers_that_run_it(services,
         assert services[name]["image"] == f"nats:{nats.VERSION}"
 
 
-@pytest.mark.parametrize("name", ["node-1", "node-2", "node-3"])
+@pytest.mark.parametrize(
+    "name", ["node-1", "node-2", "node-3", "a-1", "a-2", "b-1", "b-2", "spare-1"]
+)
 def test_a_node_has_its_own_name_and_volume_and_only_real_options(services, name):
     node = services[name]
     mounts = {volume["source"]: volume["target"] for volume in node["volumes"]}
     assert (node["hostname"], mounts[name]) == (name, image_settings()["LODESTORE_DATA"])
     script = node["command"][-1]
+    assert node["environment"].get("LODESTORE_GROUP") == (name[0] if name[1] == "-" else None)
     assert f". {mounts['cluster-config']}/cluster.env" in script
     usage = subprocess.check_output(["lodestore", "serve", "--help"], env=BARE, text=True)
     assert set(re.findall(r"--[\w-]+", script)) <= set(re.findall(r"--[\w-]+", usage))

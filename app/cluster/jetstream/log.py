@@ -1,7 +1,7 @@
-"""The replicated log is one JetStream stream.
+"""A group's replicated log is one JetStream stream.
 
-The stream's subjects contain the cluster's id, so another cluster's stream can neither store nor
-acknowledge this cluster's messages. A record may take several messages, which are sent as one
+The stream's subjects contain a random id, so no other stream can store or acknowledge this
+group's messages. A record may take several messages, which are sent as one
 atomic batch. The first byte of each message says whether more follow. A barrier is an empty
 message. The log is read with JetStream's direct gets, which any replica answers from what it has
 committed, so there is no consumer that could be lost and have to be created again.
@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from app.cluster.jetstream.connection import NatsConnection, Unavailable
+from schemas.placement import MAIN
 
 STREAM = "LODESTORE"
-_DIRECT_GET = f"$JS.API.DIRECT.GET.{STREAM}"
 _MORE, _LAST = b"+", b"."
 _NOT_FOUND, _EXISTS = 10059, 10058
 _CONFLICTS = (10071, 10164)
@@ -44,6 +44,10 @@ class LogMessage(NamedTuple):
     last: bool
 
 
+def stream_of(group: str) -> str:
+    return STREAM if group == MAIN else f"{STREAM}_{group}"
+
+
 def transfer_seconds(size: int) -> float:
     """Return the extra time to allow for sending `size` bytes."""
     return size / _SLOWEST_BYTES_A_SECOND
@@ -52,7 +56,9 @@ def transfer_seconds(size: int) -> float:
 class Log:
     """Appends to, reads and trims the stream that holds the cluster's log."""
 
-    def __init__(self, connection: NatsConnection) -> None:
+    def __init__(self, connection: NatsConnection, group: str) -> None:
+        self.stream = stream_of(group)
+        self._direct_get = f"$JS.API.DIRECT.GET.{self.stream}"
         self._connection = connection
         self.cluster = ""
 
@@ -65,26 +71,26 @@ class Log:
         The answer may be stale, so the consistency of reads never depends on it.
         """
         try:
-            return await self._ask(f"$JS.API.STREAM.INFO.{STREAM}")
+            return await self._ask(f"$JS.API.STREAM.INFO.{self.stream}")
         except Rejected as error:
             if error.code == _NOT_FOUND:
                 return None
             raise
 
-    async def create(self, cluster: str, replicas: int, seeded: bool) -> None:
+    async def create(self, cluster: str, replicas: int, seeded: bool, main: str) -> None:
         """Create the stream. If several nodes try at once, one wins, and `describe` shows which."""
         config = {
-            "name": STREAM,
+            "name": self.stream,
             "subjects": [f"lodestore.{cluster}.log", f"lodestore.{cluster}.barrier"],
             "num_replicas": replicas,
             "storage": "file",
             "discard": "new",
             "allow_atomic": True,
             "allow_direct": True,
-            "metadata": {"cluster": cluster, "seeded": str(int(seeded))},
+            "metadata": {"cluster": cluster, "seeded": str(int(seeded)), "main": main or cluster},
         }
         try:
-            await self._ask(f"$JS.API.STREAM.CREATE.{STREAM}", orjson.dumps(config), 5)
+            await self._ask(f"$JS.API.STREAM.CREATE.{self.stream}", orjson.dumps(config), 5)
         except Rejected as error:
             if error.code != _EXISTS:
                 raise
@@ -123,7 +129,7 @@ class Log:
         """
         request = orjson.dumps({"seq": start, "batch": _READ_MESSAGES, "max_bytes": _READ_BYTES})
         messages, barrier = list[LogMessage](), self.subject("barrier")
-        replies = self._connection.replies(_DIRECT_GET, request, _READ_SECONDS)
+        replies = self._connection.replies(self._direct_get, request, _READ_SECONDS)
         async with aclosing(replies):
             async for data, headers in replies:
                 if "Status" in headers:
@@ -138,12 +144,12 @@ class Log:
     async def last_record(self) -> int:
         """Return the sequence of the last record, according to whichever replica answers."""
         request = orjson.dumps({"last_by_subj": self.subject("log")})
-        reply = await self._connection.request(_DIRECT_GET, request, _READ_SECONDS)
+        reply = await self._connection.request(self._direct_get, request, _READ_SECONDS)
         return int(reply.headers.get("Nats-Sequence", 0))
 
     async def trim(self, keep: int) -> None:
         """Delete every message before the sequence `keep`."""
-        await self._ask(f"$JS.API.STREAM.PURGE.{STREAM}", orjson.dumps({"seq": keep}))
+        await self._ask(f"$JS.API.STREAM.PURGE.{self.stream}", orjson.dumps({"seq": keep}))
 
     async def _ask(
         self,

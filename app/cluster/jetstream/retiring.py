@@ -32,47 +32,71 @@ _COPY_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Survey:
-    members: set[str]
-    """The members are all the servers of the NATS cluster, whether or not they are running."""
-    running: set[str]
+class Replicas:
     holders: set[str]
     """The holders are the servers that have a replica of the log."""
     current: set[str]
     """The current servers are the holders that are running and have caught up."""
 
+
+@dataclass(frozen=True)
+class Survey:
+    members: set[str]
+    """The members are all the servers of the NATS cluster, whether or not they are running."""
+    running: set[str]
+    logs: dict[str, Replicas]
+    """These are the logs that have a leader, by the names of their streams."""
+
     def check_retirable(self, name: str) -> None:
         if name not in self.members:
             known = ", ".join(sorted(self.members))
             raise Failure(f"No NATS server has that name; the cluster has {known}.")
-        if name not in self.holders:
-            return
-        if not (self.members & self.running) - self.holders:
-            raise Failure(
-                f"There is no running spare to take the replica on {name};"
-                " make one with `lodestore cluster spare`."
-            )
-        if len(self.current - {name}) <= len(self.holders) // 2:
-            raise Failure(f"Without {name}, too few replicas of the log are current for a quorum.")
+        for log in (it for it in self.logs.values() if name in it.holders):
+            if not (self.members & self.running) - log.holders:
+                raise Failure(
+                    f"There is no running spare to take the replica on {name};"
+                    " make one with `lodestore cluster spare`."
+                )
+            if len(log.current - {name}) <= len(log.holders) // 2:
+                raise Failure(
+                    f"Without {name}, too few replicas of the log are current for a quorum."
+                )
 
 
-async def retire(name: str, urls: Sequence[str], authority: Path | None) -> str:
-    """Remove a server, and return a sentence that says what became of its replica."""
+async def retire(
+    name: str, urls: Sequence[str], authority: Path | None, streams: Sequence[str] = ()
+) -> str:
+    """Remove a server, and return a sentence that says what became of its replicas.
+
+    Each of `streams` must have a leader, since a log that has none may have its only sound replica there.
+    """
     async with _connected(urls, authority) as connection:
         deadline = time.monotonic() + _SETTLE_SECONDS
         while True:
             before = await _retirable(connection, name)
+            if leaderless := set(streams) - before.logs.keys():
+                raise Failure(
+                    f"The stream {min(leaderless)} has no quorum, and may need that server."
+                )
             if await _remove(connection, name):
                 break
             if time.monotonic() > deadline:
                 raise Failure("NATS is still adding or removing another server; try again.")
-        if name not in before.holders:
+        held = {stream: log.holders for stream, log in before.logs.items() if name in log.holders}
+        if not held:
             return f"Retired {name}, which held no replica of the log."
         deadline = time.monotonic() + _COPY_SECONDS
         while time.monotonic() < deadline:
-            after = await _survey(connection)
-            if after and name not in after.holders and (heirs := after.current - before.holders):
-                return f"Retired {name}. Its replica of the log is now on {min(heirs)}."
+            logs = after.logs if (after := await _survey(connection)) else {}
+            heirs = [
+                min(logs[it].current - holders, default="")
+                if it in logs and name not in logs[it].holders
+                else ""
+                for it, holders in held.items()
+            ]
+            if all(heirs):
+                names = ", ".join(sorted(set(heirs)))
+                return f"Retired {name}. Its replica of the log is now on {names}."
     return f"Retired {name}. No spare has caught up yet; /v1/cluster will show when one has."
 
 
@@ -118,27 +142,26 @@ async def _settled(connection: NatsConnection) -> Survey:
 async def _survey(connection: NatsConnection) -> Survey | None:
     """Return what the leaders of the NATS cluster and of the log report, or None without both."""
     reports = await _reports(connection)
-    members = log = None
+    members, logs = None, {}
     for name, report in reports.items():
         meta = report.get("meta_cluster", {})
         if meta.get("leader") == name:
             members = {name} | {peer["name"] for peer in meta.get("replicas", ())}
         for account in report.get("account_details", ()):
             for stream in account.get("stream_detail", ()):
-                if stream["name"] == STREAM and stream.get("cluster", {}).get("leader") == name:
-                    log = stream["cluster"]
+                if (
+                    stream["name"].startswith(STREAM)
+                    and stream.get("cluster", {}).get("leader") == name
+                ):
+                    followers = stream["cluster"].get("replicas", ())
+                    current = {
+                        it["name"] for it in followers if it["current"] and not it.get("pending")
+                    }
+                    holders = {name} | {it["name"] for it in followers}
+                    logs[stream["name"]] = Replicas(holders, {name} | (current & reports.keys()))
     if reports and not any("meta_cluster" in report for report in reports.values()):
         raise Failure("This NATS server is not part of a JetStream cluster.")
-    if members is None or log is None:
-        return None
-    followers = log.get("replicas", ())
-    current = {peer["name"] for peer in followers if peer["current"] and not peer.get("pending")}
-    return Survey(
-        members=members,
-        running=set(reports),
-        holders={log["leader"]} | {peer["name"] for peer in followers},
-        current={log["leader"]} | (current & reports.keys()),
-    )
+    return Survey(members, set(reports), logs) if members and STREAM in logs else None
 
 
 async def _reports(connection: NatsConnection) -> dict[str, Any]:

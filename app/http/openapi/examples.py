@@ -127,4 +127,5 @@ EXAMPLES = {
     "metrics": Example(),
     "take_backup": Example(),
     "describe_cluster": Example(),
+    "change_group": Example({"draining": False}, group="main"),
 }

@@ -38,6 +38,7 @@ _PATH_PARAMETERS = {
     "id": "The document's `_id`. It may contain `/`.",
     "name": "The index's name.",
     "key": "The key's name.",
+    "group": "The group's name.",
     "ip": "An IPv4 or IPv6 address.",
 }
 _REQUEST_HEADERS = {

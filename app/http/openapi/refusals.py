@@ -49,6 +49,7 @@ _OWN = {
     "describe_layout": "bad_definition",
     "create_key": "key_exists limit_exceeded",
     "revoke_key": "key_not_found",
+    "change_group": "group_not_found",
     "take_backup": "disk_full",
     "ready": "damaged timeout no_quorum disk_full",
 }

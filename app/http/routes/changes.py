@@ -14,7 +14,8 @@ from schemas.api.requests import ChangesOptions
 from schemas.errors import Code, Problem
 from schemas.values import Document
 from storage.engine.store import Snapshot
-from storage.read.changes import Event, Feed
+from storage.read.changes import Event
+from storage.read.listening import Listener, Subject
 
 #: A quiet feed sends its position this often, so that proxies keep the connection open and the
 #: client's resume token does not expire.
@@ -37,13 +38,13 @@ async def follow_changes(request: Request) -> Response:
     options = request.query(ChangesOptions)
     # A browser that reconnects sends its first URL again, and its position in the header.
     token = request.headers.get(b"last-event-id", b"").decode("latin-1") or options.after
-    if token:  # It may have come from a node that is ahead of this one.
+    if token or request.service.is_grouped:  # A token may be from a node that is ahead of this one.
         await request.service.consistency.catch_up()
 
-    def open_feed(snapshot: Snapshot) -> Feed:
+    def open_feed(snapshot: Snapshot) -> Listener:
         if token is None:
             snapshot.catalog.named(request.collection)
-        return Feed(snapshot, request.collection, token)
+        return Listener(snapshot, Subject(request.collection), token)
 
     feed = await request.read(open_feed, math.inf)
     events = _events(request.service, feed, options.follow)
@@ -60,7 +61,7 @@ def _printed(event: Event) -> bytes:
     return b"id: %b\ndata: %b\n\n" % (event.token.encode(), extjson.dumps(data))
 
 
-async def _events(service: Service, feed: Feed, follow: bool) -> AsyncGenerator[bytes, None]:
+async def _events(service: Service, feed: Listener, follow: bool) -> AsyncGenerator[bytes, None]:
     commits, spoke = service.commits, monotonic()
     # With this id, a browser that loses the connection before any event still misses none.
     yield b": listening\nid: %b\n\n" % feed.token.encode()
@@ -68,10 +69,13 @@ async def _events(service: Service, feed: Feed, follow: bool) -> AsyncGenerator[
         seen = commits.latest()
         try:
             async with commits.turn:
-                events = await service.read(lambda s: b"".join(map(_printed, feed.read(s))))
+                events = await service.read(
+                    lambda s: b"".join(map(_printed, feed.read(s))), local=feed.current
+                )
         except Problem as problem:
-            if problem.code is Code.TOKEN_EXPIRED:
-                return  # The feed fell behind the log. The client gets the error on reconnecting.
+            # The feed fell behind the log, or lost a group. The client gets the error on reconnecting.
+            if problem.code is Code.TOKEN_EXPIRED or (follow and problem.code is Code.NO_QUORUM):
+                return
             raise
         if events:
             yield events
@@ -79,10 +83,11 @@ async def _events(service: Service, feed: Feed, follow: bool) -> AsyncGenerator[
             spoke = monotonic()
         if feed.ended:
             return
-        if feed.current:
-            if not follow or monotonic() - spoke >= _HEARTBEAT_SECONDS:
+        if feed.is_waiting:
+            is_over = feed.current and not follow
+            if is_over or monotonic() - spoke >= _HEARTBEAT_SECONDS:
                 yield b"id: %b\n\n" % feed.token.encode()
                 spoke = monotonic()
-            if not follow:
+            if is_over:
                 return
             await commits.wait(seen, _HEARTBEAT_SECONDS)

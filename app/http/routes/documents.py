@@ -8,7 +8,6 @@ from app.http.request import Request
 from app.http.response import JSON, Response, json_response
 from app.http.routing import COLLECTION, Honours, route
 from app.service.core import destination
-from native.kernels import revision_of
 from schemas import extjson
 from schemas.api.requests import IdOptions, NewDocument
 from schemas.api.responses import Inserted, StoredDocument
@@ -146,7 +145,7 @@ async def delete_document(request: Request) -> Response:
 def stored_response(
     request: Request, snapshot: Snapshot, records: Records, stored: bytes
 ) -> Response:
-    etag = snapshot.catalog.etag(revision_of(stored))
+    etag = snapshot.etag(stored)
     if precondition := request.precondition():
         precondition.require_match(etag)
         if precondition.is_known(etag):
@@ -195,7 +194,15 @@ async def _save(request: Request, body: Any, spelling: str | None) -> Response:
         nonlocal codec, id, record
         target, codec = destination(snapshot, name)
         if spelling is None:
-            id, record = codec.encode(body)
+            is_spread = (
+                target.id and len(snapshot.catalog.by_id[target.id].definition.spread.holders) > 1
+            )
+            needs_id = is_spread and type(body) is dict and "_id" not in body and not codec.keyed
+            id, record = codec.encode(
+                {"_id": ids.for_retries(idempotency_key.key), **body}
+                if idempotency_key and needs_id
+                else body
+            )
             return Save(target, record, None, returning=idempotency_key is not None)
         meant = ids.meanings(codec, request)
         rivals: tuple[bytes, ...] = ()

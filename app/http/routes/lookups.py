@@ -17,7 +17,7 @@ from schemas.errors import Code, Problem, answer_too_large
 from schemas.networks import parse_address
 from storage import budget
 from storage.engine.store import Snapshot
-from storage.read.lookup import Shape, layers_of, network_field, shape_of
+from storage.read.lookup import layers_of, network_field, shape_of
 
 T = TypeVar("T")
 
@@ -44,6 +44,8 @@ def look_up_address(request: Request, snapshot: Snapshot) -> Response:
         options = request.query(LookupOptions)
         index = network_field(records.collection, options.field).index_number
         shape = _brief(shape_of, options.projection)
+    if records.selection_class:
+        records = records.around(index, [request.tail])
     stored = records.kernel.look_up(index, parse_address(request.tail))
     if stored is None:
         raise Problem(Code.DOCUMENT_NOT_FOUND, f"No network holds {request.tail}.")
@@ -73,7 +75,8 @@ async def look_up_addresses(request: Request) -> Response:
     def look_up(snapshot: Snapshot) -> list[bytes]:
         records, options = snapshot.named(request.collection), request.query(LookupOptions)
         index = network_field(records.collection, options.field).index_number
-        kernel, shape = records.kernel, shape_of(body.projection or options.projection)
+        shape = shape_of(body.projection or options.projection)
+        kernel = records.around(index, body.ips).kernel
 
         found, size = [], 0
         for place, ip in enumerate(body.ips):
@@ -110,7 +113,13 @@ def look_up_in_layers(request: Request, snapshot: Snapshot) -> Response:
     """
     prepared = snapshot.prepared.get(request.query_string)
     if prepared is None:
-        prepared = _brief(_prepare, snapshot, request.query(LayeredLookup))
+        options = request.query(LayeredLookup)
+        # A snapshot that reaches other groups serves only this request.
+        prepared = (
+            _layers(snapshot, options, [request.tail]),
+            options.merge,
+            _brief(shape_of, options.projection),
+        )
         snapshot.prepared[request.query_string] = prepared
     (layers, merges, shape), ip = prepared, request.tail
     answer = _brief(layers.answer, ip, merges, shape) if shape else layers.answer(ip, merges, None)
@@ -131,8 +140,8 @@ async def look_up_many_in_layers(request: Request) -> Response:
     max_bytes = request.service.settings.answer_bytes
 
     def look_up(snapshot: Snapshot) -> list[bytes]:
-        layers, merges, shape = _prepare(snapshot, body)
-        answers = layers.answers(body.ips, merges, shape, max_bytes, budget.check)
+        layers, shape = _layers(snapshot, body, body.ips), shape_of(body.projection)
+        answers = layers.answers(body.ips, body.merge, shape, max_bytes, budget.check)
         if answers is None:
             raise answer_too_large(max_bytes)
         if all(answers):
@@ -145,9 +154,8 @@ async def look_up_many_in_layers(request: Request) -> Response:
     return Response(b'{"results":[%b]}' % b",".join(await request.read(look_up, body.timeout_ms)))
 
 
-def _prepare(snapshot: Snapshot, options: LayeredLookup) -> tuple[Layers, bool, Shape]:
-    layers = layers_of(list(map(snapshot.named, options.collections)), options.field)
-    return layers, options.merge, shape_of(options.projection)
+def _layers(snapshot: Snapshot, options: LayeredLookup, ips: list[str]) -> Layers:
+    return layers_of(list(map(snapshot.named, options.collections)), options.field, ips)
 
 
 def _unreadable(ip: str) -> Problem:

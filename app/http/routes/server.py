@@ -2,12 +2,17 @@
 
 import asyncio
 import math
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 
 from app.access import Role
 from app.admin.backup import backup
+from app.cluster import spare
 from app.http.request import Request
 from app.http.response import Response, StreamedResponse, json_response
 from app.http.routing import Media, route
+from app.metrics import Readings
+from app.service.groups.member import Groups
 from schemas.api.responses import Health
 from schemas.errors import Code, Problem
 from storage.write.commands.target import Ping
@@ -21,7 +26,8 @@ async def health(request: Request) -> Response:
 
     Use it as a liveness probe.
     """
-    await request.service.consistency.catch_up(local=True)
+    if not spare.is_waiting(request.service.settings):
+        await request.service.consistency.catch_up(local=True)
     with request.service.store.snapshot():
         return json_response({"status": "ok"})
 
@@ -36,7 +42,8 @@ async def ready(request: Request) -> Response:
     if request.service.damage.is_known():
         raise Problem(Code.DAMAGED, "Some data is damaged; the server's log names the place.")
     try:
-        await asyncio.wait_for(request.service.submit(Ping()), _READY_SECONDS)
+        ping = request.service.submit(Ping(), None, request.service.settings.group)
+        await asyncio.wait_for(ping, _READY_SECONDS)
     except TimeoutError:
         if not request.service.cluster_state().quorum:
             raise Problem(
@@ -58,7 +65,7 @@ async def metrics(request: Request) -> Response:
     with store.snapshot() as snapshot:
         used, free = store.space.measure(snapshot.txn)
         counters = snapshot.load_state()
-        gauges: dict[str, tuple[str, float]] = {
+        gauges: Readings = {
             "used_bytes": ("What the data takes in its file.", used),
             "free_bytes": ("How much more data there is room for.", free),
             "revision": ("The number of the last change.", counters.revision),
@@ -83,6 +90,20 @@ async def metrics(request: Request) -> Response:
                 "What the log takes.",
                 state.log.bytes if state.log else math.nan,
             ),
+            "group_survivable": (
+                "How many more failures each group can survive.",
+                {name: it.survivable for name, it in state.groups.items()},
+            ),
+            "group_tolerate": (
+                "How many each was made to survive.",
+                {name: it.tolerate for name, it in state.groups.items()},
+            ),
+            "group_quorum": (
+                "1 while each is heard and has a quorum.",
+                {name: it.quorum for name, it in state.groups.items()},
+            ),
+            "cluster_moves": ("Collections that are being moved between groups.", len(state.moves)),
+            "cluster_spares": ("Nodes that wait to replace a lost one.", len(state.spares)),
         }
     text = request.service.metrics.render(gauges)
     return Response(text, media_type=b"text/plain; version=0.0.4; charset=utf-8")
@@ -102,10 +123,21 @@ async def take_backup(request: Request) -> Response:
     It is one checksummed file, consistent across collections. Writes go on meanwhile.
     """
     await request.catch_up()
-    return await backup_response(request)
+    service = request.service
+    if service.groups and service.is_grouped and not request.is_local:
+        return await backup_response(_backup_of_all(service.groups))
+    return await backup_response(backup(service.settings, service.store, with_history=False))
 
 
-async def backup_response(request: Request, with_history: bool = False) -> Response:
-    parts = backup(request.service.settings, request.service.store, with_history)
+async def _backup_of_all(groups: Groups) -> AsyncGenerator[bytes, None]:
+    async with (
+        groups.gathered() as store,
+        aclosing(backup(groups.host.settings, store, False)) as parts,
+    ):
+        async for part in parts:
+            yield part
+
+
+async def backup_response(parts: AsyncGenerator[bytes, None]) -> Response:
     await anext(parts)  # Wait for the copy, so that a failure can still set the response's status.
     return StreamedResponse(parts=parts, media_type=b"application/octet-stream")

@@ -19,7 +19,8 @@ from storage.codec.documents import dump_bson, unpack
 from storage.engine.store import Snapshot
 from storage.query.paths import MISSING, element_at
 from storage.query.projection.reshape import RESHAPES
-from storage.read.changes import Event, Feed, WideFeed, revision_before
+from storage.read.changes import Event
+from storage.read.listening import Listener, Moment, Subject
 
 #: The token of a `drop` or `rename` event is that of its `invalidate`, followed by the event's time.
 _BEFORE_END = re.compile(r"(.*):([0-9a-f]{1,11})")
@@ -33,10 +34,11 @@ _IMAGES = ("whenAvailable", "required")
 class Changes(Cursor):
     """A cursor over a change stream."""
 
-    def __init__(self, call: Call, feed: Feed, stages: list[Any], options: Fields) -> None:
+    def __init__(self, call: Call, feed: Listener, stages: list[Any], options: Fields) -> None:
         super().__init__(call, call.namespace)
         self._feed = feed
         self._stages = stages
+        self._is_wide = type(call.argument) is not str
         self._full = (
             _choice(options, "fullDocument", "default", "updateLookup", *_IMAGES) != "default"
         )
@@ -48,16 +50,18 @@ class Changes(Cursor):
         """Read new events into the buffer. A `getMore` waits a while if there are none yet."""
         if self._feed.ended:
             return
-        async for _ in awaiting(call, self.more, lambda: self._feed.current):
-            await call.service.read(lambda snapshot: self._read(call, snapshot))
+        is_polling = False
+        async for _ in awaiting(call, self.more, lambda: self._feed.is_waiting):
+            await call.service.read(lambda snapshot: self._read(call, snapshot), local=is_polling)
+            is_polling = self._feed.current
             self.more = not self._feed.ended
             if self.buffer or not self.more:
                 return
 
     def end(self, time: int) -> None:
         """Add the `invalidate` event, which is sent whatever the pipeline filters out."""
-        self._feed.ended, self.more = True, False
-        event = Event(self._feed.token, "invalidate", time, self._feed.revision, "", {})
+        self.more = False
+        event = Event(self._feed.token, "invalidate", time, self._feed.end(), "", {})
         self._add(event.token, _head(event, "invalidate"))
 
     def position(self) -> Document:
@@ -87,7 +91,7 @@ class Changes(Cursor):
     def _describe(self, event: Event) -> Document:
         document, where = event.document, {"ns": _namespace(event.collection)}
         if event.op == "invalidate":
-            if not isinstance(self._feed, WideFeed):
+            if not self._is_wide:
                 event = event._replace(token=f"{event.token}:{event.time:x}")
             if event.renamed is None:
                 return _head(event, "drop") | where
@@ -127,17 +131,15 @@ async def watch(call: Call, spec: Any, stages: list[Any]) -> Document:
     start = _start(options)
     before_end = _BEFORE_END.fullmatch(start) if isinstance(start, str) and not is_wide else None
 
-    def open_feed(snapshot: Snapshot) -> Feed:
-        after = (
-            revision_before(snapshot, start.time, start.inc)
-            if isinstance(start, Timestamp)
-            else start
-        )
+    def open_feed(snapshot: Snapshot) -> Listener:
+        after = Moment(start.time, start.inc) if isinstance(start, Timestamp) else start
         if is_wide:
-            return WideFeed(snapshot, None if call.database == "admin" else call.database, after)
-        return Feed(snapshot, call.collection, before_end[1] if before_end else after)
+            return Listener(
+                snapshot, Subject(None if call.database == "admin" else call.database, True), after
+            )
+        return Listener(snapshot, Subject(call.collection), before_end[1] if before_end else after)
 
-    if start:  # It may have come from a node that is ahead of this one.
+    if start or call.service.is_grouped:  # A token may be from a node that is ahead of this one.
         await call.service.consistency.catch_up()
     changes = Changes(call, await call.service.read(open_feed), stages, options)
     if before_end:

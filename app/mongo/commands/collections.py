@@ -20,6 +20,7 @@ from schemas.definitions import Options, split_name
 from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
+from schemas.placement import MAIN
 from schemas.values import Document
 from storage.engine.store import Snapshot
 from storage.query.arithmetic import to_double
@@ -204,7 +205,9 @@ async def list_collections(call: Call) -> Document:
         }
         if definition.options.view_on:
             return described | {"info": {"readOnly": True}}
-        identity = f"{snapshot.catalog.stamp.epoch}-{definition.identity}"
+        atlas = snapshot.catalog.atlas
+        epoch = (atlas.groups[MAIN] if atlas else snapshot.catalog.stamp).epoch
+        identity = f"{epoch}-{definition.identity}"
         uuid = Binary(blake2b(identity.encode(), digest_size=16).digest(), 4)
         primary = index_document(definition.listed_indexes[0])
         return described | {"info": {"readOnly": False, "uuid": uuid}, "idIndex": primary}

@@ -24,7 +24,7 @@ from storage.read import views
 from storage.read.cursors import Bookmark
 from storage.read.find import BSON, Search, page, remainder
 from storage.read.pipeline import encoded
-from storage.read.planning.plans import NATURAL, index_of
+from storage.read.planning.plans import NATURAL
 from storage.read.selection import named_key, named_record
 from storage.read.tail import Tail
 from storage.spill import spooled
@@ -96,8 +96,9 @@ def _between(call: Call, filter: Document) -> Document:
 
 def _keys_of(records: Records, search: Search) -> Document:
     """Return the projection that keeps just the fields of the index which a search uses."""
-    plan = page(records, search._replace(projection=None), BSON, 0, 1, 0, True).selection.plan
-    used = plan and index_of(plan)
+    used = page(records, search._replace(projection=None), BSON, 0, 1, 0, True).selection.explain()[
+        "index"
+    ]
     paths = [
         path
         for it in records.collection.definition.listed_indexes
@@ -216,7 +217,7 @@ async def find(call: Call) -> Document:
         type(filter) is dict
         and "_id" in filter
         and _BEYOND_A_POINT.isdisjoint(call.raw)
-        and not call.transaction
+        and not (call.transaction or call.service.is_grouped)
     ):
         with call.service.snapshot() as snapshot:
             collection = snapshot.catalog.live.get(call.collection)
@@ -250,9 +251,7 @@ async def count(call: Call) -> Document:
     def run(snapshot: Snapshot) -> int:
         return views.count(snapshot, name, search, call.service.room())
 
-    total = max(
-        await call.service.read(run, call.timeout_ms, call.client) - (call.count("skip") or 0), 0
-    )
+    total = max(await call.read(run) - (call.count("skip") or 0), 0)
     return {"n": min(total, abs(limit or total))}
 
 

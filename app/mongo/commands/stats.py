@@ -2,7 +2,7 @@
 
 import os
 import socket
-from itertools import islice
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -21,7 +21,7 @@ from app.mongo.table import COMMANDS, Use, command
 from schemas.error_numbers import Mongo
 from schemas.extjson import show
 from schemas.values import Document, now_ms
-from storage.admin.checker import check_index
+from storage.admin.checker import index_faults
 from storage.engine.records import Records
 from storage.engine.store import Snapshot
 from storage.read.description import index_bytes
@@ -89,16 +89,8 @@ async def validate(call: Call) -> Document:
 
     def check(snapshot: Snapshot) -> Document:
         records = snapshot.named(call.collection)
-        faults = (
-            fault
-            for index in records.indexes()
-            if index.definition.state == "live"
-            for fault in check_index(records, index)
-        )
-        errors, count = (
-            list(map(str, islice(faults, 100))),
-            len(records.collection.definition.listed_indexes),
-        )
+        errors = [fault for part in records.gather(index_faults) for fault in part]
+        count = len(records.collection.definition.listed_indexes)
         totals = {"nrecords": records.totals.count, "nIndexes": count}
         return {
             "ns": call.namespace,
@@ -113,11 +105,14 @@ async def validate(call: Call) -> Document:
 
 @command("dbStats dbstats", Role.READ, "scale:number freeStorage:flag")
 async def database_stats(call: Call) -> Document:
-    with call.service.store.snapshot() as snapshot:
-        names = names_in(snapshot, call.database)
-        every = [snapshot.named(name) for name in names if not snapshot.catalog.is_view(name)]
-        count, size = sum(r.totals.count for r in every), sum(r.totals.bytes for r in every)
-        indexes = sum(sum(index_bytes(records).values()) for records in every)
+    return await call.service.read(partial(_database_stats, call))
+
+
+def _database_stats(call: Call, snapshot: Snapshot) -> Document:
+    names = names_in(snapshot, call.database)
+    every = [snapshot.named(name) for name in names if not snapshot.catalog.is_view(name)]
+    count, size = sum(r.totals.count for r in every), sum(r.totals.bytes for r in every)
+    indexes = sum(sum(index_bytes(records).values()) for records in every)
     scale = _scale(call)
     return {
         "db": call.database,
@@ -206,7 +201,7 @@ def _storage(records: Records, options: Fields) -> Document:
         "totalIndexSize": sum(indexes.values()) // scale,
         "capped": bool(cap.cap_bytes),
         **({"max": cap.cap_count, "maxSize": cap.cap_bytes // scale} if cap.cap_bytes else {}),
-        "sharded": False,
+        "sharded": bool(cap.placement and cap.placement.sharded),
         "scaleFactor": scale,
     }
 

@@ -43,6 +43,10 @@ class Accumulator:
         for value in other.held():
             self.add(value)
 
+    def absorb(self, count: int, total: Any) -> None:
+        """Begin with some values that a kernel has summed, or has found the extreme of."""
+        self.add(total)
+
     def held(self) -> Iterable[Any]:
         """Return values that would bring a new accumulator to the same state."""
         raise NotImplementedError
@@ -73,6 +77,10 @@ class Sum(Accumulator):
             return 0
         self.count += 1
         return 0
+
+    def absorb(self, count: int, total: Any) -> None:
+        self.add(total)
+        self.count = count
 
     def merge(self, other: Self) -> None:
         count = self.count + other.count

@@ -31,6 +31,9 @@ class Count(Accumulator):
         self._count += value is not None
         return 0
 
+    def absorb(self, count: int, total: Any) -> None:
+        self._count = count
+
     def merge(self, other: Self) -> None:
         self._count += other._count
 

@@ -8,6 +8,7 @@ implement them. This folder may import `selection` and `planning` from `read`, a
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,8 @@ from storage.read.pipeline.stage import (
 from storage.spill import Room
 
 _MAX_STAGES = 200
+#: Other groups can run these stages on their own documents.
+_TRAVELLING = frozenset({*RESHAPES, "$match", "$unwind", "$redact", "$group"})
 #: Each of these parses a stage from its name and its operand. It may raise `Unfit`.
 STAGES: dict[str, Callable[[Context, str, Any], Stage]] = {
     **dict.fromkeys(RESHAPES, streams.reshape),
@@ -179,13 +182,18 @@ def _stages_of(context: Context, raw: Document) -> list[Stage]:
     if name not in STAGES and name not in ALIASES:
         raise bad(f"The stage {extjson.show(name)} is not supported", 40324)
     try:
-        return (
-            _parse(context, ALIASES[name](spec))
-            if name in ALIASES
-            else [STAGES[name](context, name, spec)]
-        )
+        if name in ALIASES:
+            return _parse(context, ALIASES[name](spec))
+        stage = STAGES[name](context, name, spec)
     except Unfit as unfit:
         raise unfit.told(Code.BAD_PIPELINE, name) from None
+    if name in _TRAVELLING and not (name == "$match" and context.casts):
+        stage.recipe = partial(_remade, name, spec)
+    return [stage]
+
+
+def _remade(name: str, spec: Any, context: Context) -> Stage:
+    return STAGES[name](context, name, spec)
 
 
 def _select(
@@ -194,6 +202,7 @@ def _select(
     if stages and stages[0].is_source:
         return through(stages, iter(()))
     if context.snapshot.catalog.is_view(name):
+        context.snapshot.confirm_catalog()
         name, first_stages = _unfolded(
             context.entering(name), context.snapshot.catalog.options_of(name)
         )

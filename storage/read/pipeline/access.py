@@ -16,9 +16,10 @@ from storage.query.projection.reshape import RESHAPES
 from storage.query.scores import Scored
 from storage.read.pipeline import grouping, nearness
 from storage.read.pipeline.columnar import RowGroups, Unsuitable
+from storage.read.pipeline.grouping import Group
 from storage.read.pipeline.stage import Context, Documents, Memory, Stage, paths_read, through
 from storage.read.planning.plans import RowScan
-from storage.read.selection import Selection
+from storage.read.selection import Selection, select
 
 #: These stages give one document for each that they take.
 _ONE_FOR_ONE = (*RESHAPES, "$lookup", "$graphLookup", "$lookupNetwork", "$geoNear")
@@ -51,7 +52,7 @@ class Access:
         filter = filters[0] if len(filters) == 1 else {"$and": filters} if filters else {}
         #: These are the stages that are left to run.
         self.stages = left + stages[taken:]
-        self.selection = Selection(records, filter, sort, paths_read(self.stages), hint)
+        self.selection = select(records, filter, sort, paths_read(self.stages), hint)
         self._is_sorted = bool(sort)
         if self.selection.is_scored:
             self.stages = list(map(_keeping_scores, self.stages))
@@ -61,11 +62,11 @@ class Access:
         if stages and (counted := grouping.counter(stages[0])):
             total = selection.count()
             return through(stages[1:], iter([counted(total)] if total else []))
+        if selection.delegate:
+            return selection.delegate(self._context, stages, self._is_ordered())
         matches = self._matches()
-        if type(selection.plan) is RowScan and (groups := self._groups()):
-            with suppress(Unsuitable):
-                found = groups.of(selection.vector.predicate, Memory(self._context, "$group"))
-                return through(stages[1:], found)
+        if found := scanned_groups(self._context, selection, stages):
+            return through(stages[1:], map(stages[0].grouper.outputs.finished, found))
         return through(stages, selection.documents(matches))
 
     def describe(self) -> str:
@@ -75,38 +76,53 @@ class Access:
         plan = explained["plan"]
         facts = {
             f"{plan['access']} {explained['index'] or ''}".strip(): True,
+            f"in the groups {', '.join(explained.get('shards', ()))}": "shards" in explained,
             "with a filter": plan.get("filter"),
             "from the index alone": plan.get("covered") and explained["index"],
             "sorted in memory" if self.selection.needs_sorting else "in order": self._is_sorted,
             "counted in the scan": self.stages and grouping.counter(self.stages[0]),
-            "grouped in the scan": self._groups() and not grouping.counter(self.stages[0]),
+            "grouped in the scan": _row_groups(self.selection, self.stages)
+            and not grouping.counter(self.stages[0]),
         }
         return ", ".join(fact for fact, holds in facts.items() if holds)
 
-    def _matches(self) -> Iterator[Match]:
+    def _is_ordered(self) -> bool:
         # Even a group depends on a `$sort`, which decides whether 1 or 1.0 becomes its `_id`.
-        needs_order = None
-        for stage in self.stages:
-            if (needs_order := stage.needs_order) is not None:
-                break
-        if self._is_sorted or needs_order is not False:
+        for stage in () if self._is_sorted else self.stages:
+            if stage.needs_order is not None:
+                return stage.needs_order
+        return True
+
+    def _matches(self) -> Iterator[Match]:
+        if self._is_ordered():
             return self.selection.ordered(wanted(self.stages), room=self._context.room)
         return self.selection.unordered(wanted(self.stages))
 
-    def _groups(self) -> RowGroups | None:
-        """Return the first stage as a kernel would run it, if one can."""
-        selection, first = self.selection, self.stages[0] if self.stages else None
-        if not (first and first.name == "$group" and isinstance(selection.plan, RowScan)):
-            return None
-        records = selection.records
-        # The kernel would neither sort, nor collate, nor note what it reads.
-        is_plain = (
-            not (self._is_sorted or first.needs_order or current()) and records.read_set is None
-        )
+
+def scanned_groups(
+    context: Context, selection: Selection, stages: list[Stage]
+) -> Iterator[Group] | None:
+    """Have a kernel make the groups of the first stage, if one can. The selection must have its plan."""
+    if type(selection.plan) is RowScan and (groups := _row_groups(selection, stages)):
         with suppress(Unsuitable):
-            if is_plain and isinstance(records, RowRecords) and selection.vector.exact:
-                return RowGroups(records, first.spec)
+            return groups.of(
+                selection.vector.predicate, stages[0].grouper.outputs, Memory(context, "$group")
+            )
+    return None
+
+
+def _row_groups(selection: Selection, stages: list[Stage]) -> RowGroups | None:
+    if not (stages and stages[0].name == "$group" and isinstance(selection.plan, RowScan)):
         return None
+    records = selection.records
+    # The kernel would neither sort, nor collate, nor note what it reads.
+    is_plain = (
+        not (selection.has_sort or stages[0].needs_order or current()) and records.read_set is None
+    )
+    with suppress(Unsuitable):
+        if is_plain and isinstance(records, RowRecords) and selection.vector.exact:
+            return RowGroups(records, stages[0].spec)
+    return None
 
 
 def _keeping_scores(stage: Stage) -> Stage:
@@ -123,7 +139,7 @@ def _keeping_scores(stage: Stage) -> Stage:
                 else made
             )
 
-    return replace(stage, run=run)
+    return replace(stage, run=run, recipe=None)
 
 
 def wanted(stages: list[Stage]) -> int | None:

@@ -6,6 +6,7 @@ if it has none. Only the first row of each group is decoded, to make the group's
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from bson import Int64
@@ -18,8 +19,8 @@ from storage.engine.rows import RowRecords
 from storage.query.columnar.columns import Column, find_column
 from storage.query.expressions import Compiler
 from storage.query.expressions.values import or_null
-from storage.read.pipeline.grouping import ACCUMULATOR_BYTES, Output
-from storage.read.pipeline.stage import Documents, Memory
+from storage.read.pipeline.grouping import ACCUMULATOR_BYTES, Group, Output, Outputs
+from storage.read.pipeline.stage import Memory
 
 
 class Unsuitable(Exception):
@@ -39,7 +40,7 @@ class RowGroups:
         self._key = _key(records, self._id)
         self._totals = [_total(records, it) for it in self._outputs if not _only_counts(it)]
 
-    def of(self, predicate: Predicate, memory: Memory) -> Documents:
+    def of(self, predicate: Predicate, outputs: Outputs, memory: Memory) -> Iterator[Group]:
         """Group the rows that pass. This call may raise Unsuitable, but the iterator never does."""
         records, group_bytes = self._records, ACCUMULATOR_BYTES * (len(self._outputs) + 2)
         found = records.scan(predicate).group(
@@ -48,16 +49,17 @@ class RowGroups:
         identify, groups = Compiler().compile(self._id), []
         for first_row, count, results in found:
             check()
-            group = {"_id": or_null(identify(records.decode(records.kernel.numbered(first_row))))}
+            group = outputs.start(
+                or_null(identify(records.decode(records.kernel.numbered(first_row))))
+            )
             remaining = iter(results)
-            for output in self._outputs:
-                group[output.name] = (
-                    count * output.operand
-                    if _only_counts(output)
-                    else _result(output.operator, *next(remaining))
-                )
+            for output, accumulator in zip(self._outputs, group.accumulators, strict=True):
+                if _only_counts(output):
+                    accumulator.absorb(count, count * output.operand)
+                elif (result := next(remaining))[0]:
+                    accumulator.absorb(result[0], _value(output.operator, *result[1:]))
             groups.append(group)
-        return iter(paced_sort(groups, lambda group: order_key(group["_id"])))
+        return iter(paced_sort(groups, lambda group: order_key(group.id)))
 
 
 def _key(records: RowRecords, raw: Any) -> list[Word]:
@@ -89,19 +91,15 @@ def _total(records: RowRecords, output: Output) -> tuple[str, Word, int | None]:
     return output.operator.replace("$total", "$sum"), column.words[0], column.bit
 
 
-def _result(operator: str, count: int, total: int | float, is_long: bool) -> Any:
-    if operator == "$known":
-        return count
-    if not count:
-        return 0 if operator == "$sum" else None
-    if operator in ("$min", "$max"):
+def _value(operator: str, total: int | float, is_long: bool) -> Any:
+    if operator in ("$known", "$min", "$max"):
         return total
     if isinstance(total, int):
-        total = float(total) if total not in INT64 else Int64(total) if is_long else total
+        return float(total) if total not in INT64 else Int64(total) if is_long else total
     # The ordinary accumulator may reach a finite sum where the kernel's overflowed.
-    elif not math.isfinite(total):
+    if not math.isfinite(total):
         raise Unsuitable
-    return total / count if operator == "$avg" else total
+    return total
 
 
 def _is_path(raw: Any) -> bool:

@@ -1,6 +1,7 @@
 """The stages that combine many documents into one. Groups come in the order of their `_id`."""
 
-from collections.abc import Callable, Iterator
+import heapq
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -56,6 +57,7 @@ class Outputs:
         self._summaries = summaries
         self._values = [summary.value for summary in self._summaries.values()]
         self.are_ordered = any(summary.kind.ordered for summary in self._summaries.values())
+        self.can_merge = not (self.are_ordered or any(it.kind.grows for it in summaries.values()))
 
     @classmethod
     def parse(cls, compiler: Compiler, fields: Document) -> Self:
@@ -110,14 +112,30 @@ def group(context: Context, name: str, spec: Any) -> Stage:
 def grouping(
     context: Context, name: str, spec: Any, compiler: Compiler, identify: Evaluate, outputs: Outputs
 ) -> Stage:
-    run = grouper(context, name, identify, outputs)
-    return Stage(name, spec, run, compiler.paths, False, outputs.are_ordered, compiler.correlated)
+    grouper = Grouper(context, name, identify, outputs)
+    return Stage(
+        name,
+        spec,
+        grouper.run,
+        compiler.paths,
+        False,
+        outputs.are_ordered,
+        compiler.correlated,
+        grouper=grouper,
+    )
 
 
-def grouper(
-    context: Context, name: str, identify: Evaluate, outputs: Outputs
-) -> Callable[[Documents], Documents]:
-    def run(stream: Documents) -> Documents:
+class Grouper(NamedTuple):
+    context: Context
+    name: str
+    identify: Evaluate
+    outputs: Outputs
+
+    def run(self, stream: Documents) -> Documents:
+        return map(self.outputs.finished, self.groups(stream))
+
+    def groups(self, stream: Documents) -> Iterator[Group]:
+        context, name, identify, outputs = self
         memory, groups = Memory(context, name), dict[bytes, Group]()
         entries = ((or_null(identify(it)), outputs.values(it)) for it in stream)
         for id, values in entries:
@@ -126,12 +144,19 @@ def grouper(
                 found = groups[key] = outputs.start(id)
                 grown = found.size
             if (grown := grown + found.add(values)) and not memory.try_take(grown):
-                yield from map(outputs.finished, _spilled(context, name, outputs, groups, entries))
+                yield from _spilled(context, name, outputs, groups, entries)
                 return
-        for key in paced_sort(groups):
-            yield outputs.finished(groups.pop(key))
+        yield from map(groups.pop, paced_sort(groups))
 
-    return run
+    def merged(self, parts: Iterable[Iterator[Group]]) -> Documents:
+        """Finish the groups that were made of several parts of the input."""
+        keyed = (((key_of(group.id), group) for group in part) for part in parts)
+        for _, alike in groupby(heapq.merge(*keyed, key=itemgetter(0)), itemgetter(0)):
+            first, *others = (group for _, group in alike)
+            for other in others:
+                for own, its in zip(first.accumulators, other.accumulators, strict=True):
+                    own.merge(its)
+            yield self.outputs.finished(first)
 
 
 def _spilled(

@@ -13,7 +13,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
-from bson import Int64
+from bson import Int64, Regex
 
 from schemas.error_numbers import Mongo
 from schemas.ordering import order_key
@@ -40,9 +40,13 @@ from storage.read.pipeline.stage import (
     path_of,
     through,
 )
-from storage.read.selection import Selection
+from storage.read.selection import select
 
 _ENTRY_BYTES = 120
+#: Asking other groups for one partner costs about as much as fetching this many documents from them.
+_FAR_PROBES = 50
+#: A document takes up to this many times its stored size once it is decoded.
+_HELD_FACTOR = 8
 _NAME = text(Mongo.FailedToParse).strict
 _FIELD = _NAME.that(len, Mongo.FailedToParse, "a path")
 _LOOKUP = Form(
@@ -146,6 +150,7 @@ class Foreign:
     ) -> None:
         self._name = "" if name is ABSENT else collection_in(context, name)
         self._records: Records | None = None
+        self._probes = 0
         self._is_view = context.snapshot.catalog.is_view(self._name)
         context.entering(self._name)  # This only refuses a view that is being defined or read.
         if self._name and not self._is_view:
@@ -187,7 +192,9 @@ class Foreign:
             return self.everything()
         if values is None:
             return through(self.stages[len(self._fixed) :], checked(self._unjoined))
-        if self._records is None:
+        if self._records is None or self._is_better_held(self._records):
+            if self._records:
+                values = list(map(self._cast(self._records), unpack(pack({"": values}))[""]))
             places = {
                 at for value in values for at in self._view_table.get(collated_key(value), ())
             }
@@ -197,17 +204,35 @@ class Foreign:
     def _equal_to(self, records: Records, values: list[Any]) -> Documents:
         assert self._field is not None
         if self._is_indexed(records) and None not in values:
+            is_by_id = self._field == "_id" and Regex not in map(type, values)
             tests = [{self._field: {"$eq": value}} for value in values]
-            selection = Selection(records, {"$or": tests})
+            selection = select(
+                records, {self._field: {"$in": values}} if is_by_id else {"$or": tests}
+            )
             keys = {selection.key(match) for match in selection.unordered()}
         else:
-            cast: Callable[[Any], Any] = records.collection.codec.casts.get(
-                self._field, lambda v: v
-            )
+            cast = self._cast(records)
             keys = {
                 key for value in values for key in self._table.get(collated_key(cast(value)), ())
             }
         return checked(records.decode(records.require(key)) for key in sorted(keys))
+
+    def _cast(self, records: Records) -> Callable[[Any], Any]:
+        return records.collection.codec.casts.get(self._field or "", lambda value: value)
+
+    def _is_better_held(self, records: Records) -> bool:
+        """Whether to fetch all of a collection from other groups, and not each partner by itself."""
+        self._probes += 1
+        if not records.selection_class or (
+            self._probes < _FAR_PROBES and self._is_indexed(records)
+        ):
+            return False
+        totals = records.totals
+        fits = (
+            _HELD_FACTOR * (totals.bytes + _ENTRY_BYTES * totals.count)
+            < self._context.room.stage_bytes
+        )
+        return fits and (totals.count < _FAR_PROBES * self._probes or not self._is_indexed(records))
 
     def _is_indexed(self, records: Records) -> bool:
         return (self._field == "_id" and not current()) or any(
@@ -236,7 +261,7 @@ class Foreign:
         """The hash table of the join, from each value's order key to the keys of its records."""
         assert self._records is not None and self._field is not None
         memory, table = Memory(self._context, "$lookup"), dict[bytes, list[bytes]]()
-        selection = Selection(self._records, {}, fields=frozenset([self._field]))
+        selection = select(self._records, {}, fields=frozenset([self._field]))
         for match in selection.unordered():
             id = selection.key(match)
             for value in reach(selection.document(match), self._parts):

@@ -8,8 +8,8 @@ from schemas.errors import Code
 from schemas.extjson import show
 from schemas.fields import value_type
 from schemas.values import Document
+from storage.codec.rows import RowCodec
 from storage.engine.records import Records
-from storage.engine.rows import RowRecords
 from storage.query.arguments import ANY, Form, an_object, of_type, text
 from storage.query.arithmetic import to_double
 from storage.query.expressions import Compiler
@@ -94,10 +94,10 @@ def _has_variable(value: Any) -> bool:
 
 def _only_place(records: Records) -> str:
     paths = _indexed(records, "2d") or _indexed(records, "2dsphere")
-    if not paths and isinstance(records, RowRecords):
+    if not paths and isinstance(codec := records.collection.codec, RowCodec):
         paths = {
             path
-            for path, member in records.codec.layout.members.items()
+            for path, member in codec.layout.members.items()
             if value_type(member.field) == "point"
         }
     if len(paths) != 1:

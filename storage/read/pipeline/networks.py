@@ -1,7 +1,9 @@
 """`$lookupNetwork`, which joins each document to the longest network that holds its address."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from itertools import islice
+from typing import Any, TypeAlias
 
 from native.kernels import Network, NetworkError, read_network
 from schemas.error_numbers import Mongo
@@ -9,11 +11,17 @@ from schemas.networks import MAX_LAYERS
 from schemas.values import Document
 from storage.budget import check
 from storage.codec.documents import unpack
+from storage.engine.records import Records
 from storage.query.arguments import ANY, Form, text
 from storage.query.paths import descend, values_at
 from storage.query.projection.reshape import with_value
 from storage.read.lookup import layers_of, network_field
-from storage.read.pipeline.stage import Context, Memory, Stage, collection_in, path_of
+from storage.read.pipeline.stage import Context, Documents, Memory, Stage, collection_in, path_of
+
+#: Other groups are asked for the addresses of this many documents at a time.
+_BATCH = 500
+
+_Search: TypeAlias = Callable[[Network], Document | None]
 
 
 def _are_layers(value: Any) -> bool:
@@ -34,35 +42,46 @@ _FORM = Form(
 def lookup_network(context: Context, name: str, spec: Any) -> Stage:
     source, local_field, field, foreign_field = _FORM.read(spec).values()
     local, target = path_of(local_field), path_of(field)
-    search = _search(
-        context, source if type(source) is list else [source], type(source) is list, foreign_field
-    )
+    merges = type(source) is list
+    each = [
+        context.snapshot.named(collection_in(context, it))
+        for it in (source if merges else [source])
+    ]
+    everywhere = _search(each, merges, foreign_field, [])
+    is_scattered = any(records.selection_class for records in each)
 
-    def partner(value: Any) -> Document | None:
-        check()
-        try:
-            return search(read_network(value))
-        except NetworkError:
-            return None
-
-    def join(document: Document) -> Document:
+    def join(search: _Search, document: Document) -> Document:
         value = descend(document, local)[0]
         if type(value) is not list:
-            return with_value(document, target, partner(value))
-        partners: Any = map(partner, values_at(document, local))
+            return with_value(document, target, _partner(search, value))
+        partners: Any = (_partner(search, it) for it in values_at(document, local))
         return with_value(document, target, Memory(context, name).hold(partners))
 
-    return Stage(name, spec, lambda stream: map(join, stream), frozenset([local[0], target[0]]))
+    def run(stream: Documents) -> Documents:
+        if not is_scattered:
+            yield from map(partial(join, everywhere), stream)
+        while batch := list(islice(stream, _BATCH)):
+            addresses = [value for document in batch for value in values_at(document, local)]
+            yield from map(partial(join, _search(each, merges, foreign_field, addresses)), batch)
+
+    return Stage(name, spec, run, frozenset([local[0], target[0]]))
 
 
-def _search(
-    context: Context, names: list[str], merges: bool, field: str | None
-) -> Callable[[Network], Document | None]:
-    each = [context.snapshot.named(collection_in(context, it)) for it in names]
-    layers = layers_of(each, field)
+def _partner(search: _Search, value: Any) -> Document | None:
+    check()
+    try:
+        return search(read_network(value))
+    except NetworkError:
+        return None
+
+
+def _search(each: list[Records], merges: bool, field: str | None, addresses: list[Any]) -> _Search:
     if merges:
+        layers = layers_of(each, field, addresses)
         return lambda address: None if (body := layers.body(address)) is None else unpack(body)
-    [records] = each
-    index = network_field(records.collection, field).index_number
+    index = network_field(each[0].collection, field).index_number
+    if each[0].read_set is not None:
+        each[0].read_set.whole = True
+    records = each[0].around(index, addresses)
     look_up = records.kernel.look_up
     return lambda address: None if (it := look_up(index, address)) is None else records.decode(it)

@@ -34,7 +34,7 @@ class Split(Struct):
     rest: "Sequence[Stage]" = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Stage:
     """One parsed stage: a function over a stream of documents, and the facts used to plan it."""
 
@@ -54,6 +54,12 @@ class Stage:
     #: Whether the stage makes the pipeline's documents, in place of a collection.
     is_source: bool = False
     split: Callable[[Records], Split] | None = None
+    #: If another group can run the stage on its own documents, this makes the stage there.
+    recipe: "Callable[[Context], Stage] | None" = None
+    #: The stage has this if it groups its input. It is a `grouping.Grouper`.
+    grouper: Any = None
+    #: Whether the stage keeps only its first few, so that it may run on parts and then on their outputs.
+    is_top: bool = False
 
 
 @dataclass(slots=True)

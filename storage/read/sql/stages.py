@@ -12,8 +12,8 @@ from msgspec import Struct
 from schemas.definitions import split_name
 from schemas.values import Casts, Document
 from storage.budget import check
+from storage.codec.rows import RowCodec
 from storage.engine.records import Records
-from storage.engine.rows import RowRecords
 from storage.query.collation import collating, collation_of
 from storage.query.columnar.columns import find_column
 from storage.query.expressions.accumulators import size_of
@@ -32,6 +32,7 @@ from storage.query.sql.plan import (
     Select,
     Slice,
     Step,
+    Subquery,
     Table,
     Unnest,
     Values,
@@ -39,10 +40,12 @@ from storage.query.sql.plan import (
     Windows,
     dotted,
     free_columns,
+    nodes_in,
+    sources_in,
 )
 from storage.read.pipeline import context_for
 from storage.read.pipeline.access import Access
-from storage.read.pipeline.grouping import Outputs, grouper
+from storage.read.pipeline.grouping import Grouper, Outputs
 from storage.read.pipeline.stage import Context, Documents, Memory, Split, Stage, checked, through
 from storage.read.sql import joins, windows
 from storage.spill import Sorter, Spool
@@ -59,12 +62,13 @@ class _Fields(Struct):
         records = self.records
         if path == "_id":
             return True
-        if isinstance(records, RowRecords):
-            return find_column(records.codec.layout, path) is not None
-        for number in records.collection.covering.get(path, ()):
-            if not records.kernel.arrays(number):
-                return True
-        return False
+        if isinstance(codec := records.collection.codec, RowCodec):
+            return find_column(codec.layout, path) is not None
+        return path in records.collection.covering and all(records.gather(_has_no_array, path))
+
+
+def _has_no_array(records: Records, path: str) -> bool:
+    return not all(map(records.kernel.arrays, records.collection.covering[path]))
 
 
 class Execution:
@@ -187,7 +191,8 @@ class Execution:
             return Split(sort=sort) if is_plain else Split(rest=[stage])
 
         reads = _paths(free_columns(step), evaluator.sources[0])
-        stage = Stage("$order", step, run, reads, needs_order=False)
+        stage = Stage("$order", step, run, reads, needs_order=False, is_top=step.keep is not None)
+        stage.recipe = _recipe(evaluator, step) if stage.is_top else None
         return replace(stage, split=split)
 
     def _group(self, plan: Plan, evaluator: Evaluator, step: Group) -> tuple[Stage, Evaluator]:
@@ -197,7 +202,7 @@ class Execution:
         identify = (
             keys[0][1] if len(keys) == 1 else lambda row: {name: read(row) for name, read in keys}
         )
-        grouped = grouper(self.context, "GROUP BY", identify if keys else lambda _: None, outputs)
+        grouper = Grouper(self.context, "GROUP BY", identify if keys else lambda _: None, outputs)
         computed: dict[Expression, Column] = {
             it: Column(step.source, ("_id", name) if len(keys) > 1 else ("_id",))
             for name, it in zip(names, step.keys, strict=True)
@@ -205,7 +210,13 @@ class Execution:
         computed |= {it: Column(step.source, (str(n),)) for n, it in enumerate(step.aggregates)}
         spec = _for_kernel(step, plan.source) if evaluator.sources == (plan.source,) else None
         stage = Stage(
-            "$group" if spec else "GROUP BY", spec, grouped, keeps_rest=False, needs_order=False
+            "$group" if spec else "GROUP BY",
+            spec,
+            grouper.run,
+            keeps_rest=False,
+            needs_order=False,
+            grouper=grouper,
+            recipe=_recipe(evaluator, step),
         )
         return stage, Evaluator(self, evaluator.cells, (step.source,), computed)
 
@@ -231,7 +242,33 @@ def _where(evaluator: Evaluator, conditions: tuple[Expression, ...]) -> Stage:
 
 def _tested(evaluator: Evaluator, conditions: tuple[Expression, ...]) -> Stage:
     test, reads = evaluator.test(conditions), _paths(free_columns(conditions), evaluator.sources[0])
-    return Stage("$where", Where(conditions), lambda rows: filter(test, checked(rows)), reads)
+    step = Where(conditions)
+    return Stage(
+        "$where",
+        step,
+        lambda rows: filter(test, checked(rows)),
+        reads,
+        recipe=_recipe(evaluator, step),
+    )
+
+
+def _recipe(evaluator: Evaluator, step: Step) -> Callable[[Context], Stage] | None:
+    """Another group can run a step that reads nothing but the rows of one table, and parameters."""
+    source, *others = evaluator.sources
+    if (
+        others
+        or evaluator.computed
+        or sources_in(step) - {source}
+        or Subquery in map(type, nodes_in(step))
+    ):
+        return None
+    return partial(_remade, source, step, evaluator.run.parameters)
+
+
+def _remade(source: int, step: Step, parameters: dict[str | int, Any], context: Context) -> Stage:
+    execution = Execution(context)
+    execution.parameters = parameters
+    return execution.stages(Plan(source, Table(""), (step,)), {})[0]
 
 
 def _one_group(step: Group) -> Stage:

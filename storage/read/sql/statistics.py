@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from storage.engine.rows import RowRecords
+from storage.codec.rows import RowCodec
 from storage.query.sql.evaluation import Evaluator
 from storage.query.sql.plan import (
     Column,
@@ -17,7 +17,7 @@ from storage.query.sql.plan import (
 )
 from storage.read.pipeline import check_view
 from storage.read.pipeline.access import Access
-from storage.read.selection import Selection
+from storage.read.selection import select
 from storage.read.sql.stages import Execution
 
 #: A view is assumed to have this many rows.
@@ -39,19 +39,15 @@ class Statistics:
                 self._snapshot, collection.definition
             )  # It may read outside the key's scope.
             return None
-        records = self._snapshot.named(table)
-        return (
-            ["_id", *records.codec.layout.schema.fields]
-            if isinstance(records, RowRecords)
-            else None
-        )
+        codec = self._snapshot.named(table).collection.codec
+        return ["_id", *codec.layout.schema.fields] if isinstance(codec, RowCodec) else None
 
     def has_field(self, table: str, name: str) -> bool:
         if (table, name) not in self._known_fields:
             self.has_varied = True
             if dotted(Column(0, (name,)), 0) and not self._snapshot.catalog.is_view(table):
                 filter = {name: {"$exists": True}}
-                found: Any = Selection(
+                found: Any = select(
                     self._snapshot.named(table), filter, None, frozenset()
                 ).unordered(1)
             else:

@@ -6,7 +6,7 @@ transaction and applies effects to it. A command may raise at any point, and its
 undone.
 
 `target` holds the base class, and each other module holds one family of commands. This folder may
-import `transaction` and `outcomes` from `write`, and `read`, `engine`, `query` and `codec`.
+import `transaction`, `fence` and `outcomes` from `write`, and `read`, `engine`, `query` and `codec`.
 """
 
 from storage.write.commands.bulk import Bulk, Refuse
@@ -21,6 +21,7 @@ from storage.write.commands.collections import (
 )
 from storage.write.commands.commit import Commit
 from storage.write.commands.documents import Insert, Load, Remove, Save
+from storage.write.commands.groups import Drain, Enlist, Mirror, Renew
 from storage.write.commands.indexes import (
     AbandonIndex,
     ConfigureIndex,
@@ -32,7 +33,9 @@ from storage.write.commands.indexes import (
 from storage.write.commands.keys import AddKey, RevokeKey
 from storage.write.commands.maintenance import Maintain
 from storage.write.commands.merging import Merge
-from storage.write.commands.schemas import Convert, StageSchema
+from storage.write.commands.moves import Arrive, Depart, EndMove, Inherit
+from storage.write.commands.phases import Decide, Finish, Hold, Prepare, Resolve, Retire
+from storage.write.commands.schemas import Convert, Seal, StageSchema, Swap
 from storage.write.commands.sql import SqlWrite
 from storage.write.commands.target import Ping
 from storage.write.commands.transact import Transact
@@ -72,4 +75,20 @@ Command = (
     | AddKey
     | RevokeKey
     | SqlWrite
+    | Seal
+    | Swap
+    | Enlist
+    | Drain
+    | Renew
+    | Mirror
+    | Prepare
+    | Decide
+    | Finish
+    | Resolve
+    | Retire
+    | Hold
+    | Depart
+    | Arrive
+    | Inherit
+    | EndMove
 )

@@ -9,8 +9,10 @@ from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import loads, show
 from schemas.indexes import COLLATED_IDS, IndexDefinition
+from schemas.placement import Placement
 from storage.codec import documents
-from storage.engine.catalog import codec_for
+from storage.engine import balance
+from storage.engine.catalog import Collection, codec_for
 from storage.engine.effects import Define
 from storage.engine.validator import Validator
 from storage.read.description import describe
@@ -35,17 +37,18 @@ class Create(BaseCommand, tag="Create"):
             options, id = self.options, transaction.new_id()
             ids = IndexDefinition(COLLATED_IDS, (("_id", 1),), True, collation=options.collation)
             indexes = (ids,) if options.collation and not options.view_on else ()
+            spread = balance.first_spread(transaction.catalog, options.placement)
             definition = Definition(
-                id, self.name, self.schema, "live", self.compress_from, indexes, 0, options
+                id, self.name, self.schema, "live", self.compress_from, indexes, 0, options, spread
             )
             _require_sound(transaction, definition)
             transaction.apply(Define(definition))
         elif _shape(existing.definition) != _shape(self):
             raise Problem(
                 Code.COLLECTION_EXISTS,
-                f"{show(self.name)} exists with another definition. PATCH changes a schema or a "
-                "validator. For any other change, import into a new collection and rename that with "
-                "`replace`.",
+                f"{show(self.name)} exists with another definition. PATCH changes a schema, a "
+                "validator or a placement. For any other change, import into a new collection and "
+                "rename that with `replace`.",
             )
         return Result(created=existing is None, document=described(transaction, self.name))
 
@@ -56,12 +59,16 @@ class Configure(BaseCommand, tag="Configure"):
     name: str
     changes: dict[str, Any]
     index: ConfigureIndex | None = None
+    #: Whether the collection gets a new placement, and which.
+    places: bool = False
+    placement: Placement | None = None
 
     def execute(self, transaction: WriteTransaction) -> Result:
         if self.index:
             self.index.execute(transaction)
         old = transaction.catalog.named(self.name).definition
-        new = replace(old, options=replace(old.options, **self.changes))
+        placed = {"placement": self.placement} if self.places else {}
+        new = replace(old, options=replace(old.options, **self.changes, **placed))
         before, after = (
             (bool(it.options.view_on), bool(it.options.cap_bytes)) for it in (old, new)
         )
@@ -69,6 +76,7 @@ class Configure(BaseCommand, tag="Configure"):
             raise _bad("A collection cannot become capped or a view, nor stop being one.")
         _require_sound(transaction, new)
         transaction.apply(Define(new))
+        rebalance(transaction, transaction.catalog.by_id[new.id])
         return Result(document=described(transaction, self.name))
 
 
@@ -107,7 +115,7 @@ class StageCollection(BaseCommand, tag="Stage"):
         original = Definition(0, self.target.name)
         if self.target.id:
             original = self.target.records(transaction).collection.definition
-        return stage(transaction, replace(original, origin=0))
+        return stage(transaction, replace(original, origin=0, spread=original.spread.settled()))
 
 
 class Publish(BaseCommand, tag="Publish"):
@@ -150,6 +158,22 @@ def drop(transaction: WriteTransaction, definition: Definition) -> None:
     transaction.apply(Define(replace(definition, state="dropped")))
 
 
+def rebalance(transaction: WriteTransaction, collection: Collection) -> bool:
+    """Begin a collection's next move, if one is due. It waits for a new index, or a new schema."""
+    catalog, definition = transaction.catalog, collection.definition
+    if not catalog.atlas or definition.state != "live" or definition.spread.move:
+        return False
+    if not (move := balance.next_move(catalog, definition, transaction.state.revision + 1)):
+        return False
+    others = (it.definition for it in catalog.by_id.values())
+    if any(it.state == "building" for it in definition.indexes) or any(
+        it.state == "staged" and it.origin == definition.identity for it in others
+    ):
+        return False
+    transaction.apply(Define(replace(definition, spread=replace(definition.spread, move=move))))
+    return True
+
+
 def _require_sound(transaction: WriteTransaction, definition: Definition) -> None:
     options = definition.options
     if options.validator:
@@ -158,6 +182,19 @@ def _require_sound(transaction: WriteTransaction, definition: Definition) -> Non
         raise _bad("A typed collection cannot be capped.")
     if options.cap_count and not options.cap_bytes:
         raise _bad("Only a capped collection has a greatest count.")
+    if options.placement and (options.cap_bytes or options.view_on):
+        raise _bad("A capped collection or a view takes no placement, and lives in the group main.")
+    if options.placement and options.placement.sharded:
+        for index in definition.indexes:
+            if index.unique and index.state != "dropped":
+                cause = (
+                    "a collation"
+                    if index.name == COLLATED_IDS
+                    else f"the unique index {show(index.name)}"
+                )
+                raise _bad(
+                    f"A collection with {cause} cannot be sharded: only _id is unique across groups."
+                )
     if bool(options.pipeline) != bool(options.view_on):
         raise _bad("Only a view has a pipeline.")
     if options.view_on:

@@ -13,6 +13,7 @@ from schemas.errors import Code, Problem
 from storage import budget
 from storage.budget import Budget
 from storage.engine import history
+from storage.engine.catalog import Collection
 from storage.engine.effects import Define, Delete, Effect, Put
 from storage.engine.records import Records
 from storage.engine.store import Snapshot
@@ -29,6 +30,7 @@ _SEARCH_SECONDS = 0.25
 class Dependency(Struct, array_like=True):
     """What a transaction read or wrote in one collection."""
 
+    #: This is what `label_of` gives.
     name: str
     #: The collection's id in the transaction's snapshot, or 0 if it did not exist.
     id: int
@@ -77,7 +79,7 @@ class Commit(BaseCommand, tag="Commit"):
         """
         searched: dict[int, tuple[Dependency, Records]] = {}
         for dependency in self.dependencies:
-            records = snapshot.named_or_empty(dependency.name)
+            records = records_labelled(snapshot, dependency.name)
             id = records.collection.id
             # A collection that was missing may have been created since, but not renamed into place.
             if id != dependency.id and (dependency.id or id <= self.last_id):
@@ -109,6 +111,17 @@ class Commit(BaseCommand, tag="Commit"):
                 yield from entry.effects[max(self.searched + 1 - entry.revision, 0) :]
         except Problem as problem:
             raise (conflict() if problem.code is Code.TOKEN_EXPIRED else problem) from None
+
+
+def label_of(collection: Collection) -> str:
+    """Return a collection's name or, for a staged one, a text that is no collection's name."""
+    return f"${collection.id}" if collection.definition.state == "staged" else collection.name
+
+
+def records_labelled(snapshot: Snapshot, label: str) -> Records:
+    staged = label[0] == "$" and snapshot.catalog.by_id.get(int(label[1:]))
+    is_staged = staged and staged.definition.state == "staged"
+    return snapshot.records(staged) if staged and is_staged else snapshot.named_or_empty(label)
 
 
 def _alters(dependency: Dependency, records: Records, changed: set[bytes]) -> bool:

@@ -105,7 +105,7 @@ def _not_inserted(
     transaction: WriteTransaction, records: Records, batch: list[Record]
 ) -> Iterator[tuple[int, Record]]:
     """Insert records many at a time, and yield each that exists or is refused, with its index."""
-    if records.collection.has_rules:
+    if records.collection.has_rules or records.selection_class:
         yield from enumerate(budget.paced(batch))
         return
     index, size = 0, _INSERT_STEP
@@ -141,8 +141,8 @@ def put(transaction: WriteTransaction, records: Records, effect: Put, validates:
         _validate(records, effect)
     if options.pre_images and not effect.created:
         effect.before = _pre_image(records, effect.record.key)
-    revision, totals = transaction.apply(effect), records.totals
-    while effect.created and options.cap_bytes and totals.count > 1:
+    revision = transaction.apply(effect)
+    while effect.created and options.cap_bytes and (totals := records.totals).count > 1:
         if totals.bytes <= options.cap_bytes and totals.count <= (
             options.cap_count or totals.count
         ):

@@ -15,6 +15,7 @@ from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.indexes import COLLATED_IDS, MAX_INDEXES, PRIMARY, IndexDefinition, is_wildcard
+from schemas.placement import IN_MAIN
 from storage.engine.effects import Backfill, Define
 from storage.engine.index import IndexCodec
 from storage.engine.records import END
@@ -57,13 +58,15 @@ class DeclareIndex(BaseCommand, tag="DeclareIndex"):
                     else Mongo.IndexOptionsConflict
                 )
                 raise Problem(Code.INDEX_CONFLICT, detail).numbered(number)
+        if wanted.unique:
+            _require_whole(definition)
         if len(current) > MAX_INDEXES:
             raise Problem(Code.LIMIT_EXCEEDED, f"A collection may have {MAX_INDEXES} indexes.")
         free = set(range(256)).difference(index.number for index in definition.indexes)
         if not free:
             raise Problem(Code.OVERLOADED, "Dropped indexes are still being reclaimed; try again.")
         new = replace(wanted, number=min(free))
-        if records.totals.count:
+        if definition.spread != IN_MAIN or records.totals.count:
             new = replace(new, state="building", build=transaction.state.revision)
         transaction.apply(Define(replace(definition, indexes=(*definition.indexes, new))))
         return _declared(definition, new, created=True)
@@ -168,6 +171,15 @@ def change_index(
 ) -> None:
     indexes = tuple(changed if i.number == changed.number else i for i in definition.indexes)
     transaction.apply(Define(replace(definition, indexes=indexes)))
+
+
+def _require_whole(definition: Definition) -> None:
+    if (placement := definition.options.placement) and placement.sharded:
+        detail = "A sharded collection can have no unique index: only _id is unique across groups."
+        raise Problem(Code.BAD_DEFINITION, detail)
+    if len(definition.spread.holders) > 1:
+        detail = "A unique index must wait until the collection has been moved into one group."
+        raise Problem(Code.INDEX_CONFLICT, detail)
 
 
 def _declared(definition: Definition, index: IndexDefinition, created: bool) -> Result:

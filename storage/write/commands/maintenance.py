@@ -8,11 +8,14 @@ from msgspec.structs import replace
 
 from schemas.errors import Code, Problem
 from schemas.ordering import DATE, order_key
+from schemas.placement import MAIN
 from storage.engine.catalog import Collection
 from storage.engine.effects import Define, Forget, Reclaim
+from storage.engine.locks import Extent
 from storage.engine.records import END
 from storage.read.planning.narrowing import reversed_ranges
-from storage.write.commands.collections import drop
+from storage.write import fence
+from storage.write.commands.collections import drop, rebalance
 from storage.write.commands.documents import remove
 from storage.write.commands.indexes import change_index
 from storage.write.commands.target import BaseCommand
@@ -24,13 +27,18 @@ _EXPIRY_STEP = 500
 #: A staged collection or a building index is abandoned after this long without progress, on the
 #: assumption that its worker has died.
 _LEASE_MS = 120_000
+#: A copy that stops the writes to its original is abandoned sooner.
+_SEALED_LEASE_MS = 15_000
 
 
 class Maintain(BaseCommand, tag="Chores"):
-    """Does a bounded amount of each kind of maintenance: abandoning, reclaiming and expiring."""
+    """Does a bounded amount of abandoning, rebalancing, reclaiming and expiring."""
 
     def execute(self, transaction: WriteTransaction) -> Result:
-        for job in (abandon, _reclaim, _expire):
+        is_main = (
+            transaction.catalog.group == MAIN
+        )  # A mirror's definitions follow those of `main`.
+        for job in (abandon, rebalance, _reclaim, _expire) if is_main else (_reclaim, _expire):
             any(_attempt(job, transaction, each) for each in transaction.catalog.by_id.values())
         return Result()
 
@@ -56,7 +64,8 @@ def _attempt(
 def abandon(
     transaction: WriteTransaction, collection: Collection, lease_ms: int = _LEASE_MS
 ) -> bool:
-    definition, overdue = collection.definition, transaction.now - lease_ms
+    definition = collection.definition
+    overdue = transaction.now - (min(lease_ms, _SEALED_LEASE_MS) if definition.seals else lease_ms)
     if definition.state == "staged" and transaction.records(collection).totals.changed < overdue:
         drop(transaction, definition)
         return True
@@ -96,6 +105,8 @@ def _expire(transaction: WriteTransaction, collection: Collection) -> bool:
             due = [(DATE, order_key(DatetimeMS(transaction.now - seconds * 1000)) + END)]
             [(low, high)] = reversed_ranges(due) if index.codec.descending[0] else due
             keys.update(hit.key for hit in islice(index.scan(low, high), _EXPIRY_STEP))
+    if transaction.catalog.atlas:
+        keys = {key for key in keys if fence.is_free(transaction, {collection.id: Extent({key})})}
     for key in sorted(keys):
         remove(transaction, records, key)
     return bool(keys)

@@ -4,6 +4,9 @@
 has been written to the records that it already has, and then copies some more. So after each step, the
 copy equals the original's records below some key. The step that copies the last one also swaps the two
 collections. Until then the original is untouched, so a failure or a kill loses nothing.
+
+If other groups hold the collection, each converts its own part. Then `Seal` stops the writes, each
+converts what is left, and `Swap` swaps the two collections in `main`.
 """
 
 from collections.abc import Iterator
@@ -19,7 +22,8 @@ from storage.engine import history
 from storage.engine.catalog import codec_for
 from storage.engine.effects import Define, Delete, Effect, Put
 from storage.engine.index import IndexCodec
-from storage.engine.records import Records
+from storage.engine.locks import hindrance, locks_in
+from storage.engine.records import END, Records
 from storage.query.paths import descend, split
 from storage.write.commands.collections import described, drop, stage
 from storage.write.commands.documents import store
@@ -36,6 +40,11 @@ class StageSchema(BaseCommand, tag="StageSchema"):
 
     def execute(self, transaction: WriteTransaction) -> Result:
         original = self.target.records(transaction).collection.definition
+        if original.spread.move:
+            detail = (
+                f"{show(original.name)} is being moved between groups; try again once that is done."
+            )
+            raise Problem(Code.COLLECTION_CHANGED, detail)
         for index in original.indexes:
             if index.state == "building":
                 detail = f"The index {show(index.name)} is being built; try again once it is done."
@@ -53,9 +62,9 @@ class Progress(Struct, array_like=True, gc=False):
 
 
 class Convert(BaseCommand, tag="Convert"):
-    """Takes one step. The last step's result is `created`, and has the collection's description.
+    """Takes one step. The result is `created` if no record is left to copy.
 
-    Any other step's `document` is the encoded `Progress` for the next.
+    Its `document` is the collection's description after a swap, and otherwise the encoded `Progress`.
     """
 
     target: Target
@@ -63,10 +72,18 @@ class Convert(BaseCommand, tag="Convert"):
     #: The dotted paths of the fields whose values are left behind.
     dropped: list[str]
     progress: Progress
+    swaps: bool = True
 
     def execute(self, transaction: WriteTransaction) -> Result:
         original, copy = self.target.records(transaction), self.staged.records(transaction)
         transaction.byte_limit = UNLIMITED
+        is_locked = any(
+            self.target.id in it.footprint for it in locks_in(transaction) if it.decider
+        )
+        if is_locked and copy.collection.definition.seals:
+            raise hindrance(
+                "locked"
+            )  # A write that was prepared before the seal must be copied too.
         # The replay may take longer than the copying does, so that it gains on any rate of writes.
         closing, start = monotonic() + transaction.limits.write_seconds / 4, self.progress.start
         for revision, effect in self._later_effects(transaction):
@@ -79,14 +96,11 @@ class Convert(BaseCommand, tag="Convert"):
             if monotonic() > closing or transaction.bytes > most:
                 progress = Progress(key + b"\0", transaction.state.revision)
                 return Result(document=msgpack.encode(progress))
-        old, new = original.collection.definition, copy.collection.definition
-        indexes = tuple(index.definition for index in original.collection.indexes)
-        if (indexes, old.options) != (new.indexes, new.options):
-            raise changed(old.name)
-        # In this order, the name is never without a collection, so change feeds go on.
-        transaction.apply(Define(replace(new, state="live")))
-        drop(transaction, old)
-        return Result(created=True, document=described(transaction, new.name))
+        if self.swaps:
+            return Swap(self.target, self.staged).execute(transaction)
+        return Result(
+            created=True, document=msgpack.encode(Progress(END, transaction.state.revision))
+        )
 
     def _later_effects(self, transaction: WriteTransaction) -> Iterator[tuple[int, Effect]]:
         if not self.progress.start:
@@ -127,3 +141,29 @@ class Convert(BaseCommand, tag="Convert"):
                 raise
             detail = f"The record {show(document['_id'])} does not fit the schema. {problem.detail}"
             raise Problem(Code.INVALID_DOCUMENT, detail, **problem.where) from None
+
+
+class Seal(BaseCommand, tag="Seal"):
+    target: Target
+    staged: Target
+
+    def execute(self, transaction: WriteTransaction) -> Result:
+        definition = self.staged.records(transaction).collection.definition
+        transaction.apply(Define(replace(definition, seals=self.target.id)))
+        return Result()
+
+
+class Swap(BaseCommand, tag="Swap"):
+    target: Target
+    staged: Target
+
+    def execute(self, transaction: WriteTransaction) -> Result:
+        old, new = (
+            it.records(transaction).collection.mirrored for it in (self.target, self.staged)
+        )
+        if (old.indexes, old.options) != (new.indexes, new.options):
+            raise changed(old.name)
+        # In this order, the name is never without a collection, so change feeds go on.
+        transaction.apply(Define(replace(new, state="live", seals=0)))
+        drop(transaction, transaction.catalog.by_id[old.id].definition)
+        return Result(created=True, document=described(transaction, new.name))

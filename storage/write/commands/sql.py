@@ -45,6 +45,8 @@ class SqlWrite(BaseCommand, tag="SqlWrite"):
             execution.held(execution.rows(self.plan, {})(), "One write"),
             records.collection.codec,
         )
+        if self.change.verb != "insert":
+            records.expect(order_key(codec.cast_id(row[0])) for row in rows)
         for number, row in enumerate(rows):
             budget.check()
             try:

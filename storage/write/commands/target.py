@@ -4,7 +4,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from native.kernels import revision_of
 from schemas.definitions import Definition
 from schemas.errors import Code, Problem
 from schemas.extjson import show
@@ -106,7 +105,7 @@ class DocumentRef(Struct, array_like=True, frozen=True, gc=False):
             raise not_found(records.collection.name, describe_key(self.key))
         if self.precondition:
             stored = records.get(self.key)
-            etag = None if stored is None else transaction.catalog.etag(revision_of(stored))
+            etag = None if stored is None else transaction.etag(stored)
             self.precondition.require_match(etag)
             if self.precondition.is_known(etag):
                 detail = f"The document fails If-None-Match: it exists, with the ETag {etag}."

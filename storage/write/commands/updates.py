@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from msgspec import Struct
 
-from native.kernels import decode_body, revision_of
+from native.kernels import decode_body
 from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
@@ -21,7 +21,6 @@ from storage.codec.documents import DocumentCodec
 from storage.codec.record import Record
 from storage.engine.effects import Put
 from storage.engine.records import Records
-from storage.engine.rows import RowRecords
 from storage.query.filter.matcher import compile_filter
 from storage.query.filter.parser import Filter, paths_of
 from storage.query.paths import top_names
@@ -30,7 +29,7 @@ from storage.query.terms import NO_TERMS, Terms
 from storage.query.update import parse_update
 from storage.query.update.merge import merge_patch
 from storage.read.planning.plans import EVERYTHING
-from storage.read.selection import Selection, named_key
+from storage.read.selection import Selection, named_key, select
 from storage.write.commands.documents import put, remove, store
 from storage.write.commands.target import (
     BaseCommand,
@@ -103,7 +102,7 @@ class Where(Struct, array_like=True, gc=False):
 def _selection(
     records: Records, filter: Document, sort: Document, hint: str | Document
 ) -> Selection:
-    return Selection(records, filter, sort, frozenset(sort), None if hint == {} else hint)
+    return select(records, filter, sort, frozenset(sort), None if hint == {} else hint)
 
 
 class Returning(Struct, array_like=True, gc=False):
@@ -147,7 +146,7 @@ class Patch(BaseCommand, tag="Patch"):
             put(transaction, records, _effect(records, record, paths), True)
             stored = records.require(key)
         returning = records.packed(stored) if self.returning else b""
-        return Result(etag=transaction.catalog.etag(revision_of(stored)), document=returning)
+        return Result(etag=transaction.etag(stored), document=returning)
 
 
 class UpdateWhere(BaseCommand, tag="UpdateWhere"):
@@ -283,7 +282,7 @@ def _effect(records: Records, record: Record, paths: list[list[str]] | None) -> 
 
 def _decode(records: Records, stored: bytes, fields: list[str] | None, filter: Filter) -> Document:
     """Decode what an update of some top-level fields needs. Of a document, the rest stays encoded."""
-    if fields is None or isinstance(records, RowRecords):
+    if fields is None or records.collection.definition.schema:
         return records.decode(stored)
     if filter is EVERYTHING:
         return records.kernel.decode(stored, [*{"_id", *fields}])

@@ -10,14 +10,25 @@ from typing import get_args
 import pytest
 
 from app.admin import offline
+from app.admin.folder import open_for_writing
 from app.cluster import records
+from schemas import extjson
+from schemas.ordering import order_key
 from storage.engine import history, tables
 from storage.engine.effects import Effect
-from storage.engine.environment import DATA_FILE, FORMAT, after
+from storage.engine.environment import DATA_FILE, DEFAULT_MAP_BYTES, FORMAT, after
 from storage.engine.store import Store
 from storage.write.limits import Limits
 from storage.write.store import WritableStore
-from tests.formats import check_searches, check_view_and_keys, contents, fill, unpack, unpack_folder
+from tests.formats import (
+    SHARDED_IDS,
+    check_searches,
+    check_view_and_keys,
+    contents,
+    fill,
+    unpack,
+    unpack_folder,
+)
 from tests.support import ROOT
 from tests.support.answers import ok, refused
 from tests.support.feeds import caught_up
@@ -217,7 +228,6 @@ def test_replaying_the_log_reproduces_the_data(start, tmp_path):
 def test_a_clusters_record_of_every_format_applies(start, tmp_path, version):
     fixture = FORMATS / str(version)
     record = records.unseal(gzip.decompress((fixture / "record.gz").read_bytes()), 1)
-    assert version < FORMAT or set(map(type, record.effects)) == set(get_args(Effect))
     (tmp_path / "data").mkdir()
     with (
         closing(WritableStore(tmp_path / "data", Limits())) as store,
@@ -227,3 +237,33 @@ def test_a_clusters_record_of_every_format_applies(start, tmp_path, version):
             transaction.apply(effect)
         store.commit(transaction)
     assert contents(start(workers=1).client) == json.loads((fixture / "contents.json").read_text())
+
+
+def effects_in(file):
+    return records.unseal(gzip.decompress(file.read_bytes()), 1).effects
+
+
+def test_the_fixtures_have_every_kind_of_effect():
+    files = (FORMATS / str(FORMAT)).glob("record*.gz")
+    assert {type(it) for file in files for it in effects_in(file)} == set(get_args(Effect))
+
+
+@pytest.mark.parametrize("source", ["folder", "log"])
+@pytest.mark.parametrize("group", ["main", "other"])
+def test_a_group_of_format_2_has_the_documents_that_its_slots_say(tmp_path, group, source):
+    data = unpack_folder(2, f"group-{group}", tmp_path / "data") if source == "folder" else tmp_path
+    with (
+        closing(open_for_writing(data, Limits(), DEFAULT_MAP_BYTES)) as store,
+        store.begin() as transaction,
+    ):
+        for effect in effects_in(FORMATS / f"2/record-{group}.gz") if source == "log" else ():
+            transaction.apply(effect)
+        sharded, keys = (
+            transaction.named("sharded"),
+            map(order_key, extjson.loads(json.dumps(SHARDED_IDS).encode())),
+        )
+        own = sorted(
+            key for key in keys if sharded.collection.definition.spread.owner(key) == group
+        )
+        assert transaction.catalog.group == group and len(own) > 25
+        assert [key for key, _ in sharded.walk()] == own

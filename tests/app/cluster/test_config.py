@@ -14,7 +14,7 @@ import pytest
 
 from app.cluster.jetstream import natsconf
 from app.cluster.jetstream.natsconf import Address
-from app.cluster.jetstream.retiring import Survey
+from app.cluster.jetstream.retiring import Replicas, Survey
 from loadtests.harness.processes import running
 from loadtests.nats import install
 from schemas.errors import Failure
@@ -207,7 +207,7 @@ def test_a_spare_needs_a_cluster_and_an_address_of_its_own(tmp_path):
     ],
 )
 def test_no_server_is_retired_at_the_cost_of_the_log(name, running, holders, current, reason):
-    survey = Survey(set("abcd"), set(running), set(holders), set(current))
+    survey = Survey(set("abcd"), set(running), {"LODESTORE": Replicas(set(holders), set(current))})
     with pytest.raises(Failure, match=reason) if reason else ExitStack():
         survey.check_retirable(name)
 

@@ -52,7 +52,7 @@ def test_each_route_needs_its_role(guarded, route):
     path = re.sub(r"\{.*?\}", "x", route.path)
     for role in Role:
         response = guarded.request(route.method, path, headers=bearer(role) if role else {})
-        if path == "/v1/cluster/snapshot":  # It is for peers, whom no access key makes one.
+        if path in ("/v1/cluster/snapshot", "/v1/cluster/link"):  # No access key makes a peer.
             assert response.status_code == 401
         elif role >= needed:
             assert response.status_code not in (401, 403, 500)

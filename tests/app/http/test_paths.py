@@ -43,6 +43,7 @@ REQUESTS = [
     ("PUT", "/documents/10.0.0.0/8", RECORD),
     ("PATCH", "/documents/10.0.0.0/8", b'{"radius": 2}'),
     ("DELETE", "/documents/10.0.0.0/8", b""),
+    ("GET", "/v1/cluster/link", b""),
 ]
 
 

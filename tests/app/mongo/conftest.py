@@ -8,14 +8,14 @@ import itertools
 import pytest
 
 from tests.app.mongo.driver import Link, connect
-from tests.support.server import Server
+from tests.support.serving import serving
 
 _numbers = itertools.count()
 
 
 @pytest.fixture(scope="session")
 def wire(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("wire") / "data", "--mongo-port", 0) as server:
+    with serving(tmp_path_factory.mktemp("wire") / "data", "--mongo-port", 0) as server:
         yield server
 
 

@@ -5,13 +5,13 @@ import pytest
 
 from tests.compat import sharded
 from tests.compat.clients import packages
-from tests.support.server import Server
+from tests.support.serving import serving
 
 
 @pytest.fixture(scope="package")
 def wire(tmp_path_factory):
     """A server with no keys. Each test uses a database of its own."""
-    with Server(tmp_path_factory.mktemp("wire") / "data", "--mongo-port", 0) as running:
+    with serving(tmp_path_factory.mktemp("wire") / "data", "--mongo-port", 0) as running:
         yield running
 
 

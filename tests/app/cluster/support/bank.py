@@ -12,7 +12,7 @@ from tests.support.transfers import ACCOUNTS, BANKS, LEDGER, OPENING, TYPED, mov
 
 
 class Bank(Workload):
-    def __init__(self, cluster):
+    def __init__(self, cluster, placement=None):
         super().__init__(cluster)
         #: What the client of each transfer was told: "done", "unapplied" or "unknown".
         self.told = {}
@@ -21,10 +21,10 @@ class Bank(Workload):
         for name, schema in zip(BANKS, (TYPED, None), strict=True):
             numbers = [n for n in range(ACCOUNTS) if BANKS[n % 2] == name]
             accounts = [{"_id": n, "n": n, "sum": OPENING} for n in numbers]
-            path = create(node, name, accounts, schema=schema)
+            path = create(node, name, accounts, schema=schema, placement=placement)
             index = {"keys": {"sum": 1}}
             assert insist(node.client, "POST", f"{path}/indexes", json=index).is_success
-        create(node, "ledger")
+        create(node, "ledger", placement=placement)
 
     def steps(self):
         return [self.transfer_once, self.transfer_with_retries]

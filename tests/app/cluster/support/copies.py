@@ -20,12 +20,13 @@ def contents(folder):
 
 
 def assert_equal_and_sound(cluster):
-    """Every copy holds the same bytes under the same keys, and passes `lodestore check`."""
+    """Each group's copies hold the same bytes under the same keys, and passes `lodestore check`."""
     cluster.converge()
-    first, *others = (contents(node.data) for node in cluster.nodes)
-    assert first
-    for other in others:
-        assert not sorted(first.items() ^ other.items())[:5]
+    for group in {node.group for node in cluster.nodes}:
+        first, *others = (contents(node.data) for node in cluster.of(group))
+        assert first
+        for other in others:
+            assert not sorted(first.items() ^ other.items())[:5]
     for node in cluster.nodes:
         checked = lodestore("check", "--data", node.data)
         assert checked.returncode == 0, checked.stdout + checked.stderr

@@ -20,6 +20,7 @@ import httpx
 import nats
 import psutil
 
+from app.cluster.jetstream.log import stream_of
 from loadtests.nats import install
 from tests.support.answers import ok
 from tests.support.server import LODESTORE, Server, has_ended, lodestore, wait_until
@@ -150,6 +151,13 @@ class Node(Fallible, Server):
         """Return its own entry among the members."""
         return next(member for member in self.status()["members"] if member["self"])
 
+    @property
+    def group(self):
+        return self.flags[self.flags.index("--group") + 1] if "--group" in self.flags else "main"
+
+    def known_groups(self):
+        return {name for name, it in self.status()["groups"].items() if it["quorum"]}
+
     def answers(self, path):
         with suppress(httpx.TransportError):
             return self.client.get(path).status_code == 200
@@ -157,9 +165,13 @@ class Node(Fallible, Server):
 
 
 class Cluster:
-    """2F+1 NATS servers and some nodes, all ready. `flags` and `env` are for every node."""
+    """2F+1 NATS servers and some nodes, all ready. `flags` and `env` are for every node.
 
-    def __init__(self, folder, tolerate=1, nodes=3, flags=(), env=None, hosts=None):
+    `main` has as many nodes as `nodes` says, and so has each of the other `groups`.
+    """
+
+    def __init__(self, folder, tolerate=1, nodes=3, flags=(), env=None, hosts=None, groups=()):
+        self._groups = groups
         self.folder, self.tolerate = Path(folder), tolerate
         self.flags, self.env = list(flags), dict(env or {})
         self.hosts = hosts or [Loopback()] * (2 * tolerate + 1)
@@ -172,6 +184,7 @@ class Cluster:
             self._start_servers()
             for _ in range(self._size):
                 self.add_node()
+            self.add_groups(*self._groups)
             self.wait_ready()
             stack.pop_all()
         return self
@@ -200,6 +213,7 @@ class Cluster:
         given = dict(
             re.findall(r"(?m)^(\w+)=['\"]?([^'\"\n]*)", (folder / "cluster.env").read_text())
         )
+        self.system = given["LODESTORE_NATS_SYSTEM"]
         self.urls = given["LODESTORE_CLUSTER"].split(",")
         self.env = {n: given[n] for n in ("LODESTORE_CLUSTER", "LODESTORE_CLUSTER_KEY")} | self.env
         for number, (host, port) in enumerate(places, 1):
@@ -207,6 +221,22 @@ class Cluster:
 
     def add_node(self, *flags, data=None, env=None, program=LODESTORE):
         """Start one more node, on a new folder unless one is given."""
+        return self._started([self._new_node(flags, data, env, program)])[0]
+
+    def add_groups(self, *names):
+        """Start the nodes of some more groups, all at once, and wait until every node knows of them."""
+        nodes = self._started(
+            [self._new_node(("--group", it)) for it in names for _ in range(self._size)]
+        )
+        wait_until(lambda: all(set(names) <= it.known_groups() for it in self.running), PATIENCE)
+        return nodes
+
+    def _started(self, nodes):
+        with ThreadPoolExecutor(len(nodes) or 1) as pool:
+            list(pool.map(Node.start, nodes))
+        return nodes
+
+    def _new_node(self, flags, data=None, env=None, program=LODESTORE):
         number = len(self.nodes)
         node = Node(
             data or self.folder / f"node-{number + 1}",
@@ -216,7 +246,6 @@ class Cluster:
             program,
         )
         self.nodes.append(node)
-        node.start()
         return node
 
     @property
@@ -251,41 +280,53 @@ class Cluster:
             finally:
                 runner.run(connection.close())
 
-    def stream(self):
+    def stream(self, group="main"):
         """Return NATS's own description of the log, once it has a leader that is running."""
         names = {server.name for server in self.servers if server.running}
 
         def described():
             with suppress(nats.errors.Error, TimeoutError), self.connection() as request:
-                info = json.loads(request(f"$JS.API.STREAM.INFO.{STREAM}", seconds=2).data)
+                info = json.loads(
+                    request(f"$JS.API.STREAM.INFO.{stream_of(group)}", seconds=2).data
+                )
                 if "state" in info and (len(self.servers) == 1 or _leader(info) in names):
                     return info
             return None
 
         return wait_until(described, PATIENCE)
 
-    def log_leader(self):
+    def log_leader(self, group="main"):
         """Return the NATS server that leads the log."""
-        name = _leader(self.stream())
+        name = _leader(self.stream(group))
         return next((server for server in self.servers if server.name == name), self.servers[0])
 
-    def leading_node(self):
-        """Return the node to which writes are forwarded."""
+    def of(self, group):
+        return [node for node in self.nodes if node.group == group]
+
+    def leading_node(self, group="main"):
+        """Return the node to which a group's writes are forwarded."""
         return wait_until(
-            lambda: next((node for node in self.running if node.member()["leads"]), None), PATIENCE
+            lambda: next(
+                (it for it in self.of(group) if it.running and it.member()["leads"]), None
+            ),
+            PATIENCE,
         )
+
+    def settle(self):
+        """Wait until no slots are moving."""
+        wait_until(lambda: self.running[0].answers("/v1/collections"), PATIENCE)
+        wait_until(lambda: not any(node.status()["moves"] for node in self.running), PATIENCE)
 
     def wait_ready(self):
         wait_until(lambda: all(node.answers("/ready") for node in self.running), PATIENCE)
 
     def converge(self):
-        """Wait until every running node has passed a barrier, and all are at one revision."""
+        """Wait until every running node has passed a barrier, and each group is at one revision."""
 
         def level():
-            return (
-                all(node.answers("/v1/collections") for node in self.running)
-                and len({node.member()["revision"] for node in self.running}) == 1
-            )
+            return all(node.answers("/v1/collections") for node in self.running) and len(
+                {(it.group, it.member()["revision"]) for it in self.running}
+            ) == len({it.group for it in self.running})
 
         wait_until(level, PATIENCE)
 

@@ -23,20 +23,27 @@ def register(group, key, value=0):
 
 
 class History(Workload):
-    def __init__(self, cluster, barrier=True):
+    def __init__(self, cluster, barrier=True, placement=None, ballast=2500, kinds=None):
+        """With a `placement`, `ballast` other documents make each move take several steps."""
         super().__init__(cluster)
+        self._is_placed, self._kinds = bool(placement), kinds
         self.operations = []
         self._reading = {} if barrier else {"consistency": "local"}
         self._values = itertools.count(1)
         #: The value and ETag last seen of each register: what a compare-and-set will expect.
         self._seen = {}
         registers = [register(group, key) for group in range(GROUPS) for key in range(KEYS)]
-        self._path = create(cluster.nodes[0], NAME, registers)
+        others = [
+            {"_id": f"{n % GROUPS}-{n % KEYS}.{n}"} for n in range(ballast if placement else 0)
+        ]
+        self._path = create(cluster.nodes[0], NAME, registers + others, placement=placement)
         self._start = self._feed()[-1][0]
         cluster.converge()
 
     def steps(self):
         # Each node has a client that only reads, and so is not held up by a write that hangs.
+        if self._kinds:
+            return [self._one_of([getattr(self, kind) for kind in self._kinds])] * 2
         reads = [self.read, self.read_group]
         everything = [*reads, self.write, self.swap_by_etag, self.swap_by_filter, self.transact]
         return [self._one_of(reads), self._one_of(everything), self._one_of(everything)]
@@ -61,7 +68,13 @@ class History(Workload):
             raise
         finally:
             operation["return"] = time.monotonic_ns()
-            self.operations.append(operation)
+            if self._is_placed and kind == self.read_group and "saw" in operation:
+                # Outside a transaction, each group is read at a moment of its own.
+                self.operations += (
+                    operation | {"saw": dict([it])} for it in operation["saw"].items()
+                )
+            else:
+                self.operations.append(operation)
 
     def _url(self, operation, key):
         return f"{self._path}/documents/{operation['group']}-{key}"
@@ -70,7 +83,8 @@ class History(Workload):
         return self._seen.get((operation["group"], key), (-1, '"none"'))
 
     def _note(self, response):
-        document = ok(response)
+        assert response.is_success, response.text
+        document = response.json()
         self._seen[document["group"], document["key"]] = document["value"], response.headers["etag"]
         return document["value"]
 
@@ -98,8 +112,8 @@ class History(Workload):
         operation["expect"] = {key: value}
         request = {"json": self._new(operation, key), "headers": {"If-Match": etag}}
         response = attempt(client, "PUT", self._url(operation, key), **request)
-        if response.status_code == 412:
-            operation["outcome"] = "refused"
+        if response.status_code == 412:  # A document's ETag also changes when it moves.
+            operation["outcome"] = "unapplied" if self._is_placed else "refused"
         else:
             self._note(response)
 

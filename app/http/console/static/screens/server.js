@@ -16,7 +16,7 @@ export async function serverScreen() {
     scrub: new LiveChart("Scrub"),
     cluster: new LiveChart("Cluster"),
   };
-  const [trouble, health, members] = [h("div"), h("div"), h("div")];
+  const [trouble, health, members, groups] = [h("div"), h("div"), h("div"), h("div")];
   /** @type {Reading | undefined} */
   let earlier;
 
@@ -45,6 +45,7 @@ export async function serverScreen() {
       ]),
     );
     fill(members, cluster.cluster ? membersOf(cluster) : note("This is a single node."));
+    fill(groups, cluster.cluster && card("Groups", ...groupsOf(cluster)));
     if (earlier) {
       charts.rates.add({
         requests: now.rate(earlier, (it) => it.requests),
@@ -77,6 +78,7 @@ export async function serverScreen() {
     row(h("h1", {}, "Server"), mayRunServer() && button("Download a backup", backUp)),
     trouble,
     card("Now", health),
+    groups,
     h(
       "div",
       { class: "columns" },
@@ -94,4 +96,21 @@ function membersOf({ members }) {
     number(it.lag),
   ]);
   return table("Nodes", ["Node", "State", "Changes behind"], rows);
+}
+
+/** @param {{groups: Record<string, any>, moves: any[], spares: string[]}} cluster */
+function groupsOf({ groups, moves, spares }) {
+  const rows = Object.entries(groups).map(([name, it]) => [
+    name,
+    it.quorum ? (it.draining ? "draining" : "serving") : "unreachable",
+    `${it.survivable} of ${it.tolerate}`,
+    `${it.nodes.filter((/** @type {any} */ node) => node.live).length} of ${it.nodes.length}`,
+    number(it.collections),
+  ]);
+  const moving = moves.map((it) => [it.collection, it.source, it.to, number(it.slots)]);
+  return [
+    table("Groups", ["Group", "State", "Failures it can survive", "Nodes heard", "Collections"], rows),
+    moves.length > 0 && table("Moves", ["Moving", "From", "To", "Slots"], moving),
+    note(spares.length ? `Spares: ${spares.join(", ")}` : "No spare is waiting."),
+  ];
 }
