@@ -47,10 +47,13 @@ class LinkedBranches:
         }
         answers = dict.fromkeys(questions)
         if own in questions:
+            plans = budget.current().profile.plans
+            noted = len(plans)
             try:
                 answers[own] = self.own().answer(questions[own])
             except Problem as problem:
                 answers[own] = problem
+            del plans[noted:]  # The coordinator notes one plan for all the groups.
         answers |= {group: wait(task) for group, task in asked.items()}
         for answer in answers.values():
             if isinstance(answer, Problem):

@@ -8,6 +8,8 @@ import io
 import pickle
 from typing import Any
 
+from bson import Regex
+
 from schemas.errors import Problem
 from storage.write.outcomes import Refusal
 
@@ -20,6 +22,8 @@ _OTHERS = {
     ("msgspec._core", "_rebuild"),
     *(("builtins", name) for name in ("bytes", "dict", "frozenset", "int", "object", "set", "str")),
 }
+#: A pattern's flags may be an enum of `re`, which each version of Python pickles in its own way.
+_REDUCERS: dict[type, Any] = {Regex: lambda it: (Regex, (it.pattern, int(it.flags)))}
 
 
 class _Unpickler(pickle.Unpickler):
@@ -28,15 +32,17 @@ class _Unpickler(pickle.Unpickler):
             return super().find_class(module, name)
         if module.startswith(_PACKAGES) and "." not in name:
             found = super().find_class(module, name)
-            if (
-                getattr(found, "__module__", None) == module
-            ):  # It is not something that the module imports.
+            # What the module only imports is refused.
+            if getattr(found, "__module__", None) == module:
                 return found
         raise pickle.UnpicklingError(f"A parcel may not name {module}.{name}.")
 
 
 def pack(value: Any) -> bytes:
-    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    pickler = pickle.Pickler(parcel := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = _REDUCERS
+    pickler.dump(value)
+    return parcel.getvalue()
 
 
 def unpack(parcel: bytes) -> Any:

@@ -17,7 +17,7 @@ from storage import budget
 from storage.engine.index import Index
 from storage.engine.records import Records
 from storage.engine.rows import RowRecords
-from storage.query.filter.nodes import Expr, Or, leaves_of
+from storage.query.filter.nodes import Expr, Filter, Or, leaves_of
 from storage.read.planning.candidates import index_plan, primary_scan
 from storage.read.planning.narrowing import clauses_of, is_point
 from storage.read.planning.plans import (
@@ -98,9 +98,9 @@ class Planner:
         raise Problem(Code.BAD_HINT, detail, path="hint")
 
     def choose(self, id_order: bool = False) -> Plan:
-        """Return the cheapest plan. With `id_order`, no secondary index is scanned by itself.
+        """Return the cheapest plan. With `id_order`, a secondary index is read only by a union.
 
-        `id_order` is for the later pages of an unsorted query whose first page was in `_id` order.
+        `id_order` is for an unsorted query that goes on in `_id` order, or is merged with other groups'.
         """
         query = self._query
         plans: list[IndexScan | Rings] = []
@@ -120,6 +120,8 @@ class Planner:
         ]
         if union := self._union():
             candidates.append(_Candidate(union))
+        if id_order and (narrowest := self._narrowest(query.filter)) and narrowest.index != PRIMARY:
+            candidates.append(_Candidate(Union([narrowest])))
         if rings:  # Reading nearest first wins, unless another plan finds only a few documents.
             few = (c.plan for c in candidates if not c.counted and self._count(c.plan, PAGE) < PAGE)
             return next(few, rings)
@@ -238,17 +240,14 @@ class Planner:
     def _union(self) -> Union | None:
         for clause in clauses_of(self._query.filter):
             if isinstance(clause, Or):
-                branches = [
-                    self._narrowest(Query(c, (), None, None, collation=self._query.collation))
-                    for c in clause.children
-                ]
+                branches = list(map(self._narrowest, clause.children))
                 if all(branches):
                     return Union([branch for branch in branches if branch])
         return None
 
-    def _narrowest(self, branch: Query) -> IndexScan | None:
+    def _narrowest(self, branch: Filter) -> IndexScan | None:
         budget.check()
-        plans = self._plans(branch)
+        plans = self._plans(Query(branch, (), None, None, collation=self._query.collation))
         scans = [plan for plan in plans if isinstance(plan, IndexScan) and plan.bounded]
         if len(scans) < 2:
             return next(iter(scans), None)

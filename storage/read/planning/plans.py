@@ -106,7 +106,7 @@ class RowScan:
 
 @dataclass(slots=True)
 class Union:
-    """Gather the ids that each branch of an `$or` finds, and fetch them in order."""
+    """Gather the ids that some scans find, such as those of an `$or`, and fetch them in order."""
 
     branches: list[IndexScan]
 

@@ -284,6 +284,20 @@ def test_each_group_searches_its_own_part_and_sends_only_the_first_few(client):
     assert len(by_id["shards"]) == 1
 
 
+@pytest.mark.parametrize("filter", [{"kind": 3, "tags": "x"}, {"tags": {"$gt": "x"}}])
+def test_an_unsorted_search_uses_each_groups_index(client, filter):
+    explained = ok(client.post("/v1/collections/sharded.places/explain", json={"filter": filter}))
+    assert (explained["index"], explained["documents_examined"]) == ("tags_1", 0)
+
+
+def test_of_equal_values_the_first_is_distinct(client, create):
+    path = create()
+    documents = [{"_id": n, "a": n // 20 if n % 20 else n / 20} for n in range(200)]
+    ok(client.post(f"{path}/documents", json=documents), 201)
+    values = ok(client.post(f"{path}/distinct", json={"field": "a"}))["values"]
+    assert list(map(repr, values)) == [f"{n}.0" for n in range(10)]
+
+
 def test_groups_are_made_where_the_documents_are(cluster):
     """Sending each other group's thousand documents would take two questions, and its groups take one."""
     client, pipeline = (
