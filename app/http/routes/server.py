@@ -50,6 +50,7 @@ async def ready(request: Request) -> Response:
                 Code.NO_QUORUM, "This node has no quorum, or has not caught up."
             ) from None
         raise Problem(Code.TIMEOUT, "The writer is not answering.") from None
+    await request.service.consistency.catch_up(local=True)
     with request.service.store.snapshot() as snapshot:
         request.service.store.space.require_room(snapshot.txn)
     return json_response({"status": "ok"})
