@@ -83,7 +83,9 @@ class Gateway:
                         else request.catch_up()
                     )
                 if route.is_point_read and self._clustered and self.service.is_grouped:
-                    response = await request.read(partial(route.handler, request), math.inf)
+                    work = partial(route.handler, request)
+                    response = await request.service.read_briefly(work, request.is_local)
+                    response = response or await request.read(work, math.inf)
                 elif route.is_point_read:
                     with request.service.snapshot() as snapshot:
                         response = route.handler(request, snapshot)

@@ -224,6 +224,13 @@ class Service:
             )
         return await self._scheduler.run(run, timeout_ms / 1000, caller, True, memory_bytes)
 
+    async def read_briefly(self, work: Callable[[Snapshot], T], local: bool = False) -> T | None:
+        """Run a point read across groups, at less cost than `read`. Return None if it needs that."""
+        assert self.groups is not None
+        if self.unsent.is_over:
+            await self.unsent.wait_for_room()
+        return await self.groups.read_briefly(self.store, work, local)
+
     async def compute(
         self, work: Callable[[], T], timeout_ms: float = math.inf, caller: Caller | None = None
     ) -> T:
@@ -281,7 +288,9 @@ class Service:
                             else prepare(snapshot)
                         )
                 if is_grouped:
-                    command = await self.read(prepare, local=attempts == _ATTEMPTS and not current)
+                    local = attempts == _ATTEMPTS and not current
+                    brief = None if long else await self.read_briefly(prepare, local)
+                    command = brief or await self.read(prepare, local=local)
             except Problem:
                 if current:
                     groups = self.groups if self.is_grouped else None

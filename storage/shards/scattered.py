@@ -33,7 +33,7 @@ T = TypeVar("T")
 _FETCH_KEYS, _FETCH_BYTES = 1000, 4 << 20
 _CACHE_BYTES, _ENTRY_BYTES = 32 << 20, 150
 _MAX_BATCH = 5000
-_NOTHING = Collection(Definition(0, ""))
+NO_COLLECTION = Collection(Definition(0, ""))
 #: Records that are gathered for a lookup are stored under this id, which no collection reaches.
 _GATHERED = 0xFFFFFFFE
 
@@ -57,7 +57,7 @@ class Scattered(Records):
     def __init__(
         self, coordinator: Coordinator, collection: Collection, selection_class: type
     ) -> None:
-        super().__init__(coordinator.txn, _NOTHING)
+        super().__init__(coordinator.txn, NO_COLLECTION)
         del self.totals
         self.collection, self.selection_class = collection, selection_class
         self.has, self.get = self._has, self._get

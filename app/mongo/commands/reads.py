@@ -213,21 +213,15 @@ class Tailing(Cursor):
 )
 async def find(call: Call) -> Document:
     filter, limit, single = call.raw.get("filter"), call.count("limit"), call.flag("singleBatch")
-    if (
-        type(filter) is dict
-        and "_id" in filter
-        and _BEYOND_A_POINT.isdisjoint(call.raw)
-        and not (call.transaction or call.service.is_grouped)
-    ):
-        with call.service.snapshot() as snapshot:
-            collection = snapshot.catalog.live.get(call.collection)
-            if (
-                collection
-                and not collection.is_view
-                and (key := named_key(records := snapshot.records(collection), filter))
-            ):
-                batch = [Encoded(records.bson(stored))] if (stored := records.get(key)) else []
-                return {"cursor": {"firstBatch": batch, "id": _NO_CURSOR, "ns": call.namespace}}
+    is_point = type(filter) is dict and "_id" in filter and _BEYOND_A_POINT.isdisjoint(call.raw)
+    if is_point and not call.transaction:
+        if call.service.is_grouped:
+            reply = await call.service.read_briefly(partial(_by_id, call), call.is_local)
+        else:
+            with call.service.snapshot() as snapshot:
+                reply = _by_id(call, snapshot)
+        if reply:
+            return reply
     size = call.count("batchSize")
     if call.flag("tailable"):
         return await Tailing(call).open(call, size)
@@ -236,6 +230,16 @@ async def find(call: Call) -> Document:
     if size is None and single:
         size = limit or FIRST_BATCH
     return await Pages(call).open(call, size, single)
+
+
+def _by_id(call: Call, snapshot: Snapshot) -> Document | None:
+    collection = snapshot.catalog.live.get(call.collection)
+    if collection is None or collection.is_view:
+        return None
+    if not (key := named_key(records := snapshot.records(collection), call.raw["filter"])):
+        return None
+    batch = [Encoded(records.bson(stored))] if (stored := records.get(key)) else []
+    return {"cursor": {"firstBatch": batch, "id": _NO_CURSOR, "ns": call.namespace}}
 
 
 @command("count", Role.READ, "query:object limit skip:number hint collation:object fields")

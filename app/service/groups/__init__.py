@@ -3,7 +3,7 @@
 | Module | Holds |
 |---|---|
 | `member` | `Groups`, which is all that the rest of the service uses |
-| `peers`, `parcels` | Links to the nodes of other groups; how what travels on them is encoded |
+| `peers`, `parcels`, `batches` | Links to other groups' nodes; what travels on them; joining that |
 | `host`, `guest` | What this worker does in its own group; doing that for another node |
 | `branches` | A coordinator's branches |
 | `router`, `coordinator` | Sending a write to its group; running one that needs several |

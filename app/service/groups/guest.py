@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from app.service.groups.peers import unreachable
 from app.service.links import answering
 from schemas.errors import Code, Problem
 from storage.shards.branch import Branch, Opening, Question
+from storage.shards.brief import Want
 from storage.write.batch import WriteRequest
 from storage.write.commands.groups import Mirror
 from storage.write.outcomes import IdempotencyKey, Outcome, Refusal
@@ -47,7 +49,7 @@ class Guest:
         self._host.busy += 1
         try:
             verb, *arguments = parcels.unpack(parcel)
-            if self._host.is_closing and verb in ("write", "define", "open"):
+            if self._host.is_closing and verb in ("write", "define", "open", "fetch"):
                 raise unreachable(self._host.own)
             answer = await getattr(self, f"_{verb}")(*arguments)
             return b"" if verb == "close" else parcels.pack_answer(answer)
@@ -62,11 +64,23 @@ class Guest:
     async def _ping(self) -> None:
         pass
 
-    async def _write(self, request: bytes) -> Outcome:
-        return _unless_unsent(await self._host.to_writer(_decode_request(request)))
+    async def _write(self, requests: list[bytes]) -> bytes:
+        outcomes = [await it for it in list(map(self._submitted, requests))]
+        _require_sent(outcomes)
+        return msgspec.msgpack.encode(outcomes)
+
+    def _submitted(self, request: bytes) -> Awaitable[Outcome]:
+        try:
+            return self._host.to_writer(_decode_request(request))
+        except Problem as problem:
+            return asyncio.sleep(0, Refusal.of(problem))
+
+    async def _fetch(self, is_local: bool, wants: list[Want]) -> Any:
+        return await self._host.fetch_all(self._host.own, is_local, wants)
 
     async def _define(self, request: bytes) -> Outcome:
-        return _unless_unsent(await self._host.define(_decode_request(request)))
+        _require_sent([outcome := await self._host.define(_decode_request(request))])
+        return outcome
 
     async def _catch_up(self) -> int:
         return await self._host.catch_up(self._host.own)
@@ -131,8 +145,8 @@ class Guest:
             asyncio.get_running_loop().call_later(_SILENCE_SECONDS, self._watch)
 
 
-def _unless_unsent(outcome: Outcome) -> Outcome:
-    """Raise for a write that this node could not offer to its group, so that another node is tried."""
-    if isinstance(outcome, Refusal) and outcome.code is Code.NO_QUORUM:
-        raise outcome.problem()
-    return outcome
+def _require_sent(outcomes: list[Outcome]) -> None:
+    """Raise if this node could offer none of some writes to its group, so that another node is tried."""
+    unsent = [it for it in outcomes if isinstance(it, Refusal) and it.code is Code.NO_QUORUM]
+    if len(unsent) == len(outcomes):
+        raise unsent[0].problem()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from random import random
 from time import monotonic
 from typing import cast
@@ -11,6 +12,7 @@ import msgspec
 
 from app.cluster.coalescer import Coalescer
 from app.service.consistency import Consistency
+from app.service.groups.batches import Batches
 from app.service.groups.peers import Peers
 from app.service.pins import Pins
 from app.service.scheduler import Scheduler
@@ -20,7 +22,9 @@ from schemas.placement import MAIN
 from storage.engine.catalog import Catalog
 from storage.engine.locks import Lock, locks_in
 from storage.engine.store import ScopedStore, Store
+from storage.shards import brief
 from storage.shards.branch import Branch, Opening
+from storage.shards.brief import Answer, Want
 from storage.spill import Room
 from storage.write.batch import WriteRequest
 from storage.write.commands import Command
@@ -34,6 +38,10 @@ from storage.write.outcomes import IdempotencyKey, Outcome, Refusal, Result, rec
 _LOCK_SECONDS = 1
 #: Work that locks or moves keep from running is tried again for this long.
 _HINDERED_SECONDS = 20
+#: In a batch, a want counts as this much, for the document that it brings back.
+_WANT_BYTES = 1024
+
+_decode_outcomes = msgspec.msgpack.Decoder(list[Outcome]).decode
 
 
 def pauses() -> Iterator[float]:
@@ -66,6 +74,8 @@ class Host:
         self.busy = 0
         self.is_closing = False
         self._locks_seen: dict[bytes, float] = {}
+        self._writes = cache(lambda it: Batches[bytes, Outcome](partial(self._send_writes, it)))
+        self._wants = cache(lambda *it: Batches[Want, Answer](partial(self.fetch_all, *it)))
 
     def catalog(self) -> Catalog:
         with self.store.snapshot() as snapshot:
@@ -83,12 +93,21 @@ class Host:
         try:
             if group == self.own:
                 return await self.to_writer(request)
-            outcome: Outcome = await self.peers.call(
-                group, "write", msgspec.msgpack.encode(request), is_write=True
-            )
+            encoded = msgspec.msgpack.encode(request)
+            return await self._writes(group).ask(encoded, len(encoded))
         except Problem as problem:
             return Refusal.of(problem)
-        return outcome
+
+    async def fetch(self, group: str, is_local: bool, want: Want) -> Answer:
+        return await self._wants(group, is_local).ask(want, _WANT_BYTES)
+
+    async def fetch_all(self, group: str, is_local: bool, wants: list[Want]) -> list[Answer]:
+        if group != self.own:
+            return list(await self.peers.call(group, "fetch", is_local, wants))
+        if not is_local:
+            await self.consistency.barrier()
+        with self.store.snapshot() as snapshot:
+            return brief.fetch(snapshot, wants)
 
     async def insist(self, group: str, request: WriteRequest) -> Outcome:
         """Send a request, and again for as long as locks keep it out."""
@@ -170,6 +189,9 @@ class Host:
             else store.snapshot()
         )
         return Branch(snapshot, self.room(), stuck)
+
+    async def _send_writes(self, group: str, requests: list[bytes]) -> list[Outcome]:
+        return _decode_outcomes(await self.peers.call(group, "write", requests, is_write=True))
 
     async def _mirror(self) -> None:
         own = self.catalog()

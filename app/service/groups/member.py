@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +19,7 @@ from schemas.placement import MAIN
 from storage.engine.environment import DRAFT_PREFIX
 from storage.engine.store import Snapshot, Store
 from storage.shards import gathering
+from storage.shards.brief import Brief, Fetched, NeedsBranches, Unfetched
 from storage.shards.wide import Wide
 
 T = TypeVar("T")
@@ -70,6 +71,29 @@ class Groups:
                 is_local = False
                 await self.coordinator.recover(problem)
         raise last
+
+    async def read_briefly(
+        self, store: Store, work: Callable[[Snapshot], T], is_local: bool
+    ) -> T | None:
+        """Run work that may read only a document or two by key. Return None if it needs `read`."""
+        try:
+            with store.snapshot(Brief) as snapshot:
+                result = work(snapshot)
+            return (
+                result if is_local else None
+            )  # It rests on a catalog that no group has confirmed.
+        except (NeedsBranches, Problem):
+            return None
+        except Unfetched as unfetched:
+            group, want = unfetched.group, unfetched.want
+        if (found := await self.host.fetch(group, is_local, want)) is None:
+            return None
+        with suppress(NeedsBranches, Unfetched), store.snapshot(Brief) as snapshot:
+            assert isinstance(snapshot, Brief)
+            if (now := snapshot.catalog.by_id.get(want[0])) and now.digest == want[1]:
+                snapshot.fetched = Fetched(group, want[1], dict(zip(want[2], found, strict=True)))
+                return work(snapshot)
+        return None
 
     @asynccontextmanager
     async def gathered(self) -> AsyncIterator[Store]:
