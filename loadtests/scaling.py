@@ -8,9 +8,10 @@ import random
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from operator import sub
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -26,10 +27,11 @@ from loadtests.harness.sides import clean_environment
 
 _PATH = "/v1/collections/items"
 _CLIENTS = 4
-#: Of every thousand requests, half store a document and all but one of the rest read one. That one
-#: groups the whole collection.
-_ROUND = 1000
-_PIPELINE = [{"$group": {"_id": "$kind", "total": {"$sum": "$amount"}}}]
+#: Each client imports so many files of so many documents.
+_FILES, _FILE_DOCUMENTS = 50, 1000
+
+#: A method, a path below the collection's, and a body.
+Request = tuple[str, str, bytes | None]
 
 
 class Work(NamedTuple):
@@ -43,67 +45,77 @@ class Work(NamedTuple):
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m loadtests.scaling", description=__doc__)
     parser.add_argument("--groups", type=int, nargs="+", default=[1, 2, 4])
-    parser.add_argument("--requests", type=int, default=40_000)
     return parser.parse_args()
 
 
-def measure(groups: int, requests: int) -> tuple[dict[str, Work], float]:
-    """Return each group's work, and the processor time of NATS. Each group is one node."""
+def _document(dice: random.Random) -> dict[str, Any]:
+    return {"kind": dice.randrange(20), "amount": dice.random(), "text": dice.randbytes(450).hex()}
+
+
+def _imports(dice: random.Random, client: int) -> Iterator[Request]:
+    for file in range(_FILES):
+        lines = (
+            orjson.dumps({"_id": f"{client}-{file}-{line}"} | _document(dice))
+            for line in range(_FILE_DOCUMENTS)
+        )
+        yield "POST", "/import?format=ndjson", b"\n".join(lines)
+
+
+def _searches(dice: random.Random, _: int) -> Iterator[Request]:
+    """No index helps these."""
+    for _ in range(25):
+        filter = {"amount": {"$gt": dice.random()}}
+        group = {"$group": {"_id": "$kind", "total": {"$sum": "$amount"}}}
+        yield "POST", "/count", orjson.dumps({"filter": filter})
+        yield "POST", "/find", orjson.dumps({"filter": filter, "sort": {"amount": 1}, "limit": 10})
+        yield "POST", "/aggregate", orjson.dumps({"pipeline": [{"$match": filter}, group]})
+
+
+def _by_id(dice: random.Random, client: int) -> Iterator[Request]:
+    for _ in range(2500):
+        path = f"/documents/{client}-{dice.randrange(_FILES)}-{dice.randrange(_FILE_DOCUMENTS)}"
+        yield "GET", path, None
+        yield "PUT", path, orjson.dumps(_document(dice))
+
+
+#: The parts of the load, in their order.
+_PARTS = {"imports": _imports, "searches": _searches, "by id": _by_id}
+
+
+def measure(groups: int) -> Iterator[tuple[str, list[Work], float]]:
+    """For each part, yield each group's work and the processor time of NATS. A group is one node."""
     nats_port, route_port, *ports = free_ports(2 + groups)
+    addresses = [f"127.0.0.1:{nats_port}:{route_port}"]
     with (
         TemporaryDirectory() as folder,
-        started(
-            Path(folder),
-            [f"127.0.0.1:{nats_port}:{route_port}"],
-            ports,
-            (),
-            clean_environment(),
-            None,
-            groups,
-        ) as cluster,
+        started(Path(folder), addresses, ports, (), clean_environment(), None, groups) as cluster,
         httpx.Client(trust_env=False, timeout=60) as http,
         ThreadPoolExecutor(_CLIENTS) as pool,
     ):
         urls, [nats] = list(cluster.nodes), cluster.servers.values()
         http.put(urls[0] + _PATH, json={"placement": {"sharded": True}}).raise_for_status()
-        before, nats_before = [_work(http, *it) for it in cluster.nodes.items()], _seconds(nats)
-        list(pool.map(partial(_send, urls, requests // _CLIENTS), range(_CLIENTS)))
-        after, nats_after = [_work(http, *it) for it in cluster.nodes.items()], _seconds(nats)
-    spent = (
-        Work(*(new - old for old, new in zip(*it, strict=True)))
-        for it in zip(before, after, strict=True)
-    )
-    return {group_name(number): it for number, it in enumerate(spent)}, nats_after - nats_before
+        for name, requests in _PARTS.items():
+            before, nats_before = [_work(http, *it) for it in cluster.nodes.items()], _seconds(nats)
+            list(pool.map(partial(_send, urls, requests), range(_CLIENTS)))
+            time.sleep(1.5)  # The state of the log is refreshed once a second.
+            after = [_work(http, *it) for it in cluster.nodes.items()]
+            spent = [Work(*map(sub, new, old)) for old, new in zip(before, after, strict=True)]
+            yield name, spent, _seconds(nats) - nats_before
 
 
-def _send(urls: list[str], count: int, number: int) -> None:
-    """Each request goes to a node at random, as from a load balancer that knows nothing of the data."""
-    dice = random.Random(number)
+def _send(
+    urls: list[str], requests: Callable[[random.Random, int], Iterator[Request]], client: int
+) -> None:
+    """Requests go to the nodes in turn, as from a load balancer that knows nothing of the data."""
     with httpx.Client(trust_env=False, timeout=60) as http:
-        for method, path, body in _requests(number, count):
-            http.request(
-                method, dice.choice(urls) + _PATH + path, content=body and orjson.dumps(body)
-            ).raise_for_status()
-
-
-def _requests(client: int, count: int) -> Iterator[tuple[str, str, Any]]:
-    dice = random.Random(f"requests {client}")
-    for turn in range(count):
-        if turn % 2 == 0:
-            document = {
-                "kind": dice.randrange(20),
-                "amount": dice.random(),
-                "text": dice.randbytes(450).hex(),
-            }
-            yield "PUT", f"/documents/{client}-{turn}", document
-        elif turn % _ROUND == _ROUND - 1:
-            yield "POST", "/aggregate", {"pipeline": _PIPELINE}
-        else:
-            yield "GET", f"/documents/{client}-{dice.randrange(0, turn, 2)}", None
+        for turn, (method, path, body) in enumerate(
+            requests(random.Random(client), client), client
+        ):
+            url = urls[turn % len(urls)] + _PATH + path
+            http.request(method, url, content=body).raise_for_status()
 
 
 def _work(http: httpx.Client, url: str, node: Program) -> Work:
-    time.sleep(1.5)  # The state of the log is refreshed once a second.
     seconds, state = _seconds(node), http.get(f"{url}/v1/cluster").json()
     asked = re.search(
         r"^lodestore_group_questions_total (.*)", http.get(f"{url}/metrics").text, re.M
@@ -118,23 +130,16 @@ def _seconds(program: Program) -> float:
 
 
 def run(options: argparse.Namespace) -> None:
-    print(
-        "| Groups | Group | Processor seconds | Stored MB | Log messages | Questions | NATS's seconds |"
-    )
-    print("|---:|---|---:|---:|---:|---:|---:|")
+    print("| Groups | Part | Group | Processor seconds | Stored MB | Log messages | Questions |")
+    print("|---:|---|---|---:|---:|---:|---:|")
     for groups in options.groups:
-        spent, nats = measure(groups, options.requests)
-        for name, it in spent.items():
-            cells = (
-                f"{it.seconds:.1f}",
-                f"{it.stored_bytes / 1e6:.1f}",
-                f"{it.log_messages:,.0f}",
-                f"{it.questions:,.0f}",
-            )
-            print(
-                f"| {groups} | {name} | {' | '.join(cells)} | {f'{nats:.1f}' * (name == 'main')} |",
-                flush=True,
-            )
+        for part, spent, nats in measure(groups):
+            for number, it in enumerate(spent):
+                print(
+                    f"| {groups} | {part} | {group_name(number)} | {it.seconds:.1f} "
+                    f"| {it.stored_bytes / 1e6:.1f} | {it.log_messages:,.0f} | {it.questions:,.0f} |"
+                )
+            print(f"| {groups} | {part} | NATS | {nats:.1f} | | | |", flush=True)
 
 
 if __name__ == "__main__":

@@ -266,13 +266,8 @@ def test_a_dead_servers_replica_moves_to_a_spare(tmp_path):
 
 
 @pytest.mark.cluster
-def test_a_node_works_through_tls_and_credentials(tmp_path, start):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=nats"
-    command += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        [*command.split(), "-out", cert, "-keyout", key], check=True, capture_output=True
-    )
+def test_a_node_works_through_tls_and_credentials(tmp_path, start, certificate):
+    cert, key = certificate
     tls = ["--tls-cert", cert, "--tls-key", key, "--tls-ca", cert]
     succeeds("config", address(), address(), address(), "--out", tmp_path, *tls)
     env = variables(tmp_path)

@@ -1,10 +1,13 @@
 """Placing collections, and changing their definitions while other groups hold them."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
+from tests.app.cluster.support.harness import Cluster
 from tests.app.cluster.support.spread import meanwhile
 from tests.support.answers import count, find, ids, ok, refused
 from tests.support.feeds import caught_up
@@ -223,3 +226,30 @@ def test_the_console_says_what_each_group_can_survive(cluster, browser):
         expect(rows).to_contain_text(
             ["Failures it can survive", "aserving0 of 01 of 1", "bserving", "mainserving"]
         )
+
+
+def test_reads_and_writes_by_id_that_come_together_each_get_their_own_answer(cluster, create):
+    path, node = create(), cluster.nodes[0]
+
+    def write_and_read(number):
+        document = {"_id": number if number % 2 else f"d{number}", "text": f"{number:4}" * 150_000}
+        url = f"{path}/documents/{document['_id']}"
+        with httpx.Client(base_url=node.url, trust_env=False, timeout=60) as own:
+            assert own.get(url).status_code == 404
+            written = own.put(url, json=document)
+            read = own.get(url)
+        assert (ok(read), read.headers["etag"]) == (ok(written, 201), written.headers["etag"])
+
+    with ThreadPoolExecutor(48) as pool:
+        list(pool.map(write_and_read, range(96)))
+
+
+def test_groups_reach_each_other_over_tls(tmp_path, certificate):
+    cert, key = certificate
+    flags = "--tls-cert", cert, "--tls-key", key, "--cluster-ca", cert
+    with Cluster(tmp_path, tolerate=0, nodes=1, flags=flags, groups=("a",)) as cluster:
+        first, second = (node.client for node in cluster.nodes)
+        assert first.base_url.scheme == "https"
+        ok(second.put("/v1/collections/t", json={"placement": {"sharded": True}}), 201)
+        ok(second.post("/v1/collections/t/documents", json=[{"_id": n} for n in range(50)]), 201)
+        assert ok(first.post("/v1/collections/t/count", json={})) == {"count": 50}
