@@ -12,6 +12,7 @@ from storage.engine.effects import Effect, adds_data
 from storage.write import batch
 from storage.write.batch import WriteRequest
 from storage.write.commands.bulk import Refuse
+from storage.write.commands.phases import Finish
 from storage.write.outcomes import Outcome, Refusal
 from storage.write.store import WritableStore
 from storage.write.transaction import WriteTransaction
@@ -44,7 +45,9 @@ class CommitLoop:
             try:
                 with store.begin() as transaction:
                     batch.execute(transaction, requests, outcomes)
-                    if effects := transaction.effects:
+                    # What the groups have committed may use the reserve.
+                    is_promised = len(outcomes) == 1 and type(requests[0].command) is Finish
+                    if (effects := transaction.effects) and not is_promised:
                         transaction.require_room()
                     if replicate:
                         transaction.flush()  # If that fails, the log must not have the batch.

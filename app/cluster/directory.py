@@ -28,7 +28,7 @@ class Directory:
         self.listeners: dict[str, Callable[[bytes], None]] = {self._subject: self._hear}
         self.nodes: dict[str, Presence] = {}
         self._is_fresh = False
-        self._whole_at = monotonic()
+        self._whole_at = self._unable_at = monotonic()
 
     async def run(self, describe: Callable[[], Presence]) -> None:
         """Announce this node, regularly and whenever it changes, and publish what is heard."""
@@ -53,10 +53,14 @@ class Directory:
     def _missing(self, own: Presence) -> dict[str, float]:
         # A node that has lost its quorum may be the one that is cut off, so it accuses nobody.
         fellows, now = [it for it in self.nodes.values() if it.group == own.group], monotonic()
+        if not own.able:
+            self._unable_at = now
         if not own.able or sum(it.is_live for it in fellows) > own.tolerate:
             self._whole_at = now
         replaced = {it.replaces for it in fellows}
         lost = {
-            it.url: now - it.heard for it in fellows if not it.is_live and it.url not in replaced
+            it.url: now - max(it.heard, self._unable_at)
+            for it in fellows
+            if not it.is_live and it.url not in replaced
         }
         return (lost or {"": now - self._whole_at}) if own.able else {}

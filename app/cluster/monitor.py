@@ -21,6 +21,7 @@ from app.settings import Settings
 from schemas.api.cluster import ClusterState, LogReplica, LogState, MemberState
 from schemas.errors import Failure
 from storage.engine.environment import FORMAT
+from storage.write.commands.groups import groups_in_use
 
 _ROUND_SECONDS = 0.25
 _INSPECT_SECONDS = 1
@@ -124,6 +125,8 @@ class Monitor:
                 }
                 with suppress(Unavailable):
                     await self._trim(self._stream)
+            else:  # No server counts as lost while this node cannot hear of any.
+                self._heard = {}
             await asyncio.sleep(_INSPECT_SECONDS)
 
     async def _trim(self, stream: LogState) -> None:
@@ -162,12 +165,8 @@ class Monitor:
                 and leader.url == self._status.url
             ):
                 continue
-            atlas = (catalog := self._replica.store.last_catalog) and catalog.atlas
-            streams = (
-                [stream_of(name) for name, it in atlas.groups.items() if not it.is_draining]
-                if atlas
-                else []
-            )
+            catalog = self._replica.store.last_catalog
+            streams = list(map(stream_of, groups_in_use(catalog))) if catalog else []
             try:
                 if not settings.nats_system:
                     raise Failure("This node lacks the setting nats_system.")

@@ -76,6 +76,7 @@ class _Publication:
         self._is_view = isinstance(options, LayeredExport)
 
     def write(self, file: BinaryIO) -> None:
+        file.truncate(file.seek(0))  # A read across groups may be started again.
         match self._options.format:
             case "mmdb":
                 kind = "Lodestore " + ",".join(it.name for it in self._collections)

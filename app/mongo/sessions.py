@@ -84,7 +84,7 @@ class SessionTransaction:
             self.work = InteractiveTransaction(store, settings.limits, is_serializable)
             self.claims = None if is_serializable else Claims(claims, self.deadline)
         #: The command that commits it. It is kept until it is answered, so that it can be retried.
-        self.command: Commit | dict[str, Part] | None = None
+        self.command: Refuse | Commit | dict[str, Part] | None = None
         self.committed = False
         self.is_busy = False
 
@@ -217,7 +217,9 @@ class SessionTransactions:
                 command = transaction.command
             key, groups = txn_id.idempotency_key("commitTransaction"), self._service.groups
             if isinstance(command, dict):
-                assert groups is not None
+                assert groups is not None and transaction is not None
+                # A retry must find out how this attempt ended. Its own locks would seem a conflict.
+                transaction.command = Refuse(_GONE)
                 result_of(await groups.coordinator.commit(command, key))
             elif command:
                 await self._service.submit(command, key)

@@ -6,6 +6,7 @@ notifies nobody, so no number of listeners can slow it down.
 
 import asyncio
 from collections.abc import Callable
+from weakref import WeakValueDictionary
 
 from storage.engine.store import Store
 
@@ -20,8 +21,14 @@ class Commits:
         self._next: asyncio.Task[None] | None = None
         #: This is set when the process is shutting down, so that the change feeds end.
         self.closing = False
-        #: Feeds read one at a time, so that one large change is not in memory once for each of them.
-        self.turn = asyncio.Lock()
+        self._turns = WeakValueDictionary[str, asyncio.Lock]()
+
+    def turn(self, collection: str) -> asyncio.Lock:
+        """Feeds read one at a time, so that one large change is not in memory once for each of them.
+
+        With groups, only those of one collection do, since another's may be waiting for a lost group.
+        """
+        return self._turns.setdefault(collection if self._is_grouped() else "", asyncio.Lock())
 
     def latest(self) -> int:
         return self._store.environment.last_commit()

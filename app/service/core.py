@@ -37,7 +37,7 @@ from storage.write import outcomes
 from storage.write.batch import WriteRequest
 from storage.write.commands import Command
 from storage.write.commands.reach import WRITES
-from storage.write.commands.target import Target
+from storage.write.commands.target import Target, changed
 from storage.write.outcomes import IdempotencyKey, Outcome, Result, result_of
 
 T = TypeVar("T")
@@ -184,11 +184,15 @@ class Service:
         with self.store.snapshot() as snapshot:
             return overview.of_cluster(self.settings, self.cluster_status, snapshot)
 
-    def holders(self, collection: int) -> list[str]:
-        """Return the groups that hold a collection, by this node's catalog."""
+    async def holders(self, target: Target) -> list[str]:
+        """Return the groups that hold a collection now."""
+        if not self.is_grouped:
+            return [MAIN]
+        await self.consistency.catch_up()
         with self.store.snapshot() as snapshot:
-            known = snapshot.catalog.by_id.get(collection)
-        return known.definition.spread.holders if known else [MAIN]
+            if (known := snapshot.catalog.by_id.get(target.id)) is None:
+                raise changed(target.name)
+        return known.definition.spread.holders
 
     async def read(
         self,

@@ -37,7 +37,7 @@ async def create_index(
 
     try:
         async with renewed(service, target.id):
-            await in_each_holder(service, target.id, fill)
+            await in_each_holder(service, target, fill)
         await service.submit(PublishIndex(target, building))
     except BaseException:
         with suppress(Problem):  # If this fails, maintenance drops the idle, unfinished index.

@@ -76,6 +76,8 @@ class Sink(NamedTuple):
         return spooled(service.room(), map(item, documents))
 
     async def write(self, service: Service, items: Spool[bytes], validates: bool = True) -> None:
+        if service.is_grouped:
+            await service.consistency.catch_up()
         with service.store.snapshot() as snapshot:
             self._require_possible(snapshot)
             target = destination(snapshot, self.collection)[0]

@@ -48,7 +48,7 @@ async def renewed(service: Service, collection: int) -> AsyncIterator[None]:
     async def renew(groups: Groups) -> None:
         while True:
             await asyncio.sleep(_RENEW_SECONDS)
-            if service.holders(collection) != [MAIN]:
+            if groups.are_several:
                 await groups.host.send(MAIN, WriteRequest(Renew(collection)))
 
     task = service.groups and asyncio.create_task(renew(service.groups))
@@ -60,10 +60,10 @@ async def renewed(service: Service, collection: int) -> AsyncIterator[None]:
 
 
 async def in_each_holder(
-    service: Service, collection: int, work: Callable[[str], Awaitable[object]]
+    service: Service, collection: Target, work: Callable[[str], Awaitable[object]]
 ) -> None:
     """Do some work for all the groups of a collection at once. The first failure ends it for all."""
-    tasks = [asyncio.ensure_future(work(group)) for group in service.holders(collection)]
+    tasks = [asyncio.ensure_future(work(group)) for group in await service.holders(collection)]
     try:
         await asyncio.gather(*tasks)
     finally:
@@ -94,10 +94,8 @@ async def change_schema(service: Service, name: str, schema: Schema, drop: list[
 
 async def _convert(service: Service, target: Target, schema: bytes, drop: list[str]) -> Document:
     async with staged(service, StageSchema(target, schema)) as copy:
-        is_in_main, progress = (
-            service.holders(copy.id) == [MAIN],
-            defaultdict[str, Progress](Progress),
-        )
+        is_in_main = await service.holders(copy) == [MAIN]
+        progress = defaultdict[str, Progress](Progress)
 
         async def convert(group: str) -> bytes:
             while True:
@@ -110,9 +108,9 @@ async def _convert(service: Service, target: Target, schema: bytes, drop: list[s
 
         if is_in_main:
             return documents.unpack(await convert(MAIN))
-        await in_each_holder(service, copy.id, convert)
+        await in_each_holder(service, copy, convert)
         await service.submit(Seal(target, copy))
-        await in_each_holder(service, copy.id, convert)
+        await in_each_holder(service, copy, convert)
         await service.submit(Swap(target, copy))
     return await service.read(lambda it: describe(it, target.name))
 

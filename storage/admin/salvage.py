@@ -103,6 +103,8 @@ class _Salvage:
         self._tell(f"A flipped bit was set back in {what}.")
 
     def copy(self, remains: Remains, scratch: LmdbTransaction) -> None:
+        if b"atlas" in remains.meta:
+            self.lose("The folder is one group's, so the copy lacks what the other groups held.")
         for _, stored in remains.sealed(tables.CATALOG):
             with suppress(msgspec.MsgspecError):
                 self._apply(Define(decode_definition(stored)))

@@ -42,6 +42,8 @@ class Define(Struct, array_like=True, gc=False, tag=3):
     definition: Definition
     #: The name under which the collection was live until now, if it was. Applying the effect sets this.
     was: str = ""
+    #: Its holders until now, unless it was all in `main`. Applying the effect sets this too.
+    held_by: tuple[str, ...] = ()
 
 
 class Forget(Struct, array_like=True, gc=False, tag=4):
@@ -97,6 +99,8 @@ class Note(Struct, array_like=True, gc=False, tag=10):
 
     key: bytes
     value: bytes | None
+    #: Whether it holds documents, which must be stored later however little room is left by then.
+    promises: bool = False
 
 
 class Handover(Struct, array_like=True, gc=False, tag=11):
@@ -126,6 +130,8 @@ Effect = (
 def adds_data(effects: list[Effect]) -> bool:
     """Whether effects only take up room. The outcome of a delete or a drop is part of freeing it."""
     kinds = set(map(type, effects))
+    if Note in kinds and any(type(it) is Note and it.promises for it in effects):
+        return True
     return Put in kinds or Backfill in kinds or kinds == {Remember}
 
 

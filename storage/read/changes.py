@@ -108,6 +108,16 @@ class Feed:
         is_live = collection and collection.definition.state == "live"
         return set(collection.definition.spread.holders) if collection and is_live else set()
 
+    def former_holders(self, snapshot: Snapshot) -> set[str]:
+        """Return the groups that have held what the feed follows, at any time since its revision."""
+        later = self._later_effects(snapshot) if snapshot.catalog.atlas else ()
+        return {
+            group
+            for _, _, effect, _ in later
+            if type(effect) is Define and effect.was and self._follows(snapshot, effect.was)
+            for group in effect.held_by
+        }
+
     def read(
         self, snapshot: Snapshot, passed: Mapping[str, int] = _ALONE, cleared: int = 0
     ) -> list[Event]:

@@ -11,10 +11,7 @@ from typing import NamedTuple
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
-from schemas.placement import IN_MAIN, MAIN
-from storage import budget
-from storage.engine import history
-from storage.engine.effects import Define
+from schemas.placement import MAIN
 from storage.engine.store import Snapshot
 from storage.read.changes import Event, Feed, WideFeed, revision_before, revision_before_mirror
 
@@ -44,7 +41,7 @@ class _Read(NamedTuple):
 class Listener:
     def __init__(self, snapshot: Snapshot, subject: Subject, start: str | Moment | None) -> None:
         """Start just after a token, at a moment, or else now."""
-        self._subject = subject
+        self.subject = subject
         #: Whether the last read reached the end of every journal, and whether another would find
         #: nothing yet.
         self.current = self.is_waiting = False
@@ -61,10 +58,11 @@ class Listener:
                 name: snapshot.ask(name, _open, subject, it) for name, it in tokens.items()
             }
             return
+        if start and snapshot.catalog.atlas:  # Its low bits are a revision of any of the groups.
+            start = Moment(start.second, 0)
         self._feeds = {MAIN: (main := snapshot.ask(MAIN, _open, subject, start))}
         for name in sorted(snapshot.ask(MAIN, _holders, main) - {MAIN}):
-            own = start and Moment(start.second, 0)
-            self._feeds[name] = snapshot.ask(name, _open, subject, own)
+            self._feeds[name] = snapshot.ask(name, _open, subject, start)
 
     @property
     def token(self) -> str:
@@ -85,9 +83,7 @@ class Listener:
             events = (main := self._feeds[MAIN]).read(snapshot)
             self.current = self.is_waiting = main.current
             return events
-        feeds = {
-            name: deepcopy(feed) for name, feed in self._feeds.items()
-        }  # A failure must lose nothing.
+        feeds = deepcopy(self._feeds)  # A failure must lose nothing.
         events, has_moved, is_behind, latest = list[Event](), False, False, 0
         for name in list(feeds):
             before = feeds[name].revision
@@ -102,7 +98,7 @@ class Listener:
         main = feeds[MAIN]
         if main.obstacle and main.obstacle.joining:
             for name in main.obstacle.joining:
-                feeds[name] = snapshot.ask(name, _join, self._subject, main.revision + 1)
+                feeds[name] = snapshot.ask(name, _join, self.subject, main.revision + 1)
             has_moved = True
         elif main.obstacle and not (has_moved or is_behind):
             self._step(snapshot, feeds, MAIN, events, main.revision + 1)
@@ -144,14 +140,7 @@ def _join(snapshot: Snapshot, subject: Subject, version: int) -> Feed:
 
 
 def _holders(snapshot: Snapshot, feed: Feed) -> set[str]:
-    """Return the groups to start with. Since a start in the past, a group may have given up its part."""
-    for entry, _ in history.entries(snapshot, feed.revision) if snapshot.catalog.atlas else ():
-        budget.check()
-        for effect in entry.effects[max(feed.revision + 1 - entry.revision, 0) :]:
-            if type(effect) is Define and effect.definition.spread != IN_MAIN:
-                assert snapshot.catalog.atlas is not None
-                return set(snapshot.catalog.atlas.groups)
-    return feed.holders(snapshot)
+    return feed.holders(snapshot) | feed.former_holders(snapshot)
 
 
 def _read(snapshot: Snapshot, feed: Feed, passed: dict[str, int], cleared: int) -> _Read:

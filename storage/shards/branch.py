@@ -13,7 +13,7 @@ from storage.engine.locks import WHOLE, Extent, Lock, cursor_of, hindrance
 from storage.engine.records import Records
 from storage.engine.store import Snapshot
 from storage.query.collation import collating, collation_of
-from storage.query.expressions import bind
+from storage.query.expressions import at_time, bind
 from storage.read.pipeline import context_for
 from storage.spill import Room
 from storage.write.commands.phases import Part
@@ -38,9 +38,10 @@ class Question(NamedTuple):
     #: These effects are applied first, and these streams are ended.
     effects: list[Effect]
     ended: list[int]
-    #: The coordinator's collation and variables.
+    #: The coordinator's collation, variables and `$$NOW`.
     collation: bytes
     variables: Mapping[str, Any]
+    now: int
 
 
 class Handle(NamedTuple):
@@ -77,7 +78,11 @@ class Branch:
             self._streams.pop(number, None)
         for effect in question.effects:
             self._transaction.apply(effect)
-        with collating(collation_of(question.collation)), bind(question.variables):
+        with (
+            collating(collation_of(question.collation)),
+            bind(question.variables),
+            at_time(question.now),
+        ):
             return getattr(self, question.method)(*question.arguments)
 
     def close(self) -> None:
@@ -93,6 +98,9 @@ class Branch:
             raise hindrance("locked")
         self._digests.setdefault(handle.id, handle.digest)
         return self.snapshot.records(collection)
+
+    def is_stuck(self, collection: int) -> bool:
+        return any(collection in lock.footprint for lock in self._stuck)
 
     def cursor(self, handle: Handle) -> bytes:
         return cursor_of(self.snapshot.txn, self.records(handle).collection)

@@ -17,7 +17,7 @@ from storage.engine.locks import hindrance
 from storage.engine.records import Records
 from storage.engine.store import Store
 from storage.query import collation
-from storage.query.expressions import bound_variables
+from storage.query.expressions import bound_variables, now
 from storage.shards import errands, gathering
 from storage.shards.branch import Branch, Handle, Question
 from storage.shards.scattered import Scattered
@@ -146,7 +146,7 @@ class Wide(WriteTransaction):
 
     def put_to(self, calls: dict[str, tuple[Any, ...]]) -> dict[str, Any]:
         current = collation.current()
-        ambient = current.spec if current else b"", dict(bound_variables())
+        ambient = current.spec if current else b"", dict(bound_variables()), now()
         return self.branches.ask(
             {
                 group: Question(
@@ -212,7 +212,8 @@ class Wide(WriteTransaction):
         self._records.pop(effect.definition.id, None)
 
     def _open(self, collection: Collection) -> Records:
-        if not self._writes and collection.definition.spread.holders == [self.catalog.group]:
+        is_here = not self._writes and collection.definition.spread.holders == [self.catalog.group]
+        if is_here and not self.branches.own().is_stuck(collection.id):
             return self.branches.own().records(Handle(collection.id, collection.digest))
         return Scattered(self, collection, ScatteredSelection)
 

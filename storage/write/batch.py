@@ -12,6 +12,7 @@ from storage.budget import Budget
 from storage.engine.locks import IDEMPOTENCY_KEYS, WHOLE, Extent, hindrance
 from storage.write import fence
 from storage.write.commands import Command
+from storage.write.commands.bulk import Refuse
 from storage.write.commands.reach import WRITES, touches
 from storage.write.outcomes import (
     IdempotencyKey,
@@ -111,6 +112,6 @@ def _refusal(error: Exception, command: Command) -> Refusal:
     if not isinstance(error, Problem):
         _logger.exception("The command %s failed.", type(command).__name__)
         return Refusal(Code.INTERNAL, "The write failed, and was not applied.", {})
-    if error.code is Code.DISK_FULL:
+    if error.code is Code.DISK_FULL and not isinstance(command, Refuse):
         raise error  # LMDB has given up on the whole transaction.
     return Refusal.of(error)

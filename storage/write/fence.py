@@ -39,6 +39,12 @@ def require_free(snapshot: Snapshot, footprint: Footprint, hold: bytes = b"") ->
         raise hindrance("locked")
 
 
+def require_unprepared(snapshot: Snapshot, collection: int) -> None:
+    """Refuse while a collection has a write that is prepared, and may yet have to be applied."""
+    if any(lock.decider and collection in lock.footprint for lock in locks_in(snapshot)):
+        raise hindrance("locked")
+
+
 def needs_probes(collection: Collection) -> bool:
     """Whether a unique value that is written in one group must be looked for in another."""
     return collection.has_unique_index and collection.definition.spread.move is not None

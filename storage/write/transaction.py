@@ -3,6 +3,7 @@
 from native.kernels import Refused
 from schemas.definitions import Definition
 from schemas.errors import Problem
+from schemas.placement import IN_MAIN
 from storage.codec.record import Record
 from storage.engine import locks
 from storage.engine.effects import (
@@ -102,6 +103,8 @@ class WriteTransaction(Snapshot):
             case Define(definition):
                 old = self.catalog.by_id.get(definition.id)
                 effect.was = old.name if old and old.definition.state == "live" else ""
+                spread = old.definition.spread if old else IN_MAIN
+                effect.held_by = () if spread == IN_MAIN else tuple(spread.holders)
                 self._define(definition, self._start(effect))
             case Forget(id):
                 self.catalog = self.catalog.without(self.txn, id, self._start(effect))

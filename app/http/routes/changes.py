@@ -68,7 +68,7 @@ async def _events(service: Service, feed: Listener, follow: bool) -> AsyncGenera
     while not commits.closing:
         seen = commits.latest()
         try:
-            async with commits.turn:
+            async with commits.turn(feed.subject.name or ""):
                 events = await service.read(
                     lambda s: b"".join(map(_printed, feed.read(s))), local=feed.current
                 )

@@ -126,13 +126,13 @@ async def take_backup(request: Request) -> Response:
     await request.catch_up()
     service = request.service
     if service.groups and service.is_grouped and not request.is_local:
-        return await backup_response(_backup_of_all(service.groups))
+        return await backup_response(_backup_of_all(service.groups, request))
     return await backup_response(backup(service.settings, service.store, with_history=False))
 
 
-async def _backup_of_all(groups: Groups) -> AsyncGenerator[bytes, None]:
+async def _backup_of_all(groups: Groups, request: Request) -> AsyncGenerator[bytes, None]:
     async with (
-        groups.gathered() as store,
+        groups.gathered(request) as store,
         aclosing(backup(groups.host.settings, store, False)) as parts,
     ):
         async for part in parts:

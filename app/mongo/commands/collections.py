@@ -222,11 +222,14 @@ async def list_collections(call: Call) -> Document:
 
 @command("listDatabases", Role.READ, "filter:object nameOnly:flag authorizedDatabases:bool")
 async def list_databases(call: Call) -> Document:
+    needs_sizes = not call.flag("nameOnly") or call.document("filter").keys() - {"name"}
+
     def read(snapshot: Snapshot) -> list[Document]:
         sizes: dict[str, int] = {}
         for name, collection in snapshot.catalog.live.items():
             database = split_name(name)[0]
-            sizes[database] = sizes.get(database, 0) + snapshot.records(collection).totals.bytes
+            size = snapshot.records(collection).totals.bytes if needs_sizes else 0
+            sizes[database] = sizes.get(database, 0) + size
         found = [
             {"name": name, "sizeOnDisk": Int64(size), "empty": not size}
             for name, size in sorted(sizes.items())

@@ -28,8 +28,9 @@ from storage.shards.brief import Answer, Want
 from storage.spill import Room
 from storage.write.batch import WriteRequest
 from storage.write.commands import Command
-from storage.write.commands.groups import Mirror
+from storage.write.commands.groups import Mirror, groups_in_use
 from storage.write.commands.indexes import AbandonIndex
+from storage.write.commands.keys import RevokeKey
 from storage.write.commands.reach import names_in
 from storage.write.interactive import InteractiveTransaction
 from storage.write.outcomes import IdempotencyKey, Outcome, Refusal, Result, recall, result_of
@@ -141,9 +142,13 @@ class Host:
                 for it in known.by_id.values()
                 if it.name in names or it.id == id
             )
-            holders = sorted(
-                {group for it in changed for group in it.definition.spread.holders} - {MAIN}
-            )
+            concerned = {group for it in changed for group in it.definition.spread.holders}
+            if isinstance(command, RevokeKey):
+                concerned = {
+                    *groups_in_use(after),
+                    *filter(self.peers.is_heard, after.atlas.groups),
+                }
+            holders = sorted(concerned - {MAIN})
             failures = await asyncio.gather(*map(self.catch_up, holders), return_exceptions=True)
             if missed := [
                 group

@@ -96,14 +96,14 @@ class Groups:
         return None
 
     @asynccontextmanager
-    async def gathered(self) -> AsyncIterator[Store]:
+    async def gathered(self, caller: Caller) -> AsyncIterator[Store]:
         """Yield a temporary store that has all the cluster's data, as of one moment."""
         settings = self.host.settings
         with TemporaryDirectory(prefix=DRAFT_PREFIX, dir=settings.data) as folder:
             with await self.coordinator.frozen(self.host.store) as wide:
                 effects = gathering.effects_of_all(wide, wide.branches.opened)
                 fill = partial(gathering.filled, Path(folder), settings.map_bytes, effects)
-                store = await self.host.scheduler.run(fill, float("inf"), None, True)
+                store = await self.host.scheduler.run(fill, float("inf"), caller, True)
             with closing(store):
                 yield store
 

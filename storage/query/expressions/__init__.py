@@ -18,7 +18,14 @@ from storage.query.expressions import (
     strings,
     summaries,
 )
-from storage.query.expressions.compiler import Compiler, Evaluate, bind, bound_variables
+from storage.query.expressions.compiler import (
+    Compiler,
+    Evaluate,
+    at_time,
+    bind,
+    bound_variables,
+    now,
+)
 from storage.query.expressions.values import is_true, key_of
 
 __all__ = [
@@ -26,6 +33,7 @@ __all__ = [
     "Evaluate",
     "angles",
     "arrays",
+    "at_time",
     "bind",
     "bound_variables",
     "conversions",
@@ -34,6 +42,7 @@ __all__ = [
     "key_of",
     "logic",
     "maths",
+    "now",
     "objects",
     "searches",
     "sets",

@@ -32,6 +32,22 @@ REDACTIONS = ("KEEP", "PRUNE", "DESCEND")
 _VARIABLE = re.compile(r"[a-z\x80-\U0010ffff][\w\x80-\U0010ffff]*", re.ASCII)
 _bound: ContextVar[Mapping[str, Any]] = ContextVar("variables", default=MappingProxyType({}))
 bound_variables = _bound.get
+_now: ContextVar[int] = ContextVar("now", default=0)
+
+
+def now() -> int:
+    """Return what `$$NOW` stands for."""
+    return _now.get() or now_ms()
+
+
+@contextmanager
+def at_time(time: int) -> Iterator[None]:
+    """Give `$$NOW` one value in all the expressions that are compiled in the block."""
+    token = _now.set(time)
+    try:
+        yield
+    finally:
+        _now.reset(token)
 
 
 @contextmanager
@@ -162,7 +178,7 @@ class Compiler:
         if name in _bound.get():
             self.correlated = True
             return lambda _: follow(_bound.get()[name], parts)
-        constants = {"REMOVE": MISSING, "NOW": DatetimeMS(now_ms())}
+        constants = {"REMOVE": MISSING, "NOW": DatetimeMS(now())}
         constants |= {name: name.lower() for name in REDACTIONS}
         if name not in constants:
             raise self.bad(f"The variable {show(name)} is not defined", 17276)

@@ -20,6 +20,7 @@ from schemas.values import Document, check_depth
 from storage.engine.store import Snapshot
 from storage.query.arguments import Unfit
 from storage.query.collation import collating, collation_of, current
+from storage.query.expressions import at_time, now
 from storage.query.projection.reshape import RESHAPES
 from storage.query.terms import NO_TERMS, Terms
 from storage.read.pipeline import (
@@ -94,7 +95,7 @@ def aggregation(
 ) -> Iterator[Documents]:
     """Give a pipeline's documents to a `with` block. A missing collection is an empty one."""
     options = snapshot.catalog.options_of(name)
-    with terms.applied(options.collation):
+    with terms.applied(options.collation), at_time(now()):
         context = Context(
             snapshot, split_name(name)[0], room, casts_of(snapshot, name), _parse, _select
         )

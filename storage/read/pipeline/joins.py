@@ -204,7 +204,7 @@ class Foreign:
     def _equal_to(self, records: Records, values: list[Any]) -> Documents:
         assert self._field is not None
         if self._is_indexed(records) and None not in values:
-            is_by_id = self._field == "_id" and Regex not in map(type, values)
+            is_by_id = self._field == "_id" and {Regex, dict}.isdisjoint(map(type, values))
             tests = [{self._field: {"$eq": value}} for value in values]
             selection = select(
                 records, {self._field: {"$in": values}} if is_by_id else {"$or": tests}

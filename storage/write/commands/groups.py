@@ -121,6 +121,12 @@ def held_in(catalog: Catalog, group: str) -> list[Collection]:
     return [it for it in kept if group in it.definition.spread.holders]
 
 
+def groups_in_use(catalog: Catalog) -> list[str]:
+    """Return all the groups but those that are drained and empty, which may be stopped for good."""
+    groups = catalog.atlas.groups if catalog.atlas else {}
+    return [name for name, it in groups.items() if not it.is_draining or held_in(catalog, name)]
+
+
 def _set_groups(transaction: WriteTransaction, groups: dict[str, Group]) -> None:
     transaction.apply(SetAtlas(Atlas(groups)))
     for collection in transaction.catalog.live.values():

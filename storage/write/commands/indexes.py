@@ -19,6 +19,7 @@ from schemas.placement import IN_MAIN
 from storage.engine.effects import Backfill, Define
 from storage.engine.index import IndexCodec
 from storage.engine.records import END
+from storage.write import fence
 from storage.write.commands.target import BaseCommand, Target
 from storage.write.outcomes import Result
 from storage.write.transaction import UNLIMITED, WriteTransaction
@@ -87,6 +88,8 @@ class FillIndex(BaseCommand, tag="FillIndex"):
         records, start = self.target.records(transaction), self.start
         definition = records.collection.definition
         number = _still(definition, self.index).number
+        if self.index.unique:  # A prepared value was checked against only the entries made so far.
+            fence.require_unprepared(transaction, definition.id)
         closing = monotonic() + min(_FILL_SECONDS, transaction.limits.write_seconds / 4)
         transaction.byte_limit, most = UNLIMITED, transaction.bytes + _FILL_BYTES
         while keys := records.keys(start, END, _STEP_RECORDS):

@@ -15,7 +15,7 @@ from msgspec import Struct
 from schemas.placement import IN_MAIN
 from storage import budget
 from storage.codec.record import Record
-from storage.engine.effects import Delete, Effect, Note, Put
+from storage.engine.effects import Delete, Effect, Handover, Note, Put
 from storage.engine.locks import (
     DECIDED,
     FENCE,
@@ -172,11 +172,10 @@ class Finish(BaseCommand, tag="Finish"):
                 continue
             result.count += 1
             with budget.Budget(float("inf")):  # What has been committed must be applied.
-                for effect in _decode_effects(held) if self.commits else ():
-                    if _has_a_place(transaction, effect):
-                        revision = transaction.apply(effect)
-                        if type(effect) is Put:
-                            result.etag = transaction.catalog.etag(revision)
+                for effect in _placed(transaction, _decode_effects(held)) if self.commits else ():
+                    revision = transaction.apply(effect)
+                    if type(effect) is Put:
+                        result.etag = transaction.catalog.etag(revision)
             for kind in (LOCK, HELD):
                 transaction.apply(Note(kind + id, None))
         return result
@@ -222,7 +221,7 @@ class Hold(BaseCommand, tag="Hold"):
 
 def lock(transaction: WriteTransaction, lock: Lock, effects: list[Effect]) -> None:
     transaction.apply(Note(LOCK + lock.id, _encode(lock)))
-    transaction.apply(Note(HELD + lock.id, _encode(effects)))
+    transaction.apply(Note(HELD + lock.id, _encode(effects), Put in map(type, effects)))
 
 
 def decide(transaction: WriteTransaction, id: bytes, seen: int, others: list[str]) -> None:
@@ -247,8 +246,13 @@ def rival_of(records: Records, record: Record) -> tuple[int, bytes] | None:
     return None
 
 
+def _placed(snapshot: Snapshot, effects: list[Effect]) -> list[Effect]:
+    """A collection may be dropped while a write to it is prepared. Nothing is then left of a move."""
+    kept = [it for it in effects if _has_a_place(snapshot, it)]
+    return [] if len(kept) < len(effects) and Handover in map(type, kept) else kept
+
+
 def _has_a_place(snapshot: Snapshot, effect: Effect) -> bool:
-    """A collection may be dropped while a write to it is prepared."""
     if not isinstance(effect, Put | Delete):
         return True
     collection = snapshot.catalog.by_id.get(effect.collection)

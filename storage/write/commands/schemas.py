@@ -17,14 +17,15 @@ from msgspec.structs import replace
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show
+from schemas.placement import IN_MAIN
 from schemas.values import Document
 from storage.engine import history
 from storage.engine.catalog import codec_for
 from storage.engine.effects import Define, Delete, Effect, Put
 from storage.engine.index import IndexCodec
-from storage.engine.locks import hindrance, locks_in
 from storage.engine.records import END, Records
 from storage.query.paths import descend, split
+from storage.write import fence
 from storage.write.commands.collections import described, drop, stage
 from storage.write.commands.documents import store
 from storage.write.commands.target import BaseCommand, Target, changed
@@ -77,13 +78,10 @@ class Convert(BaseCommand, tag="Convert"):
     def execute(self, transaction: WriteTransaction) -> Result:
         original, copy = self.target.records(transaction), self.staged.records(transaction)
         transaction.byte_limit = UNLIMITED
-        is_locked = any(
-            self.target.id in it.footprint for it in locks_in(transaction) if it.decider
-        )
-        if is_locked and copy.collection.definition.seals:
-            raise hindrance(
-                "locked"
-            )  # A write that was prepared before the seal must be copied too.
+        if self.swaps and original.collection.definition.spread != IN_MAIN:
+            raise changed(self.target.name)
+        if copy.collection.definition.seals:  # A write that was prepared before must be copied too.
+            fence.require_unprepared(transaction, self.target.id)
         # The replay may take longer than the copying does, so that it gains on any rate of writes.
         closing, start = monotonic() + transaction.limits.write_seconds / 4, self.progress.start
         for revision, effect in self._later_effects(transaction):

@@ -96,6 +96,18 @@ def test_a_collection_is_sharded_and_brought_back_while_it_is_written(cluster, c
     assert set(ids(client, path)) == {*range(5000), *written}
 
 
+def test_an_export_is_whole_while_its_collection_moves(cluster, client, create):
+    path, point = create(placement=None), {"type": "Point", "coordinates": [1, 2]}
+    ok(client.post(f"{path}/documents", json=[{"_id": n, "at": point} for n in range(6000)]), 201)
+
+    def export(_, own):
+        assert len(ok(own.get(f"{path}/export?format=geojson"))["features"]) == 6000
+
+    with meanwhile([node.client for node in cluster.nodes[1:]], export):
+        ok(client.patch(path, json={"placement": {"sharded": True}}))
+        cluster.settle()
+
+
 def test_a_unique_index_holds_while_its_collection_moves(cluster, client, create):
     fill(client, path := placed_in(client, create, "b"), 12_000)
     ok(client.post(f"{path}/indexes", json={"keys": {"n": 1}, "unique": True}), 201)

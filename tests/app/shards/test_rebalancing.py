@@ -2,11 +2,13 @@
 
 import re
 import threading
+import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from bson import Timestamp
 
 from tests.app.cluster.support.copies import assert_equal_and_sound
 from tests.app.cluster.support.harness import PATIENCE, Cluster, Loopback, NatsServer, free_port
@@ -20,6 +22,7 @@ from tests.app.cluster.support.workload import (
     create,
     insist,
 )
+from tests.app.mongo.driver import connect
 from tests.support.answers import count, find, ids, ok, refused
 from tests.support.feeds import caught_up, events
 from tests.support.server import succeeds, wait_until
@@ -228,4 +231,36 @@ def test_a_spare_restores_the_protection_so_that_a_second_machine_may_be_lost(tm
         assert ids(first.client, path) == ids(spare.client, path)
         wait_until(
             lambda: spare.status()["groups"]["main"]["quorum"] and spare.status()["group"] == "main"
+        )
+
+
+def test_a_revoked_key_and_a_drained_group_are_gone_for_all(tmp_path):
+    env, flags = {"LODESTORE_ADMIN_KEY": "k" * 32}, (*IMPATIENT, "--mongo-port", 0)
+    with Cluster(tmp_path, tolerate=0, nodes=1, flags=flags, env=env, groups=["a", "b"]) as cluster:
+        main, first, second = cluster.nodes
+        path = create(main, "items", [{"_id": n} for n in range(60)], **SHARDED)
+        create(main, "plain", [{"_id": 0}])
+        start = Timestamp(int(time.time()), 0)
+        ok(main.client.patch("/v1/cluster/groups/b", json={"draining": True}))
+        cluster.settle()
+        second.kill()
+        ok(main.client.post("/v1/collections/plain/documents", json={"_id": 1}), 201)
+        with connect(main.mongo_url, username="admin", password="k" * 32) as driver:
+            with driver.default.plain.watch(
+                [{"$match": {"documentKey._id": 1}}], start_at_operation_time=start
+            ) as stream:
+                assert next(stream)["fullDocument"] == {"_id": 1}
+
+            wait_until(lambda: not main.status()["groups"]["b"]["quorum"])
+            for name in "uvw":
+                key = ok(main.client.post("/v1/keys", json={"name": name, "role": "read"}), 201)
+                with first.connect(key["key"]) as holder:
+                    assert count(holder, path) == 60
+                    ok(main.client.delete(f"/v1/keys/{name}"), 204)
+                    refused(holder.get(f"{path}/documents/1"), 401, "unauthenticated")
+
+            first.kill()
+            assert driver.list_database_names() == ["default"]
+        assert "one group's" in succeeds(
+            "check", "--data", first.data, "--salvage", tmp_path / "new"
         )

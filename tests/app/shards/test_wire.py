@@ -1,6 +1,8 @@
 """A driver on sharded collections, through any group."""
 
 from contextlib import ExitStack
+from itertools import islice
+from time import monotonic
 
 import pytest
 from pymongo.errors import BulkWriteError, OperationFailure
@@ -86,3 +88,46 @@ def test_a_stream_of_a_database_follows_a_collection_into_new_groups(cluster, cl
         *rest, last = (next(stream) for _ in range(11))
     assert sorted(it["documentKey"]["_id"] for it in first + rest) == list(range(20))
     assert last["operationType"] == "drop"
+
+
+def test_a_stream_that_starts_at_an_events_time_has_all_that_follow(views):
+    first, second, _ = views
+    with first.watch() as stream:
+        for number in range(100, 130):
+            first.insert_one({"_id": number})
+        times = {it["documentKey"]["_id"]: it["clusterTime"] for it in islice(stream, 30)}
+    for number in range(100, 130, 5):
+        with second.watch(start_at_operation_time=times[number], max_await_time_ms=200) as stream:
+            missing, deadline = set(range(number, 130)), monotonic() + 20
+            while missing and monotonic() < deadline:
+                if event := stream.try_next():
+                    missing.discard(event["documentKey"]["_id"])
+        assert not missing
+
+
+def test_a_sink_sees_the_definitions_that_another_group_has_just_made(views):
+    first, second, _ = views
+    for turn in range(5):
+        name = f"{first.name}_{turn}"
+        first.database[name].create_index("n", unique=True)
+        second.aggregate(
+            [{"$project": {"_id": 0, "n": "$_id"}}, {"$merge": {"into": name, "on": "n"}}]
+        )
+        for view in (first, second):
+            view.aggregate([{"$set": {"n": "$_id"}}, {"$out": name}])
+        assert first.database[name].count_documents({}) == 30
+
+
+def test_now_is_the_same_in_every_group(views):
+    assert [
+        it["n"] for it in views[1].aggregate([{"$group": {"_id": "$$NOW", "n": {"$sum": 1}}}])
+    ] == [30]
+
+
+def test_a_lookup_by_id_takes_an_object_for_a_value(views):
+    pipeline = [
+        {"$limit": 1},
+        {"$project": {"_id": 0, "to": {"$literal": [{"$a": 1}, 3]}}},
+        {"$lookup": {"from": views[0].name, "localField": "to", "foreignField": "_id", "as": "to"}},
+    ]
+    assert list(views[1].aggregate(pipeline)) == [{"to": [{"_id": 3, "sum": 10}]}]
