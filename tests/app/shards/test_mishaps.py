@@ -180,7 +180,11 @@ def test_an_outage_of_nats_uses_up_no_spare(tmp_path):
         wait_until(lambda: cluster.nodes[0].status()["spares"])
         server.kill()
         time.sleep(7)
+        cluster.nodes[1].pause()
         server.start()
+        wait_until(lambda: cluster.nodes[0].answers("/ready"))
+        time.sleep(1.5)
+        cluster.nodes[1].resume()
         wait_until(lambda: all(node.answers("/ready") for node in cluster.nodes[:2]))
         time.sleep(2)
         assert "Joining" not in spare.log() and cluster.nodes[0].status()["spares"]

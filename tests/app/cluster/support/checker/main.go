@@ -18,7 +18,20 @@ import (
 	"github.com/anishathalye/porcupine"
 )
 
-type registers [3]int64
+type registers [3]struct {
+	value int64
+	// How many operations have depended on the value since it was written.
+	readers int
+}
+
+type version struct {
+	group, key int
+	value      int64
+}
+
+// No value is written twice, so none may be overwritten before all its readers have had their turn.
+// Refusing that at once spares the search from trying every order of what comes after.
+var readers = map[version]int{}
 
 type operation struct {
 	Client  int
@@ -31,9 +44,21 @@ type operation struct {
 	Outcome string // "done", "refused" (an expectation did not hold) or "unknown"
 }
 
+// reads returns the versions that must be there when an operation takes its turn.
+func (op operation) reads() (found []version) {
+	for _, values := range []map[int]int64{op.Saw, op.Expect} {
+		for key, value := range values {
+			if op.Outcome == "done" {
+				found = append(found, version{op.Group, key, value})
+			}
+		}
+	}
+	return found
+}
+
 func (r registers) hold(values map[int]int64) bool {
 	for key, value := range values {
-		if r[key] != value {
+		if r[key].value != value {
 			return false
 		}
 	}
@@ -48,8 +73,14 @@ func step(state, input, _ any) (bool, any) {
 	if op.Outcome == "refused" || !r.hold(op.Saw) {
 		return false, r
 	}
+	for _, read := range op.reads() {
+		r[read.key].readers++
+	}
 	for key, value := range op.Write {
-		r[key] = value
+		if r[key].readers < readers[version{op.Group, key, r[key].value}] {
+			return false, r
+		}
+		r[key].value, r[key].readers = value, 0
 	}
 	return true, r
 }
@@ -77,6 +108,9 @@ func main() {
 	}
 	var history []porcupine.Operation
 	for _, op := range operations {
+		for _, read := range op.reads() {
+			readers[read]++
+		}
 		if op.Outcome == "unknown" {
 			// It may take effect at any later time. After all the others is as good as never.
 			op.Return = math.MaxInt64
