@@ -11,7 +11,10 @@ COPY app app
 COPY native native
 COPY schemas schemas
 COPY storage storage
-RUN pip wheel --no-deps --wheel-dir /wheels .
+# A test of the image may ask for a quicker build than that of Cargo.toml.
+ARG QUICK
+RUN [ -z "$QUICK" ] || export CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off; \
+    pip wheel --no-deps --wheel-dir /wheels .
 
 FROM interpreter AS base
 RUN useradd --uid 10001 --create-home lodestore

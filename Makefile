@@ -44,7 +44,7 @@ test-slow: .venv/dev.installed
 
 # Real NATS servers and nodes, made to fail. Takes SEED, and SHORT=1 for fewer faults.
 test-cluster: .venv/dev.installed
-	LODESTORE_SHORT=$(SHORT) LODESTORE_SEED=$(SEED) $(BIN)/pytest -m cluster $(ARGS)
+	LODESTORE_SEED=$(SEED) $(BIN)/pytest -m cluster $(ARGS)
 
 # The same requests to this build and to each release. Takes EPISODES, DOCUMENTS and SEED.
 test-releases: .venv/dev.installed

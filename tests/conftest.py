@@ -15,6 +15,7 @@ pytest.register_assert_rewrite(
     "tests.support.transcripts",
 )
 
+from tests.support.forms import SHORT  # noqa: E402
 from tests.support.server import Server  # noqa: E402
 from tests.support.serving import serving  # noqa: E402
 
@@ -112,3 +113,8 @@ def browser():
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and SHORT:
+        pytest.skip("only in the full form")

@@ -38,7 +38,7 @@ def test_locust_users_count_a_wrong_answer_as_a_failure():
     with stub(answer) as url:
         result = run_module(
             *["locust", "-f", "loadtests/locustfile.py", "Mixed", "--headless", "--json"],
-            *["--host", url, "--users", 60, "--spawn-rate", 60, "--run-time", 2],
+            *["--host", url, "--users", 60, "--spawn-rate", 60, "--run-time", 10],
         )
     stats = json.loads(result.stdout)
     assert {each["name"] for each in stats} == {"write", "get", "lookup"}
@@ -61,7 +61,9 @@ def test_one_side_runs_alone(tmp_path):
     "names",
     [
         ["geo-read", "geo-write", "geo-crowd", "geo-single", "geo-scan:count"],
-        ["docs-scan", "index-build", "text-search", "wide-docs"],
+        pytest.param(
+            ["docs-scan", "index-build", "text-search", "wide-docs"], marks=pytest.mark.long
+        ),
         pytest.param(["geo-import"], marks=needs_mongoimport),
     ],
     ids=["geo", "documents", "import"],
@@ -74,6 +76,7 @@ def test_both_sides_run_and_agree(tmp_path, names):
 @pytest.mark.slow
 @needs_wrk
 @needs_mongodb
+@pytest.mark.long
 def test_the_peer_serves_indexes_and_pipelines(tmp_path):
     names = ["geo-scan:group", "files-count", "files-mixed", "uri-insert", "uri-range", "skew"]
     results = run_tiny(tmp_path, names, "--only", "mongodb")
@@ -93,6 +96,7 @@ def test_the_crowd_runs(tmp_path):
 
 @pytest.mark.slow
 @needs_linux
+@pytest.mark.long
 def test_a_vendors_file_is_imported_compared_and_served_to_a_crowd(tmp_path):
     writer = MMDBWriter(ip_version=4)
     for number in range(200):
@@ -124,6 +128,7 @@ def test_ycsb_and_the_ceilings_run_and_are_published(tmp_path):
 
 @pytest.mark.slow
 @needs_linux
+@pytest.mark.long
 def test_the_crowd_sweeps(tmp_path):
     options = ["--side", "lodestore", "--scale", 0.0001, "--seconds", 2, "--work", tmp_path]
     result = run_module("loadtests.crowd", "--sweep", *options)

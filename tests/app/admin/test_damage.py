@@ -287,6 +287,7 @@ def test_a_killed_job_leaves_all_or_nothing_and_can_be_run_again(start, job):
     succeeds("check", "--data", server.data)
 
 
+@pytest.mark.long
 def test_a_crash_starts_a_scrub(start):
     server = start(workers=1)
     finished = wait_until(lambda: metric(server.client, "scrubbed_timestamp_seconds"))

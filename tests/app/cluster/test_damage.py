@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from app.cluster import records
 from tests.app.cluster.support.copies import assert_equal_and_sound
 from tests.app.cluster.support.harness import PATIENCE, STREAM, Cluster
-from tests.app.cluster.support.workload import IMPATIENT, SHORT, create, insist
+from tests.app.cluster.support.workload import IMPATIENT, create, insist
 from tests.support.answers import ok, refused
+from tests.support.forms import SHORT
 from tests.support.server import wait_until
 
 pytestmark = pytest.mark.cluster
@@ -129,7 +130,7 @@ def test_a_node_stops_at_a_spoiled_record(tmp_path, name):
             assert local(node) == {"a": "newest"}
 
 
-@pytest.mark.skipif(SHORT, reason="only in the full form")
+@pytest.mark.long
 def test_a_record_changed_on_one_servers_disk_reaches_no_copy(tmp_path):
     with Cluster(tmp_path, nodes=2, flags=IMPATIENT) as cluster:
         ahead, behind = cluster.nodes

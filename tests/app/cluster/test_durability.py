@@ -7,7 +7,8 @@ import pytest
 from tests.app.cluster.support.bank import Bank
 from tests.app.cluster.support.faults import killed, paused
 from tests.app.cluster.support.harness import Cluster
-from tests.app.cluster.support.workload import IMPATIENT, SEED, SHORT
+from tests.app.cluster.support.workload import IMPATIENT, SEED
+from tests.support.forms import SHORT
 
 pytestmark = pytest.mark.cluster
 

@@ -8,7 +8,8 @@ from tests.app.cluster.support.copies import assert_equal_and_sound
 from tests.app.cluster.support.faults import follower, killed, lagging, paused
 from tests.app.cluster.support.harness import Cluster
 from tests.app.cluster.support.history import History
-from tests.app.cluster.support.workload import IMPATIENT, SEED, SHORT
+from tests.app.cluster.support.workload import IMPATIENT, SEED
+from tests.support.forms import SHORT
 
 pytestmark = pytest.mark.cluster
 ROUNDS = 1 if SHORT else 2

@@ -12,7 +12,8 @@ from tests.app.cluster.support.copies import assert_equal_and_sound
 from tests.app.cluster.support.harness import Cluster
 from tests.app.cluster.support.history import History
 from tests.app.cluster.support.network import make_hosts, partitioned, run_isolated
-from tests.app.cluster.support.workload import IMPATIENT, SEED, SHORT
+from tests.app.cluster.support.workload import IMPATIENT, SEED
+from tests.support.forms import SHORT
 
 pytestmark = pytest.mark.cluster
 

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.app.cluster.support.harness import PATIENCE, Cluster
-from tests.app.cluster.support.workload import IMPATIENT, SHORT, create, insist
+from tests.app.cluster.support.workload import IMPATIENT, create, insist
 from tests.support.answers import ok, refused
+from tests.support.forms import SHORT
 from tests.support.server import wait_until
 
 pytestmark = pytest.mark.cluster

@@ -4,7 +4,8 @@ import pytest
 
 from tests.app.cluster.support.bank import Bank
 from tests.app.cluster.support.harness import PATIENCE, Cluster
-from tests.app.cluster.support.workload import IMPATIENT, SHORT
+from tests.app.cluster.support.workload import IMPATIENT
+from tests.support.forms import SHORT
 from tests.support.server import wait_until
 
 pytestmark = pytest.mark.cluster

@@ -145,6 +145,7 @@ def test_the_benchmarks_run_on_three_nodes(tmp_path):
 @pytest.mark.slow
 @needs_linux
 @needs_mongodb
+@pytest.mark.long
 def test_the_replica_set_acknowledges_only_what_a_majority_has_journalled(tmp_path):
     with ReplicaSet(tmp_path) as side, MongoClient(side.wire_url) as client:
         concern = {"w": "majority", "j": True}

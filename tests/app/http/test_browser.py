@@ -48,6 +48,7 @@ def authorize(page):
     expect(page.locator("section.models")).to_contain_text("Returned: geo")
 
 
+@pytest.mark.long
 def test_every_example_succeeds_from_top_to_bottom(start, visit):
     server = start(env={"LODESTORE_ADMIN_KEY": "secret"}, workers=1)
     page = visit(server)

@@ -21,7 +21,6 @@ from tests.app.cluster.support.spread import race
 from tests.app.cluster.support.workload import (
     IMPATIENT,
     SEED,
-    SHORT,
     Unapplied,
     Unknown,
     attempt,
@@ -29,6 +28,7 @@ from tests.app.cluster.support.workload import (
 )
 from tests.app.cluster.test_partitions import isolated
 from tests.support.answers import find, ok, transact
+from tests.support.forms import SHORT
 from tests.support.server import wait_until
 
 pytestmark = pytest.mark.cluster
@@ -117,8 +117,7 @@ def crashes(cluster, dice):
 
 def partitions(cluster, dice):
     yield isolated(cluster, cluster.leading_node("b").host)
-    if not SHORT:
-        yield isolated(cluster, cluster.log_leader(dice.choice(GROUPS)).host)
+    yield isolated(cluster, cluster.log_leader(dice.choice(GROUPS)).host)
 
 
 def endure(cluster, faults):
@@ -145,6 +144,7 @@ def test_histories_and_transfers_survive_kills_and_pauses_while_slots_move(tmp_p
         endure(cluster, crashes)
 
 
+@pytest.mark.long
 def test_histories_and_transfers_survive_partitions_while_slots_move(tmp_path):
     install()  # Nothing can be fetched from inside.
     porcupine.build()
@@ -201,7 +201,7 @@ def test_a_coordinator_that_dies_at_any_step_leaves_all_or_nothing_and_no_lock(t
         assert_equal_and_sound(cluster)
 
 
-@pytest.mark.parametrize("is_fenced", [True, False])
+@pytest.mark.parametrize("is_fenced", [True, pytest.param(False, marks=pytest.mark.long)])
 def test_a_coordinator_that_stalls_cannot_commit_what_others_have_given_up(tmp_path, is_fenced):
     with small(tmp_path, STUMBLING + WITHOUT["the decider's fence"] * (not is_fenced)) as cluster:
         path = open_accounts(cluster)
@@ -210,7 +210,7 @@ def test_a_coordinator_that_stalls_cannot_commit_what_others_have_given_up(tmp_p
         assert (sums(cluster, path) == [-11] + [1] * 11) == is_fenced
 
 
-@pytest.mark.parametrize("is_fenced", [True, False])
+@pytest.mark.parametrize("is_fenced", [True, pytest.param(False, marks=pytest.mark.long)])
 def test_rival_transfers_keep_their_total_only_with_the_locks(tmp_path, is_fenced):
     with small(tmp_path, WITHOUT["locks"] * (not is_fenced)) as cluster:
         path = open_accounts(cluster)

@@ -174,6 +174,7 @@ def test_a_full_group_refuses_a_write_and_prepares_none(cluster, placed):
     assert count(other.client, near) == 0 and count(other.client, path) > 0
 
 
+@pytest.mark.long
 def test_an_outage_of_nats_uses_up_no_spare(tmp_path):
     with Cluster(tmp_path, tolerate=0, nodes=2, flags=("--replace-seconds", 5)) as cluster:
         spare, [server] = cluster.add_node("--spare"), cluster.servers

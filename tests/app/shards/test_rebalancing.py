@@ -15,7 +15,6 @@ from tests.app.cluster.support.harness import PATIENCE, Cluster, Loopback, NatsS
 from tests.app.cluster.support.spread import meanwhile
 from tests.app.cluster.support.workload import (
     IMPATIENT,
-    SHORT,
     Unapplied,
     Unknown,
     attempt,
@@ -25,6 +24,7 @@ from tests.app.cluster.support.workload import (
 from tests.app.mongo.driver import connect
 from tests.support.answers import count, find, ids, ok, refused
 from tests.support.feeds import caught_up, events
+from tests.support.forms import SHORT
 from tests.support.server import succeeds, wait_until
 
 pytestmark = pytest.mark.cluster
@@ -150,6 +150,7 @@ def test_what_needs_a_lost_group_is_refused_and_the_rest_goes_on(tmp_path):
             assert count(asked.client, path, {"x": 1}) == 0
 
 
+@pytest.mark.long
 def test_a_backup_under_load_is_of_one_moment_and_restores_into_another_cluster(tmp_path):
     with Cluster(tmp_path / "old", tolerate=0, nodes=1, groups=["a", "b"]) as cluster:
         path = create(

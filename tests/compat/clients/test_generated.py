@@ -25,6 +25,7 @@ def url(start, tmp_path):
     return server.url
 
 
+@pytest.mark.long
 def test_typescript(url, node_environment, tmp_path):
     modules = Path(node_environment["NODE_PATH"])
     (tmp_path / "node_modules").symlink_to(modules)
@@ -39,6 +40,7 @@ def test_typescript(url, node_environment, tmp_path):
     assert json.loads(printed) == SEEN
 
 
+@pytest.mark.long
 def test_python(url, tmp_path):
     generator = python_packages("openapi-python-client==0.29.1")
     folders = {"PYTHONPATH": [generator, tmp_path], "PATH": [Path(sys.executable).parent]}

@@ -1,6 +1,6 @@
 """Clients that keep working on every node of a cluster while it is made to fail.
 
-LODESTORE_SHORT=1 asks for the short form of the tests, and LODESTORE_SEED for other choices.
+LODESTORE_SEED asks for other choices.
 """
 
 import os
@@ -15,7 +15,6 @@ from tests.app.cluster.support.harness import PATIENCE
 from tests.support.answers import refused
 from tests.support.server import wait_until
 
-SHORT = os.environ.get("LODESTORE_SHORT", "") not in ("", "0")
 SEED = int(os.environ.get("LODESTORE_SEED") or 0)
 #: Shorter than an election, so that requests do run out of time.
 IMPATIENT = ("--quorum-seconds", 2)
