@@ -64,9 +64,8 @@ def _leave_groups(transaction: WriteTransaction) -> list[str]:
     transaction.apply(SetAtlas(None))
     for key, _ in list(locks.notes(transaction.txn)):
         transaction.apply(Note(key, None))
-    for collection in catalog.by_id.values():
-        if collection.definition.state != "dropped":
-            transaction.apply(Define(replace(collection.definition, spread=IN_MAIN)))
+    for collection in catalog.kept.values():
+        transaction.apply(Define(replace(collection.definition, spread=IN_MAIN)))
     return sorted(
         name for name, it in catalog.live.items() if it.definition.spread.holders != [catalog.group]
     )

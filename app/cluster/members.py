@@ -64,6 +64,9 @@ class Members:
         self._heard = {url: heard for url, heard in self._heard.items() if heard[1] > since}
         return self.within(_FORGET_SECONDS)
 
+    def is_leader(self, url: str) -> bool:
+        return (leader := self.leader()) is not None and leader.url == url
+
     def leader(self) -> Member | None:
         """Return the member that executes writes: the first live one that is able to.
 

@@ -158,12 +158,7 @@ class Monitor:
                 for name, at in self._heard.items()
                 if monotonic() > at + settings.replace_seconds
             ]
-            if not (
-                lost
-                and self._stream
-                and (leader := self._members.leader())
-                and leader.url == self._status.url
-            ):
+            if not (lost and self._stream and self._members.is_leader(self._status.url)):
                 continue
             catalog = self._replica.store.last_catalog
             streams = list(map(stream_of, groups_in_use(catalog))) if catalog else []
@@ -177,11 +172,9 @@ class Monitor:
                     ),
                 )
             except Failure as failure:
-                if told != (
-                    told
-                    := f"The NATS server {lost[0]!r} is lost, and cannot be replaced. {failure}"
-                ):
-                    _logger.warning("%s", told)
+                news = f"The NATS server {lost[0]!r} is lost, and cannot be replaced. {failure}"
+                if news != told:
+                    _logger.warning("%s", told := news)
 
     async def _mend(self) -> None:
         """Fetch a peer's copy whenever the log cannot bring this node's copy up to date."""

@@ -132,8 +132,7 @@ class Node:
 
     async def maintain(self) -> bool:
         replica = self._replica
-        leader = self._members.leader()
-        leads = leader is not None and leader.url == self._status.url
+        leads = self._members.is_leader(self._status.url)
         async with self.lock:
             worked = maintenance.step(replica.store, with_effects=False)
             with_effects = leads and maintenance.has_effects(replica.store)
@@ -242,7 +241,7 @@ class Node:
             await asyncio.sleep(_TICK_SECONDS)
 
     def _presence(self) -> Presence:
-        status, store, leader = self._status, self._replica.store, self._members.leader()
+        status, store = self._status, self._replica.store
         if not self.lock.locked():  # Otherwise the open transaction has just loaded the catalog.
             with suppress(Problem), store.snapshot():
                 pass
@@ -253,7 +252,7 @@ class Node:
             self._settings.group,
             self._settings.tolerate,
             able=self._quorum.held,
-            leads=leader is not None and leader.url == status.url,
+            leads=self._members.is_leader(status.url),
             survivable=self._monitor.survivable,
             version=catalog.version if catalog else 0,
             replaces=self._replaces,

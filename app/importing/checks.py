@@ -24,9 +24,8 @@ def stored_records(snapshot: Snapshot, target: Target) -> Records:
     records = snapshot.named_or_empty(target.name)
     if records.collection.id and target.id not in (0, records.collection.id):
         raise changed(target.name)
-    _ = (
-        records.totals
-    )  # A read across groups is started again now or never, so nothing counts twice.
+    # A read across groups is started again now or never, so nothing counts twice.
+    _ = records.totals
     return records
 
 

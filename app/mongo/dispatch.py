@@ -176,7 +176,7 @@ async def _in_snapshot(call: Call, command: WireCommand) -> Document:
         call.transaction = transactions.resume(TxnId(session, at.time << 32 | at.inc))
     else:
         at = Timestamp(*divmod(time.time_ns(), 10**9))
-        groups = call.service.groups if call.service.is_grouped else None
+        groups = call.service.several_groups
         frozen = await groups.coordinator.frozen(call.service.store) if groups else None
         transactions.open.drop(session)
         call.transaction = transactions.start(

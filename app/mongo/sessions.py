@@ -76,10 +76,8 @@ class SessionTransaction:
         is_serializable = settings.isolation == "serializable" and not txn_id.is_snapshot
         self.work: Work | None
         self.claims = None
-        if (
-            service.groups and service.is_grouped
-        ):  # Across groups, every transaction is serializable.
-            self.work = frozen or service.groups.coordinator.begin(store, writes=True)
+        if groups := service.several_groups:  # Across groups, every transaction is serializable.
+            self.work = frozen or groups.coordinator.begin(store, writes=True)
         else:
             self.work = InteractiveTransaction(store, settings.limits, is_serializable)
             self.claims = None if is_serializable else Claims(claims, self.deadline)

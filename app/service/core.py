@@ -117,7 +117,12 @@ class Service:
     @property
     def is_grouped(self) -> bool:
         """Whether other groups may hold data. Then only `read` gives a snapshot of it."""
-        return self.groups is not None and self.groups.are_several
+        return self.several_groups is not None
+
+    @property
+    def several_groups(self) -> Groups | None:
+        """The cluster's groups, once it has more than one."""
+        return self.groups if self.groups and self.groups.are_several else None
 
     @property
     def is_cut_off_from_main(self) -> bool:
@@ -222,8 +227,8 @@ class Service:
                 if profile.plans and profile.elapsed() * 1000 >= self.settings.slow_query_ms:
                     _logger.warning("Slow query.", extra={"fields": profile.report()})
 
-        if self.groups and self.groups.are_several:
-            return await self.groups.read(
+        if groups := self.several_groups:
+            return await groups.read(
                 self.store, run, timeout_ms / 1000, caller, memory_bytes, local
             )
         return await self._scheduler.run(run, timeout_ms / 1000, caller, True, memory_bytes)
@@ -297,7 +302,7 @@ class Service:
                     command = brief or await self.read(prepare, local=local)
             except Problem:
                 if current:
-                    groups = self.groups if self.is_grouped else None
+                    groups = self.several_groups
                     if (
                         groups
                         and idempotency_key

@@ -45,8 +45,8 @@ def of_cluster(settings: Settings, status: ClusterStatus, snapshot: Snapshot) ->
     return state
 
 
-def require_group_for(settings: Settings, snapshot: Snapshot, placement: Placement | None) -> None:
-    if placement and not balance.fit_groups(_atlas(settings, snapshot.catalog), placement):
+def require_group_for(settings: Settings, snapshot: Snapshot, placement: Placement) -> None:
+    if not balance.fit_groups(_atlas(settings, snapshot.catalog), placement):
         detail = f"No group survives {placement.tolerate} failures; /v1/cluster lists the groups."
         raise Problem(Code.BAD_DEFINITION, detail, path="placement.tolerate")
 

@@ -101,7 +101,7 @@ class SlicedTls:
     """
 
     def __init__(self, transport: asyncio.Transport) -> None:
-        self.inner = self._transport = transport
+        self.inner = transport
         self._waiting: deque[memoryview] = deque()
         self._bytes = 0
         self._is_closing = False
@@ -112,11 +112,11 @@ class SlicedTls:
         return cast(Any, cls(cast(Any, transport)) if is_tls else transport)  # type: ignore[no-any-return]
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+        return getattr(self.inner, name)
 
     def write(self, data: bytes) -> None:
         if len(data) <= _SLICE_BYTES and not self._waiting:
-            self._transport.write(data)
+            self.inner.write(data)
             return
         view = memoryview(data)
         self._waiting += (view[at : at + _SLICE_BYTES] for at in range(0, len(view), _SLICE_BYTES))
@@ -127,7 +127,7 @@ class SlicedTls:
         self.write(b"".join(parts))
 
     def go_on(self) -> None:
-        transport = self._transport
+        transport = self.inner
         high = transport.get_write_buffer_limits()[1]
         while self._waiting and not transport.is_closing():
             if transport.get_write_buffer_size() >= high:
@@ -138,10 +138,10 @@ class SlicedTls:
             transport.close()
 
     def get_write_buffer_size(self) -> int:
-        return self._bytes + self._transport.get_write_buffer_size()
+        return self._bytes + self.inner.get_write_buffer_size()
 
     def is_closing(self) -> bool:
-        return self._is_closing or self._transport.is_closing()
+        return self._is_closing or self.inner.is_closing()
 
     def close(self) -> None:
         self._is_closing = True

@@ -176,6 +176,11 @@ class Catalog:
         return cls(stamp, {collection.id: collection for collection in collections}, keys, atlas)
 
     @cached_property
+    def kept(self) -> dict[int, Collection]:
+        """The collections that are live or staged, by id."""
+        return {id: it for id, it in self.by_id.items() if it.definition.state != "dropped"}
+
+    @cached_property
     def sealed(self) -> set[int]:
         """The ids of the collections that take no writes just now."""
         return {

@@ -101,22 +101,24 @@ class Store:
 class ScopedStore(Store):
     """A store whose snapshots show only the collections of a scope."""
 
+    scope: Scope
+
     def __init__(self, whole: Store, scope: Scope) -> None:
-        self._whole, self._scope, self.scope = whole, scope, scope
+        self._whole, self.scope = whole, scope
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._whole, name)
 
     def snapshot(self, kind: "type[Snapshot] | None" = None) -> "Snapshot":
         snapshot = self._whole.snapshot(kind)
-        snapshot.catalog = snapshot.catalog.within(self._scope)
+        snapshot.catalog = snapshot.catalog.within(self.scope)
         return snapshot
 
     def last_seen(self, name: str) -> Collection | None:
-        return self._catalog.within(self._scope).live.get(name) if self._catalog else None
+        return self._catalog.within(self.scope).live.get(name) if self._catalog else None
 
     def committed_catalog(self, txn: LmdbTransaction) -> Catalog:
-        return self._whole.committed_catalog(txn).within(self._scope)
+        return self._whole.committed_catalog(txn).within(self.scope)
 
 
 class Snapshot:

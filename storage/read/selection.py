@@ -68,7 +68,7 @@ _HELD_BYTES = 4096
 _BEST_FEW = 128
 _LONG_COUNT = 100_000
 _COMPARISONS = frozenset({Compare})
-_PLAIN_IDS = (str, int, Int64, ObjectId)
+PLAIN_IDS = (str, int, Int64, ObjectId)
 _BY_ID = IndexScan(PRIMARY, [KeyStream(b"", [(b"", END)])], EVERYTHING, bounded=1)
 
 
@@ -86,7 +86,7 @@ def select(
 
 def named_key(records: Records, filter: Document) -> bytes | None:
     """Return the key that a filter names if it is only `{"_id": value}`, which needs no plan."""
-    if len(filter) == 1 and type(id := filter.get("_id")) in _PLAIN_IDS:
+    if len(filter) == 1 and type(id := filter.get("_id")) in PLAIN_IDS:
         if type(id) is str and (records.collection.options.collation or collation.current()):
             return None
         key = order_key(records.collection.codec.cast_id(id))

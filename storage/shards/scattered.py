@@ -120,9 +120,8 @@ class Scattered(Records):
 
     def expect(self, keys: Iterable[bytes]) -> None:
         self._expected |= dict.fromkeys(keys)
-        if (
-            len(self._expected) > _FETCH_KEYS
-        ):  # Long work must not find out halfway that it has to restart.
+        # Long work must not find out halfway that it has to restart.
+        if len(self._expected) > _FETCH_KEYS:
             self.gather(errands.totals)
 
     def remember(self, key: bytes, stored: bytes | None, group: str) -> bytes | None:

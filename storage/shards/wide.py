@@ -187,9 +187,8 @@ class Wide(WriteTransaction):
         others = set(records.spread.holders) - {owner} if fence.needs_probes(collection) else ()
         if isinstance(effect, Put) and collection.indexes:
             document = collection.codec.decode(effect.record)
-            for (
-                index
-            ) in collection.indexes:  # The owner gets the effect later, when it must not fail.
+            # The owner gets the effect later, when it must not fail.
+            for index in collection.indexes:
                 index.entries(document)
             if collection.has_unique_index:
                 probe = "run", handle._replace(keys=[]), errands.require_unique, effect.record

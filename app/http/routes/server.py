@@ -125,8 +125,8 @@ async def take_backup(request: Request) -> Response:
     """
     await request.catch_up()
     service = request.service
-    if service.groups and service.is_grouped and not request.is_local:
-        return await backup_response(_backup_of_all(service.groups, request))
+    if (groups := service.several_groups) and not request.is_local:
+        return await backup_response(_backup_of_all(groups, request))
     return await backup_response(backup(service.settings, service.store, with_history=False))
 
 

@@ -38,7 +38,6 @@ class Changes(Cursor):
         super().__init__(call, call.namespace)
         self._feed = feed
         self._stages = stages
-        self._is_wide = type(call.argument) is not str
         self._full = (
             _choice(options, "fullDocument", "default", "updateLookup", *_IMAGES) != "default"
         )
@@ -91,7 +90,7 @@ class Changes(Cursor):
     def _describe(self, event: Event) -> Document:
         document, where = event.document, {"ns": _namespace(event.collection)}
         if event.op == "invalidate":
-            if not self._is_wide:
+            if not self._feed.subject.is_wide:
                 event = event._replace(token=f"{event.token}:{event.time:x}")
             if event.renamed is None:
                 return _head(event, "drop") | where

@@ -124,9 +124,8 @@ class Coordinator:
             for group in collection.definition.spread.holders:
                 by_group[group].append(collection.id)
         try:
-            for group in sorted(
-                by_group
-            ):  # All take their holds in one order, so none waits in a circle.
+            # All take their holds in one order, so none waits in a circle.
+            for group in sorted(by_group):
                 asked.append(group)
                 result_of(
                     await self._host.insist(group, WriteRequest(Hold(id, by_group[group], seconds)))
@@ -205,9 +204,8 @@ class Coordinator:
                 replace(outcome, etag=stored.etag) if isinstance(stored, Result) else ticket.outcome
             )
         if is_asked and _may_have_run(last):
-            return (
-                last  # It may have been committed. Each of the other groups will ask the decider.
-            )
+            # It may have been committed. Each of the other groups will ask the decider.
+            return last
         await self._finish(locked, Finish([ticket.id], False))
         if first := next(
             (it.answer for it in answers if isinstance(it, Result) and it.answer), None

@@ -87,10 +87,8 @@ class Router:
             group, *others = groups or [MAIN]
             if not others:
                 outcome = await self._host.send(group, request)
-            elif isinstance(
-                command, Commit
-            ):  # Its transaction began before the cluster had groups.
-                raise conflict()
+            elif isinstance(command, Commit):
+                raise conflict()  # Its transaction began before the cluster had groups.
             elif (
                 isinstance(command, Load)
                 and (it := reached[0].collection)

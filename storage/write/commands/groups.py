@@ -80,8 +80,7 @@ class Renew(BaseCommand, tag="Renew"):
     collection: int
 
     def execute(self, transaction: WriteTransaction) -> Result:
-        collection = transaction.catalog.by_id.get(self.collection)
-        if collection and collection.definition.state != "dropped":
+        if collection := transaction.catalog.kept.get(self.collection):
             transaction.apply(Define(collection.definition))
         return Result()
 
@@ -96,8 +95,7 @@ class Mirror(BaseCommand, tag="Mirror"):
     @classmethod
     def of(cls, catalog: Catalog, group: str) -> "Mirror":
         atlas = Atlas(catalog.atlas.groups if catalog.atlas else {}, group, catalog.version)
-        kept = (it for it in catalog.by_id.values() if it.definition.state != "dropped")
-        return cls(atlas, [it.mirrored for it in kept], catalog.keys)
+        return cls(atlas, [it.mirrored for it in catalog.kept.values()], catalog.keys)
 
     def execute(self, transaction: WriteTransaction) -> Result:
         before, transaction.byte_limit = transaction.catalog, UNLIMITED
@@ -105,8 +103,8 @@ class Mirror(BaseCommand, tag="Mirror"):
             return Result()
         transaction.apply(SetAtlas(self.atlas))
         ids = {it.id for it in self.definitions}
-        for old in before.by_id.values():
-            if old.id not in ids and old.definition.state != "dropped":
+        for old in before.kept.values():
+            if old.id not in ids:
                 drop(transaction, old.definition)
         for definition in self.definitions:
             _mirror(transaction, before.by_id.get(definition.id), definition)
@@ -117,8 +115,7 @@ class Mirror(BaseCommand, tag="Mirror"):
 
 
 def held_in(catalog: Catalog, group: str) -> list[Collection]:
-    kept = (it for it in catalog.by_id.values() if it.definition.state != "dropped")
-    return [it for it in kept if group in it.definition.spread.holders]
+    return [it for it in catalog.kept.values() if group in it.definition.spread.holders]
 
 
 def groups_in_use(catalog: Catalog) -> list[str]:
@@ -139,9 +136,8 @@ def _mirror(transaction: WriteTransaction, old: Collection | None, new: Definiti
     elif old.definition != new:
         wanted = list(map(_entries_of, new.indexes))
         kept = tuple(it for it in old.definition.indexes if _entries_of(it) in wanted)
-        if (
-            kept != old.definition.indexes
-        ):  # Another index may since have taken a dropped one's number.
+        # Another index may since have taken a dropped one's number.
+        if kept != old.definition.indexes:
             transaction.apply(Define(replace(old.definition, indexes=kept)))
         transaction.apply(Define(new))
         if len(kept) < len(wanted):

@@ -35,9 +35,8 @@ class Maintain(BaseCommand, tag="Chores"):
     """Does a bounded amount of abandoning, rebalancing, reclaiming and expiring."""
 
     def execute(self, transaction: WriteTransaction) -> Result:
-        is_main = (
-            transaction.catalog.group == MAIN
-        )  # A mirror's definitions follow those of `main`.
+        # A mirror's definitions follow those of `main`.
+        is_main = transaction.catalog.group == MAIN
         for job in (abandon, rebalance, _reclaim, _expire) if is_main else (_reclaim, _expire):
             any(_attempt(job, transaction, each) for each in transaction.catalog.by_id.values())
         return Result()

@@ -248,12 +248,6 @@ def rival_of(records: Records, record: Record) -> tuple[int, bytes] | None:
 
 def _placed(snapshot: Snapshot, effects: list[Effect]) -> list[Effect]:
     """A collection may be dropped while a write to it is prepared. Nothing is then left of a move."""
-    kept = [it for it in effects if _has_a_place(snapshot, it)]
+    there = snapshot.catalog.kept
+    kept = [it for it in effects if not isinstance(it, Put | Delete) or it.collection in there]
     return [] if len(kept) < len(effects) and Handover in map(type, kept) else kept
-
-
-def _has_a_place(snapshot: Snapshot, effect: Effect) -> bool:
-    if not isinstance(effect, Put | Delete):
-        return True
-    collection = snapshot.catalog.by_id.get(effect.collection)
-    return collection is not None and collection.definition.state != "dropped"

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from bson import Int64, ObjectId
 from msgspec.structs import astuple
 
 from schemas.definitions import collection_name
 from schemas.errors import Problem
 from schemas.ordering import order_key
 from storage.engine.catalog import Catalog, Collection
+from storage.read.selection import PLAIN_IDS
 from storage.write.commands.bulk import Bulk, Refuse
 from storage.write.commands.collections import Configure, Create, Drop, Rename
 from storage.write.commands.commit import Commit
@@ -27,8 +27,6 @@ WRITES = (
     Save | Patch | Remove | Insert | Load | Replace | UpdateWhere | DeleteWhere | Merge
     | Bulk | Refuse | Transact | SqlWrite | Commit
 )  # fmt: skip
-
-_PLAIN_IDS = (str, int, Int64, ObjectId)
 
 
 class Touch(NamedTuple):
@@ -97,7 +95,7 @@ def _keys_of_where(collection: Collection | None, where: Where) -> list[bytes] |
 def _keys_of_id(
     collection: Collection | None, id: Any, may_be_collated: bool
 ) -> list[bytes] | None:
-    if collection is None or type(id) not in _PLAIN_IDS or (may_be_collated and type(id) is str):
+    if collection is None or type(id) not in PLAIN_IDS or (may_be_collated and type(id) is str):
         return None
     return [order_key(collection.codec.cast_id(id))]
 

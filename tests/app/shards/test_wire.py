@@ -1,21 +1,20 @@
 """A driver on sharded collections, through any group."""
 
-from contextlib import ExitStack
 from itertools import islice
 from time import monotonic
 
 import pytest
 from pymongo.errors import BulkWriteError, OperationFailure
 
-from tests.app.mongo.driver import connect
+from tests.app.cluster.support.borrowing import drivers_of
 
 pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture(scope="module")
 def drivers(cluster):
-    with ExitStack() as stack:
-        yield [stack.enter_context(connect(node.mongo_url)) for node in cluster.nodes]
+    with drivers_of(cluster) as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -1,19 +1,13 @@
 """A single node's own tests, run again with each request sent to the next node."""
 
-import inspect
-
 import pytest
 
+from tests.app.cluster.support.borrowing import borrowed
 from tests.app.http import test_collections, test_idempotency, test_transactions, test_updates
 
 pytestmark = pytest.mark.cluster
 
-for suite in (test_collections, test_idempotency, test_transactions, test_updates):
-    topic = suite.__name__.rpartition(".")[2]
-    for name, function in inspect.getmembers(suite, inspect.isfunction):
-        needs = inspect.signature(function).parameters.keys()
-        if name.startswith("test_") and "client" in needs and not needs & {"server", "start"}:
-            globals()[f"{topic}_{name.removeprefix('test_')}"] = function
+globals().update(borrowed(test_collections, test_idempotency, test_transactions, test_updates))
 
 idempotency_key, three, parts = (
     test_idempotency.idempotency_key,

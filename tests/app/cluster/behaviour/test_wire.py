@@ -7,6 +7,7 @@ import pytest
 from pymongo.errors import DuplicateKeyError
 from pymongo.read_concern import ReadConcern
 
+from tests.app.cluster.support.borrowing import drivers_of
 from tests.app.cluster.support.spread import pairs, race
 from tests.app.mongo.driver import (
     Link,
@@ -32,8 +33,8 @@ def name():
 
 @pytest.fixture(scope="module")
 def drivers(shared):
-    with ExitStack() as stack:
-        yield [stack.enter_context(connect(node.mongo_url)) for node in shared.nodes]
+    with drivers_of(shared) as opened:
+        yield opened
 
 
 @pytest.fixture
