@@ -206,6 +206,8 @@ class Wide(WriteTransaction):
         vars(records).pop("totals", None)
 
     def _define_in_main(self, effect: Define) -> None:
+        if effect.definition.id not in self.catalog.by_id:  # Another node may just have made it.
+            self.put_to({MAIN: ("lacks", effect.definition.name)})
         self._unsent[MAIN].append(effect)
         self.catalog = self.catalog.with_definition(self.txn, effect.definition, 0)
         self._records.pop(effect.definition.id, None)

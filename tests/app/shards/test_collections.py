@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.app.cluster.support.harness import Cluster
 from tests.app.cluster.support.spread import meanwhile
-from tests.support.answers import count, find, ids, ok, refused
+from tests.support.answers import count, find, ids, ok, refused, transact
 from tests.support.feeds import caught_up
 from tests.support.server import lodestore, wait_until
 
@@ -265,3 +265,12 @@ def test_groups_reach_each_other_over_tls(tmp_path, certificate):
         ok(second.put("/v1/collections/t", json={"placement": {"sharded": True}}), 201)
         ok(second.post("/v1/collections/t/documents", json=[{"_id": n} for n in range(50)]), 201)
         assert ok(first.post("/v1/collections/t/count", json={})) == {"count": 50}
+
+
+def test_a_transaction_finds_a_collection_that_another_group_has_just_made(cluster, docs):
+    main, other, _ = (node.client for node in cluster.nodes)
+    for turn in range(10):
+        ok(main.put(made := f"{docs}_{turn}", json={}), 201)
+        inserts = ({"op": "insert", "collection": it, "document": {}} for it in (made, *[docs] * 8))
+        ok(transact(other, *inserts))
+        assert count(main, made) == 1
