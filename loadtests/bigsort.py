@@ -13,6 +13,7 @@ import orjson
 from loadtests import HarnessError, tools
 from loadtests.harness.processes import prepare_to_supervise
 from loadtests.harness.sides import Lodestore
+from loadtests.reporting.tables import keep
 
 DOCUMENT_BYTES = 1000
 BATCH = 1000
@@ -47,10 +48,10 @@ def run(count: int, work: Path) -> None:
         with ThreadPoolExecutor(1) as pool:
             reading = pool.submit(read_sorted, side)
             while not reading.done():
-                peak = max(peak, side.footprint(count).anonymous_bytes)
+                peak = max(peak, side.anonymous_bytes())
                 time.sleep(0.1)
-        print(f"{reading.result():,} documents came sorted in {time.monotonic() - started:.0f} s.")
-        print(f"The server's processes together took at most {peak / 1e6:.0f} MB.")
+        took = f"{reading.result():,} documents of 1 KB in {time.monotonic() - started:.0f} s"
+    keep(work, "bigsort", f"A `$sort` returns {took}, in {peak / 1e6:.0f} MB for all processes.")
 
 
 if __name__ == "__main__":

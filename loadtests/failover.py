@@ -26,11 +26,10 @@ from loadtests import HarnessError, tools
 from loadtests.harness.processes import Program, prepare_to_supervise
 from loadtests.harness.replicated import LodestoreCluster, ReplicaSet
 from loadtests.peer.store import Document
+from loadtests.reporting.tables import keep, table
 
 PAUSE_SECONDS = 0.01
 GIVE_UP_SECONDS = 90
-ROW = "{:<16} {:>9} {:>9} {:>7}  {}"
-HEADER = ROW.format("killed", "median s", "longest s", "errors", "each run")
 
 
 @dataclass(frozen=True)
@@ -125,11 +124,10 @@ def run_once(case: str, work: Path, seconds: float) -> Stall:
         return measure(collection, lambda: scene.victim.send(signal.SIGKILL), seconds)
 
 
-def row(case: str, stalls: list[Stall]) -> str:
+def row(case: str, stalls: list[Stall]) -> list[str]:
     seconds = [stall.seconds for stall in stalls]
-    summary = (f"{figure:.2f}" for figure in (statistics.median(seconds), max(seconds)))
-    errors = sum(stall.errors for stall in stalls)
-    return ROW.format(case, *summary, errors, " ".join(f"{each:.2f}" for each in seconds))
+    summary = (f"{figure(seconds):.1f}" for figure in (statistics.median, min, max))
+    return [f"`{case}`", *summary, str(sum(stall.errors for stall in stalls))]
 
 
 def parse_options() -> argparse.Namespace:
@@ -151,10 +149,11 @@ def run(options: argparse.Namespace) -> None:
     prepare_to_supervise()
     work: Path = options.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
-    print(HEADER, flush=True)
-    for case in options.cases or CASES:
-        stalls = [run_once(case, work, options.seconds) for _ in range(options.runs)]
-        print(row(case, stalls), flush=True)
+    rows = [
+        row(case, [run_once(case, work, options.seconds) for _ in range(options.runs)])
+        for case in options.cases or CASES
+    ]
+    keep(work, "failover", table(["Killed", "Median stall, s", "Least", "Most", "Errors"], rows))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
-"""Merge the latest full result of each case, write the charts, and print the tables as Markdown.
+"""Write the latest full result of each case into the tables and charts of docs/benchmarks.md.
 
 A result is full if both sides ran for three rounds or more. One with fewer rounds is used only
 where there is no other, and says so.
 """
 
 import argparse
+import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import orjson
@@ -15,11 +16,26 @@ from loadtests import HarnessError, tools
 from loadtests.reporting import charts
 from loadtests.reporting.charts import times
 from loadtests.reporting.report import Entry
+from loadtests.reporting.tables import kept, table
 from loadtests.workloads.catalogue import CLUSTER_WORKLOADS, WORKLOADS, Workload
 
 FULL_ROUNDS = 3
 SIDES = list(charts.SIDES)
 TITLES = [title for title, _ in charts.SIDES.values()]
+#: The README's chart has these cases.
+HEADLINES = {
+    ("geo-read", "lookup"): "Look an address up",
+    ("geo-scan", "count"): "Count by two unindexed fields",
+    ("geo-write", "post"): "Durable inserts, 64 clients",
+    ("ycsb", "a"): "YCSB A over HTTP",
+    ("files-latest", "find"): "An indexed query",
+    ("geo-import", "ndjson"): "Import a file",
+    ("ycsb", "wire-a"): "YCSB A, MongoDB's protocol",
+    ("geo-single", "post"): "Durable inserts, one client",
+    ("wide-docs", "wire-inc"): "One driver updating 16 KB documents",
+}
+#: A place in the page is a comment with a name, and runs to the next `<!-- end -->`.
+_PLACE = re.compile(r"^<!-- (?!end)([\w-]+) -->\n.*?^<!-- end -->", re.MULTILINE | re.DOTALL)
 
 
 def read_runs(folder: Path) -> list[Entry]:
@@ -37,16 +53,6 @@ def latest(runs: Sequence[Entry], workloads: Iterable[Workload]) -> list[Entry]:
         for result in run["results"]
     }
     return [found[key] for each in workloads if (key := (each.name, each.case)) in found]
-
-
-def table(heading: Sequence[str], rows: Iterable[Sequence[str]], words: int = 1) -> str:
-    """Return a Markdown table, or an empty string if there are no rows.
-
-    The first `words` columns hold text. The others hold figures, and are aligned to the right.
-    """
-    rule = "|" + "---|" * words + "--:|" * (len(heading) - words)
-    first, *rest = (f"| {' | '.join(cells)} |" for cells in (heading, *rows))
-    return "\n".join([first, rule, *rest]) if rest else ""
 
 
 def ratio_table(results: Iterable[Entry], titles: Sequence[str] = TITLES) -> str:
@@ -130,31 +136,42 @@ def conditions(runs: Iterable[Entry]) -> str:
     return "\n".join(dict.fromkeys(sentences))
 
 
-def publish(work: Path, folder: Path) -> Iterator[str]:
-    """Write the charts into a folder, and yield the page's blocks."""
+def publish(work: Path, folder: Path) -> dict[str, str]:
+    """Write the charts into a folder, and return the page's tables by the names of their places."""
     single = latest(read_runs(work / "results"), WORKLOADS)
     cluster = latest(read_runs(work / "cluster-results"), CLUSTER_WORKLOADS)
-    crowds = read_runs(work / "crowd-results")[-1:]
-    if not (single or cluster or crowds):
-        raise HarnessError(f"There are no results of both sides in {work}.")
-
+    tables = kept(work)
     if single:
+        compared = {(it["name"], it["case"]): it for it in single if charts.is_compared(it)}
         charts.ratios(single, folder / "ratios.svg")
-        yield "## Results"
-        yield conditions(result["run"] for result in single)
-        yield "![Lodestore's throughput over MongoDB's](charts/ratios.svg)"
-        yield ratio_table(each for each in single if charts.is_compared(each))
-        yield ratio_table((each for each in single if each["pair"] != SIDES), [TITLES[0], "Rival"])
-        yield from (cost_table(single), note_table(single))
-        yield from ("## Disk and memory", footprint_table(single))
-    for crowd in crowds:
+        titled = [compared[key] | {"title": it} for key, it in HEADLINES.items() if key in compared]
+        charts.ratios(titled, folder / "headlines.svg")
+        tables |= {
+            "conditions": conditions(result["run"] for result in single),
+            "ratios": ratio_table(compared.values()),
+            "rivals": ratio_table(
+                (it for it in single if it["pair"] != SIDES), ["First", "Second"]
+            ),
+            "writes": cost_table(single),
+            "notes": note_table(single),
+            "footprints": footprint_table(single),
+        }
+    for crowd in read_runs(work / "crowd-results")[-1:]:
         charts.latencies(crowd["results"], folder / "latency.svg")
-        yield from ("## Crowds", conditions([crowd]))
-        yield "![Latency against users](charts/latency.svg)"
-        yield crowd_table(crowd["results"])
+        tables["crowds"] = crowd_table(crowd["results"])
     if cluster:
-        yield from ("## Cluster", conditions(result["run"] for result in cluster))
-        yield from (ratio_table(cluster), note_table(cluster))
+        tables["cluster"] = ratio_table(cluster)
+    if not tables:
+        raise HarnessError(f"There are no results of both sides in {work}.")
+    return tables
+
+
+def filled(page: str, tables: Mapping[str, str]) -> str:
+    """Put each table in its place. A place that has no table stays as it is."""
+    return _PLACE.sub(
+        lambda it: f"<!-- {it[1]} -->\n{tables[it[1]]}\n<!-- end -->" if it[1] in tables else it[0],
+        page,
+    )
 
 
 def _label(result: Entry) -> str:
@@ -179,13 +196,14 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m loadtests.publish", description=__doc__)
     add = parser.add_argument
     add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder that holds results")
-    add("--charts", type=Path, default=tools.CHECKOUT / "docs/charts", help="folder for charts")
     return parser.parse_args()
 
 
 if __name__ == "__main__":
-    options = parse_options()
+    page = tools.CHECKOUT / "docs/benchmarks.md"
     try:
-        print("\n\n".join(filter(None, publish(options.work, options.charts))))
+        found = publish(parse_options().work, page.with_name("charts"))
     except HarnessError as error:
         sys.exit(str(error))
+    page.write_text(filled(page.read_text(), found))
+    print(f"Wrote into {page}: {', '.join(found)}.")

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import maxminddb
 
@@ -16,13 +16,23 @@ from loadtests import HarnessError, tools
 from loadtests.crowd import CROWDS, hold, watch
 from loadtests.harness.processes import prepare_to_supervise, running
 from loadtests.harness.sides import LODESTORE, Lodestore
+from loadtests.reporting.tables import keep
 
 BATCH = 10_000
 MAX_PRIVATE_BYTES = 500_000_000
 
 
-def run_command(side: Lodestore, *arguments: str | Path, output: Path | None = None) -> bool:
-    """Run `lodestore` and print the cost. Return whether every process kept to the memory limit."""
+class Cost(NamedTuple):
+    seconds: float
+    #: The most private memory that any one of the server's processes took.
+    private_bytes: int
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.0f} s, in at most {self.private_bytes / 1e6:.0f} MB a process"
+
+
+def run_command(side: Lodestore, *arguments: str | Path, output: Path | None = None) -> Cost:
+    """Run `lodestore`, and print what it says."""
     command = [LODESTORE, *arguments, "--url", side.url]
     if output:
         command = ["sh", "-c", 'exec "$@" > "$0"', output, *command]
@@ -32,10 +42,8 @@ def run_command(side: Lodestore, *arguments: str | Path, output: Path | None = N
         peaks = watch(side, until=program)
     if program.process.returncode != 0:
         raise HarnessError(program.last_output())
-    print(f"{program.last_output().strip() or arguments[0]}\n  {time.monotonic() - started:.1f} s")
-    for pid, peak in peaks.items():
-        print(f"  process {pid}: at most {peak.private_bytes / 1e6:.0f} MB private")
-    return all(peak.private_bytes <= MAX_PRIVATE_BYTES for peak in peaks.values())
+    print(program.last_output().strip())
+    return Cost(time.monotonic() - started, max(peak.private_bytes for peak in peaks.values()))
 
 
 def sample_addresses(database: maxminddb.Reader, count: int) -> list[str]:
@@ -117,11 +125,20 @@ def run(options: argparse.Namespace) -> bool:
     work: Path = options.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="run-", dir=work) as scratch, Lodestore(Path(scratch)) as side:
-        lean = run_command(side, "import", "geo", options.file)
+        cost = run_command(side, "import", "geo", options.file)
         listing = side.folder / "networks.txt"
         agreed = compare(side, options.file, options.lookups, listing)
         data = ["--records=0", f"--networks={listing}"]
-        return hold(side, "Listed", options.users, options.seconds, data).passed and agreed and lean
+        passed = hold(side, "Listed", options.users, options.seconds, data).passed and agreed
+        count = side.call("GET", "geo")["count"]
+    if passed:
+        said = f"Importing {count:,} networks takes {cost}.\n{options.lookups:,} lookups agree"
+        keep(
+            work,
+            "realdata",
+            f"{said} with `maxminddb`, and {options.users:,} users see no failure.",
+        )
+    return passed and cost.private_bytes <= MAX_PRIVATE_BYTES
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from loadtests import HarnessError, tools
 from loadtests.harness.processes import prepare_to_supervise
 from loadtests.harness.sides import Lodestore
 from loadtests.realdata import BATCH, run_command, sample_addresses
+from loadtests.reporting.tables import keep
 
 LAYERS = "mine,geo,asn"
 CORRECTIONS = 1_000
@@ -80,10 +81,14 @@ def run(options: argparse.Namespace) -> bool:
             addresses = sample_addresses(database, options.lookups)
         correct(side, addresses[:CORRECTIONS])
         file = side.folder / "merged.mmdb"
-        run_command(side, "export", "--collections", LAYERS, "--format", "mmdb", output=file)
-        print(f"  {file.stat().st_size / 1e6:.0f} MB")
+        cost = run_command(side, "export", "--collections", LAYERS, "--format", "mmdb", output=file)
+        said = f"Exporting them as one `.mmdb` of {file.stat().st_size / 1e6:.0f} MB takes {cost}."
         mapped = [f"::ffff:{it}" for it in addresses[:CORRECTIONS] if ":" not in it]
-        return compare(side, file, addresses + mapped)
+        agreed = compare(side, file, addresses + mapped)
+    if agreed:
+        said += f"\n{options.lookups:,} merged lookups agree with `maxminddb` and `mmdblookup`."
+        keep(work, "realmerge", said)
+    return agreed
 
 
 def parse_options() -> argparse.Namespace:

@@ -24,6 +24,7 @@ from loadtests import HarnessError
 from loadtests.harness.cluster import group_name, started
 from loadtests.harness.processes import Program, free_ports
 from loadtests.harness.sides import clean_environment
+from loadtests.reporting.tables import table
 
 _PATH = "/v1/collections/items"
 _CLIENTS = 4
@@ -130,16 +131,16 @@ def _seconds(program: Program) -> float:
 
 
 def run(options: argparse.Namespace) -> None:
-    print("| Groups | Part | Group | Processor seconds | Stored MB | Log messages | Questions |")
-    print("|---:|---|---|---:|---:|---:|---:|")
+    rows = []
     for groups in options.groups:
         for part, spent, nats in measure(groups):
             for number, it in enumerate(spent):
-                print(
-                    f"| {groups} | {part} | {group_name(number)} | {it.seconds:.1f} "
-                    f"| {it.stored_bytes / 1e6:.1f} | {it.log_messages:,.0f} | {it.questions:,.0f} |"
-                )
-            print(f"| {groups} | {part} | NATS | {nats:.1f} | | | |", flush=True)
+                figures = it.seconds, it.stored_bytes / 1e6, it.log_messages, it.questions
+                cells = map(format, figures, (".1f", ".1f", ",.0f", ",.0f"))
+                rows.append([str(groups), part, group_name(number), *cells])
+            rows.append([str(groups), part, "NATS", f"{nats:.1f}", "", "", ""])
+    measures = ["Processor seconds", "Stored MB", "Log messages", "Questions"]
+    print(table(["Groups", "Part", "Group", *measures], rows, words=3))
 
 
 if __name__ == "__main__":

@@ -124,11 +124,14 @@ class Side(ABC):
         self.__enter__()
 
     def footprint(self, records: int) -> Footprint:
-        anonymous, resident = (
-            sum(_memory_bytes(process, line) for process in self._processes())
-            for line in ("Pss_Anon:", "Pss:")
-        )
-        return Footprint(records, self.disk_bytes(), anonymous, resident)
+        resident = sum(_memory_bytes(process, "Pss:") for process in self._processes())
+        return Footprint(records, self.disk_bytes(), self.anonymous_bytes(), resident)
+
+    def anonymous_bytes(self) -> int:
+        return sum(_memory_bytes(process, "Pss_Anon:") for process in self._processes())
+
+    def cpu_seconds(self) -> float:
+        return sum(program.cpu_seconds() for program in self.programs)
 
     def disk_bytes(self) -> int:
         """Return the disk space that the side's data takes.
@@ -219,10 +222,9 @@ class Side(ABC):
             return False
 
     def _is_idle(self) -> bool:
-        before = sum(program.cpu_seconds() for program in self.programs)
+        before = self.cpu_seconds()
         time.sleep(POLL_SECONDS)
-        after = sum(program.cpu_seconds() for program in self.programs)
-        return after - before < IDLE_CPU_SHARE * POLL_SECONDS
+        return self.cpu_seconds() - before < IDLE_CPU_SHARE * POLL_SECONDS
 
 
 class Lodestore(Side):

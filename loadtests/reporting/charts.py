@@ -39,7 +39,7 @@ def ratios(results: Sequence[Entry], path: Path) -> None:
     shown = [1, *(row["ratio"] for row in rows if row["ratio"])]
     axes.set(xlim=(min(shown) / 1.5, max(shown) * 1.5), ylim=(len(rows) - 0.3, -0.7))
     axes.set_xlabel("Lodestore's throughput over MongoDB's")
-    axes.set_yticks(places, [f"{row['name']} {row['case']}" for row in rows])
+    axes.set_yticks(places, [row.get("title") or f"{row['name']} {row['case']}" for row in rows])
     axes.secondary_yaxis("right").set_yticks(places, labels)
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_minor_locator(NullLocator())

@@ -1,6 +1,7 @@
 """The commands of `loadtests` run from end to end, at a tiny scale."""
 
 import json
+import re
 
 import pytest
 from mmdb_writer import MMDBWriter
@@ -8,6 +9,7 @@ from netaddr import IPSet
 
 from loadtests import publish
 from loadtests.bench import choose
+from loadtests.clients.chores import CHORES
 from loadtests.data import geo
 from tests.support.loadtests import (
     needs_linux,
@@ -120,7 +122,7 @@ def test_ycsb_and_the_ceilings_run_and_are_published(tmp_path):
         assert result["written"].keys() == {"lodestore", "mongodb"}
         assert all(result["p999_ms"].values())
 
-    page = "\n".join(publish.publish(tmp_path, tmp_path / "published"))
+    page = "\n".join(publish.publish(tmp_path, tmp_path / "published").values())
     assert "against numpy" in page
     assert "| `usertable` | MongoDB | 1,000 |" in page
     assert list((tmp_path / "charts").glob("*.svg"))
@@ -133,5 +135,24 @@ def test_the_crowd_sweeps(tmp_path):
     options = ["--side", "lodestore", "--scale", 0.0001, "--seconds", 2, "--work", tmp_path]
     result = run_module("loadtests.crowd", "--sweep", *options)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "| Writer | Lodestore | 1 | 1 |" in "\n".join(publish.publish(tmp_path, tmp_path))
+    assert "| Writer | Lodestore | 1 | 1 |" in publish.publish(tmp_path, tmp_path)["crowds"]
     assert (tmp_path / "latency.svg").exists()
+
+
+@pytest.mark.slow
+@needs_wrk
+@pytest.mark.long
+def test_costs_are_measured_in_each_setting(tmp_path):
+    options = ["--scale", 0.001, "--seconds", 0.05, "--no-cap", "--work", tmp_path]
+    result = run_module("loadtests.costs", *options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "| Two workers |" in publish.publish(tmp_path, tmp_path)["costs"]
+
+
+@pytest.mark.slow
+@needs_linux
+@pytest.mark.long
+def test_every_client_of_the_soak_takes_steps(tmp_path):
+    run_module("loadtests.soak", "--minutes", 0.4, "--records", 1000, "--work", tmp_path)
+    steps = publish.publish(tmp_path, tmp_path)["soak"].splitlines()[-1]
+    assert all(re.search(f"{name} [1-9]", steps) for name in CHORES)

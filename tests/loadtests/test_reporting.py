@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from loadtests import publish
+from loadtests import publish, soak
 from loadtests.clients.wrk import Round
 from loadtests.reporting import charts, report
 from loadtests.workloads.catalogue import WORKLOADS
@@ -36,12 +36,22 @@ def test_the_latest_full_result_of_each_case_is_published(tmp_path):
     save("3", WORKLOADS[0], 400, rounds=1)
     save("4", WORKLOADS[0], 500, ran=["lodestore"])
     save("5", WORKLOADS[1], 600, scale=0.25)
-    page = "\n".join(publish.publish(tmp_path, tmp_path / "one"))
+    page = publish.publish(tmp_path, tmp_path / "one")["ratios"]
     assert "| `geo-read` get | 300 ±0% | 100 ±0% |" in page
     assert "| `geo-read` lookup, scale 0.25 | 600 ±0% |" in page
 
-    list(publish.publish(tmp_path, tmp_path / "two"))
+    publish.publish(tmp_path, tmp_path / "two")
     assert (tmp_path / "one/ratios.svg").read_bytes() == (tmp_path / "two/ratios.svg").read_bytes()
+
+
+def test_a_table_replaces_only_what_is_in_its_place():
+    page = "One\n<!-- a -->\nold\n<!-- end -->\nTwo\n<!-- b -->\nkept\n<!-- end -->\n"
+    assert publish.filled(page, {"a": r"| \1 |"}) == page.replace("old", r"| \1 |")
+
+
+def test_a_measure_that_keeps_growing_fails_the_soak():
+    rows = [[min(100 + 50 * n, 200), 300 + 20 * n, 40, 9 + n % 2] for n in range(12)]
+    assert soak.growing(rows) == ["Disk, MB"]
 
 
 def test_the_latency_chart_shows_failures(tmp_path):

@@ -126,7 +126,7 @@ def test_failover_is_timed(tmp_path):
     tiny = ["--runs", 1, "--seconds", 0.2, "--work", tmp_path]
     done = run_module("loadtests.failover", "leading-node", *tiny)
     assert done.returncode == 0, done.stderr
-    assert re.search(r"^leading-node +(\d+\.\d\d) +\1 ", done.stdout, re.MULTILINE)
+    assert re.search(r"^\| `leading-node` \| (\d+\.\d) \| \1 \|", done.stdout, re.MULTILINE)
 
 
 @pytest.mark.cluster
