@@ -39,6 +39,8 @@ class Gauge(Enum):
     SNAPSHOT_AGE_SECONDS = max, "The age of the oldest snapshot of a query or a transaction."
     PINNED_BYTES = max, "About how much room that snapshot keeps from being reused."
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and each write sets a gauge.
+
 
 _CELLS = {gauge: cell for cell, gauge in enumerate(Gauge)}
 _WRITTEN, _QUESTIONS = len(Gauge), len(Gauge) + 1

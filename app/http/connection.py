@@ -173,30 +173,27 @@ class Connection(HttpToolsProtocol):
             self.flow.pause_reading()
 
     def _serve(self) -> None:
-        try:
-            self._serve_queue()
-        except Exception:  # The other connections in the round must still be served.
-            self.logger.exception("A connection failed.")
-            self.transport.abort()
-
-    def _serve_queue(self) -> None:
         """Serve the queue until a request has to wait, or the limit for one round is reached."""
         gateway, queue, left = self._gateway, self._queue, _TURN_REQUESTS
         self._is_due = False
-        while queue and left and self._active is None and not self.flow.write_paused:
-            item, left = queue.popleft(), left - 1
-            if type(item) is not Request:
-                self._hand_over(item)  # type: ignore[arg-type]
-            elif item.route in gateway.immediate:
-                self._outbox.add(gateway.respond_now(item), item.method, item.keep_alive)
-                if not item.keep_alive:
-                    self._close()
-            else:
-                self._active = item
-                eager.run(gateway.respond(item), self._answered)
-                return
-        if (queue or self.flow.read_paused) and self._active is None:
-            self._proceed()
+        try:
+            while queue and left and self._active is None and not self.flow.write_paused:
+                item, left = queue.popleft(), left - 1
+                if type(item) is not Request:
+                    self._hand_over(item)  # type: ignore[arg-type]
+                elif item.route in gateway.immediate:
+                    self._outbox.add(gateway.respond_now(item), item.method, item.keep_alive)
+                    if not item.keep_alive:
+                        self._close()
+                else:
+                    self._active = item
+                    eager.run(gateway.respond(item), self._answered)
+                    return
+            if (queue or self.flow.read_paused) and self._active is None:
+                self._proceed()
+        except Exception:  # The other connections in the round must still be served.
+            self.logger.exception("A connection failed.")
+            self.transport.abort()
 
     def _hand_over(self, item: RequestResponseCycle | Problem) -> None:
         if isinstance(item, Problem):
@@ -222,7 +219,9 @@ class Connection(HttpToolsProtocol):
             return
         if not request.keep_alive:
             self._close()
-        self._proceed()
+        self._active = None
+        if self._queue or self.flow.read_paused:
+            self._proceed()
 
     def _yield_to(self, protocol: asyncio.Protocol) -> None:
         self._outbox.flush()

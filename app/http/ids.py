@@ -48,15 +48,15 @@ def meanings(codec: Codec, request: Request) -> dict[bytes, Any]:
     return {order_key(id): id for id in map(codec.cast_id, ids.values())}
 
 
-def key_of(records: Records, request: Request) -> bytes:
-    """Return the key of the record that a request's path names."""
-    codec = records.collection.codec
-    if not request.query_string:
-        if codec.keyed_by_network and (key := network_id_key(request.parameters[-1])):
-            return key
-        if not codec.keyed and not _NOT_ONLY_TEXT.fullmatch(text := request.tail):
-            return order_key(text)
-    return resolve(records, meanings(codec, request))
+def plain_key(codec: Codec, request: Request) -> bytes | None:
+    """Return the key that a request's path names, if it is plain that the path can mean no other."""
+    if request.query_string:
+        return None
+    if codec.keyed_by_network:
+        return network_id_key(request.parameters[-1])
+    return (
+        None if codec.keyed or _NOT_ONLY_TEXT.fullmatch(text := request.tail) else order_key(text)
+    )
 
 
 def resolve(records: Records | None, ids: dict[bytes, Any]) -> bytes:

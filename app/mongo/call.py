@@ -4,7 +4,7 @@ import asyncio
 import math
 import mmap
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
@@ -147,16 +147,16 @@ class Call(Fields):
 
     @property
     def collection(self) -> str:
-        if type(self.argument) is not str:
+        if type(name := self.raw[self.owner]) is not str:
             message = f"{self.owner} takes a collection's name, not {show(self.argument)}."
             is_typed = self.owner not in ("count", "distinct", "validate")
             number = Mongo.TypeMismatch if is_typed else Mongo.InvalidNamespace
             raise Refused(Mongo.BadValue if type(self.argument) is Binary else number, message)
-        return collection_of(self.namespace)
+        return collection_of(f"{self.database}.{name}")
 
     @property
     def timeout_ms(self) -> float:
-        return self.count("maxTimeMS") or math.inf
+        return ("maxTimeMS" in self.raw and self.count("maxTimeMS")) or math.inf
 
     def require(self, role: Role) -> None:
         if self.client.grant.role < role:
@@ -199,14 +199,12 @@ class Call(Fields):
             prepare, idempotency_key, long=long, timeout_ms=self.timeout_ms
         )
 
-    async def write_one(
-        self, name: str, make: Callable[[Target, Codec], Command], part: int = 0
-    ) -> Result:
+    def write_one(self, name: str, make: Callable[[Target, Codec], Command]) -> Awaitable[Result]:
         """Run a write that needs only its collection to be prepared."""
         if self.transaction:
-            return await self.write(lambda work: make(*destination(work, name, optional=True)))
-        idempotency_key = self.txn_id.idempotency_key(self.owner, part) if self.txn_id else None
-        return await self.service.write_to(name, make, idempotency_key, True, self.timeout_ms)
+            return self.write(lambda work: make(*destination(work, name, optional=True)))
+        idempotency_key = self.txn_id.idempotency_key(self.owner) if self.txn_id else None
+        return self.service.write_to(name, make, idempotency_key, True, self.timeout_ms)
 
     async def ask_other_workers(self) -> list[Document]:
         """Have every other worker run this command too, unless it came from one. Return the replies."""

@@ -77,8 +77,9 @@ class Fields:
                 raise Refused(unknown, f"{owner} has no option {show(name)}.")
 
     def required(self, name: str, kind: type[T], missing: int = Mongo.IDLFailedToParse) -> T:
-        value = self.optional(name, kind)
-        if value is None:
+        if type(value := self.raw.get(name)) is kind:
+            return value
+        if (value := self.optional(name, kind)) is None:
             raise Refused(missing, f"{self.owner} needs {show(name)}.")
         return value
 
@@ -94,9 +95,11 @@ class Fields:
     def flag(self, name: str, default: bool = False) -> bool:
         if (value := self.raw.get(name)) is None:
             return default
-        if type(value) is not bool and type(value) not in NUMBERS:
+        if type(value) is bool:
+            return value
+        if type(value) not in NUMBERS:
             raise self._mismatch(name, "true or false")
-        return value is True or truthy(value)
+        return truthy(value)
 
     def integer(self, name: str) -> int | None:
         """Read a number of any type, without its fraction."""
@@ -113,7 +116,7 @@ class Fields:
         return number
 
     def sort(self) -> Document | None:
-        return self.optional("sort", dict) or None
+        return (self.optional("sort", dict) or None) if "sort" in self.raw else None
 
     def hint(self) -> str | Document | None:
         hint = self.raw.get("hint", {})

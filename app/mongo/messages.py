@@ -2,7 +2,8 @@
 
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+
+import msgspec
 
 from app.mongo.errors import Refused
 from native import kernels
@@ -28,7 +29,7 @@ class Malformed(Exception):
     """A message breaks the protocol, so the connection must be closed."""
 
 
-class Message(NamedTuple):
+class Message(msgspec.Struct):
     #: Most documents that are to be stored are not decoded, and appear here as a schemaless `Record`.
     #: One that cannot be read appears as its `Problem`.
     command: Document

@@ -14,11 +14,14 @@ import asyncio
 import socket
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import Any, cast
 
 import msgspec
 
+from app.service.eager import Handoff
+from app.service.rounds import Rounds
 from schemas.errors import Code, Problem
 from storage.write.batch import WriteRequest
 from storage.write.outcomes import Outcome, Refusal
@@ -118,7 +121,7 @@ class Acceptor:
 
 class _Waiting(msgspec.Struct, gc=False):
     request: msgspec.Raw
-    future: "asyncio.Future[Outcome]"
+    future: Handoff[Outcome]
     since: float
 
 
@@ -126,8 +129,13 @@ class WriterLink:
     """A worker's end of the channel. It queues write requests, and sends them in batches."""
 
     def __init__(
-        self, control_socket: socket.socket, capacity: int, report_depth: Callable[[int], None]
+        self,
+        control_socket: socket.socket,
+        capacity: int,
+        report_depth: Callable[[int], None],
+        rounds: Rounds,
     ) -> None:
+        self._rounds = rounds
         self._report_depth = report_depth
         self._control_socket = control_socket
         self._capacity = capacity
@@ -146,7 +154,8 @@ class WriterLink:
         """Queue a request. Unless the caller `will_flush`, it is sent with the other ready ones."""
         if len(self._queue) >= self._capacity or self._queued_bytes > _QUEUE_BYTES:
             raise Problem(Code.OVERLOADED, "Too many writes are waiting; try again shortly.")
-        encoded, future = _encode(request), self._loop.create_future()
+        encoded = _encode(request)
+        future: Handoff[Outcome] = Handoff(loop=self._loop)
         if not (will_flush or self._queue or self._sent):
             self._loop.call_soon(self.flush)
         self._queue.append(_Waiting(msgspec.Raw(encoded), future, monotonic()))
@@ -172,10 +181,14 @@ class WriterLink:
         return waiting
 
     def _received(self, _: Frames, frame: bytes) -> None:
-        _settle(self._sent, _decode_outcomes(frame))
-        self._sent = []
+        sent, self._sent = self._sent, []
         self._report_depth(len(self._queue))
         self.flush()
+        self._settle(sent, _decode_outcomes(frame))
+
+    def _settle(self, waiting: list[_Waiting], outcomes: list[Outcome]) -> None:
+        """Resume the requests in a round, which sends their answers as it ends."""
+        self._rounds.take_turn(partial(_resume, waiting, outcomes), True)
 
     async def _connect(self) -> None:
         while True:
@@ -184,8 +197,8 @@ class WriterLink:
             self._frames = frames
             self.flush()
             await lost.wait()
-            _settle(self._sent, [_UNKNOWN] * len(self._sent))
-            self._frames, self._sent = None, []
+            sent, self._frames, self._sent = self._sent, None, []
+            self._settle(sent, [_UNKNOWN] * len(sent))
 
     async def _watch(self) -> None:
         while True:
@@ -193,12 +206,11 @@ class WriterLink:
             self._report_depth(len(self._queue) + len(self._sent))
             overdue = monotonic() - _PATIENCE_SECONDS
             if self._sent and self._sent[0].since < overdue - _PATIENCE_SECONDS:
-                _settle(self._sent, [_UNKNOWN] * len(self._sent))
+                self._settle(self._sent, [_UNKNOWN] * len(self._sent))
             while self._queue and self._queue[0].since < overdue:
-                _settle([self._take()], [_NOT_SENT])
+                self._settle([self._take()], [_NOT_SENT])
 
 
-def _settle(waiting: list[_Waiting], outcomes: list[Outcome]) -> None:
+def _resume(waiting: list[_Waiting], outcomes: list[Outcome]) -> None:
     for each, outcome in zip(waiting, outcomes, strict=True):
-        if not each.future.done():
-            each.future.set_result(outcome)
+        each.future.settle(outcome)

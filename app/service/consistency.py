@@ -15,6 +15,7 @@ from collections.abc import Awaitable, Callable
 
 from app.cluster.coalescer import Coalescer
 from app.service.channel import WriterLink
+from app.service.rounds import Rounds
 from app.settings import Settings
 from schemas.errors import Code, Problem
 from storage.engine.store import Store
@@ -26,7 +27,9 @@ from storage.write.outcomes import result_of
 class Consistency:
     """Makes a read wait until this node's copy of the data is recent enough."""
 
-    def __init__(self, settings: Settings, store: Store, control_socket: socket.socket) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, control_socket: socket.socket, rounds: Rounds
+    ) -> None:
         self._store = store
         self._has_copy = not settings.cluster
         self._barriers: Coalescer | None = None
@@ -34,7 +37,7 @@ class Consistency:
         self.mirror: Callable[[], Awaitable[None]] | None = None
         if settings.cluster:
             # Barriers have a link of their own, so that reads do not queue behind writes.
-            link = WriterLink(control_socket, settings.write_queue, lambda depth: None)
+            link = WriterLink(control_socket, settings.write_queue, lambda depth: None, rounds)
 
             async def barrier() -> None:
                 result_of(await link.submit(WriteRequest(Ping())))

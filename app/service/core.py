@@ -5,7 +5,7 @@ import logging
 import math
 import socket
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from app.access import Grant
@@ -30,7 +30,8 @@ from schemas.errors import Code, Problem
 from schemas.keys import Scope
 from schemas.placement import MAIN
 from storage import budget
-from storage.engine.catalog import Codec, codec_for
+from storage.engine.catalog import Catalog, Codec, codec_for
+from storage.engine.environment import LmdbTransaction
 from storage.engine.store import Snapshot, Store
 from storage.spill import Room
 from storage.write import outcomes
@@ -54,15 +55,12 @@ class SharedSnapshot(Snapshot):
 
     holders = 1
 
-    @cached_property
-    def parts(self) -> dict[Scope, Snapshot]:
-        """What each scope sees of this snapshot."""
-        return {}
-
-    @cached_property
-    def callers(self) -> "dict[bytes | None, tuple[Grant, Service, Snapshot]]":
-        """What each credential that has been checked against this snapshot gets."""
-        return {}
+    def __init__(self, store: Store, txn: LmdbTransaction, catalog: Catalog) -> None:
+        super().__init__(store, txn, catalog)
+        #: What each scope sees of this snapshot.
+        self.parts: dict[Scope, Snapshot] = {}
+        #: What each credential that has been checked against this snapshot gets.
+        self.callers: dict[bytes | None, tuple[Grant, Service, Snapshot]] = {}
 
     def __exit__(self, *_: object) -> None:
         self.holders -= 1
@@ -90,15 +88,15 @@ class Service:
         self.metrics = metrics
         self.commits = Commits(self.store, lambda: self.is_grouped)
         report_depth = partial(metrics.set, Gauge.WRITE_QUEUE_DEPTH)
-        self._link = WriterLink(control_socket, settings.write_queue, report_depth)
+        self.rounds = Rounds(self._begin_round, self._end_round)
+        self._link = WriterLink(control_socket, settings.write_queue, report_depth, self.rounds)
         self.pins = Pins(self.store, metrics, settings.snapshot_seconds)
         self.unsent = Unsent(settings, metrics)
         self._scheduler = Scheduler(settings.query_bytes, self.pins)
         self._in_round = self._expiring = False
         self._shared: SharedSnapshot | None = None
-        self.rounds = Rounds(self._begin_round, self._end_round)
         self.keyring = Keyring(settings, self.snapshot)
-        self.consistency = Consistency(settings, self.store, control_socket)
+        self.consistency = Consistency(settings, self.store, control_socket, self.rounds)
         self.groups: Groups | None = None
         if settings.cluster:
             peers = Peers(settings, cluster_status, metrics)
@@ -329,28 +327,31 @@ class Service:
     async def write_to(
         self,
         name: str,
-        make: Callable[[Target, Codec], Command],
+        make: Callable[[Target, Codec], Command | None],
         idempotency_key: IdempotencyKey | None = None,
         optional: bool = False,
         timeout_ms: float = math.inf,
+        prepare: Callable[[Snapshot], Command] | None = None,
     ) -> Result:
         """Do as `write` does, for a command that is prepared from its `destination` alone.
 
         The catalog that this worker saw last spares it a snapshot. If the command cannot be made, or
-        the writer finds that the collection has changed, `write` starts again.
+        the writer finds that the collection has changed, `write` starts again. A `make` that may return
+        None, because it needs a snapshot after all, comes with a `prepare` for that.
         """
         if collection := self.store.last_seen(name):
             try:
                 command = make(Target(name, collection.id), collection.codec)
             except Problem:
-                pass
-            else:
+                command = None
+            if command:
                 request = WriteRequest(command, idempotency_key, False, timeout_ms / 1000)
-                outcome = await self.send(request)
-                if isinstance(outcome, Result) or outcome.code is not Code.COLLECTION_CHANGED:
-                    return result_of(outcome)
+                if isinstance(outcome := await self.send(request), Result):
+                    return outcome
+                if outcome.code is not Code.COLLECTION_CHANGED:
+                    raise outcome.problem()
         return await self.write(
-            lambda snapshot: make(*destination(snapshot, name, optional)),
+            prepare or (lambda it: cast(Command, make(*destination(it, name, optional)))),
             idempotency_key,
             timeout_ms=timeout_ms,
         )

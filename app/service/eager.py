@@ -12,6 +12,24 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
+class Handoff(asyncio.Future[T]):
+    """A future whose eager coroutine resumes within `settle`, and not in a later pass of the loop."""
+
+    resume: Callable[[], None] | None = None
+
+    def settle(self, result: T) -> None:
+        """Set the result, unless the future is done or cancelled."""
+        if not self.done():
+            self.set_result(result)
+            try:
+                if resume := self.resume:
+                    self.resume = None
+                    resume()
+            except Exception as error:
+                context = {"message": "A coroutine failed as it resumed.", "exception": error}
+                self.get_loop().call_exception_handler(context)
+
+
 def run(coroutine: Coroutine[Any, Any, T], done: Callable[[T], None], _: object = None) -> None:
     """Run a coroutine now, resume it whenever its wait ends, and pass its result to `done`.
 
@@ -27,6 +45,9 @@ def run(coroutine: Coroutine[Any, Any, T], done: Callable[[T], None], _: object 
         else:
             # A task clears this flag on each future that it waits for, so this function must too.
             awaited._asyncio_future_blocking = False
-            awaited.add_done_callback(partial(run, coroutine, done))
+            if type(awaited) is Handoff:
+                awaited.resume = partial(run, coroutine, done)
+            else:
+                awaited.add_done_callback(partial(run, coroutine, done))
         return
     done(result)

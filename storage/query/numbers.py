@@ -22,6 +22,8 @@ def truncated(value: Any) -> int | None:
 
 def whole(value: Any) -> int | None:
     """Return a whole number as an int, or None for any other value or one beyond 64 bits."""
+    if type(value) is int:
+        return value
     number = truncated(value)
     return number if number == _rounded(value, decimal.ROUND_UP) else None
 
@@ -32,7 +34,9 @@ def clamped(value: Any) -> int | None:
     A double loses its fraction but a decimal is rounded, and NaN is 0. A number beyond 64 bits is
     clamped, and a value that is not a number gives None.
     """
-    if type(value) not in (int, Int64, float, Decimal128):
+    if type(value) in (int, Int64):
+        return int(value)
+    if type(value) not in (float, Decimal128):
         return None
     exact = _decimal(value)
     if exact.is_nan():

@@ -1,5 +1,6 @@
 """Routes for single documents, and for arrays of new ones."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from app.access import Role
@@ -23,7 +24,7 @@ from storage.write.commands.documents import Insert, Remove, Save
 from storage.write.commands.target import DocumentRef, Target, not_found, pack_request
 from storage.write.commands.updates import Patch
 from storage.write.limits import too_much_change
-from storage.write.outcomes import Result
+from storage.write.outcomes import IdempotencyKey, Result
 
 DOCUMENT = COLLECTION + "/documents/{id:path}"
 
@@ -43,7 +44,9 @@ def get_document(request: Request, snapshot: Snapshot) -> Response:
     The path finds the string, the integer or the ObjectId that it spells.
     """
     records = snapshot.named(request.collection)
-    stored = records.get(ids.key_of(records, request))
+    codec = records.collection.codec
+    key = ids.plain_key(codec, request) or ids.resolve(records, ids.meanings(codec, request))
+    stored = records.get(key)
     if stored is None:
         raise not_found(request.collection, extjson.show(request.tail))
     return stored_response(request, snapshot, records, stored)
@@ -111,12 +114,13 @@ async def patch_document(request: Request) -> Response:
 
     The body is MongoDB's update operators, or else a JSON merge patch (RFC 7396).
     """
-    patch = extjson.loads(await request.body())
+    patch = extjson.loads(request.content or await request.body())
     if type(patch) is not dict:
         raise Problem(Code.BAD_UPDATE, f"A patch is an object, and {extjson.show(patch)} is not.")
     returning = not request.prefers_minimal()
-    result = await request.service.write(
-        lambda snapshot: Patch(*_ref(request, snapshot), pack_request(patch), returning),
+    result = await _write_by_id(
+        request,
+        lambda target, ref: Patch(target, ref, pack_request(patch), returning),
         await request.idempotency_key(),
     )
     return _written(result, documents.to_json(result.document) if result.document else b"")
@@ -136,9 +140,7 @@ async def delete_document(request: Request) -> Response:
 
     Deleting one that does not exist is a 404.
     """
-    await request.service.write(
-        lambda snapshot: Remove(*_ref(request, snapshot)), await request.idempotency_key()
-    )
+    await _write_by_id(request, Remove, await request.idempotency_key())
     return Response(status=204)
 
 
@@ -237,9 +239,23 @@ def _written(result: Result, document: bytes) -> Response:
     return Response(document, 201 if result.created else 200, JSON, result.etag, lines)
 
 
-def _ref(request: Request, snapshot: Snapshot) -> tuple[Target, DocumentRef]:
-    records = snapshot.named(request.collection)
-    meant = ids.meanings(records.collection.codec, request)
-    key = ids.resolve(records, meant)
-    ref = DocumentRef(key, tuple(meant.keys() - {key}), request.precondition())
-    return Target(request.collection, records.collection.id), ref
+def _write_by_id(
+    request: Request,
+    command: Callable[[Target, DocumentRef], Patch | Remove],
+    idempotency_key: IdempotencyKey | None,
+) -> Awaitable[Result]:
+    """Write to the document that the path names. Only a path that may mean several ids is looked up."""
+    name, precondition = request.collection, request.precondition()
+
+    def make(target: Target, codec: Codec) -> Patch | Remove | None:
+        key = ids.plain_key(codec, request)
+        return command(target, DocumentRef(key, (), precondition)) if key else None
+
+    def prepare(snapshot: Snapshot) -> Patch | Remove:
+        records = snapshot.named(name)
+        meant = ids.meanings(records.collection.codec, request)
+        key = ids.resolve(records, meant)
+        ref = DocumentRef(key, tuple(meant.keys() - {key}), precondition)
+        return command(Target(name, records.collection.id), ref)
+
+    return request.service.write_to(name, make, idempotency_key, prepare=prepare)

@@ -6,8 +6,9 @@ plans go when its definition changes.
 """
 
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from schemas.indexes import PRIMARY, is_wildcard
 from schemas.ordering import invert, order_key

@@ -7,7 +7,9 @@ part of the work that it saves.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from schemas.errors import Code, Problem
 from schemas.extjson import show

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from schemas.indexes import PRIMARY
 from schemas.values import Document
 from storage.query.collation import Collation
@@ -18,8 +20,7 @@ PAGE = 1001
 NATURAL = "$natural"
 
 
-@dataclass(slots=True)
-class Query:
+class Query(Struct):
     """A parsed query, with what the planner needs to know about how its matches will be used."""
 
     filter: Filter
@@ -54,8 +55,7 @@ class KeyStream(NamedTuple):
     ranges: Ranges
 
 
-@dataclass(slots=True)
-class IndexScan:
+class IndexScan(Struct):
     """Read ranges of an index or of the primary key, merging the streams."""
 
     index: str
