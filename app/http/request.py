@@ -126,7 +126,9 @@ class Request(Struct):
 
     async def model(self, model: type[M], code: Code = Code.BAD_PARAMETER) -> M:
         """Validate the body as JSON, whatever its Content-Type. An empty body counts as `{}`."""
-        return validate(model, extjson.loads(await self.body() or b"{}", code), code)
+        return validate(
+            model, extjson.loads(self.content or await self.body() or b"{}", code), code
+        )
 
     async def body(self) -> bytes:
         if self.content is None:

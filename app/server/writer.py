@@ -63,7 +63,9 @@ class Committer(Protocol):
 class LocalCommitter:
     """Commits the writes of a single node. Requests that arrive together share one commit."""
 
-    def __init__(self, store: WritableStore, metrics: Metrics) -> None:
+    def __init__(self, store: WritableStore, metrics: Metrics, workers: int) -> None:
+        #: Only with several workers can other requests arrive in the same pass of the event loop.
+        self._gathers = workers > 1
         self.lock = asyncio.Lock()
         self._store = store
         self._commit_loop = CommitLoop(store, metrics)
@@ -73,9 +75,14 @@ class LocalCommitter:
         self._running: asyncio.Future[None] = self._loop.create_future()
 
     def submit(self, requests: list[batch.WriteRequest], answer: Answer) -> None:
-        if not self._waiting:
-            self._loop.call_soon(lambda: eager.run(self._commit_waiting(), lambda _: None))
         self._waiting.append((requests, answer))
+        if not self._gathers:
+            self._begin()
+        elif len(self._waiting) == 1:
+            self._loop.call_soon(self._begin)
+
+    def _begin(self) -> None:
+        eager.run(self._commit_waiting(), lambda _: None)
 
     async def run(self, ready: Callable[[], None]) -> None:
         ready()
@@ -164,7 +171,7 @@ async def serve(
     committer: Committer = (
         Node(store, settings, metrics, cluster_status, damage)
         if settings.cluster
-        else LocalCommitter(store, metrics)
+        else LocalCommitter(store, metrics, settings.workers)
     )
     stopping = asyncio.Event()
     loop.add_signal_handler(signal.SIGTERM, stopping.set)

@@ -225,7 +225,7 @@ class Service:
                 if profile.plans and profile.elapsed() * 1000 >= self.settings.slow_query_ms:
                     _logger.warning("Slow query.", extra={"fields": profile.report()})
 
-        if groups := self.several_groups:
+        if self.groups and (groups := self.several_groups):
             return await groups.read(
                 self.store, run, timeout_ms / 1000, caller, memory_bytes, local
             )

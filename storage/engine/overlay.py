@@ -71,7 +71,7 @@ class _Cursor:
 
     def item(self) -> tuple[memoryview, memoryview]:
         assert self._entry is not None
-        return self.key(), self._entry[1]
+        return memoryview(self._entry[0]), self._entry[1]
 
     def iternext(self) -> Iterator[tuple[memoryview, memoryview]]:
         while self._entry:

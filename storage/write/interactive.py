@@ -6,6 +6,7 @@ the writer, which checks once that nothing they depend on has changed.
 """
 
 from collections.abc import Callable
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -102,7 +103,7 @@ class InteractiveTransaction(WriteTransaction):
     @property
     def held_bytes(self) -> int:
         """About how much memory the transaction takes. A write is an effect, and is in the overlay."""
-        return 2 * self.bytes + sum(read_set.size for read_set in self._read_sets.values())
+        return 2 * self.bytes + sum(map(attrgetter("size"), self._read_sets.values()))
 
     def close(self) -> None:
         self._base_txn.abort()
@@ -129,9 +130,9 @@ class InteractiveTransaction(WriteTransaction):
         )
 
     def _noting(self, records: Records) -> Records:
-        read_set = self._read_sets.setdefault(label_of(records.collection), ReadSet())
-        if self._serializable:
-            records.read_set = read_set
+        if records.read_set is None:
+            read_set = self._read_sets.setdefault(label_of(records.collection), ReadSet())
+            records.read_set = read_set if self._serializable else None
         return records
 
     def _open_txn(self) -> LmdbTransaction:

@@ -85,7 +85,7 @@ async def count_documents(request: Request) -> Response:
             return views.count(snapshot, name, search, request.service.room())
         return count(snapshot.named(name), search)
 
-    return json_response({"count": await request.read(run, body.timeout_ms)})
+    return Response(b'{"count":%d}' % await request.read(run, body.timeout_ms))
 
 
 @route(

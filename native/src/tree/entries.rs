@@ -17,6 +17,19 @@ struct Span {
 }
 
 impl Entries {
+    /// Forgets the entries before an index, and keeps the room that they took.
+    pub fn drop_before(&mut self, index: usize) {
+        let first = self.spans.get(index).map(|span| (span.key.start, span.value.start));
+        let (keys, values) = first.unwrap_or((self.keys.len(), self.values.len()));
+        self.keys.drain(..keys);
+        self.values.drain(..values);
+        self.spans.drain(..index);
+        for Span { key, value, .. } in &mut self.spans {
+            (*key, *value) =
+                (key.start - keys..key.end - keys, value.start - values..value.end - values);
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.spans.len()
     }

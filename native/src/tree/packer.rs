@@ -61,12 +61,16 @@ impl Packer {
         if self.entries.bytes() > BUFFER_BYTES && self.entries.len() > 2 {
             loop {
                 let room = FILL * self.limit(tree) as f64;
-                if self.fitting(tree, 2.0 * room).end + 1 >= self.entries.len() {
+                // An estimate could not reach the end from far off, so it is not made.
+                let rest = self.start..self.entries.len() - 2;
+                let is_far = rest.len() > room as usize
+                    || (rest.len() > 2 && self.entries.values(rest).len() > MAX_EXPANDED_BYTES);
+                if !is_far && self.fitting(tree, 2.0 * room).end + 1 >= self.entries.len() {
                     break;
                 }
                 self.store_block(tree, store, room, END)?;
             }
-            self.entries = self.entries.range(self.start..self.entries.len()).collect();
+            self.entries.drop_before(self.start);
             self.start = 0;
         }
         Ok(())

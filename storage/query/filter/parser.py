@@ -90,6 +90,8 @@ def parse_filter(raw: Document, casts: Casts = MappingProxyType({})) -> Filter:
             raise _bad(name, f"a path has at most {MAX_DEPTH} parts, and holds no NUL")
         elif isinstance(operand, dict) and _is_operators(operand):
             clauses.append(_operators(name, operand, casts))
+        elif type(operand) in (str, int) and name not in casts and not current():
+            clauses.append(Compare(name, "$eq", operand))  # The usual case needs no more calls.
         else:
             clauses.append(_literal(name, operand, casts))
     return _join(And, clauses)

@@ -15,6 +15,6 @@
 This folder may import `projection`, `filter`, `expressions` and the shared modules of `query`.
 """
 
-from storage.query.update.update import Update, parse_update
+from storage.query.update.update import Update, has_operators, parse_update
 
-__all__ = ["Update", "parse_update"]
+__all__ = ["Update", "has_operators", "parse_update"]

@@ -5,8 +5,9 @@ An operator compiles to a `Change`: a function from the old value at its path to
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias
+
+from msgspec import Struct
 
 from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
@@ -46,8 +47,7 @@ def refusing_filters() -> Iterator[None]:
         ) from None
 
 
-@dataclass(slots=True)
-class Run:
+class Run(Struct):
     """One application of an update to one document."""
 
     document: Document
@@ -56,9 +56,9 @@ class Run:
     #: The position that `$` stands for.
     position: int | None = None
     #: The parts of each path whose value has changed.
-    changed: list[list[str]] = field(default_factory=list)
+    changed: list[list[str]] = []
     #: The paths that `$rename` has emptied, which it does from elsewhere in the walk.
-    moved: list[list[str]] = field(default_factory=list)
+    moved: list[list[str]] = []
     _written: int = 0
 
     def copy(self, operand: Any) -> Any:

@@ -15,9 +15,10 @@ and must be discarded after an UpdateError; the tree is never altered once it is
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cmp_to_key, reduce
 from typing import Any, TypeAlias
+
+from msgspec import Struct
 
 from schemas.error_numbers import Mongo
 from schemas.extjson import show
@@ -29,8 +30,7 @@ from storage.query.update.context import Change, Run, UpdateError
 from storage.query.update.slots import Blocked, child, put
 
 
-@dataclass(slots=True)
-class Leaf:
+class Leaf(Struct):
     """One operator's change, at the end of one path."""
 
     operator: str
@@ -50,11 +50,10 @@ class Leaf:
             raise UpdateError(f"for {self.operator}, {fault.reason}", fault.number) from None
 
 
-@dataclass(slots=True)
-class FieldsBranch:
+class FieldsBranch(Struct):
     """A node whose children are keyed by field name or array position. One key may be `$`."""
 
-    children: "dict[str, Branch]" = field(default_factory=dict)
+    children: "dict[str, Branch]" = {}
 
     def apply(self, value: Any, run: Run) -> Any:
         holder = {} if value is MISSING else value
@@ -79,12 +78,11 @@ class FieldsBranch:
         return _merge_children(children, {str(position): positional})
 
 
-@dataclass(slots=True)
-class ElementsBranch:
+class ElementsBranch(Struct):
     """A node for an array. Each child's key is the `$[]` or `$[name]` that picks its elements."""
 
     tests: Mapping[str, ValueTest]
-    children: "dict[str, Branch]" = field(default_factory=dict)
+    children: "dict[str, Branch]" = {}
 
     def apply(self, value: Any, run: Run) -> Any:
         if type(value) is not list:

@@ -1,10 +1,11 @@
 """An update, parsed once and applied to any number of documents."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import reduce
+from itertools import repeat
 from types import MappingProxyType
 from typing import Any
+
+from msgspec import Struct
 
 from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
@@ -23,23 +24,16 @@ from storage.query.update.seed import seed
 from storage.query.update.tree import FieldsBranch
 
 
-@dataclass(slots=True)
-class Update:
+class Update(Struct):
     """A parsed update, which is a set of operators, a replacement document or a pipeline."""
 
     #: The tree of operators, the replacement, or the stages of a pipeline.
     _body: FieldsBranch | Document | list[Reshape]
     _casts: Casts
     _positional: bool = False
-
-    @property
-    def is_replacement(self) -> bool:
-        return isinstance(self._body, dict)
-
-    @property
-    def fields(self) -> Iterable[str] | None:
-        """The top-level fields that the operators name, or None for a replacement or a pipeline."""
-        return self._body.children if isinstance(self._body, FieldsBranch) else None
+    #: The top-level fields that the operators name, or None for a replacement or a pipeline.
+    fields: list[str] | None = None
+    is_replacement: bool = False
 
     def apply(
         self, document: Document, filter: Filter, now: int
@@ -86,14 +80,18 @@ def parse_update(
             f"An update is an object, or a pipeline with no array_filters, not {show(raw)}.",
         ).numbered(Mongo.FailedToParse)
     tests = parse_array_filters(array_filters) if array_filters else {}
-    if not any(name.startswith("$") for name in raw):
-        return Update(raw, casts)
+    if not has_operators(raw):
+        return Update(raw, casts, is_replacement=True)
     root, positionals = parse_operators(raw, tests, casts)
     for part in tests:
         if part not in positionals:
             detail = f"There is an array filter for {part}, but no path of the update uses it."
             raise Problem(Code.BAD_UPDATE, detail).numbered(Mongo.FailedToParse)
-    return Update(root, casts, "$" in positionals)
+    return Update(root, casts, "$" in positionals, [*root.children])
+
+
+def has_operators(raw: Document) -> bool:
+    return any(map(str.startswith, raw, repeat("$")))
 
 
 def _stage(raw: Any) -> Reshape:

@@ -82,6 +82,8 @@ class IndexScan(Struct):
 
     @property
     def ranges(self) -> Ranges:
+        if len(self.streams) == 1:
+            return self.streams[0].ranges
         return [one for stream in self.streams for one in stream.ranges]
 
     def describe(self) -> Document:

@@ -26,7 +26,7 @@ from storage.query.filter.parser import Filter, paths_of
 from storage.query.paths import top_names
 from storage.query.projection.reshape import projector
 from storage.query.terms import NO_TERMS, Terms
-from storage.query.update import parse_update
+from storage.query.update import has_operators, parse_update
 from storage.query.update.merge import merge_patch
 from storage.read.planning.plans import EVERYTHING
 from storage.read.selection import Selection, named_key, select
@@ -130,11 +130,11 @@ class Patch(BaseCommand, tag="Patch"):
     def execute(self, transaction: WriteTransaction) -> Result:
         records, key = self.target.records(transaction), self.ref.key
         patch, update = unpack_request(self.patch), None
-        if any(name.startswith("$") for name in patch):
+        if has_operators(patch):
             update = parse_update(patch, None, records.collection.codec.casts)
         self.ref.exists(transaction, records, required=True)
         stored = records.require(key)
-        fields = [*((update.fields or ()) if update else patch)]
+        fields = (update.fields or []) if update else [*patch]
         old = _decode(records, stored, fields, EVERYTHING)
         id = old["_id"]
         new, paths = (
@@ -189,7 +189,7 @@ class UpdateWhere(BaseCommand, tag="UpdateWhere"):
         result = Result(count=len(keys))
         if self.returning and not self.returning.after:
             result.documents = self.returning.of(records, filter, keys)
-        fields = None if update.fields is None else [*update.fields]
+        fields = update.fields
         for key in keys:
             budget.check()
             stored = records.require(key)
