@@ -332,14 +332,14 @@ class Selection(Execution):
                 raise foreign()
 
     def _choose(self, ordered: bool, after: Bookmark | None = None) -> Plan:
-        self._query.ordered = ordered
+        self._query.ordered, profile = ordered, budget.current().profile
         if not ordered:
             self._query.sort = ()
         if self._text:
             self.plan = self._text
-            return self._noted_plan(self._text)
+            profile.note_plan(self._report)
+            return self._text
         hint = after.index if after and after.index else self._hint
-        profile = budget.current().profile
         id_order = after is not None and not self._query.is_sorted
         shape = None if hint is not None or id_order else cache.shape_of(self._query)
         self.plan = cache.recall(self.records, shape, self._query) if shape else None
@@ -355,13 +355,11 @@ class Selection(Execution):
                     cache.remember(self.records, shape, self._query, self.plan, planner.has_counted)
         if ordered and self.records.collection.options.cap_bytes and not self._query.is_sorted:
             self.plan = self.plan if index_of(self.plan) else Insertions(self._is_backward)
-        return self._noted_plan(self.plan)
+        profile.note_plan(self._report)
+        return self.plan
 
-    def _noted_plan(self, plan: Plan) -> Plan:
-        budget.current().profile.note_plan(
-            lambda: {"collection": self.records.collection.name, **self.explain()}
-        )
-        return plan
+    def _report(self) -> Document:
+        return {"collection": self.records.collection.name, **self.explain()}
 
     def _by_text(self, plan: TextScan, after: bytes | None) -> Iterator[Match]:
         """Give the matches of `$text` in order. Only a sort by fields needs every document fetched."""

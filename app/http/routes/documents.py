@@ -164,8 +164,9 @@ async def _insert_many(request: Request, body: list[Any]) -> Response:
         target, codec = destination(snapshot, request.collection)
         inserted.clear()
         records, size = [], 0
+        check = budget.current().check
         for index, document in enumerate(body):
-            budget.check()
+            check()
             try:
                 id, record = codec.encode(document)
             except Problem as problem:

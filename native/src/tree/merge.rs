@@ -165,7 +165,7 @@ impl Tree {
             // Adjacent blocks go through one packer, which leaves them full.
             loop {
                 spent += block.size() as u64;
-                self.remove(store, run, &block)?;
+                self.discount(run, &block);
                 let end = changes.index_of(block.high());
                 let mut old = Place::at(block.clone(), 0).map_err(|_| self.damage())?;
                 for (key, value) in changes.range(next..end) {
@@ -189,7 +189,12 @@ impl Tree {
                 if following.low() != block.high() {
                     break;
                 }
+                self.directory.delete(store, id, block.high())?;
                 block = following;
+            }
+            // The last new block takes this one's key. But LMDB would leave it all of this one's pages.
+            if block.size() > self.style.block_bytes {
+                self.directory.delete(store, id, block.high())?;
             }
             let last_size = packer.finish(self, store, block.high(), appended)?;
             if has_shrunk
@@ -236,10 +241,15 @@ impl Tree {
     }
 
     fn remove(&mut self, store: &mut impl Store, run: usize, block: &Block) -> Result<()> {
+        self.discount(run, block);
+        self.directory.delete(store, self.manifest.runs[run].id, block.high())
+    }
+
+    /// Takes a block that is about to go off its run's size, and out of memory.
+    fn discount(&mut self, run: usize, block: &Block) {
         let run = &mut self.manifest.runs[run];
         run.bytes = run.bytes.saturating_sub(block.size() as u64);
         let id = run.id;
         self.recent().retain(|(run, _)| *run != id);
-        self.directory.delete(store, id, block.high())
     }
 }

@@ -143,7 +143,9 @@ class Patch(BaseCommand, tag="Patch"):
             else (merge_patch(old, patch), [[it] for it in fields])
         )
         if record := _changed(records, key, id, stored, new, fields):
-            put(transaction, records, _effect(records, record, paths), True)
+            revision = put(transaction, records, _effect(records, record, paths), True)
+            if not self.returning:
+                return Result(etag=transaction.catalog.etag(revision))
             stored = records.require(key)
         returning = records.packed(stored) if self.returning else b""
         return Result(etag=transaction.etag(stored), document=returning)

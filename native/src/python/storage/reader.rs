@@ -193,11 +193,13 @@ impl Reader {
                     match projection.as_ref().map(|it| it.cast::<Projection>().map_err(|_| it)) {
                         None => {
                             let stored = found.stored(records, store, examined)?;
-                            timed(&mut encoding, || owner.render(py, store, stored, as_bson))?
+                            timed(&mut encoding, documents.len(), || {
+                                owner.render(py, store, stored, as_bson)
+                            })?
                         }
                         Some(Ok(projection)) => {
                             let body = found.body(records, store, examined)?;
-                            timed(&mut encoding, || {
+                            timed(&mut encoding, documents.len(), || {
                                 render(py, &projection.get().apply(&body)?, as_bson, true)
                             })?
                         }
@@ -238,9 +240,17 @@ fn take(found: &Bound<'_, PyAny>) -> PyResult<Match> {
     Ok(found.cast::<PyMatch>()?.try_borrow()?.found.clone())
 }
 
-fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
+/// Adds the time of some work to a total. Reading the clock costs about as much as copying a small
+/// document, so after the first few of a page, one in each few stands for them all.
+fn timed<T>(total: &mut Duration, place: usize, work: impl FnOnce() -> T) -> T {
+    const FEW: u32 = 16;
+    let weight = match place as u32 {
+        0..FEW => 1,
+        place if place % FEW == 0 => FEW,
+        _ => return work(),
+    };
     let (started, result) = (Instant::now(), work());
-    *total += started.elapsed();
+    *total += started.elapsed() * weight;
     result
 }
 
