@@ -9,7 +9,7 @@ import errno
 import os
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
@@ -36,6 +36,8 @@ DEFAULT_MAP_BYTES = 1 << 40
 MAX_KEY_BYTES = 511
 _MAX_READERS = 4096
 _NO_ROOM = (errno.EIO, errno.EDQUOT, errno.EFBIG)
+#: LMDB raises BadTxnError for every use of a transaction that has already met a damaged page.
+_SIGNS_OF_DAMAGE = lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.InvalidError, lmdb.BadTxnError
 
 #: Each of these is called whenever this process comes upon damage.
 damage_listeners: list[Callable[[], None]] = []
@@ -272,6 +274,21 @@ def damaged(what: str) -> Problem:
     return Problem(Code.DAMAGED, f"{what} is damaged on disk.")
 
 
+@contextmanager
+def passing_damage() -> Iterator[list[Problem]]:
+    """End the block quietly if it meets damage, and add that problem to the list that it is given.
+
+    Every other problem is raised.
+    """
+    met: list[Problem] = []
+    try:
+        yield met
+    except Problem as problem:
+        if problem.code is not Code.DAMAGED:
+            raise
+        met.append(problem)
+
+
 def _seek(cursor: "lmdb.Cursor[memoryview]", key: bytes) -> bool:
     """Move to the first entry at or above `key`, which may be longer than a stored one can be."""
     if len(key) <= MAX_KEY_BYTES:
@@ -363,10 +380,8 @@ def _translate(error: Exception) -> Problem:
             return Problem(Code.DISK_FULL, "The data has reached the map_bytes setting.")
         case lmdb.ReadersFullError():
             return Problem(Code.OVERLOADED, "Too many queries are running; try again.")
-        case lmdb.BadTxnError():  # LMDB gives up on a transaction once it has met a damaged page.
-            return damaged("A page of the data file")
-        case lmdb.CorruptedError() | lmdb.PageNotFoundError() | lmdb.InvalidError():
-            return damaged("A page of the data file")
+    if isinstance(error, _SIGNS_OF_DAMAGE):
+        return damaged("A page of the data file")
     # A write that the disk cuts short surfaces as EIO, not ENOSPC.
     if isinstance(error, lmdb.DiskError) or getattr(error, "code", 0) in _NO_ROOM:
         return Problem(Code.DISK_FULL, f"The disk is full, or refused the write ({error}).")
