@@ -53,10 +53,6 @@ class Network:
     def __new__(cls, version: int, address: int, prefix: int) -> Self:
         """Make a network. An IPv4-mapped IPv6 network becomes an IPv4 network."""
 
-    @staticmethod
-    def from_key(key: bytes) -> Network:
-        """Decode the bytes that the property `key` gives, and ignore any bytes after them."""
-
     @property
     def version(self) -> int: ...
     @property
@@ -96,13 +92,6 @@ def exact_float(value: _T) -> _T:
 def upper(value: object) -> object:
     """Upper-case text, but keep a letter such as ß whose capital is longer. Other types pass."""
 
-def weigh(value: object, limit: int, levels: int, check: Callable[[], None]) -> int:
-    """Count 16 bytes for each member and element, and the lengths of names and texts.
-
-    A part that is held twice counts twice. Counting stops once it has passed `limit`. A value with more
-    than `levels` levels is refused.
-    """
-
 def within_bytes(room: int, text: str) -> str: ...
 def read_point(value: object) -> tuple[float, float]:
     """Return the latitude and longitude of `{"lat", "lon"}` or of a GeoJSON Point."""
@@ -112,6 +101,8 @@ def read_version(value: object) -> tuple[int, int, int]:
 
 def read_date(date_class: type, value: object) -> int:
     """Return milliseconds since 1970, from exact RFC 3339 text or an instance of `date_class`."""
+
+# Dates and JSON, as text.
 
 def parse_date(text: str, exact: bool = False) -> int:
     """Read RFC 3339 text. Digits past the millisecond are dropped, or refused when `exact`."""
@@ -169,6 +160,13 @@ def compress_body(body: bytes) -> bytes:
 
 def splice(body: bytes, names: Sequence[str], changed: bytes) -> bytes:
     """Return a body whose top-level fields `names` are as the body `changed` has them, or lacks them."""
+
+def weigh(value: object, limit: int, levels: int, check: _Check) -> int:
+    """Count 16 bytes for each member and element, and the lengths of names and texts.
+
+    A part that is held twice counts twice. Counting stops once it has passed `limit`. A value with more
+    than `levels` levels is refused.
+    """
 
 def order_key(value: Any) -> bytes: ...
 def split_keys(joined: bytes, descending: Sequence[bool]) -> list[bytes]:
@@ -333,6 +331,8 @@ class RowFormat:
     def decode(self, body: bytes, symbols: list[str], id: bytes) -> _Document: ...
     def json(self, body: bytes, symbols: list[str], id: bytes) -> bytes: ...
 
+# Collections, which are read and written through a transaction of py-lmdb.
+
 @final
 class Tables:
     """Holds an environment's py-lmdb table handles. `translate` converts py-lmdb's exceptions."""
@@ -480,6 +480,8 @@ class Mender:
 def block_entries(sealed: bytes) -> list[tuple[bytes, bytes | None]]:
     """Return the entries of a tree's block, which is given after the nine-byte prefix of its run."""
 
+# Index scans.
+
 @final
 class Match:
     """A matching record, which holds only what was read to match it. Its `Reader` reads the rest."""
@@ -536,7 +538,7 @@ class Reader:
     ) -> tuple[list[bytes], Match | None, float]:
         """Encode a page. `extent` is how many matches to skip, how many to take, and the most bytes.
 
-        Return the documents, the last match if more follow, and the seconds that encoding took.
+        Return the documents, the last match if more follow, and about how many seconds encoding took.
         """
 
 @final
@@ -589,7 +591,7 @@ class Flattened:
     def take(self, max_bytes: int) -> list[tuple[Network, bytes]]:
         """Return the next networks, each with the body of its fields. At the end there are none."""
 
-# Scans.
+# Scans of rows.
 
 _Operand: TypeAlias = int | float | bytes
 
@@ -671,7 +673,6 @@ class Top:
 class Scan:
     """One pass over the `total` rows of a collection, which finds those that pass a predicate.
 
-    The scan calls `check` many times in each millisecond, so that the caller can pause or stop it.
     It calls `verified` with the seconds that it spent on checksums.
     """
 
@@ -680,7 +681,7 @@ class Scan:
         rows: Records,
         total: int,
         predicate: Predicate,
-        check: Callable[[], None],
+        check: _Check,
         verified: Callable[[float], None],
     ) -> Self: ...
     def count(self) -> int: ...

@@ -7,7 +7,7 @@ use crate::store::Table;
 pub enum Damage {
     /// The record with this key is corrupt.
     Record(Vec<u8>),
-    /// The row with this number is corrupt.
+    /// The row or the document with this number is corrupt.
     Row(u64),
     Symbol(u32),
     /// A block or the manifest of the collection's tree with this number is corrupt or missing.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::Write;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use crate::document::key::tag;
 use crate::error::{Damage, Result};
 
 /// The object that a client gets for a network has an address of each family. The family that the
@@ -11,7 +12,7 @@ use crate::error::{Damage, Result};
 pub const UNUSED_IPV4: &str = "255.255.255.255";
 pub const UNUSED_IPV6: &str = "ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff";
 /// When a network is an `_id`, its key is this tag followed by what [`Network::write_key`] writes.
-pub const ID_TAG: [u8; 2] = [0x30, 0xFE];
+pub const ID_TAG: [u8; 2] = [tag::STRING, tag::NETWORK];
 /// A network takes this many bytes in a row: 16 of address, then the prefix length and the version.
 pub const MEMBER_BYTES: usize = 18;
 

@@ -196,9 +196,8 @@ impl Merge {
             let Some(mut first) = self.readers.peek_mut() else { break };
             let (entry, start) = (first.0.entry().ok_or(Damage::Bytes)?, chunk.len());
             let size = entry.size();
-            if count > 0
-                && overhead.saturating_mul(count + 1) > max_bytes.saturating_sub(start + size)
-            {
+            let counted = overhead.saturating_mul(count + 1).saturating_add(start + size);
+            if count > 0 && counted > max_bytes {
                 break;
             }
             entry.write(&mut chunk);

@@ -10,6 +10,7 @@ import sys
 from contextlib import closing, suppress
 from functools import cache
 from tempfile import NamedTemporaryFile
+from time import perf_counter
 from types import SimpleNamespace
 
 import httptools
@@ -110,8 +111,7 @@ def calls(name, *arguments):
 
 
 def feed_network(harm):
-    network = Network(harm(4), harm(10 << 24), harm(8))
-    network = Network.from_key(harm(network.key)).widen(harm(4))
+    network = Network(harm(4), harm(10 << 24), harm(8)).widen(harm(4))
     assert network.contains(network.last)
     assert kernels.read_network(network.returned_form()) == network
 
@@ -491,3 +491,28 @@ def test_a_row_is_printed_as_its_document_is():
 def test_numbers_and_text_are_printed_as_orjson_prints_them(number, text):
     document = {"_id": 1, "float64": number, "long": text}
     assert CODEC.to_json(CODEC.encode(document)[1]) == orjson.dumps(document)
+
+
+@pytest.mark.parametrize(("overhead", "lengths"), [(0, [60, 40]), (1, [40, 40, 20])])
+def test_a_merge_keeps_its_chunks_within_the_limit(overhead, lengths):
+    buffer = kernels.SortBuffer()
+    buffer.add([SimpleNamespace(key=b"key%d" % n) for n in range(5)], 1, 1, [b""] * 5)
+    merge = kernels.Merge([iter(buffer.sort(999)[0])], False)
+    assert list(map(len, iter(lambda: merge.take(60, overhead), b""))) == lengths
+
+
+@pytest.mark.parametrize("count", [17, 32])
+def test_encoding_a_page_takes_no_longer_than_the_page(tmp_path, count):
+    """A long page times only some of its documents, and here the last is by far the largest."""
+    name = next(name for name in SCHEMAS if name != "geo")
+    with closing(create(tmp_path)) as store:
+        run(store, insert(name, *range(100, 99 + count)), insert(name, 200, a=[1] * 100_000))
+        txn = store.environment.begin(write=True)
+        records = Snapshot(store, txn, store.committed_catalog(txn)).named(name)
+        reader, started = kernels.Reader(records.kernel), perf_counter()
+        walk = reader.walk(None, [(b"", [(b"", b"\xff")])])
+        page, _, seconds = reader.page(walk, (0, 99, 1 << 24), False, True, None)
+        elapsed = perf_counter() - started
+        txn.abort()
+    assert len(page) == count
+    assert 0 < seconds <= elapsed

@@ -16,11 +16,10 @@ pub mod paths;
 pub mod print;
 pub mod reshape;
 
-pub use collation::Collator;
-
 use std::borrow::Cow;
 
 use self::bson::kind;
+pub use collation::Collator;
 pub use decimal::Decimal;
 pub use json::string_end;
 

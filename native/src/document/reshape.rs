@@ -19,7 +19,7 @@ impl Branches {
 
 /// Returns a body that has only some paths of a document or, unless `including`, all but those.
 pub fn project(document: Node, paths: &Branches, including: bool) -> Result<Vec<u8>> {
-    let mut out = vec![if document.kind == kind::JSON { JSON_BODY } else { BSON_BODY }];
+    let mut out = vec![encoding_of(document)];
     project_into(&mut out, document, paths, including, 0).map(|()| out)
 }
 
@@ -59,7 +59,7 @@ pub fn merge(documents: &[(Node, [&[u8]; 2])]) -> Vec<u8> {
     let like = documents.first().map_or(Node { kind: kind::JSON, bytes: b"{}" }, |it| it.0);
     let mut out =
         Vec::with_capacity(documents.iter().map(|it| it.0.bytes.len()).sum::<usize>() + 8);
-    out.push(if like.kind == kind::JSON { JSON_BODY } else { BSON_BODY });
+    out.push(encoding_of(like));
     let (mut writer, mut few, mut others) =
         (Writer::open(&mut out, like), Vec::with_capacity(FEW), BTreeSet::new());
     for (document, left_out) in documents {
@@ -99,7 +99,7 @@ pub fn as_stored(body: Vec<u8>) -> Result<Vec<u8>> {
 
 fn splice_alike(document: Node, names: &[&[u8]], changed: Node) -> Vec<u8> {
     let mut out = Vec::with_capacity(document.bytes.len() + changed.bytes.len());
-    out.push(if document.kind == kind::JSON { JSON_BODY } else { BSON_BODY });
+    out.push(encoding_of(document));
     let mut unseen: BTreeMap<_, _> = names.iter().map(|&name| (name, None)).collect();
     for (name, child) in changed.members() {
         unseen.get_mut(&*name.bytes()).into_iter().for_each(|slot| *slot = Some(child));
@@ -121,6 +121,11 @@ fn splice_alike(document: Node, names: &[&[u8]], changed: Node) -> Vec<u8> {
     }
     writer.close(&mut out);
     out
+}
+
+/// Returns the first byte of a body that holds a document.
+fn encoding_of(document: Node) -> u8 {
+    if document.kind == kind::JSON { JSON_BODY } else { BSON_BODY }
 }
 
 /// Writes a container of the same kind and encoding as another.

@@ -8,7 +8,7 @@ mod test;
 use std::sync::Arc;
 
 pub use pattern::Pattern;
-pub use test::{Callback, Comparison, Test};
+pub use test::{Comparison, Test};
 
 use crate::document::paths::{self, Path};
 use crate::document::{self, Node, Value, key};
@@ -81,7 +81,7 @@ impl Filter {
         }
     }
 
-    /// Returns lists of strings, such that every match holds a string of each list.
+    /// Returns lists of the hashes of strings, such that every match holds a string of each list.
     fn terms(&self) -> Vec<Vec<u32>> {
         let hashes = |keys: &mut dyn ExactSizeIterator<Item = &Vec<u8>>| -> Option<Vec<u32>> {
             let hash = |key: &Vec<u8>| Some(Summary::hash(&key::text(key)?));
@@ -123,6 +123,12 @@ pub struct Search {
 impl Search {
     pub fn new(filter: Arc<Filter>) -> Self {
         Self { terms: filter.terms(), filter }
+    }
+
+    /// Tests the document in a body that is not compressed.
+    #[inline]
+    pub fn passes(&self, body: &[u8], meter: &mut Meter) -> Result<bool> {
+        self.filter.matches(Some(Node::of_body(body)?), meter)
     }
 
     pub fn may_match_in(&self, block: &Block) -> bool {

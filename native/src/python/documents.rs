@@ -4,6 +4,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 
+use super::Bytes;
 use super::decoder::{Decoder, decode};
 use super::objects::{Encoder, with_node};
 use crate::document::bson::{self, kind};
@@ -11,8 +12,6 @@ use crate::document::reshape::{self, Branches};
 use crate::document::{self, JSON_BODY, MAX_DEPTH, Node, intake, key, paths, print};
 use crate::error::{Damage, Error, Result};
 use crate::meter::Meter;
-
-type Bytes<'py> = Bound<'py, PyBytes>;
 
 #[pyfunction]
 pub fn order_key<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bytes<'py>> {
@@ -78,8 +77,8 @@ pub fn decode_body<'py>(
     Ok(decode(py, Node::of_body(&document::expand(body)?)?, names.as_deref())?)
 }
 
-/// Returns a body that is not compressed as JSON, or as standard BSON. `may_be_typed` says that it
-/// was made by a kernel, and was not stored.
+/// Returns the document in an expanded body, as JSON or as standard BSON. `may_be_typed` says that a
+/// kernel made the body, so that it may hold typed values.
 pub fn render<'py>(
     py: Python<'py>,
     body: &[u8],
@@ -87,7 +86,9 @@ pub fn render<'py>(
     may_be_typed: bool,
 ) -> Result<Bytes<'py>> {
     let node = Node::of_body(body)?;
-    if if as_bson { body[0] != JSON_BODY && !may_be_typed } else { body[0] == JSON_BODY } {
+    let is_json = body[0] == JSON_BODY;
+    let is_ready = if as_bson { !is_json && !may_be_typed } else { is_json };
+    if is_ready {
         return Ok(PyBytes::new(py, node.bytes));
     }
     let mut out = Vec::with_capacity(body.len() + body.len() / 2);

@@ -33,6 +33,8 @@ use crate::store::Table;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+type Bytes<'py> = Bound<'py, PyBytes>;
+
 create_exception!(native.kernels, Refused, PyException);
 
 #[pymodule(gil_used = true)]

@@ -21,12 +21,8 @@ pub struct PyNetwork(pub Network);
 impl PyNetwork {
     #[new]
     fn new(version: u8, address: u128, prefix: u8) -> PyResult<Self> {
-        made(Network::new(version, address, prefix))
-    }
-
-    #[staticmethod]
-    fn from_key(key: &[u8]) -> PyResult<Self> {
-        made(Network::from_key(key))
+        let network = Network::new(version, address, prefix);
+        network.map(Self).ok_or_else(|| NetworkError::new_err("These parts make no network."))
     }
 
     #[getter]
@@ -63,8 +59,19 @@ impl PyNetwork {
     }
 
     fn returned_form<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let form = PyDict::new(py);
-        fill_returned_form(&form, self.0)?;
+        let (network, mut used) = (self.0, vec![]);
+        network.write_address(&mut used);
+        let used = PyString::from_bytes(py, &used)?;
+        let (ipv4, ipv6) = match network.version() {
+            4 => (&used, intern!(py, UNUSED_IPV6)),
+            _ => (intern!(py, UNUSED_IPV4), &used),
+        };
+        let (form, address) = (PyDict::new(py), PyDict::new(py));
+        address.set_item(intern!(py, "ipv4"), ipv4)?;
+        address.set_item(intern!(py, "ipv6"), ipv6)?;
+        address.set_item(intern!(py, "version"), network.version())?;
+        form.set_item(intern!(py, "bitmask"), network.prefix())?;
+        form.set_item(intern!(py, "net_addr"), address)?;
         Ok(form)
     }
 
@@ -80,25 +87,6 @@ impl PyNetwork {
     fn __repr__(&self) -> String {
         format!("<Network {}>", self.0)
     }
-}
-
-fn made(network: Option<Network>) -> PyResult<PyNetwork> {
-    network.map(PyNetwork).ok_or_else(|| NetworkError::new_err("These parts make no network."))
-}
-
-pub fn fill_returned_form(form: &Bound<'_, PyAny>, network: Network) -> PyResult<()> {
-    let (py, mut used) = (form.py(), vec![]);
-    network.write_address(&mut used);
-    let (used, address) = (PyString::from_bytes(py, &used)?, PyDict::new(py));
-    let (ipv4, ipv6) = match network.version() {
-        4 => (&used, intern!(py, UNUSED_IPV6)),
-        _ => (intern!(py, UNUSED_IPV4), &used),
-    };
-    address.set_item(intern!(py, "ipv4"), ipv4)?;
-    address.set_item(intern!(py, "ipv6"), ipv6)?;
-    address.set_item(intern!(py, "version"), network.version())?;
-    form.set_item(intern!(py, "bitmask"), network.prefix())?;
-    form.set_item(intern!(py, "net_addr"), address)
 }
 
 #[pyfunction]

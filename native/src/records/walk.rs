@@ -333,7 +333,7 @@ impl Walk {
             None => Some(records.fetch(store, key, number)?.into()),
         };
         if let Some(stored) = stored
-            && passes(search, &records.body(store, &stored)?, meter)?
+            && search.passes(&records.body(store, &stored)?, meter)?
         {
             return Ok(found(stored.into_owned()));
         }
@@ -389,7 +389,7 @@ impl Walk {
         };
         if let Some(search) = &plan.residual {
             meter.spend(FETCH_UNITS)?;
-            if !passes(search, &found.body(records, store, examined)?, meter)? {
+            if !search.passes(&found.body(records, store, examined)?, meter)? {
                 if plan.repeats.is_some() && found.stored.len() > LARGE_BYTES {
                     self.given_at.insert(payload.number, None);
                 }
@@ -422,11 +422,6 @@ type Visitor<'v> =
     dyn FnMut(&mut dyn FnMut() -> Match, &mut Examined, &mut Meter) -> Result<()> + 'v;
 type DocumentVisitor<'v> = dyn FnMut(u64, &[u8], &mut Examined, &mut Meter) -> Result<()> + 'v;
 
-#[inline]
-fn passes(search: &Search, body: &[u8], meter: &mut Meter) -> Result<bool> {
-    search.filter.matches(Some(Node::of_body(body)?), meter)
-}
-
 /// Visits the number and the stored bytes of each document that matches, in the order of their numbers.
 fn scan(
     records: &Records,
@@ -445,7 +440,7 @@ fn scan(
             continue;
         }
         let stored = cursor.value().map_err(|_| documents.damage())?;
-        if search.map_or(Ok(true), |search| passes(search, &records.body(store, stored)?, meter))? {
+        if search.map_or(Ok(true), |search| search.passes(&records.body(store, stored)?, meter))? {
             visit(document_number(cursor.key()), stored, examined, meter)?;
         }
     }

@@ -1,9 +1,9 @@
 //! This module stores the rows of one typed collection.
 //!
 //! Rows are numbered, and are packed into *blocks* of about 16 KiB, each of which is one LMDB
-//! value. A point read copies one row out of its block. A scan
-//! reads whole blocks. A write transaction rewrites a block once, however many of the block's rows
-//! it changes. A row never moves: a deleted row is zeroed and becomes *free*, to be used again.
+//! value. A point read copies one row out of its block. A scan reads whole blocks. A write
+//! transaction rewrites a block once, however many of the block's rows it changes. A row never
+//! moves: a deleted row is zeroed and becomes *free*, to be used again.
 //!
 //! Each row is sealed by itself. A block begins with a *label*, which proves that it is the block that
 //! was asked for: the block's number in four big-endian bytes, sealed with the collection's id.

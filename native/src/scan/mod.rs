@@ -14,7 +14,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 pub use dictionary::Dictionary;
-pub use group::{Accumulator, Operation, Total};
+pub use group::{Accumulator, Operation};
 pub use predicate::Predicate;
 pub use top::{Rank, Top};
 pub use word::{BATCH, Encoding, Operand, Word};

@@ -29,7 +29,7 @@ macro_rules! scan {
             total: $fixture.totals.rows,
             rows: &$fixture.rows(),
             predicate: &$predicate,
-            meter: Meter::new(&|| Ok(())),
+            meter: Meter::free(),
             verifying: Duration::ZERO,
         }
     };

@@ -17,19 +17,6 @@ struct Span {
 }
 
 impl Entries {
-    /// Forgets the entries before an index, and keeps the room that they took.
-    pub fn drop_before(&mut self, index: usize) {
-        let first = self.spans.get(index).map(|span| (span.key.start, span.value.start));
-        let (keys, values) = first.unwrap_or((self.keys.len(), self.values.len()));
-        self.keys.drain(..keys);
-        self.values.drain(..values);
-        self.spans.drain(..index);
-        for Span { key, value, .. } in &mut self.spans {
-            (*key, *value) =
-                (key.start - keys..key.end - keys, value.start - values..value.end - values);
-        }
-    }
-
     pub fn len(&self) -> usize {
         self.spans.len()
     }
@@ -45,6 +32,19 @@ impl Entries {
         self.values.extend_from_slice(value.unwrap_or_default());
         let (key, is_tombstone) = (key_at..self.keys.len(), value.is_none());
         self.spans.push(Span { key, value: value_at..self.values.len(), is_tombstone });
+    }
+
+    /// Removes the entries before an index. Their memory is kept for the entries to come.
+    pub fn drop_before(&mut self, index: usize) {
+        let first = self.spans.get(index).map(|span| (span.key.start, span.value.start));
+        let (keys, values) = first.unwrap_or((self.keys.len(), self.values.len()));
+        self.keys.drain(..keys);
+        self.values.drain(..values);
+        self.spans.drain(..index);
+        for Span { key, value, .. } in &mut self.spans {
+            (*key, *value) =
+                (key.start - keys..key.end - keys, value.start - values..value.end - values);
+        }
     }
 
     pub fn key(&self, index: usize) -> &[u8] {

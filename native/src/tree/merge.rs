@@ -192,14 +192,13 @@ impl Tree {
                 self.directory.delete(store, id, block.high())?;
                 block = following;
             }
-            // The last new block takes this one's key. But LMDB would leave it all of this one's pages.
+            // The last new block has this one's key, and so replaces it. But a large block is deleted first,
+            // because LMDB can give the new value all the pages of the old one, however few it needs.
             if block.size() > self.style.block_bytes {
                 self.directory.delete(store, id, block.high())?;
             }
             let last_size = packer.finish(self, store, block.high(), appended)?;
-            if has_shrunk
-                && 2 * last_size < self.style.limit(block.low()).max(self.style.limit(block.high()))
-            {
+            if has_shrunk && 2 * last_size < self.limit_around(&block) {
                 self.join_small(store, run, block.high())?;
             }
         }
@@ -213,8 +212,8 @@ impl Tree {
         let before = (!small.low().is_empty()).then(|| self.block_below(store, id, small.low()));
         let after = (high != END).then(|| self.block_of(store, id, high));
         let has_room = |block: &Arc<Block>| {
-            let limit = self.style.limit(block.low()).max(self.style.limit(block.high()));
-            block.size() + small.size() <= limit || block.count() + small.count() == 0
+            block.size() + small.size() <= self.limit_around(block)
+                || block.count() + small.count() == 0
         };
         let (before, after) =
             (before.transpose()?.filter(has_room), after.transpose()?.filter(has_room));
@@ -226,6 +225,11 @@ impl Tree {
             self.carry(&mut Place::at(block.clone(), 0)?, END, &mut packer)?;
         }
         packer.finish(self, store, last.high(), false).map(drop)
+    }
+
+    /// Returns the greater of the limits on a block's size at the two ends of its range.
+    fn limit_around(&self, block: &Block) -> usize {
+        self.style.limit(block.low()).max(self.style.limit(block.high()))
     }
 
     /// Copies a block's entries to a packer, from a place up to a key.
@@ -245,7 +249,8 @@ impl Tree {
         self.directory.delete(store, self.manifest.runs[run].id, block.high())
     }
 
-    /// Takes a block that is about to go off its run's size, and out of memory.
+    /// Subtracts a block from its run's size, and forgets the run's cached block. The caller must then
+    /// delete or replace the stored one.
     fn discount(&mut self, run: usize, block: &Block) {
         let run = &mut self.manifest.runs[run];
         run.bytes = run.bytes.saturating_sub(block.size() as u64);

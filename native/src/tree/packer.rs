@@ -61,7 +61,7 @@ impl Packer {
         if self.entries.bytes() > BUFFER_BYTES && self.entries.len() > 2 {
             loop {
                 let room = FILL * self.limit(tree) as f64;
-                // An estimate could not reach the end from far off, so it is not made.
+                // Up to two blocks of entries are kept back. If far more are left, no estimate is needed.
                 let rest = self.start..self.entries.len() - 2;
                 let is_far = rest.len() > room as usize
                     || (rest.len() > 2 && self.entries.values(rest).len() > MAX_EXPANDED_BYTES);

@@ -8,11 +8,11 @@ use std::net::IpAddr;
 
 use maxminddb::{LookupResult, Reader, Within};
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
+use super::value_error;
 use crate::network::Network;
 use crate::python::buffer::View;
 use crate::python::networks::PyNetwork;
@@ -39,11 +39,11 @@ pub struct Mmdb(Walk);
 impl Mmdb {
     #[new]
     fn new(content: Bound<'_, PyAny>) -> PyResult<Self> {
-        let reader = Reader::from_source(View::of(content)?.unbind()).map_err(damaged)?;
+        let reader = Reader::from_source(View::of(content)?.unbind()).map_err(value_error)?;
         let walk = Walk::try_new(reader, |reader| {
             reader.networks(Default::default()).map(|networks| Position { networks, current: None })
         });
-        walk.map(Self).map_err(damaged)
+        walk.map(Self).map_err(value_error)
     }
 
     fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
@@ -52,9 +52,9 @@ impl Mmdb {
 
     fn __next__(&mut self) -> PyResult<Option<(PyNetwork, usize)>> {
         self.0.with_dependent_mut(|_, position| {
-            position.current = position.networks.next().transpose().map_err(damaged)?;
+            position.current = position.networks.next().transpose().map_err(value_error)?;
             let Some(found) = &position.current else { return Ok(None) };
-            let range = found.network().map_err(damaged)?;
+            let range = found.network().map_err(value_error)?;
             let network = match range.ip() {
                 IpAddr::V4(first) => Network::new(4, first.to_bits().into(), range.prefix()),
                 // The format keeps IPv4 in ::/96. The reader converts the networks inside that
@@ -65,20 +65,16 @@ impl Mmdb {
                 IpAddr::V6(first) => Network::new(6, first.to_bits(), range.prefix()),
             };
             let entry = network.map(PyNetwork).zip(found.offset());
-            entry.map(Some).ok_or_else(|| damaged("The search tree is malformed."))
+            entry.map(Some).ok_or_else(|| value_error("The search tree is malformed."))
         })
     }
 
     fn record(&self) -> PyResult<Option<Py<PyAny>>> {
         self.0.with_dependent(|_, position| {
             let decoded = position.current.as_ref().map(LookupResult::decode::<Object>).transpose();
-            Ok(decoded.map_err(damaged)?.flatten().map(|object| object.0))
+            Ok(decoded.map_err(value_error)?.flatten().map(|object| object.0))
         })
     }
-}
-
-fn damaged(error: impl fmt::Display) -> PyErr {
-    PyValueError::new_err(error.to_string())
 }
 
 /// Holds any value of a MaxMind DB file, converted to a Python object.

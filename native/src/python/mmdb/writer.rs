@@ -8,11 +8,11 @@ use foldhash::HashMap;
 use maxminddb::Reader;
 use maxminddb_writer::Database;
 use maxminddb_writer::metadata::IpVersion;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use serde::{Serialize, Serializer, ser};
 
+use super::value_error;
 use crate::document::{Node, Value, print};
 use crate::python::buffer::View;
 use crate::python::networks::PyNetwork;
@@ -39,7 +39,7 @@ pub fn write_mmdb(
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(room) => {
                     let inserted = database.insert_value(Datum(Node::of_body(body)?));
-                    *room.insert(inserted.map_err(|it| unwritable(format!("{network}: {it}")))?)
+                    *room.insert(inserted.map_err(|it| value_error(format!("{network}: {it}")))?)
                 }
             };
             let depth = network.prefix() + (128 - network.bits());
@@ -48,7 +48,7 @@ pub fn write_mmdb(
         }
     }
     if stored.is_empty() {
-        database.insert_value(true).map_err(unwritable)?; // Only this makes the library count the root.
+        database.insert_value(true).map_err(value_error)?; // Only this makes the library count the root.
     }
     // This only makes the place that `mmdb_alias` fills.
     any_ipv4.into_iter().for_each(|record| database.insert_node(bits(MAPPED, IPV4_DEPTH), record));
@@ -59,7 +59,7 @@ pub fn write_mmdb(
     match database.write_to(BufWriter::with_capacity(PART_BYTES, Output(write))) {
         Ok(mut rest) => Ok(io::Write::flush(&mut rest)?),
         Err(maxminddb_writer::Error::IO(error)) => Err(error.into()),
-        Err(other) => Err(unwritable(other)),
+        Err(other) => Err(value_error(other)),
     }
 }
 
@@ -67,7 +67,7 @@ pub fn write_mmdb(
 #[pyfunction]
 pub fn mmdb_alias(content: Bound<'_, PyAny>) -> PyResult<Option<(usize, Vec<u8>)>> {
     let view = View::of(content)?;
-    let reader = Reader::from_source(&*view).map_err(unwritable)?;
+    let reader = Reader::from_source(&*view).map_err(value_error)?;
     let (size, nodes) =
         (usize::from(reader.metadata().record_size) / 4, reader.metadata().node_count);
     let node_at =
@@ -97,10 +97,6 @@ fn pointers(node: &[u8]) -> [u32; 2] {
 
 fn bits(address: u128, depth: u8) -> impl Iterator<Item = bool> {
     (0..depth).map(move |place| address << place >> 127 == 1)
-}
-
-fn unwritable(error: impl ToString) -> PyErr {
-    PyValueError::new_err(error.to_string())
 }
 
 struct Output<'a, 'py>(&'a Bound<'py, PyAny>);

@@ -6,18 +6,15 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::layers::{Layer, Layers};
-use crate::document::Node;
 use crate::error::Result;
 use crate::layers::{self, Fields, Span, Sweep};
 use crate::meter::Meter;
 use crate::network::Network;
 use crate::python::documents::Projection;
-use crate::python::metered;
 use crate::python::networks::PyNetwork;
 use crate::python::queries::Matcher;
+use crate::python::{Bytes, metered};
 use crate::records::Networks;
-
-type Bytes<'py> = Bound<'py, PyBytes>;
 
 const SPAN_UNITS: usize = 2000;
 /// A record's fields are kept for its other networks, if the record is large and they are small.
@@ -73,8 +70,7 @@ fn projected(projection: &Option<Py<Projection>>, body: Vec<u8>) -> Result<Vec<u
 }
 
 fn passes(filter: &Option<Py<Matcher>>, body: &[u8], meter: &mut Meter) -> Result<bool> {
-    let Some(filter) = filter else { return Ok(true) };
-    filter.get().search.filter.matches(Some(Node::of_body(body)?), meter)
+    filter.as_ref().map_or(Ok(true), |filter| filter.get().search.passes(body, meter))
 }
 
 /// `native/kernels.pyi` explains these options.

@@ -10,11 +10,10 @@ use crate::json;
 use crate::layers::{self, NetworkPath};
 use crate::network::Network;
 use crate::python::documents::{shaped, split_path};
-use crate::python::metered;
 use crate::python::networks::PyNetwork;
+use crate::python::{Bytes, metered};
 use crate::store::{Recent, Store};
 
-type Bytes<'py> = Bound<'py, PyBytes>;
 type Shape<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
 
 const LOOKUP_UNITS: usize = 2000;
@@ -59,10 +58,7 @@ impl Layers {
     ) -> PyResult<Option<Bytes<'py>>> {
         let Some(address) = address_in(ip) else { return Ok(None) };
         let mut search = Search::new(self, py, merges, shape);
-        for (place, layer) in self.0.iter().enumerate() {
-            let owner = layer.records.try_borrow(py)?;
-            search.find(place, &owner, &owner.store(py), address)?;
-        }
+        search.find_in_all(address)?;
         Ok(Some(search.answer(ip)?))
     }
 
@@ -104,10 +100,7 @@ impl Layers {
     fn body<'py>(&self, py: Python<'py>, address: PyNetwork) -> PyResult<Option<Bytes<'py>>> {
         let mut search = Search::new(self, py, true, None);
         search.keeps_types = true;
-        for (place, layer) in self.0.iter().enumerate() {
-            let owner = layer.records.try_borrow(py)?;
-            search.find(place, &owner, &owner.store(py), address.0)?;
-        }
+        search.find_in_all(address.0)?;
         Ok(search.merged()?.map(|body| PyBytes::new(py, &body)))
     }
 }
@@ -134,6 +127,15 @@ impl<'a, 'py> Search<'a, 'py> {
     fn new(layers: &'a Layers, py: Python<'py>, merges: bool, shape: Shape<'a, 'py>) -> Self {
         let (found, missed) = (vec![None; layers.0.len()], vec![None; layers.0.len()]);
         Self { layers: &layers.0, py, merges, shape, keeps_types: shape.is_some(), found, missed }
+    }
+
+    #[inline]
+    fn find_in_all(&mut self, address: Network) -> PyResult<()> {
+        for (place, layer) in self.layers.iter().enumerate() {
+            let owner = layer.records.try_borrow(self.py)?;
+            self.find(place, &owner, &owner.store(self.py), address)?;
+        }
+        Ok(())
     }
 
     /// Finds one layer's record, and returns how many bytes it has.

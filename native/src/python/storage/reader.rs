@@ -11,14 +11,16 @@ use super::records::PyRecords;
 use crate::document::{MAX_DEPTH, Node};
 use crate::error::Result;
 use crate::meter::Meter;
+use crate::python::Bytes;
 use crate::python::decoder::Decoder;
 use crate::python::documents::{Projection, render};
 use crate::python::queries::{Matcher, SortKey};
 use crate::records::{Examined, Match, Plan, Range, Records, Walk, position_of};
 
-type Bytes<'py> = Bound<'py, PyBytes>;
-
 const DOCUMENT_UNITS: usize = 2000;
+/// Reading the clock costs about as much as copying a small document. So after this many documents of
+/// a page, only the last of each so many is timed, and stands for them all.
+const TIMED_GROUP: u32 = 16;
 
 #[pyclass(name = "Match", module = "native.kernels")]
 pub struct PyMatch {
@@ -157,7 +159,7 @@ impl Reader {
     fn passes(&self, py: Python<'_>, matcher: &Matcher, found: &mut PyMatch) -> PyResult<bool> {
         self.run(py, |records, store, examined, meter| {
             let body = records.body(store, found.found.stored(records, store, examined)?)?;
-            matcher.search.filter.matches(Some(Node::of_body(&body)?), meter)
+            matcher.search.passes(&body, meter)
         })
     }
 
@@ -173,7 +175,8 @@ impl Reader {
         let mut walk = matches.cast::<PyWalk>().ok().map(Bound::try_borrow_mut).transpose()?;
         let mut others = walk.is_none().then(|| PyIterator::from_object(matches)).transpose()?;
         let owner = self.records.try_borrow(py)?;
-        let (documents, mut encoding) = (PyList::empty(py), Duration::ZERO);
+        let (documents, mut encoding, started) =
+            (PyList::empty(py), Duration::ZERO, Instant::now());
         let end = self.run(py, |records, store, examined, meter| {
             let (mut passed, mut size, mut last) = (0, 0, None);
             while documents.len() < limit || looks_further {
@@ -218,6 +221,10 @@ impl Reader {
             }
             Ok(None)
         })?;
+        if documents.len() > TIMED_GROUP as usize {
+            // The estimate is too high if a timed document was much larger than the rest of its group.
+            encoding = encoding.min(started.elapsed());
+        }
         Ok((documents, end.map(PyMatch::from), encoding.as_secs_f64()))
     }
 }
@@ -240,13 +247,11 @@ fn take(found: &Bound<'_, PyAny>) -> PyResult<Match> {
     Ok(found.cast::<PyMatch>()?.try_borrow()?.found.clone())
 }
 
-/// Adds the time of some work to a total. Reading the clock costs about as much as copying a small
-/// document, so after the first few of a page, one in each few stands for them all.
+/// Encodes the document at some place in a page, and adds an estimate of the time to a total.
 fn timed<T>(total: &mut Duration, place: usize, work: impl FnOnce() -> T) -> T {
-    const FEW: u32 = 16;
     let weight = match place as u32 {
-        0..FEW => 1,
-        place if place % FEW == 0 => FEW,
+        0..TIMED_GROUP => 1,
+        place if place % TIMED_GROUP == TIMED_GROUP - 1 => TIMED_GROUP,
         _ => return work(),
     };
     let (started, result) = (Instant::now(), work());

@@ -16,13 +16,11 @@ use crate::python::decoder::Decoder;
 use crate::python::documents::{render, shaped};
 use crate::python::networks::PyNetwork;
 use crate::python::queries::IndexPlan;
-use crate::python::{blamed, metered};
+use crate::python::{Bytes, blamed, metered};
 use crate::records::{Index, Record, Records, Totals};
 use crate::rows::{Collection, Rows};
 use crate::store::Store;
 use crate::tree;
-
-type Bytes<'py> = Bound<'py, PyBytes>;
 
 const RECORD_UNITS: usize = 2000;
 

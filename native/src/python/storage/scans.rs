@@ -147,7 +147,7 @@ impl PyPredicate {
         }
         let mut answers = vec![false; rows.len() / size];
         for (rows, out) in rows.chunks(size.saturating_mul(BATCH)).zip(answers.chunks_mut(BATCH)) {
-            self.0.test(rows, size, out, &mut Meter::new(&|| Ok(())))?;
+            self.0.test(rows, size, out, &mut Meter::free())?;
         }
         Ok(answers)
     }
