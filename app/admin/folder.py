@@ -4,7 +4,7 @@ import fcntl
 import logging
 import shutil
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from storage.admin import migration
 from storage.engine import disk, tables
 from storage.engine.catalog import schema_bytes
 from storage.engine.environment import DATA_FILE, DRAFT_PREFIX, FORMAT, require_data
-from storage.engine.pages import page_faults
+from storage.engine.pages import PageFault, page_faults
 from storage.write import batch, checkpoint, maintenance
 from storage.write.commands.collections import Create
 from storage.write.limits import Limits
@@ -24,13 +24,14 @@ from storage.write.store import WritableStore
 
 #: The children of a server that was just killed hold the folder's lock for a moment longer.
 _LOCK_WAIT_SECONDS = 1.5
+#: A start spends at most this long on searching all the pages for faults.
 _SEARCH_SECONDS = 0.5
-_UNFINISHED = "unfinished"
+_LOCK, _UNFINISHED = "lodestore.lock", "unfinished"
 #: A spare writes in this file which group it has joined.
 POST_FILE = "post.json"
 #: A folder still counts as empty if it holds only entries whose names start with one of these. An
 #: earlier attempt, or the file system itself, may have left them there.
-_HARMLESS = ("lodestore.lock", "lost+found", DRAFT_PREFIX, _UNFINISHED)
+_HARMLESS = (_LOCK, "lost+found", DRAFT_PREFIX, _UNFINISHED)
 #: Every request depends on these small tables, so their pages are verified at each start.
 _VITAL = (tables.META, tables.CATALOG, tables.TOTALS)
 #: The first write to a new database creates the `geo` collection.
@@ -44,7 +45,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Hold the folder's lock, which child processes inherit."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = (folder / "lodestore.lock").open("a")
+        lock = (folder / _LOCK).open("a")
     except OSError as error:
         raise Failure(f"Cannot use {folder} as a data folder: {error.strerror}.") from None
     with lock:
@@ -94,26 +95,23 @@ def _require_empty(folder: Path, job: str) -> None:
 def is_locked(folder: Path) -> bool:
     """Return whether a server, or another command, is using the folder."""
     try:
-        with (folder / "lodestore.lock").open("rb") as lock:
+        with (folder / _LOCK).open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
 
 
-def structural_faults(folder: Path, only: Collection[bytes] | None = None) -> list[str]:
-    """Verify the pages of a data file that nobody has open: all, or `only` those of some tables."""
-    file = folder / DATA_FILE
-    faults = [fault.detail for fault in page_faults(file, only)]
-    if not faults and checkpoint.has_flipped_roots(folder):
-        faults = ["Its root pages are not those that its checkpoint holds."]
-    return [f"{file} is damaged or cut short. {fault}" for fault in faults]
+def structural_faults(folder: Path) -> list[str]:
+    """Verify all the pages of a data file that nobody has open."""
+    return _worded(folder, page_faults(folder / DATA_FILE))
 
 
-def _dangerous_faults(folder: Path) -> list[str]:
-    """Return the faults that would crash a reader, or that a recovery would spread by writing.
+def _faults_that_stop_a_start(folder: Path) -> list[str]:
+    """Return the faults of the vital tables, or else the dangerous faults of the others.
 
-    It returns none if the file is too large to search at once.
+    A fault is dangerous if it would crash a reader, or if a recovery would spread it by writing. In a
+    file that is too large to search at once, only the vital tables are verified.
     """
     file, deadline = folder / DATA_FILE, time.monotonic() + _SEARCH_SECONDS
 
@@ -124,10 +122,20 @@ def _dangerous_faults(folder: Path) -> list[str]:
     try:
         faults = page_faults(file, pause=pause)
     except TimeoutError:
-        return []
+        return _worded(folder, page_faults(file, _VITAL))
+    if not faults:
+        return _worded(folder, [])
     will_write = checkpoint.is_unclean(folder)
-    dangerous = (it for it in faults if it.is_overrun or (will_write and not it.is_disorder))
-    return [f"{file} is damaged or cut short. {it.detail}" for it in dangerous]
+    dangerous = [it for it in faults if it.is_overrun or (will_write and not it.is_disorder)]
+    return _worded(folder, page_faults(file, _VITAL) or dangerous)
+
+
+def _worded(folder: Path, faults: list[PageFault]) -> list[str]:
+    """Return a sentence for each fault. If there is none, the root pages may still be the wrong ones."""
+    details = [fault.detail for fault in faults]
+    if not details and checkpoint.has_flipped_roots(folder):
+        details = ["Its root pages are not those that its checkpoint holds."]
+    return [f"{folder / DATA_FILE} is damaged or cut short. {detail}" for detail in details]
 
 
 def open_for_writing(folder: Path, limits: Limits, map_bytes: int) -> WritableStore:
@@ -139,7 +147,7 @@ def open_for_writing(folder: Path, limits: Limits, map_bytes: int) -> WritableSt
     checkpoint.roll_back(folder)
     if (folder / DATA_FILE).exists():
         require_data(folder)
-        if faults := structural_faults(folder, _VITAL) or _dangerous_faults(folder):
+        if faults := _faults_that_stop_a_start(folder):
             raise Failure(f"{faults[0]} Run `lodestore check --repair`, or restore a backup.")
     if (folder / DATA_FILE).exists() and migration.is_needed(folder, map_bytes):
 
