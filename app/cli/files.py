@@ -6,6 +6,7 @@ import shutil
 import stat
 import sys
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -73,8 +74,15 @@ def import_files(
         raise Failure(f"Cannot read {error.filename or 'the file'}: {error.strerror}.") from None
 
 
-def _opened(path: Path) -> BinaryIO | gzip.GzipFile:
-    return gzip.GzipFile(path) if path.suffix == ".gz" else path.open("rb")
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO | gzip.GzipFile]:
+    """Open a file, and unpack it if it is a `.gz`. A browser may have done that, and kept the name."""
+    with path.open("rb") as file:
+        is_packed = path.suffix == ".gz" and file.peek(2).startswith(b"\x1f\x8b")
+        try:
+            yield gzip.GzipFile(fileobj=file) if is_packed else file
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise Failure(f"{path} is damaged or incomplete.") from None
 
 
 def _is_geolite(path: Path) -> bool:

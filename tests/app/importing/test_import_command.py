@@ -1,5 +1,6 @@
 """`lodestore import`."""
 
+import gzip
 import os
 import pty
 import subprocess
@@ -46,6 +47,28 @@ def test_a_failure_is_one_sentence(run, client, geo, arguments, said):
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert said in done.stderr
     assert client.get(geo).json()["count"] == 0
+
+
+@pytest.mark.parametrize("harm", ["cut", "garbled", "checksum"])
+def test_a_damaged_gzip_among_several_files_is_named(run, client, geo, tmp_path, harm):
+    packed = gzip.compress(b"192.0.2.0/24,FR\n")
+    damaged = {
+        "cut": packed[:-9],
+        "garbled": packed[:10] + b"\xff" * 20,
+        "checksum": packed[:-8] + bytes(8),
+    }
+    (tmp_path / "more.csv.gz").write_bytes(damaged[harm])
+    done = run("good.csv", "more.csv.gz", "--mode", "replace")
+    assert (done.returncode, done.stderr) == (1, "more.csv.gz is damaged or incomplete.\n")
+    assert client.get(geo).json()["count"] == 0
+
+
+def test_several_files_may_be_packed_or_only_named_so(run, client, geo, tmp_path):
+    (tmp_path / "packed.csv.gz").write_bytes(gzip.compress(b"192.0.2.0/24,FR\n"))
+    (tmp_path / "plain.csv.gz").write_text("198.51.100.0/24,PT\n")
+    done = run("packed.csv.gz", "plain.csv.gz", "--mode", "replace")
+    assert done.stdout.startswith("2 files: imported 2.")
+    assert client.get(f"{geo}/lookup/198.51.100.7").json()["country_code"] == "PT"
 
 
 def test_the_key_is_sent_and_a_terminal_shows_progress(start, tmp_path):
