@@ -1,7 +1,7 @@
 """This folder is the `lodestore` command. Each module holds one subcommand or a group of them.
 
-The exception is `client`, which is the HTTP client for the subcommands that talk to a running
-server. This is the top layer: it may import any other part of `app`, and nothing imports it.
+The exceptions are `common`, which they share, and `client`, the HTTP client for those that talk to a
+running server. This is the top layer: it may import any other part of `app`, and nothing imports it.
 """
 
 import os

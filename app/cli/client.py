@@ -44,7 +44,19 @@ def connect(url: str) -> Iterator[httpx.Client]:
 
 
 def collection_path(name: str) -> str:
-    return f"/v1/collections/{quote(name, safe='', errors='surrogateescape')}"
+    return f"/v1/collections/{segment(name)}"
+
+
+def segment(name: str) -> str:
+    """Escape an argument, which need not be UTF-8, as one segment of a path."""
+    return quote(name, safe="", errors="surrogateescape")
+
+
+def require_success(response: httpx.Response, subject: str) -> None:
+    """Raise the server's error about `subject`, if it sent one. A successful body is left unread."""
+    if not response.is_success:
+        response.read()
+        answer(response, subject)
 
 
 def answer(response: httpx.Response, subject: str) -> Any:

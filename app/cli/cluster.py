@@ -4,11 +4,10 @@ import shlex
 import time
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import quote
 
 import typer
 
-from app.cli.client import DEFAULT_URL, Url, answer, connect
+from app.cli.client import DEFAULT_URL, Url, answer, connect, segment
 from app.cluster.jetstream import natsconf
 from app.cluster.jetstream.natsconf import Address, Tls
 from schemas.errors import Failure
@@ -112,7 +111,7 @@ def drain(
     ] = False,
 ) -> None:
     """Move everything off a group, and wait until it is empty."""
-    path = f"/v1/cluster/groups/{quote(group, safe='', errors='surrogateescape')}"
+    path = f"/v1/cluster/groups/{segment(group)}"
     with connect(url) as client:
         state = answer(client.patch(path, json={"draining": not undo}), "The drain")
         if undo:

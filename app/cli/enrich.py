@@ -15,7 +15,7 @@ import msgspec
 import orjson
 import typer
 
-from app.cli.client import DEFAULT_URL, Url, answer, collection_path, connect
+from app.cli.client import DEFAULT_URL, Url, answer, collection_path, connect, require_success
 from app.cli.common import option, standard_output
 from app.formats.cells import cell_types
 from app.formats.traffic import Batch, Kind, Lines, Traffic, head_of, recognise
@@ -93,8 +93,7 @@ class _Server:
         response = self._client.post("/v1/lookup", content=body)
         if response.status_code == Code.LIMIT_EXCEEDED.status and (half := len(ips) // 2):
             return self.look_up(ips[:half]) | self.look_up(ips[half:])
-        if not response.is_success:
-            answer(response, ",".join(self._collections))
+        require_success(response, ",".join(self._collections))
         results = msgspec.json.decode(response.content, type=_Results).results
         # No object with a field is as short as `null` or `{}`.
         return {

@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from app.cli.client import DEFAULT_URL, Url, answer, collection_path, connect
+from app.cli.client import DEFAULT_URL, Url, collection_path, connect, require_success
 from app.cli.common import flag, option, standard_output
 from schemas.api.requests import LayeredExport
 from schemas.errors import Failure
@@ -47,8 +47,6 @@ def export(
     with standard_output("the export") as output, connect(url) as client, progress:
         task = progress.add_task(f"Exporting {subject}", total=None)
         with client.stream("GET", path, params=options) as response:
-            if not response.is_success:
-                response.read()
-                answer(response, subject)
+            require_success(response, subject)
             for part in response.iter_bytes():
                 progress.advance(task, output.write(part))

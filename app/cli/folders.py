@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.client import DEFAULT_URL, Url, answer, connect
+from app.cli.client import DEFAULT_URL, Url, connect, require_success
 from app.cli.serve import Config
 from app.settings import load_map_bytes
 from schemas.errors import Failure
@@ -45,9 +45,7 @@ def backup(
             connect(url) as client,
             client.stream("GET", "/v1/backup" + "?consistency=local" * local) as response,
         ):
-            if not response.is_success:
-                response.read()
-                answer(response, "The backup")
+            require_success(response, "The backup")
 
             def saved() -> Iterator[bytes]:
                 for part in response.iter_bytes():

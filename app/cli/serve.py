@@ -15,9 +15,8 @@ Config = Annotated[
 
 def serve(config: Path | None = None, **flags: Any) -> None:
     """Serve a data folder."""
-    from app.server import (
-        supervisor,  # The other commands start faster without this import.
-    )
+    # The other commands start faster without this import.
+    from app.server import supervisor
 
     supervisor.serve(load_settings(flags, config))
 
