@@ -123,10 +123,8 @@ def read_values(text: Text) -> Rows:
                 more = file.read(max(_READ_CHARACTERS, len(buffer) - at))
             except UnicodeError:
                 raise text.undecodable() from None
-            more, has_ended = (
-                more or "\n" * (not has_ended),
-                not more,
-            )  # A last comment needs a line end.
+            # A line end is added at the end of the file, since a last comment needs one.
+            more, has_ended = more or "\n" * (not has_ended), not more
             buffer, at = buffer[at:] + more, 0
             return bool(more)
 

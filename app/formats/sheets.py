@@ -32,9 +32,8 @@ class Sheet(Grid):
     def __init__(self, file: BinaryIO, name: str | None) -> None:
         import openpyxl  # It takes a while to import, and most servers never need it.
 
-        warnings.filterwarnings(
-            "ignore", module="openpyxl"
-        )  # It names each feature that it leaves out.
+        # openpyxl would warn of each feature of the workbook that it leaves out.
+        warnings.filterwarnings("ignore", module="openpyxl")
         with _reading(), zipfile.ZipFile(file) as archive:
             held = (part for part in archive.infolist() if not part.filename.startswith(_STREAMED))
             if sum(part.file_size for part in held) > _MAX_HELD_BYTES:

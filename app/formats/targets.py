@@ -26,6 +26,7 @@ class Targets:
         self._plain_renames = {plain(old): new for old, new in self.renames.items()}
         self._skipping = {"_": SKIPPED} if destination.options.columns else {}
         self._whole = {*schema.paths(), *["_id"] * (schema.key is None)} if schema else set()
+        self._exact = {*self._whole, *(self.types or ())}
         self._own = {plain(path): path for path in self.types or ()}
         self._aliases = {
             alias: path
@@ -36,7 +37,7 @@ class Targets:
         self._is_keyed_by_network = destination.network_key is not None
         ranges = RANGE if self.network_field else ()
         for new in self.renames.values() if self.types else ():
-            if new not in (*self._whole, *(self.types or ()), *ranges, SKIPPED, "_id"):
+            if new not in (*self._exact, *ranges, SKIPPED, "_id"):
                 detail = f"map names the field {show(new)}, which the schema lacks."
                 raise Problem(Code.BAD_PARAMETER, detail, path="map")
 
@@ -56,42 +57,56 @@ class Targets:
         `has_networks` says that vendors' names count. `finds_networks` says that some of the names
         give the networks, and then those have `NETWORK`, `START` or `END` for a path.
         """
-        plains = list(map(plain, names))
-        given = self.renames | self._skipping
-        loose = {plain(old): new for old, new in self.renames.items() if old not in names}
-        paths = [
-            given.get(it) or loose.get(short, "") for it, short in zip(names, plains, strict=True)
-        ]
-        exact = {*self._whole, *(self.types or ())}
-        for at, name in enumerate(names):
-            if not paths[at] and name in exact and name not in paths:
-                paths[at] = name
+        # The field that holds the networks is filled through its mark.
         locating = {self.network_field or "": NETWORK} if finds_networks else {}
         ranges = {
-            name: path for name, path in RANGE.items() if finds_networks and name not in exact
+            name: mark for name, mark in RANGE.items() if finds_networks and name not in self._exact
         }
-        paths = [(locating | ranges).get(path, path) if path else "" for path in paths]
+        paths = [(locating | ranges).get(it, it) if it else "" for it in self._stated(names)]
         meanings = {name: locating.get(path, path) for name, path in self._own.items()}
         for alias, path in self._aliases.items() if has_networks else ():
             if finds_networks or path[0] != MARK:
                 meanings.setdefault(alias, path)
-        for meant, path in meanings.items():
-            is_taken = path in paths or (path in (START, END) and NETWORK in paths)
-            is_taken |= path == NETWORK and START in paths
-            for at in range(len(names) if not is_taken else 0):
-                if plains[at] == meant and not paths[at] and names[at] != "_id":
-                    paths[at] = path
-                    break
+        _fill_by_meaning(paths, names, meanings)
         if self._schema is None:
             paths = [path or name for path, name in zip(paths, names, strict=True)]
         elif key := self._schema.key:
-            # The `_id` column fills the key field, unless another column already does.
-            own = locating.get(key, key)
-            for at, name in enumerate(names):
-                if (paths[at] or name) == "_id":
-                    paths[at] = REPEATED if own in paths else own
+            _fill_key(paths, names, locating.get(key, key))
         _require_distinct(paths)
         return paths
+
+    def _stated(self, names: Sequence[str]) -> list[str]:
+        """Return the paths that need no guess: those that `map` gives, and the fields' exact names."""
+        given = self.renames | self._skipping
+        loose = {plain(old): new for old, new in self.renames.items() if old not in names}
+        paths = [given.get(name) or loose.get(plain(name), "") for name in names]
+        for at, name in enumerate(names):
+            if not paths[at] and name in self._exact and name not in paths:
+                paths[at] = name
+        return paths
+
+
+def _fill_by_meaning(paths: list[str], names: Sequence[str], meanings: dict[str, str]) -> None:
+    """Give each free path to the first free name that means it. Earlier `meanings` take precedence."""
+    plains = list(map(plain, names))
+    for meant, path in meanings.items():
+        # A row's networks come from one column or from the two ends of a range, never from both.
+        is_rivalled = (
+            START in paths if path == NETWORK else path in (START, END) and NETWORK in paths
+        )
+        if path in paths or is_rivalled:
+            continue
+        for at, name in enumerate(names):
+            if plains[at] == meant and not paths[at] and name != "_id":
+                paths[at] = path
+                break
+
+
+def _fill_key(paths: list[str], names: Sequence[str], key: str) -> None:
+    """Let the `_id` column fill the key field, unless another column already does."""
+    for at, name in enumerate(names):
+        if (paths[at] or name) == "_id":
+            paths[at] = REPEATED if key in paths else key
 
 
 def _require_distinct(paths: list[str]) -> None:

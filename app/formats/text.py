@@ -1,4 +1,4 @@
-"""This module reads the lines of a text file. No other module handles encodings or line ends."""
+"""This module reads the lines of a text file to be imported, in any encoding and with any line ends."""
 
 import io
 import os

@@ -70,9 +70,8 @@ class Geofeed(Writer):
 
     def _row(self, document: Document) -> list[str]:
         row = [" ".join(cell_text(document.get(name)).splitlines()) for name in self.FIELDS]
-        row[2] = (
-            row[2].upper() if REGION_CODE.fullmatch(row[2]) else ""
-        )  # RFC 8805 allows no names.
+        # RFC 8805 allows a region's code, but not its name.
+        row[2] = row[2].upper() if REGION_CODE.fullmatch(row[2]) else ""
         return row
 
 

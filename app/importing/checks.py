@@ -1,11 +1,10 @@
 """This module finds the rows that the writer would refuse, before anything is stored."""
 
-from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
 from app.importing.report import Report
-from app.importing.spool import Batches, Entry, Spool, portions, unpack_record
+from app.importing.spool import Batches, Entry, Spool, first_of_each, portions, unpack_record
 from app.scratch import scratch_file
 from app.service.core import Service
 from schemas.errors import Code, Problem
@@ -63,6 +62,12 @@ class Checks:
         if collection is None or not (collection.indexes or collection.validator):
             return holders
 
+        def refuse_repeat(entry: Entry, first: Entry) -> None:
+            repeaters.add(unpack_record(entry[2]).body)
+            earlier, _ = self._report.locate(first[1], "")
+            detail = f"A value that a unique index holds is also on line {earlier}."
+            self._report.refuse(entry[1], Problem(Code.DUPLICATE_KEY, detail))
+
         def find_holders(batch: list[Entry], snapshot: Snapshot) -> None:
             records = stored_records(snapshot, target)
             for found in records.gather(keys_with, [value for value, _, _ in batch]):
@@ -79,9 +84,9 @@ class Checks:
                             holders.add(key)
 
         async with scratch_file(self._service.settings.data) as file:
-            values = Spool(file, 1 << 62)
+            values = Spool(file)
             await self._service.compute(partial(self._spool_values, collection, batches, values))
-            parts = portions(self._unrepeated(iter(values), repeaters), self._batch_bytes)
+            parts = portions(first_of_each(values, refuse_repeat), self._batch_bytes)
             while batch := await self._service.compute(partial(next, parts, [])):
                 await self._service.read(partial(find_holders, batch))
         return holders - repeaters
@@ -105,14 +110,3 @@ class Checks:
                 for value in entries if index.definition.unique else ():
                     values.add(line, [Record(index.definition.number.to_bytes(1) + value, key)])
         values.finish()
-
-    def _unrepeated(self, values: Iterator[Entry], repeaters: set[bytes]) -> Iterator[Entry]:
-        first = None
-        for entry in values:
-            if first and first[0] == entry[0]:
-                repeaters.add(unpack_record(entry[2]).body)
-                earlier = self._report.locate(first[1], "")[0]
-                detail = f"A value that a unique index holds is also on line {earlier}."
-                self._report.refuse(entry[1], Problem(Code.DUPLICATE_KEY, detail))
-            else:
-                yield (first := entry)

@@ -27,6 +27,11 @@ class Differences:
         self._options = options
         self._low = b""
 
+    @property
+    def incoming(self) -> int:
+        """The number of the import's records that were compared, and not refused."""
+        return self.counts["added"] + self.counts["changed"] + self.counts["unchanged"]
+
     def compare(self, target: Target, batch: list[Entry], snapshot: Snapshot) -> None:
         records = stored_records(snapshot, target)
         records.expect(key for key, _, _ in batch)

@@ -11,7 +11,7 @@ from msgspec import Raw
 from app.importing.checks import Checks
 from app.importing.differences import Differences
 from app.importing.report import Report
-from app.importing.spool import Batches, Entry, Spool, portions
+from app.importing.spool import Batches, Entry, Spool, first_of_each, portions
 from app.scratch import scratch_file
 from app.service.core import Service
 from app.service.staging import staged
@@ -46,7 +46,7 @@ class Loader:
         options, checks = self._options, self._checks
         is_insert = options.mode == "insert"
         if options.mode == "sync" or options.dry_run:
-            await self._compare(target)
+            await self._sync(target)
         elif options.mode == "replace":
             await self._replace(target)
         else:
@@ -54,8 +54,7 @@ class Loader:
                 if is_insert:
                     await checks.refuse_stored(target, self._first_of_each())
                 await checks.check_indexes(target, self._last_of_each(), refuses_held=True)
-            batches = self._first_of_each() if is_insert else self._last_of_each()
-            await self._load_live(target, batches, replace=not is_insert)
+            await self._load_live(target, self._winners(), replace=not is_insert)
 
     async def _replace(self, target: Target) -> None:
         async with staged(self._service, StageCollection(target)) as copy:
@@ -63,33 +62,41 @@ class Loader:
             await self._require_size(target, self._report.imported)
             await self._service.submit(Publish(copy))
 
-    async def _compare(self, target: Target) -> None:
+    async def _sync(self, target: Target) -> None:
         """Find how the records differ from those stored. Unless this is a dry run, write that."""
         options, report, data = self._options, self._report, self._service.settings.data
-        is_insert = options.mode == "insert"
         async with scratch_file(data) as changes, scratch_file(data) as removals:
-            found = Differences(Spool(changes, 1 << 62), Spool(removals, 1 << 62), report, options)
-            batches = self._first_of_each() if is_insert else self._last_of_each()
-            while batch := await self._service.compute(partial(next, batches, [])):
-                await self._service.read(partial(found.compare, target, batch))
-            await self._service.read(partial(found.finish, target))
-            report.differences, skipped = found.counts, report.skipped
-            errors, batches = list(report.errors), self._spool.last_of_each(self._load_bytes)
-            held = await self._checks.check_indexes(target, batches, not options.takes_all)
-            total = sum(found.counts.values()) - found.counts["removed"] - report.skipped + skipped
+            found = Differences(Spool(changes), Spool(removals), report, options)
+            await self._compare(target, found)
+            skipped, errors = report.skipped, list(report.errors)
+            batches = self._spool.last_of_each(self._load_bytes)
+            holders = await self._checks.check_indexes(target, batches, not options.takes_all)
+            total = found.incoming - (report.skipped - skipped)
             await self._require_size(target, total)
             if options.dry_run:
                 report.imported = total
-                return
-            report.skipped, report.errors = skipped, errors  # The writer refuses those rows again.
-            # The additions go first, so that no lookup misses while one network gives way to others.
-            # Only a record that holds a unique value which another is to have must make way before.
-            await self._delete(target, ((key, 0, key) for key in held))
-            await self._load_live(
-                target, found.changes.last_of_each(self._load_bytes), replace=True
-            )
-            await self._delete(target, iter(found.removals))
-            report.imported += found.counts["unchanged"]
+            else:
+                # The writer refuses again the rows that the check of the indexes has refused.
+                report.skipped, report.errors = skipped, errors
+                await self._write(target, found, holders)
+
+    async def _compare(self, target: Target, found: Differences) -> None:
+        batches = self._winners()
+        while batch := await self._service.compute(partial(next, batches, [])):
+            await self._service.read(partial(found.compare, target, batch))
+        await self._service.read(partial(found.finish, target))
+        self._report.differences = found.counts
+
+    async def _write(self, target: Target, found: Differences, holders: set[bytes]) -> None:
+        """Write the differences. `holders` are the keys of records whose unique values others take.
+
+        Those records must make way first. All the other removals follow the additions, so that no
+        lookup misses while one network gives way to others.
+        """
+        await self._delete(target, ((key, 0, key) for key in holders))
+        await self._load_live(target, found.changes.last_of_each(self._load_bytes), replace=True)
+        await self._delete(target, iter(found.removals))
+        self._report.imported += found.counts["unchanged"]
 
     async def _require_size(self, target: Target, count: int) -> None:
         if (share := self._options.max_shrink) is None:
@@ -98,7 +105,7 @@ class Loader:
         if before - count > share * before + 1e-9:
             detail = (
                 f"{show(target.name)} has {before} records and would have {count}, which loses more "
-                f"than max_shrink allows. Nothing was changed."
+                "than max_shrink allows. Nothing was changed."
             )
             raise Problem(Code.WOULD_SHRINK, detail)
 
@@ -144,19 +151,18 @@ class Loader:
         for index, refusal in result.refused:
             self._report.refuse(batch[index][1], refusal.problem())
 
+    def _winners(self) -> Batches:
+        """Return one entry for each id: the first in the mode `insert`, and otherwise the last."""
+        return self._first_of_each() if self._options.mode == "insert" else self._last_of_each()
+
     def _last_of_each(self) -> Batches:
         yield from self._spool.last_of_each(self._load_bytes)
         self._report.superseded = self._spool.superseded
 
     def _first_of_each(self) -> Batches:
-        def entries() -> Iterator[Entry]:
-            first = None
-            for entry in self._spool:
-                if first and first[0] == entry[0]:
-                    earlier, _ = self._report.locate(first[1], "")
-                    detail = f"The _id {describe_key(entry[0])} is also on line {earlier}."
-                    self._report.refuse(entry[1], Problem(Code.DUPLICATE_KEY, detail, path="_id"))
-                else:
-                    yield (first := entry)
+        def refuse(entry: Entry, first: Entry) -> None:
+            earlier, _ = self._report.locate(first[1], "")
+            detail = f"The _id {describe_key(entry[0])} is also on line {earlier}."
+            self._report.refuse(entry[1], Problem(Code.DUPLICATE_KEY, detail, path="_id"))
 
-        return portions(entries(), self._load_bytes)
+        return portions(first_of_each(self._spool, refuse), self._load_bytes)

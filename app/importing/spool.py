@@ -10,8 +10,9 @@ merging.
 """
 
 import os
+import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -53,7 +54,7 @@ class Spool:
     def __init__(
         self,
         file: BinaryIO,
-        max_record_bytes: int,
+        max_record_bytes: int = sys.maxsize,
         run_bytes: int = _RUN_BYTES,
         merge_bytes: int = _MERGE_BYTES,
     ) -> None:
@@ -128,6 +129,18 @@ class Spool:
             size = int.from_bytes(os.pread(descriptor, 4, offset))
             yield os.pread(descriptor, size, offset + 4)
             offset += 4 + size
+
+
+def first_of_each(
+    entries: Iterable[Entry], repeated: Callable[[Entry, Entry], None]
+) -> Iterator[Entry]:
+    """Yield the first sorted entry of each key. `repeated` is given each later one, and that first."""
+    first = None
+    for entry in entries:
+        if first and first[0] == entry[0]:
+            repeated(entry, first)
+        else:
+            yield (first := entry)
 
 
 def portions(entries: Iterable[Entry], max_bytes: int) -> Batches:

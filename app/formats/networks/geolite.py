@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from typing import Any
 
 from app.formats.networks.names import plain
 from app.formats.rows import CellRows, Columns, bad_row, unreadable
@@ -50,12 +51,13 @@ class Locations:
                     yield number, [] if cells == blocks.names else cells
                 elif len(cells) > width:
                     yield number, bad_row("The row has more cells than the header.")
-                elif (
-                    id := str((cells := cells + [""] * (width - len(cells))).pop(at))
-                ) in self._cells:
-                    yield number, cells + self._cells[id]
                 else:
-                    missing = bad_row(f"The locations have no geoname_id {show(id)}.")
-                    yield number, missing if id else cells
+                    yield number, self._located(cells + [""] * (width - len(cells)), at)
 
         return replace(blocks, names=own + self._names, rows=rows, layout="GeoLite2")
+
+    def _located(self, cells: list[Any], at: int) -> list[Any] | Problem:
+        """Take a block's `geoname_id` out of its cells, and add those of that location, if it has one."""
+        if (id := str(cells.pop(at))) in self._cells:
+            return cells + self._cells[id]
+        return bad_row(f"The locations have no geoname_id {show(id)}.") if id else cells

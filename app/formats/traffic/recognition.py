@@ -85,9 +85,8 @@ def _grid(sample: list[str], delimiter: str, end: str) -> _Grid:
     [(width, _)] = Counter(map(len, reversed(rows))).most_common(1) or [(0, 0)]
     usual = [row for row in rows if len(row) == width]
     if rows and 1 < len(rows[0]) == width - 1 and not any(row[-1] for row in usual):
-        return _Grid(
-            delimiter, width - 1, [rows[0], *(row[:-1] for row in usual)]
-        )  # Rows end with it.
+        # Every row but the header ends with the delimiter.
+        return _Grid(delimiter, width - 1, [rows[0], *(row[:-1] for row in usual)])
     return _Grid(delimiter, width, usual)
 
 
