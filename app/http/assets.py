@@ -5,7 +5,10 @@ from hashlib import blake2b
 from importlib.metadata import distribution
 from pathlib import Path
 
+from app.http.request import Request
 from app.http.response import Response
+from schemas.errors import Code, Problem
+from schemas.extjson import show
 
 _MEDIA_TYPES = {
     ".css": b"text/css; charset=utf-8",
@@ -20,10 +23,15 @@ def packaged(name: str, path: str) -> Path:
     return Path(str(distribution(name).locate_file(path)))
 
 
-def asset_response(file: Path, known_etag: bytes | None) -> Response:
-    """A browser asks again each time, so that an upgrade never leaves it with a mixture of files."""
+def asset_response(request: Request, files: dict[str, Path], lacks: str) -> Response:
+    """Answer with the file that the path names. `lacks` starts the error for a name that is unknown.
+
+    A browser asks again each time, so that an upgrade never leaves it with a mixture of files.
+    """
+    if not (file := files.get(request.tail)):
+        raise Problem(Code.ROUTE_NOT_FOUND, f"{lacks} {show(request.tail)}.")
     content, etag = _read(file)
-    is_known = known_etag == etag.encode()
+    is_known = request.headers.get(b"if-none-match") == etag.encode()
     response = (
         Response(status=304) if is_known else Response(content, 200, _MEDIA_TYPES[file.suffix])
     )

@@ -71,8 +71,8 @@ class Route:
     #: In a cluster, a route that needs only the read role first waits for all earlier writes to be
     #: applied on this node, unless this is false.
     barrier: bool = True
-    #: The connection answers a direct route without FastAPI. Its handler
-    #: runs in no asyncio task, so it cannot use `asyncio.timeout` or a `TaskGroup`.
+    #: The connection answers a direct route without FastAPI. Its handler runs in no asyncio task, so
+    #: it cannot use `asyncio.timeout` or a `TaskGroup`.
     direct: bool = False
     #: Such a route refuses a key that has a list of collections.
     is_for_whole_server: bool = False

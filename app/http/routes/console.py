@@ -8,8 +8,6 @@ from app.http.console import page
 from app.http.request import Request
 from app.http.response import Response
 from app.http.routing import route
-from schemas.errors import Code, Problem
-from schemas.extjson import show
 
 
 @route("GET", "/console", Role.ANYONE, listed=False)
@@ -23,6 +21,4 @@ async def console_asset(request: Request) -> Response:
         return await console_page(request)
     if request.tail == "outlines.json":
         return Response(await asyncio.to_thread(page.outlines))
-    if not (file := page.files().get(request.tail)):
-        raise Problem(Code.ROUTE_NOT_FOUND, f"The console has no file {show(request.tail)}.")
-    return asset_response(file, request.headers.get(b"if-none-match"))
+    return asset_response(request, page.files(), "The console has no file")

@@ -8,8 +8,6 @@ from app.http.openapi import document, page
 from app.http.request import Request
 from app.http.response import Response
 from app.http.routing import route
-from schemas.errors import Code, Problem
-from schemas.extjson import show
 
 
 @route("GET", "/", Role.ANYONE, listed=False)
@@ -24,9 +22,7 @@ async def docs_page(request: Request) -> Response:
 
 @route("GET", "/docs/{asset}", Role.ANYONE, listed=False)
 async def docs_asset(request: Request) -> Response:
-    if not (file := page.files().get(request.tail)):
-        raise Problem(Code.ROUTE_NOT_FOUND, f"The docs have no asset {show(request.tail)}.")
-    return asset_response(file, request.headers.get(b"if-none-match"))
+    return asset_response(request, page.files(), "The docs have no asset")
 
 
 @route("GET", "/openapi.json", Role.ANYONE, listed=False)

@@ -13,6 +13,7 @@ from app.http.response import Response, StreamedResponse, json_response
 from app.http.routing import Media, route
 from app.metrics import Readings
 from app.service.groups.member import Groups
+from schemas.api.cluster import ClusterState
 from schemas.api.responses import Health
 from schemas.errors import Code, Problem
 from storage.write.commands.target import Ping
@@ -78,36 +79,39 @@ async def metrics(request: Request) -> Response:
         "scrubbed_timestamp_seconds": ("When all the data was last verified.", report.finished),
     }
     if request.service.settings.cluster:
-        state = request.service.cluster_state()
-        position, lag = next(((m.position, m.lag) for m in state.members if m.self), (0, 0))
-        gauges |= {
-            "cluster_quorum": ("1 while this node has a quorum and has caught up.", state.quorum),
-            "cluster_survivable": ("How many more failures are survivable.", state.survivable),
-            "cluster_members": ("Nodes that are being heard.", sum(m.live for m in state.members)),
-            "cluster_position": ("The last record of the log that is applied here.", position),
-            "cluster_lag": ("Changes that another node has and this one lacks.", lag),
-            "cluster_fault": ("1 while this node cannot apply the log.", state.fault is not None),
-            "cluster_log_bytes": (
-                "What the log takes.",
-                state.log.bytes if state.log else math.nan,
-            ),
-            "group_survivable": (
-                "How many more failures each group can survive.",
-                {name: it.survivable for name, it in state.groups.items()},
-            ),
-            "group_tolerate": (
-                "How many each was made to survive.",
-                {name: it.tolerate for name, it in state.groups.items()},
-            ),
-            "group_quorum": (
-                "1 while each is heard and has a quorum.",
-                {name: it.quorum for name, it in state.groups.items()},
-            ),
-            "cluster_moves": ("Collections that are being moved between groups.", len(state.moves)),
-            "cluster_spares": ("Nodes that wait to replace a lost one.", len(state.spares)),
-        }
+        gauges |= _cluster_gauges(request.service.cluster_state())
     text = request.service.metrics.render(gauges)
     return Response(text, media_type=b"text/plain; version=0.0.4; charset=utf-8")
+
+
+def _cluster_gauges(state: ClusterState) -> Readings:
+    position, lag = next(((m.position, m.lag) for m in state.members if m.self), (0, 0))
+    return {
+        "cluster_quorum": ("1 while this node has a quorum and has caught up.", state.quorum),
+        "cluster_survivable": ("How many more failures are survivable.", state.survivable),
+        "cluster_members": ("Nodes that are being heard.", sum(m.live for m in state.members)),
+        "cluster_position": ("The last record of the log that is applied here.", position),
+        "cluster_lag": ("Changes that another node has and this one lacks.", lag),
+        "cluster_fault": ("1 while this node cannot apply the log.", state.fault is not None),
+        "cluster_log_bytes": (
+            "What the log takes.",
+            state.log.bytes if state.log else math.nan,
+        ),
+        "group_survivable": (
+            "How many more failures each group can survive.",
+            {name: it.survivable for name, it in state.groups.items()},
+        ),
+        "group_tolerate": (
+            "How many each was made to survive.",
+            {name: it.tolerate for name, it in state.groups.items()},
+        ),
+        "group_quorum": (
+            "1 while each is heard and has a quorum.",
+            {name: it.quorum for name, it in state.groups.items()},
+        ),
+        "cluster_moves": ("Collections that are being moved between groups.", len(state.moves)),
+        "cluster_spares": ("Nodes that wait to replace a lost one.", len(state.spares)),
+    }
 
 
 @route(
