@@ -8,12 +8,11 @@ folders on the same row never import each other.
 | `cli` | The `lodestore` command |
 | `server` | The processes, and the supervisor that runs them |
 | `http`, `mongo` | The two front ends, which translate requests into calls of `service` |
-| `importing` | Storing the rows of a file in a collection |
-| `exporting` | Writing collections as a file |
+| `importing`, `exporting` | Storing the rows of a file in a collection; writing collections as a file |
 | `service` | The operations that the front ends share |
 | `cluster` | Replication |
 | `admin`, `formats` | Looking after a data folder; reading and writing users' files |
 
-Any folder may import the top-level modules: `access`, `logs`, `metrics`, `scratch` and `settings`.
-`commit_loop` holds the steps of a write that `server` and `cluster` share.
+Any folder may import the top-level modules: `access`, `board`, `logs`, `metrics`, `scratch` and
+`settings`. `commit_loop` holds the steps of a write that `server` and `cluster` share.
 """

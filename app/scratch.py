@@ -1,4 +1,4 @@
-"""This module provides the temporary files that imports and backups work in."""
+"""This module provides the temporary files that imports, exports and backups work in."""
 
 import asyncio
 import errno

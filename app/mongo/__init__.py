@@ -5,9 +5,13 @@
 | `connection`, `messages` | One driver's connection; the bytes of a message |
 | `table`, `dispatch` | The table of commands; the checks and error handling around each command |
 | `call`, `fields` | A command as its handler sees it; reading a command's options |
+| `concerns` | Read concerns and write concerns |
+| `statements` | Preparing and running the inserts, updates and deletes of a command |
 | `scram` | Authentication |
 | `errors` | MongoDB's error codes, and the mapping from Lodestore's codes to them |
-| `cursors`, `sessions`, `leases` | The state that lasts from one command to the next |
+| `state` | What the workers share, and what each worker and each connection keeps |
+| `cursors`, `sessions`, `leases` | Cursors and transactions, which last from one command to the next |
+| `claims` | Which open transaction has written a document |
 | `commands/` | The handlers |
 
 Every worker serves drivers. A `getMore`, or the next statement of a transaction, may arrive on any

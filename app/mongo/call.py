@@ -1,29 +1,21 @@
-"""This module defines what a handler is given: the command, its connection and the shared state."""
+"""This module defines what a handler is given: one command, and the means to read and write for it."""
 
-import asyncio
 import math
-import mmap
-import socket
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from hashlib import blake2b
-from time import monotonic
 from typing import Any, TypeVar
 
 from bson import Binary
 
 from app.access import Grant, Role
-from app.mongo.claims import shared_table
 from app.mongo.errors import Refused
 from app.mongo.fields import Fields, Members
 from app.mongo.messages import body_of
-from app.mongo.scram import Conversation, credentials_of
-from app.mongo.sessions import SESSION_SLOTS, SessionTransaction, SessionTransactions, TxnId
-from app.service.core import Service, destination
+from app.mongo.sessions import SessionTransaction, TxnId
+from app.mongo.state import Client
+from app.service.core import destination
 from app.service.scoped import service_for
-from app.service.siblings import Siblings
-from app.settings import Settings
 from native.kernels import load_bson
 from schemas.definitions import collection_name, is_database_name
 from schemas.error_numbers import Mongo
@@ -41,69 +33,6 @@ from storage.write.outcomes import Result
 T = TypeVar("T")
 
 _OF_A_SESSION = ("txnNumber", "autocommit", "startTransaction")
-
-
-class SharedByWorkers:
-    """Holds what the supervisor makes before it starts the workers, so that all of them have it."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.scram = credentials_of(settings)
-        self.started = monotonic()
-        self.control_sockets = [
-            socket.socketpair(type=socket.SOCK_DGRAM) for _ in range(settings.workers)
-        ]
-        self.session_slots = mmap.mmap(-1, SESSION_SLOTS)
-        self.claims = shared_table()
-
-
-class WireServer:
-    """Holds the state that all the connections of one worker share."""
-
-    def __init__(self, service: Service, shared: SharedByWorkers, worker: int) -> None:
-        self.service = service
-        self.scram, self.started = shared.scram, shared.started
-        self.siblings = Siblings(worker, shared.control_sockets)
-        self.transactions = SessionTransactions(
-            service, shared.session_slots, shared.claims, self.siblings
-        )
-        self.connections = 0
-        #: The profiler's level, and the milliseconds that count as slow, by database.
-        self.profiling: dict[str, tuple[int, int]] = {}
-        #: How many commands of other workers' clients are being run here.
-        self.forwarded = 0
-        self._unsent: list[tuple[asyncio.Transport, Sequence[bytes]]] = []
-        service.rounds.endings.append(self.flush)
-
-    def send(self, transport: asyncio.Transport, parts: Sequence[bytes]) -> None:
-        """Send a reply at the end of the round."""
-        self._unsent.append((transport, parts))
-        self.service.rounds.schedule()
-
-    def flush(self) -> None:
-        if self._unsent:
-            unsent, self._unsent = self._unsent, []
-            for transport, parts in unsent:
-                if not transport.is_closing():
-                    transport.writelines(parts)
-
-
-@dataclass
-class Client:
-    """Holds the state of one connection."""
-
-    server: WireServer
-    id: int
-    address: str
-    grant: Grant
-    conversation: Conversation | None = None
-    #: This is true if the client is connected to another worker, which has passed its command on.
-    is_forwarded: bool = False
-    has_left: bool = False
-
-    async def forward(self, worker: int, body: bytes) -> bytes:
-        """Have another worker answer a message for this client, and return its reply."""
-        identity = self.grant.identity
-        return await self.server.siblings.ask(worker, len(identity).to_bytes(1) + identity + body)
 
 
 class Call(Fields):

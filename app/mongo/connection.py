@@ -7,7 +7,7 @@ from bson.raw_bson import RawBSONDocument
 
 from app.access import OWNER, STRANGER
 from app.mongo import dispatch, messages
-from app.mongo.call import Client, WireServer
+from app.mongo.state import Client, WireServer
 from app.service import eager
 from app.service.unsent import SlicedTls
 

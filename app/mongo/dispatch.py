@@ -8,19 +8,20 @@ from time import monotonic
 from bson import Int64, Timestamp
 
 from app.access import Role
-from app.mongo.call import Call, Client, WireServer, denial
+from app.mongo.call import Call, denial
 from app.mongo.commands import COMMANDS, profiler
+from app.mongo.concerns import allows_local_read, write_shortfall
 from app.mongo.errors import Refused
-from app.mongo.fields import Fields, members
+from app.mongo.fields import Fields
 from app.mongo.messages import MAX_MESSAGE_BYTES, Message, parse
 from app.mongo.sessions import SNAPSHOT_MARK, TxnId
+from app.mongo.state import Client, WireServer
 from app.mongo.table import Use, WireCommand
 from schemas.error_numbers import Mongo
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from schemas.values import Document
 from storage.codec.documents import dump_bson
-from storage.query.arithmetic import NUMBERS
 from storage.query.numbers import clamped
 
 _METHOD = "MONGO"
@@ -29,9 +30,6 @@ MEASURED = [(_METHOD, name) for name in ("", *{c.name: None for c in COMMANDS.va
 _CONCERNS = frozenset(
     {"txnNumber", "autocommit", "startTransaction", "readConcern", "writeConcern"}
 )
-_READ_CONCERN = members("level:text afterClusterTime atClusterTime")
-_WRITE_CONCERN = members("w j:flag fsync:flag wtimeout provenance")
-_READ_LEVELS = ("local", "available", "majority", "linearizable", "snapshot")
 _SNAPSHOT_READS = ("find", "aggregate", "distinct")
 #: These read only the collections that they name, and list none.
 _READS_BY_NAME = (*_SNAPSHOT_READS, "count", "getMore")
@@ -127,15 +125,16 @@ async def _run(call: Call, command: WireCommand) -> Document:
     if "txnNumber" in raw or "autocommit" in raw or "startTransaction" in raw:
         _join_session(call, command)
     try:
-        call.is_local = "readConcern" in raw and _is_local(call) and command.role is Role.READ
+        call.is_local = (
+            "readConcern" in raw and allows_local_read(call) and command.role is Role.READ
+        )
         # A write need not wait for this node to catch up, since the writer executes it.
         reads = command.role in (Role.READ, Role.ADMIN) and not call.txn_id
         if reads and Use.LOCAL not in command.use:
             by_name = command.name in _READS_BY_NAME and "min" not in raw and "max" not in raw
-            await (service.prepare_to_read if by_name else service.consistency.catch_up)(
-                call.is_local
-            )
-        shortfall = _check_write_concern(call) if "writeConcern" in raw else None
+            wait = service.prepare_to_read if by_name else service.consistency.catch_up
+            await wait(call.is_local)
+        shortfall = write_shortfall(call) if "writeConcern" in raw else None
         reply = await (
             _in_snapshot(call, command) if _reads_a_snapshot(call) else command.handler(call)
         )
@@ -220,42 +219,6 @@ def _join_session(call: Call, command: WireCommand) -> None:
             transactions.abort(call.transaction)
             message = f"{command.name} cannot be run in a transaction."
             raise Refused(Mongo.OperationNotSupportedInTransaction, message)
-
-
-def _is_local(call: Call) -> bool:
-    """Return whether the read concern allows a local read. Any other read is linearizable."""
-    concern = Fields(call.document("readConcern"), "readConcern", _READ_CONCERN)
-    level = "linearizable" if concern.raw.get("level") is None else concern.raw["level"]
-    if level not in _READ_LEVELS:
-        raise Refused(Mongo.BadValue, f"There is no read concern {show(level)}.")
-    if "atClusterTime" in concern.raw and (level != "snapshot" or "autocommit" in call.raw):
-        raise Refused(
-            Mongo.InvalidOptions, "atClusterTime is for snapshot reads outside a transaction."
-        )
-    return level in ("local", "available") and "afterClusterTime" not in concern.raw
-
-
-def _check_write_concern(call: Call) -> Refused | None:
-    """Return the error to report if the write concern cannot be met, or else None.
-
-    Every write is on disk before it is answered. As in MongoDB, a write concern that asks for too
-    much does not stop the write.
-    """
-    concern = Fields(call.document("writeConcern"), "writeConcern", _WRITE_CONCERN)
-    w = concern.raw.get("w")
-    if type(wait := concern.raw.get("wtimeout")) in NUMBERS and (clamped(wait) or 0) >= 1 << 31:
-        raise Refused(Mongo.FailedToParse, "wtimeout takes a number within 32 bits.")
-    if w == "majority":
-        return None
-    is_tags = type(w) is dict and w and all(type(it) in NUMBERS for it in w.values())
-    if "w" in concern.raw and not (type(w) is str or is_tags or clamped(w) in range(51)):
-        raise Refused(Mongo.FailedToParse, f"w is a name or a number from 0 to 50, not {show(w)}.")
-    if isinstance(w, str | dict):
-        return Refused(Mongo.UnknownReplWriteConcern, f"There is no write concern {show(w)}.")
-    settings = call.service.settings
-    if (concern.count("w") or 0) > (1 + settings.tolerate if settings.cluster else 1):
-        return Refused(Mongo.UnsatisfiableWriteConcern, "Not enough data-bearing nodes")
-    return None
 
 
 def _refusal(error: Exception, name: str, namespace: str) -> Refused:

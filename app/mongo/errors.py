@@ -50,8 +50,7 @@ class Refused(Exception):
         )
         if "key" not in facts:
             return cls(code, problem.detail, status)
-        # The message follows MongoDB's wording, because programs parse the index and values from
-        # it.
+        # Programs parse the index and the values from the message, so it has MongoDB's wording.
         key = documents.unpack(facts["key"])
         values = ", ".join(f"{path}: {show(value)}" for path, value in key["values"].items())
         message = (

@@ -8,7 +8,8 @@ import sys
 from app.settings import Settings
 from schemas.errors import Failure
 
-_BACKLOG = 65_535
+#: The event loop calls `listen` again on each socket, so it must be given this too.
+BACKLOG = 65_535
 
 
 def listen(host: str, port: int, count: int, loopback_only: bool) -> list[socket.socket]:
@@ -33,7 +34,7 @@ def listen(host: str, port: int, count: int, loopback_only: bool) -> list[socket
         sockets = [_socket(family, share=spread) for _ in range(count if spread else 1)]
         for listener in sockets:
             listener.bind(address)
-            listener.listen(_BACKLOG)
+            listener.listen(BACKLOG)
     except OSError as error:
         raise Failure(f"Cannot serve on {host} port {port}: {error.strerror}.") from None
     except UnicodeError:

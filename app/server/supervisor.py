@@ -36,7 +36,7 @@ from app.cluster.status import ClusterStatus
 from app.http import gateway
 from app.metrics import Metrics
 from app.mongo import dispatch
-from app.mongo.call import SharedByWorkers, WireServer
+from app.mongo.state import SharedByWorkers, WireServer
 from app.server import scrubber, worker, writer
 from app.server.listeners import listen, tls_context
 from app.service.core import Service

@@ -7,10 +7,10 @@ from functools import partial
 from time import monotonic
 
 from app.mongo import dispatch
-from app.mongo.call import WireServer
 from app.mongo.connection import WireConnection
 from app.mongo.cursors import OPEN_CURSORS
-from app.server.listeners import tls_context
+from app.mongo.state import WireServer
+from app.server.listeners import BACKLOG, tls_context
 
 
 class WirePort:
@@ -27,7 +27,7 @@ class WirePort:
             lambda: WireConnection(server, next(ids), self._connections),
             sock=listener,
             ssl=tls_context(self._settings),
-            backlog=65_535,
+            backlog=BACKLOG,
         )
 
     async def watch(self) -> None:

@@ -16,7 +16,8 @@ from app.http.application import application
 from app.http.connection import Connection, watch_connections
 from app.http.direct import DirectPath
 from app.http.gateway import Gateway
-from app.mongo.call import WireServer
+from app.mongo.state import WireServer
+from app.server.listeners import BACKLOG
 from app.server.wire import WirePort
 from app.service.core import Service
 from app.service.groups.steward import Steward
@@ -88,7 +89,7 @@ async def serve(
             server_header=False,
             ssl_certfile=settings.tls_cert,
             ssl_keyfile=settings.tls_key,
-            backlog=65_535,
+            backlog=BACKLOG,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=round(settings.drain_seconds),
         ),

@@ -96,9 +96,8 @@ def _between(call: Call, filter: Document) -> Document:
 
 def _keys_of(records: Records, search: Search) -> Document:
     """Return the projection that keeps just the fields of the index which a search uses."""
-    used = page(records, search._replace(projection=None), BSON, 0, 1, 0, True).selection.explain()[
-        "index"
-    ]
+    trial = page(records, search._replace(projection=None), BSON, 0, 1, 0, True)
+    used = trial.selection.explain()["index"]
     paths = [
         path
         for it in records.collection.definition.listed_indexes
