@@ -14,10 +14,10 @@ from time import monotonic
 from app.admin.damage import SCRUBBED_FILE, Damage, Report
 from app.metrics import Metrics
 from app.settings import Settings
-from schemas.errors import Code, Problem
+from schemas.errors import Problem
 from storage.admin import scrub
 from storage.admin.scrub import Fault, Spot
-from storage.engine.environment import damage_listeners
+from storage.engine.environment import damage_listeners, passing_damage
 from storage.engine.store import Store
 
 _DAMAGED, _UNSAFE = b"damaged", b"unsafe"
@@ -75,13 +75,10 @@ class _Scrubber:
     def _pass(self) -> None:
         report, started, suspicion = self._report, monotonic(), self._damage.suspicion
         self._rested, found = started, self._verify_pages()
-        try:
-            with self._store.snapshot() as snapshot:
-                spots = [] if found else scrub.first_spots(snapshot)[::-1]
-        except Problem as problem:
-            if problem.code is not Code.DAMAGED:
-                raise
-            found, spots = found or [Fault(Spot(scrub.PAGES), problem.detail)], []
+        spots: list[Spot] = []
+        with passing_damage() as met, self._store.snapshot() as snapshot:
+            spots = [] if found else scrub.first_spots(snapshot)[::-1]
+        found = found or [Fault(Spot(scrub.PAGES), problem.detail) for problem in met]
         self._publish(found or [it for it in report.faults if it.spot.table != scrub.PAGES])
         reviewed = monotonic()
         while spots and len(report.faults) < _MAX_FAULTS:

@@ -24,6 +24,7 @@ from app.service.channel import Acceptor, Frames
 from app.settings import Settings
 from schemas.errors import Code, Problem
 from storage.admin import scrub
+from storage.engine.environment import passing_damage
 from storage.write import batch, maintenance
 from storage.write.commands.target import Ping
 from storage.write.outcomes import Outcome, Refusal, Result
@@ -108,14 +109,6 @@ class LocalCommitter:
         return maintenance.step(self._store)
 
 
-def _mend(store: WritableStore, fault: scrub.Fault, faults: list[scrub.Fault]) -> None:
-    try:
-        scrub.mend(store, fault.spot, faults)
-    except Problem as problem:
-        if problem.code is not Code.DAMAGED:
-            raise
-
-
 async def _maintain(store: WritableStore, committer: Committer, damage: Damage) -> None:
     tried: list[scrub.Fault] = []
     while True:
@@ -124,7 +117,8 @@ async def _maintain(store: WritableStore, committer: Committer, damage: Damage) 
             if (faults := damage.read().faults) != tried:
                 for fault in faults:
                     async with committer.lock:
-                        _mend(store, fault, faults)
+                        with passing_damage():
+                            scrub.mend(store, fault.spot, faults)
                 tried = faults
             while not damage.is_unsafe and await committer.maintain():
                 await asyncio.sleep(_MAINTENANCE_PAUSE_SECONDS)
