@@ -55,6 +55,7 @@ class Source:
     outputs: list[Output]
     #: This is a collection's name. In a query, the names that its schema lacks are NULL.
     table: str | None = None
+    #: Whether its columns hide others of the same name, as those of a bare `UNNEST` do.
     hides: bool = False
     #: `USING` has merged these columns into those of an earlier source.
     merged: frozenset[str] = frozenset()
@@ -95,6 +96,10 @@ class Scope:
 
     def inner(self) -> "Scope":
         return Scope(self.database, self, self.named, is_strict=self.is_strict)
+
+    def sibling(self) -> "Scope":
+        """Return the scope of a subquery in `FROM` or `WITH`, which cannot see this query's tables."""
+        return Scope(self.database, self.outer, self.named, is_strict=self.is_strict)
 
     def own_sources(self) -> set[int]:
         """Return the numbers of this query's sources, and none of an enclosing query's."""

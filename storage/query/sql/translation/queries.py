@@ -75,7 +75,7 @@ class Queries(Calls):
             if (name := alias_of(members(each, "alias", "this")[0])[0]) is None or name in own:
                 raise Fault(each, "Each subquery of a WITH needs a name of its own")
             own.add(name)
-            before = Scope(scope.database, scope.outer, scope.named)
+            before = scope.sibling()
             scope.named = scope.named | {name: (each, before)}
             self.unused[id(each)] = each, before
 
@@ -153,7 +153,7 @@ class Queries(Calls):
         if type(node) is exp.Unnest:
             return self._unnest(node, scope, alias, columns)
         if type(node) is not exp.Table:
-            relation = self.query(node, Scope(scope.database, scope.outer, scope.named))
+            relation = self.query(node, scope.sibling())
         elif node.db or node.name not in scope.named:
             return self.collection(node, scope)
         else:
@@ -337,9 +337,8 @@ class Queries(Calls):
         forbid(tuple(keys), clause or node, "GROUP BY", Aggregate, Window)
         own = scope.own_sources()
         for column in list(_ungrouped(used, keys)):
-            if (
-                Column(column.source, ("_id",)) in keys
-            ):  # An `_id` decides all its document's fields.
+            # An `_id` decides all its document's fields.
+            if Column(column.source, ("_id",)) in keys:
                 keys[column] = None
             elif column.source in own:
                 reason = "This must be in the GROUP BY, or inside an aggregate"

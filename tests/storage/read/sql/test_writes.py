@@ -42,6 +42,22 @@ def test_a_write_is_validated_and_atomic(sql, statement, status, code):
     assert find(sql.client, sql.path("t")) == documents
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "DELETE FROM t WHERE {} IS NULL",
+        "DELETE FROM t WHERE _id IN (SELECT _id FROM (SELECT _id FROM t WHERE {} IS NULL) AS s)",
+        "WITH s AS (SELECT _id FROM t WHERE {} IS NULL) DELETE FROM t WHERE _id IN (SELECT _id FROM s)",
+    ],
+)
+def test_a_write_refuses_a_misspelt_field_at_any_depth(sql, statement):
+    schema = {"fields": {"count": {"type": "int8", "optional": True}}}
+    sql.fill("t", [{"_id": 1, "count": 1}, {"_id": 2}], schema=schema)
+    assert 'no column "cuont"' in sql.refuses(statement.format("cuont"))["detail"]
+    assert sql(statement.format("count")) == 1
+    assert sql("SELECT _id, cuont FROM (SELECT _id, cuont FROM t) AS s") == [[1, None]]
+
+
 def test_typed_records_are_found_by_their_keys(sql):
     sql.fill("geo", [{"cidr": "10.0.0.0/8", "region": "a"}, {"cidr": "::/0"}], schema="geo")
     assert sql("UPDATE geo SET region = NULL, country_code = 'pt' WHERE region = 'a'") == 1
