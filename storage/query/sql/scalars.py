@@ -29,7 +29,7 @@ from storage.query.expressions import conversions, maths
 from storage.query.expressions.date_text import PARTS, PRINTED, checked_format, format_date
 from storage.query.expressions.dates import milliseconds, moved
 from storage.query.expressions.values import bounded, limit_length
-from storage.query.patterns import BadPattern, Pattern
+from storage.query.patterns import MAX_PATTERN_BYTES, BadPattern, Pattern
 from storage.query.sql import values
 from storage.query.types import type_name
 
@@ -217,7 +217,9 @@ def like(ignores_case: bool, pattern: str, escape: str | None = None) -> Pattern
     """Return the regular expression of a `LIKE`. It never backtracks past a `%`."""
     if escape is not None and len(escape) != 1:
         raise failed(f"ESCAPE takes one character, not {show(escape)}.")
-    return regular(_like_source(pattern[:32_768], escape), "is" if ignores_case else "s")
+    if len(pattern) > MAX_PATTERN_BYTES:
+        raise failed(f"The pattern {show(pattern)} must have at most {MAX_PATTERN_BYTES:,} bytes.")
+    return regular(_like_source(pattern, escape), "is" if ignores_case else "s")
 
 
 @lru_cache(maxsize=128)

@@ -104,6 +104,11 @@ def test_a_value_that_cannot_be_made_is_an_error(sql, value):
     sql.refuses(f"SELECT {value}", status=422, code="expression_failed")
 
 
+def test_the_end_of_a_long_pattern_counts(sql):
+    assert sql("SELECT 'a' LIKE ?", "%" * 30_000 + "b") == [[False]]
+    sql.refuses("SELECT 'a' LIKE ?", "%" * 40_000 + "b", status=422, code="expression_failed")
+
+
 def test_size_is_refused_or_bounded(sql):
     sql.refuses("SELECT " + "(" * 5000 + "1" + ")" * 5000)
     sql.refuses("SELECT " + " + ".join("1" * 5000))
