@@ -2,7 +2,7 @@
 
 import pytest
 
-from storage.read import selection
+from storage.read import sorting
 from storage.read.selection import Selection
 from storage.spill import Room
 from tests.support import stores
@@ -11,7 +11,7 @@ from tests.support import stores
 @pytest.mark.parametrize("name", stores.TARGETS)
 @pytest.mark.parametrize("spill_bytes", [0, 1 << 20])
 def test_it_gives_each_match_once_and_in_order(tmp_path, monkeypatch, name, spill_bytes):
-    monkeypatch.setattr(selection, "_SORT_PASS", 50)
+    monkeypatch.setattr(sorting, "_SORT_PASS", 50)
     store, room = stores.create(tmp_path), Room(2000, tmp_path, spill_bytes)
     stores.run(store, *(stores.insert(name, n, region=f"r{n * 7 % 40:02}") for n in range(400)))
     with store.snapshot() as snapshot:
