@@ -24,6 +24,11 @@ def _named_schema(value: Any) -> Any:
     return READY_MADE[value] if isinstance(value, str) else value
 
 
+_OptionalSchema = Annotated[
+    Schema | None, BeforeValidator(_named_schema, json_schema_input_type=Schema | _ReadyMade | None)
+]
+
+
 class NewDocument(RootModel[Document]):
     """A document to store: any object, or in a typed collection a record of its schema."""
 
@@ -95,10 +100,9 @@ class CollectionOptions(Strict):
 
 
 class CreateCollection(CollectionOptions):
-    schema_: Annotated[
-        Schema | None,
-        BeforeValidator(_named_schema, json_schema_input_type=Schema | _ReadyMade | None),
-    ] = Field(None, alias="schema", description="Leave it out for a document collection.")
+    schema_: _OptionalSchema = Field(
+        None, alias="schema", description="Leave it out for a document collection."
+    )
     compression: Compression | None = None
     collation: Document | None = Field(
         None, description="How strings compare, unless a query says."
@@ -114,10 +118,7 @@ class CreateCollection(CollectionOptions):
 
 
 class ChangeCollection(CollectionOptions):
-    schema_: Annotated[
-        Schema | None,
-        BeforeValidator(_named_schema, json_schema_input_type=Schema | _ReadyMade | None),
-    ] = Field(None, alias="schema")
+    schema_: _OptionalSchema = Field(None, alias="schema")
     drop: list[str] = Field([], description="The dotted paths of the fields whose values go.")
 
     @model_validator(mode="after")

@@ -20,6 +20,8 @@ INTEGERS = frozenset({int, Int64})
 NUMBERS = INTEGERS | {float, Decimal128}
 
 DECIMAL128 = Context(prec=34, Emin=-6143, Emax=6144, clamp=1, traps=[])
+#: This context has enough digits for the whole quotient of any two decimals.
+WIDE = Context(prec=12_400, traps=[])
 _DOUBLE_DIGITS = Context(prec=15)
 
 

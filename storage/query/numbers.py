@@ -38,7 +38,7 @@ def clamped(value: Any) -> int | None:
         return int(value)
     if type(value) not in (float, Decimal128):
         return None
-    exact = _decimal(value)
+    exact = exactly(value)
     if exact.is_nan():
         return 0
     rounding = decimal.ROUND_HALF_EVEN if type(value) is Decimal128 else decimal.ROUND_DOWN
@@ -51,9 +51,10 @@ def _rounded(value: Any, rounding: str) -> int | None:
         return int(value)
     if type(value) not in (float, Decimal128):
         return None
-    number = _decimal(value).to_integral_value(rounding)
+    number = exactly(value).to_integral_value(rounding)
     return int(number) if number.is_finite() and INT64.start <= number < INT64.stop else None
 
 
-def _decimal(number: Any) -> decimal.Decimal:
+def exactly(number: Any) -> decimal.Decimal:
+    """Return a number's exact value. `arithmetic.to_decimal` keeps only 15 digits of a double."""
     return number.to_decimal() if type(number) is Decimal128 else decimal.Decimal(number)

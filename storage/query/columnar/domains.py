@@ -18,6 +18,7 @@ from schemas.networks import read_network, returned_form
 from schemas.ordering import NAN, order_key
 from schemas.values import Cidr, CidrText, Point, VersionText
 from storage.query.columnar.columns import Column, Kind
+from storage.query.numbers import exactly
 
 _BEYOND_INTEGERS = Decimal(1 << 64)
 
@@ -49,19 +50,15 @@ def network_words(network: Network) -> tuple[int, bytes, bytes, int]:
     return network.version, address[:8], address[8:], network.prefix
 
 
-def _exactly(number: Any) -> Decimal:
-    return number.to_decimal() if type(number) is Decimal128 else Decimal(number)
-
-
 def _integer(column: Column, operand: Any) -> Floor:
     """Return an integer floor. It may lie outside the column's range, which the kernels allow."""
-    number = _exactly(operand)
+    number = exactly(operand)
     floor = math.floor(min(max(number, -_BEYOND_INTEGERS), _BEYOND_INTEGERS))
     return Floor((floor,), floor == number)
 
 
 def _float(column: Column, operand: Any) -> Floor:
-    number = _exactly(operand)
+    number = exactly(operand)
     floor = float(number)
     if Decimal(floor) > number:
         floor = math.nextafter(floor, -math.inf)

@@ -9,7 +9,6 @@ from decimal import (
     ROUND_FLOOR,
     ROUND_HALF_EVEN,
     ROUND_HALF_UP,
-    Context,
     Decimal,
 )
 from functools import partial, reduce
@@ -26,14 +25,12 @@ from storage.query.arithmetic import (
     DECIMAL128,
     INTEGERS,
     NUMBERS,
+    WIDE,
     combine_integers,
     to_decimal,
     to_double,
 )
 from storage.query.expressions.declarations import function
-
-#: This context has enough digits for the whole quotient of any two decimals.
-_WIDE = Context(prec=12_400, traps=[])
 
 NUMBER = numeric(28765)
 NUMBER_OR_DATE = of_type((*NUMBERS, DatetimeMS), Mongo.TypeMismatch, "a number or a date")
@@ -123,7 +120,7 @@ def mod(left: Any, right: Any) -> Any:
     if to_decimal(right).is_zero():
         raise Unfit(5733415 if Decimal128 in kinds else 16610, "cannot divide by zero")
     if Decimal128 in kinds:
-        return Decimal128(_WIDE.remainder(to_decimal(left), to_decimal(right)))
+        return Decimal128(WIDE.remainder(to_decimal(left), to_decimal(right)))
     if float in kinds:
         return math.nan if math.isinf(left) else math.fmod(left, right)
     return combine_integers(lambda a, b: abs(a) % abs(b) * (-1 if a < 0 else 1), left, right)
@@ -143,7 +140,7 @@ def rounded(rounding: str, value: Any, places: int = 0) -> Any:
     exact = value.to_decimal() if kind is Decimal128 else DECIMAL128.plus(Decimal(value))
     if not exact.is_finite():
         return value
-    result = exact.quantize(Decimal(1).scaleb(-places), rounding, _WIDE)
+    result = exact.quantize(Decimal(1).scaleb(-places), rounding, WIDE)
     if kind is Decimal128:
         return Decimal128(DECIMAL128.create_decimal(result))
     if kind is float:

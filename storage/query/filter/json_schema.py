@@ -5,7 +5,6 @@ A schema is compiled into a function that says why a value fails it, or else ret
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from decimal import Context
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,7 +25,7 @@ from storage.query.arguments import (
     numeric,
     text,
 )
-from storage.query.arithmetic import to_decimal
+from storage.query.arithmetic import WIDE, to_decimal
 from storage.query.patterns import BadPattern, Pattern
 from storage.query.types import type_name, types_named
 
@@ -45,7 +44,6 @@ _JSON_TYPES = {
     "boolean": "bool",
     **{it: it for it in ("object", "array", "number", "string", "null")},
 }
-_EXACT = Context(prec=12_400, traps=[])
 
 
 def compile_schema(raw: Any) -> Test:
@@ -161,7 +159,7 @@ def _multiple(divisor: Any, _: Document) -> _Check:
         raise expected(
             Mongo.BadValue if exact.is_nan() or exact > 0 else _FAILED, "a positive number", divisor
         )
-    return lambda value: _EXACT.remainder(to_decimal(value), exact).is_zero()
+    return lambda value: WIDE.remainder(to_decimal(value), exact).is_zero()
 
 
 def _pattern(source: str) -> Pattern:

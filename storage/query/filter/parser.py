@@ -56,18 +56,7 @@ from storage.query.patterns import BadPattern, Pattern
 from storage.query.text import TextSearch
 from storage.query.types import types_named
 
-__all__ = [
-    "And",
-    "Compare",
-    "Filter",
-    "In",
-    "Not",
-    "Or",
-    "is_condition",
-    "parse_filter",
-    "paths_of",
-    "starts_with_operator",
-]
+__all__ = ["Filter", "is_condition", "parse_filter", "paths_of", "starts_with_operator"]
 
 _COUNTS = range(1 << 31)
 _JAVASCRIPT = ("$where", "$function", "$accumulator")

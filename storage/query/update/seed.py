@@ -12,16 +12,8 @@ from schemas.extjson import show
 from schemas.ordering import order_key
 from schemas.values import Casts, Document
 from storage.budget import check
-from storage.query.filter.nodes import ElemMatch
-from storage.query.filter.parser import (
-    And,
-    Compare,
-    Filter,
-    In,
-    Or,
-    parse_filter,
-    starts_with_operator,
-)
+from storage.query.filter.nodes import And, Compare, ElemMatch, Filter, In, Or
+from storage.query.filter.parser import parse_filter, starts_with_operator
 from storage.query.paths import Parts, split
 from storage.query.update.context import Run
 

@@ -13,7 +13,7 @@ from schemas.extjson import dumps_exact, show
 from schemas.ordering import order_key
 from schemas.values import Casts, Document
 from storage.query.expressions import Compiler
-from storage.query.filter.parser import Filter
+from storage.query.filter.nodes import Filter
 from storage.query.filter.position import matched_position
 from storage.query.projection.reshape import RESHAPES, Reshape
 from storage.query.update.array_filters import parse_array_filters

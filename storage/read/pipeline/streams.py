@@ -2,6 +2,8 @@
 
 import heapq
 import random
+from collections.abc import Callable
+from functools import partial
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
@@ -91,14 +93,18 @@ def sort(context: Context, name: str, spec: Any, keep: int | None = None) -> Sta
     if not order.fields:
         raise bad("$sort needs at least one field", 15976)
 
-    def run(stream: Documents) -> Documents:
-        sorter = Sorter[Document](context.room, keep)
-        for document in stream:
-            check()
-            sorter.add(order.key(document), document, size_of(document))
-        yield from map(itemgetter(1), sorter)
-
+    run = partial(sorted_by, context, order.key, keep)
     return Stage(name, spec, run, frozenset(path for path, _ in order.fields), needs_order=True)
+
+
+def sorted_by(
+    context: Context, key: Callable[[Document], bytes], keep: int | None, stream: Documents
+) -> Documents:
+    sorter = Sorter[Document](context.room, keep)
+    for document in stream:
+        check()
+        sorter.add(key(document), document, size_of(document))
+    yield from map(itemgetter(1), sorter)
 
 
 def cut(context: Context, name: str, spec: Any) -> Stage:

@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from operator import itemgetter
 from typing import Any, assert_never
 
 from msgspec import Struct
 
 from schemas.definitions import split_name
 from schemas.values import Casts, Document
-from storage.budget import check
 from storage.codec.rows import RowCodec
 from storage.engine.records import Records
 from storage.query.collation import collating, collation_of
@@ -47,8 +45,9 @@ from storage.read.pipeline import context_for
 from storage.read.pipeline.access import Access
 from storage.read.pipeline.grouping import Grouper, Outputs
 from storage.read.pipeline.stage import Context, Documents, Memory, Split, Stage, checked, through
+from storage.read.pipeline.streams import sorted_by
 from storage.read.sql import joins, windows
-from storage.spill import Sorter, Spool
+from storage.spill import Spool
 
 #: The kernel of a typed collection's groups knows these aggregates by these names.
 _IN_KERNEL = {"count": "$known", "sum": "$total", "avg": "$avg", "min": "$min", "max": "$max"}
@@ -95,9 +94,8 @@ class Execution:
                 return lambda: through(stages, checked(array(None) for array in arrays))  # type: ignore[misc]
             case Concatenation(plans):
                 parts = [self.rows(it, cells) for it in plans]
-                if cells and not free_columns(
-                    plans
-                ):  # It is the same for each row of an enclosing query.
+                # Plans that read no column of an enclosing query give the same rows each time.
+                if cells and not free_columns(plans):
                     parts = [partial(self._again, it) for it in parts]
                 return lambda: through(stages, chain.from_iterable(part() for part in parts))
         assert_never(plan.origin)
@@ -169,15 +167,7 @@ class Execution:
         assert_never(step)
 
     def _order(self, evaluator: Evaluator, step: Order) -> Stage:
-        key = evaluator.order(step.keys)
-
-        def run(rows: Documents) -> Documents:
-            sorter = Sorter[Any](self.context.room, step.keep)
-            for row in rows:
-                check()
-                sorter.add(key(row), row, size_of(row))
-            yield from map(itemgetter(1), sorter)
-
+        run = partial(sorted_by, self.context, evaluator.order(step.keys), step.keep)
         sort: Document = {}
         for it in step.keys:
             path = it.nulls_first != it.descends and dotted(it.value, evaluator.sources[0])
