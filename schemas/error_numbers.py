@@ -55,6 +55,7 @@ class Mongo(IntEnum):
     InvalidIndexSpecificationOption = 197
     IncompleteTransactionHistory = 217
     TransactionTooOld = 225
+    SnapshotTooOld = 239
     ConversionFailure = 241
     NoSuchTransaction = 251
     TransactionCommitted = 256
@@ -62,7 +63,6 @@ class Mongo(IntEnum):
     ExceededTimeLimit = 262
     OperationNotSupportedInTransaction = 263
     ChangeStreamFatalError = 280
-    SnapshotTooOld = 239
     ChangeStreamHistoryLost = 286
     NoQueryExecutionPlans = 291
     QueryExceededMemoryLimitNoDiskUseAllowed = 292

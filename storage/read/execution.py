@@ -61,9 +61,10 @@ class Execution:
         return match.document
 
     def documents(self, matches: Iterator[Match]) -> Iterator[Document]:
-        """Return the `document` of each match."""
+        """Do as `document` does for each match, but without its call and its cache where possible."""
         if self._scores:
             return map(self.document, matches)
+        # Testing `fields` first spares a query of whole documents the call of `_names`.
         if self._query.fields is None or self._names is None:
             return map(self.records.decode, map(self.stored, matches))
         return map(self.reader.decode, matches, repeat(self._names))

@@ -1,8 +1,9 @@
 """Aggregation expressions, each compiled once into closures.
 
 `compiler` holds the grammar and the table of operators, and importing a module of operators adds them to
-that table through `declarations`. `accumulators` holds those of `$group`. This folder may import `codec`
-and the shared modules of `query`, but no other query language.
+that table through `declarations`. `accumulators` and `statistics` fold the values of a group, and
+`summaries` parses the operators that use them. This folder may import `codec` and the shared
+modules of `query`, but no other query language.
 """
 
 from storage.query.expressions import (

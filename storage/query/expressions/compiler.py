@@ -15,10 +15,7 @@ from schemas.extjson import show
 from schemas.values import Document, now_ms
 from storage.budget import check, paced
 from storage.query.arguments import Unfit
-from storage.query.expressions.values import (
-    bounded,
-    gathered,
-)
+from storage.query.expressions.values import bounded, gathered
 from storage.query.paths import MISSING, Parts, split_strictly
 
 #: A compiled expression is a function of the current document. It may return MISSING.

@@ -39,6 +39,7 @@ from storage.query.types import type_name, types_named
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,400}")
 _REAL = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,9})?|inf(inity)?|nan)", re.I)
+#: Unlike `arithmetic.DECIMAL128`, this context raises an error on overflow.
 _DECIMAL128 = Context(prec=34, Emin=-6143, Emax=6144, clamp=1)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 #: For each format of binary data: how it is read from text, and how it is written.

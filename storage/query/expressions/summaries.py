@@ -115,9 +115,8 @@ def _by_order(compiler: Compiler, name: str, operand: Any) -> Summary:
         if type(raw) is list
         else an_object(10065).read(raw)
     )
-    compiler.compile(
-        [f"${path}" for path, _ in order.fields if path != SCORE]
-    )  # This notes that they are read.
+    # Compiling the sort's paths notes that they are read.
+    compiler.compile([f"${path}" for path, _ in order.fields if path != SCORE])
     output = compiler.compile(members["output"])
     return Summary(
         kinds.Top if name.startswith("$top") else kinds.Bottom,

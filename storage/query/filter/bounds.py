@@ -115,10 +115,8 @@ def _prefixed(leaf: Matches, casts: Casts) -> Ranges:
     low = order_key(leaf.pattern.prefix)[:-1]
     # The end is not `low + _PAST`, because the planner takes a range of that form for one value.
     strings = [(low, low[:-1] + bytes([low[-1] + 1]))]
-    if casts.get(leaf.path) in (
-        as_cidr_text,
-        as_version_text,
-    ):  # The keys of networks and versions are not their text, so all of them are candidates.
+    # The keys of networks and versions are not their text, so all of them are candidates.
+    if casts.get(leaf.path) in (as_cidr_text, as_version_text):
         strings.append((VERSION_TEXT, STRING + _PAST))
     return strings + points([order_key(Regex(leaf.pattern.source, leaf.pattern.options))])
 

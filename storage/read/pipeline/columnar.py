@@ -80,11 +80,8 @@ def _only_counts(output: Output) -> bool:
 def _total(records: RowRecords, output: Output) -> tuple[str, Word, int | None]:
     column = _column(records, output.operand)
     if output.operator == "$known" and column.kind != "missing":
-        return (
-            "$max",
-            Word(8, 1, "unsigned"),
-            column.bit,
-        )  # Any word will do, since only the bit counts.
+        # Any word will do, since only the presence bit counts.
+        return "$max", Word(8, 1, "unsigned"), column.bit
     is_number = column.kind in ("integer", "float64")
     if not is_number or output.operator not in ("$sum", "$total", "$avg", "$min", "$max"):
         raise Unsuitable

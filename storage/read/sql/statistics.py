@@ -35,9 +35,8 @@ class Statistics:
     def fields(self, table: str) -> list[str] | None:
         collection = self._snapshot.catalog.live.get(table) or self._snapshot.catalog.named(table)
         if collection.is_view:
-            check_view(
-                self._snapshot, collection.definition
-            )  # It may read outside the key's scope.
+            # This refuses a view that reads outside the key's scope.
+            check_view(self._snapshot, collection.definition)
             return None
         codec = self._snapshot.named(table).collection.codec
         return ["_id", *codec.layout.schema.fields] if isinstance(codec, RowCodec) else None
