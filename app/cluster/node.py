@@ -12,8 +12,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
-import msgspec
-
 from app.admin import folder
 from app.admin.damage import Damage
 from app.cluster import joining, spare
@@ -38,7 +36,7 @@ from storage.write import maintenance
 from storage.write.batch import WriteRequest
 from storage.write.commands.maintenance import Maintain
 from storage.write.commands.target import Ping
-from storage.write.outcomes import Outcome, Refusal, Result
+from storage.write.outcomes import Outcome, Refusal, Result, decode_outcomes
 from storage.write.store import WritableStore
 
 _TICK_SECONDS = 0.05
@@ -56,7 +54,6 @@ _UNKNOWN = Refusal(
     "Retry it with an Idempotency-Key, or read to find out.",
     {},
 )
-_decode_outcomes = msgspec.msgpack.Decoder(list[Outcome]).decode
 _logger = logging.getLogger("lodestore")
 
 
@@ -211,7 +208,7 @@ class Node:
 
     def _answered(self, id: bytes, outcomes: bytes) -> None:
         if answer := self._waiting.get(id):
-            answer.set_result(_decode_outcomes(outcomes))
+            answer.set_result(decode_outcomes(outcomes))
 
     def _heard(self, member: Member) -> None:
         self._members.hear(member)

@@ -24,7 +24,7 @@ from app.service.eager import Handoff
 from app.service.rounds import Rounds
 from schemas.errors import Code, Problem
 from storage.write.batch import WriteRequest
-from storage.write.outcomes import Outcome, Refusal
+from storage.write.outcomes import Outcome, Refusal, decode_outcomes
 
 _FRAME_BYTES = 4 << 20
 _QUEUE_BYTES = 128 << 20
@@ -32,7 +32,6 @@ _QUEUE_BYTES = 128 << 20
 _PATIENCE_SECONDS = 30
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode_outcomes = msgspec.msgpack.Decoder(list[Outcome]).decode
 
 _UNKNOWN = Refusal(
     Code.OUTCOME_UNKNOWN,
@@ -184,7 +183,7 @@ class WriterLink:
         sent, self._sent = self._sent, []
         self._report_depth(len(self._queue))
         self.flush()
-        self._settle(sent, _decode_outcomes(frame))
+        self._settle(sent, decode_outcomes(frame))
 
     def _settle(self, waiting: list[_Waiting], outcomes: list[Outcome]) -> None:
         """Resume the requests in a round, which sends their answers as it ends."""

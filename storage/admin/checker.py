@@ -39,15 +39,14 @@ def check(snapshot: Snapshot) -> Findings:
 def _check_agreement(snapshot: Snapshot) -> Findings:
     yield from _guarded(partial(_check_tables, snapshot))
     yield from _guarded(partial(_check_history, snapshot))
-    for collection in snapshot.catalog.by_id.values():
-        if collection.definition.state != "dropped":
-            records = snapshot.records(collection)
-            yield from _guarded(partial(_check_records, records))
-            if isinstance(records, RowRecords):
-                yield from _guarded(partial(_check_rows, records))
-                yield from _guarded(partial(_check_symbols, records))
-            for index in records.indexes():
-                yield from check_index(records, index)
+    for collection in snapshot.catalog.kept.values():
+        records = snapshot.records(collection)
+        yield from _guarded(partial(_check_records, records))
+        if isinstance(records, RowRecords):
+            yield from _guarded(partial(_check_rows, records))
+            yield from _guarded(partial(_check_symbols, records))
+        for index in records.indexes():
+            yield from check_index(records, index)
 
 
 def index_faults(records: Records) -> list[str]:

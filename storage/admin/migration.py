@@ -28,13 +28,20 @@ from pathlib import Path
 import msgspec
 
 from native.kernels import IndexPlan, is_sound, seal
-from schemas.errors import Code, Failure, Problem
+from schemas.errors import Failure, Problem
 from schemas.ordering import invert
 from storage.codec.record import Record
 from storage.codec.rows import RowCodec
 from storage.engine import history, tables
 from storage.engine.catalog import Catalog, Collection
-from storage.engine.environment import Environment, LmdbTransaction, OlderFormat, after, damaged
+from storage.engine.environment import (
+    Environment,
+    LmdbTransaction,
+    OlderFormat,
+    after,
+    damaged,
+    passing_damage,
+)
 from storage.engine.index import IndexCodec
 from storage.engine.journal import Journal
 from storage.engine.records import Records, Totals, decode_totals
@@ -99,7 +106,7 @@ class _Migration:
         stamp = self._old.view(tables.META, b"catalog")
         self._txn.put(tables.META, b"catalog", bytes(stamp or b""))
         catalog = Catalog.load(self._old, None)
-        kept = {c.prefix: c for c in catalog.by_id.values() if c.definition.state != "dropped"}
+        kept = {collection.prefix: collection for collection in catalog.kept.values()}
         for table in _COPIED:
             for key, value in self._old.scan(table, b"", after(b"")):
                 if table not in tables.OWNED or key[:4] in kept:
@@ -205,13 +212,12 @@ class _Migration:
 
 def _backfill(records: Records, number: int, keys: list[bytes]) -> int:
     """Add the records that are not damaged to an index, and return the bytes of their entries."""
-    try:
-        return records.kernel.backfill(number, keys, sys.maxsize)[1]
-    except Problem as problem:
-        if problem.code is not Code.DAMAGED:
-            raise
-        halves = keys[: len(keys) // 2], keys[len(keys) // 2 :]
-        return sum(_backfill(records, number, half) for half in halves) if len(keys) > 1 else 0
+    with passing_damage() as damage:
+        size = records.kernel.backfill(number, keys, sys.maxsize)[1]
+    if not damage:
+        return size
+    halves = keys[: len(keys) // 2], keys[len(keys) // 2 :]
+    return sum(_backfill(records, number, half) for half in halves) if len(keys) > 1 else 0
 
 
 def _parts(entries: Iterator[tuple[bytes, memoryview]]) -> Iterator[list[tuple[bytes, memoryview]]]:

@@ -4,7 +4,6 @@ Only definitions, records and outcomes are read. The records are stored anew, so
 indexes are all made afresh. The damaged folder is not changed.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -21,6 +20,7 @@ from schemas.extjson import show
 from schemas.indexes import IndexDefinition
 from schemas.ordering import describe_key, order_key
 from schemas.placement import IN_MAIN
+from schemas.values import now_ms
 from storage.admin.remains import Remains, Stored
 from storage.codec.record import Record
 from storage.codec.rows import RowCodec
@@ -30,9 +30,10 @@ from storage.engine.effects import Define, Delete, Effect, Forget, Put, Remember
 from storage.engine.environment import DATA_FILE, Environment, LmdbTransaction
 from storage.engine.pages import Pages
 from storage.engine.records import Records, decode_totals
-from storage.engine.store import Store, decode_state, save_state
+from storage.engine.store import Store, decode_state
 from storage.write import checkpoint
 from storage.write.limits import Limits
+from storage.write.store import commit_without_history
 from storage.write.transaction import WriteTransaction
 
 _COMMIT_BYTES, _COMMIT_EFFECTS = 16 << 20, 100_000
@@ -243,14 +244,10 @@ class _Salvage:
         return self._transaction.records(self._transaction.catalog.by_id[id])
 
     def _begin(self) -> WriteTransaction:
-        return WriteTransaction(self._store, Limits(), time.time_ns() // 1_000_000)
+        return WriteTransaction(self._store, Limits(), now_ms())
 
     def _commit(self) -> None:
-        transaction = self._transaction
-        transaction.flush()
-        history.forget(transaction.txn, transaction.state)
-        save_state(transaction.txn, transaction.state)
-        transaction.txn.commit()
+        commit_without_history(self._transaction)
         self._transaction = self._begin()
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from schemas.errors import Code, Problem
 from schemas.extjson import show
 from storage.engine import history, journal, tables
-from storage.engine.environment import after, damaged, unseal
+from storage.engine.environment import after, damaged, passing_damage, unseal
 from storage.engine.records import END, Records
 from storage.engine.store import Snapshot
 from storage.engine.tables import Table
@@ -65,7 +65,7 @@ def faults(snapshot: Snapshot) -> Iterator[Fault]:
 def step(snapshot: Snapshot, spot: Spot) -> tuple[Fault | None, Spot | None]:
     """Verify a little from a spot on. Return any fault, and the spot to go on from, if there is one."""
     fault, start = None, None
-    try:
+    with passing_damage() as damage:
         if spot.table == JOURNAL:
             start = _verify_history(snapshot, int.from_bytes(spot.start))
         elif spot.table in _SHARED:
@@ -77,10 +77,8 @@ def step(snapshot: Snapshot, spot: Spot) -> tuple[Fault | None, Spot | None]:
                 fault = Fault(spot, records.collection.damaged("A record").detail, len(unreadable))
         elif records:
             start = _verify_part(records, spot)
-    except Problem as problem:
-        if problem.code is not Code.DAMAGED:
-            raise
-        fault = Fault(spot, problem.detail)
+    if damage:
+        fault = Fault(spot, damage[0].detail)
     return fault, None if start is None else replace(spot, start=start)
 
 
@@ -135,8 +133,7 @@ def mend(store: WritableStore, spot: Spot, known: Iterable[Fault]) -> None:
 
 def _records_at(snapshot: Snapshot, spot: Spot) -> Records | None:
     """Return a spot's collection, unless that or the spot's index has been dropped."""
-    collection = snapshot.catalog.by_id.get(spot.collection)
-    if collection is None or collection.definition.state == "dropped":
+    if (collection := snapshot.catalog.kept.get(spot.collection)) is None:
         return None
     is_gone = spot.table in _TREES and (spot.table, spot.number) not in collection.derived_trees
     return None if is_gone else snapshot.records(collection)

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from schemas.placement import IN_MAIN
 from schemas.values import now_ms
 from storage import budget
-from storage.engine import history
 from storage.engine.effects import Define, Effect, Put, Remember, SetKey
 from storage.engine.environment import Environment
 from storage.engine.records import Records
-from storage.engine.store import Snapshot, Store, save_state
+from storage.engine.store import Snapshot, Store
 from storage.read.selection import select
 from storage.write import outcomes
 from storage.write.limits import Limits
+from storage.write.store import commit_without_history
 from storage.write.transaction import WriteTransaction
 
 #: A commit cannot pause, so each is small.
@@ -73,8 +73,5 @@ def _commit_some(store: Store, effects: Iterator[Effect]) -> bool:
             transaction.apply(effect)
             if transaction.bytes > _COMMIT_BYTES or len(transaction.effects) > _COMMIT_EFFECTS:
                 break
-        transaction.flush()
-        history.forget(transaction.txn, transaction.state)
-        save_state(transaction.txn, transaction.state)
-        transaction.txn.commit()
+        commit_without_history(transaction)
         return bool(transaction.effects)

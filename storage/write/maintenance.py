@@ -1,12 +1,12 @@
 """Background maintenance, which the writer runs in small steps between commands."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 
 from native.kernels import Refused, is_settled
-from schemas.errors import Code, Problem
-from storage.engine.environment import after
+from storage.engine.environment import after, passing_damage
 from storage.engine.tables import TOTALS
 from storage.write import outcomes
 from storage.write.commands.maintenance import Maintain, abandon
@@ -34,17 +34,12 @@ def step(store: WritableStore, now: int | None = None, with_effects: bool = True
 
     def attempt(job: _Job, commit: Callable[[WriteTransaction], object] = store.commit) -> bool:
         """Run a job in a transaction of its own, so that damage stops no other job."""
-        try:
-            with store.begin(now) as transaction:
-                if worked := job(transaction):
-                    commit(transaction)
-                return worked
-        except Refused:  # An index that is still being built may never be able to hold its records.
-            return False
-        except Problem as problem:
-            if problem.code is not Code.DAMAGED:
-                raise
-            return False
+        # A job is refused if an index that is still being built cannot hold one of its records.
+        with suppress(Refused), passing_damage(), store.begin(now) as transaction:
+            if worked := job(transaction):
+                commit(transaction)
+            return worked
+        return False
 
     worked = attempt(_expire_outcomes) | attempt(store.trim_history)
     unsettled, pause = _unsettled(store), monotonic() - store.busy_at
@@ -71,9 +66,9 @@ def _unsettled(store: WritableStore) -> list[int]:
     with store.snapshot() as snapshot:
         manifests = snapshot.txn.scan(TOTALS, b"", after(b""))
         ids = {int.from_bytes(key[:4]) for key, it in manifests if not is_settled(key, bytes(it))}
-        kept = {id for id, it in snapshot.catalog.by_id.items() if it.definition.state != "dropped"}
-    store.may_need_merging = bool(ids & kept)
-    return sorted(ids & kept)
+        unsettled = sorted(ids & snapshot.catalog.kept.keys())
+    store.may_need_merging = bool(unsettled)
+    return unsettled
 
 
 def _refill(id: int, transaction: WriteTransaction) -> bool:

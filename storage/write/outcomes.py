@@ -28,7 +28,8 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False, tag="result"):
     document: bytes = b""
     #: The encoded `{"ids": [...]}` of the documents inserted, if the command returns them.
     ids: bytes = b""
-    #: A transaction's whole HTTP response body, which format 1 stored in place of `steps`.
+    #: A transaction's whole HTTP response body, which format 1 stored in place of `steps`. For
+    #: `Prepare` and `Decide`, it is the encoded outcome of a request that has already been run.
     answer: bytes = b""
     count: int = 0
     modified: int = 0
@@ -68,6 +69,8 @@ class Refusal(msgspec.Struct, gc=False, tag="refusal"):
 
 
 Outcome = Result | Refusal
+decode_outcome = msgspec.msgpack.Decoder(Outcome).decode
+decode_outcomes = msgspec.msgpack.Decoder(list[Outcome]).decode
 
 
 class IdempotencyKey(msgspec.Struct, array_like=True, gc=False):
@@ -107,7 +110,7 @@ def recall(txn: LmdbTransaction, idempotency_key: IdempotencyKey) -> Outcome | N
     if remembered is None:
         _require_absent(txn, idempotency_key.key)
     if remembered and remembered.outcome == _VOID:
-        return _decode_outcome(_VOID)
+        return decode_outcome(_VOID)
     if remembered is None or remembered.sequence < idempotency_key.sequence:
         return None
     if remembered.sequence > idempotency_key.sequence:
@@ -117,7 +120,7 @@ def recall(txn: LmdbTransaction, idempotency_key: IdempotencyKey) -> Outcome | N
     if remembered.fingerprint != idempotency_key.fingerprint:
         detail = "This idempotency key was first used with another method, path or body."
         return Refusal(Code.IDEMPOTENCY_MISMATCH, detail, {})
-    return _decode_outcome(remembered.outcome)
+    return decode_outcome(remembered.outcome)
 
 
 def save(txn: LmdbTransaction, state: State, effect: Remember, room: int) -> None:
@@ -246,4 +249,3 @@ _VOID = msgspec.msgpack.encode(
     )
 )
 _decode_remembered = msgspec.msgpack.Decoder(Remember).decode
-_decode_outcome = msgspec.msgpack.Decoder(Outcome).decode

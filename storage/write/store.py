@@ -270,6 +270,14 @@ class WritableStore(Store):
         return True
 
 
+def commit_without_history(transaction: WriteTransaction) -> None:
+    """Commit to a data file that is still being made. Nothing is journaled, and nothing is synced."""
+    transaction.flush()
+    history.forget(transaction.txn, transaction.state)
+    save_state(transaction.txn, transaction.state)
+    transaction.txn.commit()
+
+
 def _end_of_journal(folder: Path, state: State) -> int:
     saved = checkpoint.load(folder)
     try:

@@ -14,7 +14,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 from time import monotonic
 
-import msgspec
 from msgspec.structs import replace
 
 from app.service.groups.branches import LinkedBranches
@@ -33,7 +32,15 @@ from storage.write.commands import Command
 from storage.write.commands.commit import conflict
 from storage.write.commands.phases import Decide, Finish, Hold, Part, Prepare, Ticket
 from storage.write.commands.reach import touches
-from storage.write.outcomes import IdempotencyKey, Outcome, Refusal, Result, is_transient, result_of
+from storage.write.outcomes import (
+    IdempotencyKey,
+    Outcome,
+    Refusal,
+    Result,
+    decode_outcome,
+    is_transient,
+    result_of,
+)
 
 #: A group that has had a lock for this long, and a second more for each so many bytes, resolves it
 #: itself.
@@ -45,8 +52,6 @@ _FINISH_SECONDS = 1
 _TIME_FACTOR = 4
 #: Each has a snapshot open, so further reads and writes wait their turn.
 _MAX_AT_ONCE = 128
-
-_decode_outcome = msgspec.msgpack.Decoder(Outcome).decode
 
 
 class Coordinator:
@@ -210,7 +215,7 @@ class Coordinator:
         if first := next(
             (it.answer for it in answers if isinstance(it, Result) and it.answer), None
         ):
-            return _decode_outcome(first)
+            return decode_outcome(first)
         group, refusal = next(
             it
             for it in zip([decider] if is_asked else others, answers, strict=True)

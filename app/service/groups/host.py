@@ -33,7 +33,15 @@ from storage.write.commands.indexes import AbandonIndex
 from storage.write.commands.keys import RevokeKey
 from storage.write.commands.reach import names_in
 from storage.write.interactive import InteractiveTransaction
-from storage.write.outcomes import IdempotencyKey, Outcome, Refusal, Result, recall, result_of
+from storage.write.outcomes import (
+    IdempotencyKey,
+    Outcome,
+    Refusal,
+    Result,
+    decode_outcomes,
+    recall,
+    result_of,
+)
 
 #: A new branch waits for a lock until that is this old. It is then refused only what the lock covers.
 _LOCK_SECONDS = 1
@@ -41,8 +49,6 @@ _LOCK_SECONDS = 1
 _HINDERED_SECONDS = 20
 #: In a batch, a want counts as this much, for the document that it brings back.
 _WANT_BYTES = 1024
-
-_decode_outcomes = msgspec.msgpack.Decoder(list[Outcome]).decode
 
 
 def pauses() -> Iterator[float]:
@@ -196,7 +202,7 @@ class Host:
         return Branch(snapshot, self.room(), stuck)
 
     async def _send_writes(self, group: str, requests: list[bytes]) -> list[Outcome]:
-        return _decode_outcomes(await self.peers.call(group, "write", requests, is_write=True))
+        return decode_outcomes(await self.peers.call(group, "write", requests, is_write=True))
 
     async def _mirror(self) -> None:
         own = self.catalog()

@@ -136,8 +136,7 @@ class DropIndex(BaseCommand, tag="DropIndex"):
             if index.name == self.name and index.state != "dropped":
                 change_index(transaction, definition, replace(index, state="dropped"))
                 return Result()
-        detail = f"{show(self.collection)} has no index named {show(self.name)}."
-        raise Problem(Code.INDEX_NOT_FOUND, detail)
+        raise _not_found(self.collection, self.name)
 
 
 class ConfigureIndex(BaseCommand, tag="ConfigureIndex"):
@@ -152,10 +151,7 @@ class ConfigureIndex(BaseCommand, tag="ConfigureIndex"):
         definition = transaction.named(self.collection).collection.definition
         index = next((it for it in definition.listed_indexes if it.name == self.name), None)
         if index is None:
-            raise Problem(
-                Code.INDEX_NOT_FOUND,
-                f"{show(self.collection)} has no index named {show(self.name)}.",
-            )
+            raise _not_found(self.collection, self.name)
         if index.name == PRIMARY:
             raise Problem(Code.BAD_PARAMETER, f"The primary key, {PRIMARY}, cannot be changed.")
         if self.hidden is not None:
@@ -174,6 +170,10 @@ def change_index(
 ) -> None:
     indexes = tuple(changed if i.number == changed.number else i for i in definition.indexes)
     transaction.apply(Define(replace(definition, indexes=indexes)))
+
+
+def _not_found(collection: str, name: str) -> Problem:
+    return Problem(Code.INDEX_NOT_FOUND, f"{show(collection)} has no index named {show(name)}.")
 
 
 def _require_whole(definition: Definition) -> None:

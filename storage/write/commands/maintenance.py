@@ -6,11 +6,11 @@ from itertools import islice
 from bson.datetime_ms import DatetimeMS
 from msgspec.structs import replace
 
-from schemas.errors import Code, Problem
 from schemas.ordering import DATE, order_key
 from schemas.placement import MAIN
 from storage.engine.catalog import Collection
 from storage.engine.effects import Define, Forget, Reclaim
+from storage.engine.environment import passing_damage
 from storage.engine.locks import Extent
 from storage.engine.records import END
 from storage.read.planning.narrowing import reversed_ranges
@@ -49,12 +49,10 @@ def _attempt(
 ) -> bool:
     """Run a job on one collection. Damage undoes it, and leaves the other collections their turn."""
     mark = len(transaction.effects)
-    try:
+    with passing_damage() as damage:
         worked = job(transaction, collection)
         transaction.flush()
-    except Problem as problem:
-        if problem.code is not Code.DAMAGED:
-            raise
+    if damage:
         transaction.rewind(mark)
         return False
     return worked
