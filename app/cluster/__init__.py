@@ -10,7 +10,7 @@ writes. A node's *position* is the sequence number of the last record that it ha
 | `proposer` | Executing requests, and appending their effects to the log |
 | `replica`, `records` | Applying the log to this node's copy; the format of a record |
 | `quorum`, `coalescer` | Appending barriers; sharing one barrier among many reads |
-| `members`, `transport` | The other nodes; the peer transport, which carries their messages |
+| `members`, `transport` | The group's nodes; the peer transport, which carries their messages |
 | `directory`, `spare` | The nodes of all groups; a node that waits to replace one of them |
 | `monitor`, `status` | Watching the cluster and trimming its log; the status that workers read |
 | `joining`, `snapshots`, `preflight` | Joining a cluster; fetching a peer's copy; startup checks |

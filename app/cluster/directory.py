@@ -1,6 +1,7 @@
 """The *directory* lists the nodes of every group, from the announcements that each makes to all.
 
-It decides only where a request is sent first, and when a spare steps in.
+It decides only where a request is sent first, and when a spare steps in. The leader of a group is
+chosen in `members.py`, from heartbeats that stay within that group.
 """
 
 import asyncio

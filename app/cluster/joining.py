@@ -25,8 +25,7 @@ _REMIND_SECONDS = 10
 #: A node without data waits this long before it creates a missing stream, so that a node that has a
 #: seed can create the stream first.
 _ABSENCE_SECONDS = 1.5
-#: NATS may be unable to place the replicas for this long, while its servers start and find each
-#: other.
+#: NATS may be unable to place the replicas for this long, while its servers find each other.
 _PLACEMENT_SECONDS = 20
 _NOT_CLUSTERED = 10074
 _NO_PLACE = (10005, 10023)

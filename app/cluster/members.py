@@ -1,4 +1,4 @@
-"""This module tracks the cluster's members by their heartbeats.
+"""This module tracks the members of this node's group by their heartbeats.
 
 A wrong belief about a member can delay requests, but can never lose data.
 """

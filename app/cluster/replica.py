@@ -110,10 +110,8 @@ class Replica:
                             raise
                         break  # Commit the earlier records. The next read starts with this one.
                     transaction.apply_all(record.effects, record.time)
-                    transaction.state.position, transaction.state.chain = (
-                        sequence,
-                        records.hash_of(sealed),
-                    )
+                    transaction.state.position = sequence
+                    transaction.state.chain = records.hash_of(sealed)
                     applied.append((sequence, record))
                     parts = []
                 elif part is not None:

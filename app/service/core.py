@@ -282,8 +282,7 @@ class Service:
         while True:
             try:
                 with self.snapshot() as snapshot:
-                    # A retry gets the original answer, even if its command could not be prepared
-                    # now.
+                    # A retry gets the first answer, even if its command can no longer be prepared.
                     if idempotency_key and (
                         first := outcomes.recall(snapshot.txn, idempotency_key)
                     ):

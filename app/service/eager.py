@@ -1,7 +1,7 @@
 """This module runs a coroutine without an asyncio task.
 
-Most requests never wait, and a write waits just once. Creating a task would cost
-each of them more than its own work does.
+Most requests never wait, and a write waits just once. Creating a task would cost each of them more
+than its own work does.
 """
 
 import asyncio
@@ -13,7 +13,11 @@ T = TypeVar("T")
 
 
 class Handoff(asyncio.Future[T]):
-    """A future whose eager coroutine resumes within `settle`, and not in a later pass of the loop."""
+    """A future whose eager coroutine resumes within `settle`, and not in a later pass of the loop.
+
+    Only `settle` resumes that coroutine, so nothing else may complete or cancel the future while the
+    coroutine waits. A task awaits it like any other future.
+    """
 
     resume: Callable[[], None] | None = None
 

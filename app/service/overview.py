@@ -25,14 +25,12 @@ def of_cluster(settings: Settings, status: ClusterStatus, snapshot: Snapshot) ->
                 MemberState(url=status.url, position=0, revision=snapshot.load_state().revision)
             ]
         )
-    groups = {it.group: Group(it.tolerate, "") for it in nodes if it.group} | _atlas(
-        settings, catalog
-    ).groups
+    heard = {it.group: Group(it.tolerate, "") for it in nodes if it.group}
+    groups = heard | _atlas(settings, catalog).groups
     state.groups = {name: _group(name, it, nodes, catalog) for name, it in sorted(groups.items())}
     state.spares = [it.url for it in nodes if it.is_live and not it.group]
-    if state.group not in state.groups or any(
-        it.url == status.url and not it.group for it in nodes
-    ):
+    is_spare = any(it.url == status.url and not it.group for it in nodes)
+    if is_spare or state.group not in state.groups:
         state.group = None
     for name, collection in sorted(catalog.live.items()) if catalog.atlas else ():
         # A move that waits for an index or a schema is listed too.

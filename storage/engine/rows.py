@@ -12,7 +12,8 @@ from storage.engine.catalog import Collection
 from storage.engine.environment import LmdbTransaction
 from storage.engine.records import Records
 
-#: `native/src/rows/table.rs` describes the blocks of rows, and their labels.
+#: `native/src/rows/table.rs` describes the blocks of rows, and their labels. These sizes are part of
+#: the stored format. They are repeated here for salvage and migration, which read blocks by themselves.
 LABEL_BYTES = 8
 _BLOCK_BYTES = 16_368
 

@@ -35,10 +35,8 @@ class Validator:
 
     def problem(self, document: Document) -> Problem:
         """Return the error for a document that does not pass. Programs look for its first words."""
-        detail, where = (
-            "Document failed validation: it does not match the collection's validator.",
-            {},
-        )
+        detail = "Document failed validation: it does not match the collection's validator."
+        where = {}
         if fault := self._fault_in(document):
             where = {"path": ".".join(fault.path)} if fault.path else {}
             what = extjson.show(where["path"]) if where else "it"

@@ -25,8 +25,8 @@ from storage.shards.scattered import Scattered
 from storage.spill import Room
 
 _FIRST_BATCH = 500
-#: This is before every key. An unsorted search that starts from it is in the order of `_id` under any
-#: plan.
+#: This bookmark is before every key. An unsorted search that starts from it is in the order of
+#: `_id` under any plan.
 _BEFORE_ALL = Bookmark(b"\0")
 
 

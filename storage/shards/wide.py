@@ -178,10 +178,8 @@ class Wide(WriteTransaction):
 
     def _write(self, effect: Put | Delete) -> None:
         collection = self.catalog.by_id[effect.collection]
-        records, key = (
-            self.records(collection),
-            effect.record.key if isinstance(effect, Put) else effect.key,
-        )
+        records = self.records(collection)
+        key = effect.record.key if isinstance(effect, Put) else effect.key
         assert isinstance(records, Scattered)
         owner, handle = records.owner(key), Handle(collection.id, collection.digest, [key])
         others = set(records.spread.holders) - {owner} if fence.needs_probes(collection) else ()

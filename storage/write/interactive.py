@@ -79,9 +79,8 @@ class InteractiveTransaction(WriteTransaction):
         # A missing collection could yet be replaced by one whose changes this check would pass over.
         for _ in range(_CHECKS if searching and all(each.id for each in searching) else 0):
             with self.store.snapshot() as latest:
-                if (
-                    revision := latest.load_state().revision
-                ) <= command.searched + _CHECKED_BY_WRITER:
+                revision = latest.load_state().revision
+                if revision <= command.searched + _CHECKED_BY_WRITER:
                     break
                 command.check(latest, [])
                 command.searched = revision

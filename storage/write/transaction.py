@@ -33,8 +33,6 @@ from storage.write.limits import Limits, too_much_change
 UNLIMITED = 1 << 62
 #: On a small disk or map, large outcomes may take the size divided by this number.
 _OUTCOME_SHARE = 16
-#: A table, and the prefix of the entries in it that are yet to be reclaimed.
-Remains = tuple[Table, bytes]
 
 
 class WriteTransaction(Snapshot):
@@ -74,10 +72,8 @@ class WriteTransaction(Snapshot):
             if type(effect) is Put:  # A `match` would cost as much as storing the record.
                 record = effect.record
                 records = self._changed.get(effect.collection) or self._changing(effect.collection)
-                size, revision = (
-                    len(record.key) + len(record.body) + len(effect.before),
-                    self.state.revision + 1,
-                )
+                size = len(record.key) + len(record.body) + len(effect.before)
+                revision = self.state.revision + 1
                 room = self.byte_limit - self.bytes - size
                 if room < 0:
                     raise too_much_change(self.limits.write_bytes)
@@ -164,7 +160,7 @@ class WriteTransaction(Snapshot):
         self.bytes += size
         return count
 
-    def next_to_reclaim(self, effect: Reclaim) -> Remains | None:
+    def next_to_reclaim(self, effect: Reclaim) -> tuple[Table, bytes] | None:
         """Return the first table that still has entries to reclaim, and their prefix."""
         prefix = effect.collection.to_bytes(4)
         if effect.index is not None:

@@ -14,8 +14,7 @@ from schemas.errors import Problem
 from storage import budget
 from storage.shards.branch import Branch, Opening, Question
 
-#: A branch gets this much longer than its coordinator, so that the coordinator's own limit is what ends
-#: it.
+#: A branch gets this much longer than its coordinator, so that the coordinator times out first.
 _GRACE_SECONDS = 0.1
 
 _numbers = count(1)

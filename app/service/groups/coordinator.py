@@ -42,15 +42,15 @@ from storage.write.outcomes import (
     result_of,
 )
 
-#: A group that has had a lock for this long, and a second more for each so many bytes, resolves it
-#: itself.
+#: A group resolves a lock itself once the lock is this old. A large write gets one second more for
+#: each `_BYTES_A_SECOND` bytes.
 LOCK_SECONDS, _BYTES_A_SECOND = 2, 2 << 20
 _ATTEMPTS_UNHELD = 3
 #: The answer waits this long for the other groups to apply a commit. Reads there wait for it anyway.
 _FINISH_SECONDS = 1
 #: A write across groups also waits for them, so it gets this many times `write_seconds`.
 _TIME_FACTOR = 4
-#: Each has a snapshot open, so further reads and writes wait their turn.
+#: Each read or write across groups has a snapshot open, so those beyond this many wait their turn.
 _MAX_AT_ONCE = 128
 
 

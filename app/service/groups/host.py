@@ -138,10 +138,8 @@ class Host:
         before, outcome = self.catalog(), await self.to_writer(request)
         if isinstance(outcome, Result) and (after := self.catalog()).atlas:
             command = request.command
-            names, id = (
-                names_in(command) or (),
-                isinstance(command, AbandonIndex) and command.collection,
-            )
+            names = names_in(command) or ()
+            id = isinstance(command, AbandonIndex) and command.collection
             changed = (
                 it
                 for known in (before, after)
@@ -210,8 +208,7 @@ class Host:
             MAIN, "export", self.own, own.version if own.atlas else 0
         )
         if mirror:
-            if (
-                known := mirror.atlas.groups.get(self.own)
-            ) is None or known.epoch != own.stamp.epoch:
+            known = mirror.atlas.groups.get(self.own)
+            if known is None or known.epoch != own.stamp.epoch:
                 raise Problem(Code.NO_QUORUM, "This node's group has not joined the cluster yet.")
             result_of(await self.insist(self.own, WriteRequest(mirror)))

@@ -79,9 +79,8 @@ class Groups:
         try:
             with store.snapshot(Brief) as snapshot:
                 result = work(snapshot)
-            return (
-                result if is_local else None
-            )  # It rests on a catalog that no group has confirmed.
+            # This result rests on a catalog that no group has confirmed.
+            return result if is_local else None
         except (NeedsBranches, Problem):
             return None
         except Unfetched as unfetched:

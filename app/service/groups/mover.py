@@ -82,8 +82,7 @@ class Mover:
             )
             return result_of(arrival).count
         finally:
-            # If it is unknown whether the documents arrived, the lock stays until the destination has
-            # said.
+            # If the documents may have arrived, the lock stays until the destination has been asked.
             if not (isinstance(arrival, Refusal) and arrival.code is Code.OUTCOME_UNKNOWN):
                 await host.send(host.own, WriteRequest(Finish([id], isinstance(arrival, Result))))
 

@@ -119,10 +119,8 @@ class Router:
         parts = (
             replace(command, records=[command.records[at] for at in own]) for own in places.values()
         )
-        outcomes, total = (
-            await asyncio.gather(*(self._write(WriteRequest(it)) for it in parts)),
-            Result(),
-        )
+        outcomes = await asyncio.gather(*(self._write(WriteRequest(it)) for it in parts))
+        total = Result()
         for own, outcome in zip(places.values(), outcomes, strict=True):
             if isinstance(outcome, Refusal):
                 index = outcome.where.get("index")

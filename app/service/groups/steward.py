@@ -107,8 +107,6 @@ class Steward:
         """Move one collection at a time. One whose destination is down does not hold up the others."""
         for collection in self._host.catalog().live.values():
             move = collection.definition.spread.move
-            is_due = move and move.source == self._host.own
-            if move and is_due and (self._host.peers.is_heard(move.to)):
-                await Mover(self._host, self._groups.coordinator, collection.id, move).run(
-                    self._leads
-                )
+            if move and move.source == self._host.own and self._host.peers.is_heard(move.to):
+                mover = Mover(self._host, self._groups.coordinator, collection.id, move)
+                await mover.run(self._leads)

@@ -143,9 +143,8 @@ def put(transaction: WriteTransaction, records: Records, effect: Put, validates:
         effect.before = _pre_image(records, effect.record.key)
     revision = transaction.apply(effect)
     while effect.created and options.cap_bytes and (totals := records.totals).count > 1:
-        if totals.bytes <= options.cap_bytes and totals.count <= (
-            options.cap_count or totals.count
-        ):
+        most = options.cap_count or totals.count
+        if totals.bytes <= options.cap_bytes and totals.count <= most:
             break
         budget.check()
         [(_, oldest)] = records.kernel.inserted(None, False, 1)

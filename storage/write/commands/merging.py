@@ -29,10 +29,8 @@ class Merge(BaseCommand, tag="Merge"):
     when_not_matched: Literal["insert", "discard", "fail"]
 
     def execute(self, transaction: WriteTransaction) -> Result:
-        records, action = (
-            self.target.records(transaction, create=True),
-            unpack_request(self.when_matched),
-        )
+        records = self.target.records(transaction, create=True)
+        action = unpack_request(self.when_matched)
         for given, id, variables in map(unpack_request, self.items):
             budget.check()
             # MongoDB merges through `$set`, which adds new fields in the order of their names.

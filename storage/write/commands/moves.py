@@ -35,10 +35,8 @@ class Step(BaseCommand):
     hold: bytes
 
     def admit(self, transaction: WriteTransaction) -> Collection:
-        collection, transaction.byte_limit = (
-            _moving(transaction, self.collection, self.number),
-            UNLIMITED,
-        )
+        collection = _moving(transaction, self.collection, self.number)
+        transaction.byte_limit = UNLIMITED
         if collection is None or cursor_of(transaction.txn, collection) != self.low:
             raise hindrance("stale")
         fence.require_free(
@@ -95,9 +93,8 @@ class Inherit(BaseCommand, tag="Inherit"):
     def execute(self, transaction: WriteTransaction) -> Result:
         transaction.byte_limit = UNLIMITED
         for effect in self.outcomes:
-            if (
-                own := outcomes.load(transaction.txn, effect.key)
-            ) is None or own.sequence < effect.sequence:
+            own = outcomes.load(transaction.txn, effect.key)
+            if own is None or own.sequence < effect.sequence:
                 transaction.apply(effect)
         return Result()
 

@@ -62,15 +62,12 @@ class Part(Struct, array_like=True):
         }
         for dependency in self.commit.dependencies:
             if not dependency.id:
-                if (
-                    made := catalog.live.get(dependency.name)
-                ) and made.definition.spread != IN_MAIN:
+                made = catalog.live.get(dependency.name)
+                if made and made.definition.spread != IN_MAIN:
                     raise conflict()
                 continue
-            collection, keys = (
-                catalog.by_id.get(dependency.id),
-                dependency.present | dependency.absent,
-            )
+            collection = catalog.by_id.get(dependency.id)
+            keys = dependency.present | dependency.absent
             if collection is None or collection.digest != self.digests[collection.id]:
                 raise conflict()
             fence.require_owned(transaction, collection, keys)

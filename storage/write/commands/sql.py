@@ -41,10 +41,8 @@ class SqlWrite(BaseCommand, tag="SqlWrite"):
         records = self.target.records(transaction, create=self.change.verb == "insert")
         execution = Execution(context_for(transaction, "", Room(self.stage_bytes, Path(), 0)))
         execution.parameters.update(unpack_request(self.parameters))
-        rows, codec = (
-            execution.held(execution.rows(self.plan, {})(), "One write"),
-            records.collection.codec,
-        )
+        rows = execution.held(execution.rows(self.plan, {})(), "One write")
+        codec = records.collection.codec
         if self.change.verb != "insert":
             records.expect(order_key(codec.cast_id(row[0])) for row in rows)
         for number, row in enumerate(rows):

@@ -92,7 +92,6 @@ class Transact(BaseCommand, tag="Transact"):
     operations: bytes
     #: The most bytes that the documents in the results may take together.
     answer_bytes: int
-    #: Whether the sender can read `Result.steps`. A node that runs release 8bf1b9c cannot, and
 
     def execute(self, transaction: WriteTransaction) -> Result:
         steps, size = [], 0
