@@ -5,14 +5,19 @@ begins once the event loop has read every socket that was ready. The point reads
 one snapshot, and the round's answers are sent together at its end. Each system call disturbs the
 processor's caches, so grouping the calls apart from the Python code makes both faster. A request
 that wakes an idle worker is unlikely to arrive with others, so its round begins at once.
+
+The writes whose outcomes have come from the writer resume in a round too, and are answered at its end.
 """
 
 import asyncio
+import logging
 from collections.abc import Callable
 from time import monotonic
 
 #: The worker counts as idle if a request is read more than this long after the last round ended.
 _IDLE_SECONDS = 25e-6
+
+_logger = logging.getLogger("lodestore")
 
 
 class Rounds:
@@ -49,7 +54,10 @@ class Rounds:
         try:
             self._begin()
             for serve in turns:
-                serve()
+                try:
+                    serve()
+                except Exception:  # A later turn may be the only one that can answer some writes.
+                    _logger.exception("A turn of a round failed.")
         finally:
             self._due = False
             if self._turns:
