@@ -50,7 +50,12 @@ class Create(BaseCommand, tag="Create"):
                 "validator or a placement. For any other change, import into a new collection and "
                 "rename that with `replace`.",
             )
-        return Result(created=existing is None, document=described(transaction, self.name))
+        description = describe(transaction, self.name)
+        if existing is None and "shards" in description:
+            # This writer sees only its own group, but a new collection is empty in all of them.
+            empty = {"count": 0, "bytes": 0}
+            description["shards"] = dict.fromkeys(definition.spread.holders, empty)
+        return Result(created=existing is None, document=documents.pack(description))
 
 
 class Configure(BaseCommand, tag="Configure"):
