@@ -33,6 +33,8 @@ from storage.write.limits import Limits, too_much_change
 UNLIMITED = 1 << 62
 #: On a small disk or map, large outcomes may take the size divided by this number.
 _OUTCOME_SHARE = 16
+#: A table, and the prefix of the entries in it that are yet to be reclaimed.
+_Leftover = tuple[Table, bytes]
 
 
 class WriteTransaction(Snapshot):
@@ -160,7 +162,7 @@ class WriteTransaction(Snapshot):
         self.bytes += size
         return count
 
-    def next_to_reclaim(self, effect: Reclaim) -> tuple[Table, bytes] | None:
+    def next_to_reclaim(self, effect: Reclaim) -> _Leftover | None:
         """Return the first table that still has entries to reclaim, and their prefix."""
         prefix = effect.collection.to_bytes(4)
         if effect.index is not None:
