@@ -145,10 +145,79 @@ LATER = {
     ),
 }
 
+#: Numbers at the edges of what a double holds, and whole ones that are no integers.
+_NUMBERS = [
+    2**53 + 1, -(2**62) - 1, 2**60, -(2**63), 1e19, 99.0, {"$numberDouble": "-Infinity"},
+    *({"$numberDecimal": it} for it in ("77.0", "-0.1", "1E+400", "1E-400")),
+]  # fmt: skip
+_IDS = [
+    *(value for name, value in EVERY_TYPE.items() if name not in ("regex", "plain", "long")),
+    *_NUMBERS, None, True, "", "ÉA", {"$date": {"$numberLong": "-1"}}, EVERY_TYPE,
+]  # fmt: skip
+_ITEMS = {
+    "bool": True, "int8": -1, "uint32": 2**32 - 1, "float64": 0.5, "symbol": "é", "cidr": "::/0",
+    "date": EVERY_TYPE["date"], "point": {"lat": 1, "lon": 2}, "version": "1.2.3",
+}  # fmt: skip
+_SHORT = {"type": "string", "max_bytes": 5}
+_ARRAYS = {
+    kind: {"type": "array", "items": {"type": kind}, "max_items": 3, "optional": True}
+    for kind in _ITEMS
+} | {"string": {"type": "array", "items": _SHORT, "max_items": 2, "default": ["a", "bc"]}}
+_NESTED = {
+    "a": {"type": "object", "optional": True, "fields": _ARRAYS},
+    "z": {"type": "int8", "optional": True, "min": -5, "max": 5},
+}
+#: Only the fixture has these, so that other tests need not wait for them.
+RARE = {
+    "ids": ({}, [{"_id": id} for id in _IDS], [{"keys": {"none": 1, "_id": -1}}]),
+    "networks": ({"schema": "networks"}, [{"cidr": "::/0", "label": "all", "source": "all"}], []),
+    **{
+        f"keyed.{field['type']}": ({"schema": {"key": "k", "fields": {"k": field}}}, [{"k": k}], [])
+        for field, k in [({"type": "int64"}, 2**53 + 1), ({"type": "symbol"}, "é"), (_SHORT, "a")]
+    },
+    "typed.nested": (
+        {"schema": {"fields": _NESTED}},
+        [
+            {"_id": EVERY_TYPE["oid"], "a": {k: [v, v] for k, v in _ITEMS.items()}},
+            {"_id": 2, "z": -5},
+        ],
+        [{"keys": {"a.symbol": 1}}, {"keys": {"a.cidr": "cidr"}}],
+    ),
+    "changed": (
+        {"schema": {"fields": {"kept": _SHORT, "lost": _SHORT}}},
+        [{"_id": 1, "kept": "a", "lost": "b"}],
+        [{"keys": {"kept": 1}}],
+    ),
+    "options": (
+        {"validator": {"a.b": 1}, "validation_level": "moderate", "validation_action": "warn"},
+        [{"_id": n, "a": {"b": 1}, "title": "Häuser", "body": "Gärten"} for n in (1, 2)],
+        [
+            {"keys": {"$**": 1}, "wildcard_projection": {"a": 1}},
+            {"keys": {"title": "text", "body": "text"}, "weights": {"title": 5}}
+            | {"default_language": "german", "language_override": "tongue"},
+        ],
+    ),
+    # Its index has blocks whose ends are so long that they lie behind two links.
+    "linked": (
+        {},
+        [{"_id": 1, "start": "x" * 1000, "n": list(range(40)), "end": "y" * 500}],
+        [{"keys": {"start": 1, "n": 1, "end": 1}}],
+    ),
+    # Its documents, and their copies in its index, fit a block only if that is compressed.
+    "packed": (
+        {},
+        [{"_id": n, "text": "again and " * 10} for n in range(50)],
+        [{"keys": {"text": 1}, "clustering": True}],
+    ),
+    # Its keys fill so many blocks that scattered changes go into a run of their own.
+    "layered": ({}, [{"_id": n} for n in range(1200)], []),
+}
+
 #: These are the ids of a sharded collection, in Extended JSON.
 SHARDED_IDS = [
     *range(-5, 20), *(f"Text {n}" for n in range(20)), *({"$oid": f"{n:024x}"} for n in range(20)),
     *(n / 7 for n in range(1, 7)), *({"part": n} for n in range(9)),
+    *_NUMBERS, None, True, "ÉA",
 ]  # fmt: skip
 
 
@@ -185,7 +254,7 @@ def check_searches(client):
         assert plan["index"].startswith(next(iter(index["keys"]))), search
 
 
-def fill(client, collections=COLLECTIONS | LATER):
+def create(client, collections):
     for name, (definition, documents, indexes) in collections.items():
         path = f"/v1/collections/{name}"
         client.put(path, json=definition).raise_for_status()
@@ -193,6 +262,10 @@ def fill(client, collections=COLLECTIONS | LATER):
         client.post(f"{path}/documents", json=documents, headers=headers).raise_for_status()
         for index in indexes:
             client.post(f"{path}/indexes", json=index).raise_for_status()
+
+
+def fill(client, collections=COLLECTIONS | LATER):
+    create(client, collections)
     client.delete("/v1/collections/typed.keyless/documents/7").raise_for_status()
     client.patch("/v1/collections/compressed/documents/3", json={"n": 1}).raise_for_status()
     client.post("/v1/collections/dropped/documents", json={}).raise_for_status()
