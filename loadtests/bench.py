@@ -1,21 +1,19 @@
 """Run workloads on Lodestore and on the MongoDB-backed peer, and print the ratios."""
 
 import argparse
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import httpx
-import psutil
 from pymongo.errors import PyMongoError
 
-from loadtests import HarnessError, tools
+from loadtests import HarnessError
 from loadtests.clients import wrk
+from loadtests.command import finish, parser_for, scratch
 from loadtests.harness import cgroups
-from loadtests.harness.processes import prepare_to_supervise
+from loadtests.harness.processes import prepare_to_supervise, serving_and_loading_cores
 from loadtests.harness.replicated import REPLICATED_SIDES
 from loadtests.harness.sides import SIDES, TRANSACTIONAL_SIDES, Side
 from loadtests.reporting import charts, report
@@ -34,7 +32,7 @@ def size(text: str) -> int:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m loadtests.bench", description=__doc__)
+    parser = parser_for("bench", __doc__)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME[:CASE]", help=f"default: all of {', '.join(NAMES)}")
     add("--scale", type=float, default=1, help="share of the full data and crowd (default: 1)")
@@ -46,7 +44,6 @@ def parse_options() -> argparse.Namespace:
         "--memory", type=size, metavar="BYTES", help="add the capped cases, with a cap such as 384M"
     )
     add("--generate", action="store_true", help="only make the data files, for a later run")
-    add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data and results")
     options = parser.parse_args()
     for name in options.names:
         if not choose([name], options.cluster, capped=True):
@@ -73,8 +70,7 @@ def choose(names: list[str], cluster: bool = False, capped: bool = False) -> lis
 
 def run(options: argparse.Namespace) -> bool:
     """Run the benchmarks, and return whether every request got the right answer."""
-    work: Path = options.work.resolve()
-    work.mkdir(parents=True, exist_ok=True)
+    work: Path = options.work
     chosen = choose(options.names, options.cluster, capped=bool(options.memory))
     if options.generate:
         for workload in chosen:
@@ -83,9 +79,7 @@ def run(options: argparse.Namespace) -> bool:
 
     prepare_to_supervise()
     wrk.check_installed()
-    cores = psutil.Process().cpu_affinity()
-    if len(cores) < 2:
-        raise HarnessError("The benchmarks need two cores: one to serve and one to make the load.")
+    cores = serving_and_loading_cores()
     spare_core = cores[-2] if len(cores) > 2 else None
     method = Method(options.rounds, options.seconds, options.scale, cores[0], spare_core)
     names = [name for name in SIDES if options.only in (None, name)]
@@ -112,11 +106,10 @@ def run(options: argparse.Namespace) -> bool:
 def _started(kinds: Mapping[str, type[Side]], work: Path, core: int) -> Iterator[list[Side]]:
     """Start empty sides, so that earlier data sets affect neither their size nor their speed."""
     with ExitStack() as stack:
-        # The system's temporary folder is avoided: it may be in memory, where fsync costs nothing.
-        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="run-", dir=work)))
+        folder = stack.enter_context(scratch(work))
         sides = []
         for name, kind in kinds.items():
-            sides.append(stack.enter_context(kind(scratch / name, core)))
+            sides.append(stack.enter_context(kind(folder / name, core)))
             sides[-1].pause()
         yield sides
 
@@ -136,7 +129,4 @@ def _run_on(stage: Stage, workloads: Iterable[Workload], record: report.Record) 
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(0 if run(parse_options()) else "Some requests failed or got wrong answers.")
-    except HarnessError as error:
-        sys.exit(str(error))
+    finish(run, parse_options(), "Some requests failed or got wrong answers.")

@@ -2,15 +2,13 @@
 
 import argparse
 import random
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import orjson
 
-from loadtests import HarnessError, tools
+from loadtests import HarnessError
+from loadtests.command import finish, parser_for, scratch
 from loadtests.harness.processes import prepare_to_supervise
 from loadtests.harness.sides import Lodestore
 from loadtests.reporting.tables import keep
@@ -34,11 +32,11 @@ def read_sorted(side: Lodestore) -> int:
     return count
 
 
-def run(count: int, work: Path) -> None:
+def run(options: argparse.Namespace) -> None:
+    count, work = options.documents, options.work
     prepare_to_supervise()
-    work.mkdir(parents=True, exist_ok=True)
     chance = random.Random(0)
-    with TemporaryDirectory(prefix="run-", dir=work) as scratch, Lodestore(Path(scratch)) as side:
+    with scratch(work) as folder, Lodestore(folder) as side:
         for _ in range(0, count, BATCH):
             texts = (chance.randbytes(DOCUMENT_BYTES // 2).hex() for _ in range(BATCH))
             side.call(
@@ -55,13 +53,6 @@ def run(count: int, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m loadtests.bigsort", description=__doc__)
+    parser = parser_for("bigsort", __doc__)
     parser.add_argument("--documents", type=int, default=1_000_000, help="each takes 1 KB")
-    parser.add_argument(
-        "--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data"
-    )
-    options = parser.parse_args()
-    try:
-        run(options.documents, options.work.resolve())
-    except HarnessError as error:
-        sys.exit(str(error))
+    finish(run, parser.parse_args())

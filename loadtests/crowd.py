@@ -15,11 +15,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import psutil
 
 from loadtests import HarnessError, tools
+from loadtests.command import finish, parser_for, scratch
 from loadtests.data.datasets import GEO
 from loadtests.harness.processes import Program, prepare_to_supervise, running
 from loadtests.harness.sides import SIDES, Lodestore, Side
@@ -155,13 +155,12 @@ def read_table(prefix: Path, name: str) -> list[dict[str, str]]:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m loadtests.crowd", description=__doc__)
+    parser = parser_for("crowd", __doc__)
     add = parser.add_argument
     add("--scale", type=float, default=1, help="share of the full data and crowds (default: 1)")
     add("--seconds", type=int, help="how long to hold each crowd (default: 20; 8 in a sweep)")
     add("--sweep", action="store_true", help="chart latency against users, for both sides")
     add("--side", choices=SIDES, help="default: lodestore; both in a sweep")
-    add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data")
     options = parser.parse_args()
     if options.seconds is None:
         options.seconds = SWEEP_HOLD_SECONDS if options.sweep else HOLD_SECONDS
@@ -172,8 +171,7 @@ def parse_options() -> argparse.Namespace:
 
 def run(options: argparse.Namespace) -> bool:
     prepare_to_supervise()
-    work: Path = options.work.resolve()
-    work.mkdir(parents=True, exist_ok=True)
+    work: Path = options.work
     records = math.ceil(RECORDS * options.scale)
     if options.sweep:
         return sweep(options, work, records)
@@ -209,15 +207,12 @@ def sweep(options: argparse.Namespace, work: Path, records: int) -> bool:
 @contextmanager
 def _loaded(name: str, work: Path, records: int, core: int | None = None) -> Iterator[Side]:
     with (
-        TemporaryDirectory(prefix="run-", dir=work) as scratch,
-        SIDES[name](Path(scratch), core) as side,
+        scratch(work) as folder,
+        SIDES[name](folder, core) as side,
     ):
         side.load(GEO, records, work / "data")
         yield side
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(0 if run(parse_options()) else "Some users failed, or never arrived.")
-    except HarnessError as error:
-        sys.exit(str(error))
+    finish(run, parse_options(), "Some users failed, or never arrived.")

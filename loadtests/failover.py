@@ -8,21 +8,20 @@ default timeouts, and ends by checking that every acknowledged document is there
 import argparse
 import signal
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import count, pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Timer
 
 from pymongo import MongoClient
 from pymongo.collection import Collection
 from pymongo.errors import PyMongoError
 
-from loadtests import HarnessError, tools
+from loadtests import HarnessError
+from loadtests.command import finish, parser_for, scratch
 from loadtests.harness.processes import Program, prepare_to_supervise
 from loadtests.harness.replicated import LodestoreCluster, ReplicaSet
 from loadtests.peer.store import Document
@@ -116,8 +115,8 @@ def measure(collection: Collection[Document], kill: Callable[[], None], seconds:
 
 def run_once(case: str, work: Path, seconds: float) -> Stall:
     with (
-        TemporaryDirectory(prefix="run-", dir=work) as scratch,
-        CASES[case](Path(scratch)) as scene,
+        scratch(work) as folder,
+        CASES[case](folder) as scene,
         MongoClient[Document](scene.url, socketTimeoutMS=1000 * GIVE_UP_SECONDS) as client,
     ):
         collection = client["default"]["failover"]
@@ -131,12 +130,11 @@ def row(case: str, stalls: list[Stall]) -> list[str]:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m loadtests.failover", description=__doc__)
+    parser = parser_for("failover", __doc__)
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(CASES)}")
     add("--runs", type=int, default=5, help="runs of each case (default: 5)")
     add("--seconds", type=float, default=3, help="writing on each side of the stall (default: 3)")
-    add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data")
     options = parser.parse_args()
     if unknown := set(options.cases) - CASES.keys():
         parser.error(f"no case is named {min(unknown)}; choose from {', '.join(CASES)}")
@@ -147,8 +145,7 @@ def parse_options() -> argparse.Namespace:
 
 def run(options: argparse.Namespace) -> None:
     prepare_to_supervise()
-    work: Path = options.work.resolve()
-    work.mkdir(parents=True, exist_ok=True)
+    work: Path = options.work
     rows = [
         row(case, [run_once(case, work, options.seconds) for _ in range(options.runs)])
         for case in options.cases or CASES
@@ -157,7 +154,4 @@ def run(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        run(parse_options())
-    except HarnessError as error:
-        sys.exit(str(error))
+    finish(run, parse_options())

@@ -1,22 +1,22 @@
 """Write the latest full result of each case into the tables and charts of docs/benchmarks.md.
 
-A result is full if both sides ran for three rounds or more. One with fewer rounds is used only
+A result is full if both sides ran on all the data, for three rounds or more. Any other is used only
 where there is no other, and says so.
 """
 
 import argparse
 import re
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import orjson
 
 from loadtests import HarnessError, tools
+from loadtests.command import finish, parser_for
 from loadtests.reporting import charts
 from loadtests.reporting.charts import times
 from loadtests.reporting.report import Entry
-from loadtests.reporting.tables import kept, table
+from loadtests.reporting.tables import kept, rate_text, table
 from loadtests.workloads.catalogue import CLUSTER_WORKLOADS, WORKLOADS, Workload
 
 FULL_ROUNDS = 3
@@ -48,11 +48,15 @@ def latest(runs: Sequence[Entry], workloads: Iterable[Workload]) -> list[Entry]:
     """Return each workload's latest result, preferring a full one, with its run under `run`."""
     found = {
         (result["name"], result["case"]): {**result, "run": run}
-        for run in sorted(runs, key=lambda run: run["method"]["rounds"] >= FULL_ROUNDS)
+        for run in sorted(runs, key=_is_full)
         if run["versions"].keys() >= set(SIDES)
         for result in run["results"]
     }
     return [found[key] for each in workloads if (key := (each.name, each.case)) in found]
+
+
+def _is_full(run: Entry) -> bool:
+    return bool(run["method"]["rounds"] >= FULL_ROUNDS and run["method"]["scale"] == 1)
 
 
 def ratio_table(results: Iterable[Entry], titles: Sequence[str] = TITLES) -> str:
@@ -87,17 +91,26 @@ def cost_table(results: Iterable[Entry]) -> str:
 
 
 def footprint_table(results: Iterable[Entry]) -> str:
+    """A data set that is small beside the largest says little, and is left out."""
     runs = sorted((result["run"] for result in results), key=lambda run: run["started"])
     footprints = {name: sides for run in runs for name, sides in run["footprints"].items()}
-    columns = ("disk_bytes", "anonymous_bytes", "resident_bytes")
+    pairs = {name: [it[side] for side in SIDES] for name, it in footprints.items() if len(it) > 1}
+    largest = max((theirs["disk_bytes"] for _, theirs in pairs.values()), default=0)
     rows = (
-        [f"`{name}`", title, f"{held['records']:,}", *(f"{held[c] / 1e6:,.0f}" for c in columns)]
-        for name, sides in footprints.items()
-        for side, title in zip(SIDES, TITLES, strict=True)
-        if (held := sides.get(side))
+        [
+            f"`{name}`",
+            f"{ours['records']:,}",
+            *(
+                f"{held[column] / 1e6:,.0f}"
+                for column in ("disk_bytes", "anonymous_bytes")
+                for held in (ours, theirs)
+            ),
+        ]
+        for name, (ours, theirs) in pairs.items()
+        if 20 * theirs["disk_bytes"] >= largest
     )
-    heading = ["Data", "Side", "Records", "Disk, MB", "Anonymous, MB", "Resident, MB"]
-    return table(heading, rows, words=2)
+    figures = (f"{title}'s {what}, MB" for what in ("disk", "memory") for title in TITLES)
+    return table(["Data", "Records", *figures], rows)
 
 
 def note_table(results: Iterable[Entry]) -> str:
@@ -168,6 +181,8 @@ def publish(work: Path, folder: Path) -> dict[str, str]:
 
 def filled(page: str, tables: Mapping[str, str]) -> str:
     """Put each table in its place. A place that has no table stays as it is."""
+    if homeless := tables.keys() - set(_PLACE.findall(page)):
+        raise HarnessError(f"The page has no place for: {', '.join(sorted(homeless))}.")
     return _PLACE.sub(
         lambda it: f"<!-- {it[1]} -->\n{tables[it[1]]}\n<!-- end -->" if it[1] in tables else it[0],
         page,
@@ -189,21 +204,15 @@ def _label(result: Entry) -> str:
 def _rate(result: Entry, series: str) -> str:
     if (rate := result["rates"].get(series)) is None:
         return ""
-    return f"{rate:,.{0 if rate >= 100 else 1}f} ±{result['spreads'][series]:.0%}"
+    return f"{rate_text(rate)} ±{result['spreads'][series]:.0%}"
 
 
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m loadtests.publish", description=__doc__)
-    add = parser.add_argument
-    add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder that holds results")
-    return parser.parse_args()
+def run(options: argparse.Namespace) -> None:
+    page = tools.CHECKOUT / "docs/benchmarks.md"
+    tables = publish(options.work, page.with_name("charts"))
+    page.write_text(filled(page.read_text(), tables))
+    print(f"Wrote into {page}: {', '.join(tables)}.")
 
 
 if __name__ == "__main__":
-    page = tools.CHECKOUT / "docs/benchmarks.md"
-    try:
-        found = publish(parse_options().work, page.with_name("charts"))
-    except HarnessError as error:
-        sys.exit(str(error))
-    page.write_text(filled(page.read_text(), found))
-    print(f"Wrote into {page}: {', '.join(found)}.")
+    finish(run, parser_for("publish", __doc__).parse_args())

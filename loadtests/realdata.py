@@ -4,15 +4,15 @@ import argparse
 import ipaddress
 import os
 import random
-import sys
+import statistics
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import maxminddb
 
-from loadtests import HarnessError, tools
+from loadtests import HarnessError
+from loadtests.command import finish, parser_for, scratch
 from loadtests.crowd import CROWDS, hold, watch
 from loadtests.harness.processes import prepare_to_supervise, running
 from loadtests.harness.sides import LODESTORE, Lodestore
@@ -20,6 +20,7 @@ from loadtests.reporting.tables import keep
 
 BATCH = 10_000
 MAX_PRIVATE_BYTES = 500_000_000
+QUERY = "SELECT country_code, count(*) FROM geo GROUP BY 1 ORDER BY 2 DESC LIMIT 10"
 
 
 class Cost(NamedTuple):
@@ -44,6 +45,12 @@ def run_command(side: Lodestore, *arguments: str | Path, output: Path | None = N
         raise HarnessError(program.last_output())
     print(program.last_output().strip())
     return Cost(time.monotonic() - started, max(peak.private_bytes for peak in peaks.values()))
+
+
+def time_query(side: Lodestore) -> float:
+    started = time.monotonic()
+    side.http.post("/v1/sql", json={"query": QUERY}).raise_for_status()
+    return time.monotonic() - started
 
 
 def sample_addresses(database: maxminddb.Reader, count: int) -> list[str]:
@@ -107,13 +114,12 @@ def compare(side: Lodestore, file: Path, count: int, listing: Path) -> bool:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m loadtests.realdata", description=__doc__)
+    parser = parser_for("realdata", __doc__)
     add = parser.add_argument
     add("file", type=Path, help="an .mmdb in MaxMind's layout or DB-IP's")
     add("--lookups", type=int, default=100_000, help="how many to compare (default: 100,000)")
     add("--users", type=int, default=CROWDS["Reader"], help="the crowd's size (default: 10,000)")
     add("--seconds", type=int, default=60, help="how long to hold the crowd (default: 60)")
-    add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data")
     options = parser.parse_args()
     if options.lookups < 100:
         parser.error("--lookups must be at least 100")
@@ -122,28 +128,25 @@ def parse_options() -> argparse.Namespace:
 
 def run(options: argparse.Namespace) -> bool:
     prepare_to_supervise()
-    work: Path = options.work.resolve()
-    work.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix="run-", dir=work) as scratch, Lodestore(Path(scratch)) as side:
+    work: Path = options.work
+    with scratch(work) as folder, Lodestore(folder) as side:
         cost = run_command(side, "import", "geo", options.file)
+        seconds = statistics.median(time_query(side) for _ in range(5))
         listing = side.folder / "networks.txt"
         agreed = compare(side, options.file, options.lookups, listing)
         data = ["--records=0", f"--networks={listing}"]
         passed = hold(side, "Listed", options.users, options.seconds, data).passed and agreed
         count = side.call("GET", "geo")["count"]
-    if passed:
-        said = f"Importing {count:,} networks takes {cost}.\n{options.lookups:,} lookups agree"
-        keep(
-            work,
-            "realdata",
-            f"{said} with `maxminddb`, and {options.users:,} users see no failure.",
+    if passed := passed and cost.private_bytes <= MAX_PRIVATE_BYTES:
+        said = (
+            f"Importing {count:,} networks takes {cost}.\n"
+            f"Counting them by country in SQL takes {seconds:.2f} s, the median of five.\n"
+            f"{options.lookups:,} lookups agree with `maxminddb`, and {options.users:,} users"
+            " see no failure."
         )
-    return passed and cost.private_bytes <= MAX_PRIVATE_BYTES
+        keep(work, "realdata", said)
+    return passed
 
 
 if __name__ == "__main__":
-    try:
-        failed = "A lookup differed, a user failed, or a process passed 500 MB."
-        sys.exit(0 if run(parse_options()) else failed)
-    except HarnessError as error:
-        sys.exit(str(error))
+    finish(run, parse_options(), "A lookup differed, a user failed, or a process passed 500 MB.")

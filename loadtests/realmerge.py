@@ -4,17 +4,15 @@ import argparse
 import random
 import re
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from ipaddress import ip_network
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import maxminddb
 
-from loadtests import HarnessError, tools
+from loadtests.command import finish, parser_for, scratch
 from loadtests.harness.processes import prepare_to_supervise
 from loadtests.harness.sides import Lodestore
 from loadtests.realdata import BATCH, run_command, sample_addresses
@@ -72,9 +70,8 @@ def compare(side: Lodestore, file: Path, addresses: list[str]) -> bool:
 
 def run(options: argparse.Namespace) -> bool:
     prepare_to_supervise()
-    work: Path = options.work.resolve()
-    work.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix="run-", dir=work) as scratch, Lodestore(Path(scratch)) as side:
+    work: Path = options.work
+    with scratch(work) as folder, Lodestore(folder) as side:
         run_command(side, "import", "geo", options.cities)
         run_command(side, "import", "asn", options.numbers, "--schema", "asn")
         with maxminddb.open_database(options.cities) as database:
@@ -92,17 +89,13 @@ def run(options: argparse.Namespace) -> bool:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m loadtests.realmerge", description=__doc__)
+    parser = parser_for("realmerge", __doc__)
     add = parser.add_argument
     add("cities", type=Path, help="an .mmdb of cities")
     add("numbers", type=Path, help="a file of AS numbers")
     add("--lookups", type=int, default=100_000, help="how many to compare (default: 100,000)")
-    add("--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data")
     return parser.parse_args()
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(0 if run(parse_options()) else "A lookup differed.")
-    except HarnessError as error:
-        sys.exit(str(error))
+    finish(run, parse_options(), "A lookup differed.")

@@ -6,21 +6,18 @@ One machine cannot show that more groups are faster. It can show that each has l
 import argparse
 import random
 import re
-import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from operator import sub
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import httpx
 import orjson
-import psutil
 
-from loadtests import HarnessError
+from loadtests.command import finish, parser_for, scratch
 from loadtests.harness.cluster import group_name, started
 from loadtests.harness.processes import Program, free_ports
 from loadtests.harness.sides import clean_environment
@@ -44,7 +41,7 @@ class Work(NamedTuple):
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m loadtests.scaling", description=__doc__)
+    parser = parser_for("scaling", __doc__)
     parser.add_argument("--groups", type=int, nargs="+", default=[1, 2, 4])
     return parser.parse_args()
 
@@ -83,25 +80,28 @@ def _by_id(dice: random.Random, client: int) -> Iterator[Request]:
 _PARTS = {"imports": _imports, "searches": _searches, "by id": _by_id}
 
 
-def measure(groups: int) -> Iterator[tuple[str, list[Work], float]]:
+def measure(groups: int, work: Path) -> Iterator[tuple[str, list[Work], float]]:
     """For each part, yield each group's work and the processor time of NATS. A group is one node."""
     nats_port, route_port, *ports = free_ports(2 + groups)
     addresses = [f"127.0.0.1:{nats_port}:{route_port}"]
     with (
-        TemporaryDirectory() as folder,
-        started(Path(folder), addresses, ports, (), clean_environment(), None, groups) as cluster,
+        scratch(work) as folder,
+        started(folder, addresses, ports, (), clean_environment(), None, groups) as cluster,
         httpx.Client(trust_env=False, timeout=60) as http,
         ThreadPoolExecutor(_CLIENTS) as pool,
     ):
         urls, [nats] = list(cluster.nodes), cluster.servers.values()
         http.put(urls[0] + _PATH, json={"placement": {"sharded": True}}).raise_for_status()
         for name, requests in _PARTS.items():
-            before, nats_before = [_work(http, *it) for it in cluster.nodes.items()], _seconds(nats)
+            before, nats_before = (
+                [_work(http, *it) for it in cluster.nodes.items()],
+                nats.cpu_seconds(),
+            )
             list(pool.map(partial(_send, urls, requests), range(_CLIENTS)))
             time.sleep(1.5)  # The state of the log is refreshed once a second.
             after = [_work(http, *it) for it in cluster.nodes.items()]
             spent = [Work(*map(sub, new, old)) for old, new in zip(before, after, strict=True)]
-            yield name, spent, _seconds(nats) - nats_before
+            yield name, spent, nats.cpu_seconds() - nats_before
 
 
 def _send(
@@ -117,7 +117,7 @@ def _send(
 
 
 def _work(http: httpx.Client, url: str, node: Program) -> Work:
-    seconds, state = _seconds(node), http.get(f"{url}/v1/cluster").json()
+    seconds, state = node.cpu_seconds(), http.get(f"{url}/v1/cluster").json()
     asked = re.search(
         r"^lodestore_group_questions_total (.*)", http.get(f"{url}/metrics").text, re.M
     )
@@ -125,15 +125,10 @@ def _work(http: httpx.Client, url: str, node: Program) -> Work:
     return Work(seconds, stored, state["log"]["last"], float(asked[1]) if asked else 0)
 
 
-def _seconds(program: Program) -> float:
-    parent = psutil.Process(program.process.pid)
-    return float(sum(sum(it.cpu_times()[:2]) for it in (parent, *parent.children())))
-
-
 def run(options: argparse.Namespace) -> None:
     rows = []
     for groups in options.groups:
-        for part, spent, nats in measure(groups):
+        for part, spent, nats in measure(groups, options.work):
             for number, it in enumerate(spent):
                 figures = it.seconds, it.stored_bytes / 1e6, it.log_messages, it.questions
                 cells = map(format, figures, (".1f", ".1f", ",.0f", ",.0f"))
@@ -144,7 +139,4 @@ def run(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        run(parse_options())
-    except HarnessError as error:
-        sys.exit(str(error))
+    finish(run, parse_options())

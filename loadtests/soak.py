@@ -4,23 +4,22 @@ import argparse
 import math
 import multiprocessing
 import signal
-import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import suppress
-from pathlib import Path
 from random import Random
 from statistics import median, quantiles
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import httpx
 import psutil
 from pymongo import MongoClient
+from pymongo.errors import PyMongoError
 
-from loadtests import HarnessError, tools
+from loadtests import HarnessError
 from loadtests.clients.chores import CHORES, EXPIRY_SECONDS, Server
+from loadtests.command import finish, parser_for, scratch
 from loadtests.data.datasets import GEO, ORDERS
 from loadtests.harness.processes import prepare_to_supervise
 from loadtests.harness.sides import Lodestore
@@ -56,10 +55,8 @@ def _repeat(name: str, plan: Plan) -> list[list[float]]:
             started = time.monotonic()
             try:
                 next(steps)
-            except httpx.HTTPStatusError as error:
-                raise HarnessError(
-                    f"A step of {name} failed: {error.response.read()[:300]!r}"
-                ) from None
+            except (HarnessError, httpx.HTTPError, PyMongoError) as error:
+                raise HarnessError(f"A step of {name} failed: {error}") from None
             taken[window].append(time.monotonic() - started)
             time.sleep(min(chore.rest_seconds, plan.seconds / _WINDOWS))
     return taken
@@ -79,9 +76,8 @@ def _endure(side: Lodestore, plan: Plan) -> tuple[list[list[float]], Counter[str
     with ProcessPoolExecutor(len(CHORES), multiprocessing.get_context("spawn")) as pool:
         running = {name: pool.submit(_repeat, name, plan) for name in CHORES}
         while (window := plan.window()) < _WINDOWS:
-            with suppress(
-                psutil.NoSuchProcess, OSError
-            ):  # A backup's process, or a segment, has gone.
+            # A backup's process, or a segment of the journal, may go while it is measured.
+            with suppress(psutil.NoSuchProcess, OSError):
                 samples[window].append(_sample(side))
             for ended in wait(running.values(), min(1, plan.seconds / 100), "FIRST_EXCEPTION").done:
                 if error := ended.exception():
@@ -94,7 +90,9 @@ def _endure(side: Lodestore, plan: Plan) -> tuple[list[list[float]], Counter[str
             it for name in CHORES if not CHORES[name].rest_seconds for it in taken[name][window]
         ]
         slow = quantiles(brief, n=1000)[-1] * 1000 if len(brief) > 1 else math.nan
-        rows.append([*map(median, zip(*sampled, strict=True)), slow])
+        rows.append(
+            [*map(median, zip(*sampled or [(math.nan, math.nan, math.nan)], strict=True)), slow]
+        )
     return rows, Counter({name: sum(map(len, it)) for name, it in taken.items()})
 
 
@@ -108,10 +106,10 @@ def growing(rows: list[list[float]]) -> list[str]:
     ]
 
 
-def run(minutes: float, size: int, work: Path) -> list[str]:
+def run(options: argparse.Namespace) -> bool:
+    minutes, size, work = options.minutes, options.records, options.work
     prepare_to_supervise()
-    work.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix="run-", dir=work) as scratch, Lodestore(Path(scratch)) as side:
+    with scratch(work) as folder, Lodestore(folder) as side:
         for dataset in (GEO, ORDERS):
             side.load(dataset, size, work / "data")
         side.call("POST", "orders/indexes", {"keys": {"customer": 1}})
@@ -125,20 +123,15 @@ def run(minutes: float, size: int, work: Path) -> list[str]:
         for number, row in enumerate(rows, 1)
     )
     counts = ", ".join(f"{name} {count:,}" for name, count in steps.items())
-    keep(work, "soak", f"{table(['Up to minute', *_LEVEL], cells, words=0)}\n\nSteps: {counts}.")
-    return growing(rows)
+    names = growing(rows)
+    verdict = f"These did not level off: {'; '.join(names)}." if names else "All four level off."
+    measures = table(["Up to minute", *_LEVEL], cells, words=0)
+    keep(work, "soak", f"{measures}\n\n{verdict}\nSteps: {counts}.")
+    return not names
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m loadtests.soak", description=__doc__)
+    parser = parser_for("soak", __doc__)
     parser.add_argument("--minutes", type=float, default=60)
     parser.add_argument("--records", type=int, default=200_000, help="in each of two collections")
-    parser.add_argument(
-        "--work", type=Path, default=tools.CHECKOUT / ".bench", help="folder for data"
-    )
-    options = parser.parse_args()
-    try:
-        if names := run(options.minutes, options.records, options.work.resolve()):
-            raise HarnessError(f"These did not level off: {'; '.join(names)}.")
-    except HarnessError as error:
-        sys.exit(str(error))
+    finish(run, parser.parse_args(), "A measure did not level off.")

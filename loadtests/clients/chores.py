@@ -10,6 +10,7 @@ import httpx
 import orjson
 from pymongo import MongoClient
 
+from loadtests import HarnessError
 from loadtests.data import generated, geo
 
 EXPIRY_SECONDS = 20
@@ -23,7 +24,9 @@ class Server(NamedTuple):
     size: int
 
     def call(self, method: str, path: str, **request: Any) -> httpx.Response:
-        return self.http.request(method, path, **request).raise_for_status()
+        if (answer := self.http.request(method, path, **request)).is_error:
+            raise HarnessError(answer.text[:300])
+        return answer
 
 
 class Chore(NamedTuple):
@@ -53,7 +56,7 @@ def _in_sql(server: Server, dice: Random) -> Iterator[object]:
             f"UPDATE orders SET total = {dice.random()} WHERE customer = ?",
         ):
             yield server.call(
-                "POST", "/v1/sql", json={"query": query, "params": [order["customer"]]}
+                "POST", "/v1/sql", json={"query": query, "parameters": [order["customer"]]}
             )
 
 

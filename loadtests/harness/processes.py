@@ -100,6 +100,13 @@ def on_core(core: int | None) -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
+def serving_and_loading_cores() -> list[int]:
+    """Return the cores in order. The first makes the load, and the last serves it."""
+    if len(cores := sorted(os.sched_getaffinity(0))) < 2:
+        raise HarnessError("The benchmarks need two cores: one to serve and one to make the load.")
+    return cores
+
+
 def free_port() -> int:
     return free_ports(1)[0]
 

@@ -12,6 +12,7 @@ import orjson
 import psutil
 
 from loadtests.harness.sides import Side
+from loadtests.reporting.tables import rate_text
 from loadtests.workloads.catalogue import Workload
 from loadtests.workloads.rounds import Result
 
@@ -83,8 +84,7 @@ def row(workload: Workload, result: Result) -> str:
 def _rate(result: Result, side: str) -> str:
     if side not in result.rounds:
         return "-"
-    rate = result.rate(side)
-    return f"{rate:,.{0 if rate >= 100 else 1}f} ±{result.spread(side):3.0%}"
+    return f"{rate_text(result.rate(side))} ±{result.spread(side):3.0%}"
 
 
 def _machine() -> Entry:

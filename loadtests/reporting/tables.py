@@ -14,6 +14,10 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[str]], words: int = 1)
     return "\n".join([first, rule, *rest]) if rest else ""
 
 
+def rate_text(rate: float) -> str:
+    return f"{rate:,.{0 if rate >= 100 else 1 if rate >= 1 else 3}f}"
+
+
 def keep(work: Path, name: str, markdown: str) -> None:
     """Print a command's results, and save them in place of its earlier ones."""
     print(markdown, flush=True)

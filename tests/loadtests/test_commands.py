@@ -124,7 +124,7 @@ def test_ycsb_and_the_ceilings_run_and_are_published(tmp_path):
 
     page = "\n".join(publish.publish(tmp_path, tmp_path / "published").values())
     assert "against numpy" in page
-    assert "| `usertable` | MongoDB | 1,000 |" in page
+    assert "| `usertable` | 1,000 |" in page
     assert list((tmp_path / "charts").glob("*.svg"))
 
 
@@ -146,7 +146,7 @@ def test_costs_are_measured_in_each_setting(tmp_path):
     options = ["--scale", 0.001, "--seconds", 0.05, "--no-cap", "--work", tmp_path]
     result = run_module("loadtests.costs", *options)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "| Two workers |" in publish.publish(tmp_path, tmp_path)["costs"]
+    assert "| Two workers, scale 0.001 |" in publish.publish(tmp_path, tmp_path)["costs"]
 
 
 @pytest.mark.slow

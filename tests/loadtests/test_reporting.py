@@ -2,7 +2,9 @@
 
 from types import SimpleNamespace
 
-from loadtests import publish, soak
+import pytest
+
+from loadtests import HarnessError, publish, soak
 from loadtests.clients.wrk import Round
 from loadtests.reporting import charts, report
 from loadtests.workloads.catalogue import WORKLOADS
@@ -47,6 +49,8 @@ def test_the_latest_full_result_of_each_case_is_published(tmp_path):
 def test_a_table_replaces_only_what_is_in_its_place():
     page = "One\n<!-- a -->\nold\n<!-- end -->\nTwo\n<!-- b -->\nkept\n<!-- end -->\n"
     assert publish.filled(page, {"a": r"| \1 |"}) == page.replace("old", r"| \1 |")
+    with pytest.raises(HarnessError, match="no place for: c"):
+        publish.filled(page, {"c": ""})
 
 
 def test_a_measure_that_keeps_growing_fails_the_soak():

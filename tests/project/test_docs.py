@@ -134,8 +134,8 @@ def test_every_field_type_and_option_is_documented():
 
 
 def test_every_table_is_documented():
-    rows = table("docs/storage.md", "Tables")
-    assert {name.encode() for names, _ in rows for name in quoted(names)} == set(tables.ALL)
+    rows = table("docs/format.md", "Table")
+    assert {name.encode() for names, *_ in rows for name in quoted(names)} == set(tables.ALL)
 
 
 def test_the_documented_struct_is_the_published_one():

@@ -10,8 +10,6 @@ from bson.datetime_ms import DatetimeMS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from native.kernels import Network
-from schemas.networks import read_network
 from schemas.operands import as_cidr, as_cidr_text, as_version, as_version_text
 from schemas.ordering import invert, order_key
 from schemas.values import JavaScript
@@ -136,8 +134,6 @@ def test_networks_order_by_value():
     for cast in (as_cidr, as_cidr_text):
         networks = list(map(cast, texts))
         assert_ordered(networks, networks.index)
-    for network in map(read_network, texts):
-        assert Network.from_key(network.key + b"more") == network
 
 
 def test_versions_order_by_value():

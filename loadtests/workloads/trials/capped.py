@@ -25,11 +25,8 @@ class Capped:
             cgroup = stage.cgroups[side.name]
             side.restart_within(cgroup)
             side.pause()
-            size = side.disk_bytes()
-            notes.append(
-                f"{side.name}: {size / 1e6:,.0f} MB on disk,"
-                f" {size / cgroup.limit:.1f} times its cap of {cgroup.limit / 1e6:,.0f} MB"
-            )
+            share, cap = side.disk_bytes() / cgroup.limit, f"{cgroup.limit / 1e6:,.0f} MB"
+            notes.append(f"{side.name}: starts with data of {share:.1f} times its cap of {cap}")
         result = self.trial.run(stage)
         result.notes.extend(notes)
         return result

@@ -11,21 +11,20 @@ import orjson
 from numpy.typing import NDArray
 
 from loadtests.clients.answers import check_answers
-from loadtests.clients.client import Client
 from loadtests.clients.traffic import Draw, Maker, Query
 from loadtests.clients.wrk import Round
 from loadtests.data.datasets import Dataset
 from loadtests.harness.processes import on_core
 from loadtests.harness.rivals import Rival
-from loadtests.harness.sides import Lodestore, Side, TwoWorkers
-from loadtests.workloads.rounds import Result, Turn, take_turns
+from loadtests.harness.sides import Side, TwoWorkers
+from loadtests.workloads.rounds import Result, take_turns
 from loadtests.workloads.stage import Stage
+from loadtests.workloads.trials.alone import SKIPPED, lodestore_of, turn_of
 
 CONNECTIONS = 64
 SAMPLES, ANSWERS = 3, 100
 # These are the fields of a geo row that the count reads, at the offsets given in docs/schemas.md.
 MEMBERS = {"names": ["radius", "timestamp"], "formats": ["<f8", "<i8"], "offsets": [64, 88]}
-SKIPPED = "skipped: it is for Lodestore alone"
 
 
 @dataclass(frozen=True)
@@ -97,27 +96,11 @@ class AgainstNumpy:
         return replace(result, pair=(side.name, "numpy"))
 
 
-def lodestore_of(stage: Stage) -> Side | None:
-    return next((side for side in stage.sides if isinstance(side, Lodestore)), None)
-
-
 def _compare(stage: Stage, draw: Draw, make: Maker, pair: Sequence[Side]) -> Result:
     for side in pair:
         side.pause()
     turns = [turn_of(stage, side, draw, make, CONNECTIONS) for side in pair]
     return replace(take_turns(turns, stage.method.rounds), pair=(pair[0].name, pair[1].name))
-
-
-def turn_of(
-    stage: Stage, side: Side, draw: Draw, make: Maker, connections: int = 1, series: str = ""
-) -> Turn:
-    client = Client(side, draw.stream(make), stage.method.load_core, connections)
-
-    def send(share: float) -> dict[str, Round]:
-        with side.awake():
-            return {series or side.name: client.send_for(stage.method.seconds * share)}
-
-    return send
 
 
 def _rows(ndjson: Path, size: int, record_bytes: int) -> NDArray[Any]:

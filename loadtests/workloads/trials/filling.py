@@ -10,9 +10,9 @@ from loadtests.clients.client import Client
 from loadtests.clients.traffic import Maker
 from loadtests.clients.wrk import Round
 from loadtests.data.datasets import Dataset
-from loadtests.harness.sides import Lodestore
 from loadtests.workloads.rounds import Result
 from loadtests.workloads.stage import Stage
+from loadtests.workloads.trials.alone import SKIPPED, lodestore_of
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,8 @@ class Filling:
     multiple: float
 
     def run(self, stage: Stage) -> Result:
-        side = next((side for side in stage.sides if isinstance(side, Lodestore)), None)
-        if side is None:
-            return Result(notes=["skipped: it is for Lodestore alone"])
+        if (side := lodestore_of(stage)) is None:
+            return Result(notes=[SKIPPED])
         method, draw = stage.method, stage.load(self.dataset, [side])
         client = Client(side, draw.stream(self.request), method.load_core)
         goal = self.multiple * stage.cgroups[side.name].limit * method.scale

@@ -13,9 +13,10 @@ from loadtests.clients.client import Client
 from loadtests.clients.traffic import Draw, Query
 from loadtests.clients.wrk import Request, Round
 from loadtests.data.datasets import Dataset
-from loadtests.harness.sides import Lodestore, Side
+from loadtests.harness.sides import Side
 from loadtests.workloads.rounds import Result, take_turns
 from loadtests.workloads.stage import Stage
+from loadtests.workloads.trials.alone import SKIPPED, lodestore_of
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,8 @@ class Growth:
         return self.large
 
     def run(self, stage: Stage) -> Result:
-        side = next((side for side in stage.sides if isinstance(side, Lodestore)), None)
-        if side is None:
-            return Result(notes=["skipped: it is for Lodestore alone"])
+        if (side := lodestore_of(stage)) is None:
+            return Result(notes=[SKIPPED])
         method = stage.method
         small, large = (stage.load(dataset, [side]) for dataset in (self.small, self.large))
         baseline = f"{side.name} small"

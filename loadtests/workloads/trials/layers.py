@@ -22,7 +22,8 @@ from loadtests.harness.processes import pinned
 from loadtests.harness.sides import LODESTORE, Side
 from loadtests.workloads.rounds import Result, take_turns
 from loadtests.workloads.stage import Stage
-from loadtests.workloads.trials.ceilings import ANSWERS, CONNECTIONS, SKIPPED, lodestore_of, turn_of
+from loadtests.workloads.trials.alone import SKIPPED, lodestore_of, turn_of
+from loadtests.workloads.trials.ceilings import ANSWERS, CONNECTIONS
 
 LAYERS = (CORRECTED, GEO, ANNOUNCED)
 NAMES = ",".join(layer.collection for layer in LAYERS)

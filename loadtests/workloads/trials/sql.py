@@ -18,7 +18,7 @@ from loadtests.harness.processes import on_core
 from loadtests.harness.sides import Lodestore, Side
 from loadtests.workloads.rounds import Result, take_turns
 from loadtests.workloads.stage import Stage
-from loadtests.workloads.trials.ceilings import SKIPPED, lodestore_of, turn_of
+from loadtests.workloads.trials.alone import SKIPPED, lodestore_of, turn_of
 
 _SAMPLES = 10
 _JOIN = """SELECT c.country, count(*), sum(o.total) FROM orders o JOIN customers c ON c._id = o.customer
