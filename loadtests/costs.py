@@ -5,7 +5,7 @@ The cost is the server's processor time, which can be compared even where the lo
 
 import argparse
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -100,7 +100,8 @@ def run(options: argparse.Namespace) -> None:
     prepare_to_supervise()
     wrk.check_installed()
     scale = "" if options.scale == 1 else f", scale {options.scale:g}"
-    with nullcontext({}) if options.no_cap else cgroups.capped(_CAP_BYTES, ["costs"]) as caps:
+    with ExitStack() as stack:
+        caps = {} if options.no_cap else stack.enter_context(cgroups.capped(_CAP_BYTES, ["costs"]))
         rows = [
             [it.title + scale, *measure(it, options, caps["costs"] if it.is_capped else None)]
             for it in _SETTINGS

@@ -25,7 +25,8 @@ from storage import budget
 from storage.codec import documents
 from storage.engine.store import Snapshot
 from storage.query.filter.matcher import compile_filter
-from storage.query.filter.parser import parse_filter, paths_of
+from storage.query.filter.nodes import paths_of
+from storage.query.filter.parser import parse_filter
 from storage.query.paths import top_names
 from storage.query.projection.parser import stored_projection
 from storage.read.lookup import layers_of

@@ -140,7 +140,7 @@ async def _placement(request: Request, body: CollectionOptions) -> Placement | N
 
 async def _described(request: Request, result: Result, status: int = 200) -> Response:
     """Answer with the writer's description, unless other groups hold part of the collection."""
-    if request.service.is_grouped:
+    if request.service.is_grouped and not result.created:
         name = documents.unpack(result.document)["name"]
         with request.service.store.snapshot() as snapshot:
             collection = snapshot.catalog.live.get(name)

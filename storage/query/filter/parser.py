@@ -46,7 +46,6 @@ from storage.query.filter.nodes import (
     Or,
     Size,
     leaves_of,
-    paths_of,
 )
 from storage.query.filter.places import parse_intersects, parse_near, parse_within
 from storage.query.geo.regions import Region
@@ -55,8 +54,6 @@ from storage.query.paths import REFERENCE_NAMES
 from storage.query.patterns import BadPattern, Pattern
 from storage.query.text import TextSearch
 from storage.query.types import types_named
-
-__all__ = ["Filter", "is_condition", "parse_filter", "paths_of", "starts_with_operator"]
 
 _COUNTS = range(1 << 31)
 _JAVASCRIPT = ("$where", "$function", "$accumulator")

@@ -22,7 +22,7 @@ from storage.codec.record import Record
 from storage.engine.effects import Put
 from storage.engine.records import Records
 from storage.query.filter.matcher import compile_filter
-from storage.query.filter.parser import Filter, paths_of
+from storage.query.filter.nodes import Filter, paths_of
 from storage.query.paths import top_names
 from storage.query.projection.reshape import projector
 from storage.query.terms import NO_TERMS, Terms

@@ -274,3 +274,11 @@ def test_a_transaction_finds_a_collection_that_another_group_has_just_made(clust
         inserts = ({"op": "insert", "collection": it, "document": {}} for it in (made, *[docs] * 8))
         ok(transact(other, *inserts))
         assert count(main, made) == 1
+
+
+def test_a_repeated_creation_gets_its_first_answer(cluster, docs):
+    client, path = cluster.nodes[1].client, f"{docs}_once"
+    request = {"json": {"placement": {"sharded": True}}, "headers": {"Idempotency-Key": path}}
+    first = ok(client.put(path, **request), 201)
+    fill(client, path)
+    assert ok(client.put(path, **request), 201) == first

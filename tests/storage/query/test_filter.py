@@ -6,8 +6,18 @@ from schemas.geo import GEO
 from schemas.networks import read_network
 from schemas.operands import casts_of, returned_version
 from schemas.values import Cidr, CidrText
-from storage.query.filter.nodes import And, Compare, ElemMatch, Exists, In, NetworkTest, Not, Or
-from storage.query.filter.parser import parse_filter, paths_of
+from storage.query.filter.nodes import (
+    And,
+    Compare,
+    ElemMatch,
+    Exists,
+    In,
+    NetworkTest,
+    Not,
+    Or,
+    paths_of,
+)
+from storage.query.filter.parser import parse_filter
 
 CASTS = casts_of(GEO)
 A, B = Compare("a", "$eq", 1), Compare("b", "$eq", 2)
