@@ -5,6 +5,8 @@
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
+# The tests start hundreds of servers, and each would otherwise compile the whole source again.
+unexport PYTHONDONTWRITEBYTECODE
 CARGO_FLAGS := --manifest-path native/Cargo.toml
 CRATE := native/Cargo.toml native/Cargo.lock $(shell find native/src -name '*.rs')
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
