@@ -28,14 +28,13 @@ from tests.app.cluster.support.workload import (
 )
 from tests.app.cluster.test_partitions import isolated
 from tests.support.answers import find, ok, transact
-from tests.support.forms import SHORT
 from tests.support.server import wait_until
 
 pytestmark = pytest.mark.cluster
 
 SHARDED = {"sharded": True}
 GROUPS = ("main", "a", "b")
-ROUNDS = 1 if SHORT else 3
+ROUNDS = 3
 
 #: This has a coordinator die, or stall, just before or after it sends the nth command of some kind.
 STUMBLING = """
@@ -107,12 +106,9 @@ def moving(cluster):
 def crashes(cluster, dice):
     yield killed(cluster, cluster.leading_node("b"))
     yield paused(cluster.leading_node(dice.choice(GROUPS[:2])))
-    if not SHORT:
-        yield killed(
-            cluster, cluster.leading_node(dice.choice(GROUPS[:2])), cluster.log_leader("a")
-        )
-        yield paused(cluster.log_leader("b"))
-        yield paused(cluster.leading_node("b"))
+    yield killed(cluster, cluster.leading_node(dice.choice(GROUPS[:2])), cluster.log_leader("a"))
+    yield paused(cluster.log_leader("b"))
+    yield paused(cluster.leading_node("b"))
 
 
 def partitions(cluster, dice):
@@ -139,6 +135,7 @@ def endure(cluster, faults):
     print(f"{len(turns)} drains and refills")
 
 
+@pytest.mark.long
 def test_histories_and_transfers_survive_kills_and_pauses_while_slots_move(tmp_path):
     with large(tmp_path) as cluster:
         endure(cluster, crashes)
