@@ -20,22 +20,15 @@ def read_network(value: Any) -> Network:
     try:
         return kernels.read_network(value)
     except kernels.NetworkError as error:
-        raise _problem(error) from None
+        code = Code.INVALID_NETWORK if isinstance(error, kernels.NearMiss) else Code.BAD_PARAMETER
+        raise Problem(code, str(error)) from None
 
 
 def parse_address(text: str) -> Network:
     """Read one address, as a network that holds only it."""
     if "/" in text:
         raise Problem(Code.BAD_PARAMETER, f"{text[:60]!r} is not a single IP address.")
-    try:
-        return kernels.read_network(text)
-    except kernels.NetworkError as error:
-        raise _problem(error) from None
-
-
-def _problem(error: kernels.NetworkError) -> Problem:
-    code = Code.INVALID_NETWORK if isinstance(error, kernels.NearMiss) else Code.BAD_PARAMETER
-    return Problem(code, str(error))
+    return read_network(text)
 
 
 def returned_form(network: Network) -> Cidr:

@@ -56,9 +56,7 @@ class Gateway:
                     if grant.key:
                         snapshot.callers[header] = caller
                 grant, request.service, snapshot = caller
-            request.grant = grant
-            if request.query_string or grant.role < route.role:  # A read has no other check.
-                self._admit(request, grant)
+            self._admit(request, grant)
             response = route.handler(request, snapshot)
         except Exception as error:
             response = _failure(request, error)

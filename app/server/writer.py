@@ -64,9 +64,7 @@ class Committer(Protocol):
 class LocalCommitter:
     """Commits the writes of a single node. Requests that arrive together share one commit."""
 
-    def __init__(self, store: WritableStore, metrics: Metrics, workers: int) -> None:
-        #: Only with several workers can other requests arrive in the same pass of the event loop.
-        self._gathers = workers > 1
+    def __init__(self, store: WritableStore, metrics: Metrics) -> None:
         self.lock = asyncio.Lock()
         self._store = store
         self._commit_loop = CommitLoop(store, metrics)
@@ -76,14 +74,9 @@ class LocalCommitter:
         self._running: asyncio.Future[None] = self._loop.create_future()
 
     def submit(self, requests: list[batch.WriteRequest], answer: Answer) -> None:
+        if not self._waiting:
+            self._loop.call_soon(lambda: eager.run(self._commit_waiting(), lambda _: None))
         self._waiting.append((requests, answer))
-        if not self._gathers:
-            self._begin()
-        elif len(self._waiting) == 1:
-            self._loop.call_soon(self._begin)
-
-    def _begin(self) -> None:
-        eager.run(self._commit_waiting(), lambda _: None)
 
     async def run(self, ready: Callable[[], None]) -> None:
         ready()
@@ -165,7 +158,7 @@ async def serve(
     committer: Committer = (
         Node(store, settings, metrics, cluster_status, damage)
         if settings.cluster
-        else LocalCommitter(store, metrics, settings.workers)
+        else LocalCommitter(store, metrics)
     )
     stopping = asyncio.Event()
     loop.add_signal_handler(signal.SIGTERM, stopping.set)

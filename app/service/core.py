@@ -225,7 +225,7 @@ class Service:
                 if profile.plans and profile.elapsed() * 1000 >= self.settings.slow_query_ms:
                     _logger.warning("Slow query.", extra={"fields": profile.report()})
 
-        if self.groups and (groups := self.several_groups):
+        if groups := self.several_groups:
             return await groups.read(
                 self.store, run, timeout_ms / 1000, caller, memory_bytes, local
             )
@@ -345,10 +345,9 @@ class Service:
                 command = None
             if command:
                 request = WriteRequest(command, idempotency_key, False, timeout_ms / 1000)
-                if isinstance(outcome := await self.send(request), Result):
-                    return outcome
-                if outcome.code is not Code.COLLECTION_CHANGED:
-                    raise outcome.problem()
+                outcome = await self.send(request)
+                if isinstance(outcome, Result) or outcome.code is not Code.COLLECTION_CHANGED:
+                    return result_of(outcome)
         return await self.write(
             prepare or (lambda it: cast(Command, make(*destination(it, name, optional)))),
             idempotency_key,

@@ -51,8 +51,7 @@ class Footprint:
     records: int
     disk_bytes: int
     anonymous_bytes: int
-    resident_bytes: int
-    """Resident memory includes mapped files. Both memory figures count a shared page once."""
+    """This counts a page that several processes share once."""
 
 
 class Side(ABC):
@@ -124,11 +123,10 @@ class Side(ABC):
         self.__enter__()
 
     def footprint(self, records: int) -> Footprint:
-        resident = sum(_memory_bytes(process, "Pss:") for process in self._processes())
-        return Footprint(records, self.disk_bytes(), self.anonymous_bytes(), resident)
+        return Footprint(records, self.disk_bytes(), self.anonymous_bytes())
 
     def anonymous_bytes(self) -> int:
-        return sum(_memory_bytes(process, "Pss_Anon:") for process in self._processes())
+        return sum(map(_anonymous_bytes, self._processes()))
 
     def cpu_seconds(self) -> float:
         return sum(program.cpu_seconds() for program in self.programs)
@@ -352,9 +350,9 @@ class TransactionalPeer(Peer):
         self._start_peer(f"{socket}/?directConnection=true")
 
 
-def _memory_bytes(process: psutil.Process, line: str) -> int:
+def _anonymous_bytes(process: psutil.Process) -> int:
     words = Path(f"/proc/{process.pid}/smaps_rollup").read_text().split()
-    return 1024 * int(words[words.index(line) + 1])
+    return 1024 * int(words[words.index("Pss_Anon:") + 1])
 
 
 def clean_environment() -> dict[str, str]:
