@@ -26,7 +26,7 @@ from storage.codec.record import Record
 from storage.codec.rows import RowCodec
 from storage.engine import history, journal, tables
 from storage.engine.catalog import decode_definition, decode_keys
-from storage.engine.effects import Define, Delete, Effect, Forget, Put, Remember, SetKey
+from storage.engine.effects import Define, Delete, Effect, Forget, Put, Remember, SetAtlas, SetKey
 from storage.engine.environment import DATA_FILE, Environment, LmdbTransaction
 from storage.engine.pages import Pages
 from storage.engine.records import Records, decode_totals
@@ -94,6 +94,7 @@ class _Salvage:
         #: The collections have no indexes until all their records are stored.
         self._indexes: dict[int, tuple[IndexDefinition, ...]] = {}
         self._dropped: set[int] = set()
+        self._has_other_groups = False
         self.is_whole = True
 
     def lose(self, sentence: str) -> None:
@@ -104,8 +105,7 @@ class _Salvage:
         self._tell(f"A flipped bit was set back in {what}.")
 
     def copy(self, remains: Remains, scratch: LmdbTransaction) -> None:
-        if b"atlas" in remains.meta:
-            self.lose("The folder is one group's, so the copy lacks what the other groups held.")
+        self._has_other_groups = b"atlas" in remains.meta
         for _, stored in remains.sealed(tables.CATALOG):
             with suppress(msgspec.MsgspecError):
                 self._apply(Define(decode_definition(stored)))
@@ -148,6 +148,8 @@ class _Salvage:
 
     def finish(self, journal_end: int) -> None:
         """Build the indexes. The new journal starts past the old one, which is then never applied."""
+        if self._has_other_groups:
+            self.lose("The folder is one group's, so the copy lacks what the other groups held.")
         for id, indexes in self._indexes.items():
             for index in indexes:
                 self._build(id, index)
@@ -234,6 +236,8 @@ class _Salvage:
                 transaction.apply(effect)
             case Remember() | SetKey():
                 transaction.apply(effect)
+            case SetAtlas(atlas):
+                self._has_other_groups = atlas is not None
         if transaction.bytes > _COMMIT_BYTES or len(transaction.effects) > _COMMIT_EFFECTS:
             self._commit()
 
