@@ -17,6 +17,7 @@ from storage.engine.records import Records
 from storage.engine.rows import RowRecords
 from storage.engine.space import Space
 from storage.engine.tables import META
+from storage.engine.waiting import Line
 
 T = TypeVar("T")
 
@@ -62,6 +63,8 @@ class Store:
         self.space = Space(self.environment)
         #: The kernels' state for each typed collection, by id. It includes a cache of symbols.
         self.row_collections: dict[int, RowCollection] = {}
+        #: Only the writer uses this.
+        self.line = Line()
         self._catalog: Catalog | None = None
         self._catalog_seen = -1
 

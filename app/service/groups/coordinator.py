@@ -121,7 +121,7 @@ class Coordinator:
 
     @asynccontextmanager
     async def holding(
-        self, collections: Iterable[Collection], seconds: float
+        self, collections: Iterable[Collection], seconds: float, goes_first: bool = False
     ) -> AsyncIterator[bytes]:
         """Keep other writes out of some collections, for up to `seconds`. Yield the id of the holds."""
         id, by_group, asked = os.urandom(16), defaultdict[str, list[int]](list), list[str]()
@@ -132,9 +132,8 @@ class Coordinator:
             # All take their holds in one order, so none waits in a circle.
             for group in sorted(by_group):
                 asked.append(group)
-                result_of(
-                    await self._host.insist(group, WriteRequest(Hold(id, by_group[group], seconds)))
-                )
+                hold = Hold(id, by_group[group], seconds, goes_first)
+                result_of(await self._host.insist(group, WriteRequest(hold)))
             yield id
         finally:
             await self._finish(asked, Finish([id], False))
@@ -146,16 +145,13 @@ class Coordinator:
             await self._host.catch_up(self._host.own)
             wide = self.begin(store, writes=False)
             try:
-                async with self.holding(wide.catalog.live.values(), 2 * LOCK_SECONDS) as hold:
+                everything = wide.catalog.live.values()
+                async with self.holding(everything, 2 * LOCK_SECONDS, goes_first=True) as hold:
                     await self._host.scheduler.run(wide.open_all, math.inf)
                     groups = wide.branches.opened
                     # A hold that had lapsed would no longer be there.
                     released = await self._finish(groups, Finish([hold], False))
-                    holders = {
-                        group
-                        for it in wide.catalog.live.values()
-                        for group in it.definition.spread.holders
-                    }
+                    holders = {group for it in everything for group in it.definition.spread.holders}
                     if all(
                         isinstance(it := released.get(group), Result) and it.count
                         for group in holders

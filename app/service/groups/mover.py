@@ -59,7 +59,7 @@ class Mover:
                 # Transactions may keep the range locked without a gap, unless new ones are held back.
                 held = self._host.catalog().by_id.get(self._collection)
                 async with self._coordinator.holding(
-                    [held] if held else [], 2 * LOCK_SECONDS
+                    [held] if held else [], 2 * LOCK_SECONDS, goes_first=True
                 ) as hold:
                     seen = await self._step(low, high, seen, hold)
             await asyncio.sleep(_PAUSE_SECONDS)

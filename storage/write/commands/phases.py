@@ -165,6 +165,7 @@ class Finish(BaseCommand, tag="Finish"):
     def execute(self, transaction: WriteTransaction) -> Result:
         result, transaction.byte_limit = Result(), UNLIMITED
         for id in self.ids:
+            transaction.store.line.leave(id)
             if (held := note(transaction.txn, HELD + id)) is None:
                 continue
             result.count += 1
@@ -207,11 +208,17 @@ class Hold(BaseCommand, tag="Hold"):
     id: bytes
     collections: list[int]
     seconds: float
+    #: Whether a refusal leaves it a place in the line.
+    waits: bool
 
     def execute(self, transaction: WriteTransaction) -> Result:
-        footprint = dict.fromkeys(self.collections, WHOLE)
-        if any(not it.decider and it.meets(footprint) for it in locks_in(transaction)):
+        footprint, line = dict.fromkeys(self.collections, WHOLE), transaction.store.line
+        if self.waits:
+            line.join(self.id, self.collections)
+        is_held = any(not it.decider and it.meets(footprint) for it in locks_in(transaction))
+        if is_held or not line.is_next(self.id, self.collections):
             raise hindrance("locked")
+        line.leave(self.id)
         lock(transaction, Lock(self.id, "", self.seconds, footprint), [])
         return Result()
 

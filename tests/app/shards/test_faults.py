@@ -28,13 +28,14 @@ from tests.app.cluster.support.workload import (
 )
 from tests.app.cluster.test_partitions import isolated
 from tests.support.answers import find, ok, transact
+from tests.support.forms import SHORT
 from tests.support.server import wait_until
 
 pytestmark = pytest.mark.cluster
 
 SHARDED = {"sharded": True}
 GROUPS = ("main", "a", "b")
-ROUNDS = 3
+ROUNDS = 1 if SHORT else 3
 
 #: This has a coordinator die, or stall, just before or after it sends the nth command of some kind.
 STUMBLING = """
@@ -105,6 +106,8 @@ def moving(cluster):
 
 def crashes(cluster, dice):
     yield killed(cluster, cluster.leading_node("b"))
+    if SHORT:
+        return
     yield paused(cluster.leading_node(dice.choice(GROUPS[:2])))
     yield killed(cluster, cluster.leading_node(dice.choice(GROUPS[:2])), cluster.log_leader("a"))
     yield paused(cluster.log_leader("b"))
@@ -122,20 +125,21 @@ def endure(cluster, faults):
         History(cluster, placement=SHARDED),
         Bank(cluster, SHARDED),
     )
+    if SHORT:  # Other tests run beside this one, and leave it too little time for the whole load.
+        history.rest_seconds, bank.rest_seconds = 0.2, 4
     with history, bank, moving(cluster) as turns:
         history.advance(on=cluster.nodes)
         for _ in range(ROUNDS):
             for fault in faults(cluster, dice):
                 before = len(turns)
                 history.endure(fault)
-                bank.advance()
+                bank.advance(3 if SHORT else 10)
                 wait_until(lambda: len(turns) > before, PATIENCE)  # noqa: B023
     assert history.verdict() == "Ok"
     bank.audit()
     print(f"{len(turns)} drains and refills")
 
 
-@pytest.mark.long
 def test_histories_and_transfers_survive_kills_and_pauses_while_slots_move(tmp_path):
     with large(tmp_path) as cluster:
         endure(cluster, crashes)

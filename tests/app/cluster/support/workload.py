@@ -68,6 +68,9 @@ def create(node, name, documents=(), **definition):
 class Workload:
     """Runs each of `steps()` over and over, on a thread of its own, during a `with` block."""
 
+    #: A client rests for up to this long between its steps.
+    rest_seconds = 0.03
+
     def __init__(self, cluster):
         self.cluster = cluster
         #: How many writes each node has acknowledged.
@@ -89,7 +92,7 @@ class Workload:
     def _repeat(self, number, node, step):
         dice = random.Random(f"{SEED} {number}")
         with node.connect(node.env.get("LODESTORE_ADMIN_KEY")) as client:
-            while not self._stopping.wait(dice.uniform(0, 0.03)):
+            while not self._stopping.wait(dice.uniform(0, self.rest_seconds)):
                 try:
                     step(number, node, client, dice)
                 except (Unapplied, Unknown):
