@@ -11,6 +11,7 @@ import orjson
 from pymongo import MongoClient
 
 from loadtests import HarnessError
+from loadtests.clients import statements
 from loadtests.data import generated, geo
 
 EXPIRY_SECONDS = 20
@@ -27,6 +28,10 @@ class Server(NamedTuple):
         if (answer := self.http.request(method, path, **request)).is_error:
             raise HarnessError(answer.text[:300])
         return answer
+
+    def sql(self, query: str, *parameters: Any) -> httpx.Response:
+        request = statements.sql(query, *parameters)
+        return self.call(request.method, request.path, content=request.body)
 
 
 class Chore(NamedTuple):
@@ -55,9 +60,7 @@ def _in_sql(server: Server, dice: Random) -> Iterator[object]:
             f"SELECT count(*), max(total) FROM orders WHERE customer = ? AND total > {dice.random()}",
             f"UPDATE orders SET total = {dice.random()} WHERE customer = ?",
         ):
-            yield server.call(
-                "POST", "/v1/sql", json={"query": query, "parameters": [order["customer"]]}
-            )
+            yield server.sql(query, order["customer"])
 
 
 def _over_the_wire(server: Server, dice: Random) -> Iterator[object]:
@@ -78,8 +81,7 @@ def _over_the_wire(server: Server, dice: Random) -> Iterator[object]:
 
 def _reports(server: Server, _: Random) -> Iterator[object]:
     while True:
-        query = "SELECT country_code, avg(radius) FROM geo GROUP BY 1"
-        yield server.call("POST", "/v1/sql", json={"query": query})
+        yield server.sql("SELECT country_code, avg(radius) FROM geo GROUP BY 1")
         with server.driver.default.events.watch() as stream:
             yield stream.try_next()
 

@@ -153,6 +153,7 @@ def test_costs_are_measured_in_each_setting(tmp_path):
 @needs_linux
 @pytest.mark.long
 def test_every_client_of_the_soak_takes_steps(tmp_path):
-    run_module("loadtests.soak", "--minutes", 0.4, "--records", 1000, "--work", tmp_path)
+    done = run_module("loadtests.soak", "--minutes", 0.4, "--records", 1000, "--work", tmp_path)
+    assert done.returncode == 0 or "did not level off" in done.stderr, done.stderr
     steps = publish.publish(tmp_path, tmp_path)["soak"].splitlines()[-1]
     assert all(re.search(f"{name} [1-9]", steps) for name in CHORES)
