@@ -118,18 +118,19 @@ bench: .venv/dev.installed
 crowd: .venv/dev.installed
 	$(BIN)/python -m loadtests.crowd $(ARGS)
 
-# Measures all that docs/benchmarks.md reports, and writes it into that page. It takes about three hours.
+# Measures all that docs/benchmarks.md reports, and writes it into that page, failures included. It takes
+# about three hours. DELEGATE is put before the commands that make cgroups.
 results: .venv/dev.installed $(REAL)
 	rm -rf .bench/*results .bench/tables
-	$(BIN)/python -m loadtests.bench --memory 384M
-	$(BIN)/python -m loadtests.bench --cluster
+	-$(DELEGATE) $(BIN)/python -m loadtests.bench --memory 384M
+	-$(BIN)/python -m loadtests.bench --cluster
 	$(BIN)/python -m loadtests.failover --runs 3
-	$(BIN)/python -m loadtests.crowd --sweep
-	$(BIN)/python -m loadtests.costs
+	-$(BIN)/python -m loadtests.crowd --sweep
+	$(DELEGATE) $(BIN)/python -m loadtests.costs
 	$(BIN)/python -m loadtests.bigsort
 	$(BIN)/python -m loadtests.realdata $(REAL)/dbip-city-ipv4.mmdb
 	$(BIN)/python -m loadtests.realmerge $(REAL)/dbip-city-ipv4.mmdb $(REAL)/asn-ipv4.csv
-	$(BIN)/python -m loadtests.soak
+	-$(BIN)/python -m loadtests.soak
 	$(BIN)/python -m loadtests.publish
 
 $(REAL): | .venv/dev.installed

@@ -4,7 +4,9 @@ The cost is the server's processor time, which can be compared even where the lo
 """
 
 import argparse
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -56,18 +58,29 @@ _SETTINGS = (
 class Cost(NamedTuple):
     microseconds: float
     rate: float
+    memory_bytes: float
 
     def __str__(self) -> str:
         return f"{self.microseconds:,.0f} µs, {rate_text(self.rate)}/s"
 
 
-def _cost(side: Side, client: Client, seconds: float) -> Cost:
+def _cost(side: Side, client: Client, seconds: float, connections: int) -> Cost:
+    """Watch the server only while the connections are open, and requests are being sent."""
     client.prepare(seconds)
-    before = side.cpu_seconds()
-    timed = client.send_prepared(seconds)
+    lead = wrk.GATHER_SECONDS + wrk.CONNECT_SECONDS * (connections > wrk.CROWD)
+    start = (
+        time.monotonic() + lead + seconds / 2
+    )  # A longer round has more requests for wrk to read.
+    with ThreadPoolExecutor(1) as background:
+        sending = background.submit(client.send_prepared, seconds, start)
+        time.sleep(max(start - time.monotonic(), 0))
+        before = side.cpu_seconds()
+        wait([sending], seconds)
+        share = (side.cpu_seconds() - before) / (time.monotonic() - start)
+        memory, timed = side.anonymous_bytes(), sending.result()
     if timed.errors or not timed.answers:
         raise HarnessError(f"{timed.errors} requests failed, and {timed.answers} were answered.")
-    return Cost((side.cpu_seconds() - before) / timed.answers * 1e6, timed.rate)
+    return Cost(share / timed.rate * 1e6, timed.rate, memory)
 
 
 def measure(setting: Setting, options: argparse.Namespace, cap: Cgroup | None) -> Iterator[str]:
@@ -87,12 +100,14 @@ def measure(setting: Setting, options: argparse.Namespace, cap: Cgroup | None) -
         yield f"{side.disk_bytes() / 1e6:,.0f} MB"
         if cap:
             side.restart_within(cap)
-        draw, most = Draw(GEO.collection, size), 0
+        draw, most = Draw(GEO.collection, size), 0.0
         for make, is_crowd in _WORK.values():
-            client = Client(side, draw.stream(make), load_core, connections if is_crowd else 1)
-            _, *costs = (_cost(side, client, options.seconds) for _ in range(1 + _ROUNDS))
-            most = max(most, side.anonymous_bytes())
-            yield str(Cost(*map(median, zip(*costs, strict=True))))
+            clients = connections if is_crowd else 1
+            client = Client(side, draw.stream(make), load_core, clients)
+            _, *costs = (_cost(side, client, options.seconds, clients) for _ in range(1 + _ROUNDS))
+            cost = Cost(*map(median, zip(*costs, strict=True)))
+            most = max(most, cost.memory_bytes)
+            yield str(cost)
         yield f"{most / 1e6:,.0f} MB"
 
 

@@ -28,7 +28,13 @@ from loadtests.reporting.tables import keep, table
 _WINDOWS = 12
 #: A measure has levelled off if its median in the last third of the run is within this factor of that in
 #: the middle third.
-_LEVEL = {"Memory, MB": 1.1, "Disk, MB": 1.1, "Open files": 1.1, "p99.9, ms": 1.5}
+_LEVEL = {
+    "Memory, MB": 1.1,
+    "Disk, MB": 1.1,
+    "Open files": 1.1,
+    "p99.9, ms": 1.5,
+    "Slowest, ms": 2,
+}
 
 
 class Plan(NamedTuple):
@@ -75,14 +81,17 @@ def _endure(side: Lodestore, plan: Plan) -> tuple[list[list[float]], Counter[str
     samples = [list[tuple[float, float, float]]() for _ in range(_WINDOWS)]
     with ProcessPoolExecutor(len(CHORES), multiprocessing.get_context("spawn")) as pool:
         running = {name: pool.submit(_repeat, name, plan) for name in CHORES}
-        while (window := plan.window()) < _WINDOWS:
-            # A backup's process, or a segment of the journal, may go while it is measured.
-            with suppress(psutil.NoSuchProcess, OSError):
-                samples[window].append(_sample(side))
-            for ended in wait(running.values(), min(1, plan.seconds / 100), "FIRST_EXCEPTION").done:
-                if error := ended.exception():
-                    side.programs[0].send(signal.SIGKILL)  # This ends the other clients.
-                    raise error
+        try:
+            while (window := plan.window()) < _WINDOWS:
+                # A backup's process, or a segment of the journal, may go while it is measured.
+                with suppress(psutil.NoSuchProcess, OSError):
+                    samples[window].append(_sample(side))
+                pause = min(1, plan.seconds / 100)
+                for ended in wait(running.values(), pause, "FIRST_EXCEPTION").done:
+                    ended.result()
+        except BaseException:
+            side.programs[0].send(signal.SIGKILL)  # This ends the clients.
+            raise
         taken = {name: it.result() for name, it in running.items()}
     rows = []
     for window, sampled in enumerate(samples):
@@ -90,9 +99,8 @@ def _endure(side: Lodestore, plan: Plan) -> tuple[list[list[float]], Counter[str
             it for name in CHORES if not CHORES[name].rest_seconds for it in taken[name][window]
         ]
         slow = quantiles(brief, n=1000)[-1] * 1000 if len(brief) > 1 else math.nan
-        rows.append(
-            [*map(median, zip(*sampled or [(math.nan, math.nan, math.nan)], strict=True)), slow]
-        )
+        held = map(median, zip(*sampled or [(math.nan, math.nan, math.nan)], strict=True))
+        rows.append([*held, slow, max(brief, default=math.nan) * 1000])
     return rows, Counter({name: sum(map(len, it)) for name, it in taken.items()})
 
 
@@ -124,7 +132,7 @@ def run(options: argparse.Namespace) -> bool:
     )
     counts = ", ".join(f"{name} {count:,}" for name, count in steps.items())
     names = growing(rows)
-    verdict = f"These did not level off: {'; '.join(names)}." if names else "All four level off."
+    verdict = f"These did not level off: {'; '.join(names)}." if names else "All five level off."
     measures = table(["Up to minute", *_LEVEL], cells, words=0)
     keep(work, "soak", f"{measures}\n\n{verdict}\nSteps: {counts}.")
     return not names

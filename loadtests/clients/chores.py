@@ -69,8 +69,8 @@ def _over_the_wire(server: Server, dice: Random) -> Iterator[object]:
         first, second = (generated.order(dice.randrange(server.size))["_id"] for _ in range(2))
         yield orders.find_one({"_id": first})
         yield events.insert_one({"at": datetime.now(UTC), "text": dice.randbytes(200).hex()})
-        with orders.find(batch_size=20) as abandoned:
-            yield next(abandoned)
+        with orders.find(batch_size=20) as cursor:
+            yield next(cursor)
         with server.driver.start_session() as session:
             yield session.with_transaction(
                 lambda it, ids=(first, second): [  # type: ignore[misc]
@@ -84,6 +84,7 @@ def _reports(server: Server, _: Random) -> Iterator[object]:
         yield server.sql("SELECT country_code, avg(radius) FROM geo GROUP BY 1")
         with server.driver.default.events.watch() as stream:
             yield stream.try_next()
+        yield server.driver.default.command("find", "orders", batchSize=20)  # Nothing closes this.
 
 
 def _imports(server: Server, dice: Random) -> Iterator[object]:

@@ -20,6 +20,8 @@ DRAIN_SECONDS = 60
 # given `CONNECT_SECONDS` to open before any of them sends.
 CROWD = 256
 CONNECT_SECONDS = 1.5
+# A round that starts at a given time needs this long to get ready.
+GATHER_SECONDS = 0.5
 
 
 class Request(NamedTuple):

@@ -23,6 +23,7 @@ pub mod scan;
 pub mod shape;
 pub mod spool;
 pub mod store;
+pub mod trail;
 pub mod tree;
 pub mod varint;
 pub mod version;

@@ -114,6 +114,7 @@ def test_a_vendors_file_is_imported_compared_and_served_to_a_crowd(tmp_path):
 @pytest.mark.slow
 @needs_wrk
 @needs_mongodb
+@pytest.mark.long
 def test_ycsb_and_the_ceilings_run_and_are_published(tmp_path):
     names = ["geo-read:maxminddb", "ceiling", "ycsb:load", "ycsb:d", "ycsb:a", "ycsb:wire-a"]
     results = run_tiny(tmp_path, names)

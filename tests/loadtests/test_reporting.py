@@ -54,7 +54,7 @@ def test_a_table_replaces_only_what_is_in_its_place():
 
 
 def test_a_measure_that_keeps_growing_fails_the_soak():
-    rows = [[min(100 + 50 * n, 200), 300 + 20 * n, 40, 9 + n % 2] for n in range(12)]
+    rows = [[min(100 + 50 * n, 200), 300 + 20 * n, 40, 9 + n % 2, 90] for n in range(12)]
     assert soak.growing(rows) == ["Disk, MB"]
 
 

@@ -10,7 +10,7 @@ from itertools import tee
 from loadtests.clients.answers import check_answers
 from loadtests.clients.client import Client
 from loadtests.clients.traffic import Draw, Maker
-from loadtests.clients.wrk import Round
+from loadtests.clients.wrk import GATHER_SECONDS, Round
 from loadtests.data.datasets import Dataset
 from loadtests.harness.sides import Side
 from loadtests.peer import SOLE_CLIENT
@@ -19,7 +19,6 @@ from loadtests.workloads.rounds import WARM_UP_SHARE, Method, Result, Turn, take
 from loadtests.workloads.stage import Stage
 
 FEW_CONNECTIONS = 64  # A small scale cuts the connections down to this many, and no further.
-GATHER_SECONDS = 0.5  # Readers and writer get this long to connect, and then start together.
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ use crate::error::{Damage, Result};
 use crate::meter::Meter;
 use crate::rows::Rows;
 use crate::store::Store;
+use crate::trail::Trail;
 
 /// A column is a word that may be absent from some rows.
 #[derive(Clone, Copy, Debug)]
@@ -177,10 +178,13 @@ impl<S: Store> Scan<'_, S> {
         if extent.max(self.predicate.extent()) > size {
             return Err(Damage::Bytes.into());
         }
-        let mut passing = [false; BATCH];
+        let (mut passing, mut trail) = ([false; BATCH], Trail::default());
         for block in blocks {
             let (table, start) = (self.rows, block * per_block);
             table.lend(block, |bytes| {
+                if let Some(addresses) = trail.visit(bytes.as_ptr().addr()) {
+                    table.store.read_ahead(addresses);
+                }
                 let started = Instant::now();
                 table.verify(block, bytes, per_block.min(self.total.saturating_sub(start)))?;
                 self.verifying += started.elapsed();

@@ -24,7 +24,6 @@ mod manifest;
 mod mending;
 mod merge;
 mod packer;
-mod trail;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -36,11 +35,11 @@ use directory::Directory;
 use manifest::Manifest;
 pub use manifest::{Layering, is_settled};
 pub use mending::entries_of;
-use trail::Trail;
 
 use crate::error::{Damage, Error, Result};
 use crate::meter::Meter;
 use crate::store::{Store, Table};
+use crate::trail::Trail;
 
 pub const END: &[u8] = &[0xFF];
 /// LMDB gives a larger value pages of its own.

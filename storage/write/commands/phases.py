@@ -209,7 +209,7 @@ class Hold(BaseCommand, tag="Hold"):
     collections: list[int]
     seconds: float
     #: Whether a refusal leaves it a place in the line.
-    waits: bool
+    waits: bool = False
 
     def execute(self, transaction: WriteTransaction) -> Result:
         footprint, line = dict.fromkeys(self.collections, WHOLE), transaction.store.line

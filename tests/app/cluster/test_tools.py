@@ -131,6 +131,7 @@ def test_failover_is_timed(tmp_path):
 
 @pytest.mark.cluster
 @needs_wrk
+@pytest.mark.long
 def test_the_benchmarks_run_on_three_nodes(tmp_path):
     tiny = ["--scale", 0.001, "--rounds", 1, "--seconds", 0.1, "--work", tmp_path]
     names = ["geo-write", "wide-docs:inc", "wide-docs:wire-inc"]

@@ -1,4 +1,4 @@
-//! This module notices when a run is read in the order in which it lies in the file.
+//! This module notices when blocks are read in the order in which they lie in the file.
 //!
 //! The operating system's own read-ahead is off, since most reads are scattered. Without this, a merge
 //! or a scan of data that is not in memory would wait for each of its pages in turn.
