@@ -48,8 +48,11 @@ pub trait Store {
     /// Returns the first entry whose key is at or above `key`.
     fn first_from(&self, table: Table, key: &[u8]) -> Result<Option<Entry<Self::View<'_>>>>;
 
-    /// Hints that the memory at some addresses, near a view, will soon be read.
-    fn read_ahead(&self, _addresses: Range<usize>) {}
+    /// Hints that the memory at some addresses, near a view, will soon be read. Returns whether any of
+    /// it has to come from the disk.
+    fn read_ahead(&self, _addresses: Range<usize>) -> bool {
+        false
+    }
 
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()>;
 

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 
 /// This is a multiple of the usual sizes of a page.
 const ALIGNMENT: usize = 16 << 10;
+const SMALLEST_PAGE: usize = 4096;
 
 #[pyfunction]
 #[allow(unused_variables)]
@@ -18,8 +19,16 @@ pub fn start_writing(descriptor: i32, offset: i64, length: i64) {
     }
 }
 
-pub fn read_ahead(Range { start, end }: Range<usize>) {
+/// Returns whether any of the pages was missing from memory.
+pub fn read_ahead(Range { start, end }: Range<usize>) -> bool {
     let start = start - start % ALIGNMENT;
-    // SAFETY: this advice changes no memory, and is refused for addresses that are not mapped.
-    unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_WILLNEED) };
+    let mut pages = vec![1u8; (end - start).div_ceil(SMALLEST_PAGE)];
+    // SAFETY: `pages` has a byte for each page, and the call is refused for addresses that are not mapped.
+    unsafe { libc::mincore(start as *mut _, end - start, pages.as_mut_ptr().cast()) };
+    let is_missing = pages.iter().any(|page| page & 1 == 0);
+    if is_missing {
+        // SAFETY: this advice changes no memory, and is refused for addresses that are not mapped.
+        unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_WILLNEED) };
+    }
+    is_missing
 }

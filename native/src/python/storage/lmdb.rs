@@ -149,8 +149,8 @@ impl<'py> Store for Lmdb<'_, 'py> {
         found.then(|| self.entry(&cursor)).transpose()
     }
 
-    fn read_ahead(&self, addresses: Range<usize>) {
-        files::read_ahead(addresses);
+    fn read_ahead(&self, addresses: Range<usize>) -> bool {
+        files::read_ahead(addresses)
     }
 
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
