@@ -5,8 +5,10 @@
 
 use std::ops::Range;
 
-/// A block counts as the next one if it starts at most this far after the last.
-const NEAR_BYTES: usize = 32 << 10;
+/// A block counts as the next one if it starts at most this many times its length after the last. An
+/// import leaves each batch's keys between its rows.
+const NEAR_LENGTHS: usize = 8;
+const PAGE_BYTES: usize = 4096;
 const WINDOW_BYTES: Range<usize> = 32 << 10..512 << 10;
 /// Asking about every window would slow a scan of data that is in memory by a tenth. So once a window is
 /// found there, this many more blocks are taken to be.
@@ -22,15 +24,16 @@ pub struct Trail {
 }
 
 impl Trail {
-    /// Notes the address of a block, and calls `read_ahead` if some addresses are now worth it. That
+    /// Notes where a block lies, and calls `read_ahead` if some addresses are now worth it. That
     /// returns whether any of them was missing from memory.
-    pub fn visit(&mut self, address: usize, read_ahead: impl FnOnce(Range<usize>) -> bool) {
+    pub fn visit(&mut self, block: &[u8], read_ahead: impl FnOnce(Range<usize>) -> bool) {
         if self.trusted > 0 {
             self.trusted -= 1;
             return;
         }
+        let address = block.as_ptr().addr();
         let step = address.wrapping_sub(std::mem::replace(&mut self.last, address));
-        if step > NEAR_BYTES {
+        if step > NEAR_LENGTHS * block.len().next_multiple_of(PAGE_BYTES) {
             (self.length, self.asked_until) = (0, 0);
             return;
         }
@@ -48,11 +51,13 @@ impl Trail {
 mod tests {
     use super::*;
 
-    fn asked(addresses: impl Iterator<Item = usize>, is_missing: bool) -> Vec<Range<usize>> {
-        let (mut trail, mut asked) = (Trail::default(), vec![]);
-        for address in addresses {
-            trail.visit(address, |range| {
-                asked.push(range);
+    /// Visits pages by their numbers, and returns the offsets that are asked for.
+    fn asked(pages: impl Iterator<Item = usize>, is_missing: bool) -> Vec<Range<usize>> {
+        let (mut trail, mut asked, file) = (Trail::default(), vec![], vec![0; 2000 * PAGE_BYTES]);
+        let start = file.as_ptr().addr();
+        for page in pages {
+            trail.visit(&file[page * PAGE_BYTES..][..4000], |range| {
+                asked.push(range.start - start..range.end - start);
                 is_missing
             });
         }
@@ -60,12 +65,11 @@ mod tests {
     }
 
     #[test]
-    fn only_adjacent_blocks_that_are_not_in_memory_are_read_ahead() {
-        let adjacent = || (1000..2000).map(|page| page << 12);
-        let cold = asked(adjacent(), true);
-        assert!(cold.len() < 30 && cold[0].start < 1005 << 12);
+    fn only_near_blocks_that_are_not_in_memory_are_read_ahead() {
+        let cold = asked((1000..2000).filter(|page| page % 20 < 15), true);
+        assert!(cold.len() < 30 && cold[0].start < 1005 * PAGE_BYTES);
         assert!(cold.windows(2).all(|pair| pair[0].end == pair[1].start));
-        assert_eq!(asked(adjacent(), false).len(), 4);
-        assert_eq!(asked((1..99).map(|page| (page * 37 % 99) << 16), true), []);
+        assert_eq!(asked(1000..2000, false).len(), 4);
+        assert_eq!(asked((1..99).map(|page| page * 37 % 99 * 16), true), []);
     }
 }

@@ -182,7 +182,7 @@ impl<S: Store> Scan<'_, S> {
         for block in blocks {
             let (table, start) = (self.rows, block * per_block);
             table.lend(block, |bytes| {
-                trail.visit(bytes.as_ptr().addr(), |ahead| table.store.read_ahead(ahead));
+                trail.visit(bytes, |ahead| table.store.read_ahead(ahead));
                 let started = Instant::now();
                 table.verify(block, bytes, per_block.min(self.total.saturating_sub(start)))?;
                 self.verifying += started.elapsed();

@@ -233,7 +233,7 @@ impl Tree {
         let stored = self.directory.first_from(store, run, &[key, tail].concat())?;
         if let Some(block) = stored.as_ref().filter(|it| it.len() > LEAST_PAGED_BYTES) {
             let mut trails = self.trails.lock().unwrap_or_else(PoisonError::into_inner);
-            trails.entry(run).or_default().visit(block.as_ptr().addr(), |it| store.read_ahead(it));
+            trails.entry(run).or_default().visit(block, |it| store.read_ahead(it));
         }
         // The block states its own range, which proves that the seek landed in the right place.
         let block = stored.and_then(|it| Block::decode(&self.directory.space(run), it.to_vec()));
