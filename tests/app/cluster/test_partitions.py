@@ -2,18 +2,21 @@
 
 import random
 import sys
+import time
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
 from loadtests.nats import install
 from tests.app.cluster.support import porcupine
 from tests.app.cluster.support.copies import assert_equal_and_sound
-from tests.app.cluster.support.harness import Cluster
+from tests.app.cluster.support.harness import PATIENCE, Cluster
 from tests.app.cluster.support.history import History
 from tests.app.cluster.support.network import make_hosts, partitioned, run_isolated
 from tests.app.cluster.support.workload import IMPATIENT, SEED
 from tests.support.forms import SHORT
+from tests.support.server import wait_until
 
 pytestmark = pytest.mark.cluster
 
@@ -26,13 +29,25 @@ def isolated(cluster, host):
         yield
 
 
+def link_cut(cluster, dice):
+    """The log's leader loses one other host. The third still reaches both."""
+    leader = cluster.log_leader().host
+    return partitioned(leader, [dice.choice([h for h in cluster.hosts if h is not leader])])
+
+
 def partitions(cluster, dice):
     yield isolated(cluster, cluster.log_leader().host)
     if not SHORT:
+        # The host that was isolated is still behind, so writes need not go on until this has ended.
+        with link_cut(cluster, dice):
+            time.sleep(20)
+        wait_until(partial(is_current, cluster), PATIENCE)
+        yield link_cut(cluster, dice)
         yield isolated(cluster, cluster.leading_node().host)
-        # The third host still reaches both of these.
-        leader = cluster.log_leader().host
-        yield partitioned(leader, [dice.choice([h for h in cluster.hosts if h is not leader])])
+
+
+def is_current(cluster):
+    return all(it["current"] for it in cluster.stream()["cluster"]["replicas"])
 
 
 def check_a_history(folder):
