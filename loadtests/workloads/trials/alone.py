@@ -18,7 +18,10 @@ def turn_of(
     stage: Stage, side: Side, draw: Draw, make: Maker, connections: int = 1, series: str = ""
 ) -> Turn:
     client = Client(side, draw.stream(make), stage.method.load_core, connections)
+    return turn_with(stage, side, client, series)
 
+
+def turn_with(stage: Stage, side: Side, client: Client, series: str) -> Turn:
     def send(share: float) -> dict[str, Round]:
         with side.awake():
             return {series or side.name: client.send_for(stage.method.seconds * share)}

@@ -5,18 +5,17 @@ It runs on Lodestore only.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import repeat
 
 from loadtests import HarnessError
 from loadtests.clients.client import Client
 from loadtests.clients.traffic import Draw, Query
-from loadtests.clients.wrk import Request, Round
+from loadtests.clients.wrk import Request
 from loadtests.data.datasets import Dataset
 from loadtests.harness.sides import Side
 from loadtests.workloads.rounds import Result, take_turns
 from loadtests.workloads.stage import Stage
-from loadtests.workloads.trials.alone import SKIPPED, lodestore_of
+from loadtests.workloads.trials.alone import SKIPPED, lodestore_of, turn_with
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,10 @@ class Growth:
         small, large = (stage.load(dataset, [side]) for dataset in (self.small, self.large))
         baseline = f"{side.name} small"
 
-        def turn(series: str, client: Client, share: float) -> dict[str, Round]:
-            with side.awake():
-                return {series: client.send_for(method.seconds * share)}
-
         turns = []
         for series, draw in ((baseline, small), (side.name, large)):
             requests = self._requests(side, draw, round(self.page * min(1, method.scale)))
-            turns.append(partial(turn, series, Client(side, requests, method.load_core)))
+            turns.append(turn_with(stage, side, Client(side, requests, method.load_core), series))
         result = take_turns(turns, method.rounds)
         if not result.failures:
             result.notes.append(
