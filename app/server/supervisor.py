@@ -128,9 +128,10 @@ class _Supervisor:
     def run(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: os.write(self._request_stop, b"."))
-        # Thousands of connections make full collections costly, and little here forms cycles.
+        # Little here forms cycles. The threshold is above the number of objects that thousands of
+        # waiting requests hold, which each collection would otherwise walk in vain.
         gc.freeze()
-        gc.set_threshold(50_000, 20, 100)
+        gc.set_threshold(150_000, 7, 100)
         try:
             while code := self._watch():
                 self._stop_children(_SHORT_LIFE_SECONDS)
