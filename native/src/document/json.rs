@@ -1,10 +1,14 @@
 //! This module reads compact JSON, which has no space between its tokens.
 
+use wide::u8x32;
+
 use super::bson::kind;
 use super::{Node, Text, Value};
 
+const CHUNK_BYTES: usize = 32;
+
 /// Takes one member, and the comma before it, off the inside of an object or an array.
-#[inline]
+#[inline(always)]
 pub fn take_member<'a>(rest: &mut &'a [u8], is_array: bool) -> Option<(Text<'a>, Node<'a>)> {
     let mut text = rest.strip_prefix(b",").unwrap_or(rest);
     let mut name = Text::plain(&[]);
@@ -42,10 +46,10 @@ fn number(bytes: &[u8]) -> Option<Value<'_>> {
             size
         }));
     }
-    str::from_utf8(bytes).ok()?.parse().ok().map(Value::Double)
+    fast_float2::parse(bytes).ok().map(Value::Double)
 }
 
-#[inline]
+#[inline(always)]
 fn value_length(text: &[u8]) -> Option<usize> {
     match text.first()? {
         b'"' => Some(string_end(text, 1)?.0 + 1),
@@ -54,18 +58,54 @@ fn value_length(text: &[u8]) -> Option<usize> {
     }
 }
 
+/// Finds the bracket that closes the first one. Each chunk of the text becomes masks with a bit for
+/// each byte, so that only the brackets outside strings are visited.
 fn container_length(text: &[u8]) -> Option<usize> {
-    let (mut at, mut depth) = (1, 1usize);
-    while depth > 0 {
-        match text.get(at)? {
-            b'"' => at = string_end(text, at + 1)?.0,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth -= 1,
-            _ => {}
+    let (mut depth, mut was_in_string, mut is_escaped) = (0usize, 0u32, false);
+    for (number, chunk) in text.chunks(CHUNK_BYTES).enumerate() {
+        let bytes = u8x32::new(chunk.try_into().unwrap_or_else(|_| padded(chunk)));
+        let mask = |bytes: u8x32, byte| bytes.simd_eq(u8x32::splat(byte)).to_bitmask();
+        let mut in_string = mask(bytes, b'"') & !escaped(mask(bytes, b'\\'), &mut is_escaped);
+        // Each bit becomes the parity of the quotes up to it.
+        for shift in [1, 2, 4, 8, 16] {
+            in_string ^= in_string << shift;
         }
-        at += 1;
+        in_string ^= was_in_string;
+        was_in_string = (in_string as i32 >> 31) as u32;
+        let braces = bytes | u8x32::splat(b'{' - b'[');
+        let opening = mask(braces, b'{');
+        let mut brackets = (opening | mask(braces, b'}')) & !in_string;
+        while brackets != 0 {
+            let at = brackets.trailing_zeros();
+            depth = if opening >> at & 1 == 1 { depth + 1 } else { depth.checked_sub(1)? };
+            if depth == 0 {
+                return Some(number * CHUNK_BYTES + at as usize + 1);
+            }
+            brackets &= brackets - 1;
+        }
     }
-    Some(at)
+    None
+}
+
+fn padded(chunk: &[u8]) -> [u8; CHUNK_BYTES] {
+    let mut whole = [0; CHUNK_BYTES];
+    whole[..chunk.len()].copy_from_slice(chunk);
+    whole
+}
+
+/// Returns the bits of the bytes that a backslash escapes. `is_escaped` says whether the first byte
+/// is one, and is left saying so of the next chunk's.
+#[inline]
+fn escaped(backslashes: u32, is_escaped: &mut bool) -> u32 {
+    let mut escaped = u64::from(*is_escaped);
+    let mut left = u64::from(backslashes) & !escaped;
+    while left != 0 {
+        let backslash = 1 << left.trailing_zeros();
+        escaped |= backslash << 1;
+        left &= !(backslash | escaped);
+    }
+    *is_escaped = escaped >> CHUNK_BYTES != 0;
+    escaped as u32
 }
 
 /// Returns the place of the quote that ends a string, and whether the string has an escape.

@@ -157,7 +157,7 @@ impl<'a> Node<'a> {
     }
 
     /// Returns an object's field.
-    #[inline]
+    #[inline(never)]
     pub fn field(self, name: &[u8]) -> Option<Self> {
         self.members().find(|(own, _)| own.is(name)).map(|(_, node)| node)
     }
@@ -242,7 +242,7 @@ pub struct Members<'a> {
 impl<'a> Iterator for Members<'a> {
     type Item = (Text<'a>, Node<'a>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         match self.is_json {
             true => json::take_member(&mut self.rest, self.is_array),

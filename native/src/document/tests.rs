@@ -46,6 +46,19 @@ fn printed_body(body: Result<Vec<u8>>) -> String {
 }
 
 #[test]
+fn a_container_ends_at_its_own_bracket_wherever_its_escapes_fall() {
+    for padding in 0..70 {
+        for tricky in [r#"\"]"#, r"\\", r#"\\\"}"#, r"[{\\\\", r#"\"\"\n"#] {
+            let inner = format!(r#"["{}{tricky}",{{"{tricky}":[]}}]"#, "é".repeat(padding / 2));
+            let inner = format!("[{}{inner}]", ["", "10,"][padding % 2]);
+            let text = format!(r#"{{"a":{inner},"b":["]"]}}"#);
+            assert_eq!(json(&text).field(b"a").unwrap().bytes, inner.as_bytes());
+            assert_eq!(json(&text).field(b"b").unwrap().bytes, br#"["]"]"#);
+        }
+    }
+}
+
+#[test]
 fn a_splice_keeps_the_order_of_the_fields() {
     let (old, changed) = (r#"{"a":1,"b":2,"c":3,"d":4}"#, r#"{"z":9,"c":[]}"#);
     let spliced = splice(json(old), &[b"a", b"c", b"z"], json(changed));

@@ -28,8 +28,12 @@ pub enum Filter {
     Leaf(Path, Test),
 }
 
-/// This remembers the top-level field that was looked up last, since a range tests it twice.
-type Memo<'f, 'a> = Option<(&'f [u8], Option<Node<'a>>)>;
+/// This is the top-level field that was looked up last. It is kept since a range tests it twice.
+struct Field<'f, 'a> {
+    name: &'f [u8],
+    node: Option<Node<'a>>,
+    value: Option<Value<'a>>,
+}
 
 impl Filter {
     /// Tests a subject, which is `None` for a missing value.
@@ -41,7 +45,7 @@ impl Filter {
     fn evaluate<'f, 'a>(
         &'f self,
         subject: Option<Node<'a>>,
-        memo: &mut Memo<'f, 'a>,
+        memo: &mut Option<Field<'f, 'a>>,
         meter: &mut Meter,
     ) -> Result<bool> {
         let (children, decisive) = match self {
@@ -53,12 +57,21 @@ impl Filter {
                 let Some((name, rest)) = path.split_first() else {
                     return test.passes(subject, meter);
                 };
-                let field = match *memo {
-                    Some((known, field)) if known == &**name => field,
-                    _ => memo.insert((name, subject.and_then(|it| top_field(it, name)))).1,
+                let field = match memo {
+                    Some(field) if field.name == &**name => field,
+                    _ => {
+                        let node = subject.and_then(|it| top_field(it, name));
+                        memo.insert(Field { name, node, value: None })
+                    }
                 };
+                if let (Test::Compare(comparison), [], Some(node)) = (test, rest, field.node)
+                    && !node.is_array()
+                {
+                    let value = *field.value.get_or_insert_with(|| node.value());
+                    return comparison.passes(Some(node), value);
+                }
                 let opened = !matches!(test, Test::Size(_) | Test::Element { .. });
-                return paths::any(field, rest, opened, meter, &mut |it, meter| {
+                return paths::any(field.node, rest, opened, meter, &mut |it, meter| {
                     test.passes(it, meter)
                 });
             }

@@ -68,8 +68,7 @@ impl Comparison {
     }
 
     #[inline]
-    fn passes(&self, node: Option<Node>) -> Result<bool> {
-        let value = node.map_or(Value::Null, Node::value);
+    pub(super) fn passes(&self, node: Option<Node>, value: Value) -> Result<bool> {
         let order = match (value, self.number, &self.text) {
             (Value::Int(own), Some(operand), _) => f64::from(own).partial_cmp(&operand),
             (Value::Double(own), Some(operand), _) => own.partial_cmp(&operand),
@@ -105,7 +104,9 @@ impl Test {
     #[inline]
     pub(super) fn passes(&self, node: Option<Node>, meter: &mut Meter) -> Result<bool> {
         match (self, node) {
-            (Self::Compare(comparison), _) => comparison.passes(node),
+            (Self::Compare(comparison), _) => {
+                comparison.passes(node, node.map_or(Value::Null, Node::value))
+            }
             (Self::Among(keys, collator), _) => {
                 Ok(keys.contains(&key_of(node, collator.as_deref())?))
             }
