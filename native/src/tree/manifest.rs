@@ -2,8 +2,8 @@
 //!
 //! It is stored in the table `totals`, sealed together with its key. It holds four varints: the next
 //! unused space, the flags, the credit, and 0 or one more than `unfilled`. Then, for each run from the
-//! newest, come its id, its bytes and whether it is a source, as varints, and its floor, as counted
-//! bytes.
+//! newest, come its id, its bytes and its state, as varints, and its floor, as counted bytes. The state
+//! is 1 for a source, 2 if the latest merge into the run is optional, and otherwise 0.
 
 use crate::checksum::{seal, unseal};
 use crate::varint;
@@ -12,6 +12,8 @@ use crate::varint;
 const GATHERING_BYTES: u64 = 16 << 10;
 /// With more runs than this, a tiered tree merges sooner.
 const MANY_RUNS: usize = 20;
+/// An optional merge may rewrite a large run for a few entries, so writes pay for it this much slower.
+const OPTIONAL_SLOWNESS: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layering {
@@ -36,6 +38,8 @@ pub struct Run {
     pub bytes: u64,
     /// A *source* is being merged into the next older run that is not a source, its *target*.
     pub is_source: bool,
+    /// The latest merge into this run is *optional* if it was begun by a pause in the writes.
+    pub is_optional: bool,
     /// The entries below this key have been moved to the target, and no longer count.
     pub floor: Vec<u8>,
 }
@@ -57,9 +61,10 @@ impl Manifest {
         let [next_space, flags, credit, unfilled] = [(); 4].map(|()| varint::read(rest));
         let mut runs = vec![];
         while !rest.is_empty() {
-            let [id, bytes, is_source] = [(); 3].map(|()| varint::read(rest));
+            let [id, bytes, state] = [(); 3].map(|()| varint::read(rest));
             let floor = varint::read_counted(rest)?.to_vec();
-            runs.push(Run { id: id? as u32, bytes: bytes?, is_source: is_source? != 0, floor });
+            let (is_source, is_optional) = (state? == 1, state? == 2);
+            runs.push(Run { id: id? as u32, bytes: bytes?, is_source, is_optional, floor });
         }
         let has_target = runs.last().is_none_or(|base| !base.is_source);
         let (next_space, flags) = (next_space? as u32, flags? as u32);
@@ -74,7 +79,8 @@ impl Manifest {
             varint::write(&mut out, number);
         }
         for run in &self.runs {
-            for number in [run.id.into(), run.bytes, run.is_source.into()] {
+            let state = if run.is_source { 1 } else { 2 * u64::from(run.is_optional) };
+            for number in [run.id.into(), run.bytes, state] {
                 varint::write(&mut out, number);
             }
             varint::write_counted(&mut out, &run.floor);
@@ -91,7 +97,7 @@ impl Manifest {
     pub fn plan(&mut self, layering: Layering) {
         let (base, is_crowded) = (self.runs.len() - 1, self.runs.len() > MANY_RUNS);
         // Old versions of entries stay in the base until a merge, so that merge comes sooner.
-        self.begin_merges(self.is_gathering().into(), |target| match layering {
+        self.begin_merges(self.is_gathering().into(), false, |target| match layering {
             Layering::Tiered if target == base || is_crowded => 1.0,
             Layering::Tiered => 6.5,
             _ => 1.0 / 16.0,
@@ -99,7 +105,7 @@ impl Manifest {
     }
 
     /// Begins the merges whose sources have at least a share of the bytes of their target.
-    pub fn begin_merges(&mut self, first: usize, share: impl Fn(usize) -> f64) {
+    pub fn begin_merges(&mut self, first: usize, is_optional: bool, share: impl Fn(usize) -> f64) {
         let mut start = first;
         while start < self.runs.len() {
             let is_busy =
@@ -109,9 +115,17 @@ impl Manifest {
             let is_due = |&at: &usize| newer(at) as f64 >= share(at) * self.runs[at].bytes as f64;
             if let Some(target) = (start + 1..end).rev().find(is_due) {
                 self.runs[start..target].iter_mut().for_each(|run| run.is_source = true);
+                self.runs[target].is_optional = is_optional;
             }
             start = end + 1;
         }
+    }
+
+    /// Returns how much of some `work` writes must do for the merge into a target.
+    pub fn owed(&self, layering: Layering, target: u32, work: u64) -> u64 {
+        let is_optional = self.runs.iter().any(|run| run.id == target && run.is_optional);
+        let may_lag = is_optional && layering == Layering::Tiered && self.runs.len() < MANY_RUNS;
+        if may_lag { work / OPTIONAL_SLOWNESS } else { work }
     }
 
     /// Returns the id of each merge's target, from the newest.

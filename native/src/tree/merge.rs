@@ -36,7 +36,8 @@ impl Tree {
                 let work = self.manifest.credit.min(MOST_STEP_BYTES);
                 self.manifest.credit -= work;
                 for target in self.manifest.targets() {
-                    self.merge(store, target, work)?;
+                    let owed = self.manifest.owed(self.style.layering, target, work);
+                    self.merge(store, target, owed)?;
                 }
             }
         }
@@ -54,7 +55,7 @@ impl Tree {
         if self.manifest.targets().is_empty() {
             let sizes: Vec<_> = self.manifest.runs.iter().map(|run| run.bytes).collect();
             let share = |target: usize| if sizes[target] <= small { 0.0 } else { WORTHWHILE_SHARE };
-            self.manifest.begin_merges(0, share);
+            self.manifest.begin_merges(0, true, share);
         }
         let Some(&target) = self.manifest.targets().first() else { return Ok(false) };
         self.merge(store, target, work)?;

@@ -99,6 +99,34 @@ fn sustained_writes_keep_the_runs_few_and_the_blocks_full() {
     }
 }
 
+#[test]
+fn writes_finish_a_merge_that_a_pause_began_but_slowly() {
+    let layering = Layering::Tiered;
+    let style = Style { table: Table::Indexes, block_bytes: 4080, layering, summarize: None };
+    let (mut tree, mut store) = (Tree::new(style, 1, 0), Entries::new());
+    let mut keys = (0u64..).map(|number| number.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 1);
+    let mut write = |tree: &mut Tree, store: &mut Entries, batches| {
+        for _ in 0..batches {
+            keys.by_ref().take(100).for_each(|key| tree.put(key.to_be_bytes().into(), vec![0; 12]));
+            tree.flush(store).unwrap();
+            assert!(tree.runs() <= 22, "{} runs", tree.runs());
+        }
+    };
+    let is_merging = |tree: &Tree| tree.manifest.targets().contains(&0);
+    write(&mut tree, &mut store, 1000);
+    while tree.settle(&mut store, u64::MAX, 1 << 20).unwrap() {}
+    write(&mut tree, &mut store, 100);
+    while !is_merging(&tree) {
+        assert!(tree.settle(&mut store, u64::MAX, 1000).unwrap());
+    }
+    tree = Tree::open(&store, style, 1, 0).unwrap();
+    // At the full pace, these batches would finish the merge.
+    write(&mut tree, &mut store, 300);
+    assert!(is_merging(&tree));
+    write(&mut tree, &mut store, 500);
+    assert!(!is_merging(&tree));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 60, ..seeded() })]
 
