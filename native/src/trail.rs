@@ -10,17 +10,20 @@ use std::ops::Range;
 const NEAR_LENGTHS: usize = 8;
 const PAGE_BYTES: usize = 4096;
 const WINDOW_BYTES: Range<usize> = 32 << 10..512 << 10;
-/// Asking about every window would slow a scan of data that is in memory by a tenth. So once a window is
-/// found there, this many more blocks are taken to be.
-const TRUSTED_BLOCKS: usize = 256;
+/// Asking about every window would slow a scan of data that is in memory by a tenth. So each window
+/// that is found there, in a row, lets more blocks pass unasked, up to this many. The first earns
+/// none, since an earlier read-ahead may have brought it.
+const TRUSTED_BLOCKS: usize = 255;
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Trail {
     last: usize,
     /// This is how far the blocks have been adjacent, and where the last read-ahead ended.
     length: usize,
     asked_until: usize,
+    /// This many blocks are still to pass unasked, and this many will after the next window in memory.
     trusted: usize,
+    earned: usize,
 }
 
 impl Trail {
@@ -42,7 +45,10 @@ impl Trail {
         if window >= WINDOW_BYTES.start && self.asked_until <= address + window / 2 {
             let was_missing = read_ahead(self.asked_until.max(address)..address + window);
             self.asked_until = address + window;
-            self.trusted = if was_missing { 0 } else { TRUSTED_BLOCKS };
+            (self.trusted, self.earned) = match was_missing {
+                true => (0, 0),
+                false => (self.earned, (2 * self.earned + 1).min(TRUSTED_BLOCKS)),
+            };
         }
     }
 }
@@ -51,14 +57,17 @@ impl Trail {
 mod tests {
     use super::*;
 
-    /// Visits pages by their numbers, and returns the offsets that are asked for.
-    fn asked(pages: impl Iterator<Item = usize>, is_missing: bool) -> Vec<Range<usize>> {
-        let (mut trail, mut asked, file) = (Trail::default(), vec![], vec![0; 2000 * PAGE_BYTES]);
+    /// Visits pages by their numbers, and returns the offsets that are asked for. A page that has
+    /// been asked for is in memory from then on.
+    fn asked(pages: impl Iterator<Item = usize>, is_cold: bool) -> Vec<Range<usize>> {
+        let (mut trail, file) = (Trail::default(), vec![0; 2000 * PAGE_BYTES]);
+        let mut asked: Vec<Range<usize>> = vec![];
         let start = file.as_ptr().addr();
         for page in pages {
             trail.visit(&file[page * PAGE_BYTES..][..4000], |range| {
+                let is_new = asked.iter().all(|it| it.end < range.end - start);
                 asked.push(range.start - start..range.end - start);
-                is_missing
+                is_cold && is_new
             });
         }
         asked
@@ -69,7 +78,15 @@ mod tests {
         let cold = asked((1000..2000).filter(|page| page % 20 < 15), true);
         assert!(cold.len() < 30 && cold[0].start < 1005 * PAGE_BYTES);
         assert!(cold.windows(2).all(|pair| pair[0].end == pair[1].start));
-        assert_eq!(asked(1000..2000, false).len(), 4);
+        assert!(asked(1000..2000, false).len() <= 12);
         assert_eq!(asked((1..99).map(|page| page * 37 % 99 * 16), true), []);
+    }
+
+    #[test]
+    fn a_step_back_into_what_was_read_does_not_end_the_read_ahead() {
+        let asked = asked((1000..1100).chain(1050..1054).chain(1100..1600), true);
+        let is_asked = |page: usize| asked.iter().any(|it| it.contains(&(page * PAGE_BYTES)));
+        let unasked = (1100..1600).filter(|&page| !is_asked(page)).count();
+        assert!(unasked < 20, "{unasked} pages");
     }
 }

@@ -75,6 +75,7 @@ pub struct Scan<'a, S> {
     pub meter: Meter<'a>,
     /// This is the time spent on checksums so far.
     pub verifying: Duration,
+    pub trail: Trail,
 }
 
 impl<S: Store> Scan<'_, S> {
@@ -178,11 +179,11 @@ impl<S: Store> Scan<'_, S> {
         if extent.max(self.predicate.extent()) > size {
             return Err(Damage::Bytes.into());
         }
-        let (mut passing, mut trail) = ([false; BATCH], Trail::default());
+        let mut passing = [false; BATCH];
         for block in blocks {
             let (table, start) = (self.rows, block * per_block);
             table.lend(block, |bytes| {
-                trail.visit(bytes, |ahead| table.store.read_ahead(ahead));
+                self.trail.visit(bytes, |ahead| table.store.read_ahead(ahead));
                 let started = Instant::now();
                 table.verify(block, bytes, per_block.min(self.total.saturating_sub(start)))?;
                 self.verifying += started.elapsed();

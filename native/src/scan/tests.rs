@@ -31,6 +31,7 @@ macro_rules! scan {
             predicate: &$predicate,
             meter: Meter::free(),
             verifying: Duration::ZERO,
+            trail: Trail::default(),
         }
     };
 }

@@ -19,6 +19,7 @@ use crate::scan::{
     Accumulator, BATCH, Column, Dictionary, Encoding, Operand, Operation, Predicate, Rank, Scan,
     Top, Word,
 };
+use crate::trail::Trail;
 
 /// One call of `select` reads this many blocks, which is about 400 KB.
 const SELECTED_BLOCKS: u64 = 24;
@@ -191,6 +192,7 @@ pub struct PyScan {
     predicate: PyPredicate,
     check: Py<PyAny>,
     next_block: u64,
+    trail: Trail,
     verified: Py<PyAny>,
 }
 
@@ -207,7 +209,7 @@ impl PyScan {
         check: Py<PyAny>,
         verified: Py<PyAny>,
     ) -> Self {
-        Self { rows, total, predicate, check, next_block: 0, verified }
+        Self { rows, total, predicate, check, next_block: 0, trail: Trail::default(), verified }
     }
 
     fn count(&mut self, py: Python<'_>) -> PyResult<usize> {
@@ -286,8 +288,10 @@ impl PyScan {
         let check = || Ok(self.check.call0(py).map(drop)?);
         self.rows.try_borrow(py)?.read_rows(py, |rows| {
             let (total, predicate, meter) = (self.total, &*self.predicate.0, Meter::new(&check));
-            let mut scan = Scan { rows, total, predicate, meter, verifying: Duration::ZERO };
+            let (verifying, trail) = (Duration::ZERO, self.trail);
+            let mut scan = Scan { rows, total, predicate, meter, verifying, trail };
             let result = work(&mut scan);
+            self.trail = scan.trail;
             self.verified.call1(py, (scan.verifying.as_secs_f64(),))?;
             result
         })
