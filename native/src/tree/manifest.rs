@@ -3,7 +3,7 @@
 //! It is stored in the table `totals`, sealed together with its key. It holds four varints: the next
 //! unused space, the flags, the credit, and 0 or one more than `unfilled`. Then, for each run from the
 //! newest, come its id, its bytes and its state, as varints, and its floor, as counted bytes. The state
-//! is 1 for a source, 2 if the latest merge into the run is optional, and otherwise 0.
+//! is 1 for a source, 2 for the target of an optional merge, and otherwise 0.
 
 use crate::checksum::{seal, unseal};
 use crate::varint;
@@ -38,7 +38,7 @@ pub struct Run {
     pub bytes: u64,
     /// A *source* is being merged into the next older run that is not a source, its *target*.
     pub is_source: bool,
-    /// The latest merge into this run is *optional* if it was begun by a pause in the writes.
+    /// In a tiered tree, this marks the target of a merge that a pause in the writes began.
     pub is_optional: bool,
     /// The entries below this key have been moved to the target, and no longer count.
     pub floor: Vec<u8>,
@@ -49,7 +49,7 @@ pub struct Manifest {
     pub runs: Vec<Run>,
     pub next_space: u32,
     pub flags: u32,
-    /// Writes owe each merge this many bytes of work.
+    /// Writes owe each merge this many bytes of work, unless it is optional.
     pub credit: u64,
     /// While the tree is being rebuilt, this is the first number that it may lack the entries of.
     pub unfilled: Option<u64>,
@@ -122,10 +122,9 @@ impl Manifest {
     }
 
     /// Returns how much of some `work` writes must do for the merge into a target.
-    pub fn owed(&self, layering: Layering, target: u32, work: u64) -> u64 {
+    pub fn owed(&self, target: u32, work: u64) -> u64 {
         let is_optional = self.runs.iter().any(|run| run.id == target && run.is_optional);
-        let may_lag = is_optional && layering == Layering::Tiered && self.runs.len() < MANY_RUNS;
-        if may_lag { work / OPTIONAL_SLOWNESS } else { work }
+        if is_optional && self.runs.len() < MANY_RUNS { work / OPTIONAL_SLOWNESS } else { work }
     }
 
     /// Returns the id of each merge's target, from the newest.

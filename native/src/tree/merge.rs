@@ -36,8 +36,7 @@ impl Tree {
                 let work = self.manifest.credit.min(MOST_STEP_BYTES);
                 self.manifest.credit -= work;
                 for target in self.manifest.targets() {
-                    let owed = self.manifest.owed(self.style.layering, target, work);
-                    self.merge(store, target, owed)?;
+                    self.merge(store, target, self.manifest.owed(target, work))?;
                 }
             }
         }
@@ -55,7 +54,7 @@ impl Tree {
         if self.manifest.targets().is_empty() {
             let sizes: Vec<_> = self.manifest.runs.iter().map(|run| run.bytes).collect();
             let share = |target: usize| if sizes[target] <= small { 0.0 } else { WORTHWHILE_SHARE };
-            self.manifest.begin_merges(0, true, share);
+            self.manifest.begin_merges(0, self.style.layering == Layering::Tiered, share);
         }
         let Some(&target) = self.manifest.targets().first() else { return Ok(false) };
         self.merge(store, target, work)?;
@@ -143,6 +142,7 @@ impl Tree {
                 self.manifest.runs[run].floor = block.high().min(&floor).to_vec();
             }
         }
+        self.manifest.runs[target].is_optional &= floor != END;
         self.manifest.runs.retain(|run| run.floor != END);
         Ok(())
     }

@@ -12,7 +12,8 @@
 //!   is a *tombstone*, and hides the older ones.
 //! - A *merge* moves the entries of some adjacent runs into the oldest of them, a range of keys at a
 //!   time ([`merge`]). Each write does an amount of merging in proportion to its size, so merges
-//!   never fall behind. An idle writer finishes them.
+//!   never fall behind. An idle writer finishes them, and begins *optional* ones, which may lag
+//!   if the writes resume.
 //!
 //! Every key must be below [`END`].
 

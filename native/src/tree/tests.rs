@@ -124,7 +124,17 @@ fn writes_finish_a_merge_that_a_pause_began_but_slowly() {
     write(&mut tree, &mut store, 300);
     assert!(is_merging(&tree));
     write(&mut tree, &mut store, 500);
-    assert!(!is_merging(&tree));
+    assert!(!is_merging(&tree) && tree.manifest.runs.iter().all(|run| !run.is_optional));
+}
+
+#[test]
+fn an_optional_merge_stops_lagging_when_the_runs_are_many() {
+    let owed = |count, target| {
+        let run = |id| manifest::Run { id, is_optional: id == 0, ..Default::default() };
+        Manifest { runs: (0..count).rev().map(run).collect(), ..Default::default() }
+            .owed(target, 400)
+    };
+    assert_eq!([owed(19, 0), owed(20, 0), owed(19, 1)], [100, 400, 400]);
 }
 
 proptest! {
