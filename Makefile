@@ -131,7 +131,7 @@ results: .venv/dev.installed $(REAL)
 	$(BIN)/python -m loadtests.realdata $(REAL)/dbip-city-ipv4.mmdb
 	$(BIN)/python -m loadtests.realmerge $(REAL)/dbip-city-ipv4.mmdb $(REAL)/asn-ipv4.csv
 	-$(BIN)/python -m loadtests.soak
-	$(BIN)/python -m loadtests.publish
+	$(BIN)/python -m loadtests.publish --whole
 
 $(REAL): | .venv/dev.installed
 	rm -rf $@.partial && mkdir -p $@.partial

@@ -179,10 +179,13 @@ def publish(work: Path, folder: Path) -> dict[str, str]:
     return tables
 
 
-def filled(page: str, tables: Mapping[str, str]) -> str:
-    """Put each table in its place. A place that has no table stays as it is."""
-    if homeless := tables.keys() - set(_PLACE.findall(page)):
+def filled(page: str, tables: Mapping[str, str], whole: bool = False) -> str:
+    """Put each table in its place. A place that has no table stays as it is, unless `whole`."""
+    places = set(_PLACE.findall(page))
+    if homeless := tables.keys() - places:
         raise HarnessError(f"The page has no place for: {', '.join(sorted(homeless))}.")
+    if whole and (stale := places - tables.keys()):
+        raise HarnessError(f"There are no results for: {', '.join(sorted(stale))}.")
     return _PLACE.sub(
         lambda it: f"<!-- {it[1]} -->\n{tables[it[1]]}\n<!-- end -->" if it[1] in tables else it[0],
         page,
@@ -210,9 +213,11 @@ def _rate(result: Entry, series: str) -> str:
 def run(options: argparse.Namespace) -> None:
     page = tools.CHECKOUT / "docs/benchmarks.md"
     tables = publish(options.work, page.with_name("charts"))
-    page.write_text(filled(page.read_text(), tables))
+    page.write_text(filled(page.read_text(), tables, options.whole))
     print(f"Wrote into {page}: {', '.join(tables)}.")
 
 
 if __name__ == "__main__":
-    finish(run, parser_for("publish", __doc__).parse_args())
+    parser = parser_for("publish", __doc__)
+    parser.add_argument("--whole", action="store_true", help="fail if any table has no results")
+    finish(run, parser.parse_args())

@@ -51,6 +51,8 @@ def test_a_table_replaces_only_what_is_in_its_place():
     assert publish.filled(page, {"a": r"| \1 |"}) == page.replace("old", r"| \1 |")
     with pytest.raises(HarnessError, match="no place for: c"):
         publish.filled(page, {"c": ""})
+    with pytest.raises(HarnessError, match="no results for: b"):
+        publish.filled(page, {"a": ""}, whole=True)
 
 
 def test_a_measure_that_keeps_growing_fails_the_soak():
