@@ -121,6 +121,7 @@ def test_the_default_is_three_private_syncing_servers_on_loopback(tmp_path):
     assert not any(secret in said for secret in secrets(folder))
 
 
+@pytest.mark.cluster
 def test_a_server_binds_one_address_and_advertises_another(tmp_path):
     named = [address().replace("127.0.0.1", f"db{n}") for n in range(4)]
     assert "--bind" in succeeds("config", *named[:3], "--out", tmp_path / "unbound")
