@@ -3,7 +3,7 @@
 import random
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import pytest
@@ -20,30 +20,49 @@ from tests.support.server import wait_until
 
 pytestmark = pytest.mark.cluster
 
+#: A NATS server that hears no leader calls an election within this time.
+ELECTION_SECONDS = 10
+#: A leader that hears no other server steps down within this time.
+STEP_DOWN_SECONDS = 21
+
 
 @contextmanager
-def isolated(cluster, host):
+def isolated(cluster, host, seconds=STEP_DOWN_SECONDS):
     others = [server for server in cluster.servers if server.host is not host]
     with partitioned(host, [server.host for server in others]):
         assert not any(map(host.reaches, others))
+        time.sleep(seconds)
         yield
 
 
+@contextmanager
 def link_cut(cluster, dice):
-    """The log's leader loses one other host. The third still reaches both."""
+    """The log's leader loses one other host, for long enough that it calls an election."""
     leader = cluster.log_leader().host
-    return partitioned(leader, [dice.choice([h for h in cluster.hosts if h is not leader])])
+    with partitioned(leader, [dice.choice([h for h in cluster.hosts if h is not leader])]):
+        time.sleep(ELECTION_SECONDS)
+        yield
 
 
-def partitions(cluster, dice):
-    yield isolated(cluster, cluster.log_leader().host)
-    if not SHORT:
-        # The host that was isolated is still behind, so writes need not go on until this has ended.
-        with link_cut(cluster, dice):
-            time.sleep(20)
-        wait_until(partial(is_current, cluster), PATIENCE)
+def cut_while_the_third_is_behind(cluster, history, dice):
+    """Writes need not go on during this fault, but the history must hold."""
+    one, other, third = dice.sample(cluster.hosts, 3)
+    with ExitStack() as cut:
+        with isolated(cluster, third):
+            history.advance(30)
+            cut.enter_context(partitioned(one, [other]))
+        time.sleep(2 * ELECTION_SECONDS)
+    wait_until(partial(is_current, cluster), PATIENCE)
+
+
+def partitions(cluster, history, dice):
+    for _ in range(0 if SHORT else 2):
+        yield isolated(cluster, cluster.log_leader().host)
+        cut_while_the_third_is_behind(cluster, history, dice)
         yield link_cut(cluster, dice)
         yield isolated(cluster, cluster.leading_node().host)
+    # A leader that comes back before it has stepped down may be no voter for minutes, so this is last.
+    yield isolated(cluster, cluster.log_leader().host, seconds=0)
 
 
 def is_current(cluster):
@@ -55,9 +74,8 @@ def check_a_history(folder):
     with Cluster(folder, flags=IMPATIENT, env=env, hosts=make_hosts(3)) as cluster:
         with History(cluster) as history:
             history.advance(on=cluster.nodes)
-            for _ in range(1 if SHORT else 2):
-                for fault in partitions(cluster, dice):
-                    history.endure(fault)
+            for fault in partitions(cluster, history, dice):
+                history.endure(fault)
         verdict = history.verdict()
         assert verdict == "Ok", verdict
         assert_equal_and_sound(cluster)

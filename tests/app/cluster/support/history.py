@@ -8,11 +8,14 @@ import json
 import time
 from collections import Counter
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from tests.app.cluster.support import porcupine
+from tests.app.cluster.support.harness import PATIENCE
 from tests.app.cluster.support.workload import Unapplied, Unknown, Workload, attempt, create, insist
 from tests.support.answers import ok, refused
 from tests.support.feeds import events
+from tests.support.server import wait_until
 
 GROUPS, KEYS = 3, 3
 NAME = "registers"
@@ -154,15 +157,14 @@ class History(Workload):
         return list(events(response.text.splitlines()))
 
     def _read_everything(self):
+        def has_read(node, group):
+            with suppress(Unapplied, Unknown), self._recorded(0, self.read_group, group) as read:
+                self.read_group(node.client, read)
+            return read["outcome"] == "done"
+
+        # A server that has just come back may yet call an election, and reads are refused during one.
         for node, group in itertools.product(self.cluster.nodes, range(GROUPS)):
-            for _ in range(20):
-                with (
-                    suppress(Unapplied, Unknown),
-                    self._recorded(0, self.read_group, group) as last,
-                ):
-                    self.read_group(node.client, last)
-                    break
-            assert last["outcome"] == "done"
+            wait_until(partial(has_read, node, group), PATIENCE)
 
     def _landed(self):
         """Return the values in the change feed, which must agree with what clients were told."""
