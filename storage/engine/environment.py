@@ -221,7 +221,10 @@ class LmdbTransaction:
 
     def used_bytes(self) -> int:
         """Return the number of bytes that the tables' pages occupy."""
-        stats = map(self._txn.stat, self._handles.values())
+        try:
+            stats = list(map(self._txn.stat, self._handles.values()))
+        except lmdb.Error as error:
+            raise _translate(error) from None
         return sum(
             s["psize"] * (s["branch_pages"] + s["leaf_pages"] + s["overflow_pages"]) for s in stats
         )
