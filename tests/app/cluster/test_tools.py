@@ -3,7 +3,6 @@
 import json
 import re
 import signal
-import socket
 import sys
 from types import SimpleNamespace
 
@@ -21,19 +20,6 @@ from tests.app.cluster.support.harness import PATIENCE, free_port
 from tests.support.answers import ok
 from tests.support.loadtests import needs_linux, needs_mongodb, needs_wrk, run_module
 from tests.support.server import environment, has_ended, wait_until
-
-
-def free_run(*offsets):
-    """Return a port that is free at each of some offsets."""
-
-    def is_free(port):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) != 0
-
-    while True:
-        first = free_port()
-        if all(is_free(first + offset) for offset in offsets):
-            return first
 
 
 class Outage:
@@ -92,7 +78,9 @@ def test_a_failed_build_leaves_no_server_behind(monkeypatch, tmp_path):
 
 @pytest.mark.cluster
 def test_make_cluster_serves_on_three_ports_and_stops_whole(tmp_path):
-    port, nats_port = free_run(0, 1, 2), free_run(0, 1, 2, 2000, 2001, 2002)
+    # Three nodes, three NATS servers, and the routes between those, which are 2,000 above.
+    port = free_port(*range(1, 6), *range(2003, 2006))
+    nats_port = port + 3
     arguments = ["loadtests.cluster", "--data", tmp_path / "cluster"]
     arguments += ["--port", str(port), "--nats-port", str(nats_port)]
     nats.install()
@@ -105,7 +93,8 @@ def test_make_cluster_serves_on_three_ports_and_stops_whole(tmp_path):
         ) as launcher,
         httpx.Client(trust_env=False, timeout=PATIENCE) as http,
     ):
-        wait_until(lambda: launcher.check_alive() or "is ready" in launcher.last_output(), PATIENCE)
+        ready = "The cluster is ready"
+        wait_until(lambda: launcher.check_alive() or ready in launcher.last_output(), PATIENCE)
         notes = [f"http://127.0.0.1:{port + n}/v1/collections/notes" for n in range(3)]
         ok(http.put(notes[0], json={}), 201)
         ok(http.post(f"{notes[1]}/documents", json={"_id": "a"}), 201)

@@ -30,15 +30,23 @@ STREAM = "LODESTORE"
 PATIENCE = 90
 
 #: Below those that the kernel gives to clients, one of which might take a killed server's.
-_ports = iter(random.SystemRandom().sample(range(10_000, 32_000), 22_000))
+_PORTS = range(10_000, 32_000)
+_ports = iter(random.SystemRandom().sample(_PORTS, len(_PORTS)))
 
 
-def free_port():
+def free_port(*offsets):
+    """Return a free port. The ports at each of `offsets` above it are free too."""
     for port in _ports:
-        with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port))
+        if all(_is_free(port + offset) for offset in (0, *offsets)):
             return port
     raise AssertionError("no port is free")
+
+
+def _is_free(port):
+    with socket.socket() as probe, suppress(OSError):
+        probe.bind(("127.0.0.1", port))
+        return port in _PORTS
+    return False
 
 
 class Loopback:
