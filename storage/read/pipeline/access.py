@@ -14,7 +14,7 @@ from storage.engine.rows import RowRecords
 from storage.query.collation import current
 from storage.query.projection.reshape import RESHAPES
 from storage.query.scores import Scored
-from storage.read.pipeline import grouping, nearness
+from storage.read.pipeline import nearness
 from storage.read.pipeline.columnar import RowGroups, Unsuitable
 from storage.read.pipeline.grouping import Group
 from storage.read.pipeline.stage import Context, Documents, Memory, Stage, paths_read, through
@@ -59,9 +59,9 @@ class Access:
 
     def documents(self) -> Documents:
         stages, selection = self.stages, self.selection
-        if stages and (counted := grouping.counter(stages[0])):
+        if stages and (from_count := stages[0].from_count):
             total = selection.count()
-            return through(stages[1:], iter([counted(total)] if total else []))
+            return through(stages[1:], iter([from_count(total)] if total else []))
         if selection.delegate:
             return selection.delegate(self._context, stages, self._is_ordered())
         matches = self._matches()
@@ -80,9 +80,9 @@ class Access:
             "with a filter": plan.get("filter"),
             "from the index alone": plan.get("covered") and explained["index"],
             "sorted in memory" if self.selection.needs_sorting else "in order": self._is_sorted,
-            "counted in the scan": self.stages and grouping.counter(self.stages[0]),
+            "counted in the scan": self.stages and self.stages[0].from_count,
             "grouped in the scan": _row_groups(self.selection, self.stages)
-            and not grouping.counter(self.stages[0]),
+            and not self.stages[0].from_count,
         }
         return ", ".join(fact for fact, holds in facts.items() if holds)
 

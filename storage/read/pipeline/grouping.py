@@ -106,7 +106,9 @@ def group(context: Context, name: str, spec: Any) -> Stage:
     )
     if "_id" not in spec:
         raise expected(15955, "an object with an _id", spec)
-    return grouping(context, name, spec, compiler, compiler.compile(spec["_id"]), outputs)
+    stage = grouping(context, name, spec, compiler, compiler.compile(spec["_id"]), outputs)
+    stage.from_count = counter(spec)
+    return stage
 
 
 def grouping(
@@ -196,23 +198,24 @@ def count(context: Context, name: str, spec: Any) -> Stage:
     if number := next(filter(faults.get, faults), 0):
         raise expected(number, "a name other than _id, with no dot, $ or NUL", spec)
 
+    def from_count(total: int) -> Document:
+        return {spec: total}
+
     def run(stream: Documents) -> Documents:
         if total := sum(1 for _ in stream):
-            yield {spec: total}
+            yield from_count(total)
 
-    return Stage(name, spec, run, keeps_rest=False, needs_order=False)
+    return Stage(name, spec, run, keeps_rest=False, needs_order=False, from_count=from_count)
 
 
-def counter(stage: Stage) -> Callable[[int], Document] | None:
-    """If a stage only counts its input, return the function from that count to its output."""
-    if stage.name == "$count":
-        return lambda total: {stage.spec: total}
-    if stage.name != "$group" or not isinstance(id := stage.spec["_id"], int | None):
+def counter(spec: Document) -> Callable[[int], Document] | None:
+    """If a `$group` only counts its input, return the function from that count to its output."""
+    sums = {name: raw for name, raw in spec.items() if name != "_id"}
+    if not isinstance(id := spec["_id"], int | None) or any(
+        raw != {"$sum": 1} or type(raw["$sum"]) is not int for raw in sums.values()
+    ):
         return None
-    for name, raw in stage.spec.items():
-        if name != "_id" and (raw != {"$sum": 1} or type(raw["$sum"]) is not int):
-            return None
-    return lambda total: dict.fromkeys(("_id", *stage.spec), total) | {"_id": id}
+    return lambda total: {"_id": id, **dict.fromkeys(sums, total)}
 
 
 def sort_by_count(spec: Any) -> list[Document]:

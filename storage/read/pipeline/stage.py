@@ -60,6 +60,8 @@ class Stage:
     grouper: Any = None
     #: Whether the stage keeps only its first few, so that it may run on parts and then on their outputs.
     is_top: bool = False
+    #: If the stage only counts its input, this makes its output from that count.
+    from_count: Callable[[int], Document] | None = None
 
 
 @dataclass(slots=True)

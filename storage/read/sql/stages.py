@@ -43,7 +43,7 @@ from storage.query.sql.plan import (
 )
 from storage.read.pipeline import context_for
 from storage.read.pipeline.access import Access
-from storage.read.pipeline.grouping import Grouper, Outputs
+from storage.read.pipeline.grouping import Grouper, Outputs, counter
 from storage.read.pipeline.stage import Context, Documents, Memory, Split, Stage, checked, through
 from storage.read.pipeline.streams import sorted_by
 from storage.read.sql import joins, windows
@@ -207,6 +207,7 @@ class Execution:
             needs_order=False,
             grouper=grouper,
             recipe=_recipe(evaluator, step),
+            from_count=counter(spec) if spec else None,
         )
         return stage, Evaluator(self, evaluator.cells, (step.source,), computed)
 
