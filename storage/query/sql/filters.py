@@ -102,7 +102,8 @@ def column_test(
 
 
 def all_of(parts: list[Narrowing]) -> Narrowing:
-    joined, is_exact = Document(), True
+    joined: Document = {}
+    is_exact = True
     for part in parts:
         is_exact &= part.is_exact
         if joined.keys().isdisjoint(part.filter):

@@ -31,7 +31,8 @@ class Access:
     ) -> None:
         self._context = context
         records = context.snapshot.named_or_empty(name)
-        filters, sort, left = list[Document](), None, list[Stage]()
+        filters, sort = [], None
+        left: list[Stage] = []
         if stages and stages[0].name == "$geoNear":
             near, stage = nearness.planned(records, stages[0].spec)
             filters, stages = [near], [stage, *stages[1:]]
