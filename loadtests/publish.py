@@ -6,8 +6,10 @@ where there is no other, and says so.
 
 import argparse
 import re
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import orjson
 
@@ -149,10 +151,22 @@ def conditions(runs: Iterable[Entry]) -> str:
     return "\n".join(dict.fromkeys(sentences))
 
 
-def publish(work: Path, folder: Path) -> dict[str, str]:
+def publish(work: Path, page: Path, whole: bool = False) -> list[str]:
+    """Write a page's tables and charts, and return the tables' names. A refusal changes nothing."""
+    with TemporaryDirectory() as drafts:
+        tables = _tables(work, Path(drafts), whole)
+        page.write_text(filled(page.read_text(), tables, whole))
+        for chart in Path(drafts).iterdir():
+            shutil.copy(chart, page.with_name("charts") / chart.name)
+    return list(tables)
+
+
+def _tables(work: Path, folder: Path, whole: bool) -> dict[str, str]:
     """Write the charts into a folder, and return the page's tables by the names of their places."""
     single = latest(read_runs(work / "results"), WORKLOADS)
     cluster = latest(read_runs(work / "cluster-results"), CLUSTER_WORKLOADS)
+    if whole and (absent := len(WORKLOADS + CLUSTER_WORKLOADS) - len(single + cluster)):
+        raise HarnessError(f"There are no results for {absent} of the cases.")
     tables = kept(work)
     if single:
         compared = {(it["name"], it["case"]): it for it in single if charts.is_compared(it)}
@@ -212,12 +226,12 @@ def _rate(result: Entry, series: str) -> str:
 
 def run(options: argparse.Namespace) -> None:
     page = tools.CHECKOUT / "docs/benchmarks.md"
-    tables = publish(options.work, page.with_name("charts"))
-    page.write_text(filled(page.read_text(), tables, options.whole))
-    print(f"Wrote into {page}: {', '.join(tables)}.")
+    print(f"Wrote into {page}: {', '.join(publish(options.work, page, options.whole))}.")
 
 
 if __name__ == "__main__":
     parser = parser_for("publish", __doc__)
-    parser.add_argument("--whole", action="store_true", help="fail if any table has no results")
+    parser.add_argument(
+        "--whole", action="store_true", help="fail if a table or case has no results"
+    )
     finish(run, parser.parse_args())

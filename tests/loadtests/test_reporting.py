@@ -38,12 +38,23 @@ def test_the_latest_full_result_of_each_case_is_published(tmp_path):
     save("3", WORKLOADS[0], 400, rounds=1)
     save("4", WORKLOADS[0], 500, ran=["lodestore"])
     save("5", WORKLOADS[1], 600, scale=0.25)
-    page = publish.publish(tmp_path, tmp_path / "one")["ratios"]
-    assert "| `geo-read` get | 300 ±0% | 100 ±0% |" in page
-    assert "| `geo-read` lookup, scale 0.25 | 600 ±0% |" in page
+    page, chart = tmp_path / "page.md", tmp_path / "charts/ratios.svg"
+    chart.parent.mkdir()
+    page.write_text("")
+    with pytest.raises(HarnessError, match="no place for"):
+        publish.publish(tmp_path, page)
+    places = ("conditions", "ratios", "rivals", "writes", "notes", "footprints")
+    page.write_text(blank := "".join(f"<!-- {it} -->\n<!-- end -->\n" for it in places))
+    with pytest.raises(HarnessError, match=r"no results for \d+ of the cases"):
+        publish.publish(tmp_path, page, whole=True)
+    assert (page.read_text(), chart.exists()) == (blank, False)
 
-    publish.publish(tmp_path, tmp_path / "two")
-    assert (tmp_path / "one/ratios.svg").read_bytes() == (tmp_path / "two/ratios.svg").read_bytes()
+    publish.publish(tmp_path, page)
+    assert "| `geo-read` get | 300 ±0% | 100 ±0% |" in page.read_text()
+    assert "| `geo-read` lookup, scale 0.25 | 600 ±0% |" in page.read_text()
+    drawn = chart.read_bytes()
+    publish.publish(tmp_path, page)
+    assert chart.read_bytes() == drawn
 
 
 def test_a_table_replaces_only_what_is_in_its_place():
