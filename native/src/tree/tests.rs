@@ -128,6 +128,22 @@ fn writes_finish_a_merge_that_a_pause_began_but_slowly() {
 }
 
 #[test]
+fn only_a_tiered_tree_lets_a_merge_lag() {
+    for (layering, may_lag) in [(Layering::Leveled, false), (Layering::Tiered, true)] {
+        let style = Style { table: Table::Indexes, block_bytes: 4080, layering, summarize: None };
+        let (mut tree, mut store) = (Tree::new(style, 1, 0), Entries::new());
+        let mut keys = (0u64..).map(|number| number.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 1);
+        while tree.runs() < 2 || !tree.manifest.targets().is_empty() {
+            keys.by_ref().take(100).for_each(|key| tree.put(key.to_be_bytes().into(), vec![0; 12]));
+            tree.flush(&mut store).unwrap();
+        }
+        assert!(tree.settle(&mut store, u64::MAX, 1).unwrap());
+        let target = tree.manifest.targets()[0];
+        assert_eq!(tree.manifest.owed(target, 400) < 400, may_lag);
+    }
+}
+
+#[test]
 fn an_optional_merge_stops_lagging_when_the_runs_are_many() {
     let owed = |count, target| {
         let run = |id| manifest::Run { id, is_optional: id == 0, ..Default::default() };
