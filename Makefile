@@ -118,8 +118,8 @@ bench: .venv/dev.installed
 crowd: .venv/dev.installed
 	$(BIN)/python -m loadtests.crowd $(ARGS)
 
-# Measures all that docs/benchmarks.md reports, and writes it into that page, failures included. It takes
-# about two and a half hours. DELEGATE is put before the commands that make cgroups.
+# Measures all of docs/benchmarks.md but the profiles, and writes it into that page, failures included. It
+# takes about two and a half hours. DELEGATE is put before the commands that make cgroups.
 results: .venv/dev.installed $(REAL)
 	rm -rf .bench/*results .bench/tables
 	-$(DELEGATE) $(BIN)/python -m loadtests.bench --memory 384M
