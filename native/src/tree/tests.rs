@@ -74,16 +74,21 @@ fn assert_agrees(tree: &Tree, store: &Entries, model: &Model, low: &[u8], high: 
     assert_eq!(tree.get(store, low).unwrap().as_ref(), model.get(low));
 }
 
+fn index_style(layering: Layering) -> Style {
+    Style { table: Table::Indexes, block_bytes: 4080, layering, summarize: None }
+}
+
+/// Returns a key that is far from those of the neighbouring numbers.
+fn scattered(number: u64) -> Vec<u8> {
+    (number.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 1).to_be_bytes().into()
+}
+
 #[test]
 fn sustained_writes_keep_the_runs_few_and_the_blocks_full() {
     for (layering, most) in [(Layering::Leveled, 5), (Layering::Tiered, 22)] {
-        let style = Style { table: Table::Indexes, block_bytes: 4080, layering, summarize: None };
-        let (mut tree, mut store) = (Tree::new(style, 1, 0), Entries::new());
+        let (mut tree, mut store) = (Tree::new(index_style(layering), 1, 0), Entries::new());
         for number in 0..200_000u64 {
-            tree.put(
-                (number.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 1).to_be_bytes().into(),
-                vec![0; 12],
-            );
+            tree.put(scattered(number), vec![0; 12]);
             if number % 100 == 99 {
                 tree.flush(&mut store).unwrap();
                 assert!(tree.runs() <= most, "{} runs", tree.runs());
@@ -101,13 +106,12 @@ fn sustained_writes_keep_the_runs_few_and_the_blocks_full() {
 
 #[test]
 fn writes_finish_a_merge_that_a_pause_began_but_slowly() {
-    let layering = Layering::Tiered;
-    let style = Style { table: Table::Indexes, block_bytes: 4080, layering, summarize: None };
+    let style = index_style(Layering::Tiered);
     let (mut tree, mut store) = (Tree::new(style, 1, 0), Entries::new());
-    let mut keys = (0u64..).map(|number| number.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 1);
+    let mut keys = (0..).map(scattered);
     let mut write = |tree: &mut Tree, store: &mut Entries, batches| {
         for _ in 0..batches {
-            keys.by_ref().take(100).for_each(|key| tree.put(key.to_be_bytes().into(), vec![0; 12]));
+            keys.by_ref().take(100).for_each(|key| tree.put(key, vec![0; 12]));
             tree.flush(store).unwrap();
             assert!(tree.runs() <= 22, "{} runs", tree.runs());
         }
@@ -130,11 +134,10 @@ fn writes_finish_a_merge_that_a_pause_began_but_slowly() {
 #[test]
 fn only_a_tiered_tree_lets_a_merge_lag() {
     for (layering, may_lag) in [(Layering::Leveled, false), (Layering::Tiered, true)] {
-        let style = Style { table: Table::Indexes, block_bytes: 4080, layering, summarize: None };
-        let (mut tree, mut store) = (Tree::new(style, 1, 0), Entries::new());
-        let mut keys = (0u64..).map(|number| number.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 1);
+        let (mut tree, mut store) = (Tree::new(index_style(layering), 1, 0), Entries::new());
+        let mut keys = (0..).map(scattered);
         while tree.runs() < 2 || !tree.manifest.targets().is_empty() {
-            keys.by_ref().take(100).for_each(|key| tree.put(key.to_be_bytes().into(), vec![0; 12]));
+            keys.by_ref().take(100).for_each(|key| tree.put(key, vec![0; 12]));
             tree.flush(&mut store).unwrap();
         }
         assert!(tree.settle(&mut store, u64::MAX, 1).unwrap());

@@ -1,4 +1,4 @@
-"""A pipeline that only counts its input reads no document."""
+"""Which stages only count their input, so that the planner need not read it."""
 
 from contextlib import closing
 

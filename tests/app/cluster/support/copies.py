@@ -9,31 +9,35 @@ from tests.formats import reader
 from tests.support.server import lodestore
 
 REPLICATED = (tables.CATALOG, tables.TOTALS, *tables.OWNED, tables.OUTCOMES)
-_TREES = {
-    it[:1]: it for it in (tables.KEYS, tables.DOCUMENTS, tables.INDEXES, tables.SYMBOL_NUMBERS)
-}
+#: A manifest's key names its tree's table by the first letter.
+_TREES = {b"k": "keys", b"d": "documents", b"i": "indexes", b"s": "symbol_numbers"}
 
 
-def contents(folder):
-    """Each node merges its trees by itself, so a tree counts by its entries and not by its blocks."""
+def _stored(folder):
     with closing(Store(folder)) as store, store.snapshot() as snapshot:
-        stored = {
+        return {
             table.decode(): {
                 key: bytes(value)
                 for key, value in snapshot.txn.scan(table, b"", b"\xff" * MAX_KEY_BYTES)
             }
             for table in REPLICATED
         }
-    found = {}
-    for table, entries in stored.items():
-        for key, value in () if table.encode() in _TREES.values() else entries.items():
-            if table == "totals" and len(key) > 4:
-                tree = reader.tree(stored, _TREES[key[4:5]].decode(), key[:4], key[5])
-                found |= {("trees", key + entry): it for entry, it in tree.items()}
-                manifest = reader.Stream(value)
-                _, found["flags", key] = manifest.varint(), manifest.varint()
-            else:
-                found[table, key] = value
+
+
+def contents(folder):
+    """Each node merges its trees by itself, so a tree counts by its entries and not by its blocks."""
+    stored = _stored(folder)
+    found = {
+        (table, key): value
+        for table in stored.keys() - _TREES.values()
+        for key, value in stored[table].items()
+    }
+    for key in (it for it in stored["totals"] if len(it) > 4):
+        manifest = reader.Stream(found.pop(("totals", key)))
+        manifest.varint()  # The next unused space is the node's own.
+        found["flags", key] = manifest.varint()
+        tree = reader.tree(stored, _TREES[key[4:5]], key[:4], key[5])
+        found |= {("trees", key + entry): value for entry, value in tree.items()}
     return found
 
 
