@@ -226,7 +226,8 @@ def _rate(result: Entry, series: str) -> str:
 
 def run(options: argparse.Namespace) -> None:
     page = tools.CHECKOUT / "docs/benchmarks.md"
-    print(f"Wrote into {page}: {', '.join(publish(options.work, page, options.whole))}.")
+    tables = publish(options.work, page, options.whole)
+    print(f"Wrote into {page}: {', '.join(tables)}.")
 
 
 if __name__ == "__main__":
