@@ -4,7 +4,7 @@ The collation of the query that is running is ambient. What is compiled for long
 as a filter's leaf or a sort, keeps the collation under which it was made.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -89,6 +89,11 @@ def key_in(collation: Collation | None, value: Any) -> bytes:
 def collated_key(value: Any) -> bytes:
     """Return a value's order key under the current collation."""
     return collation.kernel.key(value) if (collation := current()) else order_key(value)
+
+
+def keyer() -> Callable[[Any], bytes]:
+    """Return what `collated_key` would call, for a loop over many values."""
+    return collation.kernel.key if (collation := current()) else order_key
 
 
 def holds_text(value: Any) -> bool:

@@ -144,7 +144,7 @@ class Evaluator:
         if len(self.sources) == 1:
             if not path or (len(path) == 1 and not is_field):
                 return operator.itemgetter(*path) if path else lambda row: row
-            return operator.methodcaller("get", name) if is_field else lambda row: at(row, *path)
+            return (lambda row: row.get(name)) if is_field else lambda row: at(row, *path)
         if is_field:
             return lambda row: None if (part := row[place]) is None else part.get(name)
         return lambda row: at(row[place], *path)

@@ -115,7 +115,7 @@ def bucket_auto(context: Context, name: str, spec: Any) -> Stage:
                     yield found
                 found = outputs.start(None)
                 found.id, memory, number, taken = {"min": low}, Memory(context, name), number + 1, 0
-            memory.take(found.add(values))
+            memory.take(found.add(outputs.rereads, values))
             taken, last = taken + 1, value
             if taken <= size:
                 found.id["max"] = rounded(series, value, True) if series else value

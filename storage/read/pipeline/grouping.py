@@ -1,7 +1,7 @@
 """The stages that combine many documents into one. Groups come in the order of their `_id`."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -10,10 +10,12 @@ from schemas.extjson import show
 from schemas.values import Document
 from storage.budget import check, paced_sort
 from storage.query.arguments import Unfit, an_object, expected
+from storage.query.collation import keyer
 from storage.query.expressions import Compiler, Evaluate, key_of
 from storage.query.expressions.accumulators import Accumulator, size_of
 from storage.query.expressions.summaries import ACCUMULATORS, Summary
 from storage.query.expressions.values import failure, or_null
+from storage.query.paths import MISSING
 from storage.read.pipeline.stage import Context, Documents, Memory, Stage, path_of
 from storage.spill import Sorter
 
@@ -34,12 +36,12 @@ class Group:
         self.id, self.accumulators = id, accumulators
         self.size = 2 * size_of(id) + ACCUMULATOR_BYTES * (len(accumulators) + 1)
 
-    def add(self, values: list[Any]) -> int:
-        """Give each accumulator its value, and return how many more bytes are now held."""
+    def add(self, reads: Sequence[Evaluate], source: Any) -> int:
+        """Give each accumulator what its function reads. Return how many more bytes are now held."""
         grown = 0
         try:
-            for accumulator, value in zip(self.accumulators, values):  # noqa: B905
-                grown += accumulator.add(value)
+            for accumulator, read in zip(self.accumulators, reads):  # noqa: B905
+                grown += accumulator.add(read(source))
         except Unfit as unfit:
             raise failure("An accumulator", unfit) from None
         self.size += grown
@@ -55,7 +57,10 @@ class Outputs:
 
     def __init__(self, summaries: dict[str, Summary]) -> None:
         self._summaries = summaries
-        self._values = [summary.value for summary in self._summaries.values()]
+        #: These read each accumulator's value from a document.
+        self.reads = [summary.value for summary in summaries.values()]
+        #: These read it from a list that `values` has made.
+        self.rereads: list[Evaluate] = list(map(itemgetter, range(len(summaries))))
         self.are_ordered = any(summary.kind.ordered for summary in self._summaries.values())
         self.can_merge = not (self.are_ordered or any(it.kind.grows for it in summaries.values()))
 
@@ -71,7 +76,7 @@ class Outputs:
         return Group(id, [summary.start(id) for summary in self._summaries.values()])
 
     def values(self, document: Document) -> list[Any]:
-        return [value(document) for value in self._values]
+        return [read(document) for read in self.reads]
 
     def finished(self, group: Group) -> Document:
         check()
@@ -139,14 +144,17 @@ class Grouper(NamedTuple):
     def groups(self, stream: Documents) -> Iterator[Group]:
         context, name, identify, outputs = self
         memory, groups = Memory(context, name), dict[bytes, Group]()
-        entries = ((or_null(identify(it)), outputs.values(it)) for it in stream)
-        for id, values in entries:
+        keyed, reads = keyer(), outputs.reads
+        for document in stream:
+            if (id := identify(document)) is MISSING:
+                id = None
             grown = 0
-            if (found := groups.get(key := key_of(id))) is None:
+            if (found := groups.get(key := keyed(id))) is None:
                 found = groups[key] = outputs.start(id)
                 grown = found.size
-            if (grown := grown + found.add(values)) and not memory.try_take(grown):
-                yield from _spilled(context, name, outputs, groups, entries)
+            if (grown := grown + found.add(reads, document)) and not memory.try_take(grown):
+                rest = ((or_null(identify(it)), outputs.values(it)) for it in stream)
+                yield from _spilled(context, name, outputs, groups, rest)
                 return
         yield from map(groups.pop, paced_sort(groups))
 
@@ -180,7 +188,7 @@ def _spilled(
                 memory.take((found := item).size)
             else:
                 found = found or outputs.start(item[0])
-                memory.take(found.add(item[1]))
+                memory.take(found.add(outputs.rereads, item[1]))
         assert found is not None
         yield found
 

@@ -103,18 +103,18 @@ def _pairing(
     def run(rows: Iterator[Any]) -> Iterator[Any]:
         partners, is_outer, pairs = start(), step.is_outer, 0
         for row in rows:
-            head, is_alone = (row,) if is_bare else row, is_outer
+            is_alone = is_outer
             if not (pairs := pairs + 1) & 63:
                 check()
             for partner in partners(row):
                 if not (pairs := pairs + 1) & 63:
                     check()
-                pair = (*head, partner)
+                pair = (row, partner) if is_bare else (*row, partner)
                 if test is None or test(pair):
                     is_alone = False
                     yield pair
             if is_alone:
-                yield (*head, None)
+                yield (row, None) if is_bare else (*row, None)
 
     return Stage("$join", step, run), both
 
