@@ -27,6 +27,7 @@ from loadtests.reporting import charts, report
 
 CROWDS = {"Writer": 4_000, "Reader": 10_000}
 SWEEP = (1_000, 4_000, 7_000, 10_000)
+SWEEP_POINTS = len(SIDES) * len(CROWDS) * len(SWEEP)
 HOLD_SECONDS, SWEEP_HOLD_SECONDS = 20, 8
 RECORDS = 100_000
 USERS_A_SECOND = 1_000

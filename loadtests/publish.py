@@ -15,6 +15,7 @@ import orjson
 
 from loadtests import HarnessError, tools
 from loadtests.command import finish, parser_for
+from loadtests.crowd import SWEEP_POINTS
 from loadtests.reporting import charts
 from loadtests.reporting.charts import times
 from loadtests.reporting.report import Entry
@@ -156,8 +157,9 @@ def publish(work: Path, page: Path, whole: bool = False) -> list[str]:
     with TemporaryDirectory() as drafts:
         tables = _tables(work, Path(drafts), whole)
         page.write_text(filled(page.read_text(), tables, whole))
+        (folder := page.with_name("charts")).mkdir(exist_ok=True)
         for chart in Path(drafts).iterdir():
-            shutil.copy(chart, page.with_name("charts") / chart.name)
+            shutil.copy(chart, folder)
     return list(tables)
 
 
@@ -165,8 +167,14 @@ def _tables(work: Path, folder: Path, whole: bool) -> dict[str, str]:
     """Write the charts into a folder, and return the page's tables by the names of their places."""
     single = latest(read_runs(work / "results"), WORKLOADS)
     cluster = latest(read_runs(work / "cluster-results"), CLUSTER_WORKLOADS)
-    if whole and (absent := len(WORKLOADS + CLUSTER_WORKLOADS) - len(single + cluster)):
-        raise HarnessError(f"There are no results for {absent} of the cases.")
+    sweeps = read_runs(work / "crowd-results")
+    points = sweeps[-1]["results"] if sweeps else []
+    absent = {
+        "cases": len(WORKLOADS + CLUSTER_WORKLOADS) - len(single + cluster),
+        "crowds": SWEEP_POINTS - len(points),
+    }
+    if whole and (gaps := [f"{number} of the {what}" for what, number in absent.items() if number]):
+        raise HarnessError(f"There are no results for {' and '.join(gaps)}.")
     tables = kept(work)
     if single:
         compared = {(it["name"], it["case"]): it for it in single if charts.is_compared(it)}
@@ -183,9 +191,9 @@ def _tables(work: Path, folder: Path, whole: bool) -> dict[str, str]:
             "notes": note_table(single),
             "footprints": footprint_table(single),
         }
-    for crowd in read_runs(work / "crowd-results")[-1:]:
-        charts.latencies(crowd["results"], folder / "latency.svg")
-        tables["crowds"] = crowd_table(crowd["results"])
+    if points:
+        charts.latencies(points, folder / "latency.svg")
+        tables["crowds"] = crowd_table(points)
     if cluster:
         tables["cluster"] = ratio_table(cluster)
     if not tables:

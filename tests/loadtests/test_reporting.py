@@ -39,14 +39,16 @@ def test_the_latest_full_result_of_each_case_is_published(tmp_path):
     save("4", WORKLOADS[0], 500, ran=["lodestore"])
     save("5", WORKLOADS[1], 600, scale=0.25)
     page, chart = tmp_path / "page.md", tmp_path / "charts/ratios.svg"
-    chart.parent.mkdir()
     page.write_text("")
     with pytest.raises(HarnessError, match="no place for"):
         publish.publish(tmp_path, page)
     places = ("conditions", "ratios", "rivals", "writes", "notes", "footprints")
     page.write_text(blank := "".join(f"<!-- {it} -->\n<!-- end -->\n" for it in places))
-    with pytest.raises(HarnessError, match=r"no results for \d+ of the cases"):
+    sweep = report.Record(tmp_path / "crowd-results", {})
+    sweep.add({"side": "mongodb", "user": "Writer", "users": 1000}, [])
+    with pytest.raises(HarnessError, match=r"for \d+ of the cases and 15 of the crowds"):
         publish.publish(tmp_path, page, whole=True)
+    sweep.path.unlink()
     assert (page.read_text(), chart.exists()) == (blank, False)
 
     publish.publish(tmp_path, page)
