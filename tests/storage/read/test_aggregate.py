@@ -166,6 +166,15 @@ def test_what_spills_to_disk_gives_the_same_answer(start, client, docs):
     assert "stage_bytes" in refused(answer, 422, "limit_exceeded")["detail"]
 
 
+def test_groups_keep_their_collation_when_they_spill(start):
+    client, path = start("--stage-bytes", "60000").client, "/v1/collections/c"
+    ok(client.put(path, json={"collation": {"locale": "en", "strength": 1}}), 201)
+    names = [f"{word} {n:03}" for word in ("cote", "CÔTE", "Côté") for n in range(300)]
+    ok(client.post(f"{path}/documents", json=[{"g": name} for name in names]), 201)
+    groups = aggregate(client, path, {"$group": {"_id": "$g", "all": {"$push": "$g"}}})
+    assert [sorted(it["all"]) for it in groups] == [sorted(names[n::300]) for n in range(300)]
+
+
 def test_an_answer_of_any_size_is_streamed_as_lines(start):
     client, path = start("--answer-bytes", "100000").client, "/v1/collections/c"
     ok(client.post(f"{path}/documents", json={"t": "x" * 10_000}), 201)
