@@ -155,7 +155,7 @@ def conditions(runs: Iterable[Entry]) -> str:
 def publish(work: Path, page: Path, whole: bool = False) -> list[str]:
     """Write a page's tables and charts, and return the tables' names. A refusal changes nothing."""
     with TemporaryDirectory() as drafts:
-        tables = _tables(work, Path(drafts), whole)
+        tables = drafted(work, Path(drafts), whole)
         page.write_text(filled(page.read_text(), tables, whole))
         (folder := page.with_name("charts")).mkdir(exist_ok=True)
         for chart in Path(drafts).iterdir():
@@ -163,7 +163,7 @@ def publish(work: Path, page: Path, whole: bool = False) -> list[str]:
     return list(tables)
 
 
-def _tables(work: Path, folder: Path, whole: bool) -> dict[str, str]:
+def drafted(work: Path, folder: Path, whole: bool = False) -> dict[str, str]:
     """Write the charts into a folder, and return the page's tables by the names of their places."""
     single = latest(read_runs(work / "results"), WORKLOADS)
     cluster = latest(read_runs(work / "cluster-results"), CLUSTER_WORKLOADS)

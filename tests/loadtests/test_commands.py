@@ -123,7 +123,7 @@ def test_ycsb_and_the_ceilings_run_and_are_published(tmp_path):
         assert result["written"].keys() == {"lodestore", "mongodb"}
         assert all(result["p999_ms"].values())
 
-    page = "\n".join(publish.publish(tmp_path, tmp_path / "published").values())
+    page = "\n".join(publish.drafted(tmp_path, tmp_path / "published").values())
     assert "against numpy" in page
     assert "| `usertable` | 1,000 |" in page
     assert list((tmp_path / "charts").glob("*.svg"))
@@ -136,7 +136,7 @@ def test_the_crowd_sweeps(tmp_path):
     options = ["--side", "lodestore", "--scale", 0.0001, "--seconds", 2, "--work", tmp_path]
     result = run_module("loadtests.crowd", "--sweep", *options)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "| Writer | Lodestore | 1 | 1 |" in publish.publish(tmp_path, tmp_path)["crowds"]
+    assert "| Writer | Lodestore | 1 | 1 |" in publish.drafted(tmp_path, tmp_path)["crowds"]
     assert (tmp_path / "latency.svg").exists()
 
 
@@ -147,7 +147,7 @@ def test_costs_are_measured_in_each_setting(tmp_path):
     options = ["--scale", 0.001, "--seconds", 0.05, "--no-cap", "--work", tmp_path]
     result = run_module("loadtests.costs", *options)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "| Two workers, scale 0.001 |" in publish.publish(tmp_path, tmp_path)["costs"]
+    assert "| Two workers, scale 0.001 |" in publish.drafted(tmp_path, tmp_path)["costs"]
 
 
 @pytest.mark.slow
@@ -156,5 +156,5 @@ def test_costs_are_measured_in_each_setting(tmp_path):
 def test_every_client_of_the_soak_takes_steps(tmp_path):
     done = run_module("loadtests.soak", "--minutes", 0.4, "--records", 1000, "--work", tmp_path)
     assert done.returncode == 0 or "did not level off" in done.stderr, done.stderr
-    steps = publish.publish(tmp_path, tmp_path)["soak"].splitlines()[-1]
+    steps = publish.drafted(tmp_path, tmp_path)["soak"].splitlines()[-1]
     assert all(re.search(f"{name} [1-9]", steps) for name in CHORES)
