@@ -29,7 +29,7 @@ _WINDOWS = 12
 #: A measure has levelled off if its median in the last third of the run is within this factor of that in
 #: the middle third.
 _LEVEL = {
-    "Memory, MB": 1.1,
+    "Memory, MB": 1.05,
     "Disk, MB": 1.1,
     "Open files": 1.1,
     "p99.9, ms": 1.5,

@@ -129,9 +129,10 @@ class _Supervisor:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: os.write(self._request_stop, b"."))
         # Little here forms cycles. The threshold is above the number of objects that thousands of
-        # waiting requests hold, which each collection would otherwise walk in vain.
+        # waiting requests hold, which each collection would otherwise walk in vain. SQL's cached
+        # syntax trees do form cycles, and only a full collection frees the older ones.
         gc.freeze()
-        gc.set_threshold(150_000, 7, 100)
+        gc.set_threshold(150_000, 7, 7)
         try:
             while code := self._watch():
                 self._stop_children(_SHORT_LIFE_SECONDS)

@@ -71,6 +71,8 @@ def test_a_table_replaces_only_what_is_in_its_place():
 def test_a_measure_that_keeps_growing_fails_the_soak():
     rows = [[min(100 + 50 * n, 200), 300 + 20 * n, 40, 9 + n % 2, 90] for n in range(12)]
     assert soak.growing(rows) == ["Disk, MB"]
+    creeping = [[240 + 4.5 * n, 380, 40, 9, 90] for n in range(12)]
+    assert soak.growing(creeping) == ["Memory, MB"]
 
 
 def test_the_latency_chart_shows_failures(tmp_path):
