@@ -82,18 +82,14 @@ def collating(collation: Collation | None) -> Iterator[None]:
         _current.reset(token)
 
 
-def key_in(collation: Collation | None, value: Any) -> bytes:
-    return collation.kernel.key(value) if collation else order_key(value)
+def keyer(collation: Collation | None) -> Callable[[Any], bytes]:
+    """Return the function that gives a value's order key under a collation."""
+    return collation.kernel.key if collation else order_key
 
 
 def collated_key(value: Any) -> bytes:
     """Return a value's order key under the current collation."""
     return collation.kernel.key(value) if (collation := current()) else order_key(value)
-
-
-def keyer() -> Callable[[Any], bytes]:
-    """Return what `collated_key` would call, for a loop over many values."""
-    return collation.kernel.key if (collation := current()) else order_key
 
 
 def holds_text(value: Any) -> bool:

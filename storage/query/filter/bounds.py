@@ -26,7 +26,7 @@ from schemas.ordering import (
 )
 from schemas.values import Casts
 from storage.budget import check
-from storage.query.collation import key_in
+from storage.query.collation import keyer
 from storage.query.filter.nodes import Compare, Comparison, In, Leaf, Matches, NetworkTest
 
 Range: TypeAlias = tuple[bytes, bytes]
@@ -42,10 +42,10 @@ def key_ranges(leaf: Leaf, casts: Casts) -> Ranges | None:
     The ranges are exact, except for `Matches`, whose ranges also hold values that do not pass.
     """
     if isinstance(leaf, Compare):
-        low, high = _compared(leaf.op, key_in(leaf.collation, leaf.value))
+        low, high = _compared(leaf.op, keyer(leaf.collation)(leaf.value))
         return [(low, high)] if low < high else []
     if isinstance(leaf, In):
-        return points(key_in(leaf.collation, value) for value in leaf.values)
+        return points(map(keyer(leaf.collation), leaf.values))
     if isinstance(leaf, NetworkTest):
         # A string that spells a network has the key of its text, which says nothing of addresses.
         tag = _NETWORK_TAGS.get(casts.get(leaf.path))

@@ -13,7 +13,7 @@ from bson import Regex
 
 from native.kernels import Matcher
 from storage.budget import check
-from storage.query.collation import Collation, current, key_in
+from storage.query.collation import Collation, current, keyer
 from storage.query.expressions import is_true
 from storage.query.filter.nodes import (
     And,
@@ -145,7 +145,7 @@ def _of_geometry(test: Callable[[Geometry], bool]) -> tuple[str, Any]:
 
 def _checked_key(collation: Collation | None, operand: Any) -> bytes:
     check()
-    return key_in(collation, operand)
+    return keyer(collation)(operand)
 
 
 def _mask_bytes(masks: tuple[tuple[int, int], ...]) -> list[tuple[int, int]]:

@@ -13,7 +13,7 @@ from schemas.indexes import WILDCARD
 from schemas.ordering import ARRAY, NUMBER, OBJECT, order_key
 from schemas.values import MAX_DOCUMENT_BYTES, Document
 from storage.budget import check
-from storage.query.collation import Collation, key_in
+from storage.query.collation import Collation, keyer
 from storage.query.filter.bounds import Ranges, intersect
 from storage.query.numbers import truthy
 from storage.query.paths import split, split_strictly
@@ -47,7 +47,7 @@ class Wildcard:
                 detail = f"A wildcard index takes {MAX_DOCUMENT_BYTES >> 20} MiB of paths at most."
                 raise Problem(Code.INVALID_DOCUMENT, detail)
             if self._holds(path):
-                keys.append(_head(path) + key_in(self._collation, value) + b"\0")
+                keys.append(_head(path) + keyer(self._collation)(value) + b"\0")
         return keys
 
     def ranges(self, path: str, values: Ranges) -> Ranges | None:

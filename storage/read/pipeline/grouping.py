@@ -10,12 +10,11 @@ from schemas.extjson import show
 from schemas.values import Document
 from storage.budget import check, paced_sort
 from storage.query.arguments import Unfit, an_object, expected
-from storage.query.collation import keyer
+from storage.query.collation import current, keyer
 from storage.query.expressions import Compiler, Evaluate, key_of
 from storage.query.expressions.accumulators import Accumulator, size_of
 from storage.query.expressions.summaries import ACCUMULATORS, Summary
 from storage.query.expressions.values import failure, or_null
-from storage.query.paths import MISSING
 from storage.read.pipeline.stage import Context, Documents, Memory, Stage, path_of
 from storage.spill import Sorter
 
@@ -144,11 +143,9 @@ class Grouper(NamedTuple):
     def groups(self, stream: Documents) -> Iterator[Group]:
         context, name, identify, outputs = self
         memory, groups = Memory(context, name), dict[bytes, Group]()
-        keyed, reads = keyer(), outputs.reads
+        keyed, reads = keyer(current()), outputs.reads
         for document in stream:
-            if (id := identify(document)) is MISSING:
-                id = None
-            grown = 0
+            id, grown = or_null(identify(document)), 0
             if (found := groups.get(key := keyed(id))) is None:
                 found = groups[key] = outputs.start(id)
                 grown = found.size
