@@ -22,7 +22,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::entries::{Entries, shared_bytes};
+use super::entries::{Entries, compare, shared_bytes};
 use crate::checksum::{self, crc32, is_sound};
 use crate::error::{Damage, Result};
 use crate::{lz4, varint};
@@ -253,15 +253,15 @@ impl Place {
         let (mut stride, mut beyond) = (0, block.count.div_ceil(STRIDE));
         while stride + 1 < beyond {
             let middle = stride.midpoint(beyond);
-            match compare(block.first_key(middle).ok_or(Damage::Bytes)?, key).1 {
+            match compare(block.first_key(middle).ok_or(Damage::Bytes)?, key).1.is_lt() {
                 true => stride = middle,
                 false => beyond = middle,
             }
         }
         let end = block.count.min((stride + 1) * STRIDE);
         let mut place = Self::at(block, stride * STRIDE)?;
-        let (mut matched, is_below) = compare(&place.key, key);
-        if !is_below || !place.is_entry() {
+        let (mut matched, order) = compare(&place.key, key);
+        if order.is_ge() || !place.is_entry() {
             return Ok((place, false));
         }
         // The place's key is below `key`, and shares `matched` bytes with it. So a next key that shares
@@ -271,9 +271,9 @@ impl Place {
             let [shared, length, _] =
                 [(); 3].map(|()| varint::read(&mut rest).unwrap_or(0) as usize);
             if shared == matched {
-                let (more, is_below) =
+                let (more, order) =
                     compare(rest.get(..length).ok_or(Damage::Bytes)?, &key[matched..]);
-                if !is_below {
+                if order.is_ge() {
                     break;
                 }
                 matched += more;
@@ -356,11 +356,4 @@ impl Place {
         self.is_tombstone = value == 0;
         Some(())
     }
-}
-
-/// Returns how many bytes two keys share, and whether the first is below the second.
-#[inline]
-fn compare(one: &[u8], other: &[u8]) -> (usize, bool) {
-    let shared = shared_bytes(one, other);
-    (shared, one.get(shared) < other.get(shared))
 }

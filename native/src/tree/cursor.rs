@@ -6,6 +6,7 @@
 use std::cmp::Ordering;
 use std::ops::Bound::{Excluded, Included};
 
+use super::entries::compare;
 use super::manifest::Run;
 use super::{Block, END, Place, Tree};
 use crate::error::Result;
@@ -19,15 +20,17 @@ pub struct Cursor {
     low: Vec<u8>,
     high: Vec<u8>,
     reverse: bool,
-    /// These are the sources that have entries left in the range, from the newest.
+    /// These are the sources that have entries left in the range, in the order of their keys and then
+    /// from the newest. The first has the current entry.
     sources: Vec<Source>,
-    current: usize,
+    has_begun: bool,
 }
 
 struct Source {
     at: At,
-    /// The source is at the current key, so it must move before the next one is chosen.
-    is_spent: bool,
+    age: usize,
+    /// A newer source has an entry for the same key.
+    is_hidden: bool,
 }
 
 enum At {
@@ -65,7 +68,7 @@ impl Cursor {
     ) -> Result<Self> {
         let (high, sources) = (high.min(END), Vec::with_capacity(runs.len() + 1));
         let mut cursor =
-            Self { low: low.to_vec(), high: high.to_vec(), reverse, sources, current: 0 };
+            Self { low: low.to_vec(), high: high.to_vec(), reverse, sources, has_begun: false };
         let mut starts = vec![cursor.pending(tree, None)];
         for run in runs {
             let low = low.max(&run.floor);
@@ -79,9 +82,9 @@ impl Cursor {
                 starts.push(found.then(|| At::Run { id: run.id, low: low.to_vec(), place }));
             }
         }
-        cursor
-            .sources
-            .extend(starts.into_iter().flatten().map(|at| Source { at, is_spent: false }));
+        let source = |(age, at)| Source { at, age, is_hidden: false };
+        cursor.sources.extend(starts.into_iter().flatten().enumerate().map(source));
+        (0..cursor.sources.len()).rev().for_each(|number| cursor.sink(number));
         Ok(cursor)
     }
 
@@ -102,24 +105,17 @@ impl Cursor {
         store: &impl Store,
         meter: &mut Meter,
     ) -> Result<bool> {
-        let mut number = 0;
-        while number < self.sources.len() {
-            if self.sources[number].is_spent && !self.step(tree, store, number)? {
-                self.sources.remove(number);
+        let mut is_spent = std::mem::replace(&mut self.has_begun, true);
+        loop {
+            let Some(first) = self.sources.first_mut() else { return Ok(false) };
+            if !(std::mem::take(&mut first.is_hidden) | std::mem::take(&mut is_spent)) {
+                break;
+            }
+            if self.step(tree, store)? {
+                self.sink(0);
             } else {
-                number += 1;
+                self.sources.remove(0);
             }
-        }
-        let Some(first) = self.sources.first_mut() else { return Ok(false) };
-        (first.is_spent, self.current) = (true, 0);
-        for number in 1..self.sources.len() {
-            let order = self.sources[number].at.key().cmp(self.key());
-            let order = if self.reverse { order.reverse() } else { order };
-            if order == Ordering::Less {
-                self.sources[self.current..number].iter_mut().for_each(|it| it.is_spent = false);
-                self.current = number;
-            }
-            self.sources[number].is_spent = order != Ordering::Greater;
         }
         meter.spend(ENTRY_UNITS * self.sources.len() + self.key().len() / 8)?;
         Ok(true)
@@ -127,11 +123,11 @@ impl Cursor {
 
     /// Returns the current key. The last `advance` must have found an entry.
     pub fn key(&self) -> &[u8] {
-        self.sources[self.current].at.key()
+        self.sources[0].at.key()
     }
 
     pub fn value(&self) -> Result<&[u8]> {
-        match &self.sources[self.current].at {
+        match &self.sources[0].at {
             At::Pending(_, value) => Ok(value.as_deref().unwrap_or_default()),
             At::Run { place, .. } => place.value(),
         }
@@ -139,12 +135,12 @@ impl Cursor {
 
     /// Returns the block that holds the current entry, unless that is a pending change.
     pub fn block(&self) -> Option<&Block> {
-        let At::Run { place, .. } = &self.sources[self.current].at else { return None };
+        let At::Run { place, .. } = &self.sources[0].at else { return None };
         Some(place.block())
     }
 
     pub(super) fn is_tombstone(&self) -> bool {
-        match &self.sources[self.current].at {
+        match &self.sources[0].at {
             At::Pending(_, value) => value.is_none(),
             At::Run { place, .. } => place.is_tombstone(),
         }
@@ -153,30 +149,49 @@ impl Cursor {
     /// Moves forward to the last entry of the current block that is in the range and that no other
     /// source comes before. Returns how many entries it passed, without having read them.
     pub fn skip_block(&mut self, meter: &mut Meter) -> Result<u64> {
-        let At::Run { place, .. } = &self.sources[self.current].at else { return Ok(0) };
+        let At::Run { place, .. } = &self.sources[0].at else { return Ok(0) };
         let block = place.block();
         // The saving is small near the end of a block, or where the runs are interleaved.
         if block.has_tombstones() || (self.sources.len() > 1 && place.index() > 0) {
             return Ok(0);
         }
-        let others = self.sources.iter().enumerate().filter(|&(number, _)| number != self.current);
-        let bound = others.map(|(_, other)| other.at.key()).fold(&self.high[..], Ord::min);
+        let bound = self.sources.get(1).map_or(&self.high[..], |next| next.at.key());
         let end = match block.high() <= bound {
             true => block.count(),
             false => Place::seek(block.clone(), bound)?.index(),
         };
         let passed = end.saturating_sub(place.index() + 1);
-        if let (At::Run { place, .. }, 1..) = (&mut self.sources[self.current].at, passed) {
+        if let (At::Run { place, .. }, 1..) = (&mut self.sources[0].at, passed) {
             place.move_to(end - 1)?;
         }
         meter.spend(BLOCK_UNITS)?;
         Ok(passed as u64)
     }
 
-    /// Moves one source on, and returns whether it has another entry in the range.
+    /// Moves a source back to its place among those after it, which are in order. While one run has
+    /// most of the entries, that takes one comparison.
     #[inline]
-    fn step(&mut self, tree: &Tree, store: &impl Store, number: usize) -> Result<bool> {
-        match &mut self.sources[number].at {
+    fn sink(&mut self, mut number: usize) {
+        while let [one, next, ..] = &mut self.sources[number..] {
+            let (_, order) = compare(one.at.key(), next.at.key());
+            match if self.reverse { order.reverse() } else { order } {
+                Ordering::Less => return,
+                Ordering::Equal if one.age < next.age => {
+                    next.is_hidden = true;
+                    return;
+                }
+                Ordering::Equal => one.is_hidden = true,
+                Ordering::Greater => {}
+            }
+            std::mem::swap(one, next);
+            number += 1;
+        }
+    }
+
+    /// Moves the first source on, and returns whether it has another entry in the range.
+    #[inline]
+    fn step(&mut self, tree: &Tree, store: &impl Store) -> Result<bool> {
+        match &mut self.sources[0].at {
             At::Run { id, low, place } => {
                 if !self.reverse {
                     place.step().map_err(|_| tree.damage())?;
@@ -186,7 +201,7 @@ impl Cursor {
             At::Pending(key, _) => {
                 let key = std::mem::take(key);
                 let Some(at) = self.pending(tree, Some(&key)) else { return Ok(false) };
-                self.sources[number].at = at;
+                self.sources[0].at = at;
                 Ok(true)
             }
         }
@@ -234,5 +249,5 @@ fn arrive(
         let block = tree.block_of(store, run, place.block().high())?;
         *place = Place::at(block, 0).map_err(|_| tree.damage())?;
     }
-    Ok(place.key() < high)
+    Ok(compare(place.key(), high).1.is_lt())
 }

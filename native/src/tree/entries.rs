@@ -1,5 +1,6 @@
 //! A list of entries in memory, on their way into blocks.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 /// The values lie together, so any stretch of them can be compressed without a copy.
@@ -85,7 +86,20 @@ impl<'a> FromIterator<(&'a [u8], Option<&'a [u8]>)> for Entries {
 /// Returns the length of the prefix that two keys share.
 #[inline]
 pub fn shared_bytes(one: &[u8], other: &[u8]) -> usize {
-    let words = one.as_chunks::<8>().0.iter().zip(other.as_chunks::<8>().0);
-    let start = 8 * words.take_while(|(a, b)| a == b).count();
+    let mut start = 0;
+    for (a, b) in one.as_chunks::<8>().0.iter().zip(other.as_chunks::<8>().0) {
+        match u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b) {
+            0 => start += 8,
+            difference => return start + difference.trailing_zeros() as usize / 8,
+        }
+    }
     start + one[start..].iter().zip(&other[start..]).take_while(|(a, b)| a == b).count()
+}
+
+/// Returns how many bytes two keys share, and their order. Most keys differ early, so this is faster
+/// than a call of `memcmp`.
+#[inline]
+pub fn compare(one: &[u8], other: &[u8]) -> (usize, Ordering) {
+    let shared = shared_bytes(one, other);
+    (shared, one.get(shared).cmp(&other.get(shared)))
 }

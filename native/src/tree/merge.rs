@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::block::Values;
-use super::entries::Entries;
+use super::entries::{Entries, compare};
 use super::manifest::Run;
 use super::packer::Packer;
 use super::{Block, Cursor, END, Layering, Place, Tree};
@@ -236,7 +236,7 @@ impl Tree {
     /// Copies a block's entries to a packer, from a place up to a key.
     fn carry(&self, old: &mut Place, bound: &[u8], packer: &mut Packer) -> Result<()> {
         let mut copy = || -> Result<()> {
-            while old.is_entry() && old.key() < bound {
+            while old.is_entry() && compare(old.key(), bound).1.is_lt() {
                 packer.push(old.key(), (!old.is_tombstone()).then(|| old.value()).transpose()?);
                 old.step()?;
             }
