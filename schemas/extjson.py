@@ -92,7 +92,10 @@ def dumps_exact(value: Any) -> bytes:
 def documents_answer(documents: list[bytes], **others: Any) -> bytes:
     """Build a `{"documents": [...]}` response body from documents that are already JSON."""
     rest = b"," + orjson.dumps(others)[1:] if others else b"}"
-    return b'{"documents":[%b]%b' % (b",".join(documents), rest)
+    parts = documents.copy() or [b""]
+    parts[0] = b'{"documents":[' + parts[0]
+    parts[-1] += b"]" + rest
+    return b",".join(parts)
 
 
 def show(value: Any, limit: int = 100) -> str:

@@ -100,9 +100,10 @@ def pack(document: Document) -> bytes:
         return _pack_bson(document)
     # orjson prints NaN as null, so a document with NaN or an infinity is stored as BSON. A field
     # name that holds NUL is invalid, and the BSON encoder is run below only to refuse it.
-    if b"null" in text and not _finite(document):
+    # `find` is faster than `in`, which first raises and catches an error to rule out an integer.
+    if text.find(b"null") >= 0 and not _finite(document):
         return _pack_bson(document)
-    if b"\\" in text and b"\\u0000" in text:
+    if text.find(b"\\") >= 0 and b"\\u0000" in text:
         _pack_bson(document)
     return JSON + text
 
