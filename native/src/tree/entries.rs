@@ -103,3 +103,26 @@ pub fn compare(one: &[u8], other: &[u8]) -> (usize, Ordering) {
     let shared = shared_bytes(one, other);
     (shared, one.get(shared).cmp(&other.get(shared)))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn keys_compare_as_slices_do(
+            prefix in vec(any::<u8>(), 0..20),
+            tails in [vec(any::<u8>(), 0..12), vec(any::<u8>(), 0..12)],
+        ) {
+            let [one, other] = tails.map(|tail| [&prefix[..], &tail].concat());
+            let shared = one.iter().zip(&other).take_while(|(a, b)| a == b).count();
+            prop_assert_eq!(compare(&one, &other), (shared, one.cmp(&other)));
+        }
+    }
+}
