@@ -23,14 +23,13 @@ pub struct Cursor {
     /// These are the sources that have entries left in the range, in the order of their keys and then
     /// from the newest. The first has the current entry.
     sources: Vec<Source>,
-    has_begun: bool,
 }
 
 struct Source {
     at: At,
     age: usize,
-    /// A newer source has an entry for the same key.
-    is_hidden: bool,
+    /// The cursor has given out this entry, or a newer source has one for the same key.
+    is_spent: bool,
 }
 
 enum At {
@@ -67,8 +66,7 @@ impl Cursor {
         reverse: bool,
     ) -> Result<Self> {
         let (high, sources) = (high.min(END), Vec::with_capacity(runs.len() + 1));
-        let mut cursor =
-            Self { low: low.to_vec(), high: high.to_vec(), reverse, sources, has_begun: false };
+        let mut cursor = Self { low: low.to_vec(), high: high.to_vec(), reverse, sources };
         let mut starts = vec![cursor.pending(tree, None)];
         for run in runs {
             let low = low.max(&run.floor);
@@ -82,7 +80,7 @@ impl Cursor {
                 starts.push(found.then(|| At::Run { id: run.id, low: low.to_vec(), place }));
             }
         }
-        let source = |(age, at)| Source { at, age, is_hidden: false };
+        let source = |(age, at)| Source { at, age, is_spent: false };
         cursor.sources.extend(starts.into_iter().flatten().enumerate().map(source));
         (0..cursor.sources.len()).rev().for_each(|number| cursor.sink(number));
         Ok(cursor)
@@ -105,12 +103,13 @@ impl Cursor {
         store: &impl Store,
         meter: &mut Meter,
     ) -> Result<bool> {
-        let mut is_spent = std::mem::replace(&mut self.has_begun, true);
         loop {
             let Some(first) = self.sources.first_mut() else { return Ok(false) };
-            if !(std::mem::take(&mut first.is_hidden) | std::mem::take(&mut is_spent)) {
+            if !first.is_spent {
+                first.is_spent = true;
                 break;
             }
+            first.is_spent = false;
             if self.step(tree, store)? {
                 self.sink(0);
             } else {
@@ -177,10 +176,10 @@ impl Cursor {
             match if self.reverse { order.reverse() } else { order } {
                 Ordering::Less => return,
                 Ordering::Equal if one.age < next.age => {
-                    next.is_hidden = true;
+                    next.is_spent = true;
                     return;
                 }
-                Ordering::Equal => one.is_hidden = true,
+                Ordering::Equal => one.is_spent = true,
                 Ordering::Greater => {}
             }
             std::mem::swap(one, next);

@@ -37,7 +37,7 @@ class Wildcard:
         self._named = tuple(
             f"{path}." for path in (*flags, *["_id"] * (has_id == self._is_inclusion))
         )
-        self._collation = collation
+        self._key = keyer(collation)
 
     def keys(self, document: Document) -> list[bytes]:
         keys, size = [], 0
@@ -47,7 +47,7 @@ class Wildcard:
                 detail = f"A wildcard index takes {MAX_DOCUMENT_BYTES >> 20} MiB of paths at most."
                 raise Problem(Code.INVALID_DOCUMENT, detail)
             if self._holds(path):
-                keys.append(_head(path) + keyer(self._collation)(value) + b"\0")
+                keys.append(_head(path) + self._key(value) + b"\0")
         return keys
 
     def ranges(self, path: str, values: Ranges) -> Ranges | None:
